@@ -1,0 +1,156 @@
+"""Attributes that a struct derives after construction: computing them again, and checking that."""
+
+import enum
+import types
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import Dual, plain, varies
+from dualad._errors import DerivativeLostError
+from dualad._structs.fields import record_of
+from dualad._structs.storage import drop_caches, make, read, write
+from dualad._structs.tangent_vector import as_numeric
+from dualad._structs.walk import copy_data, find_duals
+
+_DISCRETE = (types.NoneType, int, str, bytes, enum.Enum, np.bool_, np.integer)
+_NUMERIC = (Dual, np.ndarray, np.generic, int, float, complex)
+_WAYS_OUT = (
+    "Declare it as an ordinary field (Annotated[T, dualad.NoDerivative] holds it constant), "
+    "or compute it in a property or a cached_property."
+)
+
+
+class TreeError(Exception):
+    """A fault in a tree. Each level adds its step to the path as this passes through."""
+
+    def __init__(self, kind: type[Exception], message: str, step: str = "") -> None:
+        self.kind, self.message, self.path = kind, message, step
+
+    def public(self, name: str) -> Exception:
+        return self.kind(f"{name}{self.path} {self.message}")
+
+
+def derive(cls: type, fields: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """An instance with these fields on which the hook has run, and the defaults it began with."""
+    record = record_of(cls)
+    obj = make(cls, copy_data(fields))  # The hook may write in place.
+    defaults = {}
+    try:
+        for name, field in record.derived.items():
+            if field.default:
+                defaults[name] = field.default(obj)
+                write(obj, {name: defaults[name]})
+        if record.hook:
+            getattr(obj, record.hook)()
+    except Exception as error:
+        error.add_note(
+            f"dualad ran {cls.__name__}.{record.hook or '__init__ defaults'} again, so that the "
+            "derivative reaches the attributes that it derives."
+        )
+        raise
+    write(obj, fields)
+    drop_caches(obj)
+    return obj, defaults
+
+
+def check_derived(
+    obj: Any, fields: dict[str, Any], rest: dict[str, Any]
+) -> tuple[bool, dict[str, Any]]:
+    """Make sure that `rest`, the other attributes of `obj`, can be rebuilt from its `fields`.
+
+    Returns whether that takes `derive`, and the part of `rest` that is carried over instead.
+    """
+    cls = type(obj)
+    record = record_of(cls)
+    portable = {
+        n for n, value in rest.items() if n in record.static or isinstance(value, _DISCRETE)
+    }
+    if record.hook_arguments or not (record.hook or record.derived):
+        for name in rest:
+            if name in portable:
+                continue
+            if record.hook_arguments:
+                needs = ", ".join(record.hook_arguments)
+                cause = f"cannot be computed again, since {record.hook} needs the InitVar {needs}"
+            else:
+                cause = f"is no field of {cls.__name__}, which has no post-init hook to rebuild it"
+            raise _fault(TypeError, name, rest[name], cause)
+        return False, rest
+    twin, defaults = derive(cls, fields)
+    again = read(twin)
+    source = f"{cls.__name__}.{record.hook}" if record.hook else "its default"
+    carried = {}
+    for name, value in rest.items():
+        if name in again and _same(value, again[name], {(id(obj), id(twin))}):
+            if _varying(value) != _varying(again[name]):
+                cause = f"does not vary as it does when {source} computes it again"
+                raise _fault(DerivativeLostError, name, value, cause)
+            continue
+        untouched = name not in again or (
+            name in defaults and again[name] is defaults[name] and not record.derived[name].computed
+        )
+        if untouched and name in portable:
+            carried[name] = value
+        elif name not in again:
+            raise _fault(TypeError, name, value, f"is not set by {source}, so cannot be rebuilt")
+        else:
+            cause = (
+                f"differs from what {source} gives when run again on the fields, as after "
+                "either one is changed by hand"
+            )
+            raise _fault(ValueError, name, value, cause)
+    return True, carried
+
+
+def _varying(tree: Any) -> bool:
+    return any(map(varies, find_duals(tree)))
+
+
+def _fault(kind: type[Exception], name: str, value: Any, cause: str) -> TreeError:
+    kind = DerivativeLostError if _varying(value) else kind
+    return TreeError(kind, f"{cause}. {_WAYS_OUT}", f".{name}")
+
+
+def _same(a: Any, b: Any, seen: set[tuple[int, int]]) -> bool:
+    """Whether two values agree, as far as can be seen, to within rounding."""
+    if a is b or (id(a), id(b)) in seen:
+        return True
+    if isinstance(a, _NUMERIC) and isinstance(b, _NUMERIC):
+        return _close(np.asarray(plain(as_numeric(a))), np.asarray(plain(as_numeric(b))))
+    if type(a) is not type(b) or isinstance(a, type | types.ModuleType):
+        return False
+    pair = id(a), id(b)
+    seen.add(pair)
+    try:
+        if isinstance(a, dict):
+            return a.keys() == b.keys() and all(_same(a[key], b[key], seen) for key in a)
+        if isinstance(a, list | tuple):
+            return len(a) == len(b) and all(_same(x, y, seen) for x, y in zip(a, b))
+        if isinstance(a, types.FunctionType):
+            return a.__code__ == b.__code__ and _same(_captured(a), _captured(b), seen)
+        if isinstance(a, _DISCRETE + (np.ufunc, types.BuiltinFunctionType)):
+            return bool(a == b)
+        if state := read(a):
+            other = read(b)  # An attribute that only one has is taken for a cache.
+            return all(_same(state[name], other[name], seen) for name in state.keys() & other)
+        # An opaque object, such as a lock, shows nothing but its type.
+        return type(a).__eq__ is object.__eq__ or bool(np.all(a == b))
+    finally:
+        seen.remove(pair)
+
+
+def _captured(function: types.FunctionType) -> list[Any]:
+    return [function.__defaults__, *(cell.cell_contents for cell in function.__closure__ or ())]
+
+
+def _close(a: np.ndarray, b: np.ndarray) -> bool:
+    if a.shape != b.shape:
+        return False
+    if a.dtype.kind not in "fc" or b.dtype.kind not in "fc":
+        return np.array_equal(a, b)
+    if (a == b).all():
+        return True
+    tolerance = max(float(np.finfo(x.dtype).eps) for x in (a, b)) ** 0.75
+    scale = np.max(np.abs(a), where=np.isfinite(a), initial=0)
+    return np.allclose(a, b, rtol=0, atol=tolerance * scale, equal_nan=True)

@@ -1,0 +1,102 @@
+"""Reading and making instances and containers without running the code of their classes."""
+
+import collections
+import functools
+import types
+from collections.abc import Iterable
+from typing import Any
+
+_CACHED_HASH = "_attrs_cached_hash"
+# What `typing` and attrs store on an instance for their own use.
+BOOKKEEPING = ("__orig_class__", _CACHED_HASH)
+
+
+@functools.cache
+def _layout(cls: type) -> tuple[dict[str, Any], frozenset[str]]:
+    """The slots of a class, and the names under which its instances cache values."""
+    members: dict[str, Any] = {}
+    caches = set()
+    for base in reversed(cls.__mro__):
+        members.update(vars(base))
+        if "__attrs_attrs__" in vars(base):
+            # In a slotted class, attrs turns each cached_property into one more slot.
+            fields = {field.name for field in vars(base)["__attrs_attrs__"]}
+            caches |= set(vars(base).get("__slots__", ())) - fields - {_CACHED_HASH}
+    caches |= {name for name, m in members.items() if isinstance(m, functools.cached_property)}
+    slots = {
+        name: member
+        for name, member in members.items()
+        if isinstance(member, types.MemberDescriptorType) and name != "__dict__"
+    }
+    return slots, frozenset(caches)
+
+
+def read(obj: Any, *, caches: bool = False) -> dict[str, Any]:
+    """A new dict of what `obj` stores. Cached values are left out unless `caches` is set."""
+    cls: type = type(obj)
+    slots, cached = _layout(cls)
+    state = dict(object.__getattribute__(obj, "__dict__")) if cls.__dictoffset__ else {}
+    for name, slot in slots.items():
+        try:  # noqa: SIM105 (contextlib.suppress would triple the time)
+            state[name] = slot.__get__(obj)
+        except AttributeError:
+            pass
+    if not caches:
+        for name in cached:
+            state.pop(name, None)
+        if _CACHED_HASH in state:
+            state[_CACHED_HASH] = None
+    return state
+
+
+def write(obj: Any, state: dict[str, Any]) -> None:
+    """Store `state` on `obj`, frozen or not, past any `__setattr__` or validator."""
+    cls: type = type(obj)
+    slots = _layout(cls)[0]
+    for name, value in state.items():
+        if name in slots:
+            slots[name].__set__(obj, value)
+        else:
+            object.__getattribute__(obj, "__dict__")[name] = value
+
+
+def drop_caches(obj: Any) -> None:
+    """Forget the values that the cached properties of `obj` have stored."""
+    cls: type = type(obj)
+    for name in _layout(cls)[1].intersection(read(obj, caches=True)):
+        object.__delattr__(obj, name)
+
+
+def make(cls: Any, state: dict[str, Any]) -> Any:
+    """An instance of `cls` that stores `state`, made without `__init__`."""
+    maker: Any = types.SimpleNamespace if issubclass(cls, types.SimpleNamespace) else object
+    obj = maker.__new__(cls)
+    write(obj, state)
+    return obj
+
+
+def copy_fields(source: Any, target: Any) -> None:
+    """Set every attribute of `source`, but for its cached values, on `target`."""
+    write(target, read(source))
+
+
+def make_sequence(cls: Any, items: list[Any]) -> Any:
+    """A list, tuple or namedtuple of type `cls`."""
+    if cls is list:
+        return items
+    return tuple.__new__(cls, items) if hasattr(cls, "_fields") else cls(items)
+
+
+def dict_maker(like: dict[Any, Any]) -> Any:
+    """A function that gives an empty dict of the same kind as `like`."""
+    if isinstance(like, collections.defaultdict):
+        return functools.partial(type(like), like.default_factory)
+    return type(like)
+
+
+def make_dict(maker: Any, items: Iterable[tuple[Any, Any]]) -> Any:
+    """The dict that `maker` gives, filled with `items`."""
+    result = maker()
+    for key, value in items:
+        result[key] = value
+    return result

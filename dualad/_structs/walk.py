@@ -1,0 +1,115 @@
+"""Lenient walks, which look inside whatever they know and leave everything else alone."""
+
+import copy
+import types
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import Dual
+from dualad._structs.fields import is_struct
+from dualad._structs.storage import dict_maker, make, make_dict, make_sequence, read
+
+ATOMS = frozenset({float, int, bool, str, bytes, complex, types.NoneType, np.float64})
+_FLAT_CONTAINERS = (set, deque, bytearray)
+
+
+def has_fields(obj: Any) -> bool:
+    """Whether `obj` is an instance of a dataclass or an attrs class."""
+    return hasattr(type(obj), "__dataclass_fields__") or hasattr(type(obj), "__attrs_attrs__")
+
+
+def _is_record(obj: Any) -> bool:
+    return is_struct(type(obj)) or has_fields(obj) or isinstance(obj, types.SimpleNamespace)
+
+
+def map_leaves(fn: Callable[[Any], Any], tree: Any) -> Any:
+    """A rebuilt `tree`, with `fn` applied to every Dual and array. No hook runs."""
+    if isinstance(tree, Dual | np.ndarray):
+        return fn(tree)
+
+    def on_cycle(obj: Any) -> Any:
+        raise ValueError(
+            f"This {type(obj).__name__} contains itself, and a cycle cannot be copied as a tree. "
+            "Replace the reference that leads back to it with an index or a key."
+        )
+
+    return _rebuild(tree, fn, _is_record, on_cycle)
+
+
+def copy_containers(tree: Any) -> Any:
+    """A copy of the lists, dicts and sets in `tree`. Arrays and other objects are shared."""
+    return _rebuild(tree, _same, lambda obj: False, _same, copy.copy)
+
+
+def copy_data(tree: Any) -> Any:
+    """A copy of the arrays, containers and structs in `tree`, which is safe to write to."""
+    return _rebuild(tree, copy.copy, _is_record, _same, copy.copy)
+
+
+def _same(x: Any) -> Any:
+    return x
+
+
+def _rebuild(
+    tree: Any,
+    on_array: Callable[[Any], Any],
+    enters: Callable[[Any], bool],
+    on_cycle: Callable[[Any], Any],
+    on_flat: Callable[[Any], Any] = _same,
+) -> Any:
+    active: set[int] = set()
+
+    def visit(x: Any) -> Any:
+        if type(x) in ATOMS:
+            return x
+        if isinstance(x, Dual | np.ndarray):
+            return on_array(x)
+        if not (isinstance(x, list | tuple | dict) or enters(x)):
+            return on_flat(x) if type(x) in _FLAT_CONTAINERS else x
+        if id(x) in active:
+            return on_cycle(x)
+        active.add(id(x))
+        if isinstance(x, dict):
+            result = make_dict(dict_maker(x), [(key, visit(item)) for key, item in x.items()])
+        elif isinstance(x, list | tuple):
+            result = make_sequence(type(x), [visit(item) for item in x])
+            if getattr(x, "__dict__", None):
+                vars(result).update(visit(vars(x)))
+        else:
+            result = make(type(x), {name: visit(item) for name, item in read(x).items()})
+        active.remove(id(x))
+        return result
+
+    return visit(tree)
+
+
+def find_duals(tree: Any) -> list[Dual]:
+    """Every Dual that `map_leaves` would meet, and those inside object arrays."""
+    found = []
+    seen: dict[int, Any] = {}
+    stack = [tree]
+    while stack:
+        x = stack.pop()
+        if type(x) in ATOMS or id(x) in seen:
+            continue
+        if isinstance(x, Dual):
+            found.append(x)
+            continue
+        if isinstance(x, np.ndarray):
+            if x.dtype != object:
+                continue
+            items = list(x.flat)
+        elif isinstance(x, dict):
+            items = list(x.values())
+        elif isinstance(x, list | tuple):
+            items = [*x, *getattr(x, "__dict__", {}).values()]
+        elif _is_record(x):
+            items = list(read(x).values())
+        else:
+            continue
+        seen[id(x)] = x
+        stack += reversed(items)
+    return found
