@@ -68,7 +68,7 @@ def check_derived(
     }
     if record.hook_arguments or not (record.hook or record.derived):
         for name in rest:
-            if name in portable:
+            if name in portable and name not in record.derived:
                 continue
             if record.hook_arguments:
                 needs = ", ".join(record.hook_arguments)

@@ -1,6 +1,5 @@
 """Reading and making instances and containers without running the code of their classes."""
 
-import collections
 import functools
 import types
 from collections.abc import Iterable
@@ -89,9 +88,19 @@ def make_sequence(cls: Any, items: list[Any]) -> Any:
 
 def dict_maker(like: dict[Any, Any]) -> Any:
     """A function that gives an empty dict of the same kind as `like`."""
-    if isinstance(like, collections.defaultdict):
-        return functools.partial(type(like), like.default_factory)
-    return type(like)
+    if type(like) is dict:
+        return dict
+    # Some subclasses mirror their items as attributes; those come with the items.
+    settings = {name: value for name, value in read(like).items() if name not in like}
+    return functools.partial(_empty_dict, type(like), settings)
+
+
+def _empty_dict(cls: type, settings: dict[str, Any]) -> Any:
+    result = cls()
+    # Containers and methods that the constructor made may index the items, so they are kept.
+    own = {name for name, x in read(result).items() if type(x).__hash__ is None or callable(x)}
+    write(result, {name: value for name, value in settings.items() if name not in own})
+    return result
 
 
 def make_dict(maker: Any, items: Iterable[tuple[Any, Any]]) -> Any:

@@ -2,7 +2,7 @@
 
 import copy
 import types
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +13,7 @@ from dualad._structs.fields import is_struct
 from dualad._structs.storage import dict_maker, make, make_dict, make_sequence, read
 
 ATOMS = frozenset({float, int, bool, str, bytes, complex, types.NoneType, np.float64})
+_CONTAINERS = (list, tuple, dict, OrderedDict, defaultdict, Counter)
 _FLAT_CONTAINERS = (set, deque, bytearray)
 
 
@@ -23,6 +24,10 @@ def has_fields(obj: Any) -> bool:
 
 def _is_record(obj: Any) -> bool:
     return is_struct(type(obj)) or has_fields(obj) or isinstance(obj, types.SimpleNamespace)
+
+
+def _is_branch(obj: Any) -> bool:
+    return isinstance(obj, list | tuple | dict) or _is_record(obj)
 
 
 def map_leaves(fn: Callable[[Any], Any], tree: Any) -> Any:
@@ -36,17 +41,17 @@ def map_leaves(fn: Callable[[Any], Any], tree: Any) -> Any:
             "Replace the reference that leads back to it with an index or a key."
         )
 
-    return _rebuild(tree, fn, _is_record, on_cycle)
+    return _rebuild(tree, fn, _is_branch, on_cycle)
 
 
 def copy_containers(tree: Any) -> Any:
     """A copy of the lists, dicts and sets in `tree`. Arrays and other objects are shared."""
-    return _rebuild(tree, _same, lambda obj: False, _same, copy.copy)
+    return _rebuild(tree, _same, lambda obj: type(obj) in _CONTAINERS, _same, copy.copy)
 
 
 def copy_data(tree: Any) -> Any:
     """A copy of the arrays, containers and structs in `tree`, which is safe to write to."""
-    return _rebuild(tree, copy.copy, _is_record, _same, copy.copy)
+    return _rebuild(tree, copy.copy, _is_branch, _same, copy.copy)
 
 
 def _same(x: Any) -> Any:
@@ -67,7 +72,7 @@ def _rebuild(
             return x
         if isinstance(x, Dual | np.ndarray):
             return on_array(x)
-        if not (isinstance(x, list | tuple | dict) or enters(x)):
+        if not enters(x):
             return on_flat(x) if type(x) in _FLAT_CONTAINERS else x
         if id(x) in active:
             return on_cycle(x)
