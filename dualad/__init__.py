@@ -1,0 +1,44 @@
+"""Exact derivatives of ordinary NumPy code, by forward-mode dual numbers.
+
+>>> import dualad, numpy as np
+>>> dualad.grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
+array([2., 4.])
+"""
+
+from dualad import _rules  # noqa: F401  # registers the rules
+from dualad._dual import Dual
+from dualad._errors import DenseFallbackWarning, DerivativeLostError
+from dualad._structs import NoDerivative, differentiable, move, ravel, zero_tangent
+from dualad._transforms.directional import derivative, jvp, pushforward
+from dualad._transforms.evaluation import stop_gradient
+from dualad._transforms.jacobians import (
+    grad,
+    hessian,
+    hvp,
+    jacobian,
+    value_and_grad,
+    value_and_jacobian,
+    vjp,
+)
+
+__all__ = [
+    "DenseFallbackWarning",
+    "DerivativeLostError",
+    "Dual",
+    "NoDerivative",
+    "derivative",
+    "differentiable",
+    "grad",
+    "hessian",
+    "hvp",
+    "jacobian",
+    "jvp",
+    "move",
+    "pushforward",
+    "ravel",
+    "stop_gradient",
+    "value_and_grad",
+    "value_and_jacobian",
+    "vjp",
+    "zero_tangent",
+]

@@ -1,0 +1,33 @@
+"""Duals: dispatch, tags, views and writes, and the registry of rules. No rule is written here."""
+
+from dualad._dual.base import Dual  # isort: skip
+from dualad._dual.array import DualArray
+from dualad._dual.operands import (
+    Looked,
+    as_array,
+    constant,
+    holds_duals,
+    join,
+    operand,
+    plain,
+    split,
+    value_of,
+    varies,
+)
+from dualad._dual.scalar import Scalar
+
+__all__ = [
+    "Dual",
+    "DualArray",
+    "Looked",
+    "Scalar",
+    "as_array",
+    "constant",
+    "holds_duals",
+    "join",
+    "operand",
+    "plain",
+    "split",
+    "value_of",
+    "varies",
+]

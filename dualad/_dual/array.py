@@ -1,0 +1,335 @@
+"""Array Duals: a plain ndarray, and the cell of the buffer that it is a view of.
+
+NumPy does every step on the value first, so it decides what is a view, what is an error and what
+warns. The tangents then follow.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from dualad._dual import dispatch, export, operands
+from dualad._dual.base import Dual
+from dualad._dual.cell import Cell, Layers
+from dualad._dual.flat import Flat
+from dualad._dual.scalar import Double, Scalar
+from dualad._tangents import Tag, silent
+from dualad._tangents.tangent import integer_key
+
+Step = Callable[[Any], Any]  # takes a tangent of an array to that of its view
+_new = object.__new__
+_MAX_STEPS = 6  # a view of a view of ... is read by its positions instead
+
+
+def _in_place(operate: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def method(self: DualArray, other: Any) -> DualArray:
+        return dispatch.deliver(operate(self, other), self, "same_kind")
+
+    return method
+
+
+class DualArray(Dual):
+    """`_steps` lead from the buffer to this view: () for the buffer itself, None if not known."""
+
+    _cell: Cell
+    _steps: tuple[Step, ...] | None = ()
+    _part: str | None = None  # for a view of the "real" or "imag" part of a complex buffer
+    _version = -1
+    _seen: Layers = ()
+    _at: np.ndarray | None = None
+
+    def _layers(self) -> Layers:
+        cell = self._cell
+        if self._steps == ():
+            return cell.fold() if cell.layers is None else cell.layers
+        if self._version != cell.version:
+            self._seen, self._version = self._read(), cell.version
+        return self._seen
+
+    def _read(self) -> Layers:
+        cell, layers = self._cell, self._cell.layers
+        if layers == ():
+            return ()
+        if self._steps is None or (layers is None and 2 * self.size < cell.value.size):
+            layers = cell.read(self._positions())
+            return tuple([t.part(self._part) for t in layers]) if self._part else layers
+        moved = []
+        for t in cell.fold() if layers is None else layers:
+            for step in self._steps:
+                t = step(t)
+            moved.append(t)
+        return tuple(moved)
+
+    def _tags(self) -> list[Tag]:
+        return self._cell.tags()
+
+    def _as_array(self) -> DualArray:
+        return self
+
+    def _positions(self) -> np.ndarray:
+        if self._at is None:
+            self._at = self._cell.positions(self._value)
+        return self._at
+
+    def _view(self, value: np.ndarray, step: Step | None = None) -> DualArray:
+        view = _new(DualArray)
+        view._value, view._cell = value, self._cell
+        steps = self._steps
+        if step is None or steps is None or len(steps) == _MAX_STEPS:
+            view._steps = None
+        else:
+            view._steps = (*steps, step)
+        if self._part:
+            view._part = self._part
+        return view
+
+    def _derived(self, value: np.ndarray, step: Step) -> DualArray:
+        """The result of moving data: a view if NumPy made one, or else a new buffer."""
+        if np.may_share_memory(value, self._value):
+            return self._view(value, step)
+        return owner(value, tuple([step(t) for t in self._layers()]))
+
+    # Reading and writing
+
+    def __getitem__(self, key: Any) -> Any:
+        value = self._value[key]
+        kind = type(key)
+        if type(value) is not np.ndarray:
+            if self._part:
+                return self[(*(key if kind is tuple else (key,)), ...)].copy()[()]
+            if kind is int and self._steps == ():
+                return self._cell.element(key if key >= 0 else key + len(self._value), value)
+            return self._cell.element(int(self._positions()[key]), value)
+        shape = value.shape
+        if kind is np.ndarray and key.dtype == np.intp:
+            parts = (key,)
+        else:
+            parts = key if kind is tuple else (key,)
+            if (basic := _basic(parts)) is not None:
+                return self._view(value, lambda t: t.index(basic, shape))
+            if any(isinstance(p, bool | np.bool_) or np.shape(p) == () for p in _arrays(parts)):
+                return owner(value, self._gather(key))
+            parts = integer_key(parts)
+        if self._cell.layers is None and 2 * value.size < self._value.size:
+            return owner(value, self._gather(key))
+        return owner(value, tuple([t.index(parts, shape) for t in self._layers()]))
+
+    def _gather(self, key: Any) -> Layers:
+        layers = self._cell.read(np.asarray(self._positions()[key]))
+        return tuple([t.part(self._part) for t in layers]) if self._part else layers
+
+    def __setitem__(self, key: Any, new: Any) -> None:
+        cell = self._cell
+        if type(new) is not Double:
+            new = operands.operand(new)
+        tags = new._tags() if isinstance(new, Dual) else []
+        cell.admit(tags)
+        if (
+            type(new) is DualArray
+            and new._cell is cell
+            and _same_view(self._value[key], new._value)
+        ):
+            self._value[key] = new._value  # the end of `a[key] += b`, which has written already
+            return
+        single = not self._part and (not tags or isinstance(new, Scalar))
+        single = single and (not tags or new.dtype.kind != "c" or self.dtype.kind == "c")
+        if single and type(key) is int and self._steps == () and self._value.ndim == 1:
+            self._value[key] = operands.plain(new)
+            cell.write_element(key if key >= 0 else key + len(self._value), new)
+            return
+        if not tags and cell.layers == ():
+            self._value[key] = operands.plain(new)
+            return
+        at = self._positions()[key] if self._value.size else np.zeros(0, np.intp)
+        if single and type(at) is not np.ndarray:
+            self._value[key] = operands.plain(new)
+            cell.write_element(int(at), new)
+            return
+        layers = new._layers() if tags else ()  # before the write, which `new` may overlap
+        self._value[key] = operands.plain(new)
+        if at.size:
+            at = np.asarray(at)
+            cell.write(at, silent().run(self._fitted, at, layers))
+
+    def _fitted(self, at: np.ndarray, layers: Layers) -> Layers:
+        """What is written, as the buffer will hold it: broadcast, cast, and with its other part."""
+        fitted = {}
+        for t in layers:
+            if t.shape != at.shape:
+                t = t.reshape(t.shape[max(t.ndim - at.ndim, 0) :]).broadcast_to(at.shape)
+            t = t if self.dtype.kind == "c" else t.real
+            fitted[t.tag] = t.scale(1j) if self._part == "imag" else t
+        for t in self._cell.read(at) if self._part else ():
+            fitted[t.tag] = (t.real if self._part == "imag" else t.imag.scale(1j)) + fitted.get(
+                t.tag
+            )
+        return tuple(sorted(fitted.values(), key=lambda t: t.tag.level))
+
+    __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
+    __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
+    __ifloordiv__, __imod__ = _in_place(operator.floordiv), _in_place(operator.mod)
+    __ipow__, __imatmul__ = _in_place(operator.pow), _in_place(operator.matmul)
+
+    def __len__(self) -> int:
+        return len(self._value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self._value)))
+
+    def __contains__(self, x: Any) -> bool:
+        return bool((self == x).any())
+
+    def tolist(self) -> Any:
+        if not self._tags():
+            return self._value.tolist()
+        if self.ndim == 1 and self.dtype.char in "dD":
+            return list(self)
+        return [x.tolist() for x in self] if self.ndim else self.item()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return export.to_ndarray(self, dtype, copy)
+
+    def __dlpack__(self, **kwargs: Any) -> Any:
+        return self._memory("__dlpack__")(**kwargs)
+
+    def __dlpack_device__(self) -> Any:
+        return self._value.__dlpack_device__()
+
+    def fill(self, value: Any) -> None:
+        np.empty(1, self.dtype).fill(operands.plain(operands.operand(value)))  # NumPy's checks
+        self[...] = value
+
+    def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
+        np.put(self, indices, values, mode)
+
+    def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        self[...] = np.sort(self, operator.index(axis), *args, **kwargs)
+
+    def partition(self, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        self[...] = np.partition(self, kth, operator.index(axis), *args, **kwargs)
+
+    def setflags(self, *args: Any, **kwargs: Any) -> None:
+        self._value.setflags(*args, **kwargs)
+
+    # Views and copies
+
+    def copy(self, order: Any = "C") -> DualArray:
+        return owner(self._value.copy(order), self._layers())
+
+    def __copy__(self) -> DualArray:
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: Any) -> DualArray:
+        return self.copy("K")
+
+    def reshape(self, *shape: Any, order: Any = "C", **kwargs: Any) -> DualArray:
+        value = self._value.reshape(*shape, order=order, **kwargs)
+        new = value.shape
+        order = (order or "C").upper()
+        if order == "F" or (order == "A" and np.isfortran(self._value)):
+            return self._derived(value, lambda t: _reversed(_reversed(t).reshape(new[::-1])))
+        return self._derived(value, lambda t: t.reshape(new))
+
+    def ravel(self, order: Any = "C") -> DualArray:
+        value = self._value.ravel(order)
+        if order == "C":
+            return self._derived(value, lambda t: t.reshape(value.shape))
+        at = operands.numbered(self._value).ravel(order)
+        return self._derived(value, lambda t: t.take(at))
+
+    def transpose(self, *axes: Any) -> DualArray:
+        value = self._value.transpose(*axes)
+        given = axes[0] if len(axes) == 1 else axes or None
+        if given is None:
+            return self._view(value, _reversed)
+        order = normalize_axis_tuple(given, value.ndim)
+        return self._view(value, lambda t: t.transpose(order))
+
+    def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        at = operands.numbered(self._value) + 1
+        at.resize(*shape, refcheck=False)
+        if at.size == self.size:
+            self._become(self.reshape(at.shape, order="A"))
+        elif self._steps != ():
+            raise ValueError("cannot resize this array: it does not own its data")
+        else:
+            self._become(np.where(at > 0, self.ravel()[at - 1], 0))
+
+    def _become(self, other: DualArray) -> None:
+        self._value = other._value
+        self.__dict__ = vars(other).copy()
+
+    def _set_shape(self, shape: Any) -> None:
+        self._become(self.reshape(shape, copy=False))
+
+    def _get_part(self, name: str) -> Any:
+        value = getattr(self._value, name)
+        if self.dtype.kind != "c":
+            return self if name == "real" else value
+        view = self._view(value, lambda t: t.part(name))
+        view._part = name
+        return view
+
+    def _set_part(self, name: str, new: Any) -> None:
+        if name == "imag" and self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        self._get_part(name)[...] = new
+
+    shape = property(operator.attrgetter("_value.shape"), _set_shape)
+    real = property(lambda x: x._get_part("real"), lambda x, new: x._set_part("real", new))
+    imag = property(lambda x: x._get_part("imag"), lambda x, new: x._set_part("imag", new))
+    flat = property(Flat, lambda x, new: Flat(x).__setitem__(slice(None), new))
+    T = property(transpose)
+
+    @property
+    def mT(self) -> DualArray:
+        return self._view(self._value.mT, lambda t: t.mT)
+
+    @property
+    def base(self) -> DualArray | None:
+        if self._steps == ():
+            return None
+        whole = _new(DualArray)
+        whole._value, whole._cell = self._cell.value, self._cell
+        return whole
+
+
+def owner(value: np.ndarray, layers: Layers) -> DualArray:
+    """A Dual with a buffer of its own. Nobody else may write to `value`."""
+    x = _new(DualArray)
+    x._value, x._cell = value, Cell(value, layers)
+    return x
+
+
+def _reversed(t: Any) -> Any:
+    return t.transpose(tuple(range(t.ndim))[::-1])
+
+
+def _basic(parts: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """The parts of an index that gives a view, in a form that cannot change later; else None."""
+    basic = []
+    for p in parts:
+        if type(p) is slice:
+            if np.ndarray in (type(p.start), type(p.stop), type(p.step)):
+                p = slice(*(i if i is None else int(i) for i in (p.start, p.stop, p.step)))
+        elif type(p) is not int and p is not None and p is not Ellipsis:
+            if isinstance(p, np.ndarray | bool) or not hasattr(p, "__index__"):
+                return None
+            if isinstance(p, np.bool_):
+                return None
+            p = operator.index(p)
+        basic.append(p)
+    return tuple(basic)
+
+
+def _arrays(parts: tuple[Any, ...]) -> Iterator[Any]:
+    return (p for p in parts if isinstance(p, np.ndarray | bool | np.bool_))
+
+
+def _same_view(a: Any, b: np.ndarray) -> bool:
+    return type(a) is np.ndarray and a.__array_interface__ == b.__array_interface__

@@ -1,0 +1,22 @@
+"""Whether this thread is inside a transform. `dualad.numpy` is plain NumPy unless it is."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+
+class _State(threading.local):
+    active = False
+
+
+state = _State()
+
+
+@contextlib.contextmanager
+def activity(active: bool) -> Iterator[None]:
+    """True around a function that is differentiated, False around work on plain data."""
+    before, state.active = state.active, active
+    try:
+        yield
+    finally:
+        state.active = before

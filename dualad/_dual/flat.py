@@ -1,0 +1,48 @@
+"""`x.flat` for an array Dual."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dualad._tangents import iota
+
+
+class Flat:
+    def __init__(self, base: Any) -> None:
+        self.base, self.index = base, 0
+
+    def _key(self, key: Any) -> tuple[Any, Any]:
+        array = self.base if self.base.ndim else self.base[None]
+        return array, np.unravel_index(iota(array.size).flat[key], array.shape)
+
+    def __getitem__(self, key: Any) -> Any:
+        array, key = self._key(key)
+        return array[key]
+
+    def __setitem__(self, key: Any, new: Any) -> None:
+        from dualad._dual.operands import as_array
+
+        array, key = self._key(key)
+        new = as_array(new)
+        if new.size:  # the new values repeat as often as is needed
+            cycle = iota(np.size(key[0])).reshape(np.shape(key[0])) % new.size
+            array[key] = new.ravel()[cycle]
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        if self.index >= self.base.size:
+            raise StopIteration
+        self.index += 1
+        return self[self.index - 1]
+
+    def copy(self) -> Any:
+        return self.base.flatten()
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self.copy(), dtype)

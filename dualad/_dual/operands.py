@@ -1,0 +1,202 @@
+"""Taking Duals apart for a rule, and putting its result together."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dualad._dual.array import DualArray, owner
+from dualad._dual.base import Dual
+from dualad._dual.cell import Layers
+from dualad._dual.flat import Flat
+from dualad._dual.scalar import Double, Scalar, scalar
+from dualad._tangents import HAND_MADE, Dense, Tag, Tangent, iota, silent
+from dualad._tangents.numeric import widened
+from dualad._tangents.rows import from_row, from_rows, zero_row
+from dualad._tangents.tag import refuse_leftover
+
+_READY = {DualArray, Double, float, int, bool, complex, np.float64, type(None)}
+_NUMBERS = {float, int, bool, complex, np.float64, np.int64}
+
+
+class Looked(BaseException):
+    """A custom rule used the value of a probe, which stands for every tangent and has none."""
+
+
+def varies(x: Any) -> bool:
+    return isinstance(x, Dual) and bool(x._tags())
+
+
+def plain(x: Any) -> Any:
+    """The memory behind a Dual. A decision that depends on the numbers needs `value_of`."""
+    return x._value if isinstance(x, Dual) else x
+
+
+def value_of(x: Any) -> Any:
+    """The plain value of a Dual, or of a list or object array that holds some. Not a copy."""
+    if type(x) is Double:
+        return x._value
+    if isinstance(x, list | tuple | np.ndarray | Flat) and holds_duals(x):
+        x = operand(x)
+    if not isinstance(x, Dual):
+        return x
+    for tag in x._tags():
+        if tag.probe and tag.alive:
+            raise Looked
+    return x._value
+
+
+def holds_duals(x: Any) -> bool:
+    """Whether x is a Dual, or a nest of lists, tuples and object arrays with one in it."""
+    if isinstance(x, np.ndarray):
+        return x.dtype == object and any(map(holds_duals, x.flat))
+    if isinstance(x, list | tuple):
+        return not set(map(type, x)) <= _NUMBERS and any(map(holds_duals, x))
+    return isinstance(x, Dual | Flat)
+
+
+def operand(x: Any) -> Any:
+    """x as a Dual, a plain ndarray or a number. Python numbers stay, to keep their weak dtype."""
+    kind = type(x)
+    if kind in _READY or isinstance(x, Dual | np.generic):
+        return x
+    if kind is np.ndarray:
+        return _gather(x.ravel().tolist()).reshape(x.shape) if x.dtype == object else x
+    if isinstance(x, list | tuple):
+        return _gather(x) if holds_duals(x) else np.asarray(x)
+    if kind is Flat:
+        return x.copy()
+    if isinstance(x, int | float | complex):
+        return x
+    if isinstance(x, numbers.Real):
+        return float(x)
+    if hasattr(x, "tocoo") or (hasattr(x, "__array_ufunc__") and not isinstance(x, np.memmap)):
+        raise TypeError(
+            f"A Dual cannot be combined with a {kind.__name__} here, because the result would not "
+            "behave as one. Convert it to a plain ndarray first: np.asarray(a), a.filled(...), "
+            "a.toarray() or a.to_numpy()."
+        )
+    array = np.asarray(x)
+    if array.dtype == object and not array.ndim:
+        raise TypeError(f"A Dual cannot be combined with a {kind.__name__}")
+    return operand(array)
+
+
+def as_array(x: Any) -> Any:
+    """What np.asarray would be if it kept Duals: an array Dual or a plain ndarray."""
+    x = operand(x)
+    return x._as_array() if isinstance(x, Dual) else np.asarray(x)
+
+
+def _gather(items: Sequence[Any]) -> Any:
+    if all(type(x) in _NUMBERS or isinstance(x, Scalar | np.generic) for x in items):
+        return from_scalars(items)
+    return np.stack([operand(x) for x in items])
+
+
+def from_scalars(items: Sequence[Any]) -> Any:
+    """A vector from numbers and scalar Duals."""
+    value = np.array([x._value if isinstance(x, Scalar) else x for x in items])
+    rows: dict[Tag, list[Any]] = {}
+    for i, x in enumerate(items):
+        while isinstance(x, Scalar):
+            column = rows.get(x._tag) or rows.setdefault(x._tag, [zero_row(x._tag)] * len(items))
+            column[i] = x._row
+            x = x._lower
+    tags = sorted(rows, key=lambda tag: tag.level)
+    layers = tuple([silent().run(from_rows, tag, rows[tag]) for tag in tags])
+    return owner(value, layers) if layers else value
+
+
+def split(args: Sequence[Any]) -> tuple[Tag | None, list[Any], list[Tangent | None]]:
+    """The newest tag among operands, and each one's primal and tangent with respect to it.
+
+    A primal shares the operand's memory. It may be a Dual of an older tag, so rules nest.
+    """
+    args = [x if type(x) in _READY else operand(x) for x in args]
+    tag = None
+    for x in args:
+        if type(x) is DualArray:
+            layers = x._layers()
+            own = layers[-1].tag if layers else tag
+        else:
+            own = x._tag if isinstance(x, Scalar) else tag
+        if own is not tag and (tag is None or own.level > tag.level):  # type: ignore[union-attr]
+            tag = own
+    if tag is not None and not tag.alive:
+        refuse_leftover()
+    tangents: list[Tangent | None] = []
+    for i, x in enumerate(args):
+        t = None
+        if type(x) is DualArray:
+            layers = x._layers()
+            if not layers:
+                args[i] = x._value
+            elif layers[-1].tag is tag:
+                t = layers[-1]
+                args[i] = owner(x._value, layers[:-1]) if len(layers) > 1 else x._value
+        elif isinstance(x, Scalar) and x._tag is tag:
+            t = from_row(x._tag, x._row)
+            args[i] = x._value if x._lower is None else x._lower
+        tangents.append(t)
+    return tag, args, tangents
+
+
+def join(primal: Any, t: Tangent | None) -> Any:
+    """The Dual with this primal, which must be new memory, and a tangent of a newer tag."""
+    if t is None:
+        return constant(primal)
+    if t.shape != primal.shape:
+        t = t.broadcast_to(primal.shape)
+    if type(primal) is np.ndarray:
+        return owner(primal, (t,))
+    if type(primal) is DualArray:
+        return owner(primal._value, (*primal._layers(), t))
+    return scalar(primal, t.tag, t.element(0))
+
+
+def layered(value: Any, layers: Layers) -> Any:
+    """The Dual with a plain value, which must be new memory, and a tangent for each tag."""
+    if type(value) is np.ndarray:
+        return owner(value, layers)
+    for t in layers:
+        value = scalar(value, t.tag, t.element(0))
+    return value
+
+
+def constant(value: Any) -> Any:
+    """A new float array as a buffer that derivatives can be written into; anything else as it is."""
+    if type(value) is np.ndarray and value.dtype.kind in "fc":
+        return owner(value, ())
+    return value
+
+
+def numbered(value: np.ndarray) -> np.ndarray:
+    """The flat position of each entry, laid out in memory in the same order. Read only."""
+    positions = iota(value.size).reshape(value.shape)
+    if value.flags.c_contiguous:
+        return positions
+    layout = np.empty_like(value, np.intp)
+    layout[...] = positions
+    return layout
+
+
+def hand_made(primal: Any, tangent: Any) -> Dual:
+    if any(map(varies, (operand(primal), operand(tangent)))):
+        raise TypeError(
+            "Hand-made Duals do not nest. Use dualad.jvp for derivatives of derivatives."
+        )
+    value, data = np.array(value_of(primal)), np.array(value_of(tangent))
+    for name, x in ("primal", value), ("tangent", data):
+        if x.dtype.kind not in "iufc":
+            raise TypeError(f"The {name} of a Dual must be numeric, not {x.dtype}")
+    if data.shape != value.shape:
+        raise ValueError(f"The tangent has shape {data.shape}, but the primal has {value.shape}")
+    if data.dtype.kind == "c" != value.dtype.kind:
+        raise TypeError("A real primal cannot have a complex tangent")
+    value = value if value.dtype.kind in "fc" else value.astype(float)
+    t = Dense(HAND_MADE, value.shape, widened(data)[..., None])
+    return join(value if value.ndim or isinstance(primal, np.ndarray) else value[()], t)

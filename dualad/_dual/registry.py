@@ -1,0 +1,16 @@
+"""Where dispatch finds the rule for a NumPy function. The rules layer fills it."""
+
+from collections.abc import Callable
+from typing import Any
+
+Rule = Callable[..., Any]
+
+# Keyed by a function, a ufunc, or (ufunc, method name). A bare method name is the fallback for
+# that method, and gets the ufunc as its first argument.
+RULES: dict[Any, Rule] = {}
+
+# Functions that have no derivative here, each with the reason and the way out.
+REFUSED: dict[Any, str] = {}
+
+# Called before giving up on a function, to register rules whose library has been imported since.
+LOADERS: list[Callable[[], None]] = []

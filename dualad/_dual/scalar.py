@@ -1,0 +1,155 @@
+"""Scalar Duals: immutable, as NumPy's scalars are, with a row for a tangent."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dualad._dual.base import Dual
+from dualad._errors import DerivativeLostError
+from dualad._tangents import Tag, Tangent
+from dualad._tangents.rows import Row, from_row
+
+new = object.__new__
+
+
+def _through_array(name: str) -> Callable[..., Any]:
+    def method(self: Scalar, *args: Any, **kwargs: Any) -> Any:
+        result = getattr(self._as_array(), name)(*args, **kwargs)
+        return result if result.ndim else result[()]
+
+    return method
+
+
+class Scalar(Dual):
+    """`_lower` is the primal if that is a Dual of an older tag; `_value` is always plain."""
+
+    __slots__ = ("_tag", "_row", "_lower")
+    __iter__ = None  # although it can be indexed, as in s[..., None]
+    _tag: Tag
+    _row: Row
+    _lower: Scalar | None
+
+    def _layers(self) -> tuple[Tangent, ...]:
+        top = from_row(self._tag, self._row)
+        return (top,) if self._lower is None else (*self._lower._layers(), top)
+
+    def _tags(self) -> list[Tag]:
+        return [self._tag] if self._lower is None else [*self._lower._tags(), self._tag]
+
+    def _as_array(self) -> Any:
+        from dualad._dual.array import owner
+
+        return owner(np.array(self._value), self._layers())
+
+    def __getitem__(self, key: Any) -> Any:
+        return self if type(key) is tuple and not key else self._as_array()[key]
+
+    reshape, ravel = _through_array("reshape"), _through_array("ravel")
+    transpose = _through_array("transpose")
+    shape, ndim, size, base = (), 0, 1, None
+    T = property(lambda self: self)
+    flat = property(lambda self: self._as_array().flat)
+
+    def copy(self, order: Any = "C") -> Scalar:
+        return self
+
+    def tolist(self) -> Any:
+        return self.item()
+
+    def __copy__(self) -> Scalar:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Scalar:
+        return self
+
+
+class RealScalar(Scalar):
+    __slots__ = ()
+    real = property(lambda self: self)
+    imag = property(lambda self: self._value.imag)
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self._look()) if ndigits is None else np.round(self, ndigits)
+
+    def __trunc__(self) -> int:
+        return int(self)
+
+    def __floor__(self) -> int:
+        return math.floor(self._look())
+
+    def __ceil__(self) -> int:
+        return math.ceil(self._look())
+
+    def is_integer(self) -> bool:
+        return self._look().is_integer()
+
+    def _look(self) -> Any:
+        from dualad._dual.operands import value_of
+
+        return value_of(self)
+
+
+class Double(RealScalar):
+    """A float64 with one tag, which is no probe. The rules give it quick operators of its own."""
+
+    __slots__ = ()
+    _lower = None
+
+    def item(self, *index: Any) -> Any:
+        self._value.item(*index)
+        return self
+
+
+class ComplexScalar(Scalar):
+    __slots__ = ()
+    real = property(lambda self: self._as_array().real[()])
+    imag = property(lambda self: self._as_array().imag[()])
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        raise refuse_complex_objects()
+
+
+def refuse_complex_objects() -> DerivativeLostError:
+    return DerivativeLostError(
+        "A complex Dual cannot go into a plain or an object array, whose .imag would be 0. Build "
+        "the array with np.stack or np.zeros_like(z, shape=...), or write `import dualad.numpy as "
+        "np`; for code that you cannot edit, dualad.adopt(module)."
+    )
+
+
+def scalar(primal: Any, tag: Tag, row: Row) -> Scalar:
+    """`primal` is a NumPy scalar or a scalar Dual of an older tag."""
+    s: Scalar
+    if type(primal) is np.float64 and not tag.probe:
+        s = new(Double)
+        s._value = primal
+    else:
+        nested = isinstance(primal, Scalar)
+        value = primal._value if nested else primal
+        s = new(ComplexScalar if isinstance(value, np.complexfloating) else RealScalar)
+        s._value, s._lower = value, primal if nested else None
+    s._tag, s._row = tag, row
+    return s
+
+
+def _add_object_loop_methods() -> None:
+    """On an object array, NumPy computes np.sin by calling each element's `.sin()`."""
+
+    def method(ufunc: np.ufunc) -> Callable[..., Any]:
+        return lambda *args: ufunc(*args)
+
+    names = """arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt cos cosh deg2rad degrees
+        exp exp2 expm1 fabs fmod hypot log log10 log1p log2 rad2deg radians rint sin sinh sqrt tan
+        tanh"""
+    for name in names.split():
+        setattr(Scalar, name, method(getattr(np, name)))
+
+
+_add_object_loop_methods()
+numbers.Real.register(RealScalar)
+numbers.Complex.register(ComplexScalar)

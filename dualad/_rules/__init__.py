@@ -1,0 +1,13 @@
+"""Calculus: a rule for each NumPy function. Importing this package registers them all."""
+
+from dualad._rules import (  # noqa: F401
+    algebra,
+    arithmetic,
+    arrays,
+    matmul,
+    numerics,
+    reductions,
+    special,
+    structural,
+    ufuncs,
+)

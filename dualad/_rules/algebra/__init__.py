@@ -1,0 +1,1 @@
+"""Products, np.linalg and np.fft."""

@@ -1,0 +1,1 @@
+"""Making, reshaping, selecting from, writing to and asking about arrays."""

@@ -1,0 +1,264 @@
+"""The few kinds of rule. Broadcasting, dtypes, tags, `out=` and storage are handled here, once.
+
+    elementwise     slopes only
+    moves_data      nothing at all: the function is run on an array of positions
+    primitive       the value, and its tangent as a formula (multilinear for products)
+    composed        written with other NumPy functions
+    no_derivative   the result does not vary
+    refused         a reason
+
+Rules call plain NumPy on primals, which may be Duals of an older tag; that is how they nest. So a
+rule never converts a primal (np.asarray, float) and takes decisions from `value_of(primal)`.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import (
+    Dual,
+    DualArray,
+    Looked,
+    Scalar,
+    as_array,
+    constant,
+    join,
+    plain,
+    split,
+    value_of,
+)
+from dualad._dual.dispatch import deliver
+from dualad._dual.operands import layered, numbered
+from dualad._dual.registry import REFUSED, RULES, Rule
+from dualad._rules.slopes import Elementwise, Slope
+from dualad._tangents import HAND_MADE, Tag, Tangent, concatenate, silent, zero
+
+Decorator = Callable[[Rule], Rule]
+
+
+def elementwise(
+    function: Any,
+    *slopes: Slope,
+    over: Callable[..., Any] | None = None,
+    linear: Sequence[set[int]] = (),
+) -> Rule:
+    """d out = (sum of slope_i * d arg_i) / over, each a function of `(*args, out)`.
+
+    In place of a function, a slope may be a number, None for zero, or a string that says why
+    there is none. A function returns a number, an array, or a tuple of them that are applied in
+    turn; a boolean array selects, dropping even an infinite tangent. If the output is real, the
+    real part is taken. `linear` lists the sets of arguments in which the function is linear.
+
+    A function that NumPy does not dispatch works on Duals through the rule that is returned.
+    """
+    rule = Elementwise(function, slopes, over, linear).call
+    RULES[function] = rule
+    return rule
+
+
+def composed(*functions: Any) -> Decorator:
+    """Register a function with NumPy's signature that computes the result from other functions.
+
+    If it has an `out` parameter, it always sees None there, and the result is written for it.
+    """
+
+    def register(rule: Rule) -> Rule:
+        wrapped = _with_out(rule)
+        RULES.update(dict.fromkeys(functions, wrapped))
+        return wrapped
+
+    return register
+
+
+def _with_out(rule: Rule) -> Rule:
+    parameters = inspect.signature(rule).parameters
+    if "out" not in parameters:
+        return rule
+    by_keyword = parameters["out"].kind is inspect.Parameter.KEYWORD_ONLY
+    place = 1 << 30 if by_keyword else list(parameters).index("out")
+
+    @functools.wraps(rule)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if len(args) > place:
+            out, args = args[place], (*args[:place], None, *args[place + 1 :])
+        else:
+            out = kwargs.pop("out", None)
+        result = rule(*args, **kwargs)
+        return result if out is None else deliver(result, out)
+
+    return call
+
+
+def primitive(*functions: Any, inputs: int = 1, linear: bool = False) -> Decorator:
+    """Register `rule(*primals, **options) -> (value, tangent_of)`.
+
+    The first `inputs` parameters may vary. `tangent_of` takes a tangent or None for each, at least
+    one of them a tangent, and runs with warnings off. It returns a tangent or None, or a sequence
+    of them if the value is a tuple. The value must be new memory. `linear` says that the function
+    is linear in those inputs together.
+
+    The decorated function works on Duals and plain arrays alike, so one with no `functions` to
+    register can serve as a building block, and can call itself for its value under nesting.
+    """
+
+    def register(rule: Rule) -> Rule:
+        names = list(inspect.signature(rule).parameters)[:inputs]
+
+        @functools.wraps(rule)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if len(args) < inputs:
+                args = (*args, *(kwargs.pop(name) for name in names[len(args) :] if name in kwargs))
+            tag, primals, tangents = split(args[:inputs])
+            if tag is not None and tag.probe and not linear:
+                raise Looked
+            value, tangent_of = rule(*primals, *args[inputs:], **kwargs)
+            if tag is None and not any(isinstance(x, Dual) for x in args[:inputs]):
+                return value
+            return _joined(value, None if tag is None else silent().run(tangent_of, *tangents))
+
+        return composed(*functions)(call)
+
+    return register
+
+
+def _joined(value: Any, t: Any) -> Any:
+    if not isinstance(value, tuple | list):
+        return silent().run(join, value, t.real if t and not np.iscomplexobj(plain(value)) else t)
+    return _like(value, [_joined(v, x) for v, x in zip(value, t or [None] * len(value))])
+
+
+def _like(sequence: Any, items: list[Any]) -> Any:
+    return type(sequence)(*items) if hasattr(sequence, "_fields") else type(sequence)(items)
+
+
+def multilinear(
+    function: Callable[..., Any], args: Sequence[Any], partial: Callable[[int, list[Any]], Tangent]
+) -> Any:
+    """function(*args), for a function that is linear in each argument alone.
+
+    `partial(i, factors)` computes it with a tangent as the i-th factor and primals as the others.
+    """
+    tag, primals, tangents = split(args)
+    value = function(*primals)
+    varying = [i for i, t in enumerate(tangents) if t is not None]
+    if tag is not None and tag.probe and len(varying) > 1:
+        raise Looked
+    total = None
+    for i in varying:
+        factors = [tangents[i] if j == i else as_array(p) for j, p in enumerate(primals)]
+        total = silent().run(lambda: partial(i, factors) + total)  # noqa: B023
+    if any(np.may_share_memory(plain(value), plain(p)) for p in primals):
+        value = value.copy()
+    return _joined(value, total)
+
+
+def no_derivative(*functions: Any) -> None:
+    """The result is computed from the values alone: it is discrete, or constant piece by piece."""
+    for function in functions:
+        RULES[function] = functools.partial(_on_values, function)
+
+
+def _on_values(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    out = kwargs.pop("out", None) if isinstance(kwargs.get("out"), Dual) else None
+    result = function(*map(_values, args), **{key: _values(x) for key, x in kwargs.items()})
+    if type(result) is np.ndarray and result.dtype.kind in "fc":
+        for x in args:
+            if isinstance(x, DualArray) and result is x._value:  # it was a positional `out`
+                x[...] = result.copy()
+                return x
+    if isinstance(result, np.inexact) and isinstance(args[0], Scalar) and args[0]._tag is HAND_MADE:
+        return join(result, zero(HAND_MADE, ()))  # so that it still has .primal and .tangent
+    return deliver(constant(result), out)
+
+
+def _values(x: Any) -> Any:
+    return type(x)(map(_values, x)) if type(x) in (list, tuple) else value_of(x)
+
+
+def refused(reason: str, *functions: Any) -> None:
+    """The call raises with this reason, which should give the way out, if an argument varies."""
+    REFUSED.update(dict.fromkeys(functions, reason))
+
+
+def moves_data(*functions: Any) -> None:
+    """Each output entry is an entry of the first argument, or zero. No other argument may vary."""
+    for function in functions:
+        RULES[function] = _data_movement(function)
+
+
+def _data_movement(function: Any) -> Rule:
+    first = next(iter(inspect.signature(function).parameters))
+
+    @functools.wraps(function)
+    def rule(*args: Any, **kwargs: Any) -> Any:
+        x, args = (args[0], args[1:]) if args else (kwargs.pop(first), ())
+        args, kwargs = _values(args), {key: _values(v) for key, v in kwargs.items()}
+        return rearrange(lambda a: function(a, *args, **kwargs), x)
+
+    return _with_out(rule)
+
+
+def rearrange(move: Callable[..., Any], *operands: Any) -> Any:
+    """move(*arrays), where each output entry is an entry of one of the arrays, or zero.
+
+    `move` is called on plain values, and again on integers, so it must not look at what it moves.
+    It may return a list or tuple of arrays. Where it returns a view, so does this.
+    """
+    arrays = [x if type(x) in (int, float, complex) else as_array(x) for x in operands]
+    result = move(*map(plain, arrays))
+    duals = [x for x in arrays if isinstance(x, DualArray)]
+    if not duals:
+        return result
+    several = isinstance(result, list | tuple)
+    positions = None
+    finished = []
+    for n, value in enumerate(result if several else [result]):
+        viewed = [x for x in duals if value is x._value or np.may_share_memory(value, x._value)]
+        if viewed:
+            finished.append(viewed[0] if value is viewed[0]._value else viewed[0]._view(value))
+            continue
+        if positions is None:
+            positions = move(*_numbered(arrays))
+        at = np.asarray(positions[n] if several else positions, np.intp)
+        finished.append(layered(value, silent().run(_picked, duals, at)))
+    return _like(result, finished) if several else finished[0]
+
+
+def _numbered(arrays: list[Any]) -> list[np.ndarray]:
+    """The entries of the Duals counted through from 1, and 0 for those of a constant."""
+    numbers, start = [], 1
+    for x in arrays:
+        if isinstance(x, DualArray):
+            numbers.append(np.asarray(numbered(x._value) + start))
+            start += x.size
+        else:
+            numbers.append(np.zeros_like(x, np.intp))
+    return numbers
+
+
+def _picked(duals: list[DualArray], at: np.ndarray) -> tuple[Tangent, ...]:
+    layers = []
+    total = sum(x.size for x in duals)
+    for tag, tangents in by_tag(duals):
+        flat = [(x.size, t and t.reshape((x.size,))) for x, t in zip(duals, tangents)]
+        t = tangents[0] if len(duals) == 1 else concatenate(tag, (total,), flat, 0)
+        if t is None or not total:
+            layers.append(zero(tag, at.shape))
+        else:
+            t = t.take(np.asarray(np.maximum(at - 1, 0)))
+            layers.append(t if at.all() else t.mask(np.asarray(at > 0)))
+    return tuple(layers)
+
+
+def by_tag(arrays: Sequence[Any]) -> list[tuple[Tag, list[Tangent | None]]]:
+    """For each tag among these arrays, oldest first, each one's tangent. For moving data only."""
+    found: dict[Tag, list[Tangent | None]] = {}
+    for i, x in enumerate(arrays):
+        for t in x._layers() if isinstance(x, Dual) else ():
+            (found.get(t.tag) or found.setdefault(t.tag, [None] * len(arrays)))[i] = t
+    return sorted(found.items(), key=lambda item: item[0].level)

@@ -1,0 +1,1 @@
+"""Differences, interpolation, polynomials and functions that apply other functions."""

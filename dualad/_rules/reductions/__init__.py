@@ -1,0 +1,1 @@
+"""Reductions, scans, statistics and the methods of ufuncs."""

@@ -1,0 +1,184 @@
+"""How an elementwise rule is applied: to rows for scalars, and to tangents for arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import Dual, DualArray, Looked, Scalar, constant, join, split, value_of
+from dualad._dual.array import owner
+from dualad._dual.scalar import scalar
+from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
+from dualad._tangents import Tag, Tangent, silent
+from dualad._tangents.numeric import widened
+from dualad._tangents.rows import from_row, real_row, scale_row, zero_row
+from dualad._tangents.tag import refuse_leftover
+
+Slope = Callable[..., Any] | float | str | None
+_NUMBERS = {float, int, np.float64, bool, complex, np.complex128, np.int64, np.float32}
+_ndarray, _float64 = np.ndarray, np.float64
+
+
+class Elementwise:
+    def __init__(
+        self,
+        function: Any,
+        slopes: Sequence[Slope],
+        over: Callable[..., Any] | None,
+        linear: Sequence[set[int]],
+    ) -> None:
+        self.function, self.slopes, self.over, self.linear = function, slopes, over, linear
+        self.is_ufunc = isinstance(function, np.ufunc)
+
+    def call(self, *args: Any, **kwargs: Any) -> Any:
+        # Most calls are on arrays with one tag between them: take those apart on the spot.
+        tag = None
+        primals, tangents = list(args), [None] * len(args)
+        for i, x in enumerate(args):
+            kind = type(x)
+            if kind is DualArray:
+                layers = x._layers()
+                if len(layers) != 1 or (tag is not None and layers[0].tag is not tag):
+                    break
+                primals[i], tangents[i], tag = x._value, layers[0], layers[0].tag
+            elif kind not in _NUMBERS and (kind is not _ndarray or x.dtype.hasobject):
+                break
+        else:
+            if tag is not None and tag.alive and not tag.probe:
+                out = self.function(*primals, **kwargs)
+                t = silent().run(self._tangent, primals, out, tangents)
+                return owner(out, (t,)) if t and type(out) is _ndarray else join(out, t)
+        if all(type(x) in _NUMBERS or isinstance(x, Scalar) for x in args) and not kwargs:
+            return self._on_scalars(args)
+        return self._in_general(args, kwargs)
+
+    def _value(self, primals: list[Any], kwargs: dict[str, Any]) -> Any:
+        if not self.is_ufunc and any(isinstance(p, Dual) for p in primals):
+            return self.call(*primals, **kwargs)
+        return self.function(*primals, **kwargs)
+
+    def _in_general(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        tag, primals, tangents = split(args)
+        if tag is None:
+            out = self.function(*primals, **kwargs)
+            return constant(out) if any(isinstance(x, Dual) for x in args) else out
+        if tag.probe:
+            self._check_linear(tangents)
+        out = self._value(primals, kwargs)
+        return silent().run(lambda: join(out, self._tangent(primals, out, tangents)))
+
+    def _check_linear(self, tangents: Sequence[Any]) -> None:
+        varying = {i for i, t in enumerate(tangents) if t is not None}
+        if not any(varying <= allowed for allowed in self.linear):
+            raise Looked
+
+    def _refuse(self, i: int) -> DerivativeLostError:
+        return DerivativeLostError(
+            f"{self.function.__name__} cannot be differentiated in argument {i + 1}: "
+            f"{self.slopes[i]} {VALUE_ADVICE} {RULE_ADVICE}"
+        )
+
+    def _tangent(self, primals: list[Any], out: Any, tangents: list[Any]) -> Tangent | None:
+        kind, shape = out.dtype.kind, out.shape
+        if kind not in "fc":
+            return None
+        total = None
+        mixed = False
+        for i, p in enumerate(primals):
+            if type(p) is float:  # slopes divide, which Python's own numbers answer by raising
+                primals[i] = _float64(p)
+            elif type(p) is complex:
+                primals[i] = np.complex128(p)
+        for i, t in enumerate(tangents):
+            slope = self.slopes[i]
+            if t is None or slope is None:
+                continue
+            if t.shape != shape:
+                t = t.broadcast_to(shape)
+            mixed = mixed or (kind == "f" and primals[i].dtype.kind == "c")
+            if type(slope) is str:
+                raise self._refuse(i)
+            if not callable(slope):
+                if slope == -1 and total is not None:
+                    total = total.subtract(t)
+                    continue
+                t = t if slope == 1 else t.scale(slope)
+            else:
+                factors = slope(*primals, out)
+                for factor in factors if type(factors) is tuple else (factors,):
+                    t = _scaled(t, factor, primals, out)
+            total = t if total is None else total.add(t)
+        if total is not None and self.over is not None:
+            total = total.divide(self.over(*primals, out))
+        return total.real if mixed and total else total
+
+    def _on_scalars(self, args: Sequence[Any]) -> Any:
+        tag = None
+        for x in args:
+            if isinstance(x, Scalar) and (tag is None or x._tag.level > tag.level):
+                tag = x._tag
+        if tag is None:
+            return self.function(*args)
+        if not tag.alive:
+            refuse_leftover()
+        primals, rows = list(args), [None] * len(args)
+        for i, x in enumerate(args):
+            if isinstance(x, Scalar) and x._tag is tag:
+                primals[i], rows[i] = x._value if x._lower is None else x._lower, x._row
+        if tag.probe:
+            self._check_linear(rows)
+        out = self._value(primals, {})
+        row = silent().run(self._row, tag, primals, out, rows)
+        return out if row is None else scalar(out, tag, row)
+
+    def _row(self, tag: Tag, primals: list[Any], out: Any, rows: list[Any]) -> Any:
+        total = None
+        primals = [np.array(p)[()] if type(p) in (float, complex) else p for p in primals]
+        for i, row in enumerate(rows):
+            slope = self.slopes[i]
+            if row is None or slope is None:
+                continue
+            if type(slope) is str:
+                raise self._refuse(i)
+            factors = slope(*primals, out) if callable(slope) else slope
+            for factor in factors if type(factors) is tuple else (factors,):
+                if type(factor) is _float64:
+                    row = tag.scale(float(factor), row)
+                elif getattr(factor, "dtype", None) != bool:
+                    row = scale_row(tag, factor[()] if type(factor) is DualArray else factor, row)
+                elif not factor:
+                    row = zero_row(tag)
+            if type(out) is not _float64 or type(primals[i]) is not _float64:
+                row = real_row(tag, row) if out.dtype.kind != "c" == primals[i].dtype.kind else row
+            total = row if total is None else tag.add(total, row)
+        if total is not None and self.over is not None:
+            divisor = self.over(*primals, out)
+            if 1e-300 < abs(value_of(divisor)) < np.inf:
+                return scale_row(tag, 1.0 / _wide(divisor), total)
+            return from_row(tag, total).divide(divisor).element(0)
+        return total
+
+
+def _wide(x: Any) -> Any:
+    return x if type(x) in (int, _float64) else widened(x)[()]
+
+
+def _scaled(t: Tangent, factor: Any, primals: list[Any], out: Any) -> Tangent:
+    kind = type(factor)
+    if kind is _ndarray or kind is np.bool_:
+        if factor.dtype.kind == "b":
+            return t.mask(np.asarray(factor))
+        memory = factor
+    elif kind is DualArray:
+        memory = factor._value
+    else:
+        return t.scale(factor)
+    # A slope that was computed just now may be kept; an operand may be written to later.
+    if memory.base is not None or factor is out:
+        return t.scale(factor)
+    for p in primals:
+        if factor is p:
+            return t.scale(factor)
+    return t.scale(factor, True)

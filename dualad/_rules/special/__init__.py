@@ -1,0 +1,1 @@
+"""The ufuncs of scipy.special, registered once SciPy has been imported."""

@@ -1,0 +1,160 @@
+"""The functions that tangents are themselves computed with, and so need under nesting."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from dualad._dual import Dual, DualArray, as_array, constant, operand, plain, value_of
+from dualad._dual.operands import from_scalars, layered
+from dualad._rules.kinds import by_tag, composed, primitive
+from dualad._tangents import Tangent, concatenate, iota, silent
+from dualad._tangents.numeric import scatter_add
+
+UNSET: Any = np._NoValue  # type: ignore[attr-defined]  # NumPy's own default for "not given"
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the caller passed, to hand on to NumPy."""
+    return {name: x for name, x in options.items() if x is not UNSET}
+
+
+composed(np.shape)(lambda a: a.shape)
+composed(np.ndim)(lambda a: a.ndim)
+composed(np.size)(lambda a, axis=None: np.size(plain(a), axis))
+composed(np.real)(lambda val: val.real)
+composed(np.imag)(lambda val: val.imag)
+composed(np.ravel)(lambda a, order="C": a.ravel(order))
+composed(np.transpose)(lambda a, axes=None: a.transpose(axes))
+composed(np.copy)(lambda a, order="K", subok=False: as_array(a).copy(order))
+
+
+@composed(np.reshape)
+def _reshape(
+    a: Any, /, shape: Any = None, order: Any = "C", *, copy: Any = None, **old: Any
+) -> Any:
+    shape = old.pop("newshape", shape)  # NumPy before 2.4 still takes this name
+    return a.reshape(shape, order=order, **({} if copy is None else {"copy": copy}), **old)
+
+
+@composed(np.broadcast_to)
+def _broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
+    array = as_array(array)
+    value = np.broadcast_to(array._value, shape)
+    return array._view(value, lambda t: t.broadcast_to(value.shape))
+
+
+def _buffer_like(make: Any) -> None:
+    @composed(make)
+    def rule(
+        a: Any,
+        dtype: Any = None,
+        order: Any = "K",
+        subok: bool = True,
+        shape: Any = None,
+        *,
+        device: Any = None,
+    ) -> Any:
+        return constant(make(plain(a), dtype, order, subok, shape, device=device))
+
+
+_buffer_like(np.zeros_like)
+_buffer_like(np.ones_like)
+
+
+@composed(np.concatenate)
+def _concatenate(
+    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
+    arrays = [as_array(x) for x in arrays]
+    value = np.concatenate([plain(x) for x in arrays], axis, dtype=dtype, casting=casting)
+    if value.dtype.kind not in "fc":
+        return np.concatenate([x.astype(value.dtype) for x in arrays], axis)
+    if axis is None:
+        arrays, axis = [x.ravel() for x in arrays], 0
+    axis = normalize_axis_index(axis, value.ndim)
+    lengths = [x.shape[axis] for x in arrays]
+    layers = [
+        silent().run(concatenate, tag, value.shape, list(zip(lengths, tangents)), axis)
+        for tag, tangents in by_tag(arrays)
+    ]
+    return layered(value, tuple(t if value.dtype.kind == "c" else t.real for t in layers))
+
+
+@composed(np.stack)
+def _stack(
+    arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
+    arrays = [operand(x) for x in arrays]
+    if axis in (0, -1) and not any(isinstance(x, DualArray | np.ndarray) for x in arrays):
+        vector = from_scalars(arrays)
+        return vector if dtype is None else vector.astype(dtype, casting=casting)
+    arrays = [as_array(x) for x in arrays]
+    shape = arrays[0].shape
+    if any(x.shape != shape for x in arrays):
+        raise ValueError("all input arrays must have the same shape")
+    key = (slice(None),) * normalize_axis_index(axis, len(shape) + 1) + (None,)
+    return _concatenate([x[key] for x in arrays], axis, dtype=dtype, casting=casting)
+
+
+@composed(np.where)
+def _where(condition: Any, /, *choices: Any) -> Any:
+    condition = np.asarray(value_of(condition))
+    if len(choices) != 2:
+        return np.where(condition, *map(value_of, choices))
+    return constant(_select(*choices, condition.astype(bool, copy=False)))
+
+
+@primitive(inputs=2, linear=True)
+def _select(x: Any, y: Any, condition: np.ndarray) -> Any:
+    value = np.where(condition, x, y)
+
+    def tangent_of(dx: Any, dy: Any) -> Tangent:
+        dx = dx and dx.broadcast_to(value.shape).mask(condition)
+        return dx + (dy and dy.broadcast_to(value.shape).mask(np.asarray(~condition)))
+
+    return value, tangent_of
+
+
+@composed(np.sum)
+def _sum(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = UNSET,
+    initial: Any = UNSET,
+    where: Any = UNSET,
+) -> Any:
+    a = operand(a)
+    if isinstance(initial, Dual):
+        total = _sum(a, axis, dtype, None, keepdims, UNSET, where)
+        return (total + initial).astype(total.dtype)
+    if dtype is not None and np.dtype(dtype).kind not in "fc":
+        return np.sum(
+            value_of(a), axis, dtype, **given(keepdims=keepdims, initial=initial, where=where)
+        )
+    return _total(a, axis, dtype, given(keepdims=keepdims, initial=initial, where=value_of(where)))
+
+
+@primitive(linear=True)
+def _total(a: Any, axis: Any, dtype: Any, options: dict[str, Any]) -> Any:
+    def tangent_of(da: Tangent) -> Tangent:
+        if "where" in options:
+            da = da.mask(np.asarray(options["where"], bool))
+        return da.sum(axis, options.get("keepdims", False)) if da.shape else da
+
+    total = np.sum if isinstance(a, Dual) else np.add.reduce
+    return total(a, axis, dtype, **options), tangent_of  # type: ignore[operator]
+
+
+@primitive(scatter_add, linear=True)
+def _scatter_add(values: Any, index: np.ndarray, size: int) -> Any:
+    out = scatter_add(values, index, size)
+
+    def tangent_of(d: Tangent) -> Tangent:
+        width = out.size // max(size, 1)
+        at = index if d.ndim == 1 else index.astype(np.intp)[:, None] * width + iota(width)
+        return d.scatter(at.reshape(d.shape), out.size).reshape(out.shape)
+
+    return out, tangent_of

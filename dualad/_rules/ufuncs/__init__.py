@@ -1,0 +1,3 @@
+"""Elementwise functions."""
+
+from dualad._rules.ufuncs import elementary  # noqa: F401

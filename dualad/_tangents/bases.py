@@ -1,0 +1,302 @@
+"""The matrices that factored terms pick their rows from. A column is a direction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dualad._tangents import limits
+from dualad._tangents.numeric import (
+    Array,
+    finite,
+    iota,
+    is_complex,
+    is_dual,
+    scatter_add,
+    times,
+)
+
+if TYPE_CHECKING:
+    from dualad._tangents.tag import Tag
+    from dualad._tangents.tangent import Tangent
+
+
+class Basis:
+    """This base class is the identity, which takes its size from the tag."""
+
+    size = 0  # rows
+    stored = 0  # entries in memory
+    is_complex = False
+    depth = 0  # how many deferred bases lie beneath this one, itself included
+    counted = False  # whether a scalar row has been charged for keeping it alive
+
+    @cached_property
+    def finite(self) -> bool:
+        return True
+
+    def count(self, tag: Tag, rows: np.ndarray) -> int:
+        """How many entries these rows have."""
+        return rows.size
+
+    def combine(self, tag: Tag, weights: Sparse) -> Basis:
+        """weights @ self, as a Matrix or a Sparse. A zero weight gives zero, even against inf."""
+        return weights
+
+    def pull(self, weights: Array) -> Array:
+        """weights @ self for one dense row of weights. The basis must be finite."""
+        return weights
+
+    def toarray(self) -> Array:
+        raise NotImplementedError
+
+    def sparse(self) -> Sparse:
+        raise NotImplementedError
+
+    def part(self, name: str) -> Basis:
+        """The real part, imaginary part or conjugate; always the same object, so terms merge."""
+        parts = vars(self).setdefault("parts", {})
+        return parts.get(name) or parts.setdefault(name, self._part(name))
+
+    def _part(self, name: str) -> Basis:
+        raise NotImplementedError
+
+    def spare_row(self) -> int:
+        """A cheap row for padding to point at."""
+        return 0
+
+
+IDENTITY = Basis()
+
+
+class Matrix(Basis):
+    def __init__(self, data: Array) -> None:
+        self.data, self.size, self.stored = data, len(data), data.size
+        self.is_complex = is_complex(data)
+
+    @cached_property
+    def finite(self) -> bool:
+        return finite(self.data)
+
+    def count(self, tag: Tag, rows: np.ndarray) -> int:
+        return rows.size * tag.count
+
+    def combine(self, tag: Tag, weights: Sparse) -> Basis:
+        if 4 * weights.count_nonempty() < weights.size:  # as for one dense row among sparse ones
+            filled = np.flatnonzero(np.diff(weights.starts))
+            starts = np.append(weights.starts[filled], weights.stored)
+            rows = self.combine(tag, Sparse(starts, weights.columns, weights.data, self.size))
+            out, columns, data = rows.sparse().entries()
+            return Sparse.build(weights.size, tag.count, filled[out], columns, data)
+        tag.reserve(weights.size * tag.count)
+        if self.finite and weights.size * self.size <= 8 * weights.stored:
+            return Matrix(weights.toarray() @ self.data)
+        if weights.suits_scipy(tag.count) and not is_dual(self.data):
+            return Matrix(weights.csr() @ self.data)  # plain weights store no zeros
+        multiply = np.multiply if self.finite else times
+        rows = multiply(weights.data[:, None], self.data[weights.columns])
+        return Matrix(scatter_add(rows, weights.rows(), weights.size))
+
+    def pull(self, weights: Array) -> Array:
+        return self.data[0] * weights[0] if self.size == 1 else weights @ self.data
+
+    def toarray(self) -> Array:
+        return self.data
+
+    def sparse(self) -> Sparse:
+        data = self.data
+        out, columns = np.nonzero(np.ones(data.shape, bool) if is_dual(data) else data)
+        return Sparse(_starts(out, self.size), columns, data[out, columns], data.shape[1])
+
+    def times(self, slopes: Array) -> Basis:
+        return Matrix(times(self.data, slopes[:, None]))
+
+    def _part(self, name: str) -> Basis:
+        return Matrix(getattr(np, name)(self.data))
+
+
+class Sparse(Basis):
+    """Compressed rows with no repeated entry. Unlike SciPy's, the data may be a Dual."""
+
+    def __init__(self, starts: np.ndarray, columns: np.ndarray, data: Array, width: int) -> None:
+        self.starts, self.columns, self.data, self.width = starts, columns, data, width
+        self.size, self.stored = len(starts) - 1, len(columns)
+        self.is_complex = is_complex(data)
+
+    @staticmethod
+    def build(size: int, width: int, out: Any, columns: np.ndarray, data: Array) -> Sparse:
+        """Add up entries. With `out=None`, they come in order and every row has as many.
+
+        The arrays may be overwritten in that case.
+        """
+        n = len(columns)
+        if n > limits.SCIPY and not is_dual(data):
+            from scipy.sparse import coo_array, csr_array
+
+            if out is None:
+                starts = np.arange(0, n + 1, n // size, index_type(max(n, width)))
+                matrix = csr_array((data, columns, starts), shape=(size, width))
+                matrix.sum_duplicates()
+            else:
+                matrix = coo_array((data, (out, columns)), shape=(size, width)).tocsr()
+            matrix.eliminate_zeros()
+            return Sparse.of(matrix)
+        if out is None:
+            out = iota(size).repeat(n // max(size, 1))
+        keys, which = np.unique(out.astype(np.intp) * width + columns, return_inverse=True)
+        data = scatter_add(data, which, len(keys))
+        if not is_dual(data):  # the value of a Dual may be zero while it varies
+            keys, data = keys[data != 0], data[data != 0]
+        out, columns = np.divmod(keys, max(width, 1))
+        return Sparse(_starts(out, size), columns, data, width)
+
+    @staticmethod
+    def of(matrix: Any) -> Sparse:
+        return Sparse(matrix.indptr, matrix.indices, matrix.data, matrix.shape[1])
+
+    def csr(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((self.data, self.columns, self.starts), shape=(self.size, self.width))
+
+    def suits_scipy(self, work_per_entry: int = 1) -> bool:
+        return self.stored * work_per_entry > limits.SCIPY and not is_dual(self.data)
+
+    @cached_property
+    def finite(self) -> bool:
+        return finite(self.data)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    def rows(self) -> np.ndarray:
+        return iota(self.size).repeat(self.lengths)
+
+    def entries(self) -> tuple[np.ndarray, np.ndarray, Array]:
+        return self.rows(), self.columns, self.data
+
+    def count(self, tag: Tag, rows: np.ndarray) -> int:
+        return int(self.lengths[rows].sum())
+
+    def count_nonempty(self) -> int:
+        return int(np.count_nonzero(self.lengths))
+
+    def spare_row(self) -> int:
+        return int(self.lengths.argmin())
+
+    def combine(self, tag: Tag, weights: Sparse) -> Basis:
+        lengths = self.lengths[weights.columns]
+        total = int(lengths.sum())
+        if total > 64 * (weights.stored + self.stored):  # long rows, copied often, are dense
+            tag.reserve(min(2 * total, weights.size * tag.count))
+        if total > limits.SCIPY and not is_dual(weights.data) and not is_dual(self.data):
+            return Sparse.of(weights.csr() @ self.csr())
+        which = iota(weights.stored).repeat(lengths)
+        at = iota(total) + (self.starts[weights.columns] - lengths.cumsum() + lengths)[which]
+        data = (np.multiply if self.finite else times)(weights.data[which], self.data[at])
+        return Sparse.build(weights.size, self.width, weights.rows()[which], self.columns[at], data)
+
+    def pull(self, weights: Array) -> Array:
+        if self.suits_scipy() and not is_dual(weights):
+            return weights @ self.csr()
+        return scatter_add(weights[self.rows()] * self.data, self.columns, self.width)
+
+    def toarray(self) -> Array:
+        at = self.rows() * self.width + self.columns
+        return scatter_add(self.data, at, self.size * self.width).reshape((self.size, self.width))
+
+    def sparse(self) -> Sparse:
+        return self
+
+    def times(self, slopes: Array) -> Basis:
+        return Sparse(self.starts, self.columns, times(self.data, slopes[self.rows()]), self.width)
+
+    def _part(self, name: str) -> Basis:
+        return Sparse(self.starts, self.columns, getattr(np, name)(self.data), self.width)
+
+
+class Deferred(Basis):
+    """A linear map of a tangent that is not worked out until its rows are needed.
+
+    A gradient never needs them: its final sum is a single row of weights, and `transposed` turns
+    that into weights on the tangent. `inner` has nothing deferred in it, so this is not a tape.
+    """
+
+    depth = 1
+
+    def __init__(
+        self,
+        name: str,
+        inner: Tangent,
+        size: int,
+        work_out: Callable[[], Tangent],
+        transposed: Callable[[Array], Array],
+        is_complex: bool,
+    ) -> None:
+        self.name, self.inner, self.size, self.is_complex = name, inner, size, is_complex
+        self.work_out, self.transposed = work_out, transposed
+
+    @cached_property
+    def resolved(self) -> Basis:
+        from dualad._tangents.tag import TooLarge
+
+        try:
+            return self.work_out().basis()
+        except TooLarge as signal:
+            signal.origin = self.name
+            raise
+
+    def count(self, tag: Tag, rows: np.ndarray) -> int:
+        return rows.size * tag.count
+
+    def combine(self, tag: Tag, weights: Sparse) -> Basis:
+        return self.resolved.combine(tag, weights)
+
+    def pull(self, weights: Array) -> Array:
+        return self.inner.scale(self.transposed(weights), True).sum().dense()
+
+    def _part(self, name: str) -> Basis:
+        return self.resolved.part(name)
+
+
+def index_type(largest: int) -> type:
+    return np.int32 if largest < 2**31 - 1 else np.intp
+
+
+def _starts(sorted_rows: np.ndarray, size: int) -> np.ndarray:
+    return np.searchsorted(sorted_rows, iota(size + 1))
+
+
+def add_bases(tag: Tag, size: int, bases: Sequence[Basis]) -> Basis:
+    """The sum of matrices of one shape, stored as suits how full it is."""
+    if any(type(b) is Matrix for b in bases):
+        return Matrix(sum((b.toarray() for b in bases[1:]), bases[0].toarray()))
+    parts = [b.sparse() for b in bases]
+    if not parts:
+        return Sparse(np.zeros(size + 1, np.intp), iota(0), np.zeros(0), tag.count)
+    if len(parts) == 1:
+        total = parts[0]
+    elif len(parts) <= 4 and all(p.suits_scipy() for p in parts):
+        total = Sparse.of(sum((p.csr() for p in parts[1:]), parts[0].csr()))
+    else:
+        total = Sparse.build(
+            size, tag.count, *map(np.concatenate, zip(*map(Sparse.entries, parts)))
+        )
+    if 3 * total.stored > size * tag.count and tag.fits(size * tag.count):
+        return Matrix(total.toarray())
+    return total
+
+
+def stack_bases(tag: Tag, bases: Sequence[Basis]) -> Basis:
+    """The rows of these matrices, one below the other."""
+    entries = sum(b.size for b in bases) * tag.count
+    if 3 * sum(b.stored for b in bases) > entries:
+        tag.reserve(entries)
+        return Matrix(np.concatenate([b.toarray() for b in bases]))
+    parts = [b.sparse() for b in bases]
+    starts = np.concatenate([[0], *(p.lengths for p in parts)]).cumsum()
+    columns = np.concatenate([p.columns for p in parts])
+    return Sparse(starts, columns, np.concatenate([p.data for p in parts]), tag.count)

@@ -1,0 +1,398 @@
+"""Factored tangents: d out[i] = sum over terms of scale * coef[i] * basis[row[i], :].
+
+Seeds start as one term on the identity. Elementwise steps touch only the coefs, and data movement
+only coefs and rows, so the n by n matrix of directions is never formed.
+
+A zero coef always means "nothing here", even against an infinite basis: slopes that are not
+finite never go into a coef, but into a new basis for the rows that they affect.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dualad._tangents import dense, limits
+from dualad._tangents.bases import IDENTITY, Basis, Deferred, Matrix, Sparse, add_bases
+from dualad._tangents.numeric import Array, Shape, expand, iota, is_complex, is_dual, raw
+from dualad._tangents.tangent import Tangent
+from dualad._tangents.terms import (
+    Term,
+    by_basis,
+    collapse,
+    densify,
+    is_low_rank,
+    merge,
+    spread,
+    term,
+    total,
+    weights,
+)
+
+if TYPE_CHECKING:
+    from dualad._tangents.tag import Tag
+
+_ALL = slice(None)
+
+
+class Factored(Tangent):
+    __slots__ = ("terms", "_readers")
+
+    def __init__(self, tag: Tag, shape: Shape, terms: list[Term]) -> None:
+        self.tag, self.shape = tag, shape
+        self.terms = [] if 0 in shape else terms
+        self._readers: list[Term] | None = None
+
+    def add(self, other: Tangent) -> Tangent:
+        if not isinstance(other, Factored):
+            return other.add(self)
+        return compact(self.tag, self.shape, self.terms + other.terms)
+
+    def _has_infinite_basis(self) -> bool:
+        return not all(t[3].finite for t in self.terms)
+
+    def _with_coefs(self, change: Callable[[Array], Array]) -> Factored:
+        """Terms often share a coef, and go on sharing it."""
+        changed: dict[int, Array] = {}
+        terms = []
+        for scale, coef, row, basis in self.terms:
+            new = changed.get(id(coef))
+            if new is None:
+                new = changed[id(coef)] = change(coef)
+            terms.append((scale, new, row, basis))
+        return Factored(self.tag, self.shape, terms)
+
+    def _aligned(self, x: Array) -> Array:
+        missing = len(self.shape) - x.ndim
+        return x.reshape((1,) * missing + x.shape) if missing else x
+
+    def _scale_number(self, slope: Any) -> Tangent:
+        if not slope and self._has_infinite_basis():
+            return self._scale_carefully(np.zeros(()))
+        terms = [term(t[0] * slope, t[1], t[2], t[3]) for t in self.terms]
+        return Factored(self.tag, self.shape, terms)
+
+    def _scale_array(self, slope: Array, fresh: bool) -> Tangent:
+        if self._has_infinite_basis() and not raw(slope).all():
+            return self._scale_carefully(slope)
+        return self._multiply(slope, fresh)
+
+    def _multiply(self, slope: Array, fresh: bool) -> Factored:
+        slope = self._aligned(slope)
+        return self._with_coefs(
+            lambda coef: coef * slope if coef is not None else slope if fresh else slope.copy()
+        )
+
+    def _scale_carefully(self, slope: Array) -> Tangent:
+        """Multiply out the rows where inf meets zero, so that they behave as dense ones do."""
+        bad = ~np.isfinite(raw(slope))
+        if self._has_infinite_basis():
+            bad |= raw(slope) == 0
+        bad = expand(np.asarray(bad), self.shape)
+        at = np.flatnonzero(bad)
+        if not at.size:
+            return self
+        rows = _Exact(self.take(at), expand(slope, self.shape).ravel()[at]).settled()
+        where = np.zeros(self.shape, np.intp)
+        where.flat[at] = iota(at.size)
+        terms = [(1.0, bad.astype(float), where, rows)]
+        if at.size < self.size:
+            terms += self.mask(~bad)._multiply(np.where(bad, 0, slope), True).terms
+        return compact(self.tag, self.shape, terms)
+
+    def mask(self, keep: np.ndarray) -> Factored:
+        keep = self._aligned(keep)
+        return self._with_coefs(
+            lambda coef: keep.astype(float) if coef is None else np.where(keep, coef, 0)
+        )
+
+    def _moved(self, shape: Shape, move: Callable[[Array], Array]) -> Tangent:
+        """Apply one data movement to every coef and row that is not a single number."""
+        if 0 in shape:
+            return Factored(self.tag, shape, [])
+        ones = (1,) * len(shape)
+        moved: dict[int, Array] = {id(None): None}
+        for t in self.terms:
+            for x in t[1], t[2]:
+                if id(x) not in moved:
+                    moved[id(x)] = x.reshape(ones) if x.size == 1 else move(x)
+        terms = [(s, moved[id(c)], moved[id(r)], b) for s, c, r, b in self.terms]
+        return Factored(self.tag, shape, terms)
+
+    def index(self, key: tuple[Any, ...], shape: Shape) -> Tangent:
+        full = self.shape
+        return self._moved(shape, lambda x: x[key if x.shape == full else _narrowed(key, x, full)])
+
+    def take(self, positions: np.ndarray) -> Tangent:
+        full = self.shape
+        if len(full) > 1 and 8 * positions.size < self.size:  # flattening may cost our whole size
+            return self.index(np.unravel_index(positions, full), positions.shape)
+        return self._moved(positions.shape, lambda x: expand(x, full).ravel()[positions])
+
+    def reshape(self, shape: Shape) -> Tangent:
+        full = self.shape
+        if shape == full:
+            return self
+        if [n for n in full if n != 1] != [n for n in shape if n != 1]:
+            return self._moved(shape, lambda x: expand(x, full).reshape(shape))
+
+        def regroup(x: Array) -> Array:  # only axes of length 1 come and go
+            lengths = (m for m, n in zip(x.shape, full) if n != 1)
+            return x.reshape(tuple([1 if n == 1 else next(lengths) for n in shape]))
+
+        return self._moved(shape, regroup)
+
+    def transpose(self, axes: tuple[int, ...]) -> Tangent:
+        return self._moved(tuple(self.shape[a] for a in axes), lambda x: x.transpose(axes))
+
+    def broadcast_to(self, shape: Shape) -> Tangent:
+        ones = (1,) * (len(shape) - len(self.shape))
+        if not ones:
+            return Factored(self.tag, shape, self.terms)
+        return self._moved(shape, lambda x: x.reshape(ones + x.shape))
+
+    def _sum(self, axes: tuple[int, ...]) -> Tangent:
+        tag, full = self.tag, self.shape
+        shape = tuple([1 if a in axes else n for a, n in enumerate(full)])
+        size = math.prod(shape)
+        done: list[Term] = []
+        long: list[Term] = []
+        for t in self.terms:
+            t = _sum_coef(t, full, axes)
+            lengths = [t[2].shape[a] for a in axes]
+            length = math.prod(lengths)
+            if length == 1:
+                done.append(t)
+            elif length <= limits.SHORT_AXIS and (size > 1 or length < 3):
+                done += [_slice(t, axes, at) for at in np.ndindex(*lengths)]
+            else:
+                long.append(t)
+        if long and size == 1:
+            done.append((1.0, None, np.zeros(shape, np.intp), total(tag, long)))
+        elif long:
+            order = (*(a for a in range(len(full)) if a not in axes), *axes)
+            groups: dict[Any, list[Term]] = {}
+            for s, c, r, b in long:
+                extent = tuple(r.shape[a] if a in axes else full[a] for a in order)
+                t = s, None if c is None else c.transpose(order), r.transpose(order), b
+                groups.setdefault((b, extent), []).append(t)
+            maps = [(weights(tag, extent, g, size), b) for (b, extent), g in groups.items()]
+            done += _product(tag, size, maps).reshape(shape).terms  # type: ignore[attr-defined]
+        return compact(tag, shape, done)
+
+    def scatter(self, positions: np.ndarray, size: int) -> Tangent:
+        tag = self.tag
+        if self.terms and np.bincount(positions.ravel()).max() == 1:
+            source = np.zeros(size, np.intp)
+            source[positions.ravel()] = iota(positions.size)
+            filled = np.zeros(size, bool)
+            filled[positions] = True
+            return self.take(source).mask(filled)
+        groups = by_basis(self.terms).items()
+        maps = [(weights(tag, self.shape, g, size, positions), b) for b, g in groups]
+        return compact(tag, (size,), _product(tag, size, maps).terms)
+
+    def part(self, name: str) -> Tangent:
+        terms: list[Term] = []
+        for scale, coef, row, basis in self.terms:
+            if name == "conj":
+                conjugate = basis.part(name) if basis.is_complex else basis
+                coef = coef if coef is None else coef.conj()
+                terms.append((scale.conjugate(), coef, row, conjugate))
+                continue
+            scale = scale if name == "real" else -1j * scale  # Im z = Re(-i z)
+            # Re(c B) = Re(c) Re(B) + Re(i c) Im(B)
+            pairs = [(scale, basis)]
+            if basis.is_complex:
+                pairs = [(scale, basis.part("real")), (1j * scale, basis.part("imag"))]
+            for s, b in pairs:
+                if coef is not None and is_complex(coef):
+                    terms.append((1.0, (coef * s).real.copy(), row, b))
+                elif s.real:
+                    terms.append(term(s.real, coef, row, b))
+        return compact(self.tag, self.shape, terms)
+
+    def is_complex(self) -> bool:
+        return any(
+            type(s) is complex or b.is_complex or (c is not None and is_complex(c))
+            for s, c, _, b in self.terms
+        )
+
+    def dense(self) -> Array:
+        return densify(self.tag, self.shape, self.terms)
+
+    def basis(self) -> Basis:
+        return collapse(self.tag, self.shape, self.terms)
+
+    def element(self, position: int) -> Any:
+        if self.tag.few:
+            return dense.dense_row(self.tag, self.take(np.array([position])).dense()[0])
+        if self._readers is None:
+            full = self.shape
+            self._readers = [
+                (s, c if c is None else expand(c, full), expand(r, full), b)
+                for s, c, r, b in self.terms
+            ]
+        entries: dict[Any, Any] = {}
+        for scale, coef, row, basis in self._readers:
+            if coef is not None:
+                scale = scale * coef.item(position)
+                if not is_dual(scale) and not scale:
+                    continue
+            key = row.item(position) if basis is IDENTITY else (basis, row.item(position))
+            entries[key] = entries[key] + scale if key in entries else scale
+        return entries
+
+    def retagged(self, tag: Tag) -> Tangent:
+        return Factored(tag, self.shape, self.terms)
+
+    def resolved(self) -> Factored:
+        """The same tangent with its deferred linear maps worked out."""
+        terms = [(*t[:3], t[3].resolved) if isinstance(t[3], Deferred) else t for t in self.terms]
+        return Factored(self.tag, self.shape, terms)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return of_basis, (self.tag, self.shape, self.basis())
+
+
+class _Exact(Basis):
+    """Rows times slopes that are not finite.
+
+    They are usually the unused branch of a `where`, so if they are many and long, only those that
+    still have a weight in the end are worked out.
+    """
+
+    finite = False
+
+    def __init__(self, rows: Tangent, slopes: Array) -> None:
+        self.rows, self.slopes, self.size = rows, slopes, rows.size
+        self.is_complex = rows.is_complex() or is_complex(slopes)
+        self.terms = rows.terms if isinstance(rows, Factored) else []
+        self.layers = 1 + max((getattr(t[3], "layers", 0) for t in self.terms), default=0)
+
+    def settled(self) -> Basis:
+        costly = any(is_low_rank(self.rows.tag, self.size, t) for t in self.terms)
+        return self if costly and self.layers <= 16 else self._work_out(iota(self.size))
+
+    def _work_out(self, rows: np.ndarray) -> Basis:
+        return self.rows.take(rows).basis().times(self.slopes[rows])  # type: ignore[attr-defined]
+
+    def count(self, tag: Tag, rows: np.ndarray) -> int:
+        return rows.size * tag.count
+
+    def combine(self, tag: Tag, weights: Sparse) -> Basis:
+        used, columns = np.unique(weights.columns, return_inverse=True)
+        if not used.size:
+            return add_bases(tag, weights.size, [])
+        narrowed = Sparse(weights.starts, columns, weights.data, len(used))
+        return self._work_out(used).combine(tag, narrowed)
+
+    def _part(self, name: str) -> Basis:
+        return self._work_out(iota(self.size)).part(name)
+
+
+def of_basis(tag: Tag, shape: Shape, basis: Basis) -> Tangent:
+    """The tangent whose entries are the rows of a matrix."""
+    if isinstance(basis, Matrix):
+        return dense.Dense(tag, shape, basis.data.reshape((*shape, tag.count)))
+    return Factored(tag, shape, [(1.0, None, iota(basis.size).reshape(shape), basis)])
+
+
+def compact(tag: Tag, shape: Shape, terms: list[Term]) -> Tangent:
+    """The sum of terms, in the storage that will be cheapest to carry on with."""
+    size, count = math.prod(shape), tag.count
+    if not size:
+        return Factored(tag, shape, [])
+    if len(terms) > 1:
+        terms = merge(terms)
+    n = len(terms)
+    if n <= limits.TERMS and n <= count:
+        return Factored(tag, shape, terms)
+    dense_is_cheap = size * count <= 2 * n * (size + limits.TERM_OVERHEAD)
+    if not (dense_is_cheap and tag.fits(size * count)):
+        terms = _fewer(tag, shape, terms)
+        n = len(terms)
+        if n <= limits.TERMS or (4 * n <= count and tag.fits(n * size / 4)):
+            return Factored(tag, shape, terms)
+        tag.reserve(size * count)
+    return dense.Dense(tag, shape, densify(tag, shape, terms))
+
+
+def _fewer(tag: Tag, shape: Shape, terms: list[Term]) -> list[Term]:
+    """Collapse the terms with short rows into one basis; add up long rows that share a coef."""
+    size = math.prod(shape)
+    short: list[Term] = []
+    kept: list[Term] = []
+    shared: dict[int, list[Term]] = {}
+    for t in terms:
+        if not is_low_rank(tag, size, t):
+            short.append(t)
+        elif t[2].size == 1:
+            shared.setdefault(id(t[1]), []).append(t)
+        else:
+            kept.append(t)
+    for group in shared.values():
+        if len(group) > 1:
+            row = total(tag, [(s, None, r, b) for s, _, r, b in group])
+            group = [(1.0, group[0][1], np.zeros((1,) * len(shape), np.intp), row)]
+        kept += group
+    if 2 * len(short) > limits.TERMS:
+        short = [(1.0, None, iota(size).reshape(shape), collapse(tag, shape, short))]
+    return short + kept
+
+
+def _product(tag: Tag, size: int, maps: list[tuple[Sparse, Basis]]) -> Factored:
+    """The sum of matrix @ basis over pairs."""
+    terms: list[Term] = []
+    bases = []
+    for matrix, basis in maps:
+        product = spread(tag, matrix, basis)
+        if isinstance(product, Basis):
+            bases.append(product)
+        else:
+            terms += product
+    if bases:
+        terms.append((1.0, None, iota(size), add_bases(tag, size, bases)))
+    return Factored(tag, (size,), terms)
+
+
+def _sum_coef(t: Term, shape: Shape, axes: tuple[int, ...]) -> Term:
+    """Sum a term over those of the axes along which its row does not change."""
+    scale, coef, row, basis = t
+    summed = []
+    for a in axes:
+        if row.shape[a] == 1 != shape[a]:
+            if coef is None or coef.shape[a] == 1:
+                scale = scale * shape[a]
+            else:
+                summed.append(a)
+    return term(scale, coef.sum(tuple(summed), keepdims=True) if summed else coef, row, basis)
+
+
+def _slice(t: Term, axes: tuple[int, ...], at: tuple[int, ...]) -> Term:
+    def cut(x: Array) -> Array:
+        key = [_ALL] * x.ndim
+        for a, i in zip(axes, at):
+            if x.shape[a] > 1:
+                key[a] = slice(i, i + 1)
+        return x[tuple(key)]
+
+    return t[0], None if t[1] is None else cut(t[1]), cut(t[2]), t[3]
+
+
+def _narrowed(key: tuple[Any, ...], x: Array, shape: Shape) -> tuple[Any, ...]:
+    """The key for an array that broadcasts to `shape`, leaving its broadcast axes unexpanded."""
+    parts = []
+    axis = 0
+    for part in key:
+        if part is Ellipsis:
+            axis += len(shape) - sum(p is not None and p is not Ellipsis for p in key)
+        elif part is not None:
+            if x.shape[axis] != shape[axis]:
+                part = _ALL if type(part) is slice else np.zeros((1,) * np.ndim(part), np.intp)
+            axis += 1
+        parts.append(part)
+    return tuple(parts)

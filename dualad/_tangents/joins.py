@@ -1,0 +1,115 @@
+"""Putting one tangent together from pieces."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dualad._tangents import limits
+from dualad._tangents.bases import IDENTITY, Basis, stack_bases
+from dualad._tangents.dense import Dense, zero
+from dualad._tangents.factored import Factored, compact
+from dualad._tangents.numeric import Shape, iota, is_dual, window, zeros
+from dualad._tangents.tangent import Tangent
+from dualad._tangents.terms import Term, by_basis, collapse, is_low_rank, weight
+
+if TYPE_CHECKING:
+    from dualad._tangents.tag import Tag
+
+Piece = tuple[np.ndarray, Tangent]
+
+
+def assemble(tag: Tag, shape: Shape, pieces: Sequence[Piece]) -> Tangent:
+    """Each piece at its flat positions, which have its shape and never overlap; zero elsewhere."""
+    size, count = math.prod(shape), tag.count
+    pieces = [piece for piece in pieces if piece[0].size]
+    if not pieces:
+        return zero(tag, shape)
+    filled = sum(at.size for at, t in pieces if type(t) is Dense)
+    if size <= tag.small or count < 2 or (3 * filled >= size and tag.fits(size * count)):
+        arrays = [t.dense() for _, t in pieces]
+        data = zeros((size, count), *arrays)
+        for (at, _), array in zip(pieces, arrays):
+            put(data, at, array)
+        return Dense(tag, shape, data.reshape((*shape, count)))
+    parts = [(at, t.as_factored() if isinstance(t, Dense) else t) for at, t in pieces]
+    return compact(tag, (size,), _overlay(tag, size, parts)).reshape(shape)
+
+
+def put(target: Any, at: np.ndarray, values: Any) -> None:
+    view = None if is_dual(target) else window(target, at)
+    if view is None:
+        target[at] = values
+    else:
+        view[...] = values
+
+
+def _overlay(tag: Tag, size: int, parts: list[tuple[np.ndarray, Any]]) -> list[Term]:
+    """Pieces share slots: the n-th term of each piece on one basis goes into the same term."""
+    slots: dict[tuple[Basis, int], list[tuple[np.ndarray, Term]]] = {}
+    for at, piece in parts:
+        for basis, group in by_basis(piece.terms).items():
+            for n, t in enumerate(group):
+                slots.setdefault((basis, n), []).append((at, t))
+    used = sum(at.size * len(piece.terms) for at, piece in parts)
+    if len(slots) > limits.TERMS or len(slots) * size > 4 * (used + size):
+        # Mostly padding: stack the pieces' rows instead, but leave out the few long shared ones.
+        long = {b for (b, _), s in slots.items() if _shares_long_rows(tag, s)}
+        long = long if len(long) <= limits.TERMS else set()
+        slots = {key: slot for key, slot in slots.items() if key[0] in long}
+        rest = [[t for t in piece.terms if t[3] not in long] for _, piece in parts]
+        stacked = stack_bases(tag, [collapse(tag, p.shape, r) for (_, p), r in zip(parts, rest)])
+        order = np.concatenate([at.ravel() for at, _ in parts])
+        slots[stacked, 0] = [(order, (1.0, None, iota(order.size), stacked))]
+    return [_fill(size, basis, slot) for (basis, _), slot in slots.items()]
+
+
+def _shares_long_rows(tag: Tag, slot: list[tuple[np.ndarray, Term]]) -> bool:
+    size = sum(at.size for at, _ in slot)
+    return size > 8 and is_low_rank(tag, size, max(slot, key=lambda s: s[0].size)[1])
+
+
+def _fill(size: int, basis: Basis, slot: list[tuple[np.ndarray, Term]]) -> Term:
+    coefs = [weight(t[0], t[1], at.ndim) for at, t in slot]
+    coef = zeros((size,), *coefs)
+    for (at, _), c in zip(slot, coefs):
+        put(coef, at, c)
+    if basis.size == 1:
+        return 1.0, coef, iota(1), basis
+    row = np.full(size, basis.spare_row())
+    for at, t in slot:
+        put(row, at, t[2])
+    return 1.0, coef, row, basis
+
+
+def concatenate(
+    tag: Tag, shape: Shape, parts: Sequence[tuple[int, Tangent | None]], axis: int
+) -> Tangent:
+    """Join tangents, each given with its length along the axis, into one of `shape`."""
+    if all(type(t) is Dense for _, t in parts) and tag.fits(math.prod(shape) * tag.count):
+        return Dense(tag, shape, np.concatenate([t.dense() for _, t in parts if t], axis))
+    positions = iota(math.prod(shape)).reshape(shape)
+    pieces, start = [], 0
+    for length, t in parts:
+        if t is not None:
+            pieces.append((positions[(slice(None),) * axis + (slice(start, start + length),)], t))
+        start += length
+    return assemble(tag, shape, pieces)
+
+
+def seed(tag: Tag, shape: Shape, first: int) -> Tangent | None:
+    """Entry i moves along direction `first + i`, where the tag has such a direction."""
+    size, count = math.prod(shape), tag.count
+    low, high = max(first, 0), min(first + size, count)
+    if low >= high:
+        return None
+    if count <= tag.small or count < 2:
+        if (size <= tag.small or count < 2) and tag.fits(size * count):
+            return Dense(tag, shape, np.eye(size, count, first).reshape((*shape, count)))
+    piece = Factored(tag, (high - low,), [(1.0, None, iota(count)[low:high], IDENTITY)])
+    if high - low == size:
+        return piece.reshape(shape)
+    return assemble(tag, shape, [(iota(size)[low - first : high - first], piece)])

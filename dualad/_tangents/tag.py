@@ -1,0 +1,75 @@
+"""A tag is one evaluation's perturbation: its directions, its memory budget and its lifetime."""
+
+import itertools
+import math
+import os
+import uuid
+import weakref
+from typing import Any, NoReturn
+
+from dualad._errors import DerivativeLostError
+from dualad._tangents import limits, rows
+
+_levels = itertools.count(1)
+_tags: "weakref.WeakValueDictionary[tuple[str, int, int], Tag]" = weakref.WeakValueDictionary()
+_INTERPRETER = uuid.uuid4().hex
+
+
+class TooLarge(BaseException):
+    """A dense tangent would pass the budget. No `except Exception` in user code can swallow it."""
+
+    def __init__(self, tag: "Tag", entries: float) -> None:
+        self.tag, self.entries = tag, entries
+        self.operation = ""  # filled in by the outermost NumPy call on the way up
+        self.origin = ""  # the operation whose deferred work this was, if any
+
+
+class Tag:
+    """A newer tag has a higher `level` and is peeled first; older Duals are constants to it.
+
+    `add`, `subtract`, `scale` and `mix` are the arithmetic of scalar rows (see rows.py).
+    """
+
+    def __init__(self, count: int, max_memory: float = math.inf, *, probe: bool = False) -> None:
+        self.count, self.max_memory, self.probe = count, max_memory, probe
+        self.level = next(_levels)
+        self.alive = True
+        self.few = count <= limits.FEW
+        self.small = limits.SMALL // max(count, 1)  # tangents up to this size are kept dense
+        self.add, self.subtract, self.scale, self.mix = rows.arithmetic(self)
+        self.name = _INTERPRETER, os.getpid(), self.level
+        _tags[self.name] = self
+
+    def fits(self, entries: float) -> bool:
+        return 8 * entries <= self.max_memory
+
+    def reserve(self, entries: float) -> None:
+        """Call before making a dense tangent. A single direction cannot be cut, so it is let by."""
+        if 8 * entries > self.max_memory and self.count > 1:
+            raise TooLarge(self, entries)
+
+    def close(self) -> None:
+        self.alive = False
+        self.add = self.subtract = self.scale = self.mix = refuse_leftover
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _find, (self.name, self.count)
+
+
+def refuse_leftover(*_: Any) -> NoReturn:
+    raise DerivativeLostError(
+        "This Dual is left over from a call that has ended (kept in a cache or an attribute, say) "
+        "or belongs to another process, so its derivative means nothing here. Compute it again "
+        "inside the function, or keep dualad.stop_gradient(x) if it is meant as a constant."
+    )
+
+
+HAND_MADE = Tag(1)
+
+
+def _find(name: tuple[str, int, int], count: int) -> Tag:
+    tag = HAND_MADE if name[2] == HAND_MADE.level else _tags.get(name)
+    if tag is None:
+        tag = Tag(count)
+        tag.close()
+    return tag

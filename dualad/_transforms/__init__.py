@@ -1,0 +1,1 @@
+"""Seeding, chunking and assembling results, and custom rules. No rule of NumPy's is known here."""

@@ -1,0 +1,142 @@
+"""Derivatives along directions that the caller gives."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import operand, plain
+from dualad._structs import Structure, flatten
+from dualad._tangents import Dense, Tag, silent
+from dualad._tangents.numeric import widened
+from dualad._transforms.columns import owned
+from dualad._transforms.evaluation import as_input, describe, evaluate, own_copy, seeded
+
+
+def jvp(
+    f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """`(f(*primals), its derivative along tangents)`, and `aux` third with `has_aux`.
+
+    A tangent of None holds its argument constant and leaves it untouched.
+
+    >>> import dualad, numpy as np
+    >>> dualad.jvp(np.square, (np.array([1.0, 3.0]),), (np.array([1.0, 0.5]),))
+    (array([1., 9.]), array([2., 3.]))
+    """
+    return _push(f, primals, tangents, has_aux, stacked=False)
+
+
+def pushforward(
+    f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """`jvp` for many directions in one evaluation: every tangent has an extra leading axis.
+
+    >>> import dualad, numpy as np
+    >>> dualad.pushforward(np.square, (3.0,), (np.array([1.0, 2.0]),))[1]
+    array([ 6., 12.])
+    """
+    return _push(f, primals, tangents, has_aux, stacked=True)
+
+
+def derivative(f: Callable[..., Any], order: int = 1) -> Callable[..., Any]:
+    """The derivative of a function of one real scalar. Further arguments are passed on.
+
+    >>> import dualad
+    >>> float(dualad.derivative(lambda t: t**4, order=2)(1.0))
+    12.0
+    """
+    if not isinstance(order, int | np.integer) or order < 0:
+        raise ValueError(f"order must be a non-negative int, not {order!r}")
+    return functools.partial(_derivative, f, order)
+
+
+def _derivative(f: Callable[..., Any], order: int, x: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not flatten(x)[1].is_leaf or np.ndim(x) or as_input(x).dtype.kind == "c":
+        raise TypeError(
+            f"derivative takes one real scalar, not {describe(x)}. Use grad or jacobian for "
+            "arrays and trees; for a complex number, use jvp or pass its real and imaginary parts."
+        )
+    if not order:
+        return f(x, *args, **kwargs)
+    return jvp(lambda y: _derivative(f, order - 1, y, *args, **kwargs), (x,), (1.0,))[1]
+
+
+def _push(
+    f: Callable[..., Any], primals: Any, tangents: Any, has_aux: bool, stacked: bool
+) -> tuple[Any, ...]:
+    for name, x in ("primals", primals), ("tangents", tangents):
+        if not isinstance(x, tuple | list):
+            raise TypeError(
+                f"{name} must be a tuple with an entry for each argument, such as (x,), "
+                f"not {describe(x)}."
+            )
+    if len(primals) != len(tangents):
+        raise ValueError(f"There are {len(primals)} primals but {len(tangents)} tangents.")
+    count = None if stacked else 1
+    varied = []
+    for place, (primal, tangent) in enumerate(zip(primals, tangents)):
+        if tangent is not None:
+            leaves, structure = flatten(primal, f"primals[{place}]")
+            leaves = [as_input(x) for x in leaves]
+            given = read_tangent(structure, leaves, tangent, f"tangents[{place}]", stacked)
+            varied.append((place, structure, leaves, given))
+            for d in given if stacked else ():
+                if d is not None and len(d) != (count := len(d) if count is None else count):
+                    raise ValueError(f"The tangents disagree on the directions: {count}, {len(d)}.")
+    if count is None:
+        raise ValueError("pushforward needs at least one tangent that is not None.")
+    tag = Tag(count)
+
+    def call() -> Any:
+        args = list(primals)
+        for place, structure, leaves, given in varied:
+            args[place] = structure.build(map(lift, leaves, given))
+        return f(*args)
+
+    def lift(x: Any, d: Any) -> Any:
+        if d is None:
+            return seeded(x, None)
+        data = own_copy(widened(d.transpose((*range(1, d.ndim), 0)) if stacked else d[..., None]))
+        return seeded(x, Dense(tag, x.shape, data))
+
+    structure, values, out, aux = evaluate(call, tag, has_aux)
+    results = []
+    for value, t in zip(values, out):
+        data = silent().run(owned, t) if t else np.zeros((*np.shape(value), count))
+        data = data.transpose((-1, *range(data.ndim - 1))) if stacked else data[..., 0]
+        results.append(finished(data, value))
+    pair = structure.build(map(own_copy, values)), structure.tangent(results)
+    return (*pair, aux) if has_aux else pair
+
+
+def read_tangent(
+    structure: Structure, leaves: list[Any], tangent: Any, name: str, stacked: bool = False
+) -> list[Any]:
+    """What a user's tangent holds for each leaf, as floats of the right shape, or None."""
+    found = structure.match(tangent, name)
+    for i, (x, d) in enumerate(zip(leaves, found)):
+        if d is None:
+            continue
+        shape = np.shape(plain(x))
+        if isinstance(d, dict | str) or hasattr(d, "__attrs_attrs__"):
+            problem = f"must be a number or an array, not {describe(d)}"
+            raise TypeError(f"{structure.paths(name)[i]} {problem}.")
+        d = found[i] = as_input(operand(d))
+        if d.shape[stacked:] != shape or d.ndim < stacked:
+            wanted = f"{shape} after a leading axis of directions" if stacked else f"{shape}"
+            raise ValueError(f"{structure.paths(name)[i]} has shape {d.shape}, but needs {wanted}.")
+        if d.dtype.kind == "c" and not np.iscomplexobj(plain(x)):
+            raise TypeError(f"{structure.paths(name)[i]} is complex, but its primal is real.")
+    return found
+
+
+def finished(data: Any, like: Any) -> Any:
+    """A derivative as the caller gets it: in the floats of `like`, and a scalar if it has no axis."""
+    dtype = getattr(like, "dtype", None) or np.result_type(like, 1.0)
+    if data.dtype != dtype and dtype.kind in "fc":
+        data = silent().run(data.astype, dtype)
+    return data if data.ndim else data[()]

@@ -1,0 +1,143 @@
+"""One evaluation of the user's function on Duals, from seeds to output tangents."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualad._dual import Dual, DualArray, Scalar, holds_duals, join, operand, value_of, varies
+from dualad._dual.array import owner
+from dualad._dual.context import activity
+from dualad._errors import BUFFER_ADVICE, DerivativeLostError
+from dualad._structs import Structure, flatten, map_leaves
+from dualad._tangents import Tag, Tangent, silent
+from dualad._tangents.rows import from_row
+from dualad._tangents.tag import refuse_leftover
+
+
+class Outcome(NamedTuple):
+    structure: Structure
+    values: list[Any]  # these may share memory with anything
+    tangents: list[Tangent | None]
+    aux: Any
+
+
+def as_input(leaf: Any) -> Any:
+    """A leaf as floats: a NumPy scalar, an array or a Dual. Not a copy."""
+    leaf = operand(leaf)
+    if isinstance(leaf, int | float | complex) and not isinstance(leaf, np.generic):
+        return np.complex128(leaf) if isinstance(leaf, complex) else np.float64(leaf)
+    if isinstance(leaf, DualArray) and not varies(leaf):
+        return leaf._value
+    return leaf if leaf.dtype.kind in "fc" else leaf.astype(float)
+
+
+def own_copy(x: Any) -> Any:
+    return x.copy("K") if isinstance(x, np.ndarray | DualArray) else x
+
+
+def seeded(primal: Any, t: Tangent | None) -> Any:
+    return join(own_copy(primal), t)
+
+
+def peel(x: Any, tag: Tag) -> tuple[Any, Tangent | None]:
+    """An output leaf's primal and tangent. Whatever else varies in it must still be running."""
+    if isinstance(x, np.ndarray) and x.dtype == object:
+        x = operand(x)
+    if not isinstance(x, Dual):
+        return x, None
+    tags = x._tags()
+    if not all(other.alive for other in tags):
+        refuse_leftover()
+    if tags and tags[-1].level > tag.level:
+        raise DerivativeLostError(
+            "The function returned a Dual of a transform that is running in another thread."
+        )
+    if not tags or tags[-1] is not tag:
+        return x if tags else x._value, None
+    if isinstance(x, Scalar):
+        return x._value if x._lower is None else x._lower, silent().run(from_row, tag, x._row)
+    *lower, t = x._layers()
+    return owner(x._value, tuple(lower)) if lower else x._value, t
+
+
+def evaluate(call: Callable[[], Any], tag: Tag, has_aux: bool) -> Outcome:
+    """Run `call`, whose inputs carry `tag`, and end the tag's life."""
+    try:
+        with activity(True):
+            output, aux = call(), None
+            if has_aux:
+                if not isinstance(output, tuple | list) or len(output) != 2:
+                    raise TypeError(
+                        "With has_aux=True the function must return a pair (output, aux), "
+                        f"not {describe(output)}."
+                    )
+                output, aux = output
+                aux = map_leaves(lambda x: _without(x, tag), aux)
+            leaves, structure = flatten(output, "output", output=True)
+        pairs = [peel(x, tag) for x in leaves]
+        return Outcome(structure, [p[0] for p in pairs], [p[1] for p in pairs], aux)
+    except Exception as error:
+        better = _explained(error)
+        if better is error:
+            raise
+        raise better.with_traceback(error.__traceback__) from None
+    finally:
+        tag.close()
+
+
+def _without(x: Any, tag: Tag) -> Any:
+    return own_copy(peel(x, tag)[0]) if holds_duals(x) else x
+
+
+def stop_gradient(tree: Any) -> Any:
+    """The same values as plain NumPy data, with every derivative dropped on purpose.
+
+    >>> import dualad
+    >>> float(dualad.grad(lambda x: x * dualad.stop_gradient(x))(3.0))
+    3.0
+    """
+    return map_leaves(lambda x: own_copy(value_of(x)), tree)
+
+
+def describe(x: Any) -> str:
+    if isinstance(x, np.ndarray | np.generic | Dual):
+        return f"an array of shape {x.shape}" if x.ndim else f"a {x.dtype} scalar"
+    return "None" if x is None else f"a {type(x).__name__}"
+
+
+_ABOUT_OBJECTS = re.compile(
+    r"dtype\('O'\)|[Oo]bject arrays|dtype.{0,2}object|object.{0,2}dtype|numpy\.object_|ObjectDType"
+    r"|loop of ufunc does not|not supported for the input types|No loop matching|data type .*object"
+    r"|'float' object has no attribute|Error setting single item"
+)
+
+
+def _explained(error: Exception) -> Exception:
+    """Our own error if NumPy wrapped it, and the ways out if it refused an object array."""
+    if isinstance(error, DerivativeLostError):
+        return error
+    cause, text = error.__cause__ or error.__context__, str(error)
+    if isinstance(cause, DerivativeLostError):
+        if isinstance(error, SystemError) or text.startswith("setting an array element"):
+            return DerivativeLostError(*cause.args)
+        advice = str(cause)
+    elif _ABOUT_OBJECTS.search(text):
+        advice = (
+            "np.array and np.asarray turn Duals into an object array, which much of NumPy and "
+            f"SciPy refuses. {BUFFER_ADVICE}"
+        )
+        if isinstance(error, TypeError) or text.startswith("Error setting"):
+            return DerivativeLostError(f"{text}\n{advice}")
+    elif "read-only" in text and isinstance(error, ValueError):
+        advice = f"If this array is np.asarray of a Dual, it is a snapshot. {BUFFER_ADVICE}"
+    else:
+        return error
+    if error.args == (text,) and advice not in text:
+        error.args = (f"{text}\n{advice}",)
+    elif advice not in text:
+        error.add_note(advice)
+    return error

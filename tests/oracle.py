@@ -1,0 +1,71 @@
+"""Judging a function's derivatives by plain NumPy, in every way that a tangent can be stored."""
+
+import contextlib
+from unittest import mock
+
+import numpy as np
+from numpy.testing import assert_allclose
+
+import dualad
+from dualad._tangents import limits
+
+STORAGES = {
+    "default": {},
+    "dense": {"SMALL": 10**9, "DENSE_BUFFER": 10**9},
+    "factored": {"SMALL": 0, "FEW": 0, "DENSE_BUFFER": 0, "TERM_OVERHEAD": -(10**9)},
+    "collapsing": {
+        **{"SMALL": 0, "FEW": 0, "DENSE_BUFFER": 0, "TERM_OVERHEAD": -(10**9)},
+        **{"TERMS": 2, "SHORT_AXIS": 1, "LONG_ROW": 2, "PENDING": 6, "SCIPY": 0},
+    },
+}
+
+
+@contextlib.contextmanager
+def storage(name):
+    """Force one way of storing tangents, even at tiny sizes."""
+    with mock.patch.dict(vars(limits), STORAGES[name]):
+        yield
+
+
+def _leaves(tree):
+    if isinstance(tree, tuple | list):
+        return [leaf for part in tree for leaf in _leaves(part)]
+    return [tree]
+
+
+def difference(f, x, v, step=2.0**-12):
+    """The slope of f along v, by fourth-order central differences."""
+    a, b, c, d = (f(x + n * step * v) for n in (-2, -1, 1, 2))
+    return (8 * (c - b) - (d - a)) / (12 * step)
+
+
+def assert_matches_numpy(f, *args, order=2, tolerance=1e-6, storages=("default", "factored")):
+    """f(*args) has NumPy's values, shapes and dtypes, and the derivatives that differences give.
+
+    Every argument is real and varies. f may return a tuple or list, and may write to arguments.
+    """
+    x, unravel = dualad.ravel(args)
+    v = np.cos(np.arange(1.0, 1 + x.size))
+    expected = _leaves(f(*unravel(x)))
+    floats = [np.result_type(y).kind in "fc" for y in expected]
+
+    def g(z):
+        ys = [y for y, keep in zip(_leaves(f(*unravel(z))), floats, strict=True) if keep]
+        return np.concatenate([np.ravel(y) for y in ys]) if ys else np.zeros(0)
+
+    def close(got, wanted, slack=1):
+        assert_allclose(got, wanted, slack * tolerance, slack * tolerance)
+
+    value = _leaves(dualad.jvp(f, args, unravel(v))[0])
+    for got, wanted in zip(value, expected, strict=True):
+        assert_allclose(got, wanted, tolerance / 1e3, tolerance / 1e6, strict=True)
+    slope = difference(g, x, v)
+    close(dualad.jvp(g, (x,), (v,))[1], slope)
+    for name in storages:
+        with storage(name):
+            jacobian = dualad.jacobian(g)(x)
+            close(jacobian @ v, slope)
+            close(dualad.jacobian(g, sparse=True)(x).toarray(), jacobian)
+            if order > 1:
+                curvature = difference(dualad.jacobian(g), x, v)
+                close(dualad.hessian(g)(x) @ v, curvature, 100)
