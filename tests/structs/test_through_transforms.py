@@ -283,16 +283,16 @@ class Factors:
 
     def __getattr__(self, name):
         if name == "by_getattr":
-            return np.prod(self.pivots)
+            return self.pivots[0] * self.pivots[1]
         raise AttributeError(name)
 
     @property
     def by_property(self):
-        return np.prod(self.pivots)
+        return self.pivots[0] * self.pivots[1]
 
     @functools.cached_property
     def cached(self):
-        return np.prod(self.pivots)
+        return self.pivots[0] * self.pivots[1]
 
 
 @pytest.mark.parametrize("name", ["by_getattr", "by_property", "cached"])
