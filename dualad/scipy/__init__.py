@@ -1,0 +1,23 @@
+"""SciPy's solvers and linear algebra for Duals, under SciPy's own module paths and signatures.
+
+SciPy computes every value, and a name that needs no wrapper, or has none, is SciPy's own.
+
+>>> import dualad, dualad.scipy
+>>> def root(a):
+...     return dualad.scipy.optimize.brentq(lambda x: x**2 - a, 0, 9)
+>>> print(f"{dualad.grad(root)(4.0):.6f}")
+0.250000
+"""
+
+import importlib
+from typing import Any
+
+__all__ = ["integrate", "interpolate", "linalg", "optimize", "sparse", "special"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name.startswith("_") and name != "__version__":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module("scipy"), name)
