@@ -9,6 +9,7 @@ from dualad import _rules  # noqa: F401  # registers the rules
 from dualad._dual import Dual
 from dualad._errors import DenseFallbackWarning, DerivativeLostError
 from dualad._structs import NoDerivative, differentiable, move, ravel, zero_tangent
+from dualad._transforms.custom import custom_derivative
 from dualad._transforms.directional import derivative, jvp, pushforward
 from dualad._transforms.evaluation import stop_gradient
 from dualad._transforms.jacobians import (
@@ -26,6 +27,7 @@ __all__ = [
     "DerivativeLostError",
     "Dual",
     "NoDerivative",
+    "custom_derivative",
     "derivative",
     "differentiable",
     "grad",

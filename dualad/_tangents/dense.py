@@ -130,8 +130,8 @@ class Dense(Tangent):
             # A lone parameter: on the identity, all of its uses merge into one term.
             column = int(np.flatnonzero(data)[0])
             if finite(data):
-                term = term(data.item(column), None, row + column, IDENTITY)
-                return factored.Factored(self.tag, self.shape, [term])
+                lone = term(data.item(column), None, row + column, IDENTITY)
+                return factored.Factored(self.tag, self.shape, [lone])
         return factored.Factored(self.tag, self.shape, [(1.0, None, row, self.basis())])
 
     def element(self, position: int) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dualad._tangents import limits
-from dualad._tangents.bases import IDENTITY, Deferred
+from dualad._tangents.bases import IDENTITY, Deferred, Matrix
 from dualad._tangents.dense import Dense, zero
 from dualad._tangents.factored import Factored, compact, of_basis
 from dualad._tangents.numeric import (
@@ -202,3 +202,12 @@ def sparse_product(matrix: Any, t: Tangent) -> Tangent:
     picked = t.reshape((t.shape[0], width))[entries.col].scale(entries.data[:, None])
     at = entries.row.astype(np.intp)[:, None] * width + iota(width)
     return picked.scatter(at, size * width).reshape(shape)
+
+
+def transposed_product(matrix: Tangent, t: Tangent) -> Tangent:
+    """Read one vector tangent as a matrix, entries by directions, and apply its transpose to `t`."""
+    rows = matrix.basis()
+    if isinstance(rows, Matrix):
+        return matmul(rows.data.T, t)
+    entry, direction, data = rows.sparse().entries()
+    return t.take(entry).scale(data).scatter(direction, matrix.tag.count)

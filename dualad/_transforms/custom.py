@@ -1,0 +1,113 @@
+"""`custom_derivative`: registering a user's rules, and choosing among them at each call."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, Protocol, TypeVar, cast
+
+from dualad._dual import Looked
+from dualad._structs import copy_fields, find_duals
+from dualad._tangents import Tag
+from dualad._tangents.tag import refuse_leftover
+from dualad._transforms.custom_call import Call, Rule
+from dualad._transforms.custom_rules import apply_jvp, apply_vjp
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+
+# Which kind wins where a function has both. The checker switches it, to test each of them.
+PREFERRED = contextvars.ContextVar("preferred", default="jvp")
+
+
+class CustomFunction(Protocol[P, R]):
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    def __get__(self, instance: Any, owner: Any = None) -> Callable[..., R]: ...
+    def defjvp(self, rule: Any = None, *, wrt: str | Sequence[str] | None = None) -> Any: ...
+    def defvjp(self, rule: Any = None, *, wrt: str | Sequence[str] | None = None) -> Any: ...
+
+
+def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
+    """Let a function, method or `__init__` be given its derivative by `.defjvp` or `.defvjp`.
+
+    `@f.defjvp` takes `rule(primals, tangents) -> (value, tangent)`, and `@f.defvjp` takes
+    `rule(*args) -> (value, pullback)`. With `wrt=`, a rule serves only when no other parameter
+    varies. Where no rule fits, the body is differentiated.
+
+    >>> import dualad, math
+    >>> @dualad.custom_derivative
+    ... def erf(x):
+    ...     return math.erf(x)
+    >>> @erf.defjvp
+    ... def _(primals, tangents):
+    ...     (x,), (dx,) = primals, tangents
+    ...     return erf(x), 2 / math.sqrt(math.pi) * math.exp(-x * x) * dx
+    >>> round(float(dualad.grad(erf)(0.0)), 4)
+    1.1284
+    """
+    if not callable(f):
+        raise TypeError(f"custom_derivative takes a function, not a {type(f).__name__}.")
+    rules: dict[tuple[str, frozenset[str] | None], Rule] = {}
+    signature = _signature(f)
+    initializes = getattr(f, "__name__", "") == "__init__"
+
+    # A plain function, so that it binds, pickles and is inspected as `f` would be.
+    @functools.wraps(f)
+    def custom(*args: Any, **kwargs: Any) -> Any:
+        tag = _newest_tag((args[initializes:], kwargs)) if rules else None
+        if tag is None:
+            return f(*args, **kwargs)
+        given = args
+        if initializes:
+            mro = type(args[0]).__mro__
+            owner = next((c for c in mro if vars(c).get("__init__") is custom), mro[0])
+            given = owner, *args[1:]
+        call = Call(signature.bind(*given, **kwargs), tag)
+        fitting = [r for r in rules.values() if r.wrt is None or call.varying <= r.wrt]
+        if not fitting:
+            return f(*args, **kwargs)
+        if not tag.alive:
+            refuse_leftover()
+        if tag.probe:  # called on another rule's tangent, and not known to be linear
+            raise Looked
+        every = signature.parameters
+        rule = min(fitting, key=lambda r: (len(r.wrt or every), r.kind != PREFERRED.get()))
+        result = (apply_jvp if rule.kind == "jvp" else apply_vjp)(rule, call)
+        if not initializes:
+            return result
+        if not isinstance(result, owner):
+            raise TypeError(f"{rule} must give a {owner.__name__}, not a {type(result).__name__}.")
+        copy_fields(result, args[0])
+
+    def register(kind: str, rule: Any = None, *, wrt: str | Sequence[str] | None = None) -> Any:
+        names = None if wrt is None else frozenset([wrt] if isinstance(wrt, str) else wrt)
+        if names is not None and not (names and names <= signature.parameters.keys()):
+            raise ValueError(f"wrt={wrt!r} must name parameters among {[*signature.parameters]}.")
+        if rule is None:
+            return functools.partial(register, kind, wrt=wrt)
+        if not callable(rule):
+            raise TypeError(f"def{kind} takes a function; name parameters as wrt={rule!r}.")
+        rules[kind, names] = Rule(kind, rule, names, getattr(f, "__qualname__", repr(f)))
+        return rule
+
+    vars(custom).update(
+        defjvp=functools.partial(register, "jvp"), defvjp=functools.partial(register, "vjp")
+    )
+    return cast(CustomFunction[P, R], custom)
+
+
+def _signature(f: Callable[..., Any]) -> inspect.Signature:
+    try:
+        signature = inspect.signature(f)
+    except ValueError:  # compiled functions may have none
+        signature = None
+    if signature is None or hasattr(f, "nin"):  # a ufunc's rule is for its inputs alone
+        return inspect.signature(lambda *args: None)
+    return signature
+
+
+def _newest_tag(tree: Any) -> Tag | None:
+    tags = [tag for x in find_duals(tree) for tag in x._tags()]
+    return max(tags, key=lambda tag: tag.level, default=None)
