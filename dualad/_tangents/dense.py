@@ -69,7 +69,7 @@ class Dense(Tangent):
     def index(self, key: tuple[Any, ...], shape: Shape) -> Tangent:
         if shape != self.shape and self._grows(math.prod(shape), 4):
             return self.as_factored().index(key, shape)
-        if len(key) == 1 and type(key[0]) is np.ndarray:
+        if len(key) == 1 and type(key[0]) is type(self.data) is np.ndarray:
             return Dense(self.tag, shape, self.data.take(key[0], 0))
         return Dense(self.tag, shape, self.data[key + _ALL])
 

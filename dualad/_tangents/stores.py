@@ -60,7 +60,7 @@ class DenseStore:
         self.data[at] = values
 
     def read(self, at: np.ndarray) -> Tangent:
-        return Dense(self.tag, at.shape, self.data.take(at, 0))
+        return Dense(self.tag, at.shape, self.data[at.ravel()].reshape((*at.shape, self.tag.count)))
 
     def element(self, at: int) -> Row:
         return dense_row(self.tag, self.data[at])

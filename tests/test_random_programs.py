@@ -1,0 +1,167 @@
+"""Random programs must get the same derivatives from every storage, and from differences."""
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from oracle import STORAGES, assert_matches_numpy, storage
+
+import dualad
+
+N = 12
+
+
+def overwrite(a, b, r):
+    a[r.integers(N, size=5)] = b[:5]
+    return a
+
+
+def write_through_view(a, b, r):
+    view = a.reshape(3, 4).T[::-1]
+    view[r.integers(4)] *= np.sin(b[2:5])
+    view[1:3, 0] = b[r.integers(N)]
+    return a
+
+
+def write_elements(a, b, r):
+    out = np.zeros_like(a)
+    for i in r.integers(N, size=8):
+        out[i] = out[i - 1] + np.sin(a[i] * b[r.integers(N)])
+    out[r.integers(N)] = 0.5
+    return out
+
+
+def write_and_read_slices(a, b, r):
+    out = np.ones_like(a)
+    for i in range(1, N, 2):
+        out[i : i + 2] = np.tanh(np.sum(out[:i] * b[:i]) + a[i : i + 2])
+    return out
+
+
+def running_sum(a, b, r):
+    total = 0.0
+    for x, y in zip(a, b):
+        total = 0.7 * total + x * y - x / (2 + y**2)
+    return np.sin(total) * a
+
+
+def shift_in_place(a, b, r):
+    a[1:] += 0.5 * a[:-1]
+    a[:2] = 1.0
+    return a
+
+
+def complex_parts(a, b, r):
+    z = (a + 1j * b) * np.exp(1j * np.sum(a)) + np.sum(1j * b + a) / N
+    z.imag[::2] = a[1::2]
+    return np.tanh((z * z[::-1].conj()).imag + (r.normal(size=(N, N)) @ z).real / N)
+
+
+def scatter(a, b, r):
+    np.add.at(a, r.integers(N, size=2 * N), 0.3 * np.concatenate([b, np.sin(b)]))
+    return a
+
+
+def sparse_product(a, b, r):
+    from scipy.sparse import random_array
+
+    return random_array((N, N), density=0.2, random_state=r).tocsr() @ a
+
+
+STEPS = [
+    lambda a, b, r: np.sin(a) * b,
+    lambda a, b, r: 2 * a - b,
+    lambda a, b, r: a / (1.5 + b**2),
+    lambda a, b, r: np.tanh(a * r.normal(size=N)) + 1,
+    lambda a, b, r: np.where(r.random(N) < 0.5, a, b),
+    lambda a, b, r: a[r.integers(N, size=N)],
+    lambda a, b, r: a[::-1],
+    lambda a, b, r: a.reshape(3, 4)[:, r.integers(4, size=4)].T.ravel(),
+    lambda a, b, r: (
+        a.reshape(2, 3, 2)[r.integers(2, size=2), :, [1, 0]] * b[:2, None, None]
+    ).ravel(),
+    lambda a, b, r: a - np.sum(b) / N,
+    lambda a, b, r: a * np.cos(np.sum(a * b)),
+    lambda a, b, r: np.tanh(a.reshape(3, 4) * b.reshape(3, 4).sum(1, keepdims=True)).ravel(),
+    lambda a, b, r: np.sin(a[:, None] - b).sum(r.integers(2)) / N,
+    lambda a, b, r: np.sin(a[:3, None] * b[None, 4:8]).ravel(),
+    lambda a, b, r: np.tanh(r.normal(size=(N, N)) @ a / 3),
+    lambda a, b, r: np.tanh(a[:9].reshape(3, 3) @ b.reshape(3, 4)).ravel(),
+    lambda a, b, r: np.tanh(a.reshape(3, 2, 2) @ b.reshape(3, 2, 2)).ravel(),
+    lambda a, b, r: np.sin(np.sin(a[:, None] * b) @ a / N),
+    lambda a, b, r: np.concatenate([a[7:], np.ones(2), b[:5]]),
+    lambda a, b, r: np.stack([a[i] * b[0] if i % 3 else 1.0 for i in range(N)]),
+    lambda a, b, r: a[r.integers(N)] * r.normal(size=N),
+    lambda a, b, r: np.cumsum(a) / N,
+    lambda a, b, r: np.fft.irfft(np.fft.rfft(a.reshape(3, 4)) * b[:3]).ravel() / 2,
+    overwrite,
+    write_through_view,
+    write_elements,
+    write_and_read_slices,
+    running_sum,
+    shift_in_place,
+    complex_parts,
+    scatter,
+    sparse_product,
+]
+
+
+def programs(steps):
+    choice = st.integers(0, 99)
+    return st.lists(
+        st.tuples(st.integers(0, len(steps) - 1), choice, choice), min_size=1, max_size=7
+    )
+
+
+def compile_program(program, steps, seed, reduce):
+    def f(x, s):
+        random = np.random.default_rng(seed)
+        values = [x, x * s]
+        for step, i, j in program:
+            a, b = values[-1 - i % len(values)], values[-1 - j % len(values)]
+            values.append(steps[step](a, b, random))
+        result = values[-1] + values[len(values) // 2]
+        return np.sum(result * x) if reduce else result
+
+    return f
+
+
+@settings(max_examples=60)
+@given(programs(STEPS), st.integers(0, 2**16), st.booleans())
+def test_storages_and_differences_agree_to_second_order(program, seed, reduce):
+    f = compile_program(program, STEPS, seed, reduce)
+    x = np.random.default_rng(seed).uniform(-1, 1, N)
+    assert_matches_numpy(f, x, 0.7, storages=STORAGES, tolerance=1e-5)
+    assert_allclose(
+        dualad.jacobian(f, chunk_size=5)(x, 0.7), dualad.jacobian(f)(x, 0.7), atol=1e-12
+    )
+
+
+SINGULAR_STEPS = [
+    lambda a, b, r: np.sqrt(a),
+    lambda a, b, r: np.where(np.isfinite(np.sqrt(a)) & (a > 0), np.sqrt(a), b),
+    lambda a, b, r: np.where(r.random(N) < 0.5, a, b),
+    lambda a, b, r: np.sqrt(a - a[r.integers(N, size=N)]),
+    lambda a, b, r: a * r.integers(2, size=N),
+    lambda a, b, r: a[r.integers(N, size=N)],
+    lambda a, b, r: np.concatenate([a[5:], b[:5]]),
+    lambda a, b, r: np.stack([np.sqrt(a[i] - a[0]) for i in range(N)]),
+    lambda a, b, r: a + 2 * np.sum(b[:4]),
+    overwrite,
+]
+
+
+@settings(max_examples=150)
+@given(programs(SINGULAR_STEPS), st.integers(0, 2**16))
+def test_storages_agree_on_what_is_finite_after_infinite_slopes(program, seed):
+    f = compile_program(program, SINGULAR_STEPS, seed, reduce=False)
+    x = np.random.default_rng(seed).integers(0, 3, N) ** 2.0
+    results = {}
+    for name in STORAGES:
+        with storage(name), np.errstate(all="ignore"):
+            value, jacobian = dualad.value_and_jacobian(f)(x, 2.0)
+            results[name] = jacobian[np.isfinite(value)]
+    dense = results["dense"]
+    for result in results.values():  # an infinite tangent minus itself may be 0 or NaN
+        assert_allclose(result[np.isfinite(dense)], dense[np.isfinite(dense)], atol=1e-12)
+        assert not np.isfinite(result[np.isinf(dense)]).any()
