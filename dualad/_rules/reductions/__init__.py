@@ -1,1 +1,3 @@
 """Reductions, scans, statistics and the methods of ufuncs."""
+
+from dualad._rules.reductions import first  # noqa: F401
