@@ -1,1 +1,3 @@
 """Differences, interpolation, polynomials and functions that apply other functions."""
+
+from dualad._rules.numerics import differences  # noqa: F401
