@@ -1,1 +1,15 @@
-"""The ufuncs of scipy.special, registered once SciPy has been imported."""
+"""The ufuncs of scipy.special. Their rules are registered once the user has imported SciPy."""
+
+import importlib
+import sys
+
+from dualad._dual.registry import LOADERS
+
+
+def load() -> None:
+    # Python's import lock runs the tables once, and makes other threads wait for them.
+    if "scipy.special" in sys.modules:
+        importlib.import_module(f"{__name__}.tables")
+
+
+LOADERS.append(load)
