@@ -1,1 +1,13 @@
-"""Making, reshaping, selecting from, writing to and asking about arrays."""
+"""Making arrays, moving their entries, writing into them and asking about them."""
+
+from dualad._rules.arrays import (  # noqa: F401
+    creation,
+    joins,
+    padding,
+    queries,
+    ranges,
+    selection,
+    shapes,
+    sorting,
+    writes,
+)

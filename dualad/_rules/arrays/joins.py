@@ -1,0 +1,70 @@
+"""Joining arrays, and putting entries in or taking them out."""
+
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import Scalar, as_array, constant, operand, plain, value_of
+from dualad._rules.arrays.results import is_float, taken, valued
+from dualad._rules.kinds import composed, rearrange
+from dualad._tangents import iota
+
+
+@composed(np.hstack)
+def _hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    if dtype is None and all(isinstance(x, Scalar | float) for x in tup):
+        return np.stack(tup, casting=casting)
+    arrays = [np.atleast_1d(operand(x)) for x in tup]
+    return np.concatenate(arrays, min(arrays[0].ndim - 1, 1), dtype=dtype, casting=casting)
+
+
+@composed(np.vstack)
+def _vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    return np.concatenate([np.atleast_2d(operand(x)) for x in tup], dtype=dtype, casting=casting)
+
+
+composed(np.dstack)(lambda tup: np.concatenate([np.atleast_3d(operand(x)) for x in tup], 2))
+
+
+@composed(np.column_stack)
+def _column_stack(tup: Any) -> Any:
+    return np.concatenate([x if x.ndim > 1 else x.reshape(-1, 1) for x in map(as_array, tup)], 1)
+
+
+composed(np.append)(lambda arr, values, axis=None: np.concatenate((arr, values), axis))
+
+
+@composed(np.block)
+def _block(arrays: Any) -> Any:
+    def each(function: Any, x: Any) -> Any:
+        if isinstance(x, list):
+            return [each(function, part) for part in x]
+        return x if isinstance(x, tuple) else function(x)  # NumPy refuses a tuple
+
+    def depth(x: Any) -> int:
+        return 1 + depth(x[0]) if isinstance(x, list) else 0
+
+    def joined(x: Any) -> Any:
+        if isinstance(x, list):
+            return np.concatenate([joined(part) for part in x], -depth(x))
+        return x.reshape((1,) * (value.ndim - x.ndim) + x.shape)
+
+    arrays = each(as_array, arrays)
+    value = np.block(each(plain, arrays))
+    return valued(value, lambda: joined(arrays))
+
+
+@composed(np.delete)
+def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    arr, obj = as_array(arr), value_of(obj)
+    return taken(np.delete(plain(arr), obj, axis), arr, axis, lambda n: np.delete(iota(n), obj))
+
+
+@composed(np.insert)
+def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    arr, obj = as_array(arr), value_of(obj)
+    values = as_array(values).astype(arr.dtype, copy=False)
+    if not is_float(arr):
+        return np.insert(arr, obj, values, axis)
+    result = rearrange(lambda a, new: np.insert(a, obj, new, axis), arr, values)
+    return constant(result)

@@ -1,0 +1,110 @@
+"""Evenly spaced numbers, and powers, from ends that vary."""
+
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import operand, plain, value_of
+from dualad._rules.arrays.results import is_float, valued
+from dualad._rules.kinds import composed, primitive
+
+
+@composed(np.arange)
+def _arange(*args: Any, **kwargs: Any) -> Any:
+    value = np.arange(*map(value_of, args), **{name: value_of(x) for name, x in kwargs.items()})
+    given = dict(zip(("start", "stop", "step"), args), **kwargs)
+    start = 0 if given.get("stop") is None else given.get("start", 0)
+    step = 1 if given.get("step") is None else given["step"]
+    return valued(value, lambda: start + step * np.arange(value.size))
+
+
+def _shares(value: Any, num: int, endpoint: bool, axis: int) -> np.ndarray:
+    """How far along each entry of a result lies, from 0 at its start to 1 at its stop."""
+    shape = [1] * value.ndim
+    shape[axis] = num
+    return np.linspace(0, 1, num, endpoint).reshape(shape)
+
+
+def _beside(end: Any, value: Any, axis: int) -> Any:
+    """An end, or its tangent, in a shape that broadcasts against the result."""
+    shape = [1] * (value.ndim - 1 - len(end.shape)) + list(end.shape)
+    shape.insert(axis % value.ndim, 1)
+    return end.reshape(tuple(shape))
+
+
+def _line(start: Any, stop: Any, value: Any, num: int, endpoint: bool, axis: int) -> Any:
+    share = _shares(value, num, endpoint, axis)
+    start, stop = (x if np.isscalar(x) else _beside(x, value, axis) for x in (start, stop))
+    return start * (1 - share) + stop * share
+
+
+@composed(np.linspace)
+def _linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: Any = 0,
+    *,
+    device: Any = None,
+) -> Any:
+    start, stop = operand(start), operand(stop)
+    read = plain if dtype is None or np.dtype(dtype).kind in "fc" else value_of
+    value, step = np.linspace(
+        read(start), read(stop), num, endpoint, True, dtype, axis, device=device
+    )
+    points = valued(value, lambda: _line(start, stop, value, num, endpoint, axis))
+    if not retstep:
+        return points
+    return points, valued(step, lambda: (stop - start) / (num - 1 if endpoint else num))
+
+
+@composed(np.logspace)
+def _logspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Any:
+    start, stop, base = operand(start), operand(stop), operand(base)
+    value = np.logspace(value_of(start), value_of(stop), num, endpoint, value_of(base), dtype, axis)
+
+    def formula() -> Any:
+        exponent = _line(start, stop, value, num, endpoint, axis)
+        return np.power(base if np.isscalar(base) else _beside(base, value, axis), exponent)
+
+    return valued(value, formula)
+
+
+@primitive(np.geomspace, inputs=2)
+def _geomspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Any:
+    """log(out) is a line, so d out / out is the line from d start / start to d stop / stop."""
+    value = np.geomspace(start, stop, num, endpoint, dtype, axis)
+
+    def tangent_of(dstart: Any, dstop: Any) -> Any:
+        if not is_float(value):
+            return None
+        share = _shares(value, num, endpoint, axis)
+        dstart = dstart and _beside(dstart / start, value, axis) * (value * (1 - share))
+        return dstart + (dstop and _beside(dstop / stop, value, axis) * (value * share))
+
+    return value, tangent_of
+
+
+@composed(np.vander)
+def _vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
+    value = np.vander(value_of(x), N, increasing)
+    powers = np.arange(value.shape[1])
+    return valued(value, lambda: x[:, None] ** (powers if increasing else powers[::-1]))

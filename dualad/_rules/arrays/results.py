@@ -1,0 +1,62 @@
+"""Giving a result that NumPy has computed its tangents.
+
+Taking the value from NumPy settles dtype, memory order, view or copy, errors and warnings at once.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import Dual, DualArray, as_array, constant
+from dualad._dual.operands import layered
+from dualad._tangents import Tangent, silent
+
+
+def is_float(x: Any) -> bool:
+    return x.dtype.kind in "fc"
+
+
+def moved(x: Any, value: Any, step: Callable[[Tangent], Tangent]) -> Any:
+    """`value` was made by moving the entries of x, as `step` moves those of a tangent."""
+    if not isinstance(x, Dual):
+        return value
+    if value is x._value:
+        return x
+    if isinstance(x, DualArray) and type(value) is np.ndarray:
+        return x._derived(value, step)
+    return layered(value, tuple(map(step, x._layers())))
+
+
+def reshaped(x: Any, value: Any) -> Any:
+    """`value` has the entries of x in the same order."""
+    return moved(x, value, lambda t: t.reshape(value.shape))
+
+
+def valued(value: Any, formula: Callable[[], Any]) -> Any:
+    """`value`, which is new memory, with the derivatives of a formula that broadcasts to it."""
+    if not isinstance(value, np.ndarray | np.generic) or not is_float(value) or not value.size:
+        return constant(value)
+    result = silent().run(formula)
+    layers = []
+    for t in result._layers() if isinstance(result, Dual) else ():
+        t = t if t.shape == value.shape else t.broadcast_to(value.shape)
+        layers.append(t if value.dtype.kind == "c" else t.real)
+    return layered(value, tuple(layers))
+
+
+def at_axis(axis: int, index: Any) -> tuple[Any, ...]:
+    """The key that applies an index to one axis, which is not negative."""
+    return (slice(None),) * axis + (index,)
+
+
+def taken(value: Any, a: Any, axis: int | None, index: Callable[[int], Any]) -> Any:
+    """`value` holds the entries of a at `index(length)` along an axis, or of the flattened a."""
+
+    def formula() -> Any:
+        x = as_array(a)
+        x = x.ravel() if axis is None or not x.ndim else x
+        along = (axis or 0) % x.ndim
+        return x[at_axis(along, index(x.shape[along]))]
+
+    return valued(value, formula)

@@ -1,0 +1,101 @@
+"""Picking entries by index or by condition. What is not picked never reaches the result."""
+
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import as_array, constant, operand, plain, value_of
+from dualad._dual.dispatch import write
+from dualad._rules.arrays.results import taken, valued
+from dualad._rules.kinds import composed, moves_data
+from dualad._tangents import iota
+
+moves_data(np.diagonal, np.diag, np.diagflat)
+
+
+@composed(np.tril)
+def _tril(m: Any, k: int = 0) -> Any:
+    return np.where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, np.zeros(1, m.dtype))  # type: ignore[misc]
+
+
+@composed(np.triu)
+def _triu(m: Any, k: int = 0) -> Any:
+    return np.where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), np.zeros(1, m.dtype), m)  # type: ignore[misc]
+
+
+@composed(np.take)
+def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
+    a, indices = as_array(a), value_of(indices)
+    value = plain(a).take(indices, axis, mode=mode)
+    return taken(value, a, axis, lambda n: iota(n).take(indices, mode=mode))
+
+
+@composed(np.compress)
+def _compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
+    a, condition = as_array(a), value_of(condition)
+    value = np.compress(condition, plain(a), axis)
+    return taken(value, a, axis, lambda n: np.flatnonzero(condition))
+
+
+composed(np.extract)(lambda condition, arr: _take(arr, np.flatnonzero(value_of(condition))))
+
+
+def along_axis(shape: tuple[int, ...], indices: Any, axis: int) -> tuple[Any, ...]:
+    """The key with which take_along_axis reads an array of this shape."""
+    key = list(np.indices(shape, sparse=True))
+    key[axis] = indices
+    return tuple(key)
+
+
+@composed(np.take_along_axis)
+def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    arr, indices = as_array(arr), value_of(indices)
+    value = np.take_along_axis(plain(arr), indices, axis)
+    if axis is None:
+        return valued(value, lambda: arr.ravel()[indices])
+    return valued(value, lambda: arr[along_axis(arr.shape, indices, axis)])
+
+
+def _first_match(conditions: Any, choices: list[Any], default: Any) -> Any:
+    for condition, choice in zip(conditions[::-1], choices[::-1]):
+        default = np.where(condition, choice, default)
+    return default
+
+
+@composed(np.select)
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    conditions, choices = list(map(value_of, condlist)), list(map(operand, choicelist))
+    default = operand(default)
+    value = np.select(conditions, list(map(plain, choices)), plain(default))
+    return valued(value, lambda: _first_match(conditions, choices, default))
+
+
+@composed(np.choose)
+def _choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
+    a, choices = value_of(a), list(map(operand, choices))
+    value = np.choose(a, list(map(plain, choices)), mode=mode)
+
+    def formula() -> Any:
+        which = np.choose(a, range(len(choices)), mode=mode)
+        return _first_match([which == i for i in range(len(choices))], choices, 0)
+
+    return valued(value, formula)
+
+
+@composed(np.piecewise)
+def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
+    x = as_array(x)
+    result = constant(np.zeros_like(plain(x)))
+    source, target = np.atleast_1d(x, result)
+
+    def filling(piece: Any) -> Any:
+        def fill(at: np.ndarray) -> int:
+            key = np.unravel_index(at, source.shape)
+            write(target, key, piece(source[key], *args, **kw) if callable(piece) else piece)
+            return 0
+
+        return fill
+
+    # NumPy reads the conditions, and calls each piece with the positions that are its own.
+    np.piecewise(iota(x.size).reshape(x.shape), value_of(condlist), list(map(filling, funclist)))
+    return result

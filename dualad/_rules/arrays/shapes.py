@@ -1,0 +1,170 @@
+"""Changing the shape of one array or the order of its entries, and splitting it into views."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
+
+from dualad._dual import Dual, DualArray, as_array, constant, operand, plain, value_of
+from dualad._rules.arrays.results import at_axis, moved, reshaped, taken
+from dualad._rules.kinds import composed, moves_data
+from dualad._tangents import Tangent, concatenate, iota, silent
+
+moves_data(np.rot90, np.resize, sliding_window_view)
+
+
+def _permuted(function: Any, a: Any, *args: Any) -> Any:
+    """NumPy moves the axes of an array of shape (0, 1, 2, ...), which spells out their order."""
+    return a.transpose(function(np.empty(range(a.ndim)), *args).shape)
+
+
+composed(np.moveaxis)(lambda a, source, destination: _permuted(np.moveaxis, a, source, destination))
+composed(np.swapaxes)(lambda a, axis1, axis2: _permuted(np.swapaxes, a, axis1, axis2))
+composed(np.rollaxis)(lambda a, axis, start=0: _permuted(np.rollaxis, a, axis, start))
+composed(np.matrix_transpose)(lambda x, /: _permuted(np.matrix_transpose, x))
+composed(np.squeeze)(lambda a, axis=None: reshaped(a, np.squeeze(a._value, axis)))
+composed(np.expand_dims)(lambda a, axis: reshaped(a, np.expand_dims(a._value, axis)))
+
+
+def _at_least(function: Any) -> None:
+    @composed(function)
+    def rule(*arys: Any) -> Any:
+        results = [reshaped(x, function(plain(x))) for x in map(_unless_array, arys)]
+        return results[0] if len(results) == 1 else tuple(results)
+
+
+def _unless_array(x: Any) -> Any:
+    """For functions that treat each argument alone, and so can hand back any kind of ndarray."""
+    return x if isinstance(x, np.ndarray) and x.dtype != object else as_array(x)
+
+
+_at_least(np.atleast_1d)
+_at_least(np.atleast_2d)
+_at_least(np.atleast_3d)
+
+
+def _spread(x: Any, value: np.ndarray, shape: tuple[int, ...]) -> Any:
+    """`value` is x, put into `shape` and broadcast."""
+    return moved(x, value, lambda t: t.reshape(shape).broadcast_to(value.shape))
+
+
+@composed(np.broadcast_arrays)
+def _broadcast_arrays(*args: Any, subok: bool = False) -> Any:
+    arrays = list(map(_unless_array, args))
+    values = np.broadcast_arrays(*map(plain, arrays), subok=subok)
+    return tuple(_spread(x, value, x.shape) for x, value in zip(arrays, values))
+
+
+@composed(np.meshgrid)
+def _meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy") -> Any:
+    arrays = [_unless_array(x).reshape(-1) for x in xi]
+    values = np.meshgrid(*map(plain, arrays), copy=copy, sparse=sparse, indexing=indexing)
+    axes = np.meshgrid(*map(plain, arrays), copy=False, sparse=True, indexing=indexing)
+    return type(values)(
+        constant(value) if copy and not isinstance(x, Dual) else _spread(x, value, axis.shape)
+        for x, value, axis in zip(arrays, values, axes)
+    )
+
+
+@composed(np.ix_)
+def _ix(*args: Any) -> Any:
+    arrays = [x if isinstance(plain(x), list | tuple) and not x else operand(x) for x in args]
+    return tuple(map(reshaped, arrays, np.ix_(*map(plain, arrays))))
+
+
+@composed(np.flip)
+def _flip(m: Any, axis: Any = None) -> Any:
+    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))]
+
+
+composed(np.flipud)(lambda m: moved(m, np.flipud(m._value), lambda t: t[::-1]))
+composed(np.fliplr)(lambda m: moved(m, np.fliplr(m._value), lambda t: t[:, ::-1]))
+
+
+@composed(np.roll)
+def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    shift = value_of(shift)
+    value = np.roll(a._value, shift, axis)
+    if not value.size:
+        return constant(value)
+    shape = (a.size,) if axis is None else a.shape
+    shifts = [0] * len(shape)
+    for by, along in np.broadcast(shift, 0 if axis is None else axis):
+        shifts[along] += int(by)
+
+    def step(t: Tangent) -> Tangent:
+        t = t.reshape(shape)
+        for i, (n, by) in enumerate(zip(shape, shifts)):
+            if cut := -by % n:
+                tail, head = t[at_axis(i, slice(cut, n))], t[at_axis(i, slice(cut))]
+                t = silent().run(concatenate, t.tag, shape, [(n - cut, tail), (cut, head)], i)
+        return t.reshape(value.shape)
+
+    return moved(a, value, step)
+
+
+@composed(np.tile)
+def _tile(A: Any, reps: Any) -> Any:
+    A, reps = as_array(A), value_of(reps)
+    value = np.tile(plain(A), reps)
+    if not value.size:
+        return constant(value)
+    own = (1,) * (value.ndim - A.ndim) + A.shape
+    single = tuple(m for n in own for m in (1, n))
+    tiled = tuple(m for n, total in zip(own, value.shape) for m in (total // n, n))
+    return moved(A, value, lambda t: t.reshape(single).broadcast_to(tiled).reshape(value.shape))
+
+
+@composed(np.repeat)
+def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    repeats = value_of(repeats)
+    return taken(np.repeat(a._value, repeats, axis), a, axis, lambda n: iota(n).repeat(repeats))
+
+
+@composed(np.trim_zeros)
+def _trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Any:
+    value = np.trim_zeros(value_of(filt), trim, axis)
+    return filt._view(value) if isinstance(filt, DualArray) and filt.ndim else filt
+
+
+def _pieces(function: Any, ary: Any, sections: Any, axis: int) -> list[Any]:
+    ary = as_array(ary)
+    runs = function(iota(ary.shape[axis]), value_of(sections))
+    axis = normalize_axis_index(axis, ary.ndim)
+    bounds = [(int(run[0]), int(run[-1]) + 1) if run.size else (0, 0) for run in runs]
+    return [ary[at_axis(axis, slice(*pair))] for pair in bounds]
+
+
+@composed(np.split)
+def _split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+    return _pieces(np.split, ary, indices_or_sections, axis)
+
+
+@composed(np.array_split)
+def _array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+    return _pieces(np.array_split, ary, indices_or_sections, axis)
+
+
+def _split_along(function: Any, axis: int, least: int) -> None:
+    @composed(function)
+    def rule(ary: Any, indices_or_sections: Any) -> Any:
+        ndim = np.ndim(ary)
+        if ndim < least:
+            raise ValueError(
+                f"{function.__name__} only works on arrays of {least} or more dimensions"
+            )
+        return _pieces(np.split, ary, indices_or_sections, min(axis, ndim - 1))
+
+
+_split_along(np.vsplit, axis=0, least=2)
+_split_along(np.hsplit, axis=1, least=1)
+_split_along(np.dsplit, axis=2, least=3)
+
+
+@composed(np.unstack)
+def _unstack(x: Any, /, *, axis: int = 0) -> Any:
+    if not x.ndim:
+        raise ValueError("Input array must be at least 1-d.")
+    return tuple(np.moveaxis(x, axis, 0))

@@ -1,0 +1,112 @@
+"""Sorting and the set functions. Equal values keep their order, and the first stands for a set."""
+
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import as_array, value_of
+from dualad._rules.arrays.results import taken, valued
+from dualad._rules.kinds import composed
+
+
+def _in_order(a: Any, axis: Any) -> np.ndarray:
+    return np.argsort(value_of(a), axis, stable=True)
+
+
+def _sorted(a: Any, axis: Any) -> Any:
+    return np.take_along_axis(a, _in_order(a, axis), axis)
+
+
+@composed(np.sort)
+def _sort(
+    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+) -> Any:
+    return valued(np.sort(value_of(a), axis, kind, order, stable=stable), lambda: _sorted(a, axis))
+
+
+composed(np.sort_complex)(lambda a: valued(np.sort_complex(value_of(a)), lambda: _sorted(a, -1)))
+
+
+@composed(np.partition)
+def _partition(
+    a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
+) -> Any:
+    value = np.partition(value_of(a), value_of(kth), axis, kind, order)
+
+    def formula() -> Any:
+        # argpartition may arrange the two sides differently, so entries are matched by rank.
+        source = np.empty(value.shape, np.intp)
+        np.put_along_axis(source, _in_order(value, axis), _in_order(a, axis), axis or 0)
+        return np.take_along_axis(a, source, axis)
+
+    return valued(value, formula)
+
+
+def _found(value: np.ndarray, *arrays: Any) -> Any:
+    """Each entry of `value` as its first occurrence in the arrays."""
+
+    def formula() -> Any:
+        pool = np.concatenate(arrays, axis=None)
+        numbers, order = value_of(pool), _in_order(pool, 0)
+        at = order[np.minimum(np.searchsorted(numbers, value, sorter=order), order.size - 1)]
+        missing = np.isnan(value)  # no two of these are equal
+        at[missing] = np.flatnonzero(np.isnan(numbers))[: missing.sum()]
+        return pool[at]
+
+    return valued(value, formula)
+
+
+@composed(np.unique)
+def _unique(
+    ar: Any,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
+    axis: Any = None,
+    **options: Any,  # equal_nan and, from NumPy 2.3, sorted
+) -> Any:
+    numbers = value_of(ar)
+    results = np.unique(numbers, return_index, return_inverse, return_counts, axis, **options)
+    value, *rest = results if isinstance(results, tuple) else [results]
+    if axis is None or ar.ndim == 1:
+        found = _found(value, ar)
+    else:
+        found = taken(value, ar, axis, lambda n: np.unique(numbers, True, axis=axis, **options)[1])
+    return (found, *rest) if rest else found
+
+
+def _unique_with(function: Any) -> None:
+    @composed(function)
+    def rule(x: Any) -> Any:
+        results = function(value_of(x))
+        return results._replace(values=_found(results.values, x))
+
+
+_unique_with(np.unique_all)
+_unique_with(np.unique_counts)
+_unique_with(np.unique_inverse)
+composed(np.unique_values)(lambda x: _found(np.unique_values(value_of(x)), x))
+composed(np.union1d)(lambda ar1, ar2: np.unique(np.concatenate((ar1, ar2), axis=None)))
+
+
+@composed(np.intersect1d)
+def _intersect1d(
+    ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: Any = False
+) -> Any:
+    ar1, ar2 = as_array(ar1), as_array(ar2)
+    results = np.intersect1d(value_of(ar1), value_of(ar2), assume_unique, return_indices)
+    if return_indices:
+        return (_found(results[0], ar1, ar2), *results[1:])
+    return _found(results, ar1, ar2)
+
+
+@composed(np.setxor1d)
+def _setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    ar1, ar2 = as_array(ar1), as_array(ar2)
+    return _found(np.setxor1d(value_of(ar1), value_of(ar2), assume_unique), ar1, ar2)
+
+
+@composed(np.setdiff1d)
+def _setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    ar1 = as_array(ar1).ravel() if assume_unique else np.unique(as_array(ar1))
+    return np.compress(np.isin(value_of(ar1), value_of(as_array(ar2)), invert=True), ar1)

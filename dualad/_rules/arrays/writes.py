@@ -1,0 +1,113 @@
+"""Functions that write into their first argument. Each costs what it writes."""
+
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import Dual, DualArray, as_array, operand, plain, value_of, varies
+from dualad._dual.dispatch import write
+from dualad._rules.arrays.selection import along_axis
+from dualad._rules.kinds import composed
+from dualad._tangents import iota
+
+
+def _destination(function: Any, target: Any) -> None:
+    if not isinstance(target, np.ndarray | DualArray):
+        kind = type(plain(target)).__name__
+        raise TypeError(f"{function.__name__} writes into an array, not into a {kind}")
+
+
+def _stays_plain(target: Any, new: Any) -> bool:
+    """Whether NumPy can do the write itself, as it must for a subclass of ndarray."""
+    return not isinstance(target, Dual) and not varies(operand(new))
+
+
+@composed(np.copyto)
+def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    _destination(np.copyto, dst)
+    src, where = operand(src), value_of(where)
+    if _stays_plain(dst, src):
+        return np.copyto(dst, plain(src), casting, where)
+    if type(src) in (int, float, complex):
+        np.copyto(cast := np.empty((), dst.dtype), src, casting)
+        src = cast
+    src = as_array(src)
+    if not np.can_cast(src.dtype, dst.dtype, casting):
+        np.copyto(np.empty(0, dst.dtype), np.empty(0, src.dtype), casting)  # NumPy's error
+    if where is True:
+        return write(dst, ..., src)
+    mask = np.empty(dst.shape, bool)
+    np.copyto(mask, where, "safe" if isinstance(where, np.ndarray) else "unsafe")
+    src = src.reshape(src.shape[max(src.ndim - dst.ndim, 0) :])
+    write(dst, mask, np.broadcast_to(src, dst.shape)[mask])
+
+
+def _write_flat(target: Any, at: np.ndarray, values: Any, which: np.ndarray) -> None:
+    """Entry `which[i]` of the values, which repeat as needed, goes to flat position `at[i]`."""
+    values = as_array(values).ravel()
+    if values.size:
+        target = target if target.ndim else target[None]
+        write(target, np.unravel_index(at, target.shape), values[which % values.size])
+
+
+@composed(np.put)
+def _put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+    _destination(np.put, a)
+    if _stays_plain(a, v):
+        return np.put(a, value_of(ind), value_of(v), mode)
+    at = iota(a.size).take(value_of(ind), mode=mode).ravel()
+    _write_flat(a, at, v, iota(at.size))
+
+
+def _selected(function: Any, target: Any, mask: Any, values: Any) -> np.ndarray:
+    mask = np.asarray(value_of(mask), bool)
+    if mask.size != target.size:
+        raise ValueError(f"{function.__name__}: mask and data must be the same size")
+    if isinstance(values, np.ndarray | DualArray) and values.dtype != object:
+        np.empty(0, values.dtype).astype(target.dtype, casting="safe")  # NumPy's check
+    return np.flatnonzero(mask)
+
+
+@composed(np.place)
+def _place(arr: Any, mask: Any, vals: Any) -> None:
+    _destination(np.place, arr)
+    if _stays_plain(arr, vals):
+        return np.place(arr, value_of(mask), value_of(vals))
+    at = _selected(np.place, arr, mask, vals)
+    if at.size and not as_array(vals).size:
+        raise ValueError("Cannot insert from an empty array!")
+    _write_flat(arr, at, vals, iota(at.size))
+
+
+@composed(np.putmask)
+def _putmask(a: Any, /, mask: Any, values: Any) -> None:
+    _destination(np.putmask, a)
+    if _stays_plain(a, values):
+        return np.putmask(a, value_of(mask), value_of(values))
+    at = _selected(np.putmask, a, mask, values)
+    _write_flat(a, at, values, at)
+
+
+@composed(np.put_along_axis)
+def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    _destination(np.put_along_axis, arr)
+    indices = value_of(indices)
+    if _stays_plain(arr, values):
+        return np.put_along_axis(arr, indices, value_of(values), axis)
+    if axis is None:
+        at = np.take_along_axis(iota(arr.size), indices, None)
+        return _write_flat(arr, at, np.broadcast_to(as_array(values), at.shape), iota(at.size))
+    np.take_along_axis(plain(arr), indices, axis)  # NumPy's checks
+    write(arr, along_axis(arr.shape, indices, axis), values)
+
+
+@composed(np.fill_diagonal)
+def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+    if a.ndim < 2:
+        raise ValueError("array must be at least 2-d")
+    if a.ndim > 2 and len(set(a.shape)) > 1:
+        raise ValueError("All dimensions of input must be of equal length")
+    n = a.shape[1]
+    end = a.size if wrap or a.ndim > 2 else min(a.size, n * n)
+    at = np.arange(0, end, sum(n**power for power in range(a.ndim)))
+    _write_flat(a, at, val, iota(at.size))
