@@ -85,7 +85,7 @@ class Matrix(Basis):
 
     def combine(self, tag: Tag, weights: Sparse) -> Basis:
         if 4 * weights.count_nonempty() < weights.size:  # as for one dense row among sparse ones
-            filled = np.flatnonzero(np.diff(weights.starts))
+            filled = np.flatnonzero(weights.lengths)
             starts = np.append(weights.starts[filled], weights.stored)
             rows = self.combine(tag, Sparse(starts, weights.columns, weights.data, self.size))
             out, columns, data = rows.sparse().entries()
@@ -141,13 +141,16 @@ class Sparse(Basis):
                 matrix.sum_duplicates()
             else:
                 matrix = coo_array((data, (out, columns)), shape=(size, width)).tocsr()
-            matrix.eliminate_zeros()
+            if not matrix.data.all():
+                matrix.eliminate_zeros()
             return Sparse.of(matrix)
         if out is None:
             out = iota(size).repeat(n // max(size, 1))
-        keys, which = np.unique(out.astype(np.intp) * width + columns, return_inverse=True)
-        data = scatter_add(data, which, len(keys))
-        if not is_dual(data):  # the value of a Dual may be zero while it varies
+        keys = out.astype(np.intp) * width + columns
+        if not (keys[1:] > keys[:-1]).all():
+            keys, which = np.unique(keys, return_inverse=True)
+            data = scatter_add(data, which, len(keys))
+        if not is_dual(data) and not data.all():  # the value of a Dual may be 0 while it varies
             keys, data = keys[data != 0], data[data != 0]
         out, columns = np.divmod(keys, max(width, 1))
         return Sparse(_starts(out, size), columns, data, width)
@@ -170,7 +173,7 @@ class Sparse(Basis):
 
     @cached_property
     def lengths(self) -> np.ndarray:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     def rows(self) -> np.ndarray:
         return iota(self.size).repeat(self.lengths)

@@ -17,7 +17,16 @@ import numpy as np
 
 from dualad._tangents import dense, limits
 from dualad._tangents.bases import IDENTITY, Basis, Deferred, Matrix, Sparse, add_bases
-from dualad._tangents.numeric import Array, Shape, expand, iota, is_complex, is_dual, raw
+from dualad._tangents.numeric import (
+    Array,
+    Shape,
+    expand,
+    iota,
+    is_complex,
+    is_dual,
+    raw,
+    scatter_add,
+)
 from dualad._tangents.tangent import Tangent
 from dualad._tangents.terms import (
     Term,
@@ -82,8 +91,11 @@ class Factored(Tangent):
 
     def _multiply(self, slope: Array, fresh: bool) -> Factored:
         slope = self._aligned(slope)
+        if type(slope) is np.ndarray and slope.ndim == 2 and slope.shape[1] <= 8 < len(slope) / 64:
+            # NumPy broadcasts slowly over a short last axis, so keep the long one contiguous.
+            slope, fresh = np.array(slope, order="F", copy=None if fresh else True), True
         return self._with_coefs(
-            lambda coef: coef * slope if coef is not None else slope if fresh else slope.copy()
+            lambda coef: coef * slope if coef is not None else slope if fresh else slope.copy("K")
         )
 
     def _scale_carefully(self, slope: Array) -> Tangent:
@@ -191,6 +203,11 @@ class Factored(Tangent):
             filled = np.zeros(size, bool)
             filled[positions] = True
             return self.take(source).mask(filled)
+        if max(size, self.size) * tag.count <= 16 * limits.SMALL and tag.fits(16 * limits.SMALL):
+            data = scatter_add(
+                self.dense().reshape((self.size, tag.count)), positions.ravel(), size
+            )
+            return dense.Dense(tag, (size,), data)
         groups = by_basis(self.terms).items()
         maps = [(weights(tag, self.shape, g, size, positions), b) for b, g in groups]
         return compact(tag, (size,), _product(tag, size, maps).terms)

@@ -17,6 +17,7 @@ from dualad._tangents import limits
 Array = Any  # an ndarray, or a Dual of an older tag
 Shape = tuple[int, ...]
 
+_BLOCK = 2**15
 _PLAIN_NUMBERS = {float, int, complex, np.float64, np.complex128, np.longdouble, np.clongdouble}
 
 # `silent().run(f, *args)` runs f with floating-point warnings off, at a tenth of the cost of
@@ -40,6 +41,8 @@ def is_complex(x: Array) -> bool:
 
 def finite(x: Array) -> bool:
     x = raw(x)
+    if x.ndim > 1 or x.base is not None:
+        x = x.ravel("K")
     # The sum of squares takes one pass and no temporary; only an overflow needs a second look.
     return cmath.isfinite(np.vdot(x, x)) or bool(np.isfinite(x).all())
 
@@ -82,6 +85,10 @@ def scatter_add(values: Array, index: np.ndarray, size: int) -> Array:
         return _dispatch(scatter_add, values, values, index, size)
     if values.ndim == 1 and values.dtype == float and len(index):
         return np.bincount(index, values, size)
+    if values.ndim == 2 and values.dtype == float and 0 < values.size <= 16 * limits.SCIPY:
+        width = values.shape[1]
+        at = index.astype(np.intp)[:, None] * width + iota(width)
+        return np.bincount(at.ravel(), values.ravel(), size * width).reshape(size, width)
     if values.ndim == 2 and values.size > limits.SCIPY and values.dtype.char in "dD":
         from scipy.sparse import csc_array
 
@@ -92,24 +99,29 @@ def scatter_add(values: Array, index: np.ndarray, size: int) -> Array:
     return out
 
 
-_SHORT_RANGE = np.arange(2**16)
-_long_range: Callable[[], np.ndarray | None] = weakref.ref(_SHORT_RANGE)
+_KEPT_RANGE = 2**21  # a longer range than this lives only as long as its views
+_ranges = [np.arange(2**14)]
+_longest: Callable[[], np.ndarray | None] = weakref.ref(_ranges[0])
 
 
 def iota(n: int) -> np.ndarray:
     """arange(n), as a view of a shared array that nobody may write to."""
-    global _long_range
-    whole = _SHORT_RANGE if n <= len(_SHORT_RANGE) else _long_range()
+    global _longest
+    whole = _ranges[-1] if n <= len(_ranges[-1]) else _longest()
     if whole is None or len(whole) < n:
-        whole = np.arange(n)
-        _long_range = weakref.ref(whole)
+        whole = np.arange(1 << (n - 1).bit_length() if n <= _KEPT_RANGE else n)
+        _longest = weakref.ref(whole)
+        if n <= _KEPT_RANGE:
+            _ranges.append(whole)
     return whole[:n]
 
 
 def is_strided(index: np.ndarray) -> bool:
     """Whether `index` is a view of `iota`, and so is known by its start, shape and strides."""
     base = index.base
-    return base is not None and (base is _SHORT_RANGE or base is _long_range())
+    if base is None:
+        return False
+    return base is _ranges[-1] or base is _longest() or any(base is whole for whole in _ranges)
 
 
 def window(target: np.ndarray, index: np.ndarray) -> np.ndarray | None:
@@ -132,3 +144,15 @@ def window(target: np.ndarray, index: np.ndarray) -> np.ndarray | None:
 
 def expand(x: Array, shape: Shape) -> Array:
     return x if x.shape == shape else np.broadcast_to(x, shape)
+
+
+def add_scaled(target: np.ndarray, scale: Any, x: np.ndarray) -> None:
+    """target += scale * x, with a temporary small enough to stay in the cache."""
+    if scale == 1:
+        target += x
+    elif x.size <= _BLOCK or x.shape != target.shape:
+        target += x * scale
+    else:
+        step = max(_BLOCK * len(x) // x.size, 1)
+        for start in range(0, len(x), step):
+            target[start : start + step] += x[start : start + step] * scale

@@ -25,6 +25,7 @@ from dualad._tangents.bases import (
 from dualad._tangents.numeric import (
     Array,
     Shape,
+    add_scaled,
     expand,
     iota,
     is_dual,
@@ -109,20 +110,19 @@ def weights(tag: Tag, shape: Shape, terms: list[Term], size: int, out: Any = Non
     """
     width = height(tag, terms[0][3])
     n = len(terms)
-    columns = np.empty((n, *shape), index_type(max(width, n * math.prod(shape))))
+    terms = sorted(terms, key=lambda t: t[2].item(t[2].size // 2))  # a stencil then needs no sort
+    columns = np.empty((*shape, n), index_type(max(width, n * math.prod(shape))))
     for slot, t in enumerate(terms):
-        columns[slot] = t[2]
+        columns[..., slot] = t[2]
     if any(is_dual(t[1]) for t in terms):
-        data = np.stack([expand(weight(t[0], t[1], len(shape)), shape) for t in terms])
+        data = np.stack([expand(weight(t[0], t[1], len(shape)), shape) for t in terms], -1)
     else:
-        coefs = [np.asarray(t[0]) for t in terms] + [t[1] for t in terms if t[1] is not None]
-        data = zeros((n, *shape), *coefs)
+        coefs = [t[0] for t in terms] + [t[1] for t in terms if t[1] is not None]
+        data = np.empty((*shape, n), np.result_type(float, *coefs))
         for slot, (scale, coef, _, _) in enumerate(terms):
-            np.multiply(1.0 if coef is None else coef, scale, out=data[slot, ...])
-    if out is not None:
-        return Sparse.build(size, width, np.tile(out.ravel(), n), columns.ravel(), data.ravel())
-    columns, data = columns.reshape(n, -1).T.ravel(), data.reshape((n, -1)).T.ravel()
-    return Sparse.build(size, width, None, columns, data)
+            np.multiply(1.0 if coef is None else coef, scale, out=data[..., slot])
+    out = out if out is None else out.ravel().repeat(n)
+    return Sparse.build(size, width, out, columns.ravel(), data.ravel())
 
 
 def collapse(tag: Tag, shape: Shape, terms: list[Term]) -> Basis:
@@ -227,18 +227,18 @@ def _accumulate(n: int, terms: list[Term]) -> Array:
     """The total weight on each of n rows."""
     out = None
     for scale, coef, row, _ in terms:
-        coef = weight(scale, coef, row.ndim)
-        if out is None and row.size == coef.size == n and is_strided(row):
-            if row.flags.c_contiguous:
-                out = coef.flatten() if scale == 1 else coef.ravel()
+        coef = weight(1.0, coef, row.ndim)
+        if is_strided(row) and not is_dual(coef) and not is_dual(out):
+            if out is None and row.size == coef.size == n and row.flags.c_contiguous:
+                out = (coef * scale).ravel()
                 continue
-        if not is_dual(coef) and not is_dual(out) and is_strided(row):
-            out = np.zeros(n, coef.dtype) if out is None else out
-            view = window(out, row) if np.can_cast(coef.dtype, out.dtype) else None
-            if view is not None:
-                view += coef
+            dtype = np.result_type(coef, scale, 0.0 if out is None else out)
+            out = np.zeros(n, dtype) if out is None else out.astype(dtype, copy=False)
+            if (view := window(out, row)) is not None:
+                add_scaled(view, scale, coef)
                 continue
-        piece = scatter_add(expand(coef, row.shape).ravel(), row.ravel(), n)
+        values = expand(weight(scale, coef, row.ndim), row.shape)
+        piece = scatter_add(values.ravel(), row.ravel(), n)
         out = piece if out is None else out + piece
     return out
 

@@ -311,5 +311,6 @@ def _one_matrix(job: Job, columns: Columns) -> Any:
     dtypes = {np.result_type(plain(x), 1.0) for x in columns.values} or {float}
     matrix = matrix.astype(np.result_type(np.float32, *dtypes), copy=False)
     matrix.sum_duplicates()
-    matrix.eliminate_zeros()
+    if not matrix.data.all():
+        matrix.eliminate_zeros()
     return matrix
