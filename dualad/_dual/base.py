@@ -222,6 +222,16 @@ class Dual:
     data = property(lambda self: self._memory("data"))
     ctypes = property(lambda self: self._memory("ctypes"))
 
+    @property
+    def _mask(self) -> Any:
+        """numpy.ma asks each argument for this, and would go on to compute with Python objects."""
+        if self._tags():
+            raise DerivativeLostError(
+                "A masked array cannot hold a derivative. Keep the mask in a boolean array, and "
+                f"use np.where(mask, ...), x[~mask] or the where= of a reduction. {VALUE_ADVICE}"
+            )
+        raise AttributeError("_mask")
+
     def astype(
         self,
         dtype: Any,

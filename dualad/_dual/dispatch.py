@@ -64,6 +64,8 @@ def _check_cast(result: Any, out: Any, casting: Any) -> None:
 def write(target: Any, key: Any, new: Any) -> None:
     """target[key] = new, where the target may be a plain array."""
     new = operands.operand(new)
+    if type(target) is not np.ndarray:
+        operands.operand(target)  # refuses a masked array, whose mask this write would change
     if isinstance(target, operands.DualArray):
         target[key] = new
     elif not operands.varies(new) or target.dtype.kind in "biu":

@@ -6,6 +6,7 @@ from dualad._rules.arrays import (  # noqa: F401
     padding,
     queries,
     ranges,
+    refusals,
     selection,
     shapes,
     sorting,

@@ -1,0 +1,66 @@
+"""What cannot carry a derivative, and why. Each of these still works on a constant."""
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import Dual
+from dualad._dual.dispatch import find_rule
+from dualad._dual.registry import LOADERS
+from dualad._rules.kinds import refused
+
+refused(
+    "a file of numbers holds no derivative. Save dualad.stop_gradient(x), or pickle the Dual.",
+    *(np.save, np.savez, np.savez_compressed, np.savetxt),
+)
+refused(
+    "it takes integers, not floats. Convert with x.astype(int) first.",
+    *(np.packbits, np.unpackbits, np.ravel_multi_index, np.unravel_index),
+)
+refused(
+    "it takes dates and whole days, not floats. Convert with x.astype(int) first.",
+    *(np.busday_count, np.busday_offset, np.is_busday, np.datetime_as_string),
+)
+
+
+def _refused_methods(reason: str, *names: str) -> None:
+    def method(function: Any) -> Any:
+        return lambda *args, **kwargs: find_rule(function)(*args, **kwargs)
+
+    for name in names:
+        refused(reason, getattr(np.ndarray, name))
+        setattr(Dual, name, method(getattr(np.ndarray, name)))
+
+
+_refused_methods(
+    "raw bytes hold no derivative. For the parts of a complex array, use x.real and x.imag.",
+    *("byteswap", "getfield", "setfield"),
+)
+_refused_methods("it stores a plain array. Use pickle.dump or pickle.dumps.", "dump", "dumps")
+_refused_methods("it takes an array of integers. Convert with x.astype(int) first.", "choose")
+
+# NumPy imports these on demand, and so their functions are listed only once somebody has.
+_TEXT = "text holds no derivative. Use format(x, spec) or np.array2string(x)."
+_SUBMODULES = {
+    "numpy._core.strings": _TEXT,
+    "numpy._core.defchararray": _TEXT,
+    "numpy.lib.recfunctions": "a structured array cannot hold a Dual. Keep the fields in a dict, "
+    "or in a class marked with @dualad.differentiable.",
+}
+
+
+@functools.cache
+def _refuse_submodule(name: str) -> None:
+    overridable = [f for f in vars(sys.modules[name]).values() if type(f) is type(np.sum)]
+    refused(_SUBMODULES[name], *(f for f in overridable if f.__module__ != "numpy"))
+
+
+def _load() -> None:
+    for name in _SUBMODULES:
+        if name in sys.modules:
+            _refuse_submodule(name)
+
+
+LOADERS.append(_load)
