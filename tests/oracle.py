@@ -9,14 +9,14 @@ from numpy.testing import assert_allclose
 import dualad
 from dualad._tangents import limits
 
+_LARGE = {"SMALL": 0, "FEW": 0, "DENSE_BUFFER": 0, "TERM_OVERHEAD": -(10**9)}
 STORAGES = {
     "default": {},
     "dense": {"SMALL": 10**9, "DENSE_BUFFER": 10**9},
-    "factored": {"SMALL": 0, "FEW": 0, "DENSE_BUFFER": 0, "TERM_OVERHEAD": -(10**9)},
-    "collapsing": {
-        **{"SMALL": 0, "FEW": 0, "DENSE_BUFFER": 0, "TERM_OVERHEAD": -(10**9)},
-        **{"TERMS": 2, "SHORT_AXIS": 1, "LONG_ROW": 2, "PENDING": 6, "SCIPY": 0},
-    },
+    "factored": _LARGE | {"LOCAL": 0},
+    "local": _LARGE,
+    "collapsing": _LARGE
+    | {"LOCAL": 2, "TERMS": 2, "SHORT_AXIS": 1, "LONG_ROW": 2, "PENDING": 6, "SCIPY": 0},
 }
 
 

@@ -39,6 +39,9 @@ class Dense(Tangent):
         self.tag, self.shape, self.data = tag, shape, data
         self._basis: Matrix | None = None
 
+    def like(self, data: Array) -> Dense:
+        return Dense(self.tag, data.shape[:-1], data)
+
     def add(self, other: Tangent) -> Tangent:
         data = other.data if type(other) is Dense else other.dense()
         return Dense(self.tag, self.shape, self.data + data)

@@ -10,12 +10,13 @@ finite never go into a coef, but into a new basis for the rows that they affect.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dualad._tangents import dense, limits
+from dualad._tangents import dense, limits, local
 from dualad._tangents.bases import IDENTITY, Basis, Deferred, Matrix, Sparse, add_bases
 from dualad._tangents.numeric import (
     Array,
@@ -26,10 +27,13 @@ from dualad._tangents.numeric import (
     is_dual,
     raw,
     scatter_add,
+    silent,
+    strict,
 )
 from dualad._tangents.tangent import Tangent
 from dualad._tangents.terms import (
     Term,
+    add_coefs,
     by_basis,
     collapse,
     densify,
@@ -48,31 +52,39 @@ _ALL = slice(None)
 
 
 class Factored(Tangent):
-    __slots__ = ("terms", "_readers")
+    """A slope is not multiplied into the terms at once, but kept pending for all of them.
 
-    def __init__(self, tag: Tag, shape: Shape, terms: list[Term]) -> None:
+    A chain of elementwise steps then costs one pass each however many terms there are, and
+    branches of such a chain that meet again, as in `p * log(p)`, add up their slopes alone.
+    """
+
+    __slots__ = ("_state", "_readers")
+
+    def __init__(
+        self, tag: Tag, shape: Shape, terms: list[Term], number: Any = 1.0, slope: Array = None
+    ) -> None:
         self.tag, self.shape = tag, shape
-        self.terms = [] if 0 in shape else terms
-        self._readers: list[Term] | None = None
+        self._state = ([] if 0 in shape else terms), number, slope
+        self._readers: list[Any] | None = None
+
+    @property
+    def terms(self) -> list[Term]:
+        terms, number, slope = self._state
+        if slope is not None or number != 1:
+            terms = silent().run(_applied, terms, number, slope)
+            self._state = terms, 1.0, None
+        return terms
 
     def add(self, other: Tangent) -> Tangent:
         if not isinstance(other, Factored):
             return other.add(self)
+        (terms, s, a), (others, t, b) = self._state, other._state
+        if terms is others and a is not b:
+            return Factored(self.tag, self.shape, terms, *add_coefs(s, a, t, b))
         return compact(self.tag, self.shape, self.terms + other.terms)
 
     def _has_infinite_basis(self) -> bool:
-        return not all(t[3].finite for t in self.terms)
-
-    def _with_coefs(self, change: Callable[[Array], Array]) -> Factored:
-        """Terms often share a coef, and go on sharing it."""
-        changed: dict[int, Array] = {}
-        terms = []
-        for scale, coef, row, basis in self.terms:
-            new = changed.get(id(coef))
-            if new is None:
-                new = changed[id(coef)] = change(coef)
-            terms.append((scale, new, row, basis))
-        return Factored(self.tag, self.shape, terms)
+        return not all(t[3].finite for t in self._state[0])
 
     def _aligned(self, x: Array) -> Array:
         missing = len(self.shape) - x.ndim
@@ -81,7 +93,10 @@ class Factored(Tangent):
     def _scale_number(self, slope: Any) -> Tangent:
         if not slope and self._has_infinite_basis():
             return self._scale_carefully(np.zeros(()))
-        terms = [term(t[0] * slope, t[1], t[2], t[3]) for t in self.terms]
+        terms, number, pending = self._state
+        if 1e-15 < abs(number * slope) < 1e15:
+            return Factored(self.tag, self.shape, terms, number * slope, pending)
+        terms = [term(s * slope, c, r, b) for s, c, r, b in self.terms]
         return Factored(self.tag, self.shape, terms)
 
     def _scale_array(self, slope: Array, fresh: bool) -> Tangent:
@@ -91,12 +106,16 @@ class Factored(Tangent):
 
     def _multiply(self, slope: Array, fresh: bool) -> Factored:
         slope = self._aligned(slope)
-        if type(slope) is np.ndarray and slope.ndim == 2 and slope.shape[1] <= 8 < len(slope) / 64:
-            # NumPy broadcasts slowly over a short last axis, so keep the long one contiguous.
-            slope, fresh = np.array(slope, order="F", copy=None if fresh else True), True
-        return self._with_coefs(
-            lambda coef: coef * slope if coef is not None else slope if fresh else slope.copy("K")
-        )
+        terms, number, pending = self._state
+        if pending is not None:
+            try:
+                combined = strict().run(operator.mul, pending, slope)
+                return Factored(self.tag, self.shape, terms, number, combined)
+            except FloatingPointError:  # the coefs may bring it back into range
+                terms, number = self.terms, 1.0
+        if not fresh and len(terms) == 1 and terms[0][1] is not None:  # no copy is needed then
+            return Factored(self.tag, self.shape, _with_coefs(terms, lambda c: c * slope), number)
+        return Factored(self.tag, self.shape, terms, number, slope if fresh else slope.copy("K"))
 
     def _scale_carefully(self, slope: Array) -> Tangent:
         """Multiply out the rows where inf meets zero, so that they behave as dense ones do."""
@@ -107,7 +126,7 @@ class Factored(Tangent):
         at = np.flatnonzero(bad)
         if not at.size:
             return self
-        rows = _Exact(self.take(at), expand(slope, self.shape).ravel()[at]).settled()
+        rows = _Exact(self._take(at), expand(slope, self.shape).ravel()[at]).settled()
         where = np.zeros(self.shape, np.intp)
         where.flat[at] = iota(at.size)
         terms = [(1.0, bad.astype(float), where, rows)]
@@ -117,34 +136,44 @@ class Factored(Tangent):
 
     def mask(self, keep: np.ndarray) -> Factored:
         keep = self._aligned(keep)
-        return self._with_coefs(
-            lambda coef: keep.astype(float) if coef is None else np.where(keep, coef, 0)
+        terms = _with_coefs(
+            self.terms, lambda coef: keep.astype(float) if coef is None else np.where(keep, coef, 0)
         )
+        return Factored(self.tag, self.shape, terms)
 
-    def _moved(self, shape: Shape, move: Callable[[Array], Array]) -> Tangent:
+    def _moved(self, shape: Shape, move: Callable[[Array], Array]) -> Factored:
         """Apply one data movement to every coef and row that is not a single number."""
         if 0 in shape:
             return Factored(self.tag, shape, [])
         ones = (1,) * len(shape)
         moved: dict[int, Array] = {id(None): None}
-        for t in self.terms:
+        terms = self.terms
+        for t in terms:
             for x in t[1], t[2]:
                 if id(x) not in moved:
                     moved[id(x)] = x.reshape(ones) if x.size == 1 else move(x)
-        terms = [(s, moved[id(c)], moved[id(r)], b) for s, c, r, b in self.terms]
+        terms = [(s, moved[id(c)], moved[id(r)], b) for s, c, r, b in terms]
         return Factored(self.tag, shape, terms)
 
     def index(self, key: tuple[Any, ...], shape: Shape) -> Tangent:
+        return _picked(self._index(key, shape))
+
+    def _index(self, key: tuple[Any, ...], shape: Shape) -> Factored:
         full = self.shape
         return self._moved(shape, lambda x: x[key if x.shape == full else _narrowed(key, x, full)])
 
     def take(self, positions: np.ndarray) -> Tangent:
+        return _picked(self._take(positions))
+
+    def _take(self, positions: np.ndarray) -> Factored:
         full = self.shape
-        if len(full) > 1 and 8 * positions.size < self.size:  # flattening may cost our whole size
-            return self.index(np.unravel_index(positions, full), positions.shape)
+        if len(full) == 1:
+            return self._moved(positions.shape, lambda x: x[positions])
+        if full and 8 * positions.size < self.size:  # flattening may cost our whole size
+            return self._index(np.unravel_index(positions, full), positions.shape)
         return self._moved(positions.shape, lambda x: expand(x, full).ravel()[positions])
 
-    def reshape(self, shape: Shape) -> Tangent:
+    def reshape(self, shape: Shape) -> Factored:
         full = self.shape
         if shape == full:
             return self
@@ -192,22 +221,26 @@ class Factored(Tangent):
                 t = s, None if c is None else c.transpose(order), r.transpose(order), b
                 groups.setdefault((b, extent), []).append(t)
             maps = [(weights(tag, extent, g, size), b) for (b, extent), g in groups.items()]
-            done += _product(tag, size, maps).reshape(shape).terms  # type: ignore[attr-defined]
+            done += _product(tag, size, maps).reshape(shape).terms
         return compact(tag, shape, done)
 
     def scatter(self, positions: np.ndarray, size: int) -> Tangent:
         tag = self.tag
-        if self.terms and np.bincount(positions.ravel()).max() == 1:
+        if self.size < max(size, 2) or max(size, self.size) * tag.count > 16 * limits.SMALL:
+            return self.spread_over(positions, size)
+        tag.reserve(max(size, self.size) * tag.count)
+        data = scatter_add(self.dense().reshape((self.size, tag.count)), positions.ravel(), size)
+        return dense.Dense(tag, (size,), data)
+
+    def spread_over(self, positions: np.ndarray, size: int) -> Tangent:
+        """`scatter`, keeping to terms."""
+        tag = self.tag
+        if self.terms and positions.size <= size and np.bincount(positions.ravel()).max() == 1:
             source = np.zeros(size, np.intp)
             source[positions.ravel()] = iota(positions.size)
             filled = np.zeros(size, bool)
             filled[positions] = True
-            return self.take(source).mask(filled)
-        if max(size, self.size) * tag.count <= 16 * limits.SMALL and tag.fits(16 * limits.SMALL):
-            data = scatter_add(
-                self.dense().reshape((self.size, tag.count)), positions.ravel(), size
-            )
-            return dense.Dense(tag, (size,), data)
+            return self._take(source) if positions.size == size else self._take(source).mask(filled)
         groups = by_basis(self.terms).items()
         maps = [(weights(tag, self.shape, g, size, positions), b) for b, g in groups]
         return compact(tag, (size,), _product(tag, size, maps).terms)
@@ -245,23 +278,28 @@ class Factored(Tangent):
         return collapse(self.tag, self.shape, self.terms)
 
     def element(self, position: int) -> Any:
-        if self.tag.few:
-            return dense.dense_row(self.tag, self.take(np.array([position])).dense()[0])
         if self._readers is None:
             full = self.shape
             self._readers = [
-                (s, c if c is None else expand(c, full), expand(r, full), b)
+                (s, c if c is None else _reader(c, full), _reader(r, full), b)
                 for s, c, r, b in self.terms
             ]
         entries: dict[Any, Any] = {}
         for scale, coef, row, basis in self._readers:
             if coef is not None:
-                scale = scale * coef.item(position)
-                if not is_dual(scale) and not scale:
+                scale = scale * coef(position)
+                if not scale and not is_dual(scale):
                     continue
-            key = row.item(position) if basis is IDENTITY else (basis, row.item(position))
+            key = row(position) if basis is IDENTITY else (basis, row(position))
             entries[key] = entries[key] + scale if key in entries else scale
-        return entries
+        if not self.tag.few:
+            return entries
+        if all(type(key) is int for key in entries):
+            return tuple([entries.get(i, 0.0) for i in range(self.tag.count)])
+        return dense.dense_row(self.tag, silent().run(self._take(np.array([position])).dense)[0])
+
+    def as_factored(self) -> Factored:
+        return self
 
     def retagged(self, tag: Tag) -> Tangent:
         return Factored(tag, self.shape, self.terms)
@@ -284,10 +322,10 @@ class _Exact(Basis):
 
     finite = False
 
-    def __init__(self, rows: Tangent, slopes: Array) -> None:
+    def __init__(self, rows: Factored, slopes: Array) -> None:
         self.rows, self.slopes, self.size = rows, slopes, rows.size
         self.is_complex = rows.is_complex() or is_complex(slopes)
-        self.terms = rows.terms if isinstance(rows, Factored) else []
+        self.terms = rows.terms
         self.layers = 1 + max((getattr(t[3], "layers", 0) for t in self.terms), default=0)
 
     def settled(self) -> Basis:
@@ -295,7 +333,7 @@ class _Exact(Basis):
         return self if costly and self.layers <= 16 else self._work_out(iota(self.size))
 
     def _work_out(self, rows: np.ndarray) -> Basis:
-        return self.rows.take(rows).basis().times(self.slopes[rows])  # type: ignore[attr-defined]
+        return self.rows._take(rows).basis().times(self.slopes[rows])  # type: ignore[attr-defined]
 
     def count(self, tag: Tag, rows: np.ndarray) -> int:
         return rows.size * tag.count
@@ -374,6 +412,33 @@ def _product(tag: Tag, size: int, maps: list[tuple[Sparse, Basis]]) -> Factored:
     if bases:
         terms.append((1.0, None, iota(size), add_bases(tag, size, bases)))
     return Factored(tag, (size,), terms)
+
+
+def _picked(t: Factored) -> Tangent:
+    return local.localized(t) if local.starts_local(t.tag, t.size) else t
+
+
+def _reader(x: Array, shape: Shape) -> Callable[[int], Any]:
+    """From a flat position to the entry of x that broadcasts there."""
+    if x.size == 1:
+        only = x.item()
+        return lambda position: only
+    return expand(x, shape).item
+
+
+def _applied(terms: list[Term], number: Any, slope: Array) -> list[Term]:
+    if slope is not None:
+        terms = _with_coefs(terms, lambda coef: slope if coef is None else coef * slope)
+    return terms if number == 1 else [term(s * number, c, r, b) for s, c, r, b in terms]
+
+
+def _with_coefs(terms: list[Term], change: Callable[[Array], Array]) -> list[Term]:
+    """Terms often share a coef, and go on sharing it."""
+    changed: dict[int, Array] = {}
+    for t in terms:
+        if id(t[1]) not in changed:
+            changed[id(t[1])] = change(t[1])
+    return [(scale, changed[id(coef)], row, basis) for scale, coef, row, basis in terms]
 
 
 def _sum_coef(t: Term, shape: Shape, axes: tuple[int, ...]) -> Term:

@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dualad._tangents import limits
+from dualad._tangents import dense, factored, limits, local, rows
 from dualad._tangents.bases import IDENTITY, Basis, stack_bases
-from dualad._tangents.dense import Dense, zero
-from dualad._tangents.factored import Factored, compact
 from dualad._tangents.numeric import Shape, iota, is_dual, window, zeros
 from dualad._tangents.tangent import Tangent
 from dualad._tangents.terms import Term, by_basis, collapse, is_low_rank, weight
@@ -27,16 +25,30 @@ def assemble(tag: Tag, shape: Shape, pieces: Sequence[Piece]) -> Tangent:
     size, count = math.prod(shape), tag.count
     pieces = [piece for piece in pieces if piece[0].size]
     if not pieces:
-        return zero(tag, shape)
-    filled = sum(at.size for at, t in pieces if type(t) is Dense)
+        return dense.zero(tag, shape)
+    if (
+        local.stays_local(size)
+        and not tag.few
+        and all(type(t) is not dense.Dense for _, t in pieces)
+    ):
+        entries = [rows.zero_row(tag)] * size
+        for at, t in pieces:
+            for position, row in zip(at.ravel().tolist(), t.elements()):
+                entries[position] = row
+        return local.of_rows(tag, shape, entries)
+    filled = sum(at.size for at, t in pieces if type(t) is dense.Dense)
     if size <= tag.small or count < 2 or (3 * filled >= size and tag.fits(size * count)):
         arrays = [t.dense() for _, t in pieces]
         data = zeros((size, count), *arrays)
         for (at, _), array in zip(pieces, arrays):
             put(data, at, array)
-        return Dense(tag, shape, data.reshape((*shape, count)))
-    parts = [(at, t.as_factored() if isinstance(t, Dense) else t) for at, t in pieces]
-    return compact(tag, (size,), _overlay(tag, size, parts)).reshape(shape)
+        return dense.Dense(tag, shape, data.reshape((*shape, count)))
+    small = [piece for piece in pieces if type(piece[1]) is local.Local]
+    if len(small) > 1:
+        at = np.concatenate([at.ravel() for at, _ in small])
+        stacked = rows.stack_rows(tag, [row for _, t in small for row in t.elements()])
+        pieces = [(at, stacked), *(p for p in pieces if type(p[1]) is not local.Local)]
+    return overlay(tag, size, pieces).reshape(shape)
 
 
 def put(target: Any, at: np.ndarray, values: Any) -> None:
@@ -47,8 +59,9 @@ def put(target: Any, at: np.ndarray, values: Any) -> None:
         view[...] = values
 
 
-def _overlay(tag: Tag, size: int, parts: list[tuple[np.ndarray, Any]]) -> list[Term]:
+def overlay(tag: Tag, size: int, pieces: Sequence[Piece]) -> Tangent:
     """Pieces share slots: the n-th term of each piece on one basis goes into the same term."""
+    parts = [(at, t.as_factored()) for at, t in pieces]
     slots: dict[tuple[Basis, int], list[tuple[np.ndarray, Term]]] = {}
     for at, piece in parts:
         for basis, group in by_basis(piece.terms).items():
@@ -64,7 +77,9 @@ def _overlay(tag: Tag, size: int, parts: list[tuple[np.ndarray, Any]]) -> list[T
         stacked = stack_bases(tag, [collapse(tag, p.shape, r) for (_, p), r in zip(parts, rest)])
         order = np.concatenate([at.ravel() for at, _ in parts])
         slots[stacked, 0] = [(order, (1.0, None, iota(order.size), stacked))]
-    return [_fill(size, basis, slot) for (basis, _), slot in slots.items()]
+    return factored.compact(
+        tag, (size,), [_fill(size, basis, slot) for (basis, _), slot in slots.items()]
+    )
 
 
 def _shares_long_rows(tag: Tag, slot: list[tuple[np.ndarray, Term]]) -> bool:
@@ -89,8 +104,8 @@ def concatenate(
     tag: Tag, shape: Shape, parts: Sequence[tuple[int, Tangent | None]], axis: int
 ) -> Tangent:
     """Join tangents, each given with its length along the axis, into one of `shape`."""
-    if all(type(t) is Dense for _, t in parts) and tag.fits(math.prod(shape) * tag.count):
-        return Dense(tag, shape, np.concatenate([t.dense() for _, t in parts if t], axis))
+    if all(type(t) is dense.Dense for _, t in parts) and tag.fits(math.prod(shape) * tag.count):
+        return dense.Dense(tag, shape, np.concatenate([t.dense() for _, t in parts if t], axis))
     positions = iota(math.prod(shape)).reshape(shape)
     pieces, start = [], 0
     for length, t in parts:
@@ -108,8 +123,8 @@ def seed(tag: Tag, shape: Shape, first: int) -> Tangent | None:
         return None
     if count <= tag.small or count < 2:
         if (size <= tag.small or count < 2) and tag.fits(size * count):
-            return Dense(tag, shape, np.eye(size, count, first).reshape((*shape, count)))
-    piece = Factored(tag, (high - low,), [(1.0, None, iota(count)[low:high], IDENTITY)])
+            return dense.Dense(tag, shape, np.eye(size, count, first).reshape((*shape, count)))
+    piece = factored.Factored(tag, (high - low,), [(1.0, None, iota(count)[low:high], IDENTITY)])
     if high - low == size:
         return piece.reshape(shape)
     return assemble(tag, shape, [(iota(size)[low - first : high - first], piece)])

@@ -1,7 +1,8 @@
 """Where one way of storing a tangent gives way to another. These affect cost, never results."""
 
 SMALL = 2500  # entries up to which a dense tangent beats a factored one, whatever its structure
-FEW = 32  # directions up to which a scalar keeps its tangent as a tuple of Python numbers
+FEW = 64  # directions up to which a scalar keeps its tangent as a tuple of Python numbers
+LOCAL = 16  # entries up to which an array in a larger job is dense over just what it depends on
 DENSE_BUFFER = 64  # directions up to which a buffer that is written to keeps a dense tangent
 TERMS = 24  # terms that a factored tangent gathers before it is collapsed
 TERM_OVERHEAD = 3000  # the cost of visiting a term, in array entries

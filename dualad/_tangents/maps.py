@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from dualad._tangents import limits
 from dualad._tangents.bases import IDENTITY, Deferred, Matrix
 from dualad._tangents.dense import Dense, zero
 from dualad._tangents.factored import Factored, compact, of_basis
+from dualad._tangents.local import Local, stays_local
 from dualad._tangents.numeric import (
     Array,
     Shape,
@@ -23,6 +26,7 @@ from dualad._tangents.numeric import (
     is_strided,
     widened,
 )
+from dualad._tangents.rows import any_complex
 from dualad._tangents.tangent import Tangent
 from dualad._tangents.terms import weight
 
@@ -47,6 +51,10 @@ def apply_linear(
     block = math.prod(t.shape[batch:])
     if not size or not t.size:
         return zero(tag, shape)
+    if isinstance(t, Local):
+        if stays_local(size) and t.keys and not any_complex(t.keys):
+            return t.like(_on_directions(f, t.data, shape))
+        t = t.as_factored()
     if isinstance(t, Factored) and 2 * block <= tag.count and tag.fits(block * max(size, t.size)):
         return _by_blocks(f, t, shape, batch)
     if isinstance(t, Factored) and transposed and tag.count > limits.FEW:
@@ -61,9 +69,12 @@ def apply_linear(
         )
         return of_basis(tag, shape, basis)
     tag.reserve(max(size, t.size) * tag.count * (2 if t.is_complex() else 1))
-    result = f(t.dense().transpose((t.ndim, *range(t.ndim))))
-    result = expand(widened(result), (tag.count, *shape))
-    return Dense(tag, shape, result.transpose((*range(1, len(shape) + 1), 0)))
+    return Dense(tag, shape, _on_directions(f, t.dense(), shape))
+
+
+def _on_directions(f: Callable[[Array], Array], data: Array, shape: Shape) -> Array:
+    result = widened(f(data.transpose((-1, *range(data.ndim - 1)))))
+    return expand(result, (data.shape[-1], *shape)).transpose((*range(1, len(shape) + 1), 0))
 
 
 def _by_blocks(f: Callable[[Array], Array], t: Tangent, shape: Shape, batch: int) -> Tangent:
@@ -81,6 +92,13 @@ def _by_blocks(f: Callable[[Array], Array], t: Tangent, shape: Shape, batch: int
 
 def matmul(a: Any, b: Any) -> Tangent:
     """a @ b, where one is a tangent and the other a constant array."""
+    t, other = (a, b) if isinstance(a, Tangent) else (b, a)
+    if isinstance(t, Dense | Local) and _is_tiny(t, other):  # planning would cost more than it
+        if t is a:
+            return t.like(other.T @ t.data)
+        return t.like(
+            (other @ t.data.swapaxes(0, -2)).swapaxes(0, -2) if t.ndim > 1 else other @ t.data
+        )
     if isinstance(b, Tangent) and a.ndim == 2 and b.ndim == 1:
         return product(a[None], b.reshape((1, *b.shape, 1))).reshape(a.shape[:1])
     left = [*range(2 - a.ndim, 0), "i", "j"][-a.ndim :]
@@ -89,6 +107,12 @@ def matmul(a: Any, b: Any) -> Tangent:
     if isinstance(a, Tangent):
         return contract(a, left, b, right, out)
     return contract(b, right, a, left, out)
+
+
+def _is_tiny(t: Dense | Local, other: Array) -> bool:
+    if t.ndim > 2 or other.ndim > 2 or not 0 < t.size <= 64 or t.data.shape[-1] > 256:
+        return False
+    return 0 < max(other.shape) <= (64 if t.ndim == 1 else 8)
 
 
 def contract(t: Tangent, own: Labels, constant: Array, other: Labels, out: Labels) -> Tangent:
@@ -133,8 +157,12 @@ def product(a: Array, t: Tangent) -> Tangent:
     if isinstance(t, Dense):
         if tag.count < 2 or (tag.fits(size * tag.count) and (inner > 1 or size <= tag.small)):
             return _dense_product(a, t)
-        t = t.as_factored()
-    assert isinstance(t, Factored)
+    if isinstance(t, Local) and stays_local(size):
+        width = len(t.keys)
+        return t.like(
+            (a @ t.data.reshape((blocks, inner, columns * width))).reshape((*shape, width))
+        )
+    t = t.as_factored()
     a = widened(a)
     # Where a term's row does not change along J, the product is one of plain arrays.
     level = [x for x in t.terms if x[2].shape[1] == 1 and x[3].finite]
@@ -149,8 +177,7 @@ def product(a: Array, t: Tangent) -> Tangent:
     if blocks > 1 or rows == 1 or inner <= limits.SHORT_AXIS or tag.few:
         return _factored_product(a, t)
     t = t.resolved()
-    if is_dual(a) or a.flags.writeable or not a.flags.owndata:
-        a = a.copy(order="K")
+    a = _snapshot(a)
     basis = Deferred(
         "matmul",
         t,
@@ -160,6 +187,26 @@ def product(a: Array, t: Tangent) -> Tangent:
         is_complex(a) or t.is_complex(),
     )
     return of_basis(tag, shape, basis)
+
+
+def _snapshot(a: Array) -> Array:
+    """A matrix as it is now, whatever its owner writes to it later."""
+    if is_dual(a):
+        return a.copy("K")
+    root = a if a.base is None else a.base
+    if type(root) is np.ndarray and root.flags.owndata:
+        if not root.flags.writeable and not a.flags.writeable:
+            return a
+    threads = min(a.nbytes >> 24, os.cpu_count() or 1, 8)
+    if threads < 2:
+        return a.copy("K")
+    # One thread spends longer on faulting in new pages than BLAS does on the product.
+    copy = np.empty_like(a)
+    axis = 1 if a.strides[1] > a.strides[2] else 2
+    parts = np.array_split(copy, threads, axis), np.array_split(a, threads, axis)
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(np.copyto, *parts))
+    return copy
 
 
 def _dense_product(a: Array, t: Tangent) -> Tangent:

@@ -7,7 +7,7 @@ imports Dual: it calls NumPy, which dispatches, and finds a Dual's plain value i
 import cmath
 import contextvars
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from dualad._tangents import limits
 Array = Any  # an ndarray, or a Dual of an older tag
 Shape = tuple[int, ...]
 
+_FLOAT = np.dtype(float)
 _BLOCK = 2**15
 _PLAIN_NUMBERS = {float, int, complex, np.float64, np.complex128, np.longdouble, np.clongdouble}
 
@@ -25,6 +26,9 @@ _PLAIN_NUMBERS = {float, int, complex, np.float64, np.complex128, np.longdouble,
 _SILENT = contextvars.Context()
 _SILENT.run(np.seterr, all="ignore")
 silent = _SILENT.copy
+_STRICT = silent()
+_STRICT.run(np.seterr, over="raise", under="raise")
+strict = _STRICT.copy
 
 
 def is_dual(x: Any) -> bool:
@@ -54,17 +58,22 @@ def widened(x: Array) -> Array:
 
 def zeros(shape: Shape, *contents: Array) -> Array:
     """A buffer that can hold any of `contents`."""
-    dtype = np.result_type(float, *{x.dtype for x in contents})
+    dtype = _FLOAT
     for x in contents:
-        if is_dual(x):
+        if x.dtype != dtype:
+            dtype = np.promote_types(dtype, x.dtype)
+    for x in contents:
+        if type(x) is not np.ndarray and is_dual(x):
             return np.zeros_like(x, dtype, "C", shape=shape)
     return np.zeros(shape, dtype)
 
 
+def is_nested(numbers: Iterable[Any]) -> bool:
+    return not _PLAIN_NUMBERS.issuperset(map(type, numbers))
+
+
 def vector(numbers: Sequence[Any]) -> Array:
-    if set(map(type, numbers)) <= _PLAIN_NUMBERS:
-        return widened(np.array(numbers))
-    return widened(np.stack(numbers))
+    return widened(np.stack(numbers) if is_nested(numbers) else np.array(numbers))
 
 
 def _dispatch(function: Callable[..., Any], dual: Any, *args: Any) -> Any:
@@ -85,6 +94,8 @@ def scatter_add(values: Array, index: np.ndarray, size: int) -> Array:
         return _dispatch(scatter_add, values, values, index, size)
     if values.ndim == 1 and values.dtype == float and len(index):
         return np.bincount(index, values, size)
+    if values.ndim == 2 and values.shape[1] == 1:
+        return scatter_add(values[:, 0], index, size)[:, None]
     if values.ndim == 2 and values.dtype == float and 0 < values.size <= 16 * limits.SCIPY:
         width = values.shape[1]
         at = index.astype(np.intp)[:, None] * width + iota(width)

@@ -11,17 +11,14 @@ import cmath
 import functools
 import heapq
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dualad._tangents import limits
-from dualad._tangents.bases import IDENTITY, Basis
-from dualad._tangents.dense import Dense
-from dualad._tangents.factored import Factored, compact, of_basis
-from dualad._tangents.joins import assemble
-from dualad._tangents.numeric import iota, is_dual, raw, silent, times, vector
+from dualad._tangents import dense, factored, joins, limits, local
+from dualad._tangents.bases import IDENTITY, Basis, Matrix, Sparse, stack_bases
+from dualad._tangents.numeric import iota, is_dual, is_nested, raw, silent, times, vector
 from dualad._tangents.tangent import Tangent
 from dualad._tangents.terms import term, total
 
@@ -131,11 +128,11 @@ def _dict_arithmetic(tag: Tag) -> Arithmetic:
 def _scale_dict(tag: Tag, slope: Any, row: Row) -> Row:
     value = raw(slope)
     if cmath.isfinite(value):
-        if value or all(type(key) is int or _basis_of(tag, key)[0].finite for key in row):
+        if value or all_finite(row):
             return {key: slope * weight for key, weight in row.items()}
     elif all(type(key) is int for key in row):
         return {key: _times(weight, slope) for key, weight in row.items()}
-    return silent().run(lambda: from_row(tag, row).scale(slope).element(0))
+    return silent().run(lambda: terms_of_row(tag, row).scale(slope).element(0))
 
 
 class Shared:
@@ -145,23 +142,37 @@ class Shared:
     pending, which keeps a step amortized O(1) and memory independent of the number of steps.
     """
 
-    __slots__ = ("row", "age", "pending", "longest")
+    __slots__ = ("row", "age", "oldest", "pending", "longest", "finite", "is_complex")
     _ages = itertools.count()
 
     def __init__(self, tag: Tag, row: Row) -> None:
-        self.row, self.age = row, next(self._ages)
+        self.row = row
+        self.age = self.oldest = next(self._ages)
         self.pending: int = len(row)
         self.longest: int = 0
+        check = sum(map(raw, row.values())) if is_nested(row.values()) else sum(row.values())
+        self.finite: bool = cmath.isfinite(check)
+        self.is_complex: bool = isinstance(check, complex | np.complexfloating)
         for key in row:
-            if type(key) is Shared:
+            if type(key) is int:
+                continue
+            part = key if type(key) is Shared else key[0]
+            self.finite, self.is_complex = (
+                self.finite and part.finite,
+                self.is_complex or part.is_complex,
+            )
+            if part is key:
                 self.pending += key.pending
                 self.longest = max(self.longest, key.longest)
-            elif type(key) is tuple:
-                basis = key[0]
-                self.longest = max(self.longest, min(basis.stored, tag.count))
-                if not basis.counted:
-                    basis.counted = True
-                    self.pending += basis.stored // 64
+                self.oldest = min(self.oldest, key.oldest if key.pending else self.age)
+            else:
+                self.longest = max(self.longest, min(part.stored, tag.count))
+                if not part.counted:  # it is kept alive by us, so it brings the day forward
+                    part.counted = True
+                    self.oldest -= part.stored // 1024
+                    self.pending += part.stored // 64
+        # A row that is reached by two ways is counted twice above; its age is a second bound.
+        self.pending = min(self.pending, (self.age - self.oldest + 1) * (limits.LONG_ROW + 1))
         if self.pending > max(limits.PENDING, self.longest // 16):
             self.settle(tag)
 
@@ -170,6 +181,14 @@ class Shared:
             basis = silent().run(_add_up, tag, self.row)
             self.row, self.pending, self.longest = {(basis, 0): 1.0}, 0, basis.stored
         return next(iter(self.row))
+
+
+def all_finite(keys: Iterable[Any]) -> bool:
+    return all((k if type(k) is Shared else k[0]).finite for k in keys if type(k) is not int)
+
+
+def any_complex(keys: Iterable[Any]) -> bool:
+    return any((k if type(k) is Shared else k[0]).is_complex for k in keys if type(k) is not int)
 
 
 def _basis_of(tag: Tag, key: Any) -> tuple[Basis, int]:
@@ -202,17 +221,23 @@ def _add_up(tag: Tag, row: Row) -> Basis:
 def from_row(tag: Tag, row: Row) -> Tangent:
     """A scalar's row as a tangent of shape ()."""
     if tag.few:
-        return Dense(tag, (), vector(row))
+        return dense.Dense(tag, (), vector(row))
+    if local.starts_local(tag, 1):
+        return local.Local(tag, tuple(row), vector(list(row.values())))
+    return terms_of_row(tag, row)
+
+
+def terms_of_row(tag: Tag, row: Row) -> Tangent:
     terms = []
     for key, weight in row.items():
         basis, index = _basis_of(tag, key)
-        if type(weight) not in (float, complex):
-            terms.append((1.0, vector([weight]).reshape(()), np.array(index), basis))
-        elif cmath.isfinite(weight):
+        if not cmath.isfinite(raw(weight)):
+            return factored.of_basis(tag, (), _add_up(tag, row))
+        if type(weight) in (float, complex):
             terms.append(term(weight, None, np.array(index), basis))
         else:
-            return of_basis(tag, (), _add_up(tag, row))
-    return compact(tag, (), terms)
+            terms.append((1.0, vector([weight]).reshape(()), np.array(index), basis))
+    return factored.compact(tag, (), terms)
 
 
 def from_rows(tag: Tag, rows: Sequence[Row]) -> Tangent:
@@ -220,24 +245,44 @@ def from_rows(tag: Tag, rows: Sequence[Row]) -> Tangent:
     n = len(rows)
     if tag.few:
         numbers = vector(list(itertools.chain.from_iterable(rows)))
-        return Dense(tag, (n,), numbers.reshape((n, tag.count)))
+        return dense.Dense(tag, (n,), numbers.reshape((n, tag.count)))
+    return local.of_rows(tag, (n,), rows) if local.starts_local(tag, n) else stack_rows(tag, rows)
+
+
+def stack_rows(tag: Tag, rows: Sequence[Row]) -> Tangent:
     keys = list(itertools.chain.from_iterable(rows))
-    out = iota(n).repeat(list(map(len, rows)))
+    out = iota(len(rows)).repeat(list(map(len, rows)))
     weights = vector([weight for row in rows for weight in row.values()])
     if set(map(type, keys)) <= {int}:
-        picked: Tangent = Factored(tag, out.shape, [(1.0, None, np.array(keys), IDENTITY)])
+        picked: Tangent = _rows_of(tag, IDENTITY, keys)
     else:
-        for shared in sorted({key for key in keys if type(key) is Shared}, key=lambda s: s.age):
-            shared.settle(tag)  # oldest first, so that each builds on the one before
-        groups: dict[Basis, list[tuple[int, int]]] = {}
-        for at, key in enumerate(keys):
-            basis, index = _basis_of(tag, key)
-            groups.setdefault(basis, []).append((at, index))
-        pieces = []
-        for basis, pairs in groups.items():
-            places, indices = np.array(pairs).T
-            pieces.append((places, Factored(tag, places.shape, [(1.0, None, indices, basis)])))
-        picked = assemble(tag, out.shape, pieces)
-    if not is_dual(weights):
+        picked = _pick(tag, keys)
+    if not is_dual(weights) and not weights.all():
         picked = picked.mask(weights != 0)
-    return picked.scale(weights, True).scatter(out, n)
+    return picked.scale(weights, True).as_factored().spread_over(out, len(rows))
+
+
+def _rows_of(tag: Tag, basis: Basis, indices: Any) -> Tangent:
+    return factored.Factored(tag, (len(indices),), [(1.0, None, np.array(indices), basis)])
+
+
+def _pick(tag: Tag, keys: list[Any]) -> Tangent:
+    """What each of these keys stands for."""
+    for shared in sorted({key for key in keys if type(key) is Shared}, key=lambda s: s.age):
+        shared.settle(tag)  # oldest first, so that each builds on the one before
+    pairs = [_basis_of(tag, key) for key in keys]
+    singles = [
+        b for b in {b: None for b, _ in pairs} if b.size == 1 and type(b) in (Matrix, Sparse)
+    ]
+    if len(singles) > limits.TERMS:
+        stacked = stack_bases(tag, singles)
+        moved = {(basis, 0): (stacked, i) for i, basis in enumerate(singles)}
+        pairs = [moved.get(pair, pair) for pair in pairs]
+    groups: dict[Basis, list[tuple[int, int]]] = {}
+    for at, (basis, index) in enumerate(pairs):
+        groups.setdefault(basis, []).append((at, index))
+    pieces = []
+    for basis, group in groups.items():
+        places, indices = np.array(group).T
+        pieces.append((places, _rows_of(tag, basis, indices)))
+    return joins.overlay(tag, len(keys), pieces)

@@ -14,6 +14,7 @@ import numpy as np
 from dualad._tangents import limits
 from dualad._tangents.dense import Dense, dense_row, zero
 from dualad._tangents.joins import assemble, put
+from dualad._tangents.local import Local, of_rows, starts_local
 from dualad._tangents.numeric import Array, Shape, iota, is_dual, silent, vector, window, zeros
 from dualad._tangents.rows import Row, from_row, from_rows, zero_row
 from dualad._tangents.tangent import Tangent
@@ -119,6 +120,10 @@ class LogStore:
             self.snapshot()
 
     def write(self, at: np.ndarray, t: Tangent | None) -> None:
+        if type(t) is Local or (t is None and starts_local(self.tag, at.size)):
+            rows = t.elements() if t else [zero_row(self.tag)] * at.size
+            self.elements.update(zip(at.ravel().tolist(), rows))
+            return
         self._flush()
         self._log(at, t)
         self._prune()
@@ -137,6 +142,8 @@ class LogStore:
         return self.pieces[which].element(number - self.ends[which])
 
     def read(self, at: np.ndarray) -> Tangent:
+        if starts_local(self.tag, at.size):
+            return of_rows(self.tag, at.shape, [self.element(i) for i in at.ravel().tolist()])
         self._flush()
         numbers = self._sources()[at.ravel()]
         order = np.argsort(numbers, kind="stable")

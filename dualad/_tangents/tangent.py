@@ -17,6 +17,7 @@ from dualad._tangents.numeric import Array, Shape, finite, raw, widened
 
 if TYPE_CHECKING:
     from dualad._tangents.bases import Basis
+    from dualad._tangents.factored import Factored
     from dualad._tangents.tag import Tag
 
 _NUMBERS = {float: float, int: float, bool: float, np.float64: float, complex: complex}
@@ -80,6 +81,9 @@ class Tangent:
         """The row (see rows.py) of the entry at a flat position."""
         raise NotImplementedError
 
+    def as_factored(self) -> Factored:
+        raise NotImplementedError
+
     def retagged(self, tag: Tag) -> Tangent:
         raise NotImplementedError
 
@@ -96,6 +100,9 @@ class Tangent:
         raise NotImplementedError
 
     # The rest is shared.
+
+    def elements(self) -> list[Any]:
+        return [self.element(i) for i in range(self.size)]
 
     def scale(self, slope: Any, fresh: bool = False) -> Tangent:
         """Times a slope that broadcasts to our shape. A zero stays zero through inf and NaN.

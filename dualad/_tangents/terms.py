@@ -76,7 +76,7 @@ def merge(terms: list[Term]) -> list[Term]:
         if old is None:
             merged[key] = new
         elif old[1] is not coef:
-            merged[key] = (*_add_coefs(old[0], old[1], scale, coef), row, basis)
+            merged[key] = (*add_coefs(old[0], old[1], scale, coef), row, basis)
         elif old[0] + scale or not basis.finite:
             merged[key] = term(old[0] + scale, coef, row, basis)
         else:
@@ -90,7 +90,7 @@ def _same(a: np.ndarray, b: np.ndarray) -> bool:
     return bool((a == b).all())
 
 
-def _add_coefs(s: Any, a: Array, t: Any, b: Array) -> tuple[Any, Array]:
+def add_coefs(s: Any, a: Array, t: Any, b: Array) -> tuple[Any, Array]:
     """s a + t b in as few passes as may be."""
     if a is None:
         return t, b + s / t
