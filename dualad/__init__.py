@@ -6,6 +6,7 @@ array([2., 4.])
 """
 
 from dualad import _rules  # noqa: F401  # registers the rules
+from dualad._adopt import adopt
 from dualad._dual import Dual
 from dualad._errors import DenseFallbackWarning, DerivativeLostError
 from dualad._structs import NoDerivative, differentiable, move, ravel, zero_tangent
@@ -27,6 +28,7 @@ __all__ = [
     "DerivativeLostError",
     "Dual",
     "NoDerivative",
+    "adopt",
     "custom_derivative",
     "derivative",
     "differentiable",

@@ -1,0 +1,166 @@
+"""What takes the place of each thing that an adopted module holds."""
+
+import builtins
+import functools
+import importlib
+import importlib.machinery
+import sys
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from dualad._adopt.scalars import BUILTINS, call_math
+from dualad._dual import DualArray, holds_duals, varies
+from dualad._dual.context import activity, state
+from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
+from dualad.numpy._builders import Vectorized
+from dualad.numpy._proxies import Class, Function, Proxy, class_proxy, original_of
+from dualad.numpy._stand_ins import ARRAY_TYPES, stand_in
+
+_SCIPY = ("linalg", "special", "integrate", "optimize", "interpolate", "sparse.linalg")
+_COMPILED = ("cython_function_or_method", "fused_cython_function", "fortran")
+
+_made: dict[int, tuple[Any, Any]] = {
+    id(getattr(builtins, name)): (getattr(builtins, name), new) for name, new in BUILTINS.items()
+}
+
+
+def replacement(x: Any) -> Any:
+    """The one replacement for x, or x itself if it needs none."""
+    found = _made.get(id(x))
+    if found is None:
+        new = _make(x)
+        if new is x:
+            return x
+        found = _made.setdefault(id(x), (x, new))
+    return found[1]
+
+
+def _make(x: Any) -> Any:
+    # Only x's type is asked at first: x may be a lazy object, to which any question is an order.
+    kind = type(x)
+    if kind is Class or kind is _Module or issubclass(kind, Proxy):
+        return x
+    if issubclass(kind, ModuleType):
+        name = namespace_of(x).get("__name__", "")
+        wanted = name.partition(".")[0] in ("numpy", "scipy", "math", "cmath", "builtins")
+        return _Module(x) if wanted or (is_extension(x) and not _is_standard(name)) else x
+    if kind is np.vectorize:
+        twin = object.__new__(Vectorized)
+        twin.__dict__ = vars(x)
+        return twin
+    if kind is functools.partial:
+        function = replacement(x.func)
+        return x if function is x.func else functools.partial(function, *x.args, **x.keywords)
+    if kind is type and x in ARRAY_TYPES:  # `isinstance` and `type` see to these
+        return x
+    if stand_in(x) is not x:
+        return stand_in(x)
+    if kind is BuiltinFunctionType and x.__module__ in ("math", "cmath"):
+        return Function(x, replacement, call_math)
+    if kind is FunctionType or issubclass(kind, type):
+        return _wrapped(x)
+    if kind.__name__ in _COMPILED or (kind is BuiltinFunctionType and x.__module__):
+        home = getattr(x, "__module__", None) or ""
+        if not _is_standard(home) and not home.startswith("numpy"):
+            return Function(x, replacement, _call_compiled)
+    return x
+
+
+def namespace_of(module: ModuleType) -> dict[str, Any]:
+    return object.__getattribute__(module, "__dict__")  # vars() would wake a lazy module
+
+
+def is_extension(module: ModuleType) -> bool:
+    file = namespace_of(module).get("__file__")
+    return isinstance(file, str) and file.endswith(tuple(importlib.machinery.EXTENSION_SUFFIXES))
+
+
+def _is_standard(name: str) -> bool:
+    return name.partition(".")[0] in sys.stdlib_module_names
+
+
+class _Module(ModuleType):
+    """Gives the module's own attributes outside a transform, and their replacements inside one."""
+
+    def __init__(self, module: ModuleType) -> None:
+        namespace_of(self)["module"] = module
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "__reduce_ex__":
+            return lambda protocol: (importlib.import_module, (self.__name__,))
+        value = getattr(namespace_of(self)["module"], name)
+        return replacement(value) if state.active else value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(namespace_of(self)["module"], name, restored(value))
+
+    def __delattr__(self, name: str) -> None:
+        delattr(namespace_of(self)["module"], name)
+
+    def __dir__(self) -> list[str]:
+        return dir(namespace_of(self)["module"])
+
+    def __eq__(self, other: Any) -> bool:
+        return restored(self) is restored(other)
+
+    def __hash__(self) -> int:
+        return hash(restored(self))
+
+    def __repr__(self) -> str:
+        return repr(restored(self))
+
+
+def restored(x: Any) -> Any:
+    """What x is the replacement of, or else x."""
+    if type(x) is _Module:
+        return namespace_of(x)["module"]
+    for name, new in BUILTINS.items():
+        if x is new:
+            return getattr(builtins, name)
+    return original_of(x)
+
+
+def _wrapped(x: Any) -> Any:
+    """For a function or class of SciPy's that dualad.scipy wraps, a switch between the two."""
+    home = getattr(x, "__module__", None)
+    if not isinstance(home, str) or not home.startswith("scipy."):
+        return x
+    for path in _SCIPY:
+        public = sys.modules.get(f"scipy.{path}")
+        if public is not None and restored(namespace_of(public).get(x.__name__)) is x:
+            with activity(False):
+                ours = importlib.import_module(f"dualad.scipy.{path}")
+            if x.__name__ in ours.__all__:
+                return _switch(x, getattr(ours, x.__name__))
+    return x
+
+
+def _switch(original: Any, ours: Any) -> Any:
+    switch = Function(original, replacement, lambda _, args, kwargs: ours(*args, **kwargs))
+    if isinstance(original, type):
+        return class_proxy(original, switch, (ours,) if isinstance(ours, type) else ())
+    return switch
+
+
+def _call_compiled(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Compiled code gets constant buffers as the plain arrays that it expects."""
+    args, kwargs = _exported(args), {name: _exported(x) for name, x in kwargs.items()}
+    if not holds_duals((*args, *kwargs.values())):
+        return function(*args, **kwargs)
+    try:
+        return function(*args, **kwargs)
+    except (TypeError, ValueError, SystemError) as error:
+        name = getattr(function, "__name__", function)
+        raise DerivativeLostError(
+            f"{name} is compiled code, which cannot carry a derivative ({error}). "
+            f"{RULE_ADVICE} {VALUE_ADVICE}"
+        ) from None
+
+
+def _exported(x: Any) -> Any:
+    if type(x) in (list, tuple) and holds_duals(x):
+        exported = type(x)(map(_exported, x))
+        return x if all(a is b for a, b in zip(x, exported)) else exported
+    return np.asarray(x) if type(x) is DualArray and not varies(x) else x

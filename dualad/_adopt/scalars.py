@@ -1,0 +1,152 @@
+"""Python's own scalar functions, for Duals: a few builtins, and `math` and `cmath`."""
+
+import cmath
+import functools
+import importlib
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import Dual, holds_duals, plain, value_of, varies
+from dualad._dual.scalar import Double
+from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
+from dualad._rules.arrays.results import valued
+from dualad.numpy._proxies import class_proxy
+
+
+def _float(*args: Any, **kwargs: Any) -> Any:
+    if len(args) != 1 or kwargs:
+        return float(*args, **kwargs)
+    x = args[0]
+    if type(x) is Double:
+        return x
+    if type(x) is np.ndarray and x.shape == () and holds_duals(x):
+        x = x.item()
+    value = float(plain(x))
+    return x.item().real.astype(float) if varies(x) else value
+
+
+def _complex(*args: Any, **kwargs: Any) -> Any:
+    if not any(map(varies, (*args, *kwargs.values()))):
+        return complex(*args, **kwargs)
+    value = complex(*map(plain, args), **{name: plain(x) for name, x in kwargs.items()})
+    parts = dict(zip(("real", "imag"), args), **kwargs)
+    return valued(np.complex128(value), lambda: parts.get("real", 0) + 1j * parts.get("imag", 0))
+
+
+def _type(*args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1 and not kwargs:
+        kind = type(args[0])
+        if kind is type:
+            return BUILTINS["type"]
+        return type(args[0]._value) if issubclass(kind, Dual) else kind
+    if len(args) == 3 and isinstance(args[2], dict):  # `type` would name this module as the home
+        args = (*args[:2], {"__module__": sys._getframe(2).f_globals.get("__name__"), **args[2]})
+    return type(*args, **kwargs)
+
+
+@functools.wraps(isinstance)
+def _isinstance(x: Any, classes: Any, /) -> bool:
+    return isinstance(x, classes) or (issubclass(type(x), Dual) and isinstance(x._value, classes))
+
+
+@functools.wraps(hasattr)
+def _hasattr(x: Any, name: str, /) -> bool:
+    if issubclass(type(x), Dual):
+        return hasattr(x._value, name) and (hasattr(type(x), name) or hasattr(x, name))
+    return hasattr(x, name)
+
+
+BUILTINS: dict[str, Any] = {
+    "float": class_proxy(float, _float, dtype=np.dtype(float)),
+    "complex": class_proxy(complex, _complex, dtype=np.dtype(complex)),
+    "type": class_proxy(type, _type),
+    "isinstance": _isinstance,
+    "hasattr": _hasattr,
+}
+
+
+def _special(name: str) -> Any:
+    return lambda x: getattr(importlib.import_module("scipy.special"), name)(x)
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
+def _hypot(*xs: Any) -> Any:
+    return functools.reduce(np.hypot, xs) if len(xs) > 1 else abs(xs[0])
+
+
+def _exactly(function: Any, formula: Any) -> Any:
+    """For a function that rounds once where its formula would round often."""
+    return lambda *xs: valued(np.float64(function(*map(_values, xs))), lambda: formula(*xs))
+
+
+def _remainder(x: Any, y: Any) -> Any:
+    a, b = value_of(x), value_of(y)
+    return x - np.rint((a - math.remainder(a, b)) / b) * y
+
+
+def _frexp(x: Any) -> Any:
+    exponent = math.frexp(value_of(x))[1]
+    return np.ldexp(x, -exponent), exponent
+
+
+_SHARED = "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp sqrt log10"
+_REAL = "atan2 cbrt copysign degrees radians exp2 expm1 fabs fmod log1p log2 pow nextafter modf"
+_FORMULAS: dict[str, dict[str, Any]] = {
+    "math": {
+        **{name: getattr(np, name) for name in f"{_SHARED} {_REAL} fmax fmin ldexp".split()},
+        **{name: _special(name) for name in ("erf", "erfc", "gamma")},
+        "lgamma": _special("gammaln"),
+        "log": _log,
+        "hypot": _hypot,
+        "frexp": _frexp,
+        "dist": lambda p, q: _hypot(*(a - b for a, b in zip(p, q))),
+        "fsum": _exactly(math.fsum, sum),
+        "remainder": _exactly(math.remainder, _remainder),
+        "fma": _exactly(getattr(math, "fma", None), lambda x, y, z: x * y + z),
+    },
+    "cmath": {
+        **{name: getattr(np, name) for name in _SHARED.split()},
+        "log": _log,
+        "phase": np.angle,
+        "polar": lambda z: (abs(z), np.angle(z)),
+        "rect": lambda r, phi: r * np.exp(1j * phi),
+    },
+}
+_NO_DERIVATIVE = {"isclose", "isfinite", "isinf", "isnan", "isnormal", "issubnormal", "signbit"}
+_NO_DERIVATIVE |= {"ceil", "floor", "trunc", "ulp"}
+_GENERIC = {"prod", "sumprod"}  # they compute with their arguments' own operators
+
+
+def _values(x: Any, read: Any = plain) -> Any:
+    if type(x) is np.ndarray and x.dtype == object and not x.ndim:
+        x = x.item()
+    return [read(item) for item in x] if type(x) is list else read(x)
+
+
+def call_math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The function itself sees the values first, so that its errors are raised as ever."""
+    name = function.__name__
+    if name in ("fsum", "dist"):
+        args = tuple(map(list, args))
+    if name in _GENERIC or not any(map(holds_duals, (*args, *kwargs.values()))):
+        return function(*args, **kwargs)
+    read = value_of if name in _NO_DERIVATIVE else plain
+    options = {key: read(x) for key, x in kwargs.items()}
+    value = function(*[_values(x, read) for x in args], **options)
+    if name in _NO_DERIVATIVE:
+        return value
+    formula = _FORMULAS[function.__module__].get(name)
+    if formula is None or kwargs:
+        raise DerivativeLostError(
+            f"{function.__module__}.{name} would drop a derivative. {VALUE_ADVICE} {RULE_ADVICE}"
+        )
+    if function is math.ldexp:
+        return formula(_float(args[0]), args[1])
+    convert = _complex if function.__module__ == "cmath" and function is not cmath.rect else _float
+    return formula(*[list(map(convert, x)) if type(x) is list else convert(x) for x in args])

@@ -1,0 +1,20 @@
+"""NumPy whose arrays can hold derivatives. Change one import: `import dualad.numpy as np`.
+
+Inside a transform, constructors and converters take Duals and give buffers that Duals can be
+written into. Outside one, every function returns exactly what NumPy returns. This module is also
+the Array API namespace of a Dual.
+
+>>> import dualad, dualad.numpy as np
+>>> def f(x):
+...     out = np.zeros(2)
+...     out[0] = np.linalg.norm([x[0], x[1]])
+...     return out
+>>> dualad.jacobian(f)(np.array([3.0, 4.0]))
+array([[0.6, 0.8],
+       [0. , 0. ]])
+"""
+
+from dualad.numpy._mirrors import install
+
+install(__name__)
+del install

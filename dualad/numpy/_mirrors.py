@@ -1,0 +1,71 @@
+"""The modules of `dualad.numpy`. Each takes its names from NumPy's when they are first asked for."""
+
+import dis
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from dualad._dual.context import state
+from dualad.numpy._stand_ins import ARRAY_TYPES, SCALAR_TYPES, stand_in
+
+_SERIES = ("chebyshev", "hermite", "hermite_e", "laguerre", "legendre", "polynomial", "polyutils")
+_WRAPPED = [
+    *("linalg", "fft", "lib", "lib.scimath", "lib.stride_tricks", "polynomial"),
+    *(f"polynomial.{name}" for name in _SERIES),
+]
+# As attributes these are NumPy's own modules. They have mirrors so that they can be imported.
+_UNCHANGED = """char ctypeslib dtypes exceptions ma random rec strings testing typing
+    lib.array_utils lib.format lib.introspect lib.mixins lib.npyio lib.recfunctions""".split()
+_DUNDERS = {"__all__", "__version__", "__array_api_version__", "__array_namespace_info__"}
+_IMPORTS = {dis.opmap.get(name) for name in ("IMPORT_FROM", "IMPORT_STAR", "CALL_INTRINSIC_1")}
+
+
+def install(root: str) -> None:
+    for path in *_WRAPPED, *_UNCHANGED:
+        module = sys.modules[f"{root}.{path}"] = ModuleType(f"{root}.{path}")
+        module.__spec__ = ModuleSpec(module.__name__, None)
+        _mirror(module, f"numpy.{path}")
+    sys.modules[f"{root}.emath"] = sys.modules[f"{root}.lib.scimath"]
+    _mirror(sys.modules[root], "numpy")
+    types = {n: _type(x) for n, x in vars(np).items() if type(x) is type and x in _TYPES}
+    sys.modules[root].__class__ = type("module", (ModuleType,), types)
+
+
+def _mirror(module: ModuleType, source: str) -> None:
+    def __getattr__(name: str) -> Any:
+        if name.startswith("_") and name not in _DUNDERS:
+            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+        value = getattr(importlib.import_module(source), name)
+        if not isinstance(value, ModuleType):
+            value = stand_in(value)
+        elif value.__name__.removeprefix("numpy.") in _WRAPPED:
+            value = sys.modules[f"dualad.{value.__name__}"]
+        setattr(module, name, value)
+        return value
+
+    vars(module).update(
+        __getattr__=__getattr__, __dir__=lambda: dir(importlib.import_module(source))
+    )
+
+
+_TYPES = {*ARRAY_TYPES, *SCALAR_TYPES}
+
+
+def _type(original: type) -> property:
+    """NumPy's own class outside a transform, so that `type(a) is np.ndarray` holds there.
+
+    A name bound by `from dualad.numpy import ...` must serve inside one too.
+    """
+    replacement = stand_in(original)
+
+    def get(module: ModuleType) -> Any:
+        if state.active:
+            return replacement
+        caller = sys._getframe(1)
+        return replacement if caller.f_code.co_code[caller.f_lasti] in _IMPORTS else original
+
+    return property(get)

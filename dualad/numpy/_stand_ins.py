@@ -1,0 +1,98 @@
+"""For each thing in NumPy, what takes its place in `dualad.numpy` and in an adopted module."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import Dual, as_array, constant, holds_duals, plain, value_of, varies
+from dualad._dual.context import state
+from dualad.numpy._builders import Concatenator, Vectorized
+from dualad.numpy._calls import CONVERTERS, call
+from dualad.numpy._proxies import Class, Function, Proxy, class_proxy
+
+SCALAR_TYPES = (
+    *(np.float16, np.float32, np.float64, np.longdouble),
+    *(np.complex64, np.complex128, np.clongdouble),
+)
+ARRAY_TYPES = (np.ndarray, np.generic, np.number, np.inexact, np.floating, np.complexfloating)
+_HOMES = ("numpy.linalg", "numpy.fft", "numpy.lib.scimath", "numpy.lib.stride_tricks")
+_UNCHANGED = (np.bmat, np.info)  # these read their caller's variables
+
+_made: dict[int, Any] = {}  # by the id of the original, which the stand-in keeps alive
+
+
+def stand_in(x: Any) -> Any:
+    """The one stand-in for x, or x itself if it needs none."""
+    found = _made.get(id(x))
+    if found is None:
+        found = _make(x)
+        if found is not x:
+            found = _made.setdefault(id(x), found)
+    return found
+
+
+def _make(x: Any) -> Any:
+    kind = type(x)
+    if kind is type:
+        if x in SCALAR_TYPES:
+            return class_proxy(x, functools.partial(_scalar, x))
+        if x in ARRAY_TYPES:
+            return class_proxy(x, functools.partial(_buffer, x))
+        return class_proxy(x, Vectorized) if x is np.vectorize else x
+    if kind is np.ufunc:
+        return _Ufunc(x, stand_in, call)
+    if x is np.r_ or x is np.c_:
+        return Concatenator(x, stand_in)
+    if kind is Class or issubclass(kind, type | Proxy) or not _is_numpy_function(x):
+        return x
+    if x is np.asarray_chkfinite:
+        return Function(x, stand_in, _checked)
+    return (_Converter if x in CONVERTERS else Function)(x, stand_in, call)
+
+
+def _is_numpy_function(x: Any) -> bool:
+    if type(x) not in (type(np.sum), type(np.array), type(np.eye)) or x in _UNCHANGED:
+        return False
+    home = x.__module__ or ""
+    return home == "numpy" or home in _HOMES or home.startswith("numpy.polynomial.")
+
+
+class _Ufunc(Function):
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._original, name)
+        if name in ("reduce", "accumulate", "reduceat", "outer"):
+            return Function(value, stand_in, call)
+        return value
+
+
+class _Converter(Function):
+    """A hand-made Dual, which needs no transform, passes through as well."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if state.active or (args and isinstance(args[0], Dual) and varies(args[0])):
+            return call(self._original, args, kwargs)
+        return self._original(*args, **kwargs)
+
+
+def _checked(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    array = call(np.asarray, args, kwargs)
+    function(value_of(array))
+    return array
+
+
+def _scalar(kind: type, /, *args: Any, **kwargs: Any) -> Any:
+    if len(args) != 1 or kwargs or not holds_duals(args[0]):
+        return kind(*args, **kwargs)
+    x = as_array(args[0])
+    if not state.active and not varies(x):
+        return kind(plain(x))
+    return x.astype(kind, copy=False) if x.ndim else x.astype(kind)[()]
+
+
+def _buffer(kind: type, /, *args: Any, **kwargs: Any) -> Any:
+    array = kind(*args, **kwargs)
+    if state.active and array.base is None and array.dtype.kind in "fc" and array.flags.forc:
+        array.fill(0)
+        return constant(array)
+    return array

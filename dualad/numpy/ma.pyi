@@ -1,0 +1,1 @@
+from numpy.ma import *  # noqa: F403
