@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import Dual, value_of
+from dualad._dual.registry import RULES
 from dualad._dual.scalar import Double, new
 from dualad._rules.kinds import elementwise, no_derivative, primitive
 from dualad._tangents.numeric import times
@@ -139,6 +140,8 @@ def _array_ufunc(x: Double, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs
     if type(inputs[0]) is np.float64 and ufunc in _FROM_THE_LEFT:
         if method == "__call__" and not kwargs:
             return _FROM_THE_LEFT[ufunc](x, inputs[0])
+    if len(inputs) == 1 and not kwargs and method == "__call__" and ufunc in RULES:
+        return RULES[ufunc](x)
     return Dual.__array_ufunc__(x, ufunc, method, *inputs, **kwargs)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dualad._dual import Dual, DualArray, Looked, Scalar, constant, join, split, value_of
 from dualad._dual.array import owner
-from dualad._dual.scalar import scalar
+from dualad._dual.scalar import Double, new, scalar
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._tangents import Tag, Tangent, silent
 from dualad._tangents.numeric import widened
@@ -30,9 +30,12 @@ class Elementwise:
         linear: Sequence[set[int]],
     ) -> None:
         self.function, self.slopes, self.over, self.linear = function, slopes, over, linear
+        self.is_unary = len(slopes) == 1 and callable(slopes[0]) and over is None
         self.is_ufunc = isinstance(function, np.ufunc)
 
     def call(self, *args: Any, **kwargs: Any) -> Any:
+        if type(args[0]) is Double and self.is_unary and not kwargs:
+            return self._on_double(args[0])
         # Most calls are on arrays with one tag between them: take those apart on the spot.
         tag = None
         primals, tangents = list(args), [None] * len(args)
@@ -50,9 +53,10 @@ class Elementwise:
                 out = self.function(*primals, **kwargs)
                 t = silent().run(self._tangent, primals, out, tangents)
                 return owner(out, (t,)) if t and type(out) is _ndarray else join(out, t)
-        if all(type(x) in _NUMBERS or isinstance(x, Scalar) for x in args) and not kwargs:
-            return self._on_scalars(args)
-        return self._in_general(args, kwargs)
+        for x in args:
+            if type(x) not in _NUMBERS and not isinstance(x, Scalar):
+                return self._in_general(args, kwargs)
+        return self._in_general(args, kwargs) if kwargs else self._on_scalars(args)
 
     def _value(self, primals: list[Any], kwargs: dict[str, Any]) -> Any:
         if not self.is_ufunc and any(isinstance(p, Dual) for p in primals):
@@ -86,11 +90,7 @@ class Elementwise:
             return None
         total = None
         mixed = False
-        for i, p in enumerate(primals):
-            if type(p) is float:  # slopes divide, which Python's own numbers answer by raising
-                primals[i] = _float64(p)
-            elif type(p) is complex:
-                primals[i] = np.complex128(p)
+        _to_numpy(primals)
         for i, t in enumerate(tangents):
             slope = self.slopes[i]
             if t is None or slope is None:
@@ -114,6 +114,16 @@ class Elementwise:
             total = total.divide(self.over(*primals, out))
         return total.real if mixed and total else total
 
+    def _on_double(self, x: Double) -> Any:
+        tag, value = x._tag, x._value
+        out = self.function(value)
+        slope = silent().run(self.slopes[0], value, out)  # type: ignore[arg-type]
+        if type(slope) is not _float64 or type(out) is not _float64:
+            return scalar(out, tag, silent().run(self._row, tag, [value], out, [x._row]))
+        y = new(Double)
+        y._value, y._tag, y._row = out, tag, tag.scale(float(slope), x._row)
+        return y
+
     def _on_scalars(self, args: Sequence[Any]) -> Any:
         tag = None
         for x in args:
@@ -135,7 +145,7 @@ class Elementwise:
 
     def _row(self, tag: Tag, primals: list[Any], out: Any, rows: list[Any]) -> Any:
         total = None
-        primals = [np.array(p)[()] if type(p) in (float, complex) else p for p in primals]
+        _to_numpy(primals)
         for i, row in enumerate(rows):
             slope = self.slopes[i]
             if row is None or slope is None:
@@ -155,10 +165,21 @@ class Elementwise:
             total = row if total is None else tag.add(total, row)
         if total is not None and self.over is not None:
             divisor = self.over(*primals, out)
+            if type(divisor) is _float64 and 1e-300 < abs(divisor) < np.inf:
+                return tag.scale(1 / float(divisor), total)
             if 1e-300 < abs(value_of(divisor)) < np.inf:
                 return scale_row(tag, 1.0 / _wide(divisor), total)
             return from_row(tag, total).divide(divisor).element(0)
         return total
+
+
+def _to_numpy(primals: list[Any]) -> None:
+    """Slopes divide and overflow, which Python's own numbers answer by raising."""
+    for i, p in enumerate(primals):
+        if type(p) is float:
+            primals[i] = _float64(p)
+        elif type(p) is complex:
+            primals[i] = np.complex128(p)
 
 
 def _wide(x: Any) -> Any:

@@ -190,17 +190,24 @@ class Sparse(Basis):
     def spare_row(self) -> int:
         return int(self.lengths.argmin())
 
+    def pick(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, Array]:
+        """The entries of these rows: which of the rows each is in, its column and its value."""
+        first = self.starts[rows]
+        lengths = self.starts[rows + 1] - first
+        which = iota(len(rows)).repeat(lengths)
+        at = iota(len(which)) + (first - lengths.cumsum() + lengths)[which]
+        return which, self.columns[at], self.data[at]
+
     def combine(self, tag: Tag, weights: Sparse) -> Basis:
-        lengths = self.lengths[weights.columns]
-        total = int(lengths.sum())
+        total = self.count(tag, weights.columns)
         if total > 64 * (weights.stored + self.stored):  # long rows, copied often, are dense
             tag.reserve(min(2 * total, weights.size * tag.count))
-        if total > limits.SCIPY and not is_dual(weights.data) and not is_dual(self.data):
+        worthwhile = total > max(limits.SCIPY, self.width // 16)  # SciPy visits every column
+        if worthwhile and not is_dual(weights.data) and not is_dual(self.data):
             return Sparse.of(weights.csr() @ self.csr())
-        which = iota(weights.stored).repeat(lengths)
-        at = iota(total) + (self.starts[weights.columns] - lengths.cumsum() + lengths)[which]
-        data = (np.multiply if self.finite else times)(weights.data[which], self.data[at])
-        return Sparse.build(weights.size, self.width, weights.rows()[which], self.columns[at], data)
+        which, columns, data = self.pick(weights.columns)
+        data = (np.multiply if self.finite else times)(weights.data[which], data)
+        return Sparse.build(weights.size, self.width, weights.rows()[which], columns, data)
 
     def pull(self, weights: Array) -> Array:
         if self.suits_scipy() and not is_dual(weights):
@@ -275,14 +282,16 @@ def _starts(sorted_rows: np.ndarray, size: int) -> np.ndarray:
 
 def add_bases(tag: Tag, size: int, bases: Sequence[Basis]) -> Basis:
     """The sum of matrices of one shape, stored as suits how full it is."""
+    if len(bases) == 1 and type(bases[0]) is Matrix:
+        return bases[0]
     if any(type(b) is Matrix for b in bases):
         return Matrix(sum((b.toarray() for b in bases[1:]), bases[0].toarray()))
-    parts = [b.sparse() for b in bases]
+    parts = sorted((b.sparse() for b in bases), key=lambda part: part.stored)
     if not parts:
         return Sparse(np.zeros(size + 1, np.intp), iota(0), np.zeros(0), tag.count)
     if len(parts) == 1:
         total = parts[0]
-    elif len(parts) <= 4 and all(p.suits_scipy() for p in parts):
+    elif len(parts) <= 8 and parts[-1].suits_scipy() and not any(is_dual(p.data) for p in parts):
         total = Sparse.of(sum((p.csr() for p in parts[1:]), parts[0].csr()))
     else:
         total = Sparse.build(

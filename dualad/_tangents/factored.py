@@ -81,7 +81,7 @@ class Factored(Tangent):
         (terms, s, a), (others, t, b) = self._state, other._state
         if terms is others and a is not b:
             return Factored(self.tag, self.shape, terms, *add_coefs(s, a, t, b))
-        return compact(self.tag, self.shape, self.terms + other.terms)
+        return _cheapest(self.tag, self.shape, merge(self._state, other._state))
 
     def _has_infinite_basis(self) -> bool:
         return not all(t[3].finite for t in self._state[0])
@@ -358,14 +358,19 @@ def of_basis(tag: Tag, shape: Shape, basis: Basis) -> Tangent:
 
 def compact(tag: Tag, shape: Shape, terms: list[Term]) -> Tangent:
     """The sum of terms, in the storage that will be cheapest to carry on with."""
+    if 0 in shape or len(terms) < 2:
+        return Factored(tag, shape, terms)
+    return _cheapest(tag, shape, merge((terms, 1.0, None)))
+
+
+def _cheapest(tag: Tag, shape: Shape, terms: list[Term]) -> Tangent:
     size, count = math.prod(shape), tag.count
-    if not size:
-        return Factored(tag, shape, [])
-    if len(terms) > 1:
-        terms = merge(terms)
     n = len(terms)
     if n <= limits.TERMS and n <= count:
         return Factored(tag, shape, terms)
+    if n <= count and size > 4 * abs(limits.TERM_OVERHEAD) and tag.fits(n * size):
+        if all(t[2].size == 1 and t[3] is IDENTITY for t in terms):  # just the columns in use
+            return Factored(tag, shape, terms)
     dense_is_cheap = size * count <= 2 * n * (size + limits.TERM_OVERHEAD)
     if not (dense_is_cheap and tag.fits(size * count)):
         terms = _fewer(tag, shape, terms)

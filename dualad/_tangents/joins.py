@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dualad._tangents import dense, factored, limits, local, rows
-from dualad._tangents.bases import IDENTITY, Basis, stack_bases
+from dualad._tangents.bases import IDENTITY, Basis, Sparse, stack_bases
 from dualad._tangents.numeric import Shape, iota, is_dual, window, zeros
 from dualad._tangents.tangent import Tangent
 from dualad._tangents.terms import Term, by_basis, collapse, is_low_rank, weight
@@ -68,8 +68,11 @@ def overlay(tag: Tag, size: int, pieces: Sequence[Piece]) -> Tangent:
             for n, t in enumerate(group):
                 slots.setdefault((basis, n), []).append((at, t))
     used = sum(at.size * len(piece.terms) for at, piece in parts)
-    if len(slots) > limits.TERMS or len(slots) * size > 4 * (used + size):
-        # Mostly padding: stack the pieces' rows instead, but leave out the few long shared ones.
+    # In time stepping, a term that serves only the boundary would breed more at every step.
+    thin = any(2 * sum(at.size for at, _ in slot) < size for slot in slots.values())
+    breeds = thin and any(type(b) is Sparse and 2 * b.size > size for b, _ in slots)
+    if breeds or len(slots) > limits.TERMS or len(slots) * size > 4 * (used + size):
+        # Rather than pad, stack the pieces' rows, but leave out the few long shared ones.
         long = {b for (b, _), s in slots.items() if _shares_long_rows(tag, s)}
         long = long if len(long) <= limits.TERMS else set()
         slots = {key: slot for key, slot in slots.items() if key[0] in long}

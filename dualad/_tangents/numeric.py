@@ -161,7 +161,9 @@ def add_scaled(target: np.ndarray, scale: Any, x: np.ndarray) -> None:
     """target += scale * x, with a temporary small enough to stay in the cache."""
     if scale == 1:
         target += x
-    elif x.size <= _BLOCK or x.shape != target.shape:
+    elif scale == -1:
+        target -= x
+    elif x.size <= _BLOCK or x.shape != target.shape or not x.flags.c_contiguous:
         target += x * scale
     else:
         step = max(_BLOCK * len(x) // x.size, 1)

@@ -30,12 +30,15 @@ class Tag:
     `add`, `subtract`, `scale` and `mix` are the arithmetic of scalar rows (see rows.py).
     """
 
-    def __init__(self, count: int, max_memory: float = math.inf, *, probe: bool = False) -> None:
-        self.count, self.max_memory, self.probe = count, max_memory, probe
+    def __init__(
+        self, count: int, max_memory: float = math.inf, outer: int = 0, *, probe: bool = False
+    ) -> None:
+        """`outer` is how many directions the numbers in its tangents carry themselves, if any."""
+        self.count, self.max_memory, self.outer, self.probe = count, max_memory, outer, probe
         self.level = next(_levels)
         self.alive = True
-        self.few = count <= limits.FEW
-        self.small = limits.SMALL // max(count, 1)  # tangents up to this size are kept dense
+        self.few = count <= (limits.FEW // 8 if outer else limits.FEW)
+        self.small = limits.SMALL // (max(count, 1) * max(outer, 1))  # the largest size kept dense
         self.add, self.subtract, self.scale, self.mix = rows.arithmetic(self)
         self.name = _INTERPRETER, os.getpid(), self.level
         _tags[self.name] = self
@@ -53,7 +56,7 @@ class Tag:
         self.add = self.subtract = self.scale = self.mix = refuse_leftover
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _find, (self.name, self.count)
+        return _find, (self.name, self.count, self.outer)
 
 
 def refuse_leftover(*_: Any) -> NoReturn:
@@ -67,9 +70,9 @@ def refuse_leftover(*_: Any) -> NoReturn:
 HAND_MADE = Tag(1)
 
 
-def _find(name: tuple[str, int, int], count: int) -> Tag:
+def _find(name: tuple[str, int, int], count: int, outer: int) -> Tag:
     tag = HAND_MADE if name[2] == HAND_MADE.level else _tags.get(name)
     if tag is None:
-        tag = Tag(count)
+        tag = Tag(count, outer=outer)
         tag.close()
     return tag

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from dualad._tangents.tag import Tag
 
 Term = tuple[Any, Array, np.ndarray, Basis]
+Pending = tuple[list[Term], Any, Array]  # terms, times a number, times a slope or None
 
 
 def term(scale: Any, coef: Array, row: np.ndarray, basis: Basis) -> Term:
@@ -65,23 +66,61 @@ def height(tag: Tag, basis: Basis) -> int:
     return tag.count if basis is IDENTITY else basis.size
 
 
-def merge(terms: list[Term]) -> list[Term]:
-    """Add up the terms that pick the same rows of the same basis."""
-    merged: dict[Any, Term] = {}
-    for new in terms:
-        scale, coef, row, basis = new
-        key: Any = basis, row.shape, row.item(0), row.item(row.size // 2), row.item(-1)
-        while (old := merged.get(key)) is not None and not _same(old[2], row):
-            key = key, None
-        if old is None:
-            merged[key] = new
-        elif old[1] is not coef:
-            merged[key] = (*add_coefs(old[0], old[1], scale, coef), row, basis)
-        elif old[0] + scale or not basis.finite:
-            merged[key] = term(old[0] + scale, coef, row, basis)
+def merge(*sums: Pending) -> list[Term]:
+    """Multiply in the pending slopes, and add up the terms that pick the same rows of a basis."""
+    groups: dict[Any, tuple[np.ndarray, Basis, list[tuple[Any, Array, Array]]]] = {}
+    for terms, number, slope in sums:
+        for scale, coef, row, basis in terms:
+            key: Any = basis, row.shape, row.item(0), row.item(row.size // 2), row.item(-1)
+            while (group := groups.get(key)) is not None and not _same(group[0], row):
+                key = key, None
+            part = (
+                (scale * number, coef, slope) if coef is not None else (scale * number, slope, None)
+            )
+            if group is None:
+                groups[key] = row, basis, [part]
+            else:
+                group[2].append(part)
+    merged = []
+    products: dict[tuple[int, int], Array] = {}  # terms that share a coef go on sharing it
+    for row, basis, parts in groups.values():
+        scale, coef, slope = parts[0]
+        if len(parts) > 1:
+            scale, coef = _add_parts(parts)
+            if not scale and basis.finite:
+                continue
+        elif slope is not None:
+            key = id(coef), id(slope)
+            coef = products[key] if key in products else products.setdefault(key, coef * slope)
+        merged.append(term(scale, coef, row, basis))
+    return merged
+
+
+def _add_parts(parts: list[tuple[Any, Array, Array]]) -> tuple[Any, Array]:
+    """The sum of scale * coef * slope, built up in the first product that is new memory."""
+    parts.sort(key=lambda part: (part[2] is None, part[1] is None or -part[1].size))
+    scale, total, slope = parts[0]
+    own = slope is not None
+    total = total * slope if own else total
+    for s, coef, slope in parts[1:]:
+        coef = coef if slope is None else coef * slope
+        if coef is total:
+            scale += s
+        elif not scale:
+            scale, total, own = s, coef, False
+        elif own and coef is not None and _can_hold(total, coef, s / scale):
+            add_scaled(total, s / scale, coef)
         else:
-            del merged[key]
-    return list(merged.values())
+            (scale, total), own = add_coefs(scale, total, s, coef), True
+    return scale, total
+
+
+def _can_hold(total: Array, x: Array, scale: Any) -> bool:
+    if not (
+        type(total) is type(x) is np.ndarray and total.dtype == x.dtype and type(scale) is float
+    ):
+        return False
+    return total.shape == x.shape or all(m >= n for m, n in zip(total.shape, x.shape))
 
 
 def _same(a: np.ndarray, b: np.ndarray) -> bool:
@@ -195,27 +234,36 @@ def _densify_plain(count: int, shape: Shape, terms: list[Term]) -> np.ndarray:
 
 def total(tag: Tag, terms: list[Term]) -> Basis:
     """The sum of all entries as a matrix of one row. No coef is broader than its rows."""
+    full: list[Array] = []
+    entries: list[tuple[np.ndarray, Array]] = []
     parts: list[Basis] = []
-    full = None
     for basis, group in by_basis(terms).items():
         n = height(tag, basis)
-        picked = sum(t[2].size for t in group)
-        if type(basis) is Matrix and basis.finite and 8 * picked < n:
-            rows, coefs = _joined(group)
-            row = coefs @ basis.data[rows]
-        elif basis.finite and (basis.depth or (8 * picked >= n and _is_full(tag, basis))):
-            row = basis.pull(_accumulate(n, group))
-        else:
+        most = 8 * sum(t[2].size for t in group) >= n
+        if not basis.finite:
             parts.append(basis.combine(tag, Sparse.build(1, n, None, *_joined(group))))
-            continue
-        full = row if full is None else full + row
-    if full is not None:
-        parts.append(Matrix(full[None]))
+        elif basis.depth or (
+            most and (not isinstance(basis, Sparse) or 8 * basis.stored >= tag.count)
+        ):
+            full.append(basis.pull(_accumulate(n, group)))
+        else:
+            rows, coefs = _joined(group)
+            if isinstance(basis, Matrix):
+                full.append(coefs @ basis.data[rows])
+            elif isinstance(basis, Sparse):
+                which, columns, data = basis.pick(rows)
+                entries.append((columns, coefs[which] * data))
+            else:
+                entries.append((rows, coefs))
+    if entries:
+        columns, data = map(np.concatenate, zip(*entries))
+        if full or 8 * len(columns) >= tag.count:
+            full.append(scatter_add(data, columns, tag.count))
+        else:
+            parts.append(Sparse.build(1, tag.count, None, columns, data))
+    if full:
+        parts.append(Matrix(sum(full[1:], full[0])[None]))
     return add_bases(tag, 1, parts)
-
-
-def _is_full(tag: Tag, basis: Basis) -> bool:
-    return basis is IDENTITY or 8 * basis.stored >= tag.count
 
 
 def _joined(terms: list[Term]) -> tuple[np.ndarray, Array]:

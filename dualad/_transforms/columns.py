@@ -46,10 +46,9 @@ class Job:
         self.size = sum(x.size for x in self.inputs)
 
     def new_tag(self, start: int, stop: int) -> Tag:
-        tag = Tag(max(stop - start, 1), self.max_memory)
-        outer = {other for x in self.inputs if varies(x) for other in x._tags()}
-        tag.small //= math.prod(max(other.count, 1) for other in outer)  # their directions multiply
-        return tag
+        outer = {tag for x in self.inputs if varies(x) for tag in x._tags()}
+        directions = math.prod(tag.count for tag in outer) if outer else 0
+        return Tag(max(stop - start, 1), self.max_memory, directions)
 
     def run(self, tag: Tag, start: int, stop: int) -> Columns:
         outcome = evaluate(lambda: self._call(tag, start), tag, self.has_aux)

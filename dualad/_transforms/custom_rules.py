@@ -32,7 +32,7 @@ class _NotLinear(Exception):
 
 def apply_jvp(rule: Rule, call: Call) -> Any:
     moving, tag = call.take_apart(), call.tag
-    probe = Tag(tag.count, tag.max_memory, probe=True)
+    probe = Tag(tag.count, tag.max_memory, tag.outer, probe=True)
     with _attempt(probe, tag) as failure:
         probes = [join(zeros_for(x), t.retagged(probe)) for x, t in moving]
         value, tangent = call.run_jvp(rule, probes, buffers=True)
