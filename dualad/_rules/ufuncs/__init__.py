@@ -1,3 +1,3 @@
 """Elementwise functions."""
 
-from dualad._rules.ufuncs import elementary  # noqa: F401
+from dualad._rules.ufuncs import elementary, functions, piecewise, powers  # noqa: F401

@@ -1,62 +1,150 @@
-"""NumPy's elementary ufuncs."""
+"""Exponentials, logarithms, and the circular and hyperbolic functions with their inverses."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from dualad._dual import value_of
-from dualad._rules.kinds import elementwise, no_derivative
+from dualad._rules.kinds import elementwise
+from dualad._rules.ufuncs.blocks import cast, with_slopes
+from dualad._tangents.numeric import finite, is_complex
 
-LN2, LN10 = float(np.log(2)), float(np.log(10))
+LN2 = math.log(2)
 
 elementwise(np.exp, lambda x, out: out)
 elementwise(np.exp2, lambda x, out: out * LN2)
-elementwise(np.expm1, lambda x, out: np.exp(x))
+elementwise(np.expm1, lambda x, out: np.exp(x))  # out + 1 rounds to 0 for very negative x
 elementwise(np.log, 1, over=lambda x, out: x)
 elementwise(np.log2, 1 / LN2, over=lambda x, out: x)
-elementwise(np.log10, 1 / LN10, over=lambda x, out: x)
+elementwise(np.log10, 1 / math.log(10), over=lambda x, out: x)
 elementwise(np.log1p, 1, over=lambda x, out: 1 + x)
-elementwise(np.sqrt, lambda x, out: 0.5 / out)
-elementwise(np.cbrt, lambda x, out: 1 / (3 * out * out))
-elementwise(np.reciprocal, lambda x, out: (out, -out))
 elementwise(np.sin, lambda x, out: np.cos(x))
 elementwise(np.cos, lambda x, out: -np.sin(x))
-elementwise(np.tan, lambda x, out: 1 + out * out)
-elementwise(np.tanh, lambda x, out: np.cosh(x) ** -2)
-elementwise(np.cosh, lambda x, out: np.sinh(x))
 elementwise(np.sinh, lambda x, out: np.cosh(x))
-elementwise(np.arcsin, lambda x, out: 1 / (np.sqrt(1 - x) * np.sqrt(1 + x)))
-elementwise(np.arccos, lambda x, out: -1 / (np.sqrt(1 - x) * np.sqrt(1 + x)))
-elementwise(np.arctan, lambda x, out: 1 / (1 + x * x))
-elementwise(np.arcsinh, lambda x, out: 1 / np.cosh(out))
-elementwise(np.arccosh, lambda x, out: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
-elementwise(np.arctanh, lambda x, out: 1 / ((1 - x) * (1 + x)))
+elementwise(np.cosh, lambda x, out: np.sinh(x))
+for _convert in np.deg2rad, np.radians, np.rad2deg, np.degrees:
+    elementwise(_convert, float(_convert(1.0)), linear=[{0}])
+
+
+@with_slopes(lambda x, out: -2 * np.tanh(x) * out)
+def _sech_squared(x: Any) -> Any:
+    """1 - tanh(x)**2 would cancel to 0 from |x| = 19 on."""
+    sech = np.cosh(x)
+    if is_complex(sech):
+        sech = np.where(np.isinf(sech), 0, 1 / sech)[()]
+    else:
+        sech **= -1
+    sech *= sech
+    return sech
+
+
+elementwise(np.tanh, lambda x, out: _sech_squared(x))
+elementwise(np.tan, lambda x, out: _sech_squared(1j * x) if is_complex(x) else 1 + out * out)
+
+# The sign of a zero imaginary part picks the side of a branch cut. Subtracting a real number from
+# z keeps that sign, while adding one, or subtracting z from one, loses it. Taking the two roots
+# apart puts the cuts where the functions have them (Kahan, "Branch cuts for complex elementary
+# functions"), and cannot overflow.
+
+
+@with_slopes(lambda x, out: (x * out, out, out))
+def _arcsin_slope(x: Any) -> Any:
+    """1 / sqrt(1 - x**2)"""
+    if is_complex(x):
+        return 1 / (np.sqrt(-(x - 1)) * np.sqrt(x - -1))
+    return 1 / np.sqrt((1 - x) * (1 + x))
+
+
+@with_slopes(lambda x, out: (-x * out, out, out))
+def _arccosh_slope(x: Any) -> Any:
+    """1 / sqrt(x**2 - 1)"""
+    return 1 / (np.sqrt(x - 1) * np.sqrt(x - -1))
+
+
+@with_slopes(lambda x, out: (-np.tanh(np.arcsinh(x)), out, out))  # x * out, also at infinity
+def _arcsinh_slope(x: Any) -> Any:
+    """1 / sqrt(1 + x**2)"""
+    if not is_complex(x):
+        return 1 / np.hypot(1, x)
+    turned = np.empty_like(x)  # multiplying by 1j would lose the sign of a zero
+    turned.real, turned.imag = -x.imag, x.real
+    return _arcsin_slope(turned)
+
+
+@with_slopes(lambda x, out: (2 * x * out, out))
+def _real_arctanh_slope(x: Any) -> Any:
+    return 1 / ((1 - x) * (1 + x))
+
+
+def _arctanh_slope(x: Any, out: Any) -> Any:
+    return (_arcsin_slope(x),) * 2 if is_complex(x) else _real_arctanh_slope(x)
+
+
+def _arctan_slope(x: Any, out: Any) -> Any:
+    if not is_complex(x) and finite(denominator := 1 + x * x):
+        return 1 / denominator
+    return (_arcsinh_slope(x),) * 2  # in turn, since the slope may underflow before the tangent
+
+
+elementwise(np.arcsin, lambda x, out: _arcsin_slope(cast(x, out)))
+elementwise(np.arccos, lambda x, out: -_arcsin_slope(cast(x, out)))
+elementwise(np.arctan, _arctan_slope)
+elementwise(np.arcsinh, lambda x, out: _arcsinh_slope(x))
+elementwise(np.arccosh, lambda x, out: _arccosh_slope(cast(x, out)))
+elementwise(np.arctanh, _arctanh_slope)
+
+
+def _nonzero(x: Any) -> Any:
+    return x + (value_of(x) == 0)
+
+
+@with_slopes(
+    lambda x, y, length, out: (other := cosine(y, x, length), other / _nonzero(length)),
+    lambda x, y, length, out: (-out, cosine(y, x, length) / _nonzero(length)),
+    None,  # the length is hypot(x, y), and the first two slopes allow for it
+)
+def cosine(x: Any, y: Any, length: Any) -> Any:
+    """The cosine of the direction of (x, y), which is taken as 0 at the origin."""
+    ratio = x / length
+    if finite(ratio):
+        return ratio
+    return np.where(np.isinf(x), np.sign(x), np.where(length == 0, 0, ratio))[()]
+
+
+def _turning(x: Any, y: Any, out: Any) -> Any:
+    """x / (x**2 + y**2), without the squares."""
+    x, y = cast(x, out), cast(y, out)
+    length = np.hypot(x, y)
+    return cosine(x, y, length) / length
+
+
+elementwise(np.hypot, cosine, lambda x, y, out: cosine(y, x, out))
 elementwise(
-    np.arctan2, lambda y, x, out: x, lambda y, x, out: -y, over=lambda y, x, out: x * x + y * y
+    np.arctan2, lambda y, x, out: _turning(x, y, out), lambda y, x, out: -_turning(y, x, out)
+)
+
+
+@with_slopes(1, -1)
+def gap(x: Any, y: Any) -> Any:
+    """x - y, where equal infinities are 0 apart."""
+    difference = x - y
+    return difference if finite(difference) else np.where(x == y, 0, difference)[()]
+
+
+@with_slopes(lambda x, out: out * _logistic(-x))
+def _logistic(x: Any) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+# Not exp(x - out): for large operands, out has rounded their difference away.
+elementwise(
+    np.logaddexp,
+    lambda x, y, out: _logistic(gap(x, y)),
+    lambda x, y, out: _logistic(gap(y, x)),
 )
 elementwise(
-    np.hypot, lambda x, y, out: x / (out + (out == 0)), lambda x, y, out: y / (out + (out == 0))
+    np.logaddexp2,
+    lambda x, y, out: _logistic(LN2 * gap(x, y)),
+    lambda x, y, out: _logistic(LN2 * gap(y, x)),
 )
-elementwise(np.logaddexp, lambda x, y, out: np.exp(x - out), lambda x, y, out: np.exp(y - out))
-elementwise(np.absolute, lambda x, out: np.conj(x) / (out + (out == 0)))
-elementwise(np.fabs, lambda x, out: np.sign(x))
-for _f in np.deg2rad, np.radians, np.rad2deg, np.degrees:
-    elementwise(_f, float(_f(1.0)), linear=[{0}])
-for _f in np.power, np.float_power:
-    elementwise(
-        _f,
-        lambda x, y, out: y * x ** (y - 1.0 + (y == 0)),
-        lambda x, y, out: out * np.log(x + (x == 0)),
-    )
-
-
-def _share(x: Any, y: Any, out: Any) -> Any:
-    x, y, out = value_of(x), value_of(y), value_of(out)
-    return x == out, 1 - 0.5 * (x == y)
-
-
-for _f in np.maximum, np.minimum, np.fmax, np.fmin:
-    elementwise(_f, _share, lambda x, y, out: _share(y, x, out))
-no_derivative(np.sign, np.floor, np.ceil, np.trunc, np.rint, np.floor_divide, np.signbit)
-no_derivative(np.isfinite, np.isinf, np.isnan)
-no_derivative(np.logical_and, np.logical_or, np.logical_xor, np.logical_not)

@@ -1,0 +1,107 @@
+"""Counting into bins. Weights and edges vary; which bin a sample is in does not."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import as_array, constant, operand, value_of
+from dualad._rules.kinds import composed, primitive
+from dualad._rules.reductions.lanes import sum_by, valued
+
+
+@composed(np.bincount)
+def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+    return _binned(weights, value_of(x), minlength)
+
+
+@primitive(linear=True)
+def _binned(weights: Any, x: Any, minlength: Any) -> Any:
+    value = np.bincount(x, weights, minlength)
+    return value, lambda dw: dw.scatter(np.asarray(x, np.intp), len(value)) if dw.size else None
+
+
+def _values(x: Any) -> Any:
+    """Lists stay lists, since those of bins and ranges may be ragged or hold None."""
+    return type(x)(map(_values, x)) if type(x) in (list, tuple) else value_of(x)
+
+
+def _edges(value: np.ndarray, x: Any, bins: Any, span: Any) -> Any:
+    """The edges that NumPy found, with their derivatives."""
+    if np.ndim(_values(bins)):
+        return as_array(bins)
+    if span is None and not x.size:
+        return constant(value)
+
+    def formula() -> Any:
+        low, high = (x.min(), x.max()) if span is None else span
+        fraction = np.linspace(0, 1, len(value))
+        return low * (1 - fraction) + high * fraction
+
+    return valued(value, formula)
+
+
+def _heights(
+    value: np.ndarray, columns: Sequence[Any], edges: Sequence[Any], density: Any, weights: Any
+) -> Any:
+    def formula() -> Any:
+        inside, labels = np.ones(columns[0].size, bool), np.zeros(columns[0].size, np.intp)
+        for x, edge in zip(map(value_of, columns), map(value_of, edges)):
+            inside &= (x >= edge[0]) & (x <= edge[-1])
+            labels = labels * (len(edge) - 1) + edge[1:-1].searchsorted(x, "right")
+        mass = np.ones(len(inside)) if weights is None else weights.ravel()
+        total = sum_by(mass[inside], labels[inside], value.size).reshape(value.shape)
+        if not density:
+            return total
+        widths = [
+            (edge[1:] - edge[:-1]).reshape(-1, *(1,) * after)
+            for after, edge in enumerate(edges[::-1])
+        ]
+        return total / total.sum() / math.prod(widths)
+
+    return valued(value, formula) if density or weights is not None else constant(value)
+
+
+@composed(np.histogram_bin_edges)
+def _histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
+    a = as_array(a)
+    return _edges(
+        np.histogram_bin_edges(*_values((a, bins, range, operand(weights)))), a, bins, range
+    )
+
+
+@composed(np.histogram)
+def _histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    a, weights = as_array(a), None if weights is None else as_array(weights)
+    value, edges = np.histogram(*_values((a, bins, range, density, weights)))
+    edges = _edges(edges, a, bins, range)
+    return _heights(value, [a.ravel()], [edges], density, weights), edges
+
+
+@composed(np.histogramdd)
+def _histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    by_rows = getattr(sample, "ndim", 0) == 2  # a list holds a column for each dimension
+    sample, weights = as_array(sample), None if weights is None else as_array(weights)
+    sample = sample if by_rows else sample.T if sample.ndim > 1 else sample.reshape(-1, 1)
+    value, edges = np.histogramdd(*_values((sample, bins, range, density, weights)))
+    columns, n = list(sample.T), len(edges)
+    each = bins if np.iterable(bins) else [bins] * n
+    edges = list(map(_edges, edges, columns, each, [None] * n if range is None else range))
+    return _heights(value, columns, edges, density, weights), edges
+
+
+@composed(np.histogram2d)
+def _histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    if len(x) != len(y):
+        raise ValueError("x and y must have the same length.")
+    if np.iterable(bins) and len(bins) not in (1, 2):
+        bins = [bins, bins]
+    heights, edges = _histogramdd([x, y], bins, range, density, weights)
+    return heights, *edges

@@ -1,0 +1,127 @@
+"""Products and running products. Nothing is divided by an entry, so zeros are right to any order."""
+
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import as_array, value_of
+from dualad._rules.kinds import composed, primitive
+from dualad._rules.reductions.lanes import (
+    along,
+    axes_of,
+    checked,
+    lanes,
+    numbers,
+    valued,
+    without_nans,
+)
+from dualad._rules.reductions.scans import cumulative, recur
+from dualad._rules.structural import UNSET
+from dualad._rules.ufuncs.powers import power_of_two
+from dualad._tangents import Tangent
+from dualad._tangents.numeric import widened
+
+
+@composed(np.prod)
+def prod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = UNSET,
+    initial: Any = UNSET,
+    where: Any = UNSET,
+) -> Any:
+    a, initial = as_array(a), checked(initial)
+    options = numbers(keepdims=keepdims, initial=initial, where=where)
+    value = np.prod(value_of(a), axis, dtype, **options)
+
+    def formula() -> Any:
+        factors = a if where is UNSET else np.where(where, a, 1)
+        factors = lanes(_as_multiplied(factors, value), axes_of(a, axis))
+        if initial is not UNSET and initial is not None:
+            start = np.broadcast_to(initial, (*factors.shape[:-1], 1))
+            factors = np.concatenate([start, factors], -1)
+        return _product(factors) if factors.size else None
+
+    return valued(value, formula)
+
+
+@composed(np.nanprod)
+def _nanprod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = UNSET,
+    initial: Any = UNSET,
+    where: Any = UNSET,
+) -> Any:
+    return prod(without_nans(a, 1), axis, dtype, None, keepdims, initial, where)
+
+
+@composed(np.cumprod)
+def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    a = as_array(a)
+    value = np.cumprod(value_of(a), axis, dtype)
+    return valued(
+        value,
+        lambda: along(_running_product, _as_multiplied(a, value).reshape(value.shape), axis or 0),
+    )
+
+
+@composed(np.nancumprod)
+def _nancumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    return cumprod(without_nans(a, 1), axis, dtype)
+
+
+cumulative(np.cumulative_prod, cumprod, 1)
+
+
+def _as_multiplied(a: Any, value: Any) -> Any:
+    return widened(a if value.dtype.kind == "c" else a.real)
+
+
+@primitive()
+def _product(a: Any) -> Any:
+    """The slope in an entry is the product of those before it and those after it."""
+
+    def tangent_of(da: Tangent) -> Tangent:
+        x, exponent = _balanced(a)
+        slope = _before(np.cumprod(x, -1)) * _before(np.cumprod(x[..., ::-1], -1))[..., ::-1]
+        if exponent is not None:
+            slope = _shifted(slope, exponent.sum(-1, keepdims=True) - exponent)
+        return da.scale(slope, True).sum(-1)
+
+    return np.prod(a, -1), tangent_of
+
+
+@primitive()
+def _running_product(a: Any) -> Any:
+    """y[i] = y[i - 1] a[i], so dy[i] = a[i] dy[i - 1] + y[i - 1] da[i]."""
+    y = np.cumprod(a, -1)
+    return y, lambda da: recur(da.scale(_before(y), True), *_balanced(a.copy()))
+
+
+def _before(products: Any) -> Any:
+    """From products up to each entry, the products that stop short of it."""
+    return np.concatenate([np.ones((*products.shape[:-1], 1)), products[..., :-1]], -1)
+
+
+def _balanced(a: Any) -> tuple[Any, np.ndarray | None]:
+    """x and e with a = x 2**e, where no run of x has a product that is out of range.
+
+    A run in the middle may overflow or underflow although the value and its slopes do not. If
+    none can, e is None.
+    """
+    size = abs(value_of(a))
+    reach = np.log2(size, out=np.zeros(size.shape), where=(size > 0) & (size < np.inf)).cumsum(-1)
+    if reach.max() < 500 and reach.min() > -500:
+        return a, None
+    exponent = np.diff(np.rint(reach), prepend=0)
+    return _shifted(a, -exponent), exponent
+
+
+def _shifted(x: Any, exponent: np.ndarray) -> Any:
+    half, rest = power_of_two(exponent)
+    return x * half * rest

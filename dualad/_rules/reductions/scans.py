@@ -1,0 +1,116 @@
+"""Running sums, and the linear recurrence that the tangents of the other scans obey."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import as_array, constant, value_of
+from dualad._rules.kinds import composed, primitive
+from dualad._rules.reductions.lanes import along, is_inexact, without_nans
+from dualad._rules.ufuncs.powers import power_of_two
+from dualad._tangents import Tangent, apply_linear
+from dualad._tangents.numeric import finite, is_complex, times, zeros
+
+
+@composed(np.cumsum)
+def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    return _cumsum(a if is_inexact(dtype) else value_of(a), axis, dtype)
+
+
+@primitive(linear=True)
+def _cumsum(a: Any, axis: Any, dtype: Any) -> Any:
+    value = np.cumsum(a, axis, dtype)
+    return value, lambda da: along(_running_sum, da.reshape(value.shape), axis or 0)
+
+
+def _running_sum(t: Tangent) -> Tangent:
+    def cumsum(x: Any) -> Any:
+        return np.cumsum(x, -1)
+
+    return apply_linear(cumsum, t, t.shape, t.ndim - 1, lambda w: cumsum(w[..., ::-1])[..., ::-1])
+
+
+@composed(np.nancumsum)
+def _nancumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    return cumsum(without_nans(a, 0), axis, dtype)
+
+
+def cumulative(function: Any, scan: Callable[..., Any], identity: int) -> None:
+    """Register the Array API's form of a scan."""
+
+    @composed(function)
+    def rule(
+        x: Any,
+        /,
+        *,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        include_initial: bool = False,
+    ) -> Any:
+        x = as_array(x)
+        function(np.empty((0,) * x.ndim), axis=axis)  # NumPy's checks
+        result = scan(x, axis, dtype)
+        if not include_initial:
+            return result
+        shape = list(result.shape)
+        shape[axis or 0] = 1
+        return constant(np.concatenate([np.full(shape, identity, result.dtype), result], axis or 0))
+
+
+cumulative(np.cumulative_sum, cumsum, 0)
+
+
+def recur(t: Tangent, a: Any, exponent: np.ndarray | None = None) -> Tangent:
+    """The tangent y with y[i] = a[i] 2**exponent[i] y[i - 1] + t[i] along the last axis.
+
+    The map may be applied later, so nobody may write to `a` or `exponent` again.
+    """
+    multiply = np.multiply if finite(a) else times
+
+    def accumulate(b: Any) -> Any:
+        return _solve(a, exponent, b, multiply)
+
+    def transposed(weights: Any) -> Any:
+        """The same recurrence from the far end, where each factor is met one step sooner."""
+        order = -np.arange(a.shape[-1])
+        back = None if exponent is None else exponent[..., order]
+        return _solve(a[..., order], back, weights[..., ::-1], multiply)[..., ::-1]
+
+    return apply_linear(accumulate, t, t.shape, t.ndim - 1, None if is_complex(a) else transposed)
+
+
+@primitive(linear=True)
+def discounted_sum(b: Any, a: np.ndarray) -> Any:
+    """y[i] = a[i] y[i - 1] + b[i] along the last axis, for constant factors."""
+    value = _solve(a, None, b, np.multiply) if type(b) is np.ndarray else discounted_sum(b, a)
+    return value, lambda db: recur(db, a)
+
+
+def _solve(a: Any, exponent: Any, b: Any, multiply: Callable[[Any, Any], Any]) -> Any:
+    """The odd entries obey a recurrence of half the length, so this takes linear time in log(n)
+    vectorized steps, and divides by nothing.
+    """
+    n = b.shape[-1]
+    if n < 2:
+        return b.copy()
+
+    def carried(y: Any, at: slice) -> Any:
+        y = multiply(y, a[..., at])
+        for factor in () if exponent is None else power_of_two(exponent[..., at]):
+            y = y * factor
+        return y
+
+    first, second, third = slice(0, n - 1, 2), slice(1, n, 2), slice(2, n, 2)
+    odd = _solve(
+        a[..., first] * a[..., second],
+        None if exponent is None else exponent[..., first] + exponent[..., second],
+        carried(b[..., first], second) + b[..., second],
+        multiply,
+    )
+    y = zeros(b.shape, odd)
+    y[..., :1] = b[..., :1]
+    y[..., second] = odd
+    y[..., third] = carried(odd[..., : (n - 1) // 2], third) + b[..., third]
+    return y

@@ -1,0 +1,44 @@
+"""What the slopes of this package are built from."""
+
+from collections.abc import Callable
+from typing import Any
+
+from dualad._dual import Dual
+from dualad._dual.registry import RULES, Rule
+from dualad._rules.kinds import elementwise, no_derivative
+from dualad._rules.slopes import Slope
+
+
+def with_slopes(*slopes: Slope) -> Callable[[Rule], Rule]:
+    """Make a function of plain arrays work on Duals.
+
+    Differentiating an accurate formula step by step need not give an accurate one. A slope that is
+    written this way states its own derivative, and its body may branch and write in place.
+    """
+
+    def define(function: Rule) -> Rule:
+        rule = elementwise(function, *slopes)
+
+        def call(*args: Any) -> Any:
+            for x in args:
+                if isinstance(x, Dual):
+                    return rule(*args)
+            return function(*args)
+
+        return call
+
+    return define
+
+
+def flat_rule(function: Any) -> Rule:
+    """The rule of a function that is constant piece by piece, for one that sometimes is."""
+    no_derivative(function)
+    return RULES[function]
+
+
+def cast(x: Any, out: Any) -> Any:
+    """An operand in the dtype that the ufunc computed in."""
+    dtype = out.dtype
+    if type(x) in (int, bool):
+        return dtype.type(x)
+    return x if x.dtype == dtype else x.astype(dtype)

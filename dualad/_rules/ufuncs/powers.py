@@ -1,0 +1,103 @@
+"""Powers and roots."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import Dual, operand, plain
+from dualad._dual.registry import Rule
+from dualad._rules.kinds import composed, elementwise
+from dualad._rules.ufuncs.blocks import cast, with_slopes
+from dualad._tangents.numeric import finite, is_complex, times
+
+# The root of -0.0 is -0.0, and abs keeps its slope from turning to -inf.
+elementwise(np.sqrt, lambda x, out: 0.5 / out if is_complex(out) else abs(0.5 / out))
+elementwise(np.cbrt, lambda x, out: 1 / (3 * out * out))
+elementwise(np.reciprocal, lambda x, out: -out, over=lambda x, out: x)
+
+
+@functools.cache
+def _derivative(m: int, k: int) -> Rule:
+    """The derivative of x**y, m times in x and k times in y.
+
+    The first m give p(y) x**(y - m), where p(y) = y (y - 1) ... (y - m + 1), and Leibniz's rule
+    gives the rest. In closed form, each order can settle its own 0 * inf at x = 0: a coefficient
+    of 0 beats a pole, and a power that vanishes beats a logarithm.
+    """
+
+    @with_slopes(
+        lambda x, y, out: _derivative(m + 1, k)(x, y),
+        lambda x, y, out: _derivative(m, k + 1)(x, y),
+    )
+    def derivative(x: Any, y: Any) -> Any:
+        p = [np.ones_like(y)] + [0] * k  # p and its derivatives, a factor at a time
+        for root in range(m):
+            p = [p[j] * (y - root) + (j and j * p[j - 1]) for j in range(k + 1)]
+        total = p[0]
+        for j in range(1, k + 1):
+            total = times(total, np.log(x)) + math.comb(k, j) * p[j]
+        power = x ** (y - m)
+        result = total * power
+        if finite(result):
+            return result
+        return np.where((total == 0) | (power == 0), 0, result)[()]
+
+    return derivative
+
+
+def _in_base(x: Any, y: Any, out: Any) -> Any:
+    x = cast(x, out)
+    if isinstance(y, Dual) or getattr(y, "ndim", 0):
+        return _derivative(1, 0)(x, cast(y, out))
+    if y == 2:
+        return x + x
+    if y == 3:
+        return 3 * (x * x)
+    if y == 1 or y == 0:
+        return np.bool_(y == 1)
+    y = cast(y, out)
+    if type(out) is np.ndarray and out.size > 100 and _is_normal(out):
+        slope = out / x  # several times quicker than a second power
+        slope *= y
+        return slope
+    return y * x ** (y - 1)
+
+
+def _is_normal(x: np.ndarray) -> bool:
+    """Whether no entry is zero or has underflowed or overflowed."""
+    if is_complex(x):
+        return False
+    tiny = np.finfo(x.dtype).tiny
+    return (x.min() > tiny or abs(x).min() > tiny) and finite(x)
+
+
+def _in_exponent(x: Any, y: Any, out: Any) -> Any:
+    x = cast(x, out)
+    if not isinstance(out, Dual) and finite(slope := out * np.log(x)):
+        return slope
+    return _derivative(0, 1)(x, cast(y, out))
+
+
+elementwise(np.power, _in_base, _in_exponent)
+elementwise(np.float_power, _in_base, _in_exponent)
+
+
+def power_of_two(n: Any) -> tuple[Any, Any]:
+    """2**n as two factors, because it may be out of range where a product with it is not."""
+    n = np.clip(n, -2046, 2046).astype(np.intc)
+    return np.ldexp(1.0, n // 2), np.ldexp(1.0, n - n // 2)
+
+
+elementwise(np.ldexp, lambda x, n, out: power_of_two(np.float64(n)), None, linear=[{0}])
+_mantissa = elementwise(
+    lambda x, **options: np.frexp(x, **options)[0],
+    lambda x, out: power_of_two(-np.frexp(plain(x))[1]),
+)
+
+
+@composed(np.frexp)
+def _frexp(x: Any, /, **options: Any) -> Any:
+    x = operand(x)
+    return _mantissa(x, **options), np.frexp(plain(x), **options)[1]
