@@ -16,6 +16,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from dualad._dual import dispatch, export, operands
 from dualad._dual.base import Dual
 from dualad._dual.cell import Cell, Layers
+from dualad._dual.context import state
 from dualad._dual.flat import Flat
 from dualad._dual.scalar import Double, Scalar
 from dualad._tangents import Tag, silent
@@ -218,8 +219,9 @@ class DualArray(Dual):
 
     # Views and copies
 
-    def copy(self, order: Any = "C") -> DualArray:
-        return owner(self._value.copy(order), self._layers())
+    def copy(self, order: Any = "C") -> Any:
+        result = owner(self._value.copy(order), self._layers())
+        return dispatch.settled(result, (self,)) if state.outside else result
 
     def __copy__(self) -> DualArray:
         return self.copy("K")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dualad._dual.context import state
 from dualad._dual.registry import RULES
 from dualad._errors import BUFFER_ADVICE, RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._tangents import HAND_MADE, Tag, Tangent, TooLarge
@@ -23,7 +24,8 @@ def _operator(ufunc: Any, reflected: bool = False) -> Callable[[Any, Any], Any]:
         if type(other) not in _COMMON and not isinstance(other, Dual) and _defers(other):
             return NotImplemented
         try:
-            return RULES[ufunc](other, self) if reflected else RULES[ufunc](self, other)
+            result = RULES[ufunc](other, self) if reflected else RULES[ufunc](self, other)
+            return dispatch.settled(result, (self, other)) if state.outside else result
         except TooLarge as signal:
             signal.operation = ufunc.__name__
             raise
@@ -143,8 +145,11 @@ class Dual:
         rule = rule or dispatch.find_rule(ufunc, method)
         try:
             if kwargs:
-                return dispatch.call_with_keywords(rule, ufunc, method, inputs, kwargs)
-            return rule(*inputs)
+                given = (*inputs, *kwargs.values())
+                result = dispatch.call_with_keywords(rule, ufunc, method, inputs, kwargs)
+            else:
+                given, result = inputs, rule(*inputs)
+            return dispatch.settled(result, given) if state.outside else result
         except TooLarge as signal:
             signal.operation = ufunc.__name__
             raise
@@ -152,7 +157,8 @@ class Dual:
     def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
         rule = RULES.get(func) or dispatch.find_rule(func)
         try:
-            return rule(*args, **kwargs)
+            result = rule(*args, **kwargs)
+            return dispatch.settled(result, (*args, *kwargs.values())) if state.outside else result
         except TooLarge as signal:
             signal.operation = func.__name__
             raise
@@ -180,7 +186,7 @@ class Dual:
 
     def __pow__(self, other: Any) -> Any:
         if type(other) is int and other == 2:  # as ndarray does
-            return RULES[np.square](self)
+            return np.square(self) if state.outside else RULES[np.square](self)
         return self._power(other)
 
     # Conversions

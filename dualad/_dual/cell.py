@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from dualad._dual.context import state
 from dualad._dual.scalar import Scalar, scalar
 from dualad._errors import BUFFER_ADVICE, DerivativeLostError
 from dualad._tangents import Tag, Tangent, iota, silent
@@ -26,11 +27,14 @@ class Cell:
     stores: list[DenseStore | LogStore] | None = None
     version = 0  # counts writes, for the views that keep what they last read
     exported = False  # a plain ndarray shares the memory, so it must never vary
+    lent = False  # made as a constant inside a transform, where plain code has an ndarray
     _map: tuple[np.ndarray, int] | None = None
 
     def __init__(self, value: np.ndarray, layers: Layers) -> None:
         self.value = value
         self.layers: Layers | None = layers
+        if not layers:
+            self.lent = not state.outside
 
     def tags(self) -> list[Tag]:
         return [x.tag for x in self.layers or self.stores or ()]

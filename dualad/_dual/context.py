@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 class _State(threading.local):
     active = False
+    outside = True  # of every transform, and of the work on plain data that one may do
 
 
 state = _State()
@@ -15,8 +16,9 @@ state = _State()
 @contextlib.contextmanager
 def activity(active: bool) -> Iterator[None]:
     """True around a function that is differentiated, False around work on plain data."""
-    before, state.active = state.active, active
+    before = state.active, state.outside
+    state.active, state.outside = active, False
     try:
         yield
     finally:
-        state.active = before
+        state.active, state.outside = before

@@ -46,8 +46,7 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         args = tuple(map(gathered, args))
         kwargs = {name: x if name == "out" else gathered(x) for name, x in kwargs.items()}
     if type(function) is np.ufunc or function not in RULES:
-        result = function(*args, **kwargs)
-        return result if any(result is x for x in given) else _from_objects(result)
+        return function(*args, **kwargs)
     try:
         return RULES[function](*args, **kwargs)
     except TooLarge as signal:
@@ -71,13 +70,6 @@ def gathered(x: Any) -> Any:
     if isinstance(x, np.ndarray):
         whole.setflags(write=False)  # a write to this copy would not reach x
     return whole
-
-
-def _from_objects(result: Any) -> Any:
-    """NumPy's Python code, such as np.polynomial, computes with Duals in object arrays."""
-    if type(result) is np.ndarray and result.flags.writeable and holds_duals(result):
-        return operand(result) if _numeric(result) else result
-    return result
 
 
 def _as_buffer(result: Any, given: tuple[Any, ...], copies: bool, kwargs: dict[str, Any]) -> Any:

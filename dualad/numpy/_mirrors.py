@@ -12,14 +12,13 @@ import numpy as np
 from dualad._dual.context import state
 from dualad.numpy._stand_ins import ARRAY_TYPES, SCALAR_TYPES, stand_in
 
-_SERIES = ("chebyshev", "hermite", "hermite_e", "laguerre", "legendre", "polynomial", "polyutils")
-_WRAPPED = [
-    *("linalg", "fft", "lib", "lib.scimath", "lib.stride_tricks", "polynomial"),
-    *(f"polynomial.{name}" for name in _SERIES),
-]
+_WRAPPED = ("linalg", "fft", "lib", "lib.scimath", "lib.stride_tricks")
 # As attributes these are NumPy's own modules. They have mirrors so that they can be imported.
 _UNCHANGED = """char ctypeslib dtypes exceptions ma random rec strings testing typing
-    lib.array_utils lib.format lib.introspect lib.mixins lib.npyio lib.recfunctions""".split()
+    lib.array_utils lib.format lib.introspect lib.mixins lib.npyio lib.recfunctions polynomial
+    polynomial.chebyshev polynomial.hermite polynomial.hermite_e polynomial.laguerre
+    polynomial.legendre polynomial.polynomial polynomial.polyutils""".split()
+_TYPES = {*ARRAY_TYPES, *SCALAR_TYPES}
 _DUNDERS = {"__all__", "__version__", "__array_api_version__", "__array_namespace_info__"}
 _IMPORTS = {dis.opmap.get(name) for name in ("IMPORT_FROM", "IMPORT_STAR", "CALL_INTRINSIC_1")}
 
@@ -50,9 +49,6 @@ def _mirror(module: ModuleType, source: str) -> None:
     vars(module).update(
         __getattr__=__getattr__, __dir__=lambda: dir(importlib.import_module(source))
     )
-
-
-_TYPES = {*ARRAY_TYPES, *SCALAR_TYPES}
 
 
 def _type(original: type) -> property:

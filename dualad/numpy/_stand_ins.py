@@ -16,7 +16,7 @@ SCALAR_TYPES = (
     *(np.complex64, np.complex128, np.clongdouble),
 )
 ARRAY_TYPES = (np.ndarray, np.generic, np.number, np.inexact, np.floating, np.complexfloating)
-_HOMES = ("numpy.linalg", "numpy.fft", "numpy.lib.scimath", "numpy.lib.stride_tricks")
+_HOMES = ("numpy", "numpy.linalg", "numpy.fft", "numpy.lib.scimath", "numpy.lib.stride_tricks")
 _UNCHANGED = (np.bmat, np.info)  # these read their caller's variables
 
 _made: dict[int, Any] = {}  # by the id of the original, which the stand-in keeps alive
@@ -54,15 +54,14 @@ def _make(x: Any) -> Any:
 def _is_numpy_function(x: Any) -> bool:
     if type(x) not in (type(np.sum), type(np.array), type(np.eye)) or x in _UNCHANGED:
         return False
-    home = x.__module__ or ""
-    return home == "numpy" or home in _HOMES or home.startswith("numpy.polynomial.")
+    return x.__module__ in _HOMES
 
 
 class _Ufunc(Function):
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._original, name)
         if name in ("reduce", "accumulate", "reduceat", "outer"):
-            return Function(value, stand_in, call)
+            value = vars(self)[name] = Function(value, stand_in, call)
         return value
 
 
