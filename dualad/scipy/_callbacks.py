@@ -1,0 +1,79 @@
+"""A user's function inside a solver. Any of its results may bring Duals from a closure."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import Dual, constant, holds_duals, operand, value_of
+from dualad._dual.context import state
+from dualad._errors import DerivativeLostError
+from dualad._structs import find_duals
+from dualad._tangents import Tag
+from dualad._transforms.evaluation import stop_gradient
+from dualad._transforms.jacobians import jacobian
+
+
+def tags_of(*trees: Any) -> set[Tag]:
+    return {tag for x in find_duals(trees) for tag in x._tags()}
+
+
+def frozen(args: Any) -> Any:
+    """Extra arguments without their derivatives. Those that have none are left untouched."""
+    if type(args) is tuple:
+        return tuple(stop_gradient(x) if tags_of(x) else x for x in args)
+    return stop_gradient(args) if tags_of(args) else args
+
+
+class Callback:
+    """Make it before switching activity off: the function runs in its caller's state."""
+
+    def __init__(self, function: Callable[..., Any], pair: bool = False) -> None:
+        self.tags: set[Tag] = set()  # those that `on_values` has dropped
+        self._function, self._pair, self._active = function, pair, state.active
+        self._buffers = False
+
+    def __call__(self, *args: Any) -> Any:
+        """The result, or the first of a pair, with its derivatives."""
+        result = self._run(args)
+        return operand(result[0] if self._pair else result)
+
+    def on_values(self, *args: Any) -> Any:
+        """What SciPy calls."""
+        result = self._run(args)
+        return tuple(map(self._value, result)) if self._pair else self._value(result)
+
+    def _value(self, result: Any) -> Any:
+        if not holds_duals(result):
+            return result
+        result = operand(result)
+        if isinstance(result, Dual):
+            self.tags.update(result._tags())
+        return value_of(result)
+
+    def _run(self, args: tuple[Any, ...]) -> Any:
+        before, state.active = state.active, self._active
+        try:
+            if not self._buffers:
+                try:
+                    return self._function(*args)
+                except (TypeError, ValueError) as error:
+                    causes = error, error.__cause__, error.__context__
+                    if not any(isinstance(cause, DerivativeLostError) for cause in causes):
+                        raise
+            # It may be writing a closure's Dual into np.zeros_like(y), where y is plain.
+            self._buffers = True
+            first = [constant(x.copy()) if type(x) is np.ndarray else x for x in args[:2]]
+            return self._function(*first, *args[2:])
+        finally:
+            state.active = before
+
+
+def on_values(function: Any) -> Any:
+    """For a Jacobian or the like, which steers the solver and does not define the solution."""
+    return Callback(function).on_values if callable(function) else value_of(function)
+
+
+def plain_jacobian(f: Callable[[Any], Any], x: np.ndarray, closure: bool) -> Any:
+    """The value of the Jacobian at a vector: sparse, unless f brings Duals of its own."""
+    return value_of(jacobian(f, sparse=not closure and x.size > 32)(x))

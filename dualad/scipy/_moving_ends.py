@@ -1,0 +1,49 @@
+"""Integration between two times that have the same value, but not the same derivatives.
+
+With m tags in their difference h, h**(m + 1) is exactly zero. Along the way everything is thus a
+polynomial, which m Gauss points integrate without error: to first order this is Leibniz's h f.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import value_of
+from dualad.scipy._callbacks import tags_of
+
+
+@functools.cache
+def _gauss(m: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Points in [0, 1], the weights of the integral up to each, and those of the whole."""
+    points, weights = np.polynomial.legendre.leggauss(m)
+    points, powers = (points[:, None] + 1) / 2, np.arange(1, m + 1)
+    partial = (points**powers / powers) @ np.linalg.inv(points ** (powers - 1))
+    return points[:, 0], partial, weights / 2
+
+
+def _combined(weights: np.ndarray, rates: list[Any]) -> Any:
+    return sum(w * rate for w, rate in zip(weights, rates))
+
+
+def sliver(f: Callable[[Any], Any], end: Any) -> Any:
+    """The integral of f from the value of `end` to `end`."""
+    at, m = float(value_of(end)), len(tags_of(end))
+    if m < 2:
+        return (end - at) * f(at)
+    points, _, weights = _gauss(m)
+    return (end - at) * _combined(weights, [f(at + c * (end - at)) for c in points])
+
+
+def advanced(f: Callable[[Any, Any], Any], y: Any, start: Any, stop: Any) -> Any:
+    """y(stop), where y' = f(t, y) and y(start) is given. Each Picard iteration gains an order."""
+    m = len(tags_of(start, stop))
+    if not m:
+        return y
+    h, (points, partial, weights) = stop - start, _gauss(m)
+    rates = [f(float(value_of(start)), y.copy())] * m
+    for _ in range(m - 1):
+        states = [y + h * _combined(row, rates) for row in partial]
+        rates = [f(start + c * h, state).copy() for c, state in zip(points, states)]
+    return y + h * _combined(weights, rates)

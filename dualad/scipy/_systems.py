@@ -1,0 +1,193 @@
+"""Linear systems L(a) x = b that are factored once, for the value and derivatives of any order."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.linalg import get_lapack_funcs, schur
+from scipy.sparse import csc_array
+from scipy.sparse.linalg import splu
+
+from dualad._dual import value_of, varies
+from dualad._dual.context import activity
+from dualad._rules.kinds import primitive
+from dualad._tangents import Tangent, apply_linear
+
+Solve = Callable[[np.ndarray, bool], np.ndarray]  # (a stack of right-hand sides, transposed)
+_SHORT = 8  # up to this many unknowns, each column of x keeps a sparse tangent of its own
+
+
+class System:
+    """The factors of each matrix in a stack. A singular one raises LinAlgError."""
+
+    by_columns = True  # whether each column of x depends on that column of b alone
+    doubtful = False  # whether SciPy may have a warning to give
+
+    def __init__(self, a: Any) -> None:
+        a = value_of(a)
+        self.real = a.dtype.kind != "c"
+        with activity(False):
+            stack = [a] if a.ndim == 2 else a.reshape(-1, *a.shape[-2:])
+            self._solvers = [self.factor(matrix) for matrix in stack]
+
+    def factor(self, a: Any) -> Solve:
+        raise NotImplementedError
+
+    def times(self, da: Tangent, x: Any, transposed: bool) -> Tangent:
+        """L(da) x."""
+        return (da.mT if transposed else da) @ x
+
+    def solve(self, b: np.ndarray, transposed: bool) -> np.ndarray:
+        """For a plain b, whose last axes are those of the stack and of one right-hand side."""
+        if not b.size:
+            return b.copy()
+        if self.real and b.dtype.kind == "c":
+            return self.solve(b.real, transposed) + 1j * self.solve(b.imag, transposed)
+        stack = b.reshape(-1, len(self._solvers), *b.shape[-2:])
+        with activity(False):
+            parts = [solve(stack[:, i], transposed) for i, solve in enumerate(self._solvers)]
+        return np.stack(parts, 1).reshape(b.shape)
+
+    def _judge(self, info: int, rcond: float, dtype: Any) -> None:
+        if info:
+            raise np.linalg.LinAlgError("The matrix is singular, so there is no derivative.")
+        self.doubtful |= not rcond > 100 * np.finfo(dtype).eps
+
+
+@primitive(inputs=2, linear=True)  # in b; a System has looked at the value of a
+def solved(a: Any, b: Any, system: System, transposed: bool = False) -> Any:
+    """L(a) x = b gives L(a) dx = db - L(da) x. `a` may be None if it is constant."""
+    x = solved(a, b, system, transposed) if varies(a) or varies(b) else system.solve(b, transposed)
+
+    def tangent_of(da: Any, db: Any) -> Tangent:
+        return solved_tangent(a, db - (da and system.times(da, x, transposed)), system, transposed)
+
+    return x, tangent_of
+
+
+def solved_tangent(a: Any, t: Tangent, system: System, transposed: bool = False) -> Tangent:
+    """The inverse of L(a), applied to a tangent."""
+    a = a.copy() if varies(a) else None  # the map may be applied after a has been written to
+
+    def solve(rows: Any) -> Any:
+        return solved(a, rows.mT, system, transposed).mT
+
+    def back(rows: Any) -> Any:
+        return solved(a, rows.mT, system, not transposed).mT
+
+    batch = t.ndim - (1 if system.by_columns and t.shape[-2] <= _SHORT else 2)
+    return apply_linear(solve, t.mT, t.mT.shape, batch, back if system.real else None).mT
+
+
+def _lapack(name: str, *arrays: Any) -> Any:
+    return get_lapack_funcs(name, arrays)
+
+
+def _side_by_side(solve: Solve) -> Solve:
+    """Solve for a whole stack in one call."""
+
+    def solve_stack(b: np.ndarray, transposed: bool) -> np.ndarray:
+        count, n, columns = b.shape
+        x = solve(b.mT.reshape(-1, n).T, transposed)
+        return x.T.reshape(count, columns, n).mT
+
+    return solve_stack
+
+
+class General(System):
+    def factor(self, a: np.ndarray) -> Solve:
+        lu, pivots, info = _lapack("getrf", a)(a)
+        self._judge(info, _lapack("gecon", a)(lu, np.linalg.norm(a, 1))[0], a.dtype)
+        return _side_by_side(lambda b, t: _lapack("getrs", lu, b)(lu, pivots, b, int(t))[0])
+
+
+class Positive(System):
+    def factor(self, a: np.ndarray) -> Solve:
+        c, info = _lapack("potrf", a)(a)
+        self._judge(info, _lapack("pocon", a)(c, np.linalg.norm(a, 1))[0], a.dtype)
+        return _side_by_side(lambda b, t: _lapack("potrs", c, b)(c, b)[0])
+
+
+class Triangular(System):
+    def __init__(self, a: Any, lower: bool) -> None:
+        self.lower = bool(lower)
+        super().__init__(a)
+
+    def factor(self, a: np.ndarray) -> Solve:
+        a, lower = a.copy("F"), self.lower
+        self._judge(not a.diagonal().all(), 1.0, float)
+        return _side_by_side(lambda b, t: _lapack("trtrs", a, b)(a, b, lower, int(t))[0])
+
+
+class Banded(System):
+    """Entry (i, j) of the matrix is a[upper + i - j, j]."""
+
+    def __init__(self, a: Any, lower: int, upper: int) -> None:
+        self.lower, self.upper = lower, upper
+        super().__init__(a)
+
+    def factor(self, a: np.ndarray) -> Solve:
+        widths = self.lower, self.upper
+        room = np.zeros((self.lower, a.shape[1]), a.dtype)
+        lu, pivots, info = _lapack("gbtrf", a)(np.concatenate([room, a]), *widths)
+        self._judge(info, 1.0, float)
+        return _side_by_side(
+            lambda b, t: _lapack("gbtrs", lu, b)(lu, *widths, b, pivots, trans=int(t))[0]
+        )
+
+    def times(self, da: Tangent, x: Any, transposed: bool) -> Tangent:
+        bands, n = da.shape[-2:]
+        band, own = np.arange(bands)[:, None], np.arange(n)
+        other = own + (band - self.upper) * (1 if transposed else -1)
+        inside, other = (other >= 0) & (other < n), other.clip(0, n - 1)
+        entries = (da if transposed else da[..., band, other]).mask(inside)
+        return (entries[..., None] * x[..., other, :]).sum(-3)
+
+
+class Sparse(System):
+    """A constant sparse matrix."""
+
+    def __init__(self, a: Any, ordering: str | None = None) -> None:
+        self.ordering = ordering
+        super().__init__(a)
+
+    def factor(self, a: Any) -> Solve:
+        wide = np.promote_types(a.dtype, float)  # SuperLU will not take wider tangents
+        try:
+            lu = splu(csc_array(a, dtype=wide, copy=True), self.ordering)
+        except RuntimeError as error:
+            raise np.linalg.LinAlgError(f"{error}, so there is no derivative.") from None
+        return _side_by_side(lambda b, t: lu.solve(b.astype(wide), "NT"[t]))
+
+
+class Sylvester(System):
+    """L(a) x = a x + x a, or a x + x a^H if `adjoint`. With a = U R U^H, it is triangular in R."""
+
+    by_columns = False
+
+    def __init__(self, a: Any, adjoint: bool) -> None:
+        self.adjoint = adjoint
+        super().__init__(a)
+
+    def factor(self, a: np.ndarray) -> Solve:
+        r, u = schur(a)
+        flip = "T" if self.real else "C"
+
+        def solve(b: np.ndarray, transposed: bool) -> np.ndarray:
+            left, right = (flip if t else "N" for t in (transposed, transposed != self.adjoint))
+            trsyl, rotated = _lapack("trsyl", r, b), u.conj().T @ b @ u
+            for i, c in enumerate(rotated):
+                y, scale, info = trsyl(r, r, c, left, right)
+                if info:
+                    raise np.linalg.LinAlgError(
+                        "Two eigenvalues sum to zero, or one is zero, which makes the equation "
+                        "for the derivative singular."
+                    )
+                rotated[i] = y / scale
+            return u @ rotated @ u.conj().T
+
+        return solve
+
+    def times(self, da: Tangent, x: Any, transposed: bool) -> Tangent:
+        da = da.mT if transposed else da
+        return da @ x + x @ (da.mT.conj() if self.adjoint else da)

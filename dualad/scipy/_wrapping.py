@@ -1,0 +1,109 @@
+"""What all wrappers share: handing plain data to SciPy, and giving its result a derivative."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from dualad._dual import holds_duals, operand, plain, varies
+from dualad._dual.context import activity, state
+from dualad._errors import DerivativeLostError
+from dualad._rules.kinds import primitive
+
+Function = Callable[..., Any]
+
+
+def passing_through(module: ModuleType) -> Callable[[str], Any]:
+    """A module's `__getattr__`, for the names that it leaves to SciPy's module."""
+
+    def look_up(name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(f"module 'dualad.{module.__name__}' has no attribute {name!r}")
+        return getattr(module, name)
+
+    return look_up
+
+
+def wraps(original: Function) -> Callable[[Function], Function]:
+    """Make a function with the signature of `original` from `rule(by_scipy, **arguments)`.
+
+    The rule runs only if there is a Dual among the arguments. `by_scipy()` is the same call on
+    their values, so it has SciPy's result, errors and warnings.
+    """
+    signature = inspect.signature(original)
+
+    def decorate(rule: Function) -> Function:
+        @functools.wraps(rule)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            duals = holds_duals((*args, *kwargs.values()))
+            if not duals and not state.active:
+                return original(*args, **kwargs)
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            arguments = dict(bound.arguments)
+            for name, x in arguments.items():
+                # A tangent needs its primal, and a job in chunks needs its constants again.
+                bound.arguments[name] = False if name.startswith("overwrite_") else _memory(x)
+            by_scipy = functools.partial(original, *bound.args, **bound.kwargs)
+            with activity(False):
+                return rule(by_scipy, **arguments) if duals else by_scipy()
+
+        call.__signature__ = signature  # type: ignore[attr-defined]
+        return call
+
+    return decorate
+
+
+def _memory(x: Any) -> Any:
+    if not holds_duals(x):
+        return x
+    return type(x)(map(_memory, x)) if type(x) in (list, tuple) else plain(operand(x))
+
+
+def revalued(x: Any, value: Any) -> Any:
+    """SciPy's `value`, with the derivatives of x, which is the same but for rounding."""
+    return _revalued(x, value if isinstance(value, np.ndarray) else np.asarray(value)[()])
+
+
+@primitive(linear=True)
+def _revalued(x: Any, value: Any) -> Any:
+    return _revalued(x, value) if varies(x) else value, lambda dx: dx.reshape(value.shape)
+
+
+def not_converged(solver: str, reason: Any) -> RuntimeError:
+    reason = " ".join(str(reason).split())
+    return RuntimeError(f"{solver} did not converge, so it gives no derivative. {reason}")
+
+
+class Withheld:
+    """Stands for a part of a result that varies and has no derivative. Any use of it raises."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return f"<{self._name}, which has no derivative>"
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise DerivativeLostError(
+            f"{self._name} comes from the solver's own steps, so it has no derivative. Compute "
+            "what you need from the solution, or solve again on dualad.stop_gradient(parameters)."
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        self._refuse()
+
+    __array__ = __array_ufunc__ = __array_function__ = __getitem__ = __iter__ = _refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = __abs__ = _refuse
+    __truediv__ = __rtruediv__ = __matmul__ = __rmatmul__ = __pow__ = __float__ = _refuse
+
+
+def withhold(result: dict[str, Any], solver: str, *names: str) -> None:
+    for name in names:
+        if result.get(name) is not None:
+            result[name] = Withheld(f"`{name}` of {solver}")

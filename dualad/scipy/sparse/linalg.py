@@ -1,0 +1,9 @@
+"""`scipy.sparse.linalg` for Duals. `spsolve` carries derivatives; the rest are SciPy's own."""
+
+import scipy.sparse.linalg as _scipy
+
+from dualad.scipy._solves import spsolve
+from dualad.scipy._wrapping import passing_through as _passing_through
+
+__all__ = ["spsolve"]
+__getattr__ = _passing_through(_scipy)
