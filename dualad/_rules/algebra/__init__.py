@@ -1,3 +1,15 @@
 """Products, np.linalg and np.fft."""
 
-from dualad._rules.algebra import einsum, fft, products, solving  # noqa: F401
+from dualad._rules.algebra import (  # noqa: F401
+    convolution,
+    determinants,
+    eigen,
+    einsum,
+    fft,
+    least_squares,
+    norms,
+    products,
+    qr,
+    solving,
+    svd,
+)

@@ -1,13 +1,15 @@
-"""Products of two arrays. Each is linear in either factor, so d(a b) = da b + a db."""
+"""Products of arrays. Each is linear in every factor, so d(a b) = da b + a db."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from dualad._dual import as_array
-from dualad._rules.kinds import composed, multilinear, rearrange
+from dualad._dual import as_array, constant, plain
+from dualad._rules.algebra.formulas import is_complex
+from dualad._rules.kinds import composed, multilinear
 from dualad._tangents import Tangent, contract
 
 
@@ -31,13 +33,168 @@ def _dot(a: Any, b: Any, out: Any = None) -> Any:
     return _summed_over(np.dot, a, b, [-1], [-2 if b.ndim > 1 else -1])
 
 
+@composed(np.inner)
+def _inner(a: Any, b: Any, /) -> Any:
+    return _summed_over(np.inner, a, b, [-1], [-1])
+
+
+@composed(np.tensordot)
+def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    left, right = map(np.ravel, axes) if np.iterable(axes) else (range(-axes, 0), range(axes))
+    return _summed_over(lambda x, y: np.tensordot(x, y, axes), a, b, left, right)
+
+
+@composed(np.vdot)
+def _vdot(a: Any, b: Any, /) -> Any:
+    a, b = as_array(a).ravel(), as_array(b).ravel()
+    return multilinear(np.vdot, (a, b), lambda i, f: f[0].conj() @ f[1])
+
+
 @composed(np.outer)
 def _outer(a: Any, b: Any, out: Any = None) -> Any:
     return as_array(a).ravel()[:, None] * as_array(b).ravel()
+
+
+@composed(np.kron)
+def _kron(a: Any, b: Any) -> Any:
+    a, b = as_array(a), as_array(b)
+    ndim = max(a.ndim, b.ndim)
+    left, right = ((1,) * (ndim - x.ndim) + x.shape for x in (a, b))
+    a = a.reshape([length for n in left for length in (n, 1)])
+    b = b.reshape([length for n in right for length in (1, n)])
+    return (a * b).reshape([m * n for m, n in zip(left, right)]) if ndim else a * b
 
 
 @composed(np.trace)
 def _trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Any:
-    return np.sum(rearrange(lambda x: np.diagonal(x, offset, axis1, axis2), a), -1, dtype)
+    return np.sum(np.diagonal(a, offset, axis1, axis2), -1, dtype)
+
+
+def _moved(x: Any, source: Any, destination: Any) -> Any:
+    """np.moveaxis for a tangent too."""
+    order = np.moveaxis(np.empty(range(x.ndim)), source, destination).shape
+    return x.transpose(order)
+
+
+def _generalized_ufunc(function: Any, left: str, right: str, core: str) -> None:
+    """A product over the named core axes, with the first factor conjugated if it is a vector."""
+
+    @composed(function)
+    def rule(x1: Any, x2: Any, /, **options: Any) -> Any:
+        def partial(i: int, factors: list[Any]) -> Tangent:
+            a, b = factors
+            a = a.conj() if len(left) == 1 and (i == 0 or is_complex(a)) else a
+            kept = [1] if options.get("keepdims") else []
+            terms = [list(left), list(right), [*core, *kept]]
+            places = [range(-len(term), 0) for term in terms]
+            if "axis" in options:
+                places = [[options["axis"]] * len(term) for term in terms]
+            for n, axes in enumerate(options.get("axes") or ()):
+                places[n] = np.ravel(axes).tolist()
+            loops = [a.ndim - len(left), b.ndim - len(right)]
+            own, other, out = map(_placed, [*loops, max(loops)], terms, places)
+            return contract(b, other, a, own, out) if i else contract(a, own, b, other, out)
+
+        return multilinear(lambda a, b: function(a, b, **options), (x1, x2), partial)
+
+
+def _placed(loops: int, core: list[Any], places: Any) -> list[Any]:
+    """Labels for the axes of an operand: `core` at `places`, and numbers for those that loop."""
+    labels = list(range(-loops, 0))
+    for place, label in sorted(zip([p % (loops + len(core)) for p in places], core)):
+        labels.insert(place, label)
+    return labels
+
+
+_generalized_ufunc(np.vecdot, "j", "j", "")
+_generalized_ufunc(np.matvec, "ij", "j", "i")
+_generalized_ufunc(np.vecmat, "j", "jk", "k")
+
+_NEXT, _PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])
+
+
+@composed(np.cross)
+def _cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None
+) -> Any:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+
+    def partial(i: int, factors: list[Any]) -> Tangent:
+        a, b = _moved(factors[0], axisa, -1), _moved(factors[1], axisb, -1)
+        if a.shape[-1] == b.shape[-1] == 2:
+            return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+        ahead = _components(a, _NEXT) * _components(b, _PREVIOUS)
+        return _moved(ahead - _components(a, _PREVIOUS) * _components(b, _NEXT), -1, axisc)
+
+    return multilinear(lambda x, y: np.cross(x, y, axisa, axisb, axisc), (a, b), partial)
+
+
+def _components(x: Any, which: np.ndarray) -> Any:
+    """A vector in the plane has a third component of zero."""
+    return x[..., which] if x.shape[-1] == 3 else x[..., which % 2] * (which < 2).astype(float)
+
+
+@composed(np.linalg.matrix_power)
+def _matrix_power(a: Any, n: Any) -> Any:
+    a = as_array(a)
+    if not isinstance(n, int | np.integer) or n == 0 or a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        return constant(np.linalg.matrix_power(plain(a), n))  # the identity, or NumPy's error
+    if n < 0:
+        a, n = np.linalg.inv(a), -int(n)
+    power = None
+    while n:
+        if n % 2:
+            power = a if power is None else power @ a
+        n //= 2
+        a = a @ a if n else a
+    return power
+
+
+@composed(np.linalg.multi_dot)
+def _multi_dot(arrays: Any, *, out: Any = None) -> Any:
+    arrays = [as_array(x) for x in arrays]
+    if len(arrays) == 2:
+        return np.dot(*arrays)
+    np.linalg.multi_dot([np.empty((0,) * x.ndim) for x in arrays])  # NumPy's checks of the ranks
+    first, last = arrays[0], arrays[-1]
+    lengths = [math.prod(first.shape[:-1]), *map(len, arrays[1:]), math.prod(last.shape[1:])]
+    # For each run arrays[i:j], the fewest multiplications, and where to cut the run for that.
+    best = {(i, i + 1): (0, i) for i in range(len(arrays))}
+    for width in range(2, len(arrays) + 1):
+        for i, j in enumerate(range(width, len(arrays) + 1)):
+            best[i, j] = min(
+                (best[i, k][0] + best[k, j][0] + lengths[i] * lengths[k] * lengths[j], k)
+                for k in range(i + 1, j)
+            )
+
+    def product(i: int, j: int) -> Any:
+        cut = best[i, j][1]
+        return arrays[i] if cut == i else np.dot(product(i, cut), product(cut, j))
+
+    return product(0, len(arrays))
+
+
+# The Array API's names for the same things.
+
+composed(np.linalg.matmul)(lambda x1, x2, /: np.matmul(x1, x2))
+composed(np.linalg.vecdot)(lambda x1, x2, /, *, axis=-1: np.vecdot(x1, x2, axis=axis))
+composed(np.linalg.tensordot)(lambda x1, x2, /, *, axes=2: np.tensordot(x1, x2, axes))
+composed(np.linalg.trace)(lambda x, /, *, offset=0, dtype=None: np.trace(x, offset, -2, -1, dtype))
+composed(np.linalg.diagonal)(lambda x, /, *, offset=0: np.diagonal(x, offset, -2, -1))
+composed(np.linalg.matrix_transpose)(lambda x, /: as_array(x).mT)
+
+
+@composed(np.linalg.outer)
+def _vector_outer(x1: Any, x2: Any, /) -> Any:
+    return multilinear(np.linalg.outer, (x1, x2), lambda i, f: f[0][:, None] * f[1])
+
+
+@composed(np.linalg.cross)
+def _spatial_cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    x1, x2 = as_array(x1), as_array(x2)
+    if x1.shape[axis] != 3 or x2.shape[axis] != 3:
+        return np.linalg.cross(plain(x1), plain(x2), axis=axis)  # NumPy's error
+    return np.cross(x1, x2, axis=axis)

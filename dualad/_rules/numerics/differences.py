@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from dualad._dual import as_array
+from dualad._dual import as_array, operand, value_of
+from dualad._rules.algebra.formulas import by_formula
 from dualad._rules.kinds import composed
 from dualad._rules.structural import UNSET
 
@@ -26,5 +27,75 @@ def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = UNSET, append: Any 
         a = np.concatenate([x if x.ndim else np.broadcast_to(x, edge) for x in parts], axis)
     before = (slice(None),) * axis
     for _ in range(n):
-        a = a[*before, 1:] - a[*before, :-1]
+        a = (np.not_equal if a.dtype == bool else np.subtract)(a[*before, 1:], a[*before, :-1])
     return a
+
+
+@by_formula(np.ediff1d)
+def _ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    parts = to_begin, _diff(as_array(ary).ravel()), to_end
+    dtype = parts[1].dtype
+    return np.concatenate([as_array(x).ravel().astype(dtype) for x in parts if x is not None])
+
+
+@by_formula(np.gradient)
+def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    f = inexact(f)
+    axes = range(f.ndim) if axis is None else normalize_axis_tuple(axis, f.ndim)
+    spacings = varargs if len(varargs) == len(axes) else (varargs or (1.0,)) * len(axes)
+    slopes = [
+        np.moveaxis(_slopes(np.moveaxis(f, a, -1), inexact(spacing), edge_order), -1, a)
+        for a, spacing in zip(axes, spacings)
+    ]
+    return slopes[0] if len(axes) == 1 else tuple(slopes)
+
+
+def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
+    """The slope, along the last axis, of the parabola through each sample and its neighbours.
+
+    NumPy has a shortcut for coordinates that are evenly spaced, but they need not stay so.
+    """
+    if spacing.ndim:
+        h = _diff(spacing)
+        chords = _diff(f) / h
+        share = h[:-1] / (h[:-1] + h[1:])
+        inner = (1 - share) * chords[..., :-1] + share * chords[..., 1:]
+        first, last = chords[..., :1], chords[..., -1:]
+    else:
+        inner = (f[..., 2:] - f[..., :-2]) / (2 * spacing)
+        first, last = _diff(f[..., :2]) / spacing, _diff(f[..., -2:]) / spacing
+    if edge_order != 1:  # a parabola's chord has the mean of the slopes at its ends
+        first, last = 2 * first - inner[..., :1], 2 * last - inner[..., -1:]
+    return np.concatenate([first, inner, last], -1)
+
+
+def inexact(x: Any) -> Any:
+    """x as an array that differences cannot wrap around in."""
+    x = as_array(x)
+    return x if x.dtype.kind in "fc" else x.astype(float)
+
+
+@composed(np.trapezoid)
+def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    y = as_array(y)
+    if x is None:
+        width = operand(dx)
+    elif (x := as_array(x)).ndim == 1:
+        shape = [1] * y.ndim
+        shape[axis] = max(len(x) - 1, 0)
+        width = _diff(x).reshape(shape)
+    else:
+        width = _diff(x, axis=axis)
+    ahead, behind = [slice(None)] * y.ndim, [slice(None)] * y.ndim
+    ahead[axis], behind[axis] = slice(1, None), slice(None, -1)
+    return np.sum(width * (y[*ahead] + y[*behind]) / 2.0, axis)
+
+
+@by_formula(np.unwrap)
+def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
+    """Each entry is moved by a whole number of periods."""
+    p, period = as_array(p), operand(period)
+    if type(period) in (int, float):
+        return p
+    unwrapped = np.unwrap(value_of(p), value_of(discont), axis, period=value_of(period))
+    return p + np.rint((unwrapped - value_of(p)) / value_of(period)) * period

@@ -1,0 +1,130 @@
+"""Determinants, which are polynomials, and so have derivatives of every order at every matrix."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import value_of
+from dualad._rules.algebra.formulas import is_complex
+from dualad._rules.algebra.matrices import adjoint, inverse_or_nan, order_of, paired
+from dualad._rules.kinds import primitive
+from dualad._tangents import Tangent
+from dualad._tangents.numeric import widened
+
+_NEXT, _PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])
+# Flat positions in a 3 by 3 matrix of p, q, r and s, where each cofactor is p q - r s.
+_MINORS = [
+    3 * i[:, None] + j
+    for i, j in [(_NEXT, _NEXT), (_PREVIOUS, _PREVIOUS), (_NEXT, _PREVIOUS), (_PREVIOUS, _NEXT)]
+]
+_LARGE = 48  # from this order a Cholesky factor is worth trying for
+
+
+@primitive(np.linalg.det)
+def _det(a: Any) -> Any:
+    """d det(A) is the sum of dA times the cofactors."""
+    value = np.linalg.det(a)
+    return value, lambda da: paired(_cofactors(widened(a), value), da) if a.size else None
+
+
+def _cofactors(a: Any, det: Any) -> Any:
+    """det(A) inv(A)^T where that is accurate, and otherwise a form that divides by nothing small.
+
+    The quotient itself is accurate unless A is singular or its determinant is out of range. Each
+    further derivative of it cancels as many digits as the condition number has.
+    """
+    n, order = a.shape[-1], order_of(a)
+    if n <= max(3, order + 1):
+        return _by_minors(a)
+    det = det if det.dtype == a.dtype else np.linalg.det(a)
+    size = abs(value_of(det))
+    good = (size > 1e-290) & (size < np.inf)
+    y = np.linalg.inv(a if good.all() else np.where(good[..., None, None], a, np.eye(n)))
+    largest = abs(value_of(a)).max((-2, -1))
+    condition = largest * abs(value_of(y)).max((-2, -1))
+    good &= (condition < np.inf) & (condition**order < 1e3)
+    cofactors = det[..., None, None] * y.mT
+    bad = np.asarray(~good & (largest < np.inf))  # a NaN or an infinity in A stays one
+    if bad.any():
+        cofactors[bad] = _by_rotation(a[bad], order + 1)
+    return cofactors
+
+
+def _by_minors(a: Any) -> Any:
+    *batch, n, _ = a.shape
+    if n == 1:
+        return np.ones(a.shape)
+    if n == 3:
+        flat = a.reshape((*batch, 9))
+        p, q, r, s = (flat[..., at] for at in _MINORS)
+        return p * q - r * s
+    signs = (-1.0) ** np.add.outer(range(n), range(n))
+    if n == 2:
+        return signs * a[..., ::-1, ::-1]
+    others = np.nonzero(~np.eye(n, dtype=bool))[1].reshape(n, n - 1)
+    return signs * np.linalg.det(a[..., others[:, None, :, None], others[:, None]])
+
+
+def _by_rotation(a: Any, k: int) -> Any:
+    """Cofactors that can be differentiated k - 1 times, whatever the rank.
+
+    Constant rotations give B = U' A V, whose value is the diagonal of singular values. Cut it into
+    [[P, Q], [R, S]] so that the k smallest are in S. With Z = S - R inv(P) Q,
+
+        adj(B) = det(P) (det(Z) [[inv(P), 0], [0, 0]] + [[-inv(P) Q], [I]] adj(Z) [-R inv(P), I]),
+
+    and Z is small enough for minors. If even P is singular, the rank is below n - k, and the
+    determinant's first k derivatives all vanish.
+    """
+    here = value_of(a)
+    n = a.shape[-1]
+    r = n - k
+    u, s, vh = np.linalg.svd(here)
+    vanishes = s[:, r - 1] <= 1e-50 * s[:, 0]
+    b = np.where(vanishes[:, None], 1, s)[:, None] * np.eye(n)
+    b = b + adjoint(u) @ (a - here) @ adjoint(vh)
+    inverse = np.linalg.inv(b[:, :r, :r])
+    x, y = inverse @ b[:, :r, r:], b[:, r:, :r] @ inverse
+    z = b[:, r:, r:] - b[:, r:, :r] @ x
+    v1, v2, u1, u2 = adjoint(vh[:, :r]), adjoint(vh[:, r:]), adjoint(u)[:, :r], adjoint(u)[:, r:]
+    adjugate = np.linalg.det(z)[:, None, None] * (v1 @ inverse @ u1)
+    adjugate = adjugate + (v2 - v1 @ x) @ _by_minors(z).mT @ (u2 - y @ u1)
+    factor = np.where(vanishes, 0, np.linalg.det(u @ vh)) * np.linalg.det(b[:, :r, :r])
+    return factor[:, None, None] * adjugate.mT
+
+
+@primitive(np.linalg.slogdet)
+def _slogdet(a: Any) -> Any:
+    """d log det(A) = trace(inv(A) dA). Its imaginary part turns the sign of a complex A."""
+    value = np.linalg.slogdet(a)
+
+    def tangent_of(da: Tangent) -> Any:
+        d = paired(_transposed_inverse(widened(a)), da)
+        return d.imag * (1j * value.sign) if is_complex(a) else None, d.real
+
+    return value, tangent_of
+
+
+def _transposed_inverse(a: Any) -> Any:
+    """A large covariance matrix, the usual case, takes half the time by its Cholesky factor."""
+    if type(a) is np.ndarray and a.shape[-1] > _LARGE and a.dtype == float and (a == a.mT).all():
+        with contextlib.suppress(np.linalg.LinAlgError):
+            w = np.linalg.cholesky(a)
+            _invert_lower(w)
+            return w.mT @ w
+    return inverse_or_nan(a.mT)
+
+
+def _invert_lower(low: np.ndarray) -> None:
+    """In place, by inv([[P, 0], [Q, R]]) = [[inv(P), 0], [-inv(R) Q inv(P), inv(R)]]."""
+    if low.shape[-1] <= _LARGE:
+        low[...] = np.linalg.inv(low.mT).mT  # an upper triangle is never pivoted
+        return
+    half = low.shape[-1] // 2
+    p, q, r = low[..., :half, :half], low[..., half:, :half], low[..., half:, half:]
+    _invert_lower(p)
+    _invert_lower(r)
+    np.negative(r @ (q @ p), out=q)

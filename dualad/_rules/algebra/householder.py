@@ -1,0 +1,53 @@
+"""The phase of the one extra column in a full, complex QR or singular value decomposition.
+
+Any phase would serve, so the column's derivative depends on how LAPACK came by it: it is the last
+column of a product of Householder reflections, and here the same reflections are differentiated.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import value_of
+from dualad._rules.algebra.formulas import with_value
+from dualad._rules.algebra.matrices import adjoint
+from dualad._tangents import silent
+
+
+def with_lapack_phase(q: Any, a: Any, bidiagonal: bool) -> Any:
+    """The square q, whose last column is orthogonal to the columns of a and so far does not turn."""
+
+    def turned() -> Any:
+        overlap = adjoint(q[..., -1:]) @ _last_column(a, bidiagonal)
+        return np.concatenate([q[..., :-1], q[..., -1:] * (overlap / value_of(overlap))], -1)
+
+    return with_value(value_of(q).copy(), silent().run(turned))
+
+
+def _last_column(a: Any, bidiagonal: bool) -> Any:
+    reflections = []
+    while a.shape[-1]:
+        w, z = _reflection(a[..., :1])
+        reflections.append((w, z))
+        a = a[..., 1:] + z @ (adjoint(w) @ a[..., 1:])
+        row, a = a[..., :1, :], a[..., 1:, :]
+        if bidiagonal and a.shape[-1]:
+            w, z = _reflection(adjoint(row))
+            a = a + (a @ w) @ adjoint(z)
+    column: Any = np.ones((*a.shape[:-2], 1, 1))
+    for w, z in reversed(reflections):
+        column = np.concatenate([np.zeros((*a.shape[:-2], 1, 1)), column], -2)
+        column = column + w @ (adjoint(z) @ column)
+    return column
+
+
+def _reflection(x: Any) -> tuple[Any, Any]:
+    """w and z such that H = I + w z' is unitary, and H' x is a real multiple of the first axis."""
+    first = np.eye(x.shape[-2], 1)
+    size = abs(value_of(x)).max(-2, keepdims=True)
+    x = np.where(size > 0, x / size, first)
+    beta = np.linalg.norm(x, axis=-2, keepdims=True) * np.copysign(1, -value_of(x)[..., :1, :].real)
+    w = x - beta * first
+    return w, w / (beta * w[..., :1, :])

@@ -1,0 +1,118 @@
+"""Norms and condition numbers. A norm has slope 0 at 0."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from dualad._dual import Dual, as_array, constant, plain, value_of, varies
+from dualad._errors import VALUE_ADVICE, DerivativeLostError
+from dualad._rules.algebra.formulas import by_formula, is_complex, with_value
+from dualad._rules.algebra.matrices import inverse_or_nan
+from dualad._rules.kinds import composed, primitive
+from dualad._tangents import Tangent, silent
+from dualad._tangents.numeric import widened
+
+
+@composed(np.linalg.norm)
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    if ord is None:
+        return _euclidean(x, axis, keepdims)
+    x, ord = as_array(x), _fixed(ord)
+    value = np.linalg.norm(plain(x), ord, axis, keepdims)
+    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    formula = _of_vectors if len(axes) == 1 else _of_matrices
+    return with_value(value, silent().run(formula, x, ord, axes) if x.size else None)
+
+
+@composed(np.linalg.vector_norm)
+def _vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    x, ord = as_array(x), _fixed(ord)
+    value = np.linalg.vector_norm(plain(x), axis=axis, keepdims=keepdims, ord=ord)
+    if not x.size:
+        return constant(value)
+    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    return with_value(value, silent().run(_of_vectors, x, 2 if ord is None else ord, axes))
+
+
+@composed(np.linalg.matrix_norm)
+def _matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+    return _norm(x, ord, (-2, -1), keepdims)
+
+
+def _fixed(ord: Any) -> Any:
+    if varies(ord):
+        raise DerivativeLostError(
+            "The order of a norm cannot vary. Write np.sum(np.abs(x) ** p) ** (1 / p). "
+            + VALUE_ADVICE
+        )
+    return ord
+
+
+@primitive()
+def _euclidean(x: Any, axis: Any, keepdims: bool) -> Any:
+    """d|x| = Re(conj(x) . dx) / |x|. This is the everyday case, so it reuses the value."""
+    value = np.linalg.norm(x, None, axis, keepdims)
+
+    def tangent_of(dx: Tangent) -> Tangent:
+        size = value_of(value)
+        low, high = (size.min(initial=1), size.max(initial=1)) if size.ndim else (size, size)
+        safe = np.finfo(size.dtype).max ** 0.45  # beyond it, NumPy's squares lose digits
+        if not (1 / safe < low and high < safe):
+            return (dx * _slope(x, 2, axis)).sum(axis, keepdims)
+        length = value if keepdims or axis is None else np.expand_dims(value, axis)
+        return (dx * (x.conj() / length)).sum(axis, keepdims)
+
+    return value, tangent_of
+
+
+@primitive()
+def _power_norm(x: Any, p: Any, axes: tuple[int, ...]) -> Any:
+    value = np.linalg.vector_norm(x, axis=axes, keepdims=True, ord=p)
+    return value, lambda dx: (dx * _slope(x, p, axes)).sum(axes, keepdims=True)
+
+
+def _slope(x: Any, p: Any, axes: Any) -> Any:
+    """conj(sign(x)) (|x| / norm)**(p - 1). No scale changes it, so x is first scaled to about 1."""
+    x = widened(x)
+    size = abs(value_of(x))
+    unit = size.max(axes, keepdims=True, initial=0) if p > 0 else size.min(axes, keepdims=True)
+    x = np.where(unit == 0, 1, x / np.where(unit == 0, 1, unit))
+    x = x / np.linalg.vector_norm(x, axis=axes, keepdims=True, ord=p)
+    if p > 0 and p % 2 == 0:  # a polynomial, which is smooth where an entry is zero
+        slope = x.conj() if p == 2 else x.conj() * (x * x.conj()).real ** (int(p) // 2 - 1)
+    else:
+        sign = np.sign(x).conj() if is_complex(x) else np.sign(value_of(x))
+        slope = np.where(size == 0, 0, sign * abs(x) ** (p - 1))
+        if 1 < p < 2 and isinstance(x, Dual):  # the slope leaves zero vertically
+            slope = slope + np.where(size == 0, np.sqrt(np.where(size == 0, x, 1)), 0)
+    return np.where(unit == 0, 0, slope)
+
+
+def _of_vectors(x: Any, p: Any, axes: tuple[int, ...]) -> Any:
+    if p == 0:
+        return None
+    reduce = {1: np.sum, np.inf: np.max, -np.inf: np.min}.get(p)
+    return reduce(abs(x), axes) if reduce else _power_norm(x, p, axes)  # type: ignore[operator]
+
+
+def _of_matrices(x: Any, ord: Any, axes: tuple[int, ...]) -> Any:
+    if ord in ("fro", "f"):
+        return _euclidean(x, axes, False)
+    reduce: Any = np.sum if ord == "nuc" else np.max if ord > 0 else np.min
+    if ord in ("nuc", 2, -2):
+        result = reduce(np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1))), -1)
+        return np.where(result == 0, 0, result)
+    summed, other = axes if abs(ord) == 1 else axes[::-1]
+    return reduce(np.sum(abs(x), summed, keepdims=True), other)
+
+
+@by_formula(np.linalg.cond)
+def _cond(x: Any, p: Any = None) -> Any:
+    if p is None or p in (2, -2):
+        s = np.linalg.svdvals(x)
+        high, low = np.max(s, -1), np.min(s, -1)
+        return low / high if p == -2 else high / low
+    return np.linalg.matrix_norm(x, ord=p) * np.linalg.matrix_norm(inverse_or_nan(x), ord=p)

@@ -1,0 +1,111 @@
+"""The QR decomposition.
+
+A = Q R gives Q' dA inv(R) = Q' dQ + dR inv(R), with ' for the adjoint. The last term is upper
+triangular with a real diagonal, and W = Q' dQ is skew, so the lower part of the left-hand side
+gives W. Then dR = Q' dA - W R, and dQ = Q W + (I - Q Q') dA inv(R). For a wide A, the leading
+square stands in for A and R wherever R is inverted.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import plain, value_of, varies
+from dualad._errors import VALUE_ADVICE, DerivativeLostError
+from dualad._rules.algebra.formulas import is_complex
+from dualad._rules.algebra.householder import with_lapack_phase
+from dualad._rules.algebra.matrices import adjoint, mapped, private, undefined
+from dualad._rules.kinds import composed, primitive
+from dualad._tangents import Tangent, concatenate
+
+
+@composed(np.linalg.qr)
+def _qr(a: Any, mode: str = "reduced") -> Any:
+    if mode in ("raw", "economic", "e"):
+        if varies(a):
+            raise DerivativeLostError(
+                f"qr(mode={mode!r}) would drop a derivative: it returns LAPACK's packed "
+                f'reflections. Use mode="reduced", "complete" or "r". {VALUE_ADVICE}'
+            )
+        return np.linalg.qr(plain(a), mode)  # type: ignore[call-overload]
+    result = _factors(a, mode)
+    if mode == "complete" and a.shape[-2] == a.shape[-1] + 1 > 1 and is_complex(a) and varies(a):
+        return result._replace(Q=with_lapack_phase(result.Q, a, bidiagonal=False))
+    return result
+
+
+@primitive()
+def _factors(a: Any, mode: Any) -> Any:
+    value = np.linalg.qr(a, mode)
+
+    def tangent_of(da: Tangent) -> Any:
+        (m, n), k, batch = a.shape[-2:], min(a.shape[-2:]), a.shape[:-2]
+        whole, r = map(private, np.linalg.qr(a) if mode == "r" else value)
+        q, r = whole[..., :k], r[..., :k, :]
+        # A column that depends on those before it takes away the derivatives from there on.
+        size = abs(value_of(r)[..., :k])
+        tolerance = 10 * m**0.5 * np.finfo(a.dtype).eps
+        dependent = np.diagonal(size, 0, -2, -1) <= tolerance * size.max(-2)
+        w = np.linalg.inv(np.where(dependent[..., None, :], np.eye(k), r[..., :k]))
+        if k == m and not is_complex(a):  # but the other columns of Q leave the last no choice
+            dependent[..., -1] = False
+        lost = np.logical_or.accumulate(dependent, -1)
+
+        dr = _triangle_tangent(q, r, w, da).mask(~np.tri(k, n, -1, bool))
+        dr = undefined(dr, lost[..., None] & ~np.tri(k, n, -1, bool), da, r)
+        if mode == "r":
+            return dr
+        dq = undefined(_column_tangent(q, w, da[..., :k]), lost[..., None, :], da, q)
+        if extra := whole.shape[-1] - k:  # a single one, e, has A' e = 0
+            de = -(q @ adjoint(w)) @ (adjoint(da) @ whole[..., k:]) if extra == 1 else None
+            dq = concatenate(da.tag, whole.shape, [(k, dq), (extra, de)], len(batch) + 1)
+            dq = undefined(dq, (lost[..., None, -1:] | (extra > 1)) & (np.arange(m) >= k), da, q)
+            dr = concatenate(da.tag, a.shape, [(k, dr), (extra, None)], len(batch))
+        return dq, dr
+
+    return value, tangent_of if a.size else lambda da: None
+
+
+def _skew(c: Any) -> Any:
+    """The skew matrix that agrees with c below the diagonal, and in the diagonal's imaginary part."""
+    low = c * _lower_half(c)
+    return low - adjoint(low)
+
+
+def _lower_half(c: Any) -> np.ndarray:
+    return np.tri(c.shape[-1]) - np.eye(c.shape[-1]) / 2
+
+
+def _skew_transposed(g: Any) -> Any:
+    return (g - g.mT) * _lower_half(g)
+
+
+def _triangle_tangent(q: Any, r: Any, w: Any, da: Tangent) -> Tangent:
+    k = q.shape[-1]
+
+    def qr(d: Any) -> Any:
+        p = adjoint(q) @ d
+        return p - _skew(p[..., :k] @ w) @ r
+
+    def transposed(g: Any) -> Any:
+        square = g[..., :k] - _skew_transposed(g @ r.mT) @ w.mT
+        return q @ np.concatenate([square, g[..., k:]], -1)
+
+    return mapped(qr, da, r.shape, None if is_complex(q) else transposed)
+
+
+def _column_tangent(q: Any, w: Any, da: Tangent) -> Tangent:
+    tall = q.shape[-2] > q.shape[-1]
+
+    def qr(d: Any) -> Any:
+        x = d @ w
+        c = adjoint(q) @ x
+        return x + q @ (_skew(c) - c) if tall else q @ _skew(c)
+
+    def transposed(g: Any) -> Any:
+        h = q.mT @ g
+        return (g + q @ (_skew_transposed(h) - h) if tall else q @ _skew_transposed(h)) @ w.mT
+
+    return mapped(qr, da, q.shape, None if is_complex(q) else transposed)

@@ -1,0 +1,38 @@
+"""Functions that call another function along axes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from dualad._dual import as_array, constant
+from dualad._rules.kinds import composed
+
+
+@composed(np.apply_along_axis)
+def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    axis = normalize_axis_index(axis, arr.ndim)
+    lines = np.moveaxis(arr, axis, -1)
+    loops = lines.shape[:-1]
+    if 0 in loops:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    # Each result is copied at once, since the function may go on to reuse its memory.
+    results = [
+        as_array(func1d(lines[*at, ...], *args, **kwargs)).copy() for at in np.ndindex(loops)
+    ]
+    shape, dtype = results[0].shape, results[0].dtype
+    results = [x if x.shape == shape else np.broadcast_to(x, shape) for x in results]
+    whole = np.stack([x.astype(dtype, copy=False) for x in results]).reshape(loops + shape)
+    return np.moveaxis(constant(whole), range(-len(shape), 0), range(axis, axis + len(shape)))
+
+
+@composed(np.apply_over_axes)
+def _apply_over_axes(func: Any, a: Any, axes: Any) -> Any:
+    a = as_array(a)
+    for axis in axes if np.ndim(axes) else (axes,):
+        axis = axis + a.ndim if axis < 0 else axis
+        result = func(a, axis)
+        if result.ndim not in (a.ndim, a.ndim - 1):
+            raise ValueError("function is not returning an array of the correct shape")
+        a = result if result.ndim == a.ndim else np.expand_dims(result, axis)
+    return a

@@ -1,0 +1,38 @@
+"""Piecewise linear interpolation."""
+
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import operand, value_of
+from dualad._rules.algebra.formulas import by_formula
+from dualad._rules.numerics.differences import inexact
+from dualad._tangents.numeric import widened
+
+
+@by_formula(np.interp)
+def _interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
+    """At a knot the slope is that of the segment to its right, or at the last knot, to its left."""
+    x, xp, fp = (widened(inexact(a)) for a in (x, xp, fp))
+    if not x.size:
+        return None
+    if period is not None:
+        period, left, right = abs(operand(period)), None, None
+        x, xp = x % period, xp % period
+        order = np.argsort(value_of(xp))
+        xp, fp = xp[order], fp[order]
+        xp = np.concatenate([xp[-1:] - period, xp, xp[:1] + period])
+        fp = np.concatenate([fp[-1:], fp, fp[:1]])
+    at, knots = value_of(x), value_of(xp)
+    below, above, last = at < knots[0], at > knots[-1], len(knots) - 1
+    start = np.clip(np.searchsorted(knots, at, "right") - 1, 0, max(last - 1, 0))
+    end = np.minimum(start + 1, last)
+    level = below | above | (knots[start] == knots[end])
+    start = np.where(level & ~below, last, start)
+    origin, base = xp[start], fp[start]
+    fraction = np.where(level, 0, (x - origin) / np.where(level, 1, xp[end] - origin))
+    y = base + fraction * np.where(level, 0, fp[end] - base)
+    y = y if left is None else np.where(below, left, y)
+    return y if right is None else np.where(above, right, y)

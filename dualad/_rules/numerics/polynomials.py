@@ -1,0 +1,196 @@
+"""Polynomials as arrays of coefficients, highest power first."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import Dual, as_array, plain, value_of
+from dualad._errors import DerivativeLostError
+from dualad._rules.algebra.formulas import by_formula, with_value
+from dualad._rules.algebra.matrices import undefined
+from dualad._rules.kinds import composed, primitive
+from dualad._rules.numerics.differences import inexact
+from dualad._tangents import Tangent, silent
+from dualad._tangents.numeric import widened
+
+
+def _coefficients(p: Any) -> Any:
+    if isinstance(p, np.poly1d):
+        raise DerivativeLostError(
+            "The result would be an np.poly1d, which cannot hold a derivative. Pass the array of "
+            "its coefficients, p.coeffs, instead."
+        )
+    return np.atleast_1d(as_array(p))
+
+
+@composed(np.polyval)
+def _polyval(p: Any, x: Any) -> Any:
+    x = _coefficients(x) if isinstance(x, np.poly1d) else as_array(x)
+    y = np.zeros_like(x)
+    for coefficient in as_array(p):
+        y = y * x + coefficient
+    return y
+
+
+def _aligned(a1: Any, a2: Any) -> list[Any]:
+    pair = _coefficients(a1), _coefficients(a2)
+    n = max(map(len, pair))
+    return [p if len(p) == n else np.concatenate([np.zeros(n - len(p), p.dtype), p]) for p in pair]
+
+
+composed(np.polyadd)(lambda a1, a2: np.add(*_aligned(a1, a2)))
+composed(np.polysub)(lambda a1, a2: np.subtract(*_aligned(a1, a2)))
+
+
+@composed(np.polymul)
+def _polymul(a1: Any, a2: Any) -> Any:
+    factors = []
+    for p in _coefficients(a1), _coefficients(a2):
+        kept = len(np.poly1d(value_of(p)).coeffs)
+        _require_steady(p[:-kept], 0, "polymul", "np.convolve gives the product with all its terms")
+        factors.append(p[-kept:] if len(p) else np.zeros(1, p.dtype))
+    return np.convolve(*factors)
+
+
+@composed(np.polydiv)
+def _polydiv(u: Any, v: Any) -> Any:
+    u, v = inexact(_coefficients(u)), inexact(_coefficients(v))
+    quotient, remainder = np.polydiv(plain(u), plain(v))
+    q, r = silent().run(_long_division, u, v)
+    advice = "Take the quotient's terms in a loop, or add a term that keeps the remainder's degree"
+    _require_steady(r[: -len(remainder)], 1e-8, "polydiv", advice)
+    r = np.concatenate([np.zeros(len(remainder)), r])[-len(remainder) :]
+    return with_value((quotient, remainder), (q, r))
+
+
+def _long_division(u: Any, v: Any) -> tuple[Any, Any]:
+    """The quotient, and the remainder without the terms that the division has cancelled."""
+    terms = []
+    while len(u) >= len(v):
+        terms.append(u[0] / v[0])
+        u = np.concatenate([u[1 : len(v)] - terms[-1] * v[1:], u[len(v) :]])
+    return np.stack(terms) if terms else None, u
+
+
+def _require_steady(dropped: Any, tolerance: float, name: str, advice: str) -> None:
+    """NumPy drops leading coefficients that are zero. That is a loss if they are about to grow."""
+    for t in dropped._layers() if isinstance(dropped, Dual) else ():
+        directions = t.dense()
+        if not (abs(plain(directions)) <= tolerance).all():
+            raise DerivativeLostError(
+                f"{name} would drop a derivative: NumPy leaves out a leading coefficient that is "
+                f"zero here, but varies. {advice}."
+            )
+        _require_steady(directions, tolerance, name, advice)
+
+
+@composed(np.polyder)
+def _polyder(p: Any, m: int = 1) -> Any:
+    if int(m) < 0:
+        raise ValueError("Order of derivative must be positive (see polyint)")
+    for _ in range(int(m)):
+        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
+    return p
+
+
+@composed(np.polyint)
+def _polyint(p: Any, m: int = 1, k: Any = None) -> Any:
+    p, m = as_array(p), int(m)
+    if m < 0:
+        raise ValueError("Order of integral must be positive (see polyder)")
+    k = np.zeros(m) if k is None else np.atleast_1d(as_array(k))
+    if len(k) == 1 and m > 1:
+        k = k[0] * np.ones(m)
+    if len(k) < m:
+        raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
+    for i in range(m):
+        p = np.concatenate([p / np.arange(len(p), 0, -1), k[i : i + 1]])
+    return p
+
+
+@by_formula(np.poly)
+def _poly(seq_of_zeros: Any) -> Any:
+    zeros = np.atleast_1d(seq_of_zeros)
+    if zeros.ndim == 2:
+        if _is_safe_to_recur(value_of(zeros)):
+            return _characteristic(zeros)
+        zeros = np.linalg.eigvals(zeros)
+    p = np.ones(1)
+    for zero in zeros:
+        p = np.concatenate([p, [0.0]]) - zero * np.concatenate([[0.0], p])
+    return p
+
+
+def _is_safe_to_recur(a: np.ndarray) -> bool:
+    """The recurrence suffers if the eigenvalues differ much in size, and they if they are close."""
+    w = np.linalg.eigvals(a)
+    sizes = np.sort(abs(w))[1:]
+    cancellation = np.prod(abs(w).max() / sizes)
+    gap = abs(w - w[:, None])[~np.eye(len(w), dtype=bool)].min(initial=np.inf)
+    return not (cancellation > 1e4 and cancellation > (abs(w).max() / gap) ** 2 and gap > 0)
+
+
+@primitive()
+def _characteristic(a: Any) -> Any:
+    """det(z I - A) has the differential -trace(adj(z I - A) dA).
+
+    The adjugate's coefficients are M[0] = I and M[k] = A M[k - 1] + c[k] I, for any A at all.
+    """
+    c = np.poly(a)
+
+    def tangent_of(da: Tangent) -> Tangent:
+        terms = [np.zeros(a.shape)]
+        for coefficient in c[:-1]:
+            terms.append(a @ terms[-1] + coefficient * np.eye(len(a)))
+        return -np.stack(terms).mT.reshape(len(c), a.size) @ da.reshape((a.size,))
+
+    return c, tangent_of
+
+
+@primitive(np.roots)
+def _roots(p: Any) -> Any:
+    """p(z) = 0 gives dz = -dp(z) / p'(z), also for a coefficient that NumPy strips as zero."""
+    value = np.roots(p)
+
+    def tangent_of(dp: Tangent) -> Tangent:
+        z, c, n = widened(value), widened(p), len(p) - 1
+        # Both sides are divided by max(1, |z|)**n, so that no power overflows.
+        unit = np.maximum(abs(value_of(z)), 1)[:, None]
+        powers = np.vander(z / unit[:, 0], n + 1) * unit ** -np.arange(n + 1.0)
+        slope = powers[:, 1:] @ np.polyder(c)
+        # A multiple root has no derivative. Rounding splits it, but by no more than its error.
+        terms, here = value_of(powers) * value_of(c), value_of(z)
+        residual = abs(terms.sum(1)) + np.finfo(p.dtype).eps * abs(terms).sum(1)
+        gaps = np.where(np.eye(len(z), dtype=bool), np.inf, abs(here - here[:, None]))
+        multiple = ~(20 * residual / abs(value_of(slope)) < gaps.min(1))
+        dz = (powers / np.where(multiple, np.inf, -slope)[:, None]) @ dp
+        return undefined(dz, multiple, dp[None], value)
+
+    return value, tangent_of if value.size else lambda dp: None
+
+
+@by_formula(np.polyfit)
+def _polyfit(
+    x: Any, y: Any, deg: Any, rcond: Any = None, full: bool = False, w: Any = None, cov: Any = False
+) -> Any:
+    """Least squares on the weighted powers of x, scaled as NumPy scales them to find the rank."""
+    x, y, terms = inexact(x), inexact(y), int(deg) + 1
+    rcond = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
+    powers = np.vander(x, terms)
+    if w is not None:
+        powers, y = powers * as_array(w)[:, None], (y.T * as_array(w)).T
+    scale = np.sqrt(np.sum(powers * powers, 0))
+    if not full and np.linalg.matrix_rank(value_of(powers) / value_of(scale), rtol=rcond) == terms:
+        scale = value_of(scale)  # it cancels, and as a constant it leaves the tangent sparse
+    powers = powers / scale
+    c, squares, _, s = np.linalg.lstsq(powers, y, rcond)
+    c = (c.T / scale).T
+    if full:
+        return c, squares, None, s, None
+    if not cov:
+        return c
+    unscaled = np.linalg.inv(powers.T @ powers) / np.outer(scale, scale)
+    variance = 1 if cov == "unscaled" else squares / (len(x) - terms)
+    return c, (unscaled if y.ndim == 1 else unscaled[:, :, None]) * variance
