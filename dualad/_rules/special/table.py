@@ -11,16 +11,17 @@ import numpy as np
 # The public module may hold wrappers in place of ufuncs: SciPy's own, or those of `adopt`.
 from scipy.special import _ufuncs as sc
 
-from dualad._dual import Dual, plain, value_of
+from dualad._dual import Dual, operand, plain, value_of
 from dualad._dual.registry import RULES
-from dualad._rules.kinds import elementwise, refused
+from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
+from dualad._rules.kinds import elementwise, primitive, refused
 from dualad._rules.slopes import Slope
 
 Function = Callable[..., Any]
 
-ORDER = "its derivative in the order or degree has no closed form."
-PARAMETER = "its derivative in this parameter has no closed form."
-COUNT = "this argument is a whole number."
+ORDER = "there is no closed form for the derivative in the order or degree."
+PARAMETER = "there is no general closed form for the derivative in this parameter."
+COUNT = "it must be a whole number, and so has no derivative."
 
 
 def ufuncs(names: str) -> list[np.ufunc]:
@@ -37,14 +38,66 @@ def wide(x: Any) -> Any:
     return x if x.dtype.char in "dDgG" else x.astype(np.promote_types(x.dtype, float))
 
 
-def _in_double(slope: Slope) -> Slope:
+def in_double(slope: Slope) -> Slope:
     return (lambda *args: slope(*map(wide, args))) if callable(slope) else slope
 
 
-def rule(names: str, *slopes: Slope, over: Function | None = None) -> None:
+def rule(names: str, *slopes: Slope) -> None:
     """As `elementwise`, with slopes that are computed in double precision whatever the dtypes."""
     for ufunc in ufuncs(names):
-        elementwise(ufunc, *map(_in_double, slopes), over=over)
+        elementwise(ufunc, *map(in_double, slopes))
+
+
+def several(names: str, *slopes: Function | str) -> None:
+    """As `rule`, for several outputs: a slope takes `(*args, *outs)` and has an entry for each."""
+    for ufunc in ufuncs(names):
+        RULES[ufunc] = by_slopes(ufunc, *slopes)
+
+
+def by_slopes(ufunc: np.ufunc, *slopes: Function | str) -> Function:
+    def tangents(args: list[Any], outs: list[Any], *given: Any) -> list[Any]:
+        totals = [None] * len(outs)
+        for i, (slope, t) in enumerate(zip(slopes, given)):
+            if t is None:
+                continue
+            if isinstance(slope, str):
+                raise no_slope(ufunc, i, slope)
+            t = t.broadcast_to(outs[0].shape)
+            totals = [t * s + total for s, total in zip(slope(*args, *outs), totals, strict=True)]
+        return totals
+
+    return _by_tangents(ufunc, tangents)
+
+
+def _by_tangents(ufunc: np.ufunc, tangents: Function) -> Function:
+    @primitive(inputs=ufunc.nin)
+    def call(*args: Any, **options: Any) -> Any:
+        value = ufunc(*args, **options)
+        outs = value if ufunc.nout > 1 else [value]
+        return value, lambda *given: tangents([*map(wide, args)], [*map(wide, outs)], *given)
+
+    return call
+
+
+def real_or_complex(ufunc: np.ufunc, if_real: Function, tangents: Function) -> None:
+    """For a function that is not analytic in its last argument, and so has no complex slope.
+
+    `tangents(args, outs, *given)` then gives the tangent of the output, or of each.
+    """
+    if_complex = _by_tangents(ufunc, tangents)
+
+    def either(*args: Any, **options: Any) -> Any:
+        args = tuple(map(operand, args))
+        return (if_complex if np.iscomplexobj(plain(args[-1])) else if_real)(*args, **options)
+
+    RULES[ufunc] = either
+
+
+def no_slope(ufunc: np.ufunc, i: int, reason: str) -> DerivativeLostError:
+    return DerivativeLostError(
+        f"{ufunc.__name__} cannot be differentiated in argument {i + 1}: "
+        f"{reason} {VALUE_ADVICE} {RULE_ADVICE}"
+    )
 
 
 def refuse(reason: str, names: str) -> None:
@@ -52,19 +105,21 @@ def refuse(reason: str, names: str) -> None:
 
 
 def helper(*slopes: Slope) -> Callable[[Function], Function]:
-    """Give slopes to a function of plain arrays, which is then free to branch and iterate."""
+    """Give slopes to a function of plain arrays, which is then free to branch and iterate.
+
+    It must return new memory, in the shape that its arguments broadcast to.
+    """
 
     def decorate(function: Function) -> Function:
-        on_duals = elementwise(function, *slopes)
-        del RULES[function]
-
         @functools.wraps(function)
         def call(*args: Any) -> Any:
             for x in args:
                 if isinstance(x, Dual):
                     return on_duals(*args)
-            return function(*args)
+            return function(*args)[()]
 
+        on_duals = elementwise(call, *slopes)
+        del RULES[call]
         return call
 
     return decorate
@@ -111,3 +166,16 @@ def _mixed(args: tuple[Any, ...], pairs: list[Any], otherwise: Function) -> Any:
 def size(x: Any) -> Any:
     """The magnitude of x's value, for choosing among formulas."""
     return np.abs(value_of(x))
+
+
+def is_complex(x: Any) -> bool:
+    return x.dtype.kind == "c"
+
+
+def is_whole(x: Any) -> Any:
+    return value_of(x) == np.rint(value_of(x))
+
+
+def zero(*args: Any) -> float:
+    """The branch of `cases` on which a function is constant."""
+    return 0.0

@@ -1,0 +1,125 @@
+"""The kin of Bessel functions: those of Airy, Kelvin and Struve."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import value_of
+from dualad._rules.special.series import descending, powers, taylor
+from dualad._rules.special.table import (
+    ORDER,
+    Function,
+    by_slopes,
+    cases,
+    real_or_complex,
+    rule,
+    sc,
+    several,
+    size,
+    tower,
+)
+
+several("airy", lambda z, ai, aip, bi, bip: (aip, z * ai, bip, z * bi))
+
+
+def _airy_expansion(sign: int, scale: float, prime: bool) -> Function:
+    """A scaled Airy function for large x, where its closed slope cancels (DLMF 9.7.5 to 9.7.8)."""
+    u = [scale / math.sqrt(math.pi)]
+    for j in range(1, 28):
+        u.append(u[-1] * sign * (6 * j - 5) * (6 * j - 1) / (48 * j))
+    if prime:
+        u = [sign * c * (1 + 6 * j) / (1 - 6 * j) for j, c in enumerate(u)]
+    return tower(lambda k, x: descending(k, u, 0.25 if prime else -0.25, 1.5, x))
+
+
+_EXPANSIONS = [_airy_expansion(*a, prime) for a in ((-1, 0.5), (1, 1)) for prime in (False, True)]
+
+
+def _scaled_airy_slopes(x: Any, ai: Any, aip: Any, bi: Any, bip: Any) -> list[Any]:
+    at = value_of(x)
+    root = cases((x,), at < 0, lambda x: 0 * x, np.sqrt)  # Bi is not scaled on the left
+    near = aip + root * ai, x * ai + root * aip, bip - root * bi, x * bi - root * bip
+    return [
+        cases((x, slope), at > 10, lambda x, slope, far=far: far(1, x), lambda x, slope: slope)
+        for far, slope in zip(_EXPANSIONS, near)
+    ]
+
+
+def _scaled_airy_tangents(args: list[Any], outs: list[Any], dz: Any) -> list[Any]:
+    """Ai is scaled by exp(w), and Bi by exp(-|Re w|), where w = 2/3 z sqrt(z)."""
+    (z,), (ai, aip, bi, bip) = args, outs
+    root = np.sqrt(z)
+    growth = (dz * (root * np.sign(value_of(z * root).real))).real
+    slopes = [
+        cases(
+            (z, slope),
+            (size(z) > 10) & (value_of(z).real > 0),
+            lambda z, slope, far=far: far(1, z),
+            lambda z, slope: slope,
+        )
+        for far, slope in zip(_EXPANSIONS, (aip + root * ai, z * ai + root * aip))
+    ]
+    return [dz * slopes[0], dz * slopes[1], dz * bip - growth * bi, dz * (z * bi) - growth * bip]
+
+
+real_or_complex(sc.airye, by_slopes(sc.airye, _scaled_airy_slopes), _scaled_airy_tangents)
+
+# Both ber + i bei and ker + i kei solve w'' = i w - w' / x.
+_KELVIN = [0 if j % 2 else 0.25j ** (j // 2) / math.factorial(j // 2) ** 2 for j in range(32)]
+_ber_series = tower(lambda k, x: taylor(k, [c.real for c in _KELVIN], x))
+_bei_series = tower(lambda k, x: taylor(k, [c.imag for c in _KELVIN], x))
+
+
+def _berp_slope(x: Any, out: Any) -> Any:
+    return cases(
+        (x, out), size(x) < 2, lambda x, out: _ber_series(2, x), lambda x, out: -sc.bei(x) - out / x
+    )
+
+
+def _beip_slope(x: Any, out: Any) -> Any:
+    return cases(
+        (x, out), size(x) < 2, lambda x, out: _bei_series(2, x), lambda x, out: sc.ber(x) - out / x
+    )
+
+
+def _kelvin_slopes(x: Any, be: Any, ke: Any, bep: Any, kep: Any) -> tuple[Any, ...]:
+    return bep, kep, _berp_slope(x, bep.real) + 1j * _beip_slope(x, bep.imag), 1j * ke - kep / x
+
+
+rule("ber", lambda x, out: sc.berp(x))
+rule("bei", lambda x, out: sc.beip(x))
+rule("ker", lambda x, out: sc.kerp(x))
+rule("kei", lambda x, out: sc.keip(x))
+rule("berp", _berp_slope)
+rule("beip", _beip_slope)
+rule("kerp", lambda x, out: -sc.kei(x) - out / x)
+rule("keip", lambda x, out: sc.ker(x) - out / x)
+several("kelvin", _kelvin_slopes)
+
+
+def _struve(ufunc: np.ufunc, sign: int) -> None:
+    @tower
+    def series(k: int, v: Any, x: Any) -> Any:
+        """DLMF 11.2.1 and 11.2.2."""
+        terms = (
+            (sign**j * sc.rgamma(j + 1.5) * sc.rgamma(j + v + 1.5), 2 * j + v + 1)
+            for j in range(16)
+        )
+        return powers(k, terms, x / 2) / 2**k
+
+    def slope(v: Any, x: Any, out: Any) -> Any:
+        return cases(
+            (v, x, out),
+            size(x) < 1,
+            lambda v, x, out: series(1, v, x),
+            np.isinf(value_of(out)),
+            lambda v, x, out: ufunc(v - 1, x),
+            lambda v, x, out: ufunc(v - 1, x) - v / x * out,
+        )
+
+    rule(ufunc.__name__, ORDER, slope)
+
+
+_struve(sc.struve, -1)
+_struve(sc.modstruve, 1)

@@ -1,0 +1,54 @@
+"""Derivatives of any order from series, for where a closed form cancels. Plain arrays only."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dualad._rules.special.table import Function, cases, tower
+
+
+def falling(p: Any, k: int) -> Any:
+    """The factor that k derivatives bring down from x**p."""
+    return math.prod(p - i for i in range(k))
+
+
+def _horner(coefficients: Sequence[Any], x: Any) -> Any:
+    total = 0 * x
+    for c in reversed(coefficients):
+        total = total * x + c
+    return total
+
+
+def taylor(k: int, coefficients: Sequence[Any], x: Any) -> Any:
+    """The k-th derivative of the sum of c[j] x**j."""
+    return _horner([c * math.perm(j, k) for j, c in enumerate(coefficients)][k:], x)
+
+
+def descending(k: int, coefficients: Sequence[Any], first: float, step: float, x: Any) -> Any:
+    """The k-th derivative of the sum of c[j] x**(first - j step)."""
+    weighted = [c * falling(first - j * step, k) for j, c in enumerate(coefficients)]
+    return _horner(weighted, (1 / x) ** step) * (1 / x) ** (k - first)
+
+
+def powers(k: int, terms: Iterable[tuple[Any, Any]], x: Any) -> Any:
+    """The k-th derivative of the sum of c x**p over terms (c, p). It may be taken at 0."""
+    weighted = ((c * falling(p, k), p - k) for c, p in terms)
+    return sum(np.where(c == 0, 0, c * x**p) for c, p in weighted)
+
+
+def over_x(numerator: Function, coefficients: Sequence[float], radius: float) -> Function:
+    """The derivatives of f(x) / x where f(0) = 0, from its series and f's own derivatives."""
+
+    def by_leibniz(k: int, x: Any) -> Any:
+        result = 0
+        for j in range(k + 1):
+            result = (numerator(j, x) - j * result) / x
+        return result
+
+    @tower
+    def quotient(k: int, x: Any) -> Any:
+        return cases((k, x), abs(x) < radius, lambda k, x: taylor(k, coefficients, x), by_leibniz)
+
+    return quotient
