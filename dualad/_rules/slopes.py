@@ -176,7 +176,7 @@ class Elementwise:
 def _to_numpy(primals: list[Any]) -> None:
     """Slopes divide and overflow, which Python's own numbers answer by raising."""
     for i, p in enumerate(primals):
-        if type(p) is float:
+        if type(p) is float or type(p) is bool:
             primals[i] = _float64(p)
         elif type(p) is complex:
             primals[i] = np.complex128(p)

@@ -45,10 +45,10 @@ def is_complex(x: Array) -> bool:
 
 def finite(x: Array) -> bool:
     x = raw(x)
-    if x.ndim > 1 or x.base is not None:
-        x = x.ravel("K")
-    # The sum of squares takes one pass and no temporary; only an overflow needs a second look.
-    return cmath.isfinite(np.vdot(x, x)) or bool(np.isfinite(x).all())
+    # On small arrays a sum of squares is quickest; on large ones it would wake BLAS's threads.
+    if x.size <= 4096 and cmath.isfinite(np.vdot(x, x)):
+        return True
+    return bool(np.isfinite(x).all())
 
 
 def widened(x: Array) -> Array:

@@ -121,7 +121,7 @@ class Tangent:
         return self._scale_array(slope, fresh) if finite(slope) else self._scale_carefully(slope)
 
     def divide(self, divisor: Any) -> Tangent:
-        divisor = np.float64(divisor) if type(divisor) in (int, float) else divisor
+        divisor = np.float64(divisor) if type(divisor) in (int, float, bool) else divisor
         divisor = np.complex128(divisor) if type(divisor) is complex else widened(divisor)
         inverse = 1.0 / divisor
         if finite(inverse):

@@ -11,11 +11,15 @@ import numpy as np
 from dualad._dual import Dual, DualArray, Scalar, holds_duals, join, operand, value_of, varies
 from dualad._dual.array import owner
 from dualad._dual.context import activity
-from dualad._errors import BUFFER_ADVICE, DerivativeLostError
+from dualad._errors import BUFFER_ADVICE, RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._structs import Structure, flatten, map_leaves
 from dualad._tangents import Tag, Tangent, silent
 from dualad._tangents.rows import from_row
 from dualad._tangents.tag import refuse_leftover
+
+
+# Each may add a note to an error, from what the layers above know about where it was raised.
+NOTES: list[Callable[[Exception, Any], None]] = []
 
 
 class Outcome(NamedTuple):
@@ -82,6 +86,8 @@ def evaluate(call: Callable[[], Any], tag: Tag, has_aux: bool) -> Outcome:
         return Outcome(structure, [p[0] for p in pairs], [p[1] for p in pairs], aux)
     except Exception as error:
         better = _explained(error)
+        for add_note in NOTES:
+            add_note(better, error.__traceback__)
         if better is error:
             raise
         raise better.with_traceback(error.__traceback__) from None
@@ -132,6 +138,17 @@ def _explained(error: Exception) -> Exception:
         )
         if isinstance(error, TypeError) or text.startswith("Error setting"):
             return DerivativeLostError(f"{text}\n{advice}")
+    elif re.search(r"unhashable type: '(Double|RealScalar|ComplexScalar)'", text):
+        return DerivativeLostError(
+            f"{text}: a Dual cannot be a key, since a cache would then return another call's "
+            "derivative. Call the function behind the cache (f.__wrapped__ for functools' caches), "
+            f"and compare with == in place of `in {{...}}`. {VALUE_ADVICE}"
+        )
+    elif "DualArray" in text or "__array__ method not producing" in text:
+        advice = (
+            "This code insists on a real ndarray. Give it np.asarray(a), with NumPy's own asarray, "
+            f"if a is constant. {VALUE_ADVICE} {RULE_ADVICE}"
+        )
     elif "read-only" in text and isinstance(error, ValueError):
         advice = f"If this array is np.asarray of a Dual, it is a snapshot. {BUFFER_ADVICE}"
     else:

@@ -259,9 +259,8 @@ def _job(
     for place in places:
         name = f"argument {place}"
         leaves, structure = flatten(args[place], name)
-        if not leaves and not structure.children and not hasattr(args[place], "__len__"):
-            if not hasattr(args[place], "TangentVector") and len(places) == 1:
-                raise TypeError(f"{name} is {describe(args[place])}, which cannot vary.")
+        if not leaves and len(places) == 1 and structure.tangent([]) is None:
+            raise TypeError(f"{name} is {describe(args[place])}, which cannot vary.")
         structures.append(structure)
         for i, leaf in enumerate(leaves):
             inputs.append(as_input(leaf))

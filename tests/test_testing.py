@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+
+import dualad
+from dualad.testing import check_derivatives
+
+X = np.array([0.5, 1.0, 2.0])
+
+
+def scaled_exp(kind, error, offset=0.0):
+    @dualad.custom_derivative
+    def f(a, x, n=1):
+        return a * np.exp(n * x) + offset
+
+    def jvp(primals, tangents):
+        (a, x, n), (da, dx, _) = primals, tangents
+        return f(a, x, n), np.exp(n * x) * (da + error * a * n * dx)
+
+    def vjp(a, x, n):
+        e = np.exp(n * x)
+        return f(a, x, n), lambda c: (c @ e, error * a * n * e * c, None)
+
+    f.defjvp(jvp) if kind == "jvp" else f.defvjp(vjp)
+    return f
+
+
+@pytest.mark.parametrize("kind", ["jvp", "vjp"])
+@pytest.mark.parametrize(
+    "args, offset",
+    [
+        ((2.0, X, 3), 0),
+        ((1e-9, X), 0),
+        ((1e9, 1e-4 * X), 0),
+        ((2.0, X), 1e4),
+        ((2.0, np.float32(X)), 0),
+    ],
+)
+def test_it_accepts_a_right_rule_and_rejects_one_off_by_a_thousandth(kind, args, offset):
+    check_derivatives(scaled_exp(kind, 1, offset), args, order=2)
+    with pytest.raises(
+        AssertionError, match=r"argument 1.*gives .*\d.*finite differences give .*\d"
+    ):
+        check_derivatives(scaled_exp(kind, 1.001, offset), args)
+
+
+@pytest.mark.parametrize(
+    "f, x",
+    [
+        (np.log, np.array([1e-8, 1.0])),
+        (lambda x: np.sin(1000 * x), X),
+        (lambda x: np.exp(-((x - 1000) ** 2)), 1000.5),
+        (lambda x: x**3, 0.0),
+        (lambda x: x * 0 + 1, X),
+        (lambda z: z * z.conj() * z, 1 + 2j),
+        (lambda p: {"y": p["x"][p["i"][0].astype(int)] ** 2}, {"x": X, "i": np.array([1])}),
+    ],
+)
+def test_it_accepts_badly_scaled_and_unusual_functions(f, x):
+    assert check_derivatives(f, (x,), order=2) is None
+
+
+def test_it_finds_a_wrong_value_a_rule_that_is_not_linear_and_a_wrong_second_order():
+    def custom(rule):
+        f = dualad.custom_derivative(lambda x: np.sin(x))
+        f.defjvp(lambda p, t: rule(*p, *t))
+        return f
+
+    with pytest.raises(AssertionError, match="value"):
+        check_derivatives(custom(lambda x, d: (np.sin(x) + 1e-3, np.cos(x) * d)), (X,))
+    with pytest.raises(AssertionError, match="linearity"):
+        check_derivatives(custom(lambda x, d: (np.sin(x), np.cos(x) * np.clip(d, -3, 3))), (X,))
+    frozen = custom(lambda x, d: (np.sin(x), np.cos(dualad.stop_gradient(x)) * d))
+    check_derivatives(frozen, (X,))
+    with pytest.raises(AssertionError, match="derivative 2"):
+        check_derivatives(frozen, (X,), order=2)
+
+
+def test_it_checks_both_kinds_of_rule():
+    f = scaled_exp("jvp", 1)
+    f.defvjp(lambda a, x, n: (f(a, x, n), lambda c: (0.0, c, None)))
+    with pytest.raises(AssertionError):
+        check_derivatives(f, (2.0, X))
+
+
+def test_it_refuses_to_check_nothing():
+    with pytest.raises(ValueError, match="nothing to check"):
+        check_derivatives(np.sin, (2,))
