@@ -171,7 +171,8 @@ def _on_values(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             if isinstance(x, DualArray) and result is x._value:  # it was a positional `out`
                 x[...] = result.copy()
                 return x
-    if isinstance(result, np.inexact) and isinstance(args[0], Scalar) and args[0]._tag is HAND_MADE:
+    given = (*args, *kwargs.values()) if isinstance(result, np.inexact) else ()
+    if any(isinstance(x, Scalar) and x._tag is HAND_MADE for x in given):
         return join(result, zero(HAND_MADE, ()))  # so that it still has .primal and .tangent
     return deliver(constant(result), out)
 
