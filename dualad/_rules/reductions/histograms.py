@@ -88,10 +88,10 @@ def _histogramdd(
     by_rows = getattr(sample, "ndim", 0) == 2  # a list holds a column for each dimension
     sample, weights = as_array(sample), None if weights is None else as_array(weights)
     sample = sample if by_rows else sample.T if sample.ndim > 1 else sample.reshape(-1, 1)
-    value, edges = np.histogramdd(*_values((sample, bins, range, density, weights)))
-    columns, n = list(sample.T), len(edges)
+    value, found = np.histogramdd(*_values((sample, bins, range, density, weights)))
+    columns, n = list(sample.T), len(found)
     each = bins if np.iterable(bins) else [bins] * n
-    edges = list(map(_edges, edges, columns, each, [None] * n if range is None else range))
+    edges = list(map(_edges, found, columns, each, [None] * n if range is None else range))
     return _heights(value, columns, edges, density, weights), edges
 
 
@@ -101,7 +101,7 @@ def _histogram2d(
 ) -> Any:
     if len(x) != len(y):
         raise ValueError("x and y must have the same length.")
-    if np.iterable(bins) and len(bins) not in (1, 2):
+    if np.iterable(bins) and len(list(bins)) not in (1, 2):
         bins = [bins, bins]
     heights, edges = _histogramdd([x, y], bins, range, density, weights)
     return heights, *edges

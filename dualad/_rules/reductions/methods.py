@@ -1,6 +1,7 @@
 """The methods of ufuncs: reduce, accumulate, reduceat, outer and at."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -36,19 +37,46 @@ def _cast(a: Any, value: Any) -> Any:
     return (a if value.dtype.kind == "c" else a.real).astype(value.dtype, copy=False)
 
 
+def _folded(ufunc: np.ufunc, value: Any, formula: Callable[[], Any]) -> Any:
+    """`valued`, having made sure that a step-by-step fold is what NumPy computed.
+
+    It takes several axes in memory order, and some vectorized loops (np.power on AVX-512) read the
+    running result before they have written it.
+    """
+
+    def confirmed() -> Any:
+        result = formula()
+        if varies(result):
+            got, slack = plain(result).reshape(value.shape), np.finfo(value.dtype).eps ** 0.5
+            if not np.allclose(got, value, slack, 0, equal_nan=True):
+                name = ufunc.__name__
+                raise DerivativeLostError(
+                    f"NumPy did not apply {name} to these entries one after another, so the "
+                    f"derivative of its result is unknown. Write functools.reduce({name}, x)."
+                )
+        return result
+
+    return valued(value, formula if ufunc in CLOSED_FORMS else confirmed)
+
+
+# NumPy passes `array` and `indices` by position, and once more by keyword if its caller did.
+
+
 @composed("reduce")
 def _reduce(
     ufunc: np.ufunc,
-    array: Any,
+    a: Any,
+    /,
     axis: Any = 0,
     dtype: Any = None,
     keepdims: bool = False,
     initial: Any = UNSET,
     where: Any = UNSET,
+    array: Any = None,
 ) -> Any:
     if ufunc is np.add:
-        return RULES[np.sum](array, axis, dtype, None, keepdims, initial, where)
-    a, initial = as_array(array), checked(initial)
+        return RULES[np.sum](a, axis, dtype, None, keepdims, initial, where)
+    a, initial = as_array(a), checked(initial)
     options = numbers(keepdims=keepdims, initial=initial, where=where)
     value = ufunc.reduce(_read(ufunc, a, dtype), axis, dtype, **options)
 
@@ -56,11 +84,6 @@ def _reduce(
         axes = axes_of(a, axis)
         if ufunc in EXTREMES:
             return winners(a, value, axes, initial, where)
-        if ufunc not in CLOSED_FORMS and sum(a.shape[i] > 1 for i in axes) > 1 and varies(a):
-            raise DerivativeLostError(
-                f"{ufunc.__name__}.reduce over several axes takes the entries in an order that "
-                "NumPy leaves open, so its derivative is unknown. Reduce one axis at a time."
-            )
         x = lanes(_cast(a, value), axes)
         keep = None
         if where is not UNSET:
@@ -75,20 +98,31 @@ def _reduce(
             x = np.where(keep, x, -np.inf)
         return fold(ufunc, x, keep) if x.size else None
 
-    return valued(value, formula)
+    return _folded(ufunc, value, formula)
 
 
 @composed("accumulate")
-def _accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None) -> Any:
-    a = as_array(array)
+def _accumulate(
+    ufunc: np.ufunc, a: Any, /, axis: Any = 0, dtype: Any = None, array: Any = None
+) -> Any:
+    a = as_array(a)
     value = ufunc.accumulate(_read(ufunc, a, dtype), axis, dtype)
     f = functools.partial(scan, ufunc)
-    return valued(value, lambda: along(f, _cast(a, value), axes_of(a, axis)[0]))
+    return _folded(ufunc, value, lambda: along(f, _cast(a, value), axes_of(a, axis)[0]))
 
 
 @composed("reduceat")
-def _reduceat(ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None) -> Any:
-    a, indices = as_array(array), value_of(indices)
+def _reduceat(
+    ufunc: np.ufunc,
+    a: Any,
+    cuts: Any,
+    /,
+    axis: Any = 0,
+    dtype: Any = None,
+    array: Any = None,
+    indices: Any = None,
+) -> Any:
+    a, indices = as_array(a), value_of(cuts)
     value = ufunc.reduceat(_read(ufunc, a, dtype), indices, axis, dtype)
 
     def segments(x: Any) -> Any:
@@ -101,7 +135,7 @@ def _reduceat(ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: A
         total = sum_by(x[..., at].ravel(), labels.ravel(), value.size)
         return total.reshape(*x.shape[:-1], len(starts))
 
-    return valued(value, lambda: along(segments, _cast(a, value), axes_of(a, axis)[0]))
+    return _folded(ufunc, value, lambda: along(segments, _cast(a, value), axes_of(a, axis)[0]))
 
 
 @composed("outer")
@@ -114,8 +148,7 @@ def _outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
 def _at(ufunc: Any, a: Any, indices: Any, /, *operands: Any) -> None:
     """Only the entries that are named are read and written, unless they are many."""
     indices, operands = value_of(indices), tuple(map(operand, operands))
-    is_dual = isinstance(a, DualArray)
-    if not is_dual and getattr(a, "dtype", None) == object:
+    if type(a) is np.ndarray and a.dtype == object:
         return ufunc.at(a, indices, *map(np.asarray, operands))
     if not isinstance(a, DualArray | np.ndarray) or not any(map(varies, (a, *operands))):
         return ufunc.at(plain(a), indices, *map(plain, operands))

@@ -133,6 +133,7 @@ def _norm_squared(d: Any, axes: tuple[int, ...]) -> Any:
     return (d.real**2 + d.imag**2 if is_complex(d) else d**2).sum(axes, keepdims=True)
 
 
+_function: Any
 for _function in np.mean, np.nanmean:
     _register_mean(_function)
 for _function in np.var, np.std, np.nanvar, np.nanstd:
@@ -144,7 +145,7 @@ def _average(
     a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: Any = UNSET
 ) -> Any:
     a, w = as_array(a), None if weights is None else as_array(weights)
-    value, scale = np.average(plain(a), axis, value_of(w), True, keepdims=keepdims)
+    value, scale = np.average(plain(a), axis, value_of(w), returned=True, keepdims=keepdims)
     axes = axes_of(a, axis)
     if w is None:
         w = np.ones((), a.dtype)

@@ -1,4 +1,4 @@
-"""Products and running products. Nothing is divided by an entry, so zeros are right to any order."""
+"""Products and running products. No entry is a divisor, so zeros are right to any order."""
 
 from typing import Any
 
@@ -15,9 +15,8 @@ from dualad._rules.reductions.lanes import (
     valued,
     without_nans,
 )
-from dualad._rules.reductions.scans import cumulative, recur
+from dualad._rules.reductions.scans import cumulative, recur, shifted
 from dualad._rules.structural import UNSET
-from dualad._rules.ufuncs.powers import power_of_two
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import widened
 
@@ -90,7 +89,7 @@ def _product(a: Any) -> Any:
         x, exponent = _balanced(a)
         slope = _before(np.cumprod(x, -1)) * _before(np.cumprod(x[..., ::-1], -1))[..., ::-1]
         if exponent is not None:
-            slope = _shifted(slope, exponent.sum(-1, keepdims=True) - exponent)
+            slope = shifted(slope, exponent.sum(-1, keepdims=True) - exponent)
         return da.scale(slope, True).sum(-1)
 
     return np.prod(a, -1), tangent_of
@@ -100,7 +99,13 @@ def _product(a: Any) -> Any:
 def _running_product(a: Any) -> Any:
     """y[i] = y[i - 1] a[i], so dy[i] = a[i] dy[i - 1] + y[i - 1] da[i]."""
     y = np.cumprod(a, -1)
-    return y, lambda da: recur(da.scale(_before(y), True), *_balanced(a.copy()))
+
+    def tangent_of(da: Tangent) -> Tangent:
+        x, exponent = _balanced(a.copy())
+        before = _before(y if exponent is None else np.cumprod(x, -1))
+        return recur(da.scale(before, True), x, exponent)
+
+    return y, tangent_of
 
 
 def _before(products: Any) -> Any:
@@ -119,9 +124,4 @@ def _balanced(a: Any) -> tuple[Any, np.ndarray | None]:
     if reach.max() < 500 and reach.min() > -500:
         return a, None
     exponent = np.diff(np.rint(reach), prepend=0)
-    return _shifted(a, -exponent), exponent
-
-
-def _shifted(x: Any, exponent: np.ndarray) -> Any:
-    half, rest = power_of_two(exponent)
-    return x * half * rest
+    return shifted(a, -exponent), exponent

@@ -53,7 +53,7 @@ def _register_quantile(function: Any, whole: int, default: Any) -> None:
         weights: Any = None,
     ) -> Any:
         a, q = as_array(a), operand(q)
-        options = numbers(method=method, keepdims=keepdims, weights=weights)
+        options = numbers(method=method, keepdims=keepdims, weights=operand(weights))
         value = function(value_of(a), value_of(q), axis, **options)
         if weights is not None:
             return valued(value, lambda: _weighted(a, axis, np.asarray(options["weights"]), value))
@@ -97,7 +97,7 @@ def _interpolated(function: Any, a: Any, q: Any, method: str) -> Any:
     if function not in _SKIP_NANS:  # a NaN is the result, and sorts last
         low, high = (np.where(present < x.shape[1], x.shape[1] - 1, k) for k in (low, high))
     below, above = _ranked(a, x, np.stack([low, high]))
-    return np.where(low == high, below, below + weight * (above - below))
+    return np.where(low == high, below, (1 - weight) * below + weight * above)
 
 
 def _weighted(a: Any, axis: Any, weights: np.ndarray, value: Any) -> Any:

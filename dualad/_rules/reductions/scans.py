@@ -62,21 +62,31 @@ def cumulative(function: Any, scan: Callable[..., Any], identity: int) -> None:
 cumulative(np.cumulative_sum, cumsum, 0)
 
 
-def recur(t: Tangent, a: Any, exponent: np.ndarray | None = None) -> Tangent:
-    """The tangent y with y[i] = a[i] 2**exponent[i] y[i - 1] + t[i] along the last axis.
+def shifted(x: Any, exponent: np.ndarray | None) -> Any:
+    """x 2**exponent"""
+    if exponent is None:
+        return x
+    half, rest = power_of_two(exponent)
+    return x * half * rest
 
+
+def recur(t: Tangent, a: Any, exponent: np.ndarray | None = None) -> Tangent:
+    """The tangent y with y[i] = a[i] y[i - 1] + t[i] along the last axis.
+
+    With exponents, a[i] stands for a[i] 2**exponent[i], and t[i] for t[i] 2**sum(exponent[:i]).
     The map may be applied later, so nobody may write to `a` or `exponent` again.
     """
     multiply = np.multiply if finite(a) else times
+    unit = None if exponent is None else exponent.cumsum(-1) - exponent
 
     def accumulate(b: Any) -> Any:
-        return _solve(a, exponent, b, multiply)
+        return _solve(a, exponent, shifted(b, unit), multiply)
 
     def transposed(weights: Any) -> Any:
         """The same recurrence from the far end, where each factor is met one step sooner."""
         order = -np.arange(a.shape[-1])
-        back = None if exponent is None else exponent[..., order]
-        return _solve(a[..., order], back, weights[..., ::-1], multiply)[..., ::-1]
+        back = None if exponent is None else exponent[..., order] - exponent[..., ::-1]
+        return _solve(a[..., order], back, shifted(weights, unit)[..., ::-1], multiply)[..., ::-1]
 
     return apply_linear(accumulate, t, t.shape, t.ndim - 1, None if is_complex(a) else transposed)
 
@@ -97,10 +107,7 @@ def _solve(a: Any, exponent: Any, b: Any, multiply: Callable[[Any, Any], Any]) -
         return b.copy()
 
     def carried(y: Any, at: slice) -> Any:
-        y = multiply(y, a[..., at])
-        for factor in () if exponent is None else power_of_two(exponent[..., at]):
-            y = y * factor
-        return y
+        return shifted(multiply(y, a[..., at]), None if exponent is None else exponent[..., at])
 
     first, second, third = slice(0, n - 1, 2), slice(1, n, 2), slice(2, n, 2)
     odd = _solve(

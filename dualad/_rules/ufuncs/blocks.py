@@ -39,6 +39,6 @@ def flat_rule(function: Any) -> Rule:
 def cast(x: Any, out: Any) -> Any:
     """An operand in the dtype that the ufunc computed in."""
     dtype = out.dtype
-    if type(x) in (int, bool):
+    if isinstance(x, int):
         return dtype.type(x)
     return x if x.dtype == dtype else x.astype(dtype)

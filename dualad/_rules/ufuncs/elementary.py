@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import value_of
-from dualad._rules.kinds import elementwise
+from dualad._dual.scalar import Double
+from dualad._rules.kinds import composed, elementwise
 from dualad._rules.ufuncs.blocks import cast, with_slopes
 from dualad._tangents.numeric import finite, is_complex
 
@@ -15,16 +16,24 @@ LN2 = math.log(2)
 elementwise(np.exp, lambda x, out: out)
 elementwise(np.exp2, lambda x, out: out * LN2)
 elementwise(np.expm1, lambda x, out: np.exp(x))  # out + 1 rounds to 0 for very negative x
-elementwise(np.log, 1, over=lambda x, out: x)
 elementwise(np.log2, 1 / LN2, over=lambda x, out: x)
 elementwise(np.log10, 1 / math.log(10), over=lambda x, out: x)
-elementwise(np.log1p, 1, over=lambda x, out: 1 + x)
+elementwise(np.log1p, lambda x, out: 1 / (1 + x))
 elementwise(np.sin, lambda x, out: np.cos(x))
 elementwise(np.cos, lambda x, out: -np.sin(x))
 elementwise(np.sinh, lambda x, out: np.cosh(x))
 elementwise(np.cosh, lambda x, out: np.sinh(x))
 for _convert in np.deg2rad, np.radians, np.rad2deg, np.degrees:
     elementwise(_convert, float(_convert(1.0)), linear=[{0}])
+
+_ordinary_log = elementwise(np.log, lambda x, out: 1 / x)
+_any_log = elementwise(np.log, 1, over=lambda x, out: x)
+
+
+@composed(np.log)
+def _log(x: Any, /, **options: Any) -> Any:
+    """A slope is quicker on a scalar than a division, but overflows if x is subnormal."""
+    return (_ordinary_log if type(x) is Double and x._value > 1e-300 else _any_log)(x, **options)
 
 
 @with_slopes(lambda x, out: -2 * np.tanh(x) * out)

@@ -28,11 +28,12 @@ def _clip(
     **kwargs: Any,
 ) -> Any:
     if a_min is UNSET or a_max is UNSET or min is not UNSET or max is not UNSET:
-        np.clip(0, **dict.fromkeys(given(a_min=a_min, a_max=a_max, min=min, max=max)))  # its checks
+        names: Any = dict.fromkeys(given(a_min=a_min, a_max=a_max, min=min, max=max))
+        np.clip(0, **names)  # NumPy's checks
         a_min, a_max = (None if bound is UNSET else bound for bound in (min, max))
     a = a if isinstance(a, Dual) else as_array(a)
     bounds = [operand(bound) for bound in (a_min, a_max) if bound is not None]
-    ufunc = [np.positive, np.minimum if a_min is None else np.maximum, clip][len(bounds)]
+    ufunc: Any = [np.positive, np.minimum if a_min is None else np.maximum, clip][len(bounds)]
     return ufunc(a, *bounds, out=out, **kwargs)
 
 
@@ -96,7 +97,7 @@ def _nan_to_num(
         np.array(plain(x), copy=copy)  # a scalar cannot be changed in place
     x = as_array(x).copy("K") if copy else as_array(x)
     largest = np.finfo(x.dtype).max
-    fills = [
+    fills: list[tuple[Any, Any]] = [
         (np.isnan, nan),
         (np.isposinf, largest if posinf is None else posinf),
         (np.isneginf, -largest if neginf is None else neginf),
@@ -130,6 +131,7 @@ def _emath(ufunc: np.ufunc, symmetric: bool) -> None:
     composed(getattr(np.emath, ufunc.__name__))(lambda x: ufunc(_continued(x, symmetric)))
 
 
+_ufunc: np.ufunc
 for _ufunc in np.sqrt, np.log, np.log2, np.log10:
     _emath(_ufunc, symmetric=False)
 for _ufunc in np.arcsin, np.arccos, np.arctanh:

@@ -1,15 +1,18 @@
 """Ufuncs with kinks and jumps: magnitudes, choices, remainders, rounding and predicates."""
 
+import operator
 from typing import Any
 
 import numpy as np
 from numpy._core.umath import clip  # type: ignore[attr-defined]
 
 from dualad._dual import operand, plain, value_of
+from dualad._dual.scalar import Double, scalar
 from dualad._rules.kinds import composed, elementwise, no_derivative, primitive
 from dualad._rules.ufuncs.blocks import cast, flat_rule
 from dualad._rules.ufuncs.elementary import cosine
 from dualad._tangents.numeric import is_complex
+from dualad._tangents.rows import zero_row
 
 no_derivative(np.floor, np.ceil, np.trunc, np.rint, np.floor_divide, np.spacing)
 no_derivative(np.isfinite, np.isinf, np.isnan, np.signbit)
@@ -68,10 +71,28 @@ def _nan_ignoring_slope(x: Any, y: Any, out: Any) -> Any:
     return _shared(x == out, x == y)
 
 
-for _ufunc in np.maximum, np.minimum:
-    elementwise(_ufunc, _extreme_slope, lambda x, y, out: _extreme_slope(y, x, out))
-for _ufunc in np.fmax, np.fmin:
-    elementwise(_ufunc, _nan_ignoring_slope, lambda x, y, out: _nan_ignoring_slope(y, x, out))
+def _choice(ufunc: np.ufunc, beats: Any, slope: Any) -> None:
+    general = elementwise(ufunc, slope, lambda x, y, out: slope(y, x, out))
+
+    @composed(ufunc)
+    def rule(x: Any, y: Any, /, **options: Any) -> Any:
+        """Between float64 scalars, a clear winner is the result as it stands."""
+        one, other = (x, y) if type(x) is Double else (y, x)
+        if type(one) is Double and one._tag.alive and not options:
+            is_constant = type(other) in (float, int, np.float64)
+            if is_constant or (type(other) is Double and other._tag is one._tag):
+                rival = np.float64(other) if is_constant else other._value
+                if beats(one._value, rival):
+                    return one
+                if beats(rival, one._value):
+                    return scalar(rival, one._tag, zero_row(one._tag)) if is_constant else other
+        return general(x, y, **options)
+
+
+_choice(np.maximum, operator.gt, _extreme_slope)
+_choice(np.minimum, operator.lt, _extreme_slope)
+_choice(np.fmax, operator.gt, _nan_ignoring_slope)
+_choice(np.fmin, operator.lt, _nan_ignoring_slope)
 
 # clip is minimum(maximum(x, low), high), except that x has no share where the bounds coincide.
 

@@ -49,7 +49,7 @@ def _derivative(m: int, k: int) -> Rule:
 
 def _in_base(x: Any, y: Any, out: Any) -> Any:
     x = cast(x, out)
-    if isinstance(y, Dual) or getattr(y, "ndim", 0):
+    if isinstance(y, Dual) or (type(y) is np.ndarray and y.ndim > 0):
         return _derivative(1, 0)(x, cast(y, out))
     if y == 2:
         return x + x
