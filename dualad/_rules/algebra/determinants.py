@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ _MINORS = [
     for i, j in [(_NEXT, _NEXT), (_PREVIOUS, _PREVIOUS), (_NEXT, _PREVIOUS), (_PREVIOUS, _NEXT)]
 ]
 _LARGE = 48  # from this order a Cholesky factor is worth trying for
+_SignAndLog: Any = type(np.linalg.slogdet(np.eye(0)))
 
 
 @primitive(np.linalg.det)
@@ -99,23 +99,32 @@ def _by_rotation(a: Any, k: int) -> Any:
 @primitive(np.linalg.slogdet)
 def _slogdet(a: Any) -> Any:
     """d log det(A) = trace(inv(A) dA). Its imaginary part turns the sign of a complex A."""
-    value = np.linalg.slogdet(a)
+    value, y = _by_cholesky(a) or (np.linalg.slogdet(a), None)
 
     def tangent_of(da: Tangent) -> Any:
-        d = paired(_transposed_inverse(widened(a)), da)
+        d = paired(inverse_or_nan(widened(a).mT) if y is None else y, da)
         return d.imag * (1j * value.sign) if is_complex(a) else None, d.real
 
     return value, tangent_of
 
 
-def _transposed_inverse(a: Any) -> Any:
-    """A large covariance matrix, the usual case, takes half the time by its Cholesky factor."""
-    if type(a) is np.ndarray and a.shape[-1] > _LARGE and a.dtype == float and (a == a.mT).all():
-        with contextlib.suppress(np.linalg.LinAlgError):
-            w = np.linalg.cholesky(a)
-            _invert_lower(w)
-            return w.mT @ w
-    return inverse_or_nan(a.mT)
+def _by_cholesky(a: Any) -> tuple[Any, np.ndarray] | None:
+    """slogdet and the inverse of a large covariance matrix, the usual case, in half the time."""
+    if type(a) is not np.ndarray or a.ndim != 2 or len(a) <= _LARGE or a.dtype != float:
+        return None
+    if not np.array_equal(a, a.T):
+        return None
+    try:
+        w = np.linalg.cholesky(a)
+    except np.linalg.LinAlgError:
+        return None
+    with np.errstate(all="ignore"):
+        logarithm = 2 * np.log(w.diagonal()).sum()
+        _invert_lower(w)
+        y = w.T @ w
+        # Two ways to the logarithm agree to rounding only if the matrix is well conditioned.
+        agrees = (a.diagonal() * y.diagonal()).max() < 1e3
+    return _SignAndLog(np.float64(1), logarithm) if agrees else np.linalg.slogdet(a), y
 
 
 def _invert_lower(low: np.ndarray) -> None:

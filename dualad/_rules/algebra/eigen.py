@@ -35,7 +35,7 @@ from dualad._tangents import Tangent
 
 
 @primitive(np.linalg.eigvalsh)
-def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
+def _eigvalsh(a: Any, UPLO: Any = "L") -> Any:
     def tangent_of(da: Tangent) -> Tangent:
         v = np.linalg.eigh(a, UPLO)[1]
         return diagonal_of("eigvalsh", adjoint(v), as_read(da, UPLO in "Uu"), v)
@@ -44,7 +44,7 @@ def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
 
 
 @primitive(np.linalg.eigh)
-def _eigh(a: Any, UPLO: str = "L") -> Any:
+def _eigh(a: Any, UPLO: Any = "L") -> Any:
     value = np.linalg.eigh(a, UPLO)
 
     def tangent_of(da: Tangent) -> Any:
@@ -149,7 +149,7 @@ def _eigenbasis(a: Any, w: Any, v: Any) -> _Eigenbasis:
         u, s, vh = np.linalg.svd(vectors)
         rows = adjoint(vh) / np.maximum(s, 1e-15)[..., None, :] @ adjoint(u)
     same = _clusters(a, w, vectors, rows)
-    unfit = (same.sum(-1) > 1) & (abs(rows).max(-1) > eps**-0.25)
+    unfit: Any = (same.sum(-1) > 1) & (abs(rows).max(-1) > eps**-0.25)
     nilpotent = np.zeros_like(vectors)
     if not unfit.any():
         return _Eigenbasis(left, right, same, nilpotent, 0)

@@ -13,6 +13,7 @@ import numpy as np
 from dualad._dual import as_array, plain
 from dualad._rules.kinds import composed, multilinear, rearrange
 from dualad._tangents import Tangent, contract, iota
+from dualad._tangents.numeric import widened
 
 Labels = list[Any]
 Factor = tuple[Any, Labels]
@@ -61,7 +62,7 @@ def _listed(operands: Sequence[Any]) -> tuple[list[Labels], Labels | None]:
 
 
 def _labels(terms: list[Labels], out: Labels | None, arrays: list[Any]) -> tuple[Any, Labels]:
-    """A label for every axis. Those under an ellipsis count back from -1, so that they broadcast."""
+    """A label for every axis. Those under an ellipsis count back from -1, to broadcast."""
 
     def filled(term: Labels, count: int) -> Labels:
         return [x for label in term for x in (range(-count, 0) if label is ... else [label])]
@@ -97,8 +98,9 @@ def _diagonal(x: Any, term: Labels) -> Factor:
 
 
 def _pair(a: Any, own: Labels, b: Any, other: Labels, out: Labels) -> Any:
+    """In floats, because booleans and small integers would not add up as they do in the value."""
     own, other, out = _numbered(own, other, out)
-    return np.einsum(a, own, b, other, out, optimize=a.size * b.size > 10**7)
+    return np.einsum(widened(a), own, widened(b), other, out, optimize=a.size * b.size > 10**7)
 
 
 def _numbered(*terms: Labels) -> list[list[int]]:

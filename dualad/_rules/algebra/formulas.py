@@ -5,8 +5,6 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-import numpy as np
-
 from dualad._dual import Dual, constant, holds_duals, operand, plain
 from dualad._dual.operands import layered
 from dualad._dual.registry import Rule

@@ -17,7 +17,7 @@ from dualad._tangents import silent
 
 
 def with_lapack_phase(q: Any, a: Any, bidiagonal: bool) -> Any:
-    """The square q, whose last column is orthogonal to the columns of a and so far does not turn."""
+    """The square q, given with a last column that is orthogonal to a and keeps its phase."""
 
     def turned() -> Any:
         overlap = adjoint(q[..., -1:]) @ _last_column(a, bidiagonal)

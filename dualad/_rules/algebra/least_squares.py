@@ -53,7 +53,7 @@ def _pinv_tangent(a: Any, y: Any, da: Tangent, s: np.ndarray, kept: np.ndarray) 
         return _pinv_tangent(a.mT, y.mT, da.mT, s, kept).mT
     # In units of the smallest kept value, so that no power of Y or E overflows.
     unit = np.where(kept, widened(s), np.inf).min(-1)[..., None, None]
-    unit = np.where(kept.any(-1)[..., None, None], unit, np.maximum(s[..., :1, None], 1))
+    unit = np.where(kept[..., :1, None], unit, np.maximum(s[..., :1, None], 1))
     a, y = private(a) / unit, private(y) * unit
     gram, deficient = y @ adjoint(y), not kept.all()
     if deficient:

@@ -33,7 +33,9 @@ def mapped(f: Map, da: Tangent, shape: tuple[int, ...], transposed: Map | None =
         return f(d.copy())
 
     contiguous.__name__ = f.__name__
-    return apply_linear(contiguous, da, shape, da.ndim - 2, transposed)
+    return apply_linear(
+        contiguous if max(da.shape[-2:]) > 16 else f, da, shape, da.ndim - 2, transposed
+    )
 
 
 def paired(weights: Any, da: Tangent) -> Tangent:
@@ -73,7 +75,7 @@ def as_read(da: Tangent, upper: bool) -> Tangent:
 
 
 def inverse_or_nan(a: Any) -> Any:
-    """The inverse, with NaN for each singular matrix in place of an error: a slope must not raise."""
+    """The inverse, with NaN for each singular matrix, because a slope must not raise."""
     try:
         return np.linalg.inv(a)
     except np.linalg.LinAlgError:

@@ -29,7 +29,9 @@ def _summed_over(function: Any, a: Any, b: Any, left: Any, right: Any) -> Any:
 
 @composed(np.dot)
 def _dot(a: Any, b: Any, out: Any = None) -> Any:
-    b = as_array(b)
+    a, b = as_array(a), as_array(b)
+    if 0 < a.ndim <= 2 and 0 < b.ndim <= 2:
+        return multilinear(np.dot, (a, b), lambda i, f: f[0] @ f[1])
     return _summed_over(np.dot, a, b, [-1], [-2 if b.ndim > 1 else -1])
 
 
@@ -74,6 +76,8 @@ def _trace(
 
 def _moved(x: Any, source: Any, destination: Any) -> Any:
     """np.moveaxis for a tangent too."""
+    if source == destination:
+        return x
     order = np.moveaxis(np.empty(range(x.ndim)), source, destination).shape
     return x.transpose(order)
 
@@ -87,8 +91,8 @@ def _generalized_ufunc(function: Any, left: str, right: str, core: str) -> None:
             a, b = factors
             a = a.conj() if len(left) == 1 and (i == 0 or is_complex(a)) else a
             kept = [1] if options.get("keepdims") else []
-            terms = [list(left), list(right), [*core, *kept]]
-            places = [range(-len(term), 0) for term in terms]
+            terms: list[Any] = [list(left), list(right), [*core, *kept]]
+            places: list[Any] = [range(-len(term), 0) for term in terms]
             if "axis" in options:
                 places = [[options["axis"]] * len(term) for term in terms]
             for n, axes in enumerate(options.get("axes") or ()):
@@ -180,7 +184,7 @@ def _multi_dot(arrays: Any, *, out: Any = None) -> Any:
 # The Array API's names for the same things.
 
 composed(np.linalg.matmul)(lambda x1, x2, /: np.matmul(x1, x2))
-composed(np.linalg.vecdot)(lambda x1, x2, /, *, axis=-1: np.vecdot(x1, x2, axis=axis))
+composed(np.linalg.vecdot)(lambda x1, x2, /, *, axis=-1: np.vecdot(x1, x2, axis=axis))  # type: ignore[call-overload]
 composed(np.linalg.tensordot)(lambda x1, x2, /, *, axes=2: np.tensordot(x1, x2, axes))
 composed(np.linalg.trace)(lambda x, /, *, offset=0, dtype=None: np.trace(x, offset, -2, -1, dtype))
 composed(np.linalg.diagonal)(lambda x, /, *, offset=0: np.diagonal(x, offset, -2, -1))

@@ -69,7 +69,7 @@ def _factors(a: Any, mode: Any) -> Any:
 
 
 def _skew(c: Any) -> Any:
-    """The skew matrix that agrees with c below the diagonal, and in the diagonal's imaginary part."""
+    """The skew matrix with c's lower triangle and the imaginary part of its diagonal."""
     low = c * _lower_half(c)
     return low - adjoint(low)
 

@@ -47,15 +47,18 @@ def _solved(a: Any, t: Tangent) -> Tangent:
     shared = math.prod(a.shape[:-2]) < math.prod(t.shape[:-2])
     if n <= _SMALL or shared or (width > 1 and width * t.tag.count > n):
         return np.linalg.inv(widened(a)) @ t
-    a = private(a)
+    late = not t.tag.few and not is_complex(a)  # only many directions repay a copy of a
+    a = private(a) if late else widened(a)
 
     def solve(d: Any) -> Any:
         columns = np.moveaxis(d, 0, -1)
         x = np.linalg.solve(a, columns.reshape((*t.shape[:-1], -1)))
         return np.moveaxis(x.reshape(columns.shape), -1, 0)
 
-    transposed = None if is_complex(a) else lambda weights: np.linalg.solve(a.mT, weights)
-    return apply_linear(solve, t, t.shape, t.ndim - 2, transposed)
+    def transposed(weights: Any) -> Any:
+        return np.linalg.solve(a.mT, weights)
+
+    return apply_linear(solve, t, t.shape, t.ndim - 2, transposed if late else None)
 
 
 @primitive(np.linalg.inv)

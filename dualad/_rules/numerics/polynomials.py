@@ -51,7 +51,7 @@ def _polymul(a1: Any, a2: Any) -> Any:
         kept = len(np.poly1d(value_of(p)).coeffs)
         _require_steady(p[:-kept], 0, "polymul", "np.convolve gives the product with all its terms")
         factors.append(p[-kept:] if len(p) else np.zeros(1, p.dtype))
-    return np.convolve(*factors)
+    return np.convolve(factors[0], factors[1])
 
 
 @composed(np.polydiv)
@@ -59,7 +59,7 @@ def _polydiv(u: Any, v: Any) -> Any:
     u, v = inexact(_coefficients(u)), inexact(_coefficients(v))
     quotient, remainder = np.polydiv(plain(u), plain(v))
     q, r = silent().run(_long_division, u, v)
-    advice = "Take the quotient's terms in a loop, or add a term that keeps the remainder's degree"
+    advice = "np.polyadd(u, np.ones(len(v) - 1)) has the same quotient, and a remainder raised by 1"
     _require_steady(r[: -len(remainder)], 1e-8, "polydiv", advice)
     r = np.concatenate([np.zeros(len(remainder)), r])[-len(remainder) :]
     return with_value((quotient, remainder), (q, r))
