@@ -161,9 +161,10 @@ def _at(ufunc: Any, a: Any, indices: Any, /, *operands: Any) -> None:
         key = np.unravel_index(touched, a.shape) if a.ndim else np.bool_(at.size)
     old = a[key]
     value = _read(ufunc, old).flatten()
-    ufunc.at(value, labels.reshape(at.shape), *(_read(ufunc, b, a.dtype) for b in operands))
+    # Flat, because on a vector NumPy misreads an operand that broadcasts against a 2-D index.
+    spread = [np.broadcast_to(b, at.shape).ravel() for b in operands]
+    ufunc.at(value, labels, *(_read(ufunc, b, a.dtype) for b in spread))
     if at.size:
-        spread = [np.broadcast_to(b, at.shape).ravel() for b in operands]
         new = valued(value, lambda: _applied(ufunc, old.ravel(), labels, *spread))
         write(a, key, new.reshape(old.shape))
     return None

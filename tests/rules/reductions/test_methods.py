@@ -29,6 +29,7 @@ def after(ufunc, a, *args):
         lambda x: after(np.add, x[0], [0, 0, 1], x[0]),
         lambda x: after(np.add, x[0].astype(object), [0, 0], x[1, :2]).tolist(),
         lambda x: after(np.multiply, x, [1, 1], 2),
+        lambda x: [after(u, x + 0, [0, 0], 2 * x[1]) for u in (np.add, np.multiply, np.maximum)],
         lambda x: after(np.add, np.zeros(2, int), [0, 0, 1], 3 * x[0]),
         lambda x: [np.logical_or.reduce(x), np.less.outer(x, x[0]), np.floor_divide.reduce(x)],
         lambda x: [np.subtract.reduce(x, dtype=complex), np.multiply.accumulate(x, dtype=int)],
