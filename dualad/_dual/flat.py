@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dualad._tangents import iota
+from dualad._tangents.numeric import unravel
 
 
 class Flat:
@@ -14,7 +15,7 @@ class Flat:
 
     def _key(self, key: Any) -> tuple[Any, Any]:
         array = self.base if self.base.ndim else self.base[None]
-        return array, np.unravel_index(iota(array.size).flat[key], array.shape)
+        return array, unravel(iota(array.size).flat[key], array.shape)
 
     def __getitem__(self, key: Any) -> Any:
         array, key = self._key(key)

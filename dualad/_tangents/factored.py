@@ -29,6 +29,7 @@ from dualad._tangents.numeric import (
     scatter_add,
     silent,
     strict,
+    unravel,
 )
 from dualad._tangents.tangent import Tangent
 from dualad._tangents.terms import (
@@ -170,7 +171,7 @@ class Factored(Tangent):
         if len(full) == 1:
             return self._moved(positions.shape, lambda x: x[positions])
         if full and 8 * positions.size < self.size:  # flattening may cost our whole size
-            return self._index(np.unravel_index(positions, full), positions.shape)
+            return self._index(unravel(positions, full), positions.shape)
         return self._moved(positions.shape, lambda x: expand(x, full).ravel()[positions])
 
     def reshape(self, shape: Shape) -> Factored:

@@ -153,6 +153,13 @@ def window(target: np.ndarray, index: np.ndarray) -> np.ndarray | None:
     return np.ndarray(shape, target.dtype, target.data, index.item(0) * step, strides)
 
 
+def unravel(positions: np.ndarray, shape: Shape) -> tuple[np.ndarray, ...]:
+    """np.unravel_index, which in NumPy 2.4.6 is wrong past entry 8192 of a column of positions."""
+    if positions.ndim < 2:
+        return np.unravel_index(positions, shape)
+    return tuple([i.reshape(positions.shape) for i in np.unravel_index(positions.ravel(), shape)])
+
+
 def expand(x: Array, shape: Shape) -> Array:
     return x if x.shape == shape else np.broadcast_to(x, shape)
 
