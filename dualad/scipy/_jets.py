@@ -38,6 +38,15 @@ class Jets:
             jet = np.outer(np.r_[1.0, sizes[len(jet) * np.arange(1, width)]], jet).ravel()
         return jet
 
+    def product_rule(self) -> np.ndarray:
+        """Rows i, j, k: the entry i of the jet of a product a b has the term a[j] b[k]."""
+        table, size = np.zeros((3, 1), np.intp), 1
+        for width in self._widths:
+            each, none = np.arange(1, width), np.zeros(width - 1, np.intp)
+            own = np.hstack([[[0], [0], [0]], [each, each, none], [each, none, each]])
+            table, size = (size * own[:, :, None] + table[:, None]).reshape(3, -1), size * width
+        return table
+
     def pack(self, x: Any) -> np.ndarray:
         return self._pack(x, len(self.tags))
 

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.integrate import BDF, LSODA, ODEintWarning, OdeSolution, Radau
+import scipy.integrate
+import scipy.sparse
+from scipy.integrate import LSODA, ODEintWarning, OdeSolution
 from scipy.integrate import odeint as _odeint
 from scipy.integrate import solve_ivp as _solve_ivp
 
@@ -13,21 +15,12 @@ from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
 from dualad.scipy._callbacks import Callback, on_values, tags_of
-from dualad.scipy._jets import Jets
 from dualad.scipy._moving_ends import advanced
-from dualad.scipy._sensitivities import (
-    Augmented,
-    Rate,
-    block_bands,
-    block_diagonal,
-    from_bands,
-    solved_jets,
-)
+from dualad.scipy._rates import Rate
+from dualad.scipy._sensitivities import Sensitivities, Settings
 from dualad.scipy._wrapping import Withheld, not_converged, revalued
 
-_STIFF = {"Radau": Radau, "BDF": BDF, "LSODA": LSODA}
-_ABOUT_JACOBIANS = "jac", "jac_sparsity", "lband", "uband"
-_FINEST = 100 * np.finfo(float).eps
+_FOR_THE_VALUE = "jac", "jac_sparsity", "lband", "uband", "rtol", "atol", "first_step", "min_step"
 _SUCCESS = "Integration successful.", "Nothing was done; the integration time was 0."
 
 
@@ -79,53 +72,31 @@ def solve_ivp(
     if not result.success:
         raise not_converged("solve_ivp", result.message)
 
-    t0, t1 = t_span
-    kind = next((name for name, cls in _STIFF.items() if _is(method, name, cls)), None)
-    tolerances = options.pop("rtol", 1e-3), options.pop("atol", 1e-6)
-    if kind and tags_of(t1 if t_eval is None or dense_output else (), t_eval):
-        tolerances = _tightened(*tolerances)
-    given = {name: options.pop(name, None) for name in _ABOUT_JACOBIANS}
-    span, y0, latest = (float(value_of(t0)), float(value_of(t1))), _state(y0), {}
-
-    def solve(problem: Augmented) -> np.ndarray:
-        extra = _jacobian_options(kind, rate, given, len(y0), problem.blocks)
-        # All but LSODA average the error over the state, where idle blocks would hide a busy one.
-        spare = 1 if kind == "LSODA" else np.sqrt(problem.blocks)
-        extra |= {"rtol": max(problem.rtol.min() / spare, _FINEST), "atol": problem.atol / spare}
-        with activity(False):
-            solution = _solve_ivp(
-                problem.rate, span, problem.start, method, problem.times, dense_output,
-                **options, **extra,
-            )  # fmt: skip
-        if not solution.success:
-            raise not_converged("solve_ivp, on the sensitivity equations,", solution.message)
-        latest["sol"] = solution.sol
-        return solution.y.T
-
-    y0 = advanced(rate, y0, t0, span[0])
+    (t0, t1), span = t_span, tuple(map(float, value_of(t_span)))
+    method = getattr(scipy.integrate, method) if isinstance(method, str) else method
+    rest = {name: x for name, x in options.items() if name not in _FOR_THE_VALUE}
+    tolerances = options.get("rtol", 1e-3), options.get("atol", 1e-6)
+    settings = Settings("solve_ivp", method, result.njev > 0, *tolerances, rest, dense_output)
+    y0 = advanced(rate, _state(y0), t0, span[0])
+    rate.pattern = _pattern(rate, len(y0), **options)
     times = np.asarray(result.t, float)
-    jets, found = solved_jets(rate, y0, span, times, tolerances, solve)
+    moving = as_array(t_eval) if t_eval is not None else [t0, *times[1:-1], t1]
+    _tighten(settings, t1 if t_eval is None else t_eval)
+    values = np.reshape(result.y, (len(y0), len(times)))
+    solution = Sensitivities(rate, y0, span, times, values, settings)
     if dense_output:
-        result.sol = _Solution(result.sol, latest.get("sol"), jets, rate, y0, t0, t1)
+        result.sol = _Solution(result.sol, solution, rate, t0, t1)
     if len(times):
-        result.t = _steps(times, t0, t1) if t_eval is None else _own(t_eval, result.t)
-        moved = _own(t_eval, times) if t_eval is not None else [*times[:-1], t1]
-        y = jets.unpack(found)
-        if t_eval is None:
-            moved[0] = t0  # so the first state is y0 as it was given
-        result.y = revalued(_at_times(rate, y, moved), result.y)
+        result.t = revalued(as_array(moving), result.t) if tags_of(moving) else result.t
+        result.y = revalued(_at_times(rate, solution.y, moving), result.y)
     return result
-
-
-def _is(method: Any, name: str, cls: type) -> bool:
-    return method == name or (isinstance(method, type) and issubclass(method, cls))
 
 
 def _event(event: Any, watcher: Callback) -> Any:
     function = functools.partial(watcher.on_values)
-    vars(function).update(
-        {k: getattr(event, k) for k in ("terminal", "direction") if hasattr(event, k)}
-    )
+    for name in "terminal", "direction":
+        if hasattr(event, name):
+            setattr(function, name, getattr(event, name))
     return function
 
 
@@ -134,21 +105,26 @@ def _state(y0: Any) -> Any:
     return y0.astype(complex if y0.dtype.kind == "c" else float)
 
 
-def _own(times: Any, value: np.ndarray) -> Any:
-    return revalued(as_array(times), value.copy()) if tags_of(times) else value
+def _pattern(rate: Rate, n: int, **options: Any) -> Any:
+    """What the user's options say about where the Jacobian is nonzero."""
+    own, sparsity, *band = map(options.get, ("jac", "jac_sparsity", "lband", "uband"))
+    if any(width is not None and width >= 0 for width in band):
+        lower, upper = (min(max(width or 0, 0), n - 1) for width in band)
+        offsets = np.arange(-lower, upper + 1)
+        sparsity = scipy.sparse.dia_array((np.ones((len(offsets), n)), offsets), shape=(n, n))
+    elif callable(own):
+        return lambda t, y: own(t, y, *rate.frozen_args)
+    elif own is not None:
+        sparsity = own
+    return None if sparsity is None else lambda t, y: sparsity
 
 
-def _steps(times: np.ndarray, t0: Any, t1: Any) -> Any:
-    """The ends of the span move, and the times that the solver chose between them are held."""
-    return (
-        np.concatenate([as_array([t0]), times[1:-1], as_array([t1])]) if tags_of(t0, t1) else times
-    )
-
-
-def _tightened(rtol: Any, atol: Any) -> tuple[Any, Any]:
+def _tighten(settings: Settings, times: Any) -> None:
     """A moving output time needs f(t, y), in which a stiff system magnifies the error of y."""
-    factor = np.clip(1e-12 / np.maximum(np.min(rtol), _FINEST), 1e-4, 1)
-    return np.multiply(rtol, factor), np.multiply(atol, factor)
+    if settings.stiff and tags_of(times):
+        factor = np.clip(1e-12 / max(np.min(settings.rtol), 1e-12), 1e-4, 1)
+        settings.rtol = np.multiply(settings.rtol, factor)
+        settings.atol = np.multiply(settings.atol, factor)
 
 
 def _at_times(rate: Rate, y: Any, times: Any) -> Any:
@@ -160,68 +136,22 @@ def _at_times(rate: Rate, y: Any, times: Any) -> Any:
     return y
 
 
-def _jacobian_options(
-    kind: str | None, rate: Rate, given: dict[str, Any], n: int, blocks: int
-) -> dict[str, Any]:
-    own, band = given["jac"], (given["lband"], given["uband"])
-    if kind == "LSODA":
-        lower, upper, bands = _banded(rate, own, band, n, blocks)
-        return {"jac": bands, "lband": lower, "uband": upper}
-    if kind is None:
-        return {}
-    if own is None:
-        return {"jac": lambda t, z: block_diagonal(rate.jacobian(t, z[:n]), blocks)}
-    if callable(own):
-        return {"jac": lambda t, z: block_diagonal(own(t, z[:n], *rate.frozen_args), blocks)}
-    return {"jac": block_diagonal(own, blocks)}
-
-
-def _banded(rate: Rate, own: Any, band: Any, n: int, blocks: int) -> tuple[int, int, Any]:
-    """The bandwidths and the Jacobian for LSODA. `own` is the user's, packed if there is a band."""
-    full = all(width is None or width < 0 for width in band)
-    lower, upper = (n - 1, n - 1) if full else (max(width or 0, 0) for width in band)
-
-    def bands(t: float, z: np.ndarray) -> np.ndarray:
-        if own is None:
-            return block_bands(rate.jacobian(t, z[:n]), blocks, lower, upper)
-        matrix = np.atleast_2d(own(t, z[:n], *rate.frozen_args))
-        return block_bands(
-            matrix if full else from_bands(matrix, lower, upper), blocks, lower, upper
-        )
-
-    return lower, upper, bands
-
-
 class _Solution(OdeSolution):
     """A dense output with derivatives, in the time at which it is called as well."""
 
-    def __init__(
-        self, values: Any, states: Any, jets: Jets, rate: Rate, y0: Any, t0: Any, t1: Any
-    ) -> None:
+    def __init__(self, values: Any, solution: Sensitivities, rate: Rate, t0: Any, t1: Any) -> None:
         vars(self).update(vars(values))
-        self._values, self._states, self._jets, self._rate, self._y0 = (
-            values,
-            states,
-            jets,
-            rate,
-            y0,
-        )
-        self.ts = _steps(values.ts, t0, t1)
+        self._values, self._solution, self._rate = values, solution, rate
+        self.ts = as_array([t0, *values.ts[1:-1], t1])
         self.ts_sorted = self.ts if self.ascending else self.ts[::-1]
         self.t_min, self.t_max = self.ts_sorted[0], self.ts_sorted[-1]
         self.interpolants = Withheld("`sol.interpolants` of solve_ivp")
 
     def __call__(self, t: Any) -> Any:
-        times, n = as_array(t).ravel(), len(self._y0)
-        self._jets.reserve(n * len(times))
         with activity(False):
             value = np.array(self._values(value_of(t)))
-            if self._states is None:  # the span is empty
-                y = np.stack([self._y0] * len(times), 1)
-            else:
-                states = self._states(value_of(times)).reshape(self._jets.size, n, len(times))
-                y = self._jets.unpack(states.transpose(1, 2, 0))
-        return revalued(_at_times(self._rate, y, times), value)
+        times = as_array(t).ravel()
+        return revalued(_at_times(self._rate, self._solution(value_of(times)), times), value)
 
 
 def odeint(
@@ -257,20 +187,17 @@ def odeint(
     >>> print(f"{dualad.grad(remaining)(1.0):.4f}")
     -0.3679
     """
-    rate, own = Rate(func, args, tfirst), on_values(Dfun)
-    rtol, atol, times = value_of(rtol), value_of(atol), value_of(t)
-    steps = {"tcrit": tcrit, "h0": h0, "hmax": hmax, "hmin": hmin}
-    steps = {name: value_of(x) for name, x in steps.items()}
-    steps |= {"mxhnil": mxhnil, "mxordn": mxordn, "mxords": mxords, "full_output": True}
+    rate, own, times = Rate(func, args, tfirst), on_values(Dfun), value_of(t)
+    rtol, atol, tcrit, h0, hmax, hmin = map(value_of, (rtol, atol, tcrit, h0, hmax, hmin))
     try:
         with activity(False):
             value, info = _odeint(
-                rate.on_values, value_of(y0), times, rate.frozen_args, own, col_deriv,
-                ml=ml, mu=mu, rtol=rtol, atol=atol, ixpr=ixpr, mxstep=mxstep,
-                printmessg=printmessg, tfirst=tfirst, **steps,
+                rate.on_values, value_of(y0), times, rate.frozen_args, own, col_deriv, True, ml, mu,
+                rtol, atol, tcrit, h0, hmax, hmin, ixpr, mxstep, mxhnil, mxordn, mxords, printmessg,
+                tfirst,
             )  # fmt: skip
     except ODEintWarning as warning:  # warnings are errors here
-        if rate.tags() or tags_of(y0, t):
+        if (rate.tags() or tags_of(y0, t)) and str(warning) not in _SUCCESS:
             raise not_converged("odeint", warning) from None
         raise
     if not (rate.tags() or tags_of(y0, t)):
@@ -278,30 +205,14 @@ def odeint(
     if info["message"] not in _SUCCESS:
         raise not_converged("odeint", info["message"])
 
-    def given(time: float, y: np.ndarray, *args: Any) -> np.ndarray:
-        matrix = np.asarray(own(*((time, y) if tfirst else (y, time)), *args))
-        return matrix.T if col_deriv else matrix
-
-    def solve(problem: Augmented) -> np.ndarray:
-        lower, upper, bands = _banded(rate, own and given, (ml, mu), len(y0), problem.blocks)
-        with activity(False):
-            try:
-                rows, report = _odeint(
-                    problem.rate, problem.start, problem.times, (), bands,
-                    ml=lower, mu=upper, rtol=problem.rtol, atol=problem.atol,
-                    mxstep=min(100 * (mxstep or 500), 2**31 - 1), tfirst=True, **steps,
-                )  # fmt: skip
-            except ODEintWarning as warning:
-                report = {"message": warning}
-        if report["message"] not in _SUCCESS:
-            raise not_converged("odeint, on the sensitivity equations,", report["message"])
-        return rows
-
     times = np.asarray(times, float)
-    tolerances = tuple(1.49012e-8 if x is None else x for x in (rtol, atol))
-    if tags_of(t[1:]):
-        tolerances = _tightened(*tolerances)
+    rtol, atol = (1.49012e-8 if x is None else x for x in (rtol, atol))
+    stiff, options = info["nje"].any(), {"max_step": hmax or np.inf}
+    stops = () if tcrit is None else np.ravel(tcrit)
+    settings = Settings("odeint", LSODA, stiff, rtol, atol, options, stops=stops)
+    _tighten(settings, t[1:])
     y0 = advanced(rate, _state(y0), t[0], times[0])
-    jets, found = solved_jets(rate, y0, (times[0], times[-1]), times, tolerances, solve)
-    value = revalued(_at_times(rate, jets.unpack(found), t).T, value)
+    rate.pattern = _pattern(rate, len(y0), lband=ml, uband=mu)
+    solution = Sensitivities(rate, y0, (times[0], times[-1]), times, value.T, settings)
+    value = revalued(_at_times(rate, solution.y, t).T, value)
     return (value, info) if full_output else value

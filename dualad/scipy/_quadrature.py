@@ -135,14 +135,14 @@ def _pieces(ends: list[Any], reports: list[Any], options: dict[str, Any]) -> lis
     derivative that is zero on most of the range is not overlooked."""
     low, high = ends
     if options["weight"] is not None:
-        return [(low, high, None)]
+        return [(low, high, ())]
     cuts = np.unique(np.concatenate([report["alist"][: report["last"]] for report in reports]))
     if np.isfinite(ends).all():
         return [(low, high, cuts[(cuts > low) & (cuts < high)])]
     far = np.r_[0.0, 1 / cuts[cuts > 0] - 1]  # QUADPACK maps an infinite range to (0, 1]
     cuts = low + far if np.isfinite(low) else high - far if np.isfinite(high) else np.r_[far, -far]
     cuts = np.unique(cuts)
-    parts = [(low, cuts[0], None), (cuts[0], cuts[-1], cuts[1:-1]), (cuts[-1], high, None)]
+    parts = [(low, cuts[0], ()), (cuts[0], cuts[-1], cuts[1:-1]), (cuts[-1], high, ())]
     return [part for part in parts if part[0] != part[1]]
 
 
@@ -186,11 +186,8 @@ class _Integrand(dict[float, np.ndarray]):
         total = np.zeros(len(areas))
         for i in 2 + np.flatnonzero(areas[2:]):
             for low, high, cuts in () if self._jets.missed else pieces:
-                cuts = None if cuts is None or not len(cuts) else cuts
-                limit = 4 * options["limit"] * (1 if cuts is None else 2) + len(
-                    cuts if cuts is not None else ()
-                )
-                own = {"epsabs": share * areas[i], "points": cuts, "limit": limit}
+                limit = 8 * options["limit"] + len(cuts)  # a derivative is rougher than its value
+                own = {"epsabs": share * areas[i], "points": list(cuts) or None, "limit": limit}
                 with activity(False):
                     part, _, _, *failure = _quad(self._entry, low, high, (i,), **options | own)
                 rounding = areas[i] < 1e-14 * areas[:2].sum()  # of a parameter that cancels

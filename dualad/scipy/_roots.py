@@ -187,7 +187,7 @@ def brentq(
     b: Any,
     args: Any = (),
     xtol: Any = 2e-12,
-    rtol: Any = 4 * np.finfo(float).eps,
+    rtol: Any = 2.0**-50,
     maxiter: int = 100,
     full_output: bool = False,
     disp: bool = True,

@@ -1,178 +1,180 @@
 """The sensitivity equations: if y' = f(t, y), then the jet of y changes by the jet of f.
 
 SciPy has solved for the value by now. This second solve has the value and each derivative as
-blocks of one state, and holds each block to the tolerance that suits its own size.
+blocks of one state. Each block is divided by its size next to y, so the tolerances for y serve all.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import dataclasses
+import itertools
+from typing import Any
 
 import numpy as np
-import scipy.sparse
+from scipy.integrate import BDF, DOP853, LSODA, OdeSolution, Radau, solve_ivp
 
-from dualad._dual import as_array, value_of
-from dualad._tangents import Tag
-from dualad._transforms.directional import pushforward
-from dualad.scipy._callbacks import Callback, frozen, plain_jacobian, tags_of
+from dualad._dual import value_of
+from dualad._dual.context import activity
+from dualad.scipy._callbacks import tags_of
 from dualad.scipy._jets import Jets
+from dualad.scipy._rates import Rate
+from dualad.scipy._wrapping import not_converged
 
 _EPS = np.finfo(float).eps
-_SAMPLES = 16
 _WORKING_COPIES = 24  # of the state, in a solver
 _PASSES = 3
+_DENSE = 256  # the largest state for LSODA, which takes no sparse Jacobian
 
 
-class Rate:
-    """The right-hand side, and a few of the points at which the solve for the value called it."""
+@dataclasses.dataclass
+class Settings:
+    """How the value was solved for. `stiff` says whether that took any Jacobian."""
 
-    def __init__(self, f: Any, args: Any, tfirst: bool = True, vectorized: bool = False) -> None:
-        self._callback, self._args, self.frozen_args = Callback(f), args, frozen(args)
-        self._tfirst, self._vectorized = tfirst, vectorized
-        self._calls, self._stride = 0, 1
-        self._spread: list[tuple[float, np.ndarray]] = []
-        self._news: list[tuple[float, np.ndarray]] = []  # where a closure first showed a tag
-
-    def on_values(self, *args: Any) -> Any:
-        known = len(self._callback.tags)
-        result = self._callback.on_values(*args)
-        if self._calls % self._stride == 0:
-            self._spread.append(self._point(args))
-            if len(self._spread) == _SAMPLES:
-                self._spread, self._stride = self._spread[::2], 2 * self._stride
-        if len(self._callback.tags) > known:
-            self._news.append(self._point(args))
-        self._calls += 1
-        return result
-
-    def _point(self, args: Any) -> tuple[float, np.ndarray]:
-        t, y = args[:2] if self._tfirst else args[1::-1]
-        return t, np.array(y[:, 0] if self._vectorized else y)
-
-    def samples(self) -> dict[float, np.ndarray]:
-        return dict(self._spread + self._news)
-
-    def tags(self) -> set[Tag]:
-        return self._callback.tags | tags_of(self._args)
-
-    def __call__(self, t: Any, y: Any, args: Any = None) -> Any:
-        given = y[:, None] if self._vectorized else y
-        pair = (t, given) if self._tfirst else (given, t)
-        rate = as_array(self._callback(*pair, *(self._args if args is None else args)))
-        return rate if rate.shape == y.shape else np.broadcast_to(rate.ravel(), y.shape)
-
-    def jacobian(self, t: float, y: np.ndarray) -> Any:
-        def rate(state: Any) -> Any:
-            return self(t, state, self.frozen_args)
-
-        if y.dtype.kind == "c":
-            return value_of(pushforward(rate, (y,), (np.eye(len(y)),))[1]).T
-        return plain_jacobian(rate, y, bool(self._callback.tags))
+    solver: str
+    method: Any
+    stiff: bool
+    rtol: Any
+    atol: Any
+    options: dict[str, Any]
+    dense_output: bool = False
+    stops: Any = ()  # times that no step may cross
 
 
-class Augmented(NamedTuple):
-    """What a solver needs. The state is the jet of y, one block after another."""
+class Sensitivities:
+    """`y` is the solution at `times` as a Dual, given SciPy's `values` there, a column for each."""
 
-    rate: Callable[[float, np.ndarray], np.ndarray]
-    start: np.ndarray
-    times: np.ndarray
-    rtol: np.ndarray
-    atol: np.ndarray
-    blocks: int
+    def __init__(
+        self, rate: Rate, y0: Any, span: Any, times: np.ndarray, values: Any, settings: Settings
+    ) -> None:
+        self._rate, self._span, self._settings, self._n = rate, span, settings, len(y0)
+        self._samples = {
+            t: y
+            for t, y in rate.samples().items()
+            if min(span) <= t <= max(span) and np.isfinite(y).all()
+        } | {span[0]: value_of(y0)}
+        self._set_tolerances()
+        order = np.sign(span[1] - span[0]) or 1
+        visited, place = np.unique(order * np.r_[times, span, list(self._samples)], False, True)
+        self._times, wanted = order * visited, place[: len(times)]
+        self._stops = list(settings.stops)
+        found = self._discovered(y0)
+        astray = abs(found[:, wanted, 0] - values) / self._typical[:, None]
+        if (astray > min(1e3 * self._rtol, 0.2)).any():
+            # It may have stepped over a pulse. The samples crowd where the value took most work.
+            self._stops += self._samples
+            found = self._discovered(y0)
+        self.y = self._jets.unpack(found[:, wanted])
 
+    def __call__(self, times: np.ndarray) -> Any:
+        """The dense output."""
+        self._jets.reserve(self._n * len(times))
+        with activity(False):
+            return self._jets.unpack(self._as_jets(self._dense(times)))
 
-def solved_jets(
-    rate: Rate,
-    y0: Any,
-    span: tuple[float, float],
-    times: np.ndarray,
-    tolerances: tuple[Any, Any],
-    solve: Callable[[Augmented], np.ndarray],
-) -> tuple[Jets, np.ndarray]:
-    """The jets of y, of shape (len(y), len(times), jets.size). `solve` gives a row for each time."""
-    low, high = sorted(span)
-    samples = {t: y for t, y in rate.samples().items() if low <= t <= high and np.isfinite(y).all()}
-    samples[span[0]] = value_of(y0)
-    visited, wanted = np.unique(np.r_[times, list(samples), span], return_inverse=True)
-    if span[1] < span[0]:
-        visited, wanted = visited[::-1], len(visited) - 1 - wanted
-    n = len(y0)
-    rtol, atol = (np.broadcast_to(x, n) for x in tolerances)
-    rtol, sizes = np.maximum(rtol, 100 * _EPS), abs(np.array(list(samples.values())))
-    # No component is held much more tightly than its value ever was, nor to zero.
-    atol = np.maximum(atol, rtol * np.maximum(sizes.min(0) / 100, 1e-30 * (sizes.max(0) + 1e-70)))
-    typical = sizes.max(0) + atol / rtol
+    def _set_tolerances(self) -> None:
+        rtol, sizes = self._settings.rtol, abs(np.array(list(self._samples.values())))
+        self._rtol = max(np.min(rtol), 100 * _EPS)
+        # No component is held much more tightly than its value ever was, nor to zero.
+        least = np.maximum(sizes.min(0) / 100, 1e-30 * sizes.max(0) + 1e-100)
+        self._atol = np.maximum(self._settings.atol, self._rtol * least)
+        self._typical = sizes.max(0) + self._atol / self._rtol
 
-    def packed(t: float, state: np.ndarray) -> np.ndarray:
-        return jets.pack(rate(t, jets.unpack(state.reshape(-1, n).T))).T.ravel()
+    def _as_jets(self, states: np.ndarray) -> np.ndarray:
+        """From the solver's states, a column for each time, to jets of shape (n, times)."""
+        blocks = states.reshape(self._jets.size, self._n, states.shape[1])
+        return blocks.transpose(1, 2, 0) * self._scale
 
-    jets = Jets(rate.tags() | tags_of(y0))
-    while True:
-        jets.reserve(n * (len(visited) + _WORKING_COPIES))
-        start = jets.pack(y0)
-        if len(visited) == 1 or not n:
-            found = np.broadcast_to(start[:, None], (n, len(visited), jets.size))
-        else:
-            scale, least = _guessed_scale(rate, jets, start, samples, (low, high), typical)
-            for _ in range(0 if jets.missed else _PASSES):
-                bounds = np.tile(rtol, jets.size), np.outer(jets.products(scale), atol).ravel()
-                rows = solve(Augmented(packed, start.T.ravel(), visited, *bounds, jets.size))
-                found = rows.reshape(len(visited), jets.size, n).transpose(2, 0, 1)
-                seen = (abs(found).max(1) / typical[:, None]).max(0)
-                seen = np.where(seen > least, np.minimum(seen, scale), scale)
-                if jets.missed or (jets.products(seen / scale) > 0.1).all():
-                    break
-                scale = seen
-        if not jets.missed:
-            return jets, found[:, wanted[: len(times)]]
-        jets = jets.widened()
+    def _discovered(self, y0: Any) -> np.ndarray:
+        """Solve, and start again whenever f turns out to bring a further tag."""
+        self._jets = Jets(self._rate.tags() | tags_of(y0))
+        while True:
+            self._jets.reserve(self._n * (len(self._times) + _WORKING_COPIES))
+            found = self._scaled(self._jets.pack(y0))
+            if not self._jets.missed:
+                return found
+            self._jets = self._jets.widened()
 
+    def _scaled(self, start: np.ndarray) -> np.ndarray:
+        """Solve, and start again if a derivative turns out far smaller than was guessed."""
+        jets = self._jets
+        if len(self._times) == 1 or not self._n:
+            self._scale = np.ones(jets.size)
+            self._dense = lambda times: np.repeat(start.T.reshape(-1, 1), len(times), 1)
+            return self._as_jets(self._dense(self._times))
+        sizes, least = self._guessed_sizes(start)
+        found = start
+        for _ in range(0 if jets.missed else _PASSES):
+            self._scale = jets.products(np.ldexp(1.0, np.frexp(sizes)[1] - 1))
+            found = self._as_jets(self._integrated((start / self._scale).T.ravel()))
+            seen = (abs(found).max(1) / self._typical[:, None]).max(0)
+            seen = np.where(seen > least, np.minimum(seen, sizes), sizes)
+            if jets.missed or (jets.products(seen / sizes) > 0.1).all():
+                break
+            sizes = seen
+        return found
 
-def _guessed_scale(
-    rate: Rate,
-    jets: Jets,
-    start: np.ndarray,
-    samples: dict[float, np.ndarray],
-    span: tuple[float, float],
-    typical: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """How large each derivative may be next to y, and below what it would be rounding error.
+    def _guessed_sizes(self, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How large each derivative may be next to y, and below what it would be rounding error.
 
-    A parameter that cancels, as the mass of a pendulum does, leaves a derivative that is all
-    rounding error. No solver can follow that to within a part of itself. It is told from a small
-    derivative by the way it jumps when the point moves in its last digits.
-    """
-    forcing, largest_jump, jumps = np.zeros((3, jets.size))
-    for t, y in samples.items():
-        nudges = 1 - _EPS * np.array([0, 3, 7])
-        near = np.array([jets.pack(rate(float(np.clip(t * k, *span)), y * k)) for k in nudges])
-        near = np.where(np.isfinite(near), near, 0) / typical[:, None]
-        size, change = abs(near).max((0, 1)), abs(np.diff(near, axis=0)).max(1)
-        forcing, largest_jump = np.maximum(forcing, size), np.maximum(largest_jump, change.max(0))
-        jumps += (change > size / 10).sum(0)
-    noise = (jumps > 1) & (largest_jump > forcing / 100)
-    forcing *= 1 / max(forcing[0], 1 / (span[1] - span[0]))  # times how long y takes to change
-    guess = np.maximum((abs(start) / typical[:, None]).max(0), forcing / 10)
-    least = np.where(noise, 1e4 * forcing, np.where(guess == 0, 1e-12, 0))
-    return np.where(guess > least, guess, np.where(noise, forcing / _EPS, 1.0)), least
+        A parameter that cancels, as the mass of a pendulum does, leaves a derivative that is all
+        rounding error, which no solver can follow to within a part of itself. It is told from a
+        small derivative by the way it jumps when the point moves in its last digits.
+        """
+        jets, (low, high), typical = self._jets, sorted(self._span), self._typical[:, None]
+        forcing, largest_jump, jumps = np.zeros((3, jets.size))
+        for t, y in self._samples.items():
+            points = [(min(max(t * k, low), high), y * k) for k in 1 - _EPS * np.array([0, 3, 7])]
+            near = np.array([jets.pack(self._rate(*point)) for point in points])
+            near = np.where(np.isfinite(near), near, 0) / typical
+            size, change = abs(near).max((0, 1)), abs(np.diff(near, axis=0)).max(1)
+            forcing = np.maximum(forcing, size)
+            largest_jump = np.maximum(largest_jump, change.max(0))
+            jumps += (change > size / 10).sum(0)
+        noise = (jumps > 1) & (largest_jump > forcing / 100)
+        forcing /= max(forcing[0], 1 / (high - low))  # times how long y takes to change
+        guess = np.maximum((abs(start) / typical).max(0), forcing / 10)
+        least = np.where(noise, 1e6 * forcing, np.where(guess == 0, 1e-12, 0))
+        return np.where(guess > least, guess, np.where(noise, forcing / _EPS, 1.0)), least
 
+    def _integrated(self, state: np.ndarray) -> np.ndarray:
+        """The states at our times, a column for each."""
+        jets, scale, settings = self._jets, self._scale, self._settings
+        method, options = self._method(), settings.options
 
-def block_diagonal(jacobian: Any, blocks: int) -> Any:
-    """The matrix for Newton's iteration: every block answers to its own change as y does."""
-    copies = scipy.sparse.eye_array(blocks)
-    return scipy.sparse.kron(copies, scipy.sparse.coo_array(jacobian), "csc")
+        def rate(t: float, state: np.ndarray) -> np.ndarray:
+            y = jets.unpack(state.reshape(jets.size, -1).T * scale)
+            return (jets.pack(self._rate(t, y)) / scale).T.ravel()
 
+        def jacobian(t: float, state: np.ndarray) -> Any:
+            matrix = self._rate.jacobian(t, state.reshape(jets.size, -1).T * scale, jets, scale)
+            return matrix.toarray() if issubclass(method, LSODA) else matrix
 
-def block_bands(jacobian: Any, blocks: int, lower: int, upper: int) -> np.ndarray:
-    """The same matrix as LSODA takes it, with entry (i, j) at [upper + i - j, j]."""
-    entries = scipy.sparse.coo_array(jacobian)
-    band = upper + entries.row - entries.col
-    kept = (band >= 0) & (band <= lower + upper)
-    bands = np.zeros((lower + upper + 1, entries.shape[1]))
-    bands[band[kept], entries.col[kept]] = entries.data[kept]
-    return np.tile(bands, blocks)
+        if issubclass(method, Radau | BDF | LSODA):
+            options = options | {"jac": jacobian}
+        # All but LSODA average the error over the state, where idle blocks would hide a busy one.
+        spare = 1 if issubclass(method, LSODA) else np.sqrt(jets.size)
+        rtol, atol = max(self._rtol / spare, 100 * _EPS), np.tile(self._atol / spare, jets.size)
+        (low, high), columns, pieces = sorted(self._span), [], []
+        stops = sorted({t for t in self._stops if low < t < high}, reverse=self._span[0] > low)
+        for leg in itertools.pairwise([self._span[0], *stops, self._span[1]]):
+            own = (min(leg) <= self._times) & (self._times <= max(leg)) & (self._times != leg[1])
+            times = np.r_[self._times[own], leg[1]]
+            with activity(False):
+                result = solve_ivp(
+                    rate, leg, state, method, times, settings.dense_output,
+                    rtol=rtol, atol=atol, **options,
+                )  # fmt: skip
+            if not (result.success and np.isfinite(result.y).all()):
+                reason = "They are not finite." if result.success else result.message
+                raise not_converged(f"{settings.solver}, on the sensitivity equations,", reason)
+            state = result.y[:, -1]
+            columns.append(result.y[:, :-1])
+            pieces.append(result.sol)
+        if settings.dense_output:
+            ends = np.concatenate([self._span[:1], *(piece.ts[1:] for piece in pieces)])
+            self._dense = OdeSolution(ends, [x for piece in pieces for x in piece.interpolants])
+        return np.column_stack([*columns, state])
 
-
-def from_bands(bands: Any, lower: int, upper: int) -> Any:
-    bands = np.asarray(bands)[: lower + upper + 1]
-    offsets, n = np.arange(upper, -lower - 1, -1), bands.shape[1]
-    return scipy.sparse.dia_array((bands, offsets), shape=(n, n))
+    def _method(self) -> Any:
+        method = self._settings.method
+        if issubclass(method, LSODA) and self._n * self._jets.size > _DENSE:
+            return BDF if self._settings.stiff else DOP853
+        return method
