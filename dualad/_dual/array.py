@@ -206,7 +206,7 @@ class DualArray(Dual):
         self[...] = value
 
     def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
-        np.put(self, indices, values, mode)
+        np.put(self, indices, values, mode)  # type: ignore[arg-type]
 
     def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:
         self[...] = np.sort(self, operator.index(axis), *args, **kwargs)
@@ -262,7 +262,7 @@ class DualArray(Dual):
         else:
             self._become(np.where(at > 0, self.ravel()[at - 1], 0))
 
-    def _become(self, other: DualArray) -> None:
+    def _become(self, other: Any) -> None:
         self._value = other._value
         self.__dict__ = vars(other).copy()
 

@@ -55,7 +55,7 @@ class Cell:
         start = (_address(view) - origin) // step
         strides = [s // step * word for s in view.strides]
         whole = table if table.base is None else table.base
-        return np.ndarray(view.shape, table.dtype, whole, start * word, strides)  # type: ignore[arg-type]
+        return np.ndarray(view.shape, table.dtype, whole, start * word, strides)
 
     def read(self, at: np.ndarray) -> Layers:
         if self.layers is not None:
@@ -118,7 +118,7 @@ def _address(x: np.ndarray) -> int:
 
 
 def _position_map(base: np.ndarray) -> tuple[np.ndarray, int]:
-    """The position of what lies at each slot of the buffer's memory, and the first slot's address."""
+    """The position of what lies in each slot of the buffer's memory, and where that starts."""
     if base.flags.c_contiguous:
         return iota(base.size), _address(base)
     low, high = byte_bounds(base)

@@ -168,7 +168,7 @@ def layered(value: Any, layers: Layers) -> Any:
 
 
 def constant(value: Any) -> Any:
-    """A new float array as a buffer that derivatives can be written into; anything else as it is."""
+    """A new float array as a buffer that can take derivatives; anything else as it is."""
     if type(value) is np.ndarray and value.dtype.kind in "fc":
         return owner(value, ())
     return value

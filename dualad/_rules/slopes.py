@@ -156,7 +156,7 @@ class Elementwise:
             for factor in factors if type(factors) is tuple else (factors,):
                 if type(factor) is _float64:
                     row = tag.scale(float(factor), row)
-                elif getattr(factor, "dtype", None) != bool:
+                elif not hasattr(factor, "dtype") or factor.dtype.kind != "b":
                     row = scale_row(tag, factor[()] if type(factor) is DualArray else factor, row)
                 elif not factor:
                     row = zero_row(tag)

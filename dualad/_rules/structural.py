@@ -145,7 +145,7 @@ def _total(a: Any, axis: Any, dtype: Any, options: dict[str, Any]) -> Any:
         return da.sum(axis, options.get("keepdims", False)) if da.shape else da
 
     total = np.sum if isinstance(a, Dual) else np.add.reduce
-    return total(a, axis, dtype, **options), tangent_of  # type: ignore[operator]
+    return total(a, axis, dtype, **options), tangent_of
 
 
 @primitive(scatter_add, linear=True)

@@ -30,7 +30,6 @@ class Basis:
     size = 0  # rows
     stored = 0  # entries in memory
     is_complex = False
-    depth = 0  # how many deferred bases lie beneath this one, itself included
     counted = False  # whether a scalar row has been charged for keeping it alive
 
     @cached_property
@@ -53,6 +52,10 @@ class Basis:
         raise NotImplementedError
 
     def sparse(self) -> Sparse:
+        raise NotImplementedError
+
+    def times(self, slopes: Array) -> Basis:
+        """Each row times its slope, with zeros staying zero."""
         raise NotImplementedError
 
     def part(self, name: str) -> Basis:
@@ -136,7 +139,7 @@ class Sparse(Basis):
             from scipy.sparse import coo_array, csr_array
 
             if out is None:
-                starts = np.arange(0, n + 1, n // size, index_type(max(n, width)))
+                starts = np.arange(0, n + 1, n // size, dtype=index_type(max(n, width)))
                 matrix = csr_array((data, columns, starts), shape=(size, width))
                 matrix.sum_duplicates()
             else:
@@ -234,8 +237,6 @@ class Deferred(Basis):
     A gradient never needs them: its final sum is a single row of weights, and `transposed` turns
     that into weights on the tangent. `inner` has nothing deferred in it, so this is not a tape.
     """
-
-    depth = 1
 
     def __init__(
         self,

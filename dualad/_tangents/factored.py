@@ -17,7 +17,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dualad._tangents import dense, limits, local
-from dualad._tangents.bases import IDENTITY, Basis, Deferred, Matrix, Sparse, add_bases
+from dualad._tangents.bases import IDENTITY, Basis, Deferred, Sparse, add_bases
+from dualad._tangents.collapse import collapse, densify, spread, total, weights
+from dualad._tangents.compaction import cheapest, compact, of_basis
+from dualad._tangents.infinite import InfiniteRows
 from dualad._tangents.numeric import (
     Array,
     Shape,
@@ -36,14 +39,12 @@ from dualad._tangents.terms import (
     Term,
     add_coefs,
     by_basis,
-    collapse,
-    densify,
-    is_low_rank,
     merge,
-    spread,
+    multiplied_in,
+    slice_term,
+    sum_coef,
     term,
-    total,
-    weights,
+    with_coefs,
 )
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ class Factored(Tangent):
     def terms(self) -> list[Term]:
         terms, number, slope = self._state
         if slope is not None or number != 1:
-            terms = silent().run(_applied, terms, number, slope)
+            terms = silent().run(multiplied_in, terms, number, slope)
             self._state = terms, 1.0, None
         return terms
 
@@ -82,7 +83,7 @@ class Factored(Tangent):
         (terms, s, a), (others, t, b) = self._state, other._state
         if terms is others and a is not b:
             return Factored(self.tag, self.shape, terms, *add_coefs(s, a, t, b))
-        return _cheapest(self.tag, self.shape, merge(self._state, other._state))
+        return cheapest(self.tag, self.shape, merge(self._state, other._state))
 
     def _has_infinite_basis(self) -> bool:
         return not all(t[3].finite for t in self._state[0])
@@ -115,7 +116,7 @@ class Factored(Tangent):
             except FloatingPointError:  # the coefs may bring it back into range
                 terms, number = self.terms, 1.0
         if not fresh and len(terms) == 1 and terms[0][1] is not None:  # no copy is needed then
-            return Factored(self.tag, self.shape, _with_coefs(terms, lambda c: c * slope), number)
+            return Factored(self.tag, self.shape, with_coefs(terms, lambda c: c * slope), number)
         return Factored(self.tag, self.shape, terms, number, slope if fresh else slope.copy("K"))
 
     def _scale_carefully(self, slope: Array) -> Tangent:
@@ -127,7 +128,7 @@ class Factored(Tangent):
         at = np.flatnonzero(bad)
         if not at.size:
             return self
-        rows = _Exact(self._take(at), expand(slope, self.shape).ravel()[at]).settled()
+        rows = InfiniteRows(self._take(at), expand(slope, self.shape).ravel()[at]).settled()
         where = np.zeros(self.shape, np.intp)
         where.flat[at] = iota(at.size)
         terms = [(1.0, bad.astype(float), where, rows)]
@@ -137,7 +138,7 @@ class Factored(Tangent):
 
     def mask(self, keep: np.ndarray) -> Factored:
         keep = self._aligned(keep)
-        terms = _with_coefs(
+        terms = with_coefs(
             self.terms, lambda coef: keep.astype(float) if coef is None else np.where(keep, coef, 0)
         )
         return Factored(self.tag, self.shape, terms)
@@ -203,13 +204,13 @@ class Factored(Tangent):
         done: list[Term] = []
         long: list[Term] = []
         for t in self.terms:
-            t = _sum_coef(t, full, axes)
+            t = sum_coef(t, full, axes)
             lengths = [t[2].shape[a] for a in axes]
             length = math.prod(lengths)
             if length == 1:
                 done.append(t)
             elif length <= limits.SHORT_AXIS and (size > 1 or length < 3):
-                done += [_slice(t, axes, at) for at in np.ndindex(*lengths)]
+                done += [slice_term(t, axes, at) for at in np.ndindex(*lengths)]
             else:
                 long.append(t)
         if long and size == 1:
@@ -314,97 +315,6 @@ class Factored(Tangent):
         return of_basis, (self.tag, self.shape, self.basis())
 
 
-class _Exact(Basis):
-    """Rows times slopes that are not finite.
-
-    They are usually the unused branch of a `where`, so if they are many and long, only those that
-    still have a weight in the end are worked out.
-    """
-
-    finite = False
-
-    def __init__(self, rows: Factored, slopes: Array) -> None:
-        self.rows, self.slopes, self.size = rows, slopes, rows.size
-        self.is_complex = rows.is_complex() or is_complex(slopes)
-        self.terms = rows.terms
-        self.layers = 1 + max((getattr(t[3], "layers", 0) for t in self.terms), default=0)
-
-    def settled(self) -> Basis:
-        costly = any(is_low_rank(self.rows.tag, self.size, t) for t in self.terms)
-        return self if costly and self.layers <= 16 else self._work_out(iota(self.size))
-
-    def _work_out(self, rows: np.ndarray) -> Basis:
-        return self.rows._take(rows).basis().times(self.slopes[rows])  # type: ignore[attr-defined]
-
-    def count(self, tag: Tag, rows: np.ndarray) -> int:
-        return rows.size * tag.count
-
-    def combine(self, tag: Tag, weights: Sparse) -> Basis:
-        used, columns = np.unique(weights.columns, return_inverse=True)
-        if not used.size:
-            return add_bases(tag, weights.size, [])
-        narrowed = Sparse(weights.starts, columns, weights.data, len(used))
-        return self._work_out(used).combine(tag, narrowed)
-
-    def _part(self, name: str) -> Basis:
-        return self._work_out(iota(self.size)).part(name)
-
-
-def of_basis(tag: Tag, shape: Shape, basis: Basis) -> Tangent:
-    """The tangent whose entries are the rows of a matrix."""
-    if isinstance(basis, Matrix):
-        return dense.Dense(tag, shape, basis.data.reshape((*shape, tag.count)))
-    return Factored(tag, shape, [(1.0, None, iota(basis.size).reshape(shape), basis)])
-
-
-def compact(tag: Tag, shape: Shape, terms: list[Term]) -> Tangent:
-    """The sum of terms, in the storage that will be cheapest to carry on with."""
-    if 0 in shape or len(terms) < 2:
-        return Factored(tag, shape, terms)
-    return _cheapest(tag, shape, merge((terms, 1.0, None)))
-
-
-def _cheapest(tag: Tag, shape: Shape, terms: list[Term]) -> Tangent:
-    size, count = math.prod(shape), tag.count
-    n = len(terms)
-    if n <= limits.TERMS and n <= count:
-        return Factored(tag, shape, terms)
-    if n <= count and size > 4 * abs(limits.TERM_OVERHEAD) and tag.fits(n * size):
-        if all(t[2].size == 1 and t[3] is IDENTITY for t in terms):  # just the columns in use
-            return Factored(tag, shape, terms)
-    dense_is_cheap = size * count <= 2 * n * (size + limits.TERM_OVERHEAD)
-    if not (dense_is_cheap and tag.fits(size * count)):
-        terms = _fewer(tag, shape, terms)
-        n = len(terms)
-        if n <= limits.TERMS or (4 * n <= count and tag.fits(n * size / 4)):
-            return Factored(tag, shape, terms)
-        tag.reserve(size * count)
-    return dense.Dense(tag, shape, densify(tag, shape, terms))
-
-
-def _fewer(tag: Tag, shape: Shape, terms: list[Term]) -> list[Term]:
-    """Collapse the terms with short rows into one basis; add up long rows that share a coef."""
-    size = math.prod(shape)
-    short: list[Term] = []
-    kept: list[Term] = []
-    shared: dict[int, list[Term]] = {}
-    for t in terms:
-        if not is_low_rank(tag, size, t):
-            short.append(t)
-        elif t[2].size == 1:
-            shared.setdefault(id(t[1]), []).append(t)
-        else:
-            kept.append(t)
-    for group in shared.values():
-        if len(group) > 1:
-            row = total(tag, [(s, None, r, b) for s, _, r, b in group])
-            group = [(1.0, group[0][1], np.zeros((1,) * len(shape), np.intp), row)]
-        kept += group
-    if 2 * len(short) > limits.TERMS:
-        short = [(1.0, None, iota(size).reshape(shape), collapse(tag, shape, short))]
-    return short + kept
-
-
 def _product(tag: Tag, size: int, maps: list[tuple[Sparse, Basis]]) -> Factored:
     """The sum of matrix @ basis over pairs."""
     terms: list[Term] = []
@@ -430,45 +340,6 @@ def _reader(x: Array, shape: Shape) -> Callable[[int], Any]:
         only = x.item()
         return lambda position: only
     return expand(x, shape).item
-
-
-def _applied(terms: list[Term], number: Any, slope: Array) -> list[Term]:
-    if slope is not None:
-        terms = _with_coefs(terms, lambda coef: slope if coef is None else coef * slope)
-    return terms if number == 1 else [term(s * number, c, r, b) for s, c, r, b in terms]
-
-
-def _with_coefs(terms: list[Term], change: Callable[[Array], Array]) -> list[Term]:
-    """Terms often share a coef, and go on sharing it."""
-    changed: dict[int, Array] = {}
-    for t in terms:
-        if id(t[1]) not in changed:
-            changed[id(t[1])] = change(t[1])
-    return [(scale, changed[id(coef)], row, basis) for scale, coef, row, basis in terms]
-
-
-def _sum_coef(t: Term, shape: Shape, axes: tuple[int, ...]) -> Term:
-    """Sum a term over those of the axes along which its row does not change."""
-    scale, coef, row, basis = t
-    summed = []
-    for a in axes:
-        if row.shape[a] == 1 != shape[a]:
-            if coef is None or coef.shape[a] == 1:
-                scale = scale * shape[a]
-            else:
-                summed.append(a)
-    return term(scale, coef.sum(tuple(summed), keepdims=True) if summed else coef, row, basis)
-
-
-def _slice(t: Term, axes: tuple[int, ...], at: tuple[int, ...]) -> Term:
-    def cut(x: Array) -> Array:
-        key = [_ALL] * x.ndim
-        for a, i in zip(axes, at):
-            if x.shape[a] > 1:
-                key[a] = slice(i, i + 1)
-        return x[tuple(key)]
-
-    return t[0], None if t[1] is None else cut(t[1]), cut(t[2]), t[3]
 
 
 def _narrowed(key: tuple[Any, ...], x: Array, shape: Shape) -> tuple[Any, ...]:

@@ -10,9 +10,11 @@ import numpy as np
 
 from dualad._tangents import dense, factored, limits, local, rows
 from dualad._tangents.bases import IDENTITY, Basis, Sparse, stack_bases
+from dualad._tangents.collapse import collapse, is_low_rank
+from dualad._tangents.compaction import compact
 from dualad._tangents.numeric import Shape, iota, is_dual, window, zeros
 from dualad._tangents.tangent import Tangent
-from dualad._tangents.terms import Term, by_basis, collapse, is_low_rank, weight
+from dualad._tangents.terms import Term, by_basis, weight
 
 if TYPE_CHECKING:
     from dualad._tangents.tag import Tag
@@ -80,9 +82,7 @@ def overlay(tag: Tag, size: int, pieces: Sequence[Piece]) -> Tangent:
         stacked = stack_bases(tag, [collapse(tag, p.shape, r) for (_, p), r in zip(parts, rest)])
         order = np.concatenate([at.ravel() for at, _ in parts])
         slots[stacked, 0] = [(order, (1.0, None, iota(order.size), stacked))]
-    return factored.compact(
-        tag, (size,), [_fill(size, basis, slot) for (basis, _), slot in slots.items()]
-    )
+    return compact(tag, (size,), [_fill(size, basis, slot) for (basis, _), slot in slots.items()])
 
 
 def _shares_long_rows(tag: Tag, slot: list[tuple[np.ndarray, Term]]) -> bool:

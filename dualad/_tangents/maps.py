@@ -12,8 +12,9 @@ import numpy as np
 
 from dualad._tangents import limits
 from dualad._tangents.bases import IDENTITY, Deferred, Matrix
+from dualad._tangents.compaction import compact, of_basis
 from dualad._tangents.dense import Dense, zero
-from dualad._tangents.factored import Factored, compact, of_basis
+from dualad._tangents.factored import Factored
 from dualad._tangents.local import Local, stays_local
 from dualad._tangents.numeric import (
     Array,
@@ -252,7 +253,7 @@ def sparse_product(matrix: Any, t: Tangent) -> Tangent:
 
 
 def transposed_product(matrix: Tangent, t: Tangent) -> Tangent:
-    """Read one vector tangent as a matrix, entries by directions, and apply its transpose to `t`."""
+    """Read a vector tangent as a matrix, entries by directions, and apply its transpose to t."""
     rows = matrix.basis()
     if isinstance(rows, Matrix):
         return matmul(rows.data.T, t)

@@ -18,9 +18,11 @@ import numpy as np
 
 from dualad._tangents import dense, factored, joins, limits, local
 from dualad._tangents.bases import IDENTITY, Basis, Matrix, Sparse, stack_bases
+from dualad._tangents.collapse import total
+from dualad._tangents.compaction import compact, of_basis
 from dualad._tangents.numeric import iota, is_dual, is_nested, raw, silent, times, vector
 from dualad._tangents.tangent import Tangent
-from dualad._tangents.terms import term, total
+from dualad._tangents.terms import term
 
 if TYPE_CHECKING:
     from dualad._tangents.tag import Tag
@@ -156,7 +158,7 @@ class Shared:
         for key in row:
             if type(key) is int:
                 continue
-            part = key if type(key) is Shared else key[0]
+            part: Any = key if type(key) is Shared else key[0]
             self.finite, self.is_complex = (
                 self.finite and part.finite,
                 self.is_complex or part.is_complex,
@@ -232,12 +234,12 @@ def terms_of_row(tag: Tag, row: Row) -> Tangent:
     for key, weight in row.items():
         basis, index = _basis_of(tag, key)
         if not cmath.isfinite(raw(weight)):
-            return factored.of_basis(tag, (), _add_up(tag, row))
+            return of_basis(tag, (), _add_up(tag, row))
         if type(weight) in (float, complex):
             terms.append(term(weight, None, np.array(index), basis))
         else:
             terms.append((1.0, vector([weight]).reshape(()), np.array(index), basis))
-    return factored.compact(tag, (), terms)
+    return compact(tag, (), terms)
 
 
 def from_rows(tag: Tag, rows: Sequence[Row]) -> Tangent:

@@ -119,7 +119,7 @@ def _serial(job: Job, start: int, stop: int, size: int, plan: Plan) -> Generator
 
 
 def _work(job: Job, start: int, stop: int) -> tuple[list[Chunk], list[str]]:
-    """What a worker does. It cuts its chunk further if need be, and leaves warning to the caller."""
+    """A worker cuts its chunk further if need be, and leaves the warning to the caller."""
     plan = Plan(causes=[""])
     return list(_serial(job, start, stop, stop - start, plan)), plan.causes[1:]
 
@@ -191,7 +191,7 @@ def _agree(a: Any, b: Any) -> bool:
         return bool(np.allclose(a, b, rounding, 0, equal_nan=True))
 
 
-class _NoBar(contextlib.nullcontext):  # type: ignore[type-arg]
+class _NoBar(contextlib.nullcontext):
     def __enter__(self) -> Any:
         return self
 

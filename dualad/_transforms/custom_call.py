@@ -101,7 +101,7 @@ class Call:
         """`moving` has a tangent for each leaf that varies; the other leaves get zeros."""
         moving = iter(moving)
         zero = (lambda x: constant(zeros_for(x))) if buffers else zeros_for
-        tangents = []
+        tangents: list[Any] = []
         for a in self.arguments:
             if a.structure is None or (rule.wrt is not None and a.name not in rule.wrt):
                 tangents.append(None)

@@ -202,7 +202,7 @@ def _joined(parts: list[Any], leaves: list[Any]) -> Any:
 
 
 def _result(structure: Structure, values: list[Any], flat: Tangent) -> Any:
-    tangents = []
+    tangents: list[Tangent | None] = []
     for x, start in zip(values, _starts(values)):
         shape, size = np.shape(plain(x)), np.size(plain(x))
         t = flat.index((slice(start, start + size),), (size,)).reshape(shape)

@@ -135,7 +135,7 @@ def read_tangent(
 
 
 def finished(data: Any, like: Any) -> Any:
-    """A derivative as the caller gets it: in the floats of `like`, and a scalar if it has no axis."""
+    """A derivative for the caller: in the floats of `like`, and a scalar if it has no axis."""
     dtype = getattr(like, "dtype", None) or np.result_type(like, 1.0)
     if data.dtype != dtype and dtype.kind in "fc":
         data = silent().run(data.astype, dtype)

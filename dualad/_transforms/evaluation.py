@@ -17,7 +17,6 @@ from dualad._tangents import Tag, Tangent, silent
 from dualad._tangents.rows import from_row
 from dualad._tangents.tag import refuse_leftover
 
-
 # Each may add a note to an error, from what the layers above know about where it was raised.
 NOTES: list[Callable[[Exception, Any], None]] = []
 

@@ -204,7 +204,7 @@ class _Derivative:
     def __post_init__(self) -> None:
         if not callable(self.f):
             raise TypeError(f"The first argument must be a function, not {describe(self.f)}.")
-        places = self.argnums if isinstance(self.argnums, tuple | list) else [self.argnums]
+        places: Any = self.argnums if isinstance(self.argnums, tuple | list) else [self.argnums]
         if not places or not all(isinstance(i, int | np.integer) for i in places):
             raise TypeError(f"argnums must be an int or a tuple of ints, not {self.argnums!r}.")
         self.places = places
@@ -307,7 +307,7 @@ def _one_matrix(job: Job, columns: Columns) -> Any:
 
     blocks = columns.blocks or [csr_array((0, job.size))]
     matrix = csr_array(vstack(blocks, "csr")) if len(blocks) > 1 else blocks[0]
-    dtypes = {np.result_type(plain(x), 1.0) for x in columns.values} or {float}
+    dtypes = {np.result_type(plain(x), 1.0) for x in columns.values} or {np.dtype(float)}
     matrix = matrix.astype(np.result_type(np.float32, *dtypes), copy=False)
     matrix.sum_duplicates()
     if not matrix.data.all():

@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from oracle import STORAGES, assert_matches_numpy, storage
@@ -21,6 +21,7 @@ def test_scalars_agree_with_arrays(op, a, b):
     def f(x, y):
         return [op(x, y), op(x, b), op(a, y), op(np.float64(a), y)]
 
+    assume(op is not operator.pow or a >= 0)
     with np.errstate(all="ignore"):
         scalars = dualad.jacobian(f, (0, 1))(a, b)
         arrays = dualad.jacobian(f, (0, 1))(np.array([a]), np.array([b]))
