@@ -1,0 +1,62 @@
+"""Every snippet in the manual runs, every docstring's example is right, and every link leads on."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+import dualad
+import dualad.testing
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+MODULES = ["dualad", *(m.name for m in pkgutil.walk_packages(dualad.__path__, "dualad."))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_snippets(page, monkeypatch):
+    """The blocks of a page share one module. A block with >>> must also print what it shows."""
+    module = types.ModuleType("page")
+    monkeypatch.setitem(sys.modules, "page", module)
+    runner = doctest.DocTestRunner(optionflags=FLAGS)
+    for block in re.findall(
+        r"^```(?:python|pycon)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S
+    ):
+        if ">>>" in block:
+            test = doctest.DocTestParser().get_doctest(block, {}, page.name, str(page), 0)
+            test.globs = vars(module)
+            assert not runner.run(test, clear_globs=False).failed
+        else:
+            exec(compile(block, page.name, "exec", dont_inherit=True), vars(module))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    text = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.S)
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", text)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_docstring_examples():
+    runner = doctest.DocTestRunner(optionflags=FLAGS)
+    found = [(name, getattr(dualad, name)) for name in dualad.__all__]
+    found += [(name, importlib.import_module(name)) for name in MODULES]
+    for name, owner in found:
+        for test in doctest.DocTestFinder().find(owner, name):
+            runner.run(test)
+    assert runner.tries > 100 and not runner.failures
+
+
+def test_every_public_name_has_an_example_and_is_in_the_reference():
+    reference = (ROOT / "docs/api.md").read_text("utf-8")
+    for module in dualad, dualad.testing:
+        public = {name for name in vars(module) if not name.startswith("_")}
+        assert public - {"numpy", "scipy", "testing"} == set(module.__all__)
+        for name in module.__all__:
+            assert ">>>" in getattr(module, name).__doc__ and name in reference, name

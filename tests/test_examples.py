@@ -1,0 +1,40 @@
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    def run(name, *args):
+        picture = tmp_path / "plot.png"
+        monkeypatch.setattr(sys, "argv", [name, *args, "--plot", str(picture)])
+        runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+        assert picture.read_bytes().startswith(b"\x89PNG")
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_lynx_hare_agrees_with_an_independent_fit(run):
+    output = run("lynx_hare")
+    estimates = [line.split()[1] for line in output.splitlines()[1:7]]
+    assert estimates == ["0.54016", "0.027165", "0.79639", "0.023695", "34.602", "5.8445"]
+    assert "2.01866" in output
+
+
+def test_minimal_surface_converges(run):
+    output = run("minimal_surface", "--side", "60")
+    assert float(re.findall(r"residual (\S+),", output)[-1]) < 1e-10
+    assert_allclose(float(output.split()[-1]), 1.26, atol=0.005)
+
+
+def test_normal_modes_finds_the_icosahedron(run):
+    output = run("normal_modes")
+    assert "-44.326801" in output and "6 rigid motions" in output
+    assert sorted(map(int, re.findall(r"x(\d)", output))) == [1, 3, 3, 3, 4, 4, 5, 5, 5]
