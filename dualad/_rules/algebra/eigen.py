@@ -132,7 +132,7 @@ def _value_tangent(basis: _Eigenbasis, da: Tangent) -> Tangent:
     dw = diagonal_of("eig", basis.left, da, basis.right)
     if not basis.depth:
         return dw
-    defective = (basis.same & basis.nilpotent.any(-1)[..., None, :]).any(-1)
+    defective = (basis.same & basis.nilpotent.any(-1, keepdims=True).mT).any(-1)
     return undefined(dw, defective, da, basis.right)
 
 

@@ -59,7 +59,7 @@ def flat(f):
 )
 def test_shapes_and_batches(name, batch, m, n, is_complex):
     a = matrix(*batch, m, m if name in SQUARE else n)
-    twist = np.exp(0.3j * np.subtract.outer(*map(range, a.shape[-2:]))) if is_complex else 1
+    twist = np.exp(0.7j * np.tri(*a.shape[-2:], -1)) if is_complex else 1
     assert_matches_numpy(lambda a: ALL[name](a * twist), a, order=1)
 
 
