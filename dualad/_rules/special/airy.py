@@ -23,9 +23,9 @@ from dualad._rules.special.table import (
 several("airy", lambda z, ai, aip, bi, bip: (aip, z * ai, bip, z * bi))
 
 
-def _airy_expansion(sign: int, scale: float, prime: bool) -> Function:
+def _airy_expansion(sign: int, prime: bool) -> Function:
     """A scaled Airy function for large x, where its closed slope cancels (DLMF 9.7.5 to 9.7.8)."""
-    u = [scale / math.sqrt(math.pi)]
+    u = [(1 if sign > 0 else 0.5) / math.sqrt(math.pi)]
     for j in range(1, 28):
         u.append(u[-1] * sign * (6 * j - 5) * (6 * j - 1) / (48 * j))
     if prime:
@@ -33,7 +33,7 @@ def _airy_expansion(sign: int, scale: float, prime: bool) -> Function:
     return tower(lambda k, x: descending(k, u, 0.25 if prime else -0.25, 1.5, x))
 
 
-_EXPANSIONS = [_airy_expansion(*a, prime) for a in ((-1, 0.5), (1, 1)) for prime in (False, True)]
+_EXPANSIONS = [_airy_expansion(sign, prime) for sign in (-1, 1) for prime in (False, True)]
 
 
 def _scaled_airy_slopes(x: Any, ai: Any, aip: Any, bi: Any, bip: Any) -> list[Any]:

@@ -14,6 +14,7 @@ from dualad._rules.special.table import (
     PARAMETER,
     Function,
     cases,
+    helper,
     in_double,
     no_slope,
     real_or_complex,
@@ -36,6 +37,12 @@ def _family(name: str, weights: tuple[float, float]) -> None:
     rule(name, ORDER, lambda v, z, out: _neighbours(f, weights, v, z))
 
 
+@helper(ORDER, lambda v, z, out: _neighbours(_iv, I, v, z))
+def _iv(v: Any, z: Any) -> Any:
+    """SciPy's iv underflows early at a tiny argument, where ive is the same function."""
+    return cases((v, z), (abs(z) < 1e-100) & (z != 0), sc.ive, sc.iv)
+
+
 def _first_order(x: Any, out: Any, zeroth: Function, f: Function, sign: int) -> Any:
     """The quick form divides by x, and the other takes a function of general order."""
     quick = (size(x) > 0.1) & np.isfinite(value_of(out))
@@ -49,7 +56,7 @@ def _first_order(x: Any, out: Any, zeroth: Function, f: Function, sign: int) -> 
 
 for _name in "jv", "yv", "hankel1", "hankel2":
     _family(_name, J)
-_family("iv", I)
+rule("iv", ORDER, lambda v, z, out: _neighbours(_iv, I, v, z))
 _family("kv", K)
 rule("yn", ORDER, lambda n, x, out: _neighbours(sc.yn, J, np.trunc(n), x))
 rule("kn", ORDER, lambda n, x, out: _neighbours(sc.kv, K, np.trunc(n), x))

@@ -93,7 +93,7 @@ rule("chdtri", PARAMETER, lambda df, p, x: -2 / _gamma_density(df / 2, x / 2))
 _pair(
     "gdtr",
     "gdtrc",
-    lambda rate, a, x, out: a / rate * _gamma_density(a + 1, rate * x),
+    lambda rate, a, x, out: np.where(np.isinf(value_of(x)), 0, x) * _gamma_density(a, rate * x),
     PARAMETER,
     lambda rate, a, x, out: rate * _gamma_density(a, rate * x),
 )

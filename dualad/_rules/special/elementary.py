@@ -21,8 +21,8 @@ rule("cbrt", lambda x, out: 1 / (3 * out * out))
 no_derivative(sc.round)
 rule("sindg", lambda x, out: DEGREE * sc.cosdg(x))
 rule("cosdg", lambda x, out: -DEGREE * sc.sindg(x))
-rule("tandg", lambda x, out: DEGREE + DEGREE * out * out)
-rule("cotdg", lambda x, out: -DEGREE - DEGREE * out * out)
+rule("tandg", lambda x, out: DEGREE / sc.cosdg(x) ** 2)
+rule("cotdg", lambda x, out: -DEGREE / sc.sindg(x) ** 2)
 elementwise(sc.radian, DEGREE, DEGREE / 60, DEGREE / 3600, linear=[{0, 1, 2}])
 
 

@@ -121,7 +121,8 @@ def _voigt(k: int, x: Any, sigma: Any, gamma: Any) -> Any:
         return 2j / np.pi * sum(terms) * (1 / z) ** (k + 1) + np.where(beside_axis, gaussian, 0)
 
     z, width = x + 1j * gamma, ROOT_2 * sigma
-    return cases((z, width), abs(z) < FAR * width, near, far)
+    level = np.isinf(x) | np.isinf(sigma) | np.isinf(gamma)
+    return np.where(level, 0, cases((z, width), (abs(z) < FAR * width) | (width < 0), near, far))
 
 
 rule(

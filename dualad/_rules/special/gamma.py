@@ -52,8 +52,6 @@ def _beta_slope(a: Any, b: Any, out: Any) -> Any:
 def _poch_slope(z: Any, m: Any, out: Any) -> Any:
     return cases(
         (z, m, out),
-        _at_pole(z) & _at_pole(z + m),  # a rational function of z, which may be reflected
-        lambda z, m, out: -out * rise(0, 1 - z - m, m),
         _near_pole(z) & ~_near_pole(z + m) & (_at_pole(z) | (size(z) + size(m) < 170)),
         lambda z, m, out: out * sc.psi(z + m) + sc.gamma(z + m) * _rgamma_slope(z),
         lambda z, m, out: out * rise(0, z, m),

@@ -62,6 +62,8 @@ def rise(n: int, a: Any, b: Any) -> Any:
     to_pole = np.where(a > 0, a, abs(a - np.rint(a)))
     return cases(
         (n, a, b),
+        (b == np.rint(b)) & (a < 0.5) & (a + b < 0.5),  # the poles cancel
+        lambda n, a, b: (-1) ** n * rise(n, 1 - a, -b),
         (a > 1e17) & (a + b > 1e17),
         _rise_far_out,
         abs(b) * 32 < to_pole,

@@ -15,7 +15,7 @@ from dualad._dual import Dual, operand, plain, value_of
 from dualad._dual.registry import RULES
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._rules.kinds import elementwise, primitive, refused
-from dualad._rules.slopes import Slope
+from dualad._rules.slopes import Elementwise, Slope
 
 Function = Callable[..., Any]
 
@@ -116,10 +116,10 @@ def helper(*slopes: Slope) -> Callable[[Function], Function]:
             for x in args:
                 if isinstance(x, Dual):
                     return on_duals(*args)
-            return function(*args)[()]
+            # 1j * np.float64(2) is Python's own complex number.
+            return function(*(wide(x) if type(x) is complex else x for x in args))[()]
 
-        on_duals = elementwise(call, *slopes)
-        del RULES[call]
+        on_duals = Elementwise(call, slopes, None, ()).call
         return call
 
     return decorate
