@@ -11,7 +11,7 @@ from dualad._dual import Dual, DualArray, Looked, Scalar, constant, join, split,
 from dualad._dual.array import owner
 from dualad._dual.scalar import Double, new, scalar
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
-from dualad._tangents import Tag, Tangent, silent
+from dualad._tangents import HAND_MADE, Tag, Tangent, silent
 from dualad._tangents.numeric import widened
 from dualad._tangents.rows import from_row, real_row, scale_row, zero_row
 from dualad._tangents.tag import refuse_leftover
@@ -141,6 +141,8 @@ class Elementwise:
             self._check_linear(rows)
         out = self._value(primals, {})
         row = silent().run(self._row, tag, primals, out, rows)
+        if row is None and tag is HAND_MADE:  # so that it still has .primal and .tangent
+            row = zero_row(tag)
         return out if row is None else scalar(out, tag, row)
 
     def _row(self, tag: Tag, primals: list[Any], out: Any, rows: list[Any]) -> Any:

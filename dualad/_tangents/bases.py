@@ -139,7 +139,7 @@ class Sparse(Basis):
             from scipy.sparse import coo_array, csr_array
 
             if out is None:
-                starts = np.arange(0, n + 1, n // size, dtype=index_type(max(n, width)))
+                starts: Any = np.arange(0, n + 1, n // size, dtype=index_type(max(n, width)))
                 matrix = csr_array((data, columns, starts), shape=(size, width))
                 matrix.sum_duplicates()
             else:

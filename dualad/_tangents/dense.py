@@ -19,6 +19,7 @@ from dualad._tangents.numeric import (
     finite,
     iota,
     is_complex,
+    scaled,
     scatter_add,
     times,
     zeros,
@@ -54,7 +55,7 @@ class Dense(Tangent):
         return Dense(self.tag, self.shape, self.data * slope)
 
     def _scale_array(self, slope: Array, fresh: bool) -> Tangent:
-        return Dense(self.tag, self.shape, self.data * slope[..., None])
+        return Dense(self.tag, self.shape, scaled(self.data, slope))
 
     def _scale_carefully(self, slope: Array) -> Tangent:
         return Dense(self.tag, self.shape, times(self.data, slope[..., None]))

@@ -20,6 +20,7 @@ from dualad._tangents.numeric import (
     is_complex,
     is_dual,
     raw,
+    scaled,
     scatter_add,
     times,
     vector,
@@ -70,7 +71,7 @@ class Local(Tangent):
     def _scale_array(self, slope: Array, fresh: bool) -> Tangent:
         if np.count_nonzero(raw(slope)) < slope.size and not rows.all_finite(self.keys):
             return self.as_factored()._scale_array(slope, fresh)
-        return self.like(self.data * slope[..., None])
+        return self.like(scaled(self.data, slope))
 
     def _scale_carefully(self, slope: Array) -> Tangent:
         if all(type(key) is int for key in self.keys):

@@ -88,6 +88,14 @@ def times(tangent: Array, slope: Array) -> Array:
     return np.where(tangent == 0, 0, tangent * slope)[()]
 
 
+def scaled(data: Array, slope: Array) -> Array:
+    """Dense directions times a finite slope, whose own derivative need not be finite."""
+    if type(slope) is not np.ndarray and is_dual(slope):
+        if any(tag.met_infinity for tag in slope._tags()):
+            return times(data, slope[..., None])
+    return data * slope[..., None]
+
+
 def scatter_add(values: Array, index: np.ndarray, size: int) -> Array:
     """out[index[i]] += values[i], along the first axis."""
     if is_dual(values):

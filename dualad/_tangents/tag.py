@@ -37,6 +37,7 @@ class Tag:
         self.count, self.max_memory, self.outer, self.probe = count, max_memory, outer, probe
         self.level = next(_levels)
         self.alive = True
+        self.met_infinity = False  # until then, all its tangents are taken to be finite
         self.few = count <= (limits.FEW // 8 if outer else limits.FEW)
         self.small = limits.SMALL // (max(count, 1) * max(outer, 1))  # the largest size kept dense
         self.add, self.subtract, self.scale, self.mix = rows.arithmetic(self)

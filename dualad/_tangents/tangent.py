@@ -115,10 +115,13 @@ class Tangent:
                 return self
             if cmath.isfinite(slope):
                 return self._scale_number(convert(slope))
-            return self._scale_carefully(np.asarray(slope))
+            slope = np.asarray(slope)
         if slope.dtype.char not in "dDgG":
             slope, fresh = widened(slope), True
-        return self._scale_array(slope, fresh) if finite(slope) else self._scale_carefully(slope)
+        if finite(slope):
+            return self._scale_array(slope, fresh)
+        self.tag.met_infinity = True
+        return self._scale_carefully(slope)
 
     def divide(self, divisor: Any) -> Tangent:
         divisor = np.float64(divisor) if type(divisor) in (int, float, bool) else divisor

@@ -31,7 +31,7 @@ STORED_ARRAY = bytes.fromhex(
 def test_hand_made_duals_share_one_perturbation():
     y = Dual(2.0, 1.0) * Dual(3, 10) + np.sum(Dual(X, np.ones(3)) ** 2)
     assert (y.primal, y.tangent) == (11.25, 26.0)
-    assert np.floor(Dual(2.5, 1.0)).tangent == 0
+    assert np.floor(Dual(2.5, 1.0)).tangent == np.heaviside(Dual(2.5, 1.0), 0).tangent == 0
 
 
 def test_a_hand_made_dual_owns_its_arrays():

@@ -52,3 +52,10 @@ def test_ranges_that_a_slope_alone_would_leave(kind, shape):
 def test_infinity_times_zero_is_not_passed_off_as_zero(kind, f):
     with storage(kind):
         assert np.isnan(dualad.jacobian(f)(np.zeros(20))[0, 0])
+
+
+@pytest.mark.parametrize("kind", STORAGES)
+def test_an_infinite_curvature_stays_in_its_own_entry(kind):
+    with storage(kind):
+        hessian = dualad.hessian(lambda x: np.sum(x**1.5))(np.array([0.0, 4.0]))
+    assert hessian.tolist() == [[np.inf, 0], [0, 0.375]]
