@@ -8,6 +8,7 @@ from dualad._rules.arrays import (  # noqa: F401
     ranges,
     refusals,
     selection,
+    series,
     shapes,
     sorting,
     writes,

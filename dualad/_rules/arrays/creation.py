@@ -25,8 +25,15 @@ def _buffers(*functions: Any) -> None:
 _buffers(np.zeros, np.ones, np.eye, np.identity, np.tri)
 _buffers(np.fromfile, np.fromstring, np.loadtxt, np.genfromtxt)
 
-# Left as it comes, memory may hold a NaN or an infinity, which a slope would then pick up.
-RULES[np.empty] = RULES[np.zeros]
+
+def _cleared(value: np.ndarray) -> Any:
+    """Memory as it comes may hold a NaN, and differs between the evaluations of one job."""
+    if value.dtype.kind in "biufc":
+        value.fill(0)
+    return constant(value)
+
+
+composed(np.empty)(lambda *args, **kwargs: _cleared(np.empty(*args, **kwargs)))
 
 
 @composed(np.empty_like)
@@ -39,7 +46,7 @@ def _empty_like(
     *,
     device: Any = None,
 ) -> Any:
-    return np.zeros_like(prototype, dtype, order, subok, shape, device=device)
+    return _cleared(np.empty_like(plain(prototype), dtype, order, subok, shape, device=device))
 
 
 def _filled(array: Any, fill_value: Any) -> Any:

@@ -14,7 +14,9 @@ no_derivative(np.isposinf, np.isneginf, np.isreal, np.iscomplex, np.min_scalar_t
 no_derivative(np.argmax, np.argmin, np.nanargmax, np.nanargmin)
 no_derivative(np.argsort, np.argpartition, np.lexsort, np.searchsorted, np.digitize)
 no_derivative(np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero)
-no_derivative(np.array2string, np.array_str, np.array_repr)
+no_derivative(np.array2string, np.array_str, np.array_repr, np.linalg.matrix_rank)
+if hasattr(np, "in1d"):  # until NumPy 2.4
+    no_derivative(np.in1d)
 
 
 def _about_form(*functions: Any) -> None:

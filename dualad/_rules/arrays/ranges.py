@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import operand, plain, value_of
+from dualad._dual import constant, holds_duals, operand, plain, value_of
 from dualad._rules.arrays.results import is_float, valued
 from dualad._rules.kinds import composed, primitive
 
@@ -13,6 +13,8 @@ from dualad._rules.kinds import composed, primitive
 def _arange(*args: Any, **kwargs: Any) -> Any:
     value = np.arange(*map(value_of, args), **{name: value_of(x) for name, x in kwargs.items()})
     given = dict(zip(("start", "stop", "step"), args), **kwargs)
+    if not holds_duals(list(given.values())):
+        return constant(value)
     start = 0 if given.get("stop") is None else given.get("start", 0)
     step = 1 if given.get("step") is None else given["step"]
     return valued(value, lambda: start + step * np.arange(value.size))

@@ -10,6 +10,7 @@ import numpy as np
 
 from dualad._dual import Dual, DualArray, as_array, constant
 from dualad._dual.operands import layered
+from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._tangents import Tangent, silent
 
 
@@ -35,6 +36,11 @@ def reshaped(x: Any, value: Any) -> Any:
 
 def valued(value: Any, formula: Callable[[], Any]) -> Any:
     """`value`, which is new memory, with the derivatives of a formula that broadcasts to it."""
+    if (dtype := np.asarray(value).dtype).kind not in "biufc":
+        raise DerivativeLostError(
+            f"A result of dtype {dtype} would drop the derivative. Give numbers as the other "
+            f"arguments (np.nan in place of None), and a float dtype. {VALUE_ADVICE}"
+        )
     if not isinstance(value, np.ndarray | np.generic) or not is_float(value) or not value.size:
         return constant(value)
     result = silent().run(formula)
@@ -59,4 +65,4 @@ def taken(value: Any, a: Any, axis: int | None, index: Callable[[int], Any]) -> 
         along = (axis or 0) % x.ndim
         return x[at_axis(along, index(x.shape[along]))]
 
-    return valued(value, formula)
+    return valued(value, formula) if isinstance(a, Dual) else constant(value)

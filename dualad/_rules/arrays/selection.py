@@ -42,9 +42,11 @@ composed(np.extract)(lambda condition, arr: _take(arr, np.flatnonzero(value_of(c
 
 def along_axis(shape: tuple[int, ...], indices: Any, axis: int) -> tuple[Any, ...]:
     """The key with which take_along_axis reads an array of this shape."""
-    key = list(np.indices(shape, sparse=True))
-    key[axis] = indices
-    return tuple(key)
+    axis %= len(shape)
+    return tuple(
+        indices if i == axis else iota(n).reshape(n, *[1] * (len(shape) - i - 1))
+        for i, n in enumerate(shape)
+    )
 
 
 @composed(np.take_along_axis)

@@ -36,7 +36,9 @@ def _at_least(function: Any) -> None:
 
 def _unless_array(x: Any) -> Any:
     """For functions that treat each argument alone, and so can hand back any kind of ndarray."""
-    return x if isinstance(x, np.ndarray) and x.dtype != object else as_array(x)
+    if isinstance(x, np.ndarray) and x.dtype != object:
+        return x
+    return constant(as_array(x)) if isinstance(x, list | tuple | float) else as_array(x)
 
 
 _at_least(np.atleast_1d)

@@ -1,0 +1,109 @@
+"""Write docs/coverage.md from the registry of rules: python docs/make_coverage.py"""
+
+import importlib
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import scipy
+
+import dualad
+from dualad._dual.registry import LOADERS, REFUSED, RULES
+
+PAGE = Path(__file__).with_name("coverage.md")
+MODULES = """numpy numpy.linalg numpy.fft numpy.emath numpy.lib.stride_tricks
+    numpy.polynomial.polynomial numpy.lib.recfunctions numpy.strings numpy.char scipy.special"""
+VERSIONS = "NumPy {}.{} and SciPy {}.{}".format(
+    *np.__version__.split(".")[:2], *scipy.__version__.split(".")[:2]
+)
+INTRODUCTION = f"""\
+# Coverage
+
+Every function that NumPy lets a Dual override is listed here, with the ufuncs of `scipy.special`.
+Each has a rule, or raises `DerivativeLostError` with the reason given under "Refused".
+`python docs/make_coverage.py` writes this page from the registry of rules; these lists are for
+{VERSIONS}.
+
+- A result that is discrete (`argmax`, `isnan`) is plain, and one that is constant piece by piece
+  (`floor`) has derivative zero.
+- Constructors and converters (`zeros`, `array`, `asarray`, `arange`, `loadtxt`) reach their rule
+  only through `like=x` or `dualad.numpy`. `empty` and `empty_like` give zeros.
+- A function that NumPy does not let a Dual override (most of `numpy.polynomial`, `numpy.random`)
+  sees an object array of scalar Duals. That is slow where it works, and it raises elsewhere.
+- `numpy.ma` refuses a Dual. Arithmetic with a masked array, an `np.matrix` or another subclass of
+  `ndarray` but `np.memmap` raises a `TypeError`: convert it with `np.asarray` or `.filled` first.
+- `sort` and `partition` keep equal values in their order. In `unique` and the set functions, the
+  first occurrence of a value supplies its derivative.
+"""
+
+
+def _names():
+    """The module and the name of each function that has a public one."""
+    found = {}
+    for path in MODULES.split():
+        module = np.emath if path == "numpy.emath" else importlib.import_module(path)
+        public = [name for name in dir(module) if not name.startswith("_")]
+        for name in public:
+            found.setdefault(id(vars(module).get(name)), {}).setdefault(path, []).append(name)
+    for name, member in vars(np.ndarray).items():
+        found.setdefault(id(member), {"ndarray": [name]})
+    return found
+
+
+def sections():
+    """For each heading, the names under it, keyed by module."""
+    names = _names()
+    for load in LOADERS:
+        load()
+    found = defaultdict(lambda: defaultdict(set))
+    for key in {**REFUSED, **RULES}:
+        function, *method = key if isinstance(key, tuple) else [key]
+        if id(function) not in names or (method and key in RULES):
+            continue
+        path, aliases = next(iter(names[id(function)].items()))
+        heading = "With a rule" if key in RULES else REFUSED[key]
+        if key in RULES and path == "numpy" and isinstance(function, np.ufunc):
+            path = "numpy, ufuncs"
+        found[heading][path] |= {".".join([alias, *method]) for alias in aliases}
+    members = set(dir(np.ndarray)) & set(dir(type(dualad.Dual([0.0], [0.0]))))
+    members -= {name for by_module in found.values() for name in by_module.get("ndarray", ())}
+    found["With a rule"]["ndarray"] = {name for name in members if not name.startswith("_")}
+    return found
+
+
+def _paragraph(text, indent=""):
+    return textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def _listed(names):
+    return " ".join(f"`{name}`" for name in sorted(names))
+
+
+def page():
+    found = sections()
+    parts = [INTRODUCTION.rstrip(), "## With a rule"]
+    notes = {
+        "numpy, ufuncs": "Their methods `reduce`, `accumulate`, `reduceat`, `outer` and `at` too.",
+        "ndarray": "Those that expose memory (`data`, `ctypes`, `tobytes`, `tofile`, a `view` of "
+        "another dtype) raise on a Dual that varies.",
+        "scipy.special": "An argument whose derivative has no closed form, such as the order of a "
+        "Bessel function, must be constant; varying it raises and says so.",
+    }
+    for path, names in sorted(found.pop("With a rule").items(), key=_order):
+        parts += [f"### {path}", _paragraph(_listed(names))]
+        parts += [_paragraph(notes[path])] if path in notes else []
+    parts += ["## Refused", "Each of these works as usual while no argument varies."]
+    for reason, by_module in sorted(found.items(), key=lambda item: (min(item[1]), item[0])):
+        lines = [f"- {path}: {_listed(names)}" for path, names in sorted(by_module.items())]
+        parts.append(_paragraph(reason[0].upper() + reason[1:]))
+        parts.append("\n".join(_paragraph(line, "  ") for line in lines))
+    return "\n\n".join(parts) + "\n"
+
+
+def _order(item):
+    return item[0].replace("ndarray", "numpy, ~")
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
