@@ -70,7 +70,12 @@ rule(
 
 def _jacobi_slopes(u: Any, m: Any, sn: Any, cn: Any, dn: Any, phi: Any) -> tuple[Any, ...]:
     """In m. The amplitude phi moves so that u = ellipkinc(phi, m) stays as it is."""
-    lag = _legendre(1, 1.5, phi, m) / 2
+    lag = cases(
+        (m, sn, cn, dn, phi),
+        (value_of(m) == 1) & (size(u) > 1),  # phi closes in on pi/2, and loses its cosine
+        lambda m, sn, cn, dn, phi: sn**3 * integral((0.5, 1.5, 0.5), cn * cn, dn * dn, 1) / 4,
+        lambda m, sn, cn, dn, phi: _legendre(1, 1.5, phi, m) / 2,
+    )
     return -cn * dn * lag, sn * dn * lag, sn * (m * cn * lag - sn / (2 * dn)), -dn * lag
 
 

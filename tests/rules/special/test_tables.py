@@ -212,6 +212,7 @@ def test_a_beta_quantile_that_rounds_to_one():
         (lambda x: special.boxcox(np.e, x), 0.0, [1 / 2, 1 / 3, 1 / 4]),
         (lambda x: special.xlogy(x, 1 + x), 0.0, [0, 2, -3]),
         (lambda x: special.ellipkinc(x, 0.5), np.pi / 2, [2**0.5, 0, -(2**0.5)]),
+        (lambda m: special.ellipj(50, m)[0], 1.0, [-1 / 4]),
         (lambda x: special.lpmv(2, 2, x), 1.0, [-6, -6, 0]),
         (lambda x: special.eval_legendre(np.uint8(2), x), -1.0, [-3, 3, 0, 0]),
         (lambda x: special.jv(np.uint8(0), x), 0.0, [0, -1 / 2]),
