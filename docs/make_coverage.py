@@ -31,8 +31,9 @@ Each has a rule, or raises `DerivativeLostError` with the reason given under "Re
   only through `like=x` or `dualad.numpy`. `empty` and `empty_like` give zeros.
 - A function that NumPy does not let a Dual override (most of `numpy.polynomial`, `numpy.random`)
   sees an object array of scalar Duals. That is slow where it works, and it raises elsewhere.
-- `numpy.ma` refuses a Dual. Arithmetic with a masked array, an `np.matrix` or another subclass of
-  `ndarray` but `np.memmap` raises a `TypeError`: convert it with `np.asarray` or `.filled` first.
+- A masked array cannot hold a derivative, so `numpy.ma` raises a `TypeError`. So does arithmetic
+  with a masked array, an `np.matrix` or any subclass of `ndarray` but `np.memmap`: convert it with
+  `np.asarray` or `.filled` first.
 - `sort` and `partition` keep equal values in their order. In `unique` and the set functions, the
   first occurrence of a value supplies its derivative.
 """
@@ -96,7 +97,8 @@ def page():
     parts += ["## Refused", "Each of these works as usual while no argument varies."]
     for reason, by_module in sorted(found.items(), key=lambda item: (min(item[1]), item[0])):
         lines = [f"- {path}: {_listed(names)}" for path, names in sorted(by_module.items())]
-        parts.append(_paragraph(reason[0].upper() + reason[1:]))
+        initial = reason[0] if reason.startswith("dualad") else reason[0].upper()
+        parts.append(_paragraph(initial + reason[1:]))
         parts.append("\n".join(_paragraph(line, "  ") for line in lines))
     return "\n\n".join(parts) + "\n"
 

@@ -72,8 +72,9 @@ def _differences(function, rule):
     ours = inspect.signature(rule).parameters
     theirs = dict(inspect.signature(function).parameters)
     theirs.pop("like", None)  # NumPy removes it before it dispatches
-    kinds = {p.kind for p in ours.values()}
     versioned = VERSIONED | VERSIONED_IN.get(function.__name__, set())
+    theirs = {name: p for name, p in theirs.items() if name in ours or name not in versioned}
+    kinds = {p.kind for p in ours.values()}
     kind = inspect.Parameter
     in_order = [p for p in ours.values() if p.kind <= kind.POSITIONAL_OR_KEYWORD]
     matched = set()

@@ -87,7 +87,7 @@ def _borrowed(value: Any) -> Any:
 
 
 def _converter(function: Any, first: str) -> None:
-    """For a function that gives its first argument as an array, perhaps copied, cast or reshaped."""
+    """The function gives its first argument as an array, perhaps copied, cast or reshaped."""
 
     def rule(*args: Any, **kwargs: Any) -> Any:
         if not args and first not in kwargs:

@@ -55,7 +55,7 @@ def _linspace(
     start, stop = operand(start), operand(stop)
     read = plain if dtype is None or np.dtype(dtype).kind in "fc" else value_of
     value, step = np.linspace(
-        read(start), read(stop), num, endpoint, True, dtype, axis, device=device
+        read(start), read(stop), num, endpoint, retstep=True, dtype=dtype, axis=axis, device=device
     )
     points = valued(value, lambda: _line(start, stop, value, num, endpoint, axis))
     if not retstep:

@@ -13,14 +13,12 @@ from dualad._tangents import iota
 moves_data(np.diagonal, np.diag, np.diagflat)
 
 
-@composed(np.tril)
-def _tril(m: Any, k: int = 0) -> Any:
-    return np.where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, np.zeros(1, m.dtype))  # type: ignore[misc]
+def _lower(m: Any, k: int) -> Any:
+    return np.tril(np.ones(m.shape[-2:], bool), k)
 
 
-@composed(np.triu)
-def _triu(m: Any, k: int = 0) -> Any:
-    return np.where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), np.zeros(1, m.dtype), m)  # type: ignore[misc]
+composed(np.tril)(lambda m, k=0: np.where(_lower(m, k), m, np.zeros(1, m.dtype)))
+composed(np.triu)(lambda m, k=0: np.where(_lower(m, k - 1), np.zeros(1, m.dtype), m))
 
 
 @composed(np.take)

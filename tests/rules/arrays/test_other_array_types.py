@@ -44,9 +44,11 @@ OTHERS = {
     "convertible": Convertible,
     "array.array": lambda: array.array("d", [1.1, 2.3]),
 }
-OPERATORS = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lt", "ge", "eq", "ne", "iadd", "imul"]
-FUNCTIONS = ["add", "maximum", "hypot", "less", "logical_and", "dot", "outer", "kron", "append", "isclose", "array_equal", "union1d", "linspace", "atleast_2d", "broadcast_arrays", "meshgrid", "copyto", "fill_diagonal", "full_like"]
-CALLS = [getattr(operator, name) for name in OPERATORS] + [getattr(np, name) for name in FUNCTIONS]
+OPERATORS = "add sub mul truediv floordiv mod pow matmul lt ge eq ne iadd imul"
+FUNCTIONS = """add maximum hypot less logical_and dot outer kron append isclose array_equal union1d
+    linspace atleast_2d broadcast_arrays meshgrid copyto fill_diagonal full_like"""
+CALLS = [getattr(operator, name) for name in OPERATORS.split()]
+CALLS += [getattr(np, name) for name in FUNCTIONS.split()]
 CALLS += [
     lambda a, b: np.concatenate([a, b]),
     lambda a, b: np.hstack([a, b]),

@@ -20,7 +20,7 @@ CALLS = {
     "search": lambda x: (np.searchsorted([-1, 1], x), np.digitize(x, [0]), np.isin(x, x[x > 0])),
     "nonzero": lambda x: (x.nonzero(), np.argwhere(x), np.flatnonzero(x), np.count_nonzero(x)),
     "triangles": lambda x: (np.tril_indices_from(x), np.triu_indices_from(x, 1)),
-    "dtype": lambda x: (np.result_type(x, 1j) == complex, np.iscomplexobj(x), np.isrealobj(x)),
+    "dtype": lambda x: (np.result_type(x, 1j).itemsize, np.iscomplexobj(x), np.isrealobj(x)),
     "memory": lambda x: (np.shares_memory(x, x.T), np.may_share_memory(x, x + 1)),
 }
 

@@ -9,6 +9,10 @@ from numpy.testing import assert_array_equal
 
 import dualad
 
+STRINGS_DISPATCH = pytest.mark.skipif(
+    type(np.strings.mod) is not type(np.sum), reason="this NumPy does not dispatch np.strings"
+)
+
 
 @pytest.mark.parametrize(
     "call, advice",
@@ -17,7 +21,7 @@ import dualad
         (lambda x: np.savez(io.BytesIO(), a=x), "stop_gradient"),
         (lambda x: np.savetxt(io.StringIO(), x), "stop_gradient"),
         (lambda x: np.unravel_index(x, (2, 2)), "astype"),
-        (lambda x: np.strings.mod("%f", x), "format"),
+        pytest.param(lambda x: np.strings.mod("%f", x), "format", marks=STRINGS_DISPATCH),
         (lambda x: recfunctions.unstructured_to_structured(x), "dict"),
         (lambda x: x.byteswap(), "bytes"),
         (lambda x: x.dumps(), "pickle"),
