@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -85,6 +87,7 @@ def evaluate(call: Callable[[], Any], tag: Tag, has_aux: bool) -> Outcome:
         return Outcome(structure, [p[0] for p in pairs], [p[1] for p in pairs], aux)
     except Exception as error:
         better = _explained(error)
+        _point_to_scipy_wrappers(better, error)
         for add_note in NOTES:
             add_note(better, error.__traceback__)
         if better is error:
@@ -119,6 +122,23 @@ _ABOUT_OBJECTS = re.compile(
     r"|loop of ufunc does not|not supported for the input types|No loop matching|data type .*object"
     r"|'float' object has no attribute|Error setting single item"
 )
+
+
+def _point_to_scipy_wrappers(better: Exception, error: Exception) -> None:
+    """If the user's code handed a Dual to SciPy itself, say so before any other advice."""
+    text = str(better)
+    about_duals = _ABOUT_OBJECTS.search(text) or "not a proper array of floats" in text
+    if "dualad.scipy" in text or not (about_duals or isinstance(better, DerivativeLostError)):
+        return
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    packages = [frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames]
+    pairs = itertools.pairwise(packages)
+    if any(called == "scipy" and caller not in ("scipy", "dualad") for caller, called in pairs):
+        better.args = (
+            "SciPy's own functions cannot carry a derivative. Its solvers and linear algebra have "
+            "versions that can in dualad.scipy, under the same names: for example, "
+            f"`from dualad.scipy.linalg import solve`.\n{text}",
+        )
 
 
 def _explained(error: Exception) -> Exception:
