@@ -54,7 +54,8 @@ MODULES = {
     "ht": "boiling_flow boiling_nucleic condensation conduction conv_external conv_free_immersed "
     "conv_internal conv_tube_bank core hx radiation",
     "numpy.polynomial": "",
-    "scipy": "constants integrate interpolate linalg optimize signal spatial.distance special stats",
+    "scipy": "constants integrate interpolate linalg optimize signal spatial.distance special "
+    "stats",
 }
 SKIPPED = re.compile(r"plot|anim|print|read|write|load|save|test|rand|show|draw|^set_|numba|units")
 LARGEST = 40  # inputs
@@ -191,7 +192,7 @@ def as_vector_function(f, args, kwargs, jitter):
 
 
 def reference(g, x):
-    """The value, and the Jacobian with its tolerance, if g is smooth at x."""
+    """The value, and the Jacobian at three step sizes with its tolerance, if g is smooth at x."""
     value = g(x)
     if x.size > LARGEST or not np.isfinite(value).all() or not np.array_equal(value, g(x)):
         return None
@@ -207,7 +208,7 @@ def reference(g, x):
     smooth = (abs(bend) <= 100 * tolerance) & (abs(far - change) <= tolerance / 4)
     smooth &= abs(farther - change) <= 10 * tolerance  # or rounding hides part of the change
     if smooth.all() and (abs(change) > 100 * noise).any():
-        return value, change / steps, tolerance / steps
+        return value, np.stack([change, far, farther]) / steps, tolerance / steps
     return None
 
 
@@ -217,7 +218,8 @@ def judge(package, module, name, f, jitter):
     if owner is f:  # look it up at each call, as a user's code would
         public = lambda *a, **k: getattr(module, name)(*a, **k)  # noqa: E731
     examples = [(f, *call) for call in from_example(module, f)]
-    for call, args, kwargs in itertools.chain(examples, generic(owner, f)):
+    guesses = () if package == "scipy" else generic(owner, f)  # they can crash compiled code
+    for call, args, kwargs in itertools.chain(examples, guesses):
         try:
             with quietly(3):
                 g, x = as_vector_function(public if owner is f else call, args, kwargs, jitter)
@@ -241,9 +243,9 @@ def judge(package, module, name, f, jitter):
         return "raised", f"{type(error).__name__}: {str(error)[:110]!r}\n      {where}"
     if got.shape != value.shape or not np.allclose(got, value, 1e-7, 1e-12 * abs(value).max()):
         return "wrong", f"value {got[:4]} for {value[:4]}, from {args} {kwargs}"
-    bad = ~(abs(slopes - jacobian) <= tolerance)
+    bad = ~(abs(slopes - jacobian) <= tolerance).any(0)
     if bad.any():
-        return "wrong", f"slopes {slopes[bad][:4]} for {jacobian[bad][:4]}, from {args} {kwargs}"
+        return "wrong", f"slopes {slopes[bad][:4]} for {jacobian[0][bad][:4]}, from {args} {kwargs}"
     return "right", ""
 
 

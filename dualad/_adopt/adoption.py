@@ -34,7 +34,7 @@ def adopt(*modules: Any) -> "Adoption":
     as `type(v) is float`. It takes effect at once, in every thread; as a context manager, it is
     undone at the end of the block.
 
-    >>> import colorsys, statistics, dualad
+    >>> import statistics, dualad
     >>> with dualad.adopt(statistics):
     ...     slope = dualad.derivative(statistics.NormalDist().cdf)(0.0)
     >>> print(f"{slope:.6f}")
@@ -46,7 +46,7 @@ def adopt(*modules: Any) -> "Adoption":
             isinstance(module, ModuleType) or any(module is x for x in places.loaded(name))
         ):
             raise TypeError(
-                f"adopt takes modules, as in `import package; dualad.adopt(package)`, not {module!r}"
+                f"adopt takes modules, as in `import lib; dualad.adopt(lib)`, not {module!r}"
             )
         if name.partition(".")[0] in _NEVER and not within(name, "numpy.polynomial"):
             raise ValueError(

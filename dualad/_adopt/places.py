@@ -87,7 +87,6 @@ def places(spaces: list[dict[str, Any]]) -> Iterator[Place]:
                 yield x, "__defaults__"
         elif kind in (staticmethod, classmethod):
             pending.append(x.__func__)
-        elif issubclass(kind, type) and isinstance(home := vars(x).get("__module__"), str):
-            if home in homes:
-                yield from ((x, name) for name in list(vars(x)) if not name.startswith("__"))
-                pending += vars(x).values()
+        elif issubclass(kind, type) and str(vars(x).get("__module__")) in homes:
+            yield from ((x, name) for name in list(vars(x)) if not name.startswith("__"))
+            pending += vars(x).values()

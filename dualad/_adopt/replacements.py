@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from dualad._adopt.counterparts import PATHS, counterpart
 from dualad._adopt.scalars import BUILTINS, call_math
 from dualad._dual import DualArray, holds_duals, varies
-from dualad._dual.context import activity, state
+from dualad._dual.context import state
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad.numpy._builders import Vectorized
 from dualad.numpy._proxies import Class, Function, Proxy, class_proxy, original_of
 from dualad.numpy._stand_ins import ARRAY_TYPES, stand_in
 
-_SCIPY = ("linalg", "special", "integrate", "optimize", "interpolate", "sparse.linalg")
 _COMPILED = ("cython_function_or_method", "fused_cython_function", "fortran")
 
 _made: dict[int, tuple[Any, Any]] = {
@@ -59,8 +59,8 @@ def _make(x: Any) -> Any:
         return stand_in(x)
     if kind is BuiltinFunctionType and x.__module__ in ("math", "cmath"):
         return Function(x, replacement, call_math)
-    if kind is FunctionType or issubclass(kind, type):
-        return _wrapped(x)
+    if kind is FunctionType or issubclass(kind, type) or kind.__module__ == "uarray":  # scipy.fft
+        return _from_scipy(x)
     if kind.__name__ in _COMPILED or (kind is BuiltinFunctionType and x.__module__):
         home = getattr(x, "__module__", None) or ""
         if not _is_standard(home) and not home.startswith("numpy"):
@@ -122,26 +122,22 @@ def restored(x: Any) -> Any:
     return original_of(x)
 
 
-def _wrapped(x: Any) -> Any:
-    """For a function or class of SciPy's that dualad.scipy wraps, a switch between the two."""
+def _from_scipy(x: Any) -> Any:
+    """A switch between a function or class of SciPy's and its counterpart for Duals, if any."""
     home = getattr(x, "__module__", None)
     if not isinstance(home, str) or not home.startswith("scipy."):
         return x
-    for path in _SCIPY:
+    for path in PATHS:
         public = sys.modules.get(f"scipy.{path}")
-        if public is not None and restored(namespace_of(public).get(x.__name__)) is x:
-            with activity(False):
-                ours = importlib.import_module(f"dualad.scipy.{path}")
-            if x.__name__ in ours.__all__:
-                return _switch(x, getattr(ours, x.__name__))
-    return x
-
-
-def _switch(original: Any, ours: Any) -> Any:
-    switch = Function(original, replacement, lambda _, args, kwargs: ours(*args, **kwargs))
-    if isinstance(original, type):
-        return class_proxy(original, switch, (ours,) if isinstance(ours, type) else ())
-    return switch
+        listed = public is not None and restored(namespace_of(public).get(x.__name__)) is x
+        if listed and (ours := counterpart(path, x)) is not None:
+            break
+    else:
+        return x
+    switch = Function(x, replacement, lambda _, args, kwargs: ours(*args, **kwargs))
+    if not isinstance(x, type):
+        return switch
+    return class_proxy(x, switch, (ours,) if isinstance(ours, type) else ())
 
 
 def _call_compiled(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -151,12 +147,12 @@ def _call_compiled(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
         return function(*args, **kwargs)
     try:
         return function(*args, **kwargs)
-    except (TypeError, ValueError, SystemError) as error:
+    except Exception as error:
         name = getattr(function, "__name__", function)
         raise DerivativeLostError(
             f"{name} is compiled code, which cannot carry a derivative ({error}). "
             f"{RULE_ADVICE} {VALUE_ADVICE}"
-        ) from None
+        ) from error
 
 
 def _exported(x: Any) -> Any:

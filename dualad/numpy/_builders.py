@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import Dual, as_array, constant, holds_duals, operand, plain, value_of
+from dualad._dual import Dual, as_array, constant, holds_duals, value_of
 from dualad._dual.context import state
 from dualad._dual.registry import RULES
 from dualad._errors import DerivativeLostError
@@ -50,66 +50,61 @@ def _range(part: slice) -> Any:
 
 
 class Vectorized(np.vectorize):
-    """NumPy does the broadcasting, on positions; then it assembles the values of the results."""
+    """NumPy broadcasts positions in place of Duals, and then assembles the results' values."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not state.active or not callable(self.pyfunc):
             return super().__call__(*args, **kwargs)
-        given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
-        entries = {}
+        inputs, _, outputs = (self.signature or "").partition("->")
+        results, at = self._results(inputs, args, kwargs)
+        if not at.size:
+            options = {name: value_of(x) for name, x in kwargs.items()}
+            return super().__call__(*map(value_of, args), **options)
+        signature = f"()->{outputs}" if outputs else None
+        value = np.vectorize(lambda i: _values(results[i]), self.otypes, signature=signature)(at)
+        if not holds_duals(results) and not wants_buffers(sys._getframe(1)):
+            return value
+        ordered = [results[i] for i in at.flat]
+        if isinstance(value, tuple):
+            return tuple(map(_assembled, value, zip(*ordered)))
+        return _assembled(value, ordered)
+
+    def _results(self, inputs: str, args: Any, kwargs: Any) -> tuple[list[Any], np.ndarray]:
+        """What the function returned, and for each entry of the output, which of those is its."""
+        given = {**dict(enumerate(args)), **kwargs}
+        duals = {}
         for key in given.keys() - self.excluded:
             x = gathered(given[key])
             if isinstance(x, Dual):
-                entries[key] = as_array(x).ravel()
+                duals[key] = as_array(x).ravel()
                 given[key] = np.arange(x.size).reshape(x.shape)
-        results: list[Any] = []
+        results = []
 
         def record(*items: Any, **named: Any) -> int:
             chosen: dict[Any, Any] = {**dict(enumerate(items)), **named}
-            for key, flat in entries.items():
-                chosen[key] = flat[chosen[key]] if self.signature else flat.item(chosen[key])
-            results.append(self.pyfunc(*map(chosen.pop, range(len(items))), **chosen))
+            for key, flat in duals.items():
+                chosen[key] = flat[chosen[key]] if inputs else flat.item(chosen[key])
+            positional = [chosen.pop(i) for i in range(len(items))]
+            results.append(self.pyfunc(*positional, **chosen))
             return len(results) - 1
 
-        inputs, _, outputs = (self.signature or "").partition("->")
-        at = np.vectorize(
-            record, [np.intp], excluded=self.excluded, signature=inputs and f"{inputs}->()" or None
-        )(*map(given.pop, range(len(args))), **given)
-        if not at.size:
-            return super().__call__(
-                *map(value_of, args), **{k: value_of(x) for k, x in kwargs.items()}
-            )
-        if not any(map(holds_duals, results)) and not wants_buffers(sys._getframe(1)):
-            finish = lambda value, items: value  # noqa: E731
-        else:
-            finish = _assembled
-        replay = np.vectorize(
-            lambda i: _values(results[i]),
-            self.otypes,
-            signature=outputs and f"()->{outputs}" or None,
-        )
-        value, ordered = replay(at), [results[i] for i in at.flat]
-        if isinstance(value, tuple):
-            return tuple(map(finish, value, zip(*ordered)))
-        return finish(value, ordered)
+        signature = f"{inputs}->()" if inputs else None
+        recorder = np.vectorize(record, "p", excluded=self.excluded, signature=signature)
+        positional = [given.pop(i) for i in range(len(args))]
+        return results, np.asarray(recorder(*positional, **given))
 
 
 def _values(result: Any) -> Any:
     if isinstance(result, tuple):
         return tuple(map(_values, result))
-    return plain(operand(result)) if holds_duals(result) else result
+    return value_of(result)
 
 
-def _assembled(value: np.ndarray, items: Any) -> Any:
-    if not holds_duals(items):
+def _assembled(value: Any, items: Any) -> Any:
+    if not holds_duals(items) or value.dtype.kind in "biu":
         return constant(value)
-    if value.dtype.kind in "biu":
-        value_of(items)  # a look, as far as a custom rule's probe is concerned
-    elif value.dtype.kind not in "fc":
-        objects = np.fromiter(items, object, len(items))
-        return (
-            objects.reshape(value.shape)
-            if objects.size == value.size
-            else np.array(items, object).reshape(value.shape)
-        )
+    if value.dtype == object and value.size == len(items):
+        return np.fromiter(items, object).reshape(value.shape)
+    if value.dtype.kind not in "fc":
+        return as_array(items).reshape(value.shape).astype(value.dtype)
     return valued(value, lambda: as_array(items).reshape(value.shape))

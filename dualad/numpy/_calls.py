@@ -3,7 +3,7 @@
 import itertools
 import numbers
 import sys
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,10 @@ import numpy as np
 from dualad._dual import Dual, DualArray, constant, holds_duals, operand, varies
 from dualad._dual.flat import Flat
 from dualad._dual.registry import RULES
+from dualad._dual.scalar import Double
+from dualad._errors import DerivativeLostError
 from dualad._tangents import TooLarge
+from dualad.numpy._undispatched import UNDISPATCHED
 
 # A global by which `adopt` marks the modules of a package that has compiled parts.
 NEAR_COMPILED = "__dualad_near_compiled__"
@@ -21,37 +24,79 @@ CONVERTERS = {np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfo
 _SEQUENCES = {
     *(np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.block),
     *(np.select, np.choose, np.piecewise, np.lexsort, np.histogramdd, np.linalg.multi_dot),
-    *(np.apply_along_axis, np.pad, np.fromiter, np.fromfunction, np.iterable),
+    *(np.apply_along_axis, np.pad, np.iterable),
 }
+_RULED = {np.fromiter, np.fromfunction}  # Duals may come out of their arguments later
 # Left as it comes, memory may hold a NaN or an infinity, which a slope would then pick up.
 _CLEARED = {np.empty: np.zeros, np.empty_like: np.zeros_like}
+_FAMILIAR = {DualArray, Double, np.ndarray, np.float64, float, int, list, tuple}
 _SIMPLE = (numbers.Number, np.generic, np.dtype, type, str, list, tuple, range, type(None))
 
 
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """function(*args, **kwargs), for the code two frames up."""
+    caller = sys._getframe(2)
+    if caller.f_code.co_name == "__array__" and not _is_unwrapping(caller.f_back):
+        if kwargs.get("copy") is False and varies(args[0]):
+            kwargs = {**kwargs, "copy": None}  # the snapshot is read-only, so no write is lost
+        return function(*args, **kwargs)  # NumPy accepts nothing but an ndarray from there
     given = (*args, *kwargs.values()) if kwargs else args
-    if not any(map(varies, given)) and not wants_buffers(sys._getframe(2)):
+    if not any(map(varies, given)) and not wants_buffers(caller):
         return function(*args, **kwargs)
-    if function is np.fromiter or function is np.fromfunction:  # Duals may yet come out of these
+    if not _FAMILIAR.issuperset(map(type, args)):
+        args = tuple(map(_unwrapped, args))
+        given = (*args, *kwargs.values())
+    if function in _RULED:
         return RULES[function](*args, **kwargs)
-    if not any(map(holds_duals, given)):
-        if function in _CLEARED and args:
-            function = _CLEARED[function]
-        return _as_buffer(function(*args, **kwargs), given, function is np.array, kwargs)
+    duals = any(map(holds_duals, given))
     if function in CONVERTERS and args:
         dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
-        if not _numeric(args[0]) or (dtype is not None and np.dtype(dtype).kind == "O"):
+        if dtype is not None and np.dtype(dtype).kind == "O":
             return function(*args, **kwargs)
-    if function not in _SEQUENCES:
+        if not duals or not _numeric(args[0]):
+            return _converted(function, args, kwargs)
+    if not duals:
+        function = _CLEARED.get(function, function) if args else function
+        return _as_buffer(function(*args, **kwargs), given)
+    if function not in _SEQUENCES and not (function in CONVERTERS and type(given[0]) is list):
         args = tuple(map(gathered, args))
         kwargs = {name: x if name == "out" else gathered(x) for name, x in kwargs.items()}
-    if type(function) is np.ufunc or function not in RULES:
-        return function(*args, **kwargs)
+    rule = None if type(function) is np.ufunc else UNDISPATCHED.get(function) or RULES.get(function)
     try:
-        return RULES[function](*args, **kwargs)
+        return (rule or function)(*args, **kwargs)
     except TooLarge as signal:
         signal.operation = function.__name__
         raise
+
+
+def _unwrapped(x: Any) -> Any:
+    """The Dual behind an object that offers itself as an array through `__array__`."""
+    kind = type(x)
+    dispatches = hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_function__")
+    if dispatches or type(getattr(kind, "__array__", None)) is not FunctionType:
+        return x
+    array = x.__array__()
+    return array if holds_duals(array) else x
+
+
+def _is_unwrapping(frame: FrameType | None) -> bool:
+    return frame is not None and frame.f_code is _unwrapped.__code__
+
+
+def _converted(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """For a source with no Duals in sight. NumPy may yet find some, in a sequence of any kind."""
+    try:
+        result = function(*args, **kwargs)
+    except (DerivativeLostError, ValueError) as error:
+        if not isinstance(error.__cause__ or error, DerivativeLostError):
+            raise
+        result = np.array(args[0])
+        if not (holds_duals(result) and _numeric(result)):
+            raise
+    if type(result) is np.ndarray and holds_duals(result) and _numeric(result):
+        return RULES[function](operand(result), *args[1:], **kwargs)
+    copied = function is np.array and kwargs.get("copy", True) is True
+    return _as_buffer(result, () if copied else args[:1])
 
 
 def _numeric(x: Any) -> bool:
@@ -72,18 +117,18 @@ def gathered(x: Any) -> Any:
     return whole
 
 
-def _as_buffer(result: Any, given: tuple[Any, ...], copies: bool, kwargs: dict[str, Any]) -> Any:
+def _as_buffer(result: Any, given: tuple[Any, ...]) -> Any:
     """A result that Duals can be written into, provided that nothing else can reach its memory."""
     if type(result) is not np.ndarray or result.dtype.kind not in "fc":
         return result
     if not (result.flags.forc and result.flags.writeable):
         return result
-    if not (copies and kwargs.get("copy", True) is True):
-        for x in (*given, *(kwargs["out"] if type(kwargs.get("out")) is tuple else ())):
-            if isinstance(x, np.ndarray):
-                if result is x or np.may_share_memory(result, x):
+    for x in given:
+        for part in x if type(x) is tuple else (x,):  # such as out=(a,)
+            if isinstance(part, np.ndarray):
+                if result is part or np.may_share_memory(result, part):
                     return result
-            elif not isinstance(x, _SIMPLE):
+            elif not isinstance(part, _SIMPLE):
                 return result
     return constant(result)
 

@@ -1,4 +1,4 @@
-"""The modules of `dualad.numpy`. Each takes its names from NumPy's when they are first asked for."""
+"""The modules of `dualad.numpy`. Each takes a name from NumPy's when it is first asked for."""
 
 import dis
 import importlib
@@ -14,10 +14,13 @@ from dualad.numpy._stand_ins import ARRAY_TYPES, SCALAR_TYPES, stand_in
 
 _WRAPPED = ("linalg", "fft", "lib", "lib.scimath", "lib.stride_tricks")
 # As attributes these are NumPy's own modules. They have mirrors so that they can be imported.
-_UNCHANGED = """char ctypeslib dtypes exceptions ma random rec strings testing typing
-    lib.array_utils lib.format lib.introspect lib.mixins lib.npyio lib.recfunctions polynomial
-    polynomial.chebyshev polynomial.hermite polynomial.hermite_e polynomial.laguerre
-    polynomial.legendre polynomial.polynomial polynomial.polyutils""".split()
+_UNCHANGED = (
+    *("char", "ctypeslib", "dtypes", "exceptions", "ma", "polynomial", "random", "rec", "strings"),
+    *("testing", "typing", "lib.array_utils", "lib.format", "lib.introspect", "lib.mixins"),
+    *("lib.npyio", "lib.recfunctions", "polynomial.chebyshev", "polynomial.hermite"),
+    *("polynomial.hermite_e", "polynomial.laguerre", "polynomial.legendre"),
+    *("polynomial.polynomial", "polynomial.polyutils"),
+)
 _TYPES = {*ARRAY_TYPES, *SCALAR_TYPES}
 _DUNDERS = {"__all__", "__version__", "__array_api_version__", "__array_namespace_info__"}
 _IMPORTS = {dis.opmap.get(name) for name in ("IMPORT_FROM", "IMPORT_STAR", "CALL_INTRINSIC_1")}

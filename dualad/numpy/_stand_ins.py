@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import Dual, as_array, constant, holds_duals, plain, value_of, varies
+from dualad._dual import Dual, as_array, constant, holds_duals, plain, varies
 from dualad._dual.context import state
 from dualad.numpy._builders import Concatenator, Vectorized
 from dualad.numpy._calls import CONVERTERS, call
@@ -46,8 +46,6 @@ def _make(x: Any) -> Any:
         return Concatenator(x, stand_in)
     if kind is Class or issubclass(kind, type | Proxy) or not _is_numpy_function(x):
         return x
-    if x is np.asarray_chkfinite:
-        return Function(x, stand_in, _checked)
     return (_Converter if x in CONVERTERS else Function)(x, stand_in, call)
 
 
@@ -72,12 +70,6 @@ class _Converter(Function):
         if state.active or (args and isinstance(args[0], Dual) and varies(args[0])):
             return call(self._original, args, kwargs)
         return self._original(*args, **kwargs)
-
-
-def _checked(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    array = call(np.asarray, args, kwargs)
-    function(value_of(array))
-    return array
 
 
 def _scalar(kind: type, /, *args: Any, **kwargs: Any) -> Any:

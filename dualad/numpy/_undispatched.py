@@ -1,0 +1,46 @@
+"""Rules for calls that reach dualad only through `dualad.numpy`, because NumPy asks nobody."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from dualad._dual import DualArray, as_array, constant, plain, value_of
+from dualad._dual.registry import RULES, Rule
+from dualad._errors import DerivativeLostError
+
+
+def _full_like(a: Any, *args: Any, **kwargs: Any) -> Any:
+    """The prototype may be plain where the fill value varies."""
+    prototype = constant(np.zeros_like(plain(as_array(a))))
+    dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+    if dtype is not None:
+        prototype = constant(np.zeros_like(plain(prototype), dtype))
+    return RULES[np.full_like](prototype, *args, **kwargs)
+
+
+def _asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    array = RULES[np.asarray](a, dtype, order)
+    np.asarray_chkfinite(value_of(array))
+    return array
+
+
+def _as_strided(x: Any, *args: Any, **kwargs: Any) -> Any:
+    """A view finds its tangents by its address and strides, so these must meet whole entries."""
+    x = as_array(x)
+    value = as_strided(plain(x), *args, **kwargs)
+    if not isinstance(x, DualArray):
+        return value
+    whole = x._cell.value
+    if not whole.flags.forc or any(stride % whole.itemsize for stride in value.strides):
+        raise DerivativeLostError("as_strided can follow a derivative only over whole entries.")
+    view = x._view(value)
+    view._positions()  # raises if the view reaches outside the buffer
+    return view
+
+
+UNDISPATCHED: dict[Any, Rule] = {
+    np.full_like: _full_like,
+    np.asarray_chkfinite: _asarray_chkfinite,
+    as_strided: _as_strided,
+}
