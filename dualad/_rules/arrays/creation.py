@@ -80,6 +80,8 @@ def _full_like(
 
 def _borrowed(value: Any) -> Any:
     """A buffer on memory that a plain array can also reach, so that it must never vary."""
+    if any(stride % (value.itemsize or 1) for stride in value.strides):
+        return value  # a field of a packed record, whose entries a cell could not number
     x = constant(value)
     if isinstance(x, DualArray):
         x._cell.exported = True
@@ -105,6 +107,8 @@ def _converter(function: Any, first: str) -> None:
         x = as_array(source)
         x = x.copy() if isinstance(source, list | tuple) and not x.flags.c_contiguous else x
         value = function(plain(x), *args, **kwargs)
+        if value.dtype == object:  # as from [x[0], None]
+            return function(source, *args, **kwargs)
         if value.dtype == x.dtype:
             return reshaped(x, value)
         if not is_float(value):

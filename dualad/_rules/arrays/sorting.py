@@ -109,4 +109,5 @@ def _setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
 @composed(np.setdiff1d)
 def _setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
     ar1 = as_array(ar1).ravel() if assume_unique else np.unique(as_array(ar1))
-    return np.compress(np.isin(value_of(ar1), value_of(as_array(ar2)), invert=True), ar1)
+    keep = np.isin(value_of(ar1), value_of(as_array(ar2)), assume_unique, invert=True)
+    return np.compress(keep, ar1)

@@ -36,8 +36,8 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
         np.copyto(np.empty(0, dst.dtype), np.empty(0, src.dtype), casting)  # NumPy's error
     if where is True:
         return write(dst, ..., src)
-    mask = np.empty(dst.shape, bool)
-    np.copyto(mask, where, "safe" if isinstance(where, np.ndarray) else "unsafe")
+    mask = np.zeros(dst.shape, bool)
+    np.copyto(mask, True, where=where)
     src = src.reshape(src.shape[max(src.ndim - dst.ndim, 0) :])
     write(dst, mask, np.broadcast_to(src, dst.shape)[mask])
 

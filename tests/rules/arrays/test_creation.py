@@ -111,3 +111,11 @@ def test_full_without_like_gives_an_object_array_or_says_what_to_write():
     for fill in lambda s: np.full(2, s, float), lambda s: np.full_like(np.ones(2), s):
         with pytest.raises(dualad.DerivativeLostError, match="zeros_like"):
             dualad.derivative(fill)(1.0)
+
+
+def test_a_field_of_a_record_and_a_list_with_none_stay_what_numpy_makes_them():
+    x = dualad.Dual(np.ones(2), np.ones(2))
+    field = np.ones(4, [("a", "f8"), ("b", "i4")])["a"][::-1]
+    assert_array_equal((np.asarray(field, like=x)[1:][1] * x).tangent, [1, 1])
+    number, nothing = np.array([x[0], None], like=x)
+    assert (number.tangent, nothing) == (1, None)

@@ -9,7 +9,8 @@ import dualad
 # Each takes an array, one of its axes, and some positions along it.
 CALLS = {
     "take": lambda x, a, i: (np.take(x, i, a), x.take(i.tolist())),
-    "take wrap": lambda x, a, i: np.take(x, 3 * i, a, mode="wrap"),
+    # NumPy itself never returns if asked to wrap around an axis of length 0.
+    "take wrap": lambda x, a, i: np.take(x, 3 * i, a, mode="wrap" if x.size else "clip"),
     "take clip": lambda x, a, i: np.take(x, 3 * i, a, mode="clip"),
     "take booleans": lambda x, a, i: np.take(x, i > 0, a),
     "take out": lambda x, a, i: np.take(x[...], i, out=np.zeros_like(x, shape=i.shape)),
