@@ -1,5 +1,6 @@
 """A user's function inside a solver. Any of its results may bring Duals from a closure."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -74,6 +75,9 @@ def on_values(function: Any) -> Any:
     return Callback(function).on_values if callable(function) else value_of(function)
 
 
-def plain_jacobian(f: Callable[[Any], Any], x: np.ndarray, closure: bool) -> Any:
-    """The value of the Jacobian at a vector: sparse, unless f brings Duals of its own."""
-    return value_of(jacobian(f, sparse=not closure and x.size > 32)(x))
+def plain_jacobian(f: Callable[[Any], Any], x: np.ndarray) -> Any:
+    """The value of the Jacobian at a vector: sparse, unless its entries vary with a closure."""
+    if x.size > 32:
+        with contextlib.suppress(DerivativeLostError):
+            return jacobian(f, sparse=True)(x)
+    return value_of(jacobian(f)(x))

@@ -140,7 +140,7 @@ class _Solution(OdeSolution):
     """A dense output with derivatives, in the time at which it is called as well."""
 
     def __init__(self, values: Any, solution: Sensitivities, rate: Rate, t0: Any, t1: Any) -> None:
-        vars(self).update(vars(values))
+        self.__dict__.update(vars(values))
         self._values, self._solution, self._rate = values, solution, rate
         self.ts = as_array([t0, *values.ts[1:-1], t1])
         self.ts_sorted = self.ts if self.ascending else self.ts[::-1]
@@ -213,6 +213,6 @@ def odeint(
     _tighten(settings, t[1:])
     y0 = advanced(rate, _state(y0), t[0], times[0])
     rate.pattern = _pattern(rate, len(y0), lband=ml, uband=mu)
-    solution = Sensitivities(rate, y0, (times[0], times[-1]), times, value.T, settings)
+    solution = Sensitivities(rate, y0, times[[0, -1]].tolist(), times, value.T, settings)
     value = revalued(_at_times(rate, solution.y, t).T, value)
     return (value, info) if full_output else value

@@ -179,7 +179,7 @@ class _Integrand(dict[float, np.ndarray]):
     def integral(self, nodes: np.ndarray, pieces: Any, options: dict[str, Any]) -> np.ndarray:
         self._jets.reserve(4 * len(nodes))
         samples = abs(np.array([self[t] for t in nodes.tolist()]))
-        areas = silent().run(np.trapezoid, samples, nodes, axis=0)
+        areas: Any = silent().run(np.trapezoid, samples, nodes, axis=0)
         # The absolute tolerance is scaled to each derivative as it stands to the value.
         share = max(options["epsabs"] / max(areas[:2].sum(), 1.0), 1e-13)
         options = options | {"epsrel": max(options["epsrel"], 1e-13), "full_output": 1}

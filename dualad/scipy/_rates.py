@@ -28,7 +28,7 @@ class Rate:
         self._tfirst, self._vectorized = tfirst, vectorized
         self._calls, self._stride = 0, 1
         self._spread: list[Point] = []
-        self._news: list[Point] = []  # where a closure first showed a tag
+        self.news: list[Point] = []  # where a closure first showed a tag
         self._known: Any = None  # the entries of the Jacobian seen so far, and their colours
 
     def on_values(self, *args: Any) -> Any:
@@ -41,7 +41,7 @@ class Rate:
         known = len(self._callback.tags)
         result = self._callback.on_values(*args)
         if len(self._callback.tags) > known:
-            self._news.append(self._point(args))
+            self.news.append(self._point(args))
         return result
 
     def _point(self, args: Any) -> Point:
@@ -49,7 +49,7 @@ class Rate:
         return t, np.array(y[:, 0] if self._vectorized else y)
 
     def samples(self) -> dict[float, np.ndarray]:
-        return dict(self._spread + self._news)
+        return dict(self._spread + self.news)
 
     def tags(self) -> set[Tag]:
         return self._callback.tags | tags_of(self._args)
@@ -83,8 +83,7 @@ class Rate:
         if n <= _FULL or (self.pattern is None and y.dtype.kind == "c"):
             return coo_array(np.ones((n, n))), np.arange(n)
         if self.pattern is None:
-            closure = bool(self._callback.tags)
-            found = plain_jacobian(lambda state: self(t, state, self.frozen_args), y, closure)
+            found = plain_jacobian(lambda state: self(t, state, self.frozen_args), y)
         else:
             found = self.pattern(t, y)
         found = csc_array(found, dtype=bool)

@@ -13,6 +13,7 @@ from scipy.optimize import root as _root
 from dualad._dual import as_array, value_of
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
+from dualad._tangents import Tag
 from dualad._transforms.directional import jvp
 from dualad._transforms.jacobians import grad
 from dualad.scipy._callbacks import Callback, frozen, on_values, plain_jacobian, tags_of
@@ -58,7 +59,8 @@ class _Equations:
 
         square = residual(at, self.frozen_args).size == at.size
         system = self._factored(equations, at, reach)
-        x, steps, tags = at, 0, set()
+        tags: set[Tag] = set()
+        x, steps = at, 0
         while steps < max(len(tags), 1):
             error = equations(x, self._args)
             tags |= tags_of(error)
@@ -71,7 +73,7 @@ class _Equations:
             f"The Jacobian is singular or not finite at the root that {self._solver} found. "
             "Newton's method would not converge there as it must, so there is no derivative."
         )
-        matrix = scipy.sparse.csc_array(plain_jacobian(f, x, bool(self.f.tags)), dtype=float)
+        matrix = scipy.sparse.csc_array(plain_jacobian(f, x), dtype=float)
         if not np.isfinite(matrix.data).all():
             raise singular
         try:

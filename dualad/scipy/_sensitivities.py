@@ -54,7 +54,7 @@ class Sensitivities:
         order = np.sign(span[1] - span[0]) or 1
         visited, place = np.unique(order * np.r_[times, span, list(self._samples)], False, True)
         self._times, wanted = order * visited, place[: len(times)]
-        self._stops = list(settings.stops)
+        self._stops = [*settings.stops, *dict(rate.news)]
         found = self._discovered(y0)
         astray = abs(found[:, wanted, 0] - values) / self._typical[:, None]
         if (astray > min(1e3 * self._rtol, 0.2)).any():
@@ -138,6 +138,7 @@ class Sensitivities:
         """The states at our times, a column for each."""
         jets, scale, settings = self._jets, self._scale, self._settings
         method, options = self._method(), settings.options
+        solver = f"{settings.solver}, on the sensitivity equations,"
 
         def rate(t: float, state: np.ndarray) -> np.ndarray:
             y = jets.unpack(state.reshape(jets.size, -1).T * scale)
@@ -147,6 +148,8 @@ class Sensitivities:
             matrix = self._rate.jacobian(t, state.reshape(jets.size, -1).T * scale, jets, scale)
             return matrix.toarray() if issubclass(method, LSODA) else matrix
 
+        if not np.isfinite(rate(self._span[0], state)).all():  # a solver would never return
+            raise not_converged(solver, "They are not finite at the start.")
         if issubclass(method, Radau | BDF | LSODA):
             options = options | {"jac": jacobian}
         # All but LSODA average the error over the state, where idle blocks would hide a busy one.
@@ -164,7 +167,7 @@ class Sensitivities:
                 )  # fmt: skip
             if not (result.success and np.isfinite(result.y).all()):
                 reason = "They are not finite." if result.success else result.message
-                raise not_converged(f"{settings.solver}, on the sensitivity equations,", reason)
+                raise not_converged(solver, reason)
             state = result.y[:, -1]
             columns.append(result.y[:, :-1])
             pieces.append(result.sol)

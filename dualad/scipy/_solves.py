@@ -47,6 +47,16 @@ def _fits(a: Any, b: Any, rows: int, check_finite: bool) -> bool:
     return a.shape[-2:] == (rows, b.shape[-2]) and a.size > 0 and b.size > 0 and finite
 
 
+def _empty(by_scipy: Function) -> Any:
+    """The result for operands that do not fit, unless SciPy raises."""
+    value = by_scipy()
+    if value.size:
+        raise ValueError(
+            "The matrix and the right-hand side must be finite and of matching shapes."
+        )
+    return constant(value)
+
+
 def _factored_once(by_scipy: Function, system: Callable[[Any], System], a: Any, b: Any) -> Any:
     """SciPy keeps its factors to itself, so its own call is made only to word a complaint."""
     try:
@@ -142,7 +152,7 @@ def solve_banded(
     lower, upper = l_and_u
     ab, b, vector = _operands(ab, b)
     if not _fits(ab, b, lower + upper + 1, check_finite):
-        return constant(by_scipy())  # it raises, or is empty
+        return _empty(by_scipy)
     x = _factored_once(by_scipy, lambda a: Banded(a, lower, upper), ab, b)
     return x[..., 0] if vector else x
 
@@ -195,7 +205,7 @@ def solve_continuous_lyapunov(by_scipy: Function, a: Any, q: Any) -> Any:
     a, q, vector = _operands(a, q)
     n = a.shape[-1]
     if not _fits(a, q, n, True) or q.shape[-1] != n or (vector and n > 1):
-        return constant(by_scipy())  # it raises, or is empty
+        return _empty(by_scipy)
     return solved(a, q, Sylvester(a, adjoint=True))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import CubicSpline as _Original
 
-from dualad._dual import as_array, constant, holds_duals, value_of, varies
+from dualad._dual import as_array, holds_duals, value_of, varies
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
 from dualad._structs import find_duals, map_leaves
@@ -25,11 +25,14 @@ def _field(name: str) -> property:
     inherited = getattr(_Original, name)
 
     def read(self: Any) -> Any:
-        return inherited.__get__(self) if self._values is None else getattr(self, f"_{name}")
+        return getattr(self, f"_{name}") if self._varies else inherited.__get__(self)
 
     def write(self: Any, new: Any) -> None:
-        self._require_constant(f"Setting `{name}`", new)
-        inherited.__set__(self, new)
+        if self._varies or holds_duals(new):
+            self._c, self._x, self._varies = self.c, self.x, True
+            setattr(self, f"_{name}", as_array(new))
+        else:
+            inherited.__set__(self, new)
 
     return property(read, write)
 
@@ -46,7 +49,7 @@ class CubicSpline(_Original, metaclass=_AlsoSciPys):
     array([-0.0625,  0.5625,  0.5625, -0.0625])
     """
 
-    _values: Any = None  # SciPy's spline of the values, if c or x varies
+    _varies = False  # if so, `_c` and `_x` hold Duals, which SciPy's own code refuses
     c, x = _field("c"), _field("x")
 
     def __init__(
@@ -61,17 +64,16 @@ class CubicSpline(_Original, metaclass=_AlsoSciPys):
             self._vary(_coefficients(x, y, bc_type), x)
 
     def _vary(self, c: Any, x: Any) -> "CubicSpline":
-        self._values = self._plain()
-        self._c, self._x = revalued(c, self._values.c.copy()), x
+        self._c, self._x, self._varies = revalued(c, self.c.copy()), x.copy(), True
         return self
 
     def _plain(self) -> Any:
-        spline = self if self._values is None else self._values
+        c, x = value_of(self.c), value_of(self.x)
         with activity(False):
-            return _Original.construct_fast(spline.c, spline.x, self.extrapolate, self.axis)
+            return _Original.construct_fast(c, x, self.extrapolate, self.axis)
 
     def _require_constant(self, action: str, *arguments: Any) -> None:
-        if self._values is not None or any(map(varies, find_duals(arguments))):
+        if self._varies or any(map(varies, find_duals(arguments))):
             raise DerivativeLostError(
                 f"{action} of a CubicSpline has no derivative. Build a new spline from its data; "
                 "for a root, use dualad.scipy.optimize.brentq on the spline."
@@ -81,7 +83,7 @@ class CubicSpline(_Original, metaclass=_AlsoSciPys):
         """The spline, or its derivative of order `nu`, at x."""
         with activity(False):
             value = self._plain()(value_of(x), nu, extrapolate)
-        if self._values is None and not holds_duals(x):
+        if not self._varies and not holds_duals(x):
             return value
         at = as_array(x).astype(float)
         count, at = at.ndim, at.ravel()
@@ -98,7 +100,7 @@ class CubicSpline(_Original, metaclass=_AlsoSciPys):
             return self.antiderivative(-nu)
         with activity(False):
             result = self._like(self._plain().derivative(nu))
-        return result if self._values is None else result._vary(_differentiated(self.c, nu), self.x)
+        return result._vary(_differentiated(self.c, nu), self.x) if self._varies else result
 
     def antiderivative(self, nu: int = 1) -> Any:
         """The spline's antiderivative of order `nu`."""
@@ -106,7 +108,7 @@ class CubicSpline(_Original, metaclass=_AlsoSciPys):
             return self.derivative(-nu)
         with activity(False):
             result = self._like(self._plain().antiderivative(nu))
-        if self._values is None:
+        if not self._varies:
             return result
         c = self.c
         for _ in range(nu):
@@ -120,7 +122,7 @@ class CubicSpline(_Original, metaclass=_AlsoSciPys):
         """The integral from a to b."""
         with activity(False):
             value = self._plain().integrate(value_of(a), value_of(b), extrapolate)
-        if self._values is None and not holds_duals((a, b)):
+        if not self._varies and not holds_duals((a, b)):
             return value
         c, ends, total = _integrated(self.c, self.x), as_array([a, b]).astype(float), 0
         if (extrapolate if extrapolate is not None else self.extrapolate) == "periodic":
@@ -215,7 +217,7 @@ def _slopes(h: Any, chords: Any, ends: Any) -> Any:
     ]
     matrix = np.stack(bands)
     sides = np.concatenate([first[2].reshape(1, -1), inner, last[2].reshape(1, -1)])
-    return constant(solved(matrix, sides, Banded(matrix, 1, 1)))
+    return solved(matrix, sides, Banded(matrix, 1, 1))
 
 
 def _end_row(h: Any, chords: Any, end: Any, outward: int, parabola: bool) -> tuple[Any, Any, Any]:

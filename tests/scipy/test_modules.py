@@ -1,0 +1,124 @@
+"""What holds for the whole table: signatures, other names, adoption, and SciPy's own functions."""
+
+import importlib
+import inspect
+import pickle
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose
+
+import dualad
+import dualad.numpy
+import dualad.scipy
+
+PATHS = ["linalg", "sparse.linalg", "integrate", "optimize", "interpolate"]
+OURS = {path: importlib.import_module(f"dualad.scipy.{path}") for path in PATHS}
+THEIRS = {path: importlib.import_module(f"scipy.{path}") for path in PATHS}
+HOMES = {name: path for path in PATHS for name in OURS[path].__all__}
+A = np.array([[3.0, 1.0], [1.0, 2.0]])
+X, T = np.array([0.7, 1.3]), np.linspace(0, 1, 4)
+CALLS = {
+    "solve": lambda f, x: f(A, x),
+    "solve_triangular": lambda f, x: f(A * x, x),
+    "solve_banded": lambda f, x: f((0, 1), A * x, X),
+    "cholesky": lambda f, x: f(A * x),
+    "cho_factor": lambda f, x: f(A * x)[0],
+    "cho_solve": lambda f, x: f((A, True), x),
+    "lu_factor": lambda f, x: f(A * x)[0],
+    "lu_solve": lambda f, x: f((A, np.array([1, 1], np.int32)), x),
+    "ldl": lambda f, x: f(A * x)[1],
+    "eigh": lambda f, x: f(A * x)[0],
+    "expm": lambda f, x: f(A * x),
+    "sqrtm": lambda f, x: f(A * x),
+    "block_diag": lambda f, x: f(A, x**2),
+    "solve_continuous_lyapunov": lambda f, x: f(A * x, A),
+    "spsolve": lambda f, x: f(scipy.sparse.csc_array(A), x),
+    "solve_ivp": lambda f, x: f(lambda t, y: -x * y, (0, 1), X, "BDF").y[:, -1],
+    "odeint": lambda f, x: f(lambda y, t: -y, x, T),
+    "quad": lambda f, x: f(lambda t: np.exp(x[0] * t), 0, 1)[0],
+    "simpson": lambda f, x: f(T, x=x[0] * T),
+    "cumulative_trapezoid": lambda f, x: f(x**2, x),
+    "root": lambda f, x: f(lambda y: y**3 - x, X).x,
+    "fsolve": lambda f, x: f(lambda y: y**3 - x, X),
+    "brentq": lambda f, x: f(lambda y: y**3 - x[0], 0, 2),
+    "CubicSpline": lambda f, x: f(T, np.exp(x[0] * T))(x),
+}
+
+
+def differentiated(name, modules):
+    return dualad.value_and_jacobian(lambda x: CALLS[name](getattr(modules[HOMES[name]], name), x))(
+        X
+    )
+
+
+@pytest.mark.parametrize("name", HOMES)
+def test_signature_and_plain_result_are_scipys(name):
+    def parameters(f):
+        f = f.__init__ if isinstance(f, type) else f
+        return [(p.name, p.kind, p.default) for p in inspect.signature(f).parameters.values()]
+
+    ours, theirs = (getattr(modules[HOMES[name]], name) for modules in (OURS, THEIRS))
+    assert parameters(ours) == parameters(theirs)
+    assert ">>>" in ours.__doc__ and pickle.loads(pickle.dumps(ours)) is ours
+    got, wanted = CALLS[name](ours, X), CALLS[name](theirs, X)
+    assert type(got) is type(wanted) and np.array_equal(got, wanted)
+
+
+@pytest.mark.parametrize("name", HOMES)
+def test_scipys_own_function_names_the_way_out_or_is_right(name):
+    try:
+        slopes = differentiated(name, THEIRS)[1]
+    except Exception as error:
+        assert "dualad.scipy" in str(error)
+    else:
+        assert name in ("block_diag", "cumulative_trapezoid")
+        assert_allclose(slopes, differentiated(name, OURS)[1])
+
+
+def test_an_error_in_a_callback_does_not_blame_scipy():
+    with pytest.raises(dualad.DerivativeLostError) as caught:
+        dualad.grad(lambda k: dualad.scipy.optimize.brentq(lambda y: y - float(k), 0, 2))(1.0)
+    assert "dualad.scipy" not in str(caught.value)
+
+
+def test_adopting_scipy_rebinds_the_table():
+    expected = {name: differentiated(name, OURS) for name in HOMES}
+    with dualad.adopt(scipy):
+        for name in HOMES:
+            for modules in OURS, THEIRS:
+                assert_allclose(differentiated(name, modules)[1], expected[name][1], err_msg=name)
+
+
+def test_a_callback_runs_in_the_state_of_its_caller():
+    def f(k):
+        def rate(t, y):
+            out = dualad.numpy.zeros(1)
+            out[0] = k
+            return out
+
+        return dualad.scipy.integrate.solve_ivp(rate, (0, 2), [0.0]).y[0, -1]
+
+    assert_allclose(dualad.grad(f)(1.0), 2)
+
+
+def test_other_names_are_scipys():
+    assert dualad.scipy.linalg.toeplitz is scipy.linalg.toeplitz
+    assert dualad.scipy.sparse.csr_array is scipy.sparse.csr_array
+    assert dualad.scipy.sparse.linalg.cg is scipy.sparse.linalg.cg
+    assert dualad.scipy.constants.pi == np.pi
+    assert not hasattr(dualad.scipy.optimize, "maximize")
+
+
+def test_the_example_finds_the_late_power_laws(monkeypatch, capsys, tmp_path):
+    example = Path(__file__).parents[2] / "examples/stiff_kinetics.py"
+    monkeypatch.setattr(sys, "argv", [example.name, "--plot", str(tmp_path / "plot.png")])
+    runpy.run_path(str(example), run_name="__main__")
+    late = [line.split()[3:] for line in capsys.readouterr().out.splitlines()[-3:]]
+    # In the end A = k3**2 / (k1**2 k2 t) and B = k1 A / k3.
+    assert_allclose(np.array(late, float), [[-2, -1, 2], [-1, -1, 1], [0, 0, 0]], atol=0.02)
+    assert (tmp_path / "plot.png").exists()
