@@ -13,18 +13,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from dualad._dual import dispatch, export, operands
+from dualad._dual import assignment, dispatch, export, operands
 from dualad._dual.base import Dual
-from dualad._dual.cell import Cell, Layers
+from dualad._dual.cell import Cell, Layers, Route, Step
 from dualad._dual.context import state
 from dualad._dual.flat import Flat
-from dualad._dual.scalar import Double, Scalar
-from dualad._tangents import Tag, silent
+from dualad._dual.layout import mirrored
+from dualad._tangents import Tag
 from dualad._tangents.tangent import integer_key
 
-Step = Callable[[Any], Any]  # takes a tangent of an array to that of its view
 _new = object.__new__
-_MAX_STEPS = 6  # a view of a view of ... is read by its positions instead
 
 
 def _in_place(operate: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -35,36 +33,26 @@ def _in_place(operate: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
 
 class DualArray(Dual):
-    """`_steps` lead from the buffer to this view: () for the buffer itself, None if not known."""
-
     _cell: Cell
-    _steps: tuple[Step, ...] | None = ()
+    _route: Route | None = None  # None for the buffer itself
     _part: str | None = None  # for a view of the "real" or "imag" part of a complex buffer
-    _version = -1
-    _seen: Layers = ()
     _at: np.ndarray | None = None
 
     def _layers(self) -> Layers:
-        cell = self._cell
-        if self._steps == ():
-            return cell.fold() if cell.layers is None else cell.layers
-        if self._version != cell.version:
-            self._seen, self._version = self._read(), cell.version
-        return self._seen
-
-    def _read(self) -> Layers:
-        cell, layers = self._cell, self._cell.layers
-        if layers == ():
+        cell, route = self._cell, self._route
+        if route is None:
+            layers = cell.layers
+            return cell.fold() if layers is None else layers
+        version, layers = route.seen
+        if version == cell.version:
+            return layers
+        if cell.layers == ():
             return ()
-        if self._steps is None or (layers is None and 2 * self.size < cell.value.size):
-            layers = cell.read(self._positions())
-            return tuple([t.part(self._part) for t in layers]) if self._part else layers
-        moved = []
-        for t in cell.fold() if layers is None else layers:
-            for step in self._steps:
-                t = step(t)
-            moved.append(t)
-        return tuple(moved)
+        if route.step and (cell.layers is not None or 2 * self.size >= cell.value.size):
+            return route.follow(cell)
+        version, layers = cell.version, self._gather(...)
+        route.seen = version, layers
+        return layers
 
     def _tags(self) -> list[Tag]:
         return self._cell.tags()
@@ -80,11 +68,7 @@ class DualArray(Dual):
     def _view(self, value: np.ndarray, step: Step | None = None) -> DualArray:
         view = _new(DualArray)
         view._value, view._cell = value, self._cell
-        steps = self._steps
-        if step is None or steps is None or len(steps) == _MAX_STEPS:
-            view._steps = None
-        else:
-            view._steps = (*steps, step)
+        view._route = Route(self._route, step)
         if self._part:
             view._part = self._part
         return view
@@ -103,7 +87,7 @@ class DualArray(Dual):
         if type(value) is not np.ndarray:
             if self._part:
                 return self[(*(key if kind is tuple else (key,)), ...)].copy()[()]
-            if kind is int and self._steps == ():
+            if kind is int and self._route is None:
                 return self._cell.element(key if key >= 0 else key + len(self._value), value)
             return self._cell.element(int(self._positions()[key]), value)
         shape = value.shape
@@ -125,51 +109,7 @@ class DualArray(Dual):
         return tuple([t.part(self._part) for t in layers]) if self._part else layers
 
     def __setitem__(self, key: Any, new: Any) -> None:
-        cell = self._cell
-        if type(new) is not Double:
-            new = operands.operand(new)
-        tags = new._tags() if isinstance(new, Dual) else []
-        cell.admit(tags)
-        if (
-            type(new) is DualArray
-            and new._cell is cell
-            and _same_view(self._value[key], new._value)
-        ):
-            self._value[key] = new._value  # the end of `a[key] += b`, which has written already
-            return
-        single = not self._part and (not tags or isinstance(new, Scalar))
-        single = single and (not tags or new.dtype.kind != "c" or self.dtype.kind == "c")
-        if single and type(key) is int and self._steps == () and self._value.ndim == 1:
-            self._value[key] = operands.plain(new)
-            cell.write_element(key if key >= 0 else key + len(self._value), new)
-            return
-        if not tags and cell.layers == ():
-            self._value[key] = operands.plain(new)
-            return
-        at = self._positions()[key] if self._value.size else np.zeros(0, np.intp)
-        if single and type(at) is not np.ndarray:
-            self._value[key] = operands.plain(new)
-            cell.write_element(int(at), new)
-            return
-        layers = new._layers() if tags else ()  # before the write, which `new` may overlap
-        self._value[key] = operands.plain(new)
-        if at.size:
-            at = np.asarray(at)
-            cell.write(at, silent().run(self._fitted, at, layers))
-
-    def _fitted(self, at: np.ndarray, layers: Layers) -> Layers:
-        """What is written, as the buffer will hold it: broadcast, cast, and with its other part."""
-        fitted = {}
-        for t in layers:
-            if t.shape != at.shape:
-                t = t.reshape(t.shape[max(t.ndim - at.ndim, 0) :]).broadcast_to(at.shape)
-            t = t if self.dtype.kind == "c" else t.real
-            fitted[t.tag] = t.scale(1j) if self._part == "imag" else t
-        for t in self._cell.read(at) if self._part else ():
-            fitted[t.tag] = (t.real if self._part == "imag" else t.imag.scale(1j)) + fitted.get(
-                t.tag
-            )
-        return tuple(sorted(fitted.values(), key=lambda t: t.tag.level))
+        assignment.assign(self, key, new)
 
     __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
     __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
@@ -239,9 +179,9 @@ class DualArray(Dual):
 
     def ravel(self, order: Any = "C") -> DualArray:
         value = self._value.ravel(order)
-        if order == "C":
+        if order == "C" or not value.size:
             return self._derived(value, lambda t: t.reshape(value.shape))
-        at = operands.numbered(self._value).ravel(order)
+        at = mirrored(self._value).ravel(order)
         return self._derived(value, lambda t: t.take(at))
 
     def transpose(self, *axes: Any) -> DualArray:
@@ -257,7 +197,7 @@ class DualArray(Dual):
         at.resize(*shape, refcheck=False)
         if at.size == self.size:
             self._become(self.reshape(at.shape, order="A"))
-        elif self._steps != ():
+        elif self._route is not None:
             raise ValueError("cannot resize this array: it does not own its data")
         else:
             self._become(np.where(at > 0, self.ravel()[at - 1], 0))
@@ -294,7 +234,7 @@ class DualArray(Dual):
 
     @property
     def base(self) -> DualArray | None:
-        if self._steps == ():
+        if self._route is None:
             return None
         whole = _new(DualArray)
         whole._value, whole._cell = self._cell.value, self._cell
@@ -331,7 +271,3 @@ def _basic(parts: tuple[Any, ...]) -> tuple[Any, ...] | None:
 
 def _arrays(parts: tuple[Any, ...]) -> Iterator[Any]:
     return (p for p in parts if isinstance(p, np.ndarray | bool | np.bool_))
-
-
-def _same_view(a: Any, b: np.ndarray) -> bool:
-    return type(a) is np.ndarray and a.__array_interface__ == b.__array_interface__

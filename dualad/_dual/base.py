@@ -106,7 +106,7 @@ class Dual:
     def primal(self) -> Any:
         """The value of a hand-made Dual, as a copy."""
         self._refuse_parts()
-        return self._value.copy()
+        return self._value.copy("K")
 
     @property
     def tangent(self) -> Any:
@@ -136,7 +136,7 @@ class Dual:
             return Dual, (self.primal, self.tangent)
         if not self._tags():
             return self._value.__reduce__()
-        return operands.layered, (self._value.copy(), self._layers())
+        return operands.layered, (self._value.copy("A"), self._layers())
 
     # NumPy's protocols
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from dualad._dual.context import state
+from dualad._dual.layout import laid_out, position_table
 from dualad._dual.scalar import Scalar, scalar
 from dualad._errors import BUFFER_ADVICE, DerivativeLostError
 from dualad._tangents import Tag, Tangent, iota, silent
@@ -16,6 +18,7 @@ from dualad._tangents.stores import DenseStore, LogStore, open_store
 from dualad._tangents.tag import refuse_leftover
 
 Layers = tuple[Tangent, ...]
+Step = Callable[[Any], Any]  # takes a tangent of an array to that of its view
 
 
 class Cell:
@@ -28,7 +31,8 @@ class Cell:
     version = 0  # counts writes, for the views that keep what they last read
     exported = False  # a plain ndarray shares the memory, so it must never vary
     lent = False  # made as a constant inside a transform, where plain code has an ndarray
-    _map: tuple[np.ndarray, int] | None = None
+    lock: threading.RLock | None = None
+    _table: tuple[np.ndarray, int] | None = None
 
     def __init__(self, value: np.ndarray, layers: Layers) -> None:
         self.value = value
@@ -39,32 +43,39 @@ class Cell:
     def tags(self) -> list[Tag]:
         return [x.tag for x in self.layers or self.stores or ()]
 
+    def _lock(self) -> threading.RLock:
+        """Even a read rearranges a store, and the user's threads may share a buffer."""
+        return self.lock or vars(self).setdefault("lock", threading.RLock())
+
     def fold(self) -> Layers:
-        self.layers = tuple([silent().run(store.snapshot) for store in self.stores or ()])
-        return self.layers
+        with self._lock():
+            if self.layers is None:
+                self.layers = tuple([silent().run(store.snapshot) for store in self.stores or ()])
+            return self.layers
 
     def positions(self, view: np.ndarray) -> np.ndarray:
         """For each entry of a view of the buffer, its flat position in the buffer."""
-        base = self.value
-        if view is base or not view.size:
+        if view is self.value or not view.size:
             return iota(view.size).reshape(view.shape)
-        if self._map is None:
-            self._map = _position_map(base)
-        table, origin = self._map
-        step, word = base.itemsize, table.itemsize
-        start = (_address(view) - origin) // step
-        strides = [s // step * word for s in view.strides]
-        whole = table if table.base is None else table.base
-        return np.ndarray(view.shape, table.dtype, whole, start * word, strides)
+        if self._table is None:
+            self._table = position_table(self.value)
+        return laid_out(*self._table, self.value.itemsize, view)
 
     def read(self, at: np.ndarray) -> Layers:
-        if self.layers is not None:
-            return tuple([t.take(at) for t in self.layers])
-        return tuple([silent().run(store.read, at) for store in self.stores or ()])
+        with self._lock():
+            if self.layers is not None:
+                return tuple([t.take(at) for t in self.layers])
+            return tuple([silent().run(store.read, at) for store in self.stores or ()])
 
     def element(self, at: int, value: Any) -> Any:
-        for source in self.layers or self.stores or ():
-            value = scalar(value, source.tag, source.element(at))
+        layers = self.layers
+        if layers is not None:
+            for t in layers:
+                value = scalar(value, t.tag, t.element(at))
+            return value
+        with self._lock():
+            for source in self.layers or self.stores or ():
+                value = scalar(value, source.tag, source.element(at))
         return value
 
     def admit(self, tags: list[Tag]) -> None:
@@ -79,13 +90,13 @@ class Cell:
                 f"written. Hand over a copy of the buffer, or write into one. {BUFFER_ADVICE}"
             )
 
-    def _open(self, tags: list[Tag]) -> list[DenseStore | LogStore]:
+    def _open(self, tags: Iterable[Tag]) -> list[DenseStore | LogStore]:
         shape = self.value.shape
         if self.stores is None:
             self.stores = [open_store(t.tag, shape, t) for t in self.layers or ()]
         stores = self.stores
         for tag in tags:
-            if not any(store.tag is tag for store in stores):
+            if not (stores and stores[-1].tag is tag) and all(s.tag is not tag for s in stores):
                 stores.append(open_store(tag, shape, None))
                 stores.sort(key=lambda store: store.tag.level)
         self.layers = None
@@ -94,38 +105,48 @@ class Cell:
 
     def write(self, at: np.ndarray, layers: Layers) -> None:
         """`layers` have the shape of `at`."""
-        value = self.value
-        if at.size == value.size and is_strided(at) and at.flags.c_contiguous:
-            self.layers, self.stores = tuple([t.reshape(value.shape) for t in layers]), None
-            self.version += 1
-        elif at.size and (layers or self.layers != ()):
-            given = {t.tag: t for t in layers}
-            for store in self._open(list(given)):
-                silent().run(store.write, at, given.get(store.tag))
+        shape = self.value.shape
+        with self._lock():
+            if at.size == self.value.size and is_strided(at) and at.flags.c_contiguous:
+                self.layers, self.stores = tuple([t.reshape(shape) for t in layers]), None
+                self.version += 1
+            elif layers or self.layers != ():
+                given = {t.tag: t for t in layers}
+                for store in self._open(given):
+                    silent().run(store.write, at, given.get(store.tag))
 
     def write_element(self, at: int, new: Any) -> None:
         rows = {}
         while isinstance(new, Scalar):
             rows[new._tag] = new._row
             new = new._lower
-        if rows or self.layers != ():
-            for store in self._open(list(rows)):
-                store.write_element(at, rows.get(store.tag))
+        with self._lock():
+            if rows or self.layers != ():
+                for store in self._open(rows):
+                    store.write_element(at, rows.get(store.tag))
 
 
-def _address(x: np.ndarray) -> int:
-    return x.__array_interface__["data"][0]
+class Route:
+    """How a view's tangents follow from the buffer's, and what they were at the last reading.
 
+    Without a `step`, or too far from the buffer, the view is read by its positions instead.
+    """
 
-def _position_map(base: np.ndarray) -> tuple[np.ndarray, int]:
-    """The position of what lies in each slot of the buffer's memory, and where that starts."""
-    if base.flags.c_contiguous:
-        return iota(base.size), _address(base)
-    low, high = byte_bounds(base)
-    step = base.itemsize
-    table = np.empty((high - low) // step, np.intp)
-    strides = [s // step * table.itemsize for s in base.strides]
-    start = (_address(base) - low) // step * table.itemsize
-    layout = np.ndarray(base.shape, np.intp, table.data, start, strides)
-    layout[...] = iota(base.size).reshape(base.shape)
-    return table, low
+    __slots__ = ("parent", "step", "depth", "seen")
+
+    def __init__(self, parent: Route | None, step: Step | None) -> None:
+        self.depth: int = 1 if parent is None else parent.depth + 1
+        if parent is not None and (parent.step is None or self.depth > 6):
+            parent = step = None
+        self.parent, self.step = parent, step
+        self.seen: tuple[int, Layers] = -1, ()
+
+    def follow(self, cell: Cell) -> Layers:
+        version, layers = self.seen
+        if version != cell.version:
+            version, step = cell.version, self.step
+            assert step is not None
+            source = cell.layers if self.parent is None else self.parent.follow(cell)
+            layers = tuple([step(t) for t in (cell.fold() if source is None else source)])
+            self.seen = version, layers
+        return layers

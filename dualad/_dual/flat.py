@@ -9,6 +9,10 @@ from dualad._tangents import iota
 from dualad._tangents.numeric import unravel
 
 
+def _comparison(name: str) -> Any:
+    return lambda flat, other: getattr(flat.copy(), name)(other)
+
+
 class Flat:
     def __init__(self, base: Any) -> None:
         self.base, self.index = base, 0
@@ -41,6 +45,9 @@ class Flat:
             raise StopIteration
         self.index += 1
         return self[self.index - 1]
+
+    __lt__, __le__, __eq__ = map(_comparison, ("__lt__", "__le__", "__eq__"))
+    __gt__, __ge__, __ne__ = map(_comparison, ("__gt__", "__ge__", "__ne__"))
 
     def copy(self) -> Any:
         return self.base.flatten()

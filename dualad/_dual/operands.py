@@ -73,11 +73,16 @@ def operand(x: Any) -> Any:
         return x
     if isinstance(x, numbers.Real):
         return float(x)
-    if hasattr(x, "tocoo") or (hasattr(x, "__array_ufunc__") and not isinstance(x, np.memmap)):
+    if hasattr(x, "tocoo"):
+        raise TypeError(
+            f"A Dual can meet a sparse {kind.__name__} only in a product written A @ x or x @ A. "
+            "For anything else, use A.toarray()."
+        )
+    if hasattr(x, "__array_ufunc__") and not isinstance(x, np.memmap):
         raise TypeError(
             f"A Dual cannot be combined with a {kind.__name__} here, because the result would not "
-            "behave as one. Convert it to a plain ndarray first: np.asarray(a), a.filled(...), "
-            "a.toarray() or a.to_numpy()."
+            "behave as one. Convert it to a plain ndarray first: np.asarray(a), a.filled(...) "
+            "or a.to_numpy()."
         )
     array = np.asarray(x)
     if array.dtype == object and not array.ndim:
@@ -94,6 +99,8 @@ def as_array(x: Any) -> Any:
 def _gather(items: Sequence[Any]) -> Any:
     if all(type(x) in _NUMBERS or isinstance(x, Scalar | np.generic) for x in items):
         return from_scalars(items)
+    if any(x is None for x in items):
+        raise TypeError("A Dual cannot share an array with None. Use np.nan for what is missing.")
     return np.stack([operand(x) for x in items])
 
 

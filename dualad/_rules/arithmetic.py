@@ -23,7 +23,13 @@ elementwise(np.divide, 1, lambda x, y, out: -out, over=lambda x, y, out: y, line
 no_derivative(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
 # The product inside tangents, in which a zero first factor beats an infinite second one.
-elementwise(times, lambda t, slope, out: slope, lambda t, slope, out: (value_of(t) != 0, t))
+elementwise(times, lambda t, slope, out: slope, lambda t, slope, out: (_counts(t, slope), t))
+
+
+def _counts(t: Any, slope: Any) -> Any:
+    """Where `t` is not zero for good. A Dual's zero may still vary, and then it matters."""
+    nonzero = value_of(t) != 0
+    return nonzero | np.isfinite(value_of(slope)) if isinstance(t, Dual) else nonzero
 
 
 @primitive(np.conjugate, linear=True)

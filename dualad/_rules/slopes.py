@@ -31,6 +31,7 @@ class Elementwise:
     ) -> None:
         self.function, self.slopes, self.over, self.linear = function, slopes, over, linear
         self.is_unary = len(slopes) == 1 and callable(slopes[0]) and over is None
+        self.is_sum = function in (np.add, np.subtract)
         self.is_ufunc = isinstance(function, np.ufunc)
 
     def call(self, *args: Any, **kwargs: Any) -> Any:
@@ -110,6 +111,8 @@ class Elementwise:
                 for factor in factors if type(factors) is tuple else (factors,):
                     t = _scaled(t, factor, primals, out)
             total = t if total is None else total.add(t)
+        if self.is_sum and tangents[0] is not None and tangents[1] is not None:
+            total = total and total.settled(out)
         if total is not None and self.over is not None:
             total = total.divide(self.over(*primals, out))
         return total.real if mixed and total else total

@@ -102,6 +102,8 @@ def _where(condition: Any, /, *choices: Any) -> Any:
     condition = np.asarray(value_of(condition))
     if len(choices) != 2:
         return np.where(condition, *map(value_of, choices))
+    if any(x is None for x in choices):
+        raise TypeError("A Dual cannot share an array with None. Use np.nan for what is missing.")
     return constant(_select(*choices, condition.astype(bool, copy=False)))
 
 

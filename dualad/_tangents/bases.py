@@ -58,6 +58,13 @@ class Basis:
         """Each row times its slope, with zeros staying zero."""
         raise NotImplementedError
 
+    def placed(self, rows: np.ndarray, size: int) -> Basis:
+        """A matrix of `size` rows that has ours at these, in order, and is empty elsewhere."""
+        if size == self.size:
+            return self
+        own = self.sparse()
+        return Sparse(_starts(rows[own.rows()], size), own.columns, own.data, own.width)
+
     def part(self, name: str) -> Basis:
         """The real part, imaginary part or conjugate; always the same object, so terms merge."""
         parts = vars(self).setdefault("parts", {})
@@ -89,10 +96,7 @@ class Matrix(Basis):
     def combine(self, tag: Tag, weights: Sparse) -> Basis:
         if 4 * weights.count_nonempty() < weights.size:  # as for one dense row among sparse ones
             filled = np.flatnonzero(weights.lengths)
-            starts = np.append(weights.starts[filled], weights.stored)
-            rows = self.combine(tag, Sparse(starts, weights.columns, weights.data, self.size))
-            out, columns, data = rows.sparse().entries()
-            return Sparse.build(weights.size, tag.count, filled[out], columns, data)
+            return self.combine(tag, weights.keep(filled)).placed(filled, weights.size)
         tag.reserve(weights.size * tag.count)
         if self.finite and weights.size * self.size <= 8 * weights.stored:
             return Matrix(weights.toarray() @ self.data)
@@ -187,6 +191,12 @@ class Sparse(Basis):
     def count(self, tag: Tag, rows: np.ndarray) -> int:
         return int(self.lengths[rows].sum())
 
+    def keep(self, filled: np.ndarray) -> Sparse:
+        """Only these rows, which are all that are not empty."""
+        return Sparse(
+            np.append(self.starts[filled], self.stored), self.columns, self.data, self.width
+        )
+
     def count_nonempty(self) -> int:
         return int(np.count_nonzero(self.lengths))
 
@@ -205,6 +215,8 @@ class Sparse(Basis):
         total = self.count(tag, weights.columns)
         if total > 64 * (weights.stored + self.stored):  # long rows, copied often, are dense
             tag.reserve(min(2 * total, weights.size * tag.count))
+        elif total > 256 * weights.size:  # much may overlap, so add_bases checks what is left
+            tag.reserve(min(total / 8, weights.size * tag.count))
         worthwhile = total > max(limits.SCIPY, self.width // 16)  # SciPy visits every column
         if worthwhile and not is_dual(weights.data) and not is_dual(self.data):
             return Sparse.of(weights.csr() @ self.csr())
@@ -264,10 +276,23 @@ class Deferred(Basis):
         return rows.size * tag.count
 
     def combine(self, tag: Tag, weights: Sparse) -> Basis:
-        return self.resolved.combine(tag, weights)
+        filled = np.flatnonzero(weights.lengths)
+        if "resolved" in vars(self) or len(filled) > min(limits.LOCAL, self.size // 16):
+            return self.resolved.combine(tag, weights)
+        if not len(filled):
+            return add_bases(tag, weights.size, [])
+        rows = Matrix(np.stack([self.pull(w) for w in weights.keep(filled).toarray()]))
+        return rows.placed(filled, weights.size)
 
     def pull(self, weights: Array) -> Array:
-        return self.inner.scale(self.transposed(weights), True).sum().dense()
+        inner, pulled = self.inner, self.transposed(weights)
+        if not is_dual(weights) and not finite(pulled) and not weights.all():
+            # A NaN in a row that has no weight, such as a missing datum, must stay out.
+            row = Matrix(weights[None]).sparse()
+            return self.resolved.combine(inner.tag, row).toarray()[0]
+        if inner.tag.met_infinity and not is_dual(pulled):
+            inner = inner.mask(pulled != 0)
+        return inner.scale(pulled, True).sum().dense()
 
     def _part(self, name: str) -> Basis:
         return self.resolved.part(name)
@@ -300,6 +325,8 @@ def add_bases(tag: Tag, size: int, bases: Sequence[Basis]) -> Basis:
         )
     if 3 * total.stored > size * tag.count and tag.fits(size * tag.count):
         return Matrix(total.toarray())
+    if total.stored > 64 * size:  # rows that have filled in this far count as dense
+        tag.reserve(total.stored)
     return total
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dualad._tangents import limits
 from dualad._tangents.bases import IDENTITY, Basis, Deferred, Matrix, Sparse, add_bases, index_type
 from dualad._tangents.numeric import (
     Array,
@@ -66,10 +67,16 @@ def collapse(tag: Tag, shape: Shape, terms: list[Term]) -> Basis:
     return add_bases(tag, size, [b.combine(tag, weights(tag, shape, g, size)) for b, g in groups])
 
 
+def resolved(terms: list[Term]) -> list[Term]:
+    """The same terms with their deferred linear maps worked out."""
+    return [(*t[:3], t[3].resolved) if isinstance(t[3], Deferred) else t for t in terms]
+
+
 def densify(tag: Tag, shape: Shape, terms: list[Term]) -> Array:
     """The sum of the terms as a new array, directions last."""
     size, count, ndim = math.prod(shape), tag.count, len(shape)
-    terms = [(*t[:3], t[3].resolved) if isinstance(t[3], Deferred) else t for t in terms]
+    if size > limits.LOCAL:
+        terms = resolved(terms)
     quick: list[Term] = []
     rest: list[Term] = []
     total = None

@@ -143,6 +143,9 @@ class Dense(Tangent):
         row = self.data[position if len(shape) == 1 else unravel(position, shape)]
         return dense_row(self.tag, row)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dense, (self.tag, self.shape, self.data)
+
     def retagged(self, tag: Tag) -> Tangent:
         return Dense(tag, self.shape, self.data)
 

@@ -17,8 +17,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dualad._tangents import dense, limits, local
-from dualad._tangents.bases import IDENTITY, Basis, Deferred, Sparse, add_bases
-from dualad._tangents.collapse import collapse, densify, spread, total, weights
+from dualad._tangents.bases import IDENTITY, Basis, Sparse, add_bases
+from dualad._tangents.cancelling import cancel_overlaps
+from dualad._tangents.collapse import collapse, densify, resolved, spread, total, weights
 from dualad._tangents.compaction import cheapest, compact, of_basis
 from dualad._tangents.infinite import InfiniteRows
 from dualad._tangents.numeric import (
@@ -83,7 +84,8 @@ class Factored(Tangent):
         (terms, s, a), (others, t, b) = self._state, other._state
         if terms is others and a is not b:
             return Factored(self.tag, self.shape, terms, *add_coefs(s, a, t, b))
-        return cheapest(self.tag, self.shape, merge(self._state, other._state))
+        merged = cancel_overlaps(merge(self._state, other._state), terms, others)
+        return cheapest(self.tag, self.shape, merged)
 
     def _has_infinite_basis(self) -> bool:
         return not all(t[3].finite for t in self._state[0])
@@ -115,7 +117,8 @@ class Factored(Tangent):
                 return Factored(self.tag, self.shape, terms, number, combined)
             except FloatingPointError:  # the coefs may bring it back into range
                 terms, number = self.terms, 1.0
-        if not fresh and len(terms) == 1 and terms[0][1] is not None:  # no copy is needed then
+        if not fresh and terms and all(t[1] is terms[0][1] is not None for t in terms):
+            # One product does for all, and needs no copy.
             return Factored(self.tag, self.shape, with_coefs(terms, lambda c: c * slope), number)
         return Factored(self.tag, self.shape, terms, number, slope if fresh else slope.copy("K"))
 
@@ -128,12 +131,44 @@ class Factored(Tangent):
         at = np.flatnonzero(bad)
         if not at.size:
             return self
-        rows = InfiniteRows(self._take(at), expand(slope, self.shape).ravel()[at]).settled()
+        rows = InfiniteRows(
+            self._take(at), expand(slope, self.shape).ravel()[at]
+        ).worked_out_if_cheap()
+        return self._replaced(at, rows, slope)
+
+    def settled(self, value: Array) -> Tangent:
+        terms = self._state[0]
+        if len(terms) <= limits.PAIRS // 2 and all(t[3] is terms[0][3] for t in terms):
+            return self  # `add` has compared every pair
+        at = np.flatnonzero(raw(value) == 0)
+        picked = self._take(at)
+        if (
+            not picked.terms
+            or sum(t[3].count(self.tag, t[2]) * (at.size // t[2].size) for t in picked.terms)
+            > 4 * self.size + 2**16
+        ):
+            return self
+        rows = picked.basis()
+        own = rows.sparse()
+        if own.stored and np.bincount(own.rows(), raw(own.data) != 0, at.size).all():
+            return self
+        return (
+            self._replaced(at, rows)
+            if is_dual(own.data)
+            else self.mask(_without(at[own.lengths == 0], self.shape))
+        )
+
+    def _replaced(self, at: np.ndarray, rows: Basis, slope: Array = None) -> Tangent:
+        """With these rows for the entries `at`, and the other entries times a slope."""
+        keep = _without(at, self.shape)
         where = np.zeros(self.shape, np.intp)
         where.flat[at] = iota(at.size)
-        terms = [(1.0, bad.astype(float), where, rows)]
+        terms = [(1.0, 1.0 - keep, where, rows)]
         if at.size < self.size:
-            terms += self.mask(~bad)._multiply(np.where(bad, 0, slope), True).terms
+            rest = self.mask(keep)
+            terms += (
+                rest if slope is None else rest._multiply(np.where(keep, slope, 0), True)
+            ).terms
         return compact(self.tag, self.shape, terms)
 
     def mask(self, keep: np.ndarray) -> Factored:
@@ -307,9 +342,7 @@ class Factored(Tangent):
         return Factored(tag, self.shape, self.terms)
 
     def resolved(self) -> Factored:
-        """The same tangent with its deferred linear maps worked out."""
-        terms = [(*t[:3], t[3].resolved) if isinstance(t[3], Deferred) else t for t in self.terms]
-        return Factored(self.tag, self.shape, terms)
+        return Factored(self.tag, self.shape, resolved(self.terms))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return of_basis, (self.tag, self.shape, self.basis())
@@ -328,6 +361,12 @@ def _product(tag: Tag, size: int, maps: list[tuple[Sparse, Basis]]) -> Factored:
     if bases:
         terms.append((1.0, None, iota(size), add_bases(tag, size, bases)))
     return Factored(tag, (size,), terms)
+
+
+def _without(at: np.ndarray, shape: Shape) -> np.ndarray:
+    keep = np.ones(shape, bool)
+    keep.flat[at] = False
+    return keep
 
 
 def _picked(t: Factored) -> Tangent:

@@ -34,7 +34,7 @@ class InfiniteRows(Basis):
         self.terms = rows.terms
         self.layers = 1 + max((getattr(t[3], "layers", 0) for t in self.terms), default=0)
 
-    def settled(self) -> Basis:
+    def worked_out_if_cheap(self) -> Basis:
         costly = any(is_low_rank(self.rows.tag, self.size, t) for t in self.terms)
         return self if costly and self.layers <= 16 else self._work_out(iota(self.size))
 

@@ -255,7 +255,7 @@ def sparse_product(matrix: Any, t: Tangent) -> Tangent:
 def transposed_product(matrix: Tangent, t: Tangent) -> Tangent:
     """Read a vector tangent as a matrix, entries by directions, and apply its transpose to t."""
     rows = matrix.basis()
-    if isinstance(rows, Matrix):
+    if isinstance(rows, Matrix) and not t.tag.met_infinity:  # or else its zeros must stay out
         return matmul(rows.data.T, t)
     entry, direction, data = rows.sparse().entries()
     return t.take(entry).scale(data).scatter(direction, matrix.tag.count)

@@ -37,6 +37,7 @@ class Tag:
         self.count, self.max_memory, self.outer, self.probe = count, max_memory, outer, probe
         self.level = next(_levels)
         self.alive = True
+        self.payer: Tag | None = None  # the job to be cut if a probe's tangent is too large
         self.met_infinity = False  # until then, all its tangents are taken to be finite
         self.few = count <= (limits.FEW // 8 if outer else limits.FEW)
         self.small = limits.SMALL // (max(count, 1) * max(outer, 1))  # the largest size kept dense
@@ -50,7 +51,7 @@ class Tag:
     def reserve(self, entries: float) -> None:
         """Call before making a dense tangent. A single direction cannot be cut, so it is let by."""
         if 8 * entries > self.max_memory and self.count > 1:
-            raise TooLarge(self, entries)
+            raise TooLarge(self.payer or self, entries)
 
     def close(self) -> None:
         self.alive = False

@@ -101,6 +101,10 @@ class Tangent:
 
     # The rest is shared.
 
+    def settled(self, value: Array) -> Tangent:
+        """For a sum or difference with this value: where it is 0, cancel exactly what cancels."""
+        return self
+
     def elements(self) -> list[Any]:
         return [self.element(i) for i in range(self.size)]
 

@@ -131,8 +131,15 @@ def _difference(f: Function, x: Any, v: Any, value: np.ndarray) -> tuple[np.ndar
             except (ValueError, ArithmeticError):  # the step left the function's domain
                 continue
             slope[:] = (8 * (c - b) - (d - a)) / (12 * h)
+        # Over the shortest step, what a parabola misses is rounding, and shows what has cancelled.
+        offsets = 4 * np.sin(np.arange(12.0) ** 2)
+        near = np.nan_to_num(
+            [f(x + n * _STEPS[-1] * v) - value for n in offsets], posinf=0, neginf=0
+        )
+        powers = np.vander(offsets, 3)
+        jitter = abs(near - powers @ (np.linalg.pinv(powers) @ near)).max(axis=0)
         finite = np.abs(np.nan_to_num(value, posinf=0, neginf=0))
-        noise = np.finfo(value.dtype).eps * (finite + 1e-3 * finite.max(initial=0))
+        noise = np.finfo(value.dtype).eps * (finite + 1e-3 * finite.max(initial=0)) + jitter
         errors = abs(np.diff(slopes, axis=0)) + noise / _STEPS[:-1, None]
         # A long step may agree with the next by jumping over all that matters; the short ones tell.
         far = abs(slopes[:-1, None] - slopes[None, :-1]) > 1e3 * (errors[:, None] + errors[None])
@@ -144,4 +151,5 @@ def _difference(f: Function, x: Any, v: Any, value: np.ndarray) -> tuple[np.ndar
         )
         slope = slopes[best]
         floor = 1e-10 * np.abs(np.nan_to_num(slope, posinf=0, neginf=0)).max(initial=0)
+        floor = np.where(slope == 0, max(floor, 1e-14), floor)
         return slope, 10 * errors[best] + 1e-6 * abs(slope) + floor

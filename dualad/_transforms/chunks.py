@@ -5,6 +5,7 @@ from __future__ import annotations
 import concurrent.futures
 import contextlib
 import dataclasses
+import functools
 import itertools
 import operator
 import os
@@ -83,7 +84,13 @@ def _attempt(job: Job, start: int, stop: int) -> Columns | tuple[int, str]:
 
 def _cause(signal: TooLarge) -> str:
     frames = traceback.extract_tb(signal.__traceback__)
-    own = (_PACKAGE, os.path.dirname(np.__file__), contextlib.__file__, "<string>")
+    own = (
+        _PACKAGE,
+        os.path.dirname(np.__file__),
+        contextlib.__file__,
+        functools.__file__,
+        "<string>",
+    )
     frame = next((f for f in reversed(frames) if not f.filename.startswith(own)), None)
     place = f" at {frame.filename}:{frame.lineno} ({frame.line})" if frame else ""
     origin = f" of the result of {signal.origin}" if signal.origin else ""
@@ -172,20 +179,26 @@ def _buffer(block: Any, size: int) -> Any:
     return zeros((*block.shape[:-1], size), block)
 
 
-def require_same(form: Structure, values: list[Any], other: Structure, others: list[Any]) -> None:
+def require_same(
+    form: Structure,
+    values: list[Any],
+    other: Structure,
+    others: list[Any],
+    who: str = "The function",
+) -> None:
     if form != other or not all(map(_agree, values, others)):
         raise RuntimeError(
-            "The function is not deterministic: it had to run again on the same arguments, and "
-            "gave a different value. Draw random numbers outside it or seed them inside it, and "
-            "do not change what it reads between runs."
+            f"{who} is not deterministic: it had to run again on the same arguments, and gave a "
+            "different value. Draw random numbers outside it or seed them inside it, and do not "
+            "change what it reads between runs."
         )
 
 
 def _agree(a: Any, b: Any) -> bool:
     """Equal but for the last digits, in which the machines of a cluster may differ."""
     a, b = np.asarray(plain(a)), np.asarray(plain(b))
-    if a.shape != b.shape:
-        return False
+    if a.shape != b.shape or (a == b).all():
+        return a.shape == b.shape
     with np.errstate(all="ignore"):
         rounding = 16 * np.finfo(np.result_type(a, 1.0)).eps
         return bool(np.allclose(a, b, rounding, 0, equal_nan=True))

@@ -8,7 +8,9 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
-from dualad._dual import Looked
+import numpy as np
+
+from dualad._dual import Looked, plain
 from dualad._structs import copy_fields, find_duals
 from dualad._tangents import Tag
 from dualad._tangents.tag import refuse_leftover
@@ -20,6 +22,7 @@ R = TypeVar("R", covariant=True)
 
 # Which kind wins where a function has both. The checker switches it, to test each of them.
 PREFERRED = contextvars.ContextVar("preferred", default="jvp")
+_RULE_OF: contextvars.ContextVar[Any] = contextvars.ContextVar("rule_of", default=None)
 
 
 class CustomFunction(Protocol[P, R]):
@@ -58,6 +61,8 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
     def custom(*args: Any, **kwargs: Any) -> Any:
         tag = _newest_tag((args[initializes:], kwargs)) if rules else None
         if tag is None:
+            if _RULE_OF.get() is custom:
+                return _without_writes(f, args, kwargs, initializes)
             return f(*args, **kwargs)
         given = args
         if initializes:
@@ -74,7 +79,11 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
             raise Looked
         every = signature.parameters
         rule = min(fitting, key=lambda r: (len(r.wrt or every), r.kind != PREFERRED.get()))
-        result = (apply_jvp if rule.kind == "jvp" else apply_vjp)(rule, call)
+        token = _RULE_OF.set(custom)
+        try:
+            result = (apply_jvp if rule.kind == "jvp" else apply_vjp)(rule, call)
+        finally:
+            _RULE_OF.reset(token)
         if not initializes:
             return result
         if not isinstance(result, owner):
@@ -96,6 +105,22 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
         defjvp=functools.partial(register, "jvp"), defvjp=functools.partial(register, "vjp")
     )
     return cast(CustomFunction[P, R], custom)
+
+
+def _without_writes(f: Callable[..., Any], args: Any, kwargs: Any, skip: int) -> Any:
+    """Call the body for its rule. It has copies, so a write that its caller expects is lost."""
+    arrays = [
+        plain(x) for x in (*args[skip:], *kwargs.values()) if isinstance(plain(x), np.ndarray)
+    ]
+    before = [x.tobytes() for x in arrays]
+    result = f(*args, **kwargs)
+    if before != [x.tobytes() for x in arrays]:
+        raise ValueError(
+            f"{getattr(f, '__qualname__', f)} writes to an argument, but its custom rule works on "
+            "copies, so the caller would not see that. Return what it computes, or copy the "
+            "argument before writing to it."
+        )
+    return result
 
 
 def _signature(f: Callable[..., Any]) -> inspect.Signature:

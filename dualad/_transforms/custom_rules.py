@@ -21,6 +21,7 @@ from dualad._errors import DerivativeLostError
 from dualad._structs import Structure, find_duals
 from dualad._tangents import Dense, Tag, Tangent, TooLarge, concatenate, seed, silent, zero
 from dualad._tangents.maps import transposed_product
+from dualad._transforms.chunks import require_same
 from dualad._transforms.custom_call import Call, Rule, closure_error, result, zeros_for
 
 _BLOCK = 2**22  # entries of a pullback's Jacobian that are held at a time
@@ -33,7 +34,8 @@ class _NotLinear(Exception):
 def apply_jvp(rule: Rule, call: Call) -> Any:
     moving, tag = call.take_apart(), call.tag
     probe = Tag(tag.count, tag.max_memory, tag.outer, probe=True)
-    with _attempt(probe, tag) as failure:
+    probe.payer, probe.met_infinity = tag.payer or tag, tag.met_infinity
+    with _attempt(probe) as failure:
         probes = [join(zeros_for(x), t.retagged(probe)) for x, t in moving]
         value, tangent = call.run_jvp(rule, probes, buffers=True)
         if any(probe in x._tags() for x in find_duals(value)):
@@ -41,6 +43,8 @@ def apply_jvp(rule: Rule, call: Call) -> Any:
         values, structure = call.read_value(rule, value)
         given = call.read_tangent(rule, structure, values, tangent, "tangent")
         tangents = [_probed(d, probe) for d in given]
+        if not any(tangents) and not call.is_nested():
+            raise Looked  # it may have given zeros only because a probe is no ndarray
         return result(structure, values, [t and t.retagged(tag) for t in tangents])
 
     flat = _flat(tag, [t for _, t in moving])
@@ -52,7 +56,7 @@ def apply_jvp(rule: Rule, call: Call) -> Any:
     if failure and isinstance(failure[0], _NotLinear):
         raise ValueError(f"{rule} is not linear: zero tangents do not give a zero tangent.")
     seeds = plain(seeds)
-    columns = None
+    columns = first = None
     for i in np.flatnonzero(seeds.any(axis=1)).tolist() or [0]:
         with _on_plain_data(rule):
             value, tangent = call.run_jvp(rule, _cut(seeds[i], [x for x, _ in moving]))
@@ -61,30 +65,34 @@ def apply_jvp(rule: Rule, call: Call) -> Any:
         column = _joined(given, values)
         if varies(column) or any(map(varies, values)):
             raise _second_order(rule, failure)
+        first = first or (structure, values)
+        require_same(*first, structure, values, str(rule))
         if columns is None:
             tag.reserve(column.size * len(seeds))
             columns = np.zeros((column.size, len(seeds)), np.result_type(float, *values))
         columns[:, i] = plain(column)
     assert columns is not None
-    out = silent().run(lambda: columns @ flat) if local else Dense(tag, column.shape, columns)
+    out = silent().run(_product, columns, flat) if local else Dense(tag, column.shape, columns)
     return _result(structure, values, out)
 
 
 def apply_vjp(rule: Rule, call: Call) -> Any:
     moving, tag = call.take_apart(), call.tag
     primals, flat = [x for x, _ in moving], _flat(tag, [t for _, t in moving])
-    with _attempt(None, tag) as failure:
+    with _attempt(None) as failure:
         value, pullback = call.run_vjp(rule)
         values, structure = call.read_value(rule, value)
         _refuse_complex(rule, values + primals)
         starts = _starts(values)
         probe = Tag(max(starts[-1], 1), tag.max_memory, probe=True)
-        with _attempt(probe, None) as failure:
+        with _attempt(probe) as failure:
             zeros = [zeros_for(x) for x in values]
             probes = [join(z, seed(probe, z.shape, start)) for z, start in zip(zeros, starts)]
             pulled = call.read_pulled(rule, pullback(structure.tangent(probes)))
-            parts = [_probed(d, probe) or zero(probe, x.shape) for d, x in zip(pulled, primals)]
-            transpose = _flat(probe, parts)
+            parts = [_probed(d, probe) for d in pulled]
+            if not any(parts) and not call.is_nested():
+                raise Looked
+            transpose = _flat(probe, [t or zero(probe, x.shape) for t, x in zip(parts, primals)])
             out = silent().run(transposed_product, transpose, flat)
             return _result(structure, values, out)
 
@@ -110,9 +118,7 @@ def apply_vjp(rule: Rule, call: Call) -> Any:
     def sweep(pull: Callable[[Any], Any]) -> Tangent:
         step = max(_BLOCK // max(flat.size, 1), 1)
         blocks = [
-            silent().run(
-                flat.__rmatmul__, np.stack([row(pull, i) for i in range(size)[at:][:step]])
-            )
+            silent().run(_product, np.stack([row(pull, i) for i in range(size)[at:][:step]]), flat)
             for at in range(0, size, step)
         ]
         return _flat(tag, blocks)
@@ -123,11 +129,8 @@ def apply_vjp(rule: Rule, call: Call) -> Any:
 
 
 @contextlib.contextmanager
-def _attempt(probe: Tag | None, charged_to: Tag | None) -> Iterator[list[BaseException]]:
-    """Swallows what abandons a try, and yields a list that then holds it.
-
-    If the probe passes the budget, that is `charged_to` the job, or else abandons the try too.
-    """
+def _attempt(probe: Tag | None) -> Iterator[list[BaseException]]:
+    """Swallows what abandons a try, and yields a list that then holds it."""
     failure: list[BaseException] = []
     try:
         yield failure
@@ -135,9 +138,6 @@ def _attempt(probe: Tag | None, charged_to: Tag | None) -> Iterator[list[BaseExc
         failure.append(error)
     except TooLarge as signal:
         if signal.tag is not probe:
-            raise
-        if charged_to is not None:
-            signal.tag = charged_to
             raise
     finally:
         if probe is not None:
@@ -162,12 +162,16 @@ def _probed(d: Any, probe: Tag) -> Tangent | None:
 
 
 def _second_order(rule: Rule, failure: list[BaseException]) -> DerivativeLostError:
-    reason = str(failure[0]) if failure else ""
+    reason = f"\n{failure[0]}".rstrip() if failure else ""
     return DerivativeLostError(
         f"{rule} serves first derivatives only, and cannot be differentiated again. For higher "
-        "orders write it with NumPy calls alone, linear in the tangents and with no branch on "
-        f"them, or give what it calls a custom_derivative too.\n{reason}".rstrip()
+        "orders, pass the tangents through NumPy calls alone, linearly and with no branch on "
+        f"them, and give a custom_derivative to compiled code that the primals go to.{reason}"
     )
+
+
+def _product(jacobian: np.ndarray, t: Tangent) -> Tangent:
+    return transposed_product(Dense(Tag(len(jacobian)), t.shape, jacobian.T), t)
 
 
 def _refuse_complex(rule: Rule, leaves: list[Any]) -> None:

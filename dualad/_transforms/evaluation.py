@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
 import re
 import traceback
+import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -82,6 +84,7 @@ def evaluate(call: Callable[[], Any], tag: Tag, has_aux: bool) -> Outcome:
                     )
                 output, aux = output
                 aux = map_leaves(lambda x: _without(x, tag), aux)
+                _refuse_hidden(aux, "aux", tag)
             leaves, structure = flatten(output, "output", output=True)
         pairs = [peel(x, tag) for x in leaves]
         return Outcome(structure, [p[0] for p in pairs], [p[1] for p in pairs], aux)
@@ -108,7 +111,26 @@ def stop_gradient(tree: Any) -> Any:
     >>> float(dualad.grad(lambda x: x * dualad.stop_gradient(x))(3.0))
     3.0
     """
-    return map_leaves(lambda x: own_copy(value_of(x)), tree)
+    result = map_leaves(lambda x: own_copy(value_of(x)), tree)
+    _refuse_hidden(result, "stop_gradient")
+    return result
+
+
+_OPAQUE = (np.ndarray, np.generic, str, float, int, type, types.ModuleType, types.FunctionType)
+
+
+def _refuse_hidden(tree: Any, who: str, tag: Tag | None = None) -> None:
+    """Look a few references deep into the objects that `map_leaves` cannot rebuild."""
+    level, seen = [tree], set()
+    for _ in range(6):
+        level = [x for x in level if not isinstance(x, _OPAQUE) and id(x) not in seen]
+        seen.update(map(id, level))
+        if any(varies(x) and (tag is None or tag in x._tags()) for x in level):
+            raise TypeError(
+                f"{who} cannot reach a Dual inside an object that it does not know how to rebuild. "
+                "Use a tuple, list, dict or dataclass, or call stop_gradient on the attribute."
+            )
+        level = gc.get_referents(*(x for x in level if not isinstance(x, Dual)))
 
 
 def describe(x: Any) -> str:
@@ -117,6 +139,10 @@ def describe(x: Any) -> str:
     return "None" if x is None else f"a {type(x).__name__}"
 
 
+_ABOUT_INDICES = re.compile(
+    r"'(Double|RealScalar)' object cannot be interpreted as an integer|not (Double|RealScalar)$"
+    r"|^only integers, slices|^arrays used as indices|^slice indices must be integers"
+)
 _ABOUT_OBJECTS = re.compile(
     r"dtype\('O'\)|[Oo]bject arrays|dtype.{0,2}object|object.{0,2}dtype|numpy\.object_|ObjectDType"
     r"|loop of ufunc does not|not supported for the input types|No loop matching|data type .*object"
@@ -167,6 +193,11 @@ def _explained(error: Exception) -> Exception:
         advice = (
             "This code insists on a real ndarray. Give it np.asarray(a), with NumPy's own asarray, "
             f"if a is constant. {VALUE_ADVICE} {RULE_ADVICE}"
+        )
+    elif _ABOUT_INDICES.search(text):
+        advice = (
+            "Integers in a differentiated argument are taken as floats. Pass indices and counts "
+            "in another argument or in an `int` field of a struct, or write int(x)."
         )
     elif "read-only" in text and isinstance(error, ValueError):
         advice = f"If this array is np.asarray of a Dual, it is a snapshot. {BUFFER_ADVICE}"

@@ -1,5 +1,8 @@
 """Views and writes, where the tangent must follow whatever NumPy did with the memory."""
 
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -187,3 +190,45 @@ def test_an_outer_dual_and_an_inner_one_share_a_buffer():
         return dualad.grad(inner)(np.array([1.0, 2.0]))
 
     assert_allclose(dualad.jacobian(inner_gradient)(np.array([3.0, 5.0])), [[5, 5], [0, 1]])
+
+
+def strided_overlap(y):
+    y[::2] = y[:6]
+    y[10:1:-3] = y[4:7]
+    return y
+
+
+def repeats_out_of_order(x):
+    y, index = np.zeros_like(x), np.array([[0, 1], [1, 2]])
+    y[index.T] = x[:4].reshape(2, 2).T
+    y[np.array([5, 6, 5, 6])[::-1]] = x[8:][::-1]
+    return y
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        strided_overlap,
+        repeats_out_of_order,
+        lambda x: x.reshape(3, 4).T[::2].ravel("A"),
+        lambda x: x.reshape(3, 4).T[::-1].flatten("K"),
+        lambda x: np.broadcast_to(x, (2, 12)).ravel("K"),
+        lambda x: pickle.loads(pickle.dumps(x.reshape(3, 4).T, 0)).ravel("K"),
+        lambda x: np.where(x.flat == 2, 0, x),
+    ],
+)
+def test_the_tangent_moves_as_numpy_happened_to_move_the_value(move):
+    x = np.arange(1.0, 13)
+    for result in dualad.jvp(move, (x,), (x,)):
+        assert_array_equal(result, move(x.copy()))
+
+
+def test_threads_may_share_a_buffer():
+    def f(x):
+        y = np.zeros_like(x)
+        for i in range(len(x)):
+            y[i] = x[i] * x[i]
+        with ThreadPoolExecutor(4) as pool:
+            return sum(pool.map(np.sum, y.reshape(8, -1)))
+
+    assert_array_equal(dualad.grad(f)(np.ones(20_000)), 2)

@@ -53,6 +53,11 @@ def test_a_constant_sparse_matrix_on_either_side(kind):
     assert_matches_numpy(f, X)
 
 
+def test_other_uses_of_a_sparse_matrix_point_to_the_product():
+    with pytest.raises(TypeError, match="A @ x"):
+        dualad.jacobian(lambda x: scipy.sparse.csr_matrix(MATRIX) * x)(X)
+
+
 def test_a_sparse_matrix_may_change_afterwards():
     def f(x):
         sparse = scipy.sparse.eye_array(len(x)).tocsr()

@@ -59,3 +59,8 @@ def test_an_infinite_curvature_stays_in_its_own_entry(kind):
     with storage(kind):
         hessian = dualad.hessian(lambda x: np.sum(x**1.5))(np.array([0.0, 4.0]))
     assert hessian.tolist() == [[np.inf, 0], [0, 0.375]]
+
+
+def test_a_third_derivative_beside_an_infinite_slope():
+    third = dualad.jacobian(dualad.hessian(lambda p: np.sqrt(p[0] * p[1] + np.array([1, 0]))[0]))
+    assert_allclose(third(np.array([1.0, 0.0]))[0, 1, 1], -0.5)

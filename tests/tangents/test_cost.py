@@ -160,3 +160,32 @@ def test_memory_does_not_grow_with_the_number_of_steps(chain):
         measured(dualad.grad, lambda x, n=n: chain(x, n), np.ones(300))[2] for n in (5, 400, 1600)
     )
     assert long < 1.5 * short + 100_000
+
+
+@pytest.mark.parametrize("use", [lambda y: y[0], lambda y: np.sum(np.sqrt(np.maximum(y, 0)))])
+def test_one_large_product_is_never_multiplied_out(use, rng):
+    matrix, x = rng.normal(size=(500, 500)), rng.normal(size=500)
+    gradient, calls, _ = measured(dualad.grad, lambda x: use(matrix @ x), x, max_memory=2**18)
+    assert calls == 1
+    assert_allclose(gradient, dualad.grad(use)(matrix @ x) @ matrix)
+
+
+def test_what_is_dropped_after_a_deferred_map_stays_out(rng):
+    matrix, x = rng.random((200, 100)), np.r_[np.ones(99), 0]
+    matrix[0, 0] = np.nan
+    assert_allclose(dualad.grad(lambda x: np.sum((matrix @ x)[1:]))(x), matrix[1:].sum(0))
+    assert dualad.grad(lambda x: np.cumsum(np.sqrt(x))[:-1].sum())(x)[-1] == 0
+
+
+def test_a_sparse_tangent_that_fills_in_is_cut_into_chunks(rng):
+    order = rng.permutation(500)
+
+    def f(x):
+        for _ in range(20):
+            x = x + 0.1 * np.sin(np.roll(x, 1) + x[order])
+        return x.sum()
+
+    with pytest.warns(dualad.DenseFallbackWarning):
+        gradient, _, peak = measured(dualad.grad, f, np.ones(500), max_memory=2**18)
+    assert peak < 80 * 2**18
+    assert_allclose(gradient.sum(), slope_along(f, np.ones(500), np.ones(500)))

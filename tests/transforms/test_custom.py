@@ -254,3 +254,39 @@ def test_a_varying_value_in_a_closure_is_refused(kind, use):
 
     with pytest.raises(dualad.DerivativeLostError, match="closure"):
         dualad.grad(f)(1.0)
+
+
+def test_a_body_that_writes_to_its_argument_is_refused():
+    @dualad.custom_derivative
+    def kernel(x, work):
+        work[:] = np.exp(x)
+        return work.sum()
+
+    kernel.defjvp(lambda p, t: (kernel(*p), p[1] @ t[0]))
+    with pytest.raises(ValueError, match="kernel writes to an argument"):
+        dualad.grad(kernel)(X, np.zeros(3))
+
+
+def test_a_rule_whose_value_changes_between_directions_is_refused(rng):
+    f = with_jvp(np.sin, lambda p, t: (rng.random(3), through_a_buffer(t[0])))
+    with pytest.raises(RuntimeError, match="rule .* not deterministic"):
+        dualad.jacobian(f)(X)
+
+
+@KINDS
+def test_a_rule_may_ask_for_an_ndarray(kind):
+    f = sin_by(kind, lambda d: d if isinstance(d, np.ndarray) else np.zeros(3))
+    assert_allclose(dualad.jacobian(f)(X), np.diag(np.cos(X)))
+
+
+@KINDS
+def test_an_infinite_tangent_stays_in_its_entry(kind):
+    jacobian = dualad.jacobian(lambda x: sin_by(kind)(np.sqrt(x))[1])(np.array([0.0, 1.0]))
+    assert_allclose(jacobian, [0, np.cos(1) / 2])
+
+
+def test_work_that_a_rule_deferred_can_still_cut_the_job():
+    f = with_jvp(np.cumsum, lambda p, t: (np.cumsum(p[0]), np.cumsum(t[0])))
+    with pytest.warns(dualad.DenseFallbackWarning, match="test_custom.py"):
+        g = dualad.grad(lambda x: np.cumsum(f(x) ** 2)[-1], max_memory=2**18)(np.ones(300))
+    assert g[-1] == 600

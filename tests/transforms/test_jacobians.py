@@ -202,3 +202,21 @@ def test_a_derivative_pickles_and_binds_as_a_function_does():
 
     assert Spring().force(3.0) == 6
     assert pickle.loads(pickle.dumps(dualad.hessian(np.exp)))(0.0) == 1
+
+
+def test_duals_cannot_hide_from_stop_gradient_or_in_aux():
+    class Box:
+        def __init__(self, content):
+            self.content = [content]
+
+    with pytest.raises(TypeError, match="stop_gradient cannot reach"):
+        dualad.grad(lambda x: x * dualad.stop_gradient(Box(x)).content[0])(2.0)
+    with pytest.raises(TypeError, match="aux cannot reach"):
+        dualad.grad(lambda x: (x, collections.deque([x])), has_aux=True)(2.0)
+    assert dualad.grad(lambda x: (x, Box(1)), has_aux=True)(2.0)[1].content == [1]
+
+
+@pytest.mark.parametrize("use", [lambda x, i: x[i], lambda x, i: x[:i], lambda x, i: range(i)])
+def test_an_index_that_became_a_float_is_explained(use):
+    with pytest.raises((TypeError, IndexError), match="another argument"):
+        dualad.grad(use, (0, 1))(X, 1)

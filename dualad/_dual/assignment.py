@@ -1,0 +1,108 @@
+"""`x[key] = new` for an array Dual. The value is written last, so a refusal changes nothing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import operands
+from dualad._dual.base import Dual
+from dualad._dual.cell import Layers
+from dualad._dual.layout import address, mirrored
+from dualad._dual.scalar import Double, Scalar
+from dualad._tangents import silent
+
+
+def assign(x: Any, key: Any, new: Any) -> None:
+    cell, memory = x._cell, x._value
+    if type(new) is not Double:
+        new = operands.operand(new)
+    tags, value = (new._tags(), new._value) if isinstance(new, Dual) else ([], new)
+    cell.admit(tags)
+    if not tags and cell.layers == ():
+        memory[key] = value
+        return
+    single = not tags or (isinstance(new, Scalar) and new.dtype.kind in ("f", memory.dtype.kind))
+    single = single and not x._part
+    if single and type(key) is int and x._route is None and memory.ndim == 1:
+        memory[key] = value
+        cell.write_element(key if key >= 0 else key + len(memory), new)
+        return
+    at = x._positions()[key]
+    if single and type(at) is not np.ndarray:
+        memory[key] = value
+        cell.write_element(int(at), new)
+        return
+    if tags and not isinstance(new, Scalar) and new._cell is cell:
+        if _is_same_view(memory[key], value):  # the end of `a[key] += b`, which has written already
+            memory[key] = value
+            return
+    layers = new._layers() if tags else ()  # before the write, which `new` may overlap
+    memory[key] = value
+    if at.size:
+        at = np.asarray(at)
+        if tags and value.size > 1 and (landed := _landed(memory, key, value)) is not None:
+            layers = tuple([t.take(landed) for t in layers])
+        cell.write(at, silent().run(_fitted, x, at, layers))
+
+
+def _is_same_view(a: Any, b: np.ndarray) -> bool:
+    return type(a) is np.ndarray and a.__array_interface__ == b.__array_interface__
+
+
+def _landed(memory: np.ndarray, key: Any, value: np.ndarray) -> np.ndarray | None:
+    """Which entry of `value` ended up in each place, where that depends on NumPy's order of work.
+
+    It does with repeated indices that are not in C order, and with vectors that overlap at
+    different strides. The write is then done again on position numbers with the same layout.
+    """
+    parts = key if type(key) is tuple else (key,)
+    indices = [np.asarray(p) for p in parts if isinstance(p, np.ndarray | list | tuple | range)]
+    if indices:
+        in_order = all(a.flags.c_contiguous for a in (value, *indices))
+        if in_order or all(a.dtype == bool for a in indices):
+            return None
+        replay = np.empty(memory.shape, np.intp)
+        replay[key] = mirrored(value)
+        return replay[key]
+    target = memory[key]
+    if target.ndim != 1 or value.size != target.size or target.strides == value.strides[-1:]:
+        return None
+    if target.dtype != value.dtype or not np.shares_memory(target, value):
+        return None
+    source = value.reshape(-1)
+    offset, *steps = (
+        n // value.itemsize
+        for n in (address(target) - address(source), *target.strides, *source.strides)
+    )
+    written, read = offset + steps[0] * np.arange(value.size), steps[1] * np.arange(value.size)
+    low = min(written.min(), read.min())
+    slots = np.empty(max(written.max(), read.max()) - low + 1, np.intp)
+    views = [
+        np.ndarray(
+            value.size,
+            np.intp,
+            slots.data,
+            (at[0] - low) * slots.itemsize,
+            (step * slots.itemsize,),
+        )
+        for at, step in zip((written, read), steps)
+    ]
+    views[1][...] = np.arange(value.size)
+    views[0][...] = views[1]
+    return views[0].copy()
+
+
+def _fitted(x: Any, at: np.ndarray, layers: Layers) -> Layers:
+    """What is written, as the buffer will hold it: broadcast, cast, and with its other part."""
+    fitted = {}
+    for t in layers:
+        if t.shape != at.shape:
+            t = t.reshape(t.shape[max(t.ndim - at.ndim, 0) :]).broadcast_to(at.shape)
+        t = t if x.dtype.kind == "c" else t.real
+        fitted[t.tag] = t.scale(1j) if x._part == "imag" else t
+    for t in x._cell.read(at) if x._part else ():
+        other = t.real if x._part == "imag" else t.imag.scale(1j)
+        fitted[t.tag] = other + fitted.get(t.tag)
+    return tuple(sorted(fitted.values(), key=lambda t: t.tag.level))
