@@ -145,6 +145,8 @@ class Sparse(Basis):
             if out is None:
                 starts: Any = np.arange(0, n + 1, n // size, dtype=index_type(max(n, width)))
                 matrix = csr_array((data, columns, starts), shape=(size, width))
+                if not data.all():  # padding goes first, and what is left is often in order
+                    matrix.eliminate_zeros()
                 matrix.sum_duplicates()
             else:
                 matrix = coo_array((data, (out, columns)), shape=(size, width)).tocsr()

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dualad._tangents import dense, limits, local
+from dualad._tangents import dense, joins, limits, local
 from dualad._tangents.bases import IDENTITY, Basis, Sparse, add_bases
 from dualad._tangents.cancelling import cancel_overlaps
 from dualad._tangents.collapse import collapse, densify, resolved, spread, total, weights
@@ -29,6 +29,7 @@ from dualad._tangents.numeric import (
     iota,
     is_complex,
     is_dual,
+    is_strided,
     raw,
     scatter_add,
     silent,
@@ -272,6 +273,8 @@ class Factored(Tangent):
     def spread_over(self, positions: np.ndarray, size: int) -> Tangent:
         """`scatter`, keeping to terms."""
         tag = self.tag
+        if positions.size and positions.flags.c_contiguous and is_strided(positions):
+            return joins.overlay(tag, size, [(positions, self)])
         if self.terms and positions.size <= size and np.bincount(positions.ravel()).max() == 1:
             source = np.zeros(size, np.intp)
             source[positions.ravel()] = iota(positions.size)

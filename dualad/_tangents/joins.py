@@ -12,7 +12,7 @@ from dualad._tangents import dense, factored, limits, local, rows
 from dualad._tangents.bases import IDENTITY, Basis, Sparse, stack_bases
 from dualad._tangents.collapse import collapse, is_low_rank
 from dualad._tangents.compaction import compact
-from dualad._tangents.numeric import Shape, iota, is_dual, window, zeros
+from dualad._tangents.numeric import Shape, iota, is_dual, is_strided, window, zeros
 from dualad._tangents.tangent import Tangent
 from dualad._tangents.terms import Term, by_basis, weight
 
@@ -82,7 +82,9 @@ def overlay(tag: Tag, size: int, pieces: Sequence[Piece]) -> Tangent:
         stacked = stack_bases(tag, [collapse(tag, p.shape, r) for (_, p), r in zip(parts, rest)])
         order = np.concatenate([at.ravel() for at, _ in parts])
         slots[stacked, 0] = [(order, (1.0, None, iota(order.size), stacked))]
-    return compact(tag, (size,), [_fill(size, basis, slot) for (basis, _), slot in slots.items()])
+    return compact(
+        tag, (size,), [_fill(tag, size, basis, slot) for (basis, _), slot in slots.items()]
+    )
 
 
 def _shares_long_rows(tag: Tag, slot: list[tuple[np.ndarray, Term]]) -> bool:
@@ -90,14 +92,24 @@ def _shares_long_rows(tag: Tag, slot: list[tuple[np.ndarray, Term]]) -> bool:
     return size > 8 and is_low_rank(tag, size, max(slot, key=lambda s: s[0].size)[1])
 
 
-def _fill(size: int, basis: Basis, slot: list[tuple[np.ndarray, Term]]) -> Term:
+def _fill(tag: Tag, size: int, basis: Basis, slot: list[tuple[np.ndarray, Term]]) -> Term:
     coefs = [weight(t[0], t[1], at.ndim) for at, t in slot]
     coef = zeros((size,), *coefs)
     for (at, _), c in zip(slot, coefs):
         put(coef, at, c)
     if basis.size == 1:
         return 1.0, coef, iota(1), basis
-    row = np.full(size, basis.spare_row())
+    at, (_, _, first, _) = max(slot, key=lambda piece: piece[0].size)
+    stencil = is_strided(at) and is_strided(first) and at.strides == first.strides
+    if stencil and at.shape == first.shape and basis is IDENTITY:
+        # Pad a stencil's term with the same stencil, so that it still merges and sorts as one.
+        shift, rows = first.item(0) - at.item(0), tag.count
+        if len(slot) == 1 and 0 <= shift <= rows - size:
+            return 1.0, coef, iota(shift + size)[shift:], basis
+        row = np.arange(shift, shift + size)
+        row[: max(-shift, 0)], row[max(rows - shift, 0) :] = 0, rows - 1
+    else:
+        row = np.full(size, basis.spare_row())
     for at, t in slot:
         put(row, at, t[2])
     return 1.0, coef, row, basis

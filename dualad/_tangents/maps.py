@@ -12,6 +12,7 @@ import numpy as np
 
 from dualad._tangents import limits
 from dualad._tangents.bases import IDENTITY, Deferred, Matrix
+from dualad._tangents.collapse import height
 from dualad._tangents.compaction import compact, of_basis
 from dualad._tangents.dense import Dense, zero
 from dualad._tangents.factored import Factored
@@ -178,16 +179,30 @@ def product(a: Array, t: Tangent) -> Tangent:
     if blocks > 1 or rows == 1 or inner <= limits.SHORT_AXIS or tag.few:
         return _factored_product(a, t)
     t = t.resolved()
-    a = _snapshot(a)
-    basis = Deferred(
+    if _is_whole(t) and a.nbytes < 2**24:  # the coef goes into the copy, which saves a pass
+        scale, coef, row, basis = t.terms[0]
+        a, t = a * weight(scale, coef, 3).mT, Factored(tag, t.shape, [(1.0, None, row, basis)])
+    else:
+        a = _snapshot(a)
+    deferred = Deferred(
         "matmul",
         t,
         size,
-        lambda: _factored_product(a, t),
+        lambda: _factored_product(a, t, kept=True),
         lambda weights: (weights.reshape(shape).mT @ a).mT,
         is_complex(a) or t.is_complex(),
     )
-    return of_basis(tag, shape, basis)
+    return of_basis(tag, shape, deferred)
+
+
+def _is_whole(t: Factored) -> bool:
+    """Whether a column is one term that scales each row of the identity or a dense basis."""
+    if len(t.terms) != 1 or t.shape[0] != 1 or t.shape[2] != 1 or t.tag.met_infinity:
+        return False
+    _, _, row, basis = t.terms[0]
+    if basis is not IDENTITY and type(basis) is not Matrix:
+        return False
+    return row.size == t.size == height(t.tag, basis) and is_strided(row) and row.flags.c_contiguous
 
 
 def _snapshot(a: Array) -> Array:
@@ -218,14 +233,15 @@ def _dense_product(a: Array, t: Tangent) -> Tangent:
     return Dense(tag, (blocks, rows, columns), data.reshape((blocks, rows, columns, tag.count)))
 
 
-def _factored_product(a: Array, t: Factored) -> Tangent:
+def _factored_product(a: Array, t: Factored, kept: bool = False) -> Tangent:
+    """`kept` says that nobody will write to `a`."""
     tag, (blocks, rows, inner), columns = t.tag, a.shape, t.shape[2]
-    if len(t.terms) == 1 and t.shape == (1, tag.count, 1):
-        scale, coef, row, basis = t.terms[0]
-        if basis is IDENTITY and is_strided(row) and row.size == inner and row.flags.c_contiguous:
-            tag.reserve(a.size)  # the tangent is diagonal: scale the columns
-            data = a * weight(scale, coef, 3).mT
-            return Dense(tag, (1, rows, 1), data.reshape((1, rows, 1, inner)))
+    if _is_whole(t):
+        scale, coef, _, basis = t.terms[0]
+        tag.reserve(rows * tag.count)
+        a = a if kept and scale == 1 and coef is None else a * weight(scale, coef, 3).mT
+        data = a if basis is IDENTITY else a[0] @ basis.toarray()
+        return Dense(tag, (1, rows, 1), data.reshape((1, rows, 1, tag.count)))
     # A sparse entry costs about as much as 64 multiplications inside BLAS.
     per_entry = sum(x[3].count(tag, x[2]) / x[2].size for x in t.terms)
     fits = tag.fits(blocks * max(rows, inner) * columns * tag.count)
