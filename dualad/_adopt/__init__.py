@@ -2,7 +2,7 @@
 
 from dualad._adopt.adoption import adopt
 from dualad._adopt.notes import add_note
-from dualad._transforms.evaluation import NOTES
+from dualad._transforms.advice import NOTES
 
 __all__ = ["adopt"]
 

@@ -138,7 +138,8 @@ class Route:
         self.depth: int = 1 if parent is None else parent.depth + 1
         if parent is not None and (parent.step is None or self.depth > 6):
             parent = step = None
-        self.parent, self.step = parent, step
+        self.parent = parent
+        self.step: Step | None = step
         self.seen: tuple[int, Layers] = -1, ()
 
     def follow(self, cell: Cell) -> Layers:
