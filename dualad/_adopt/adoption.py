@@ -1,7 +1,7 @@
 """Making replacements and taking them back. Each place counts the adoptions that want it."""
 
 import threading
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from dualad._adopt import places
@@ -154,6 +154,7 @@ def _replaced(holder: Any, name: str, old: Any) -> Any:
             and places.namespace_of(old).get("__name__") == f"{home}.{name}"
         ):
             return old  # `import package.module` must find the module itself
-        if issubclass(type(old), type) and old.__module__ == home:
+        own = replacement(old) is not old and getattr(old, "__module__", None) == home
+        if own and type(old) is not FunctionType:
             return old  # and pickle must find a class where it was defined
     return replacement(old)

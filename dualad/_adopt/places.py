@@ -3,7 +3,7 @@
 import gc
 import sys
 from collections.abc import Iterator
-from types import CellType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from dualad._adopt.replacements import is_extension, namespace_of
@@ -79,7 +79,8 @@ def places(spaces: list[dict[str, Any]]) -> Iterator[Place]:
             continue
         seen.add(id(x))
         if kind is FunctionType:
-            cells: tuple[CellType, ...] = x.__closure__ or ()
+            closure = zip(x.__code__.co_freevars, x.__closure__ or ())
+            cells = [cell for name, cell in closure if name != "__class__"]  # that is for super()
             pending += [read(cell, "cell_contents") for cell in cells]
             if id(x.__globals__) in ids:
                 yield from ((cell, "cell_contents") for cell in cells)

@@ -19,6 +19,7 @@ from dualad.numpy._builders import Vectorized
 from dualad.numpy._proxies import Class, Function, Proxy, class_proxy, original_of
 from dualad.numpy._stand_ins import ARRAY_TYPES, stand_in
 
+_SOURCES = ("numpy", "scipy", "math", "cmath", "builtins")
 _COMPILED = ("cython_function_or_method", "fused_cython_function", "fortran")
 
 _made: dict[int, tuple[Any, Any]] = {
@@ -44,7 +45,7 @@ def _make(x: Any) -> Any:
         return x
     if issubclass(kind, ModuleType):
         name = namespace_of(x).get("__name__", "")
-        wanted = name.partition(".")[0] in ("numpy", "scipy", "math", "cmath", "builtins")
+        wanted = name.partition(".")[0] in _SOURCES and "._" not in name
         return _Module(x) if wanted or (is_extension(x) and not _is_standard(name)) else x
     if kind is np.vectorize:
         twin = object.__new__(Vectorized)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from dualad._dual import DualArray, as_array, constant, plain, value_of
@@ -34,9 +35,10 @@ def _as_strided(x: Any, *args: Any, **kwargs: Any) -> Any:
     whole = x._cell.value
     if not whole.flags.forc or any(stride % whole.itemsize for stride in value.strides):
         raise DerivativeLostError("as_strided can follow a derivative only over whole entries.")
-    view = x._view(value)
-    view._positions()  # raises if the view reaches outside the buffer
-    return view
+    (low, high), (start, end) = byte_bounds(whole), byte_bounds(value)
+    if value.size and (start < low or end > high):
+        raise ValueError("as_strided reaches outside the array's memory.")
+    return x._view(value)
 
 
 UNDISPATCHED: dict[Any, Rule] = {
