@@ -16,7 +16,15 @@ STORAGES = {
     "factored": _LARGE | {"LOCAL": 0},
     "local": _LARGE,
     "collapsing": _LARGE
-    | {"LOCAL": 2, "TERMS": 2, "SHORT_AXIS": 1, "LONG_ROW": 2, "PENDING": 6, "SCIPY": 0},
+    | {
+        "LOCAL": 2,
+        "TERMS": 2,
+        "SHORT_AXIS": 1,
+        "LONG_ROW": 2,
+        "PENDING": 6,
+        "SCIPY": 0,
+        "RECYCLED": 0,
+    },
 }
 
 

@@ -42,7 +42,8 @@ def _may_overlap(a: np.ndarray, b: np.ndarray) -> bool:
 
 def _cancelled(a: Term, b: Term) -> tuple[Term, Term]:
     (s, first, row, basis), (t, second, other, _) = a, b
-    hit = row == other
+    short = max(row.shape[-1], other.shape[-1]) < 8  # NumPy is slow when its inner loop is
+    hit = np.equal(row, other, order="F" if short else "K")
     if not hit.any():
         return a, b
     if first is None and second is None and s == -t:

@@ -11,3 +11,4 @@ SHORT_AXIS = 8  # a sum over this many positions gives a term for each
 LONG_ROW = 16  # entries from which a scalar's sparse row is shared instead of copied
 PENDING = 2048  # entries of shared rows that may wait to be added up
 SCIPY = 2000  # entries from which SciPy's sparse kernels repay their overhead
+RECYCLED = 2**25  # bytes from which the memory of a matrix's copy is kept for the next call

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -179,11 +177,11 @@ def product(a: Array, t: Tangent) -> Tangent:
     if blocks > 1 or rows == 1 or inner <= limits.SHORT_AXIS or tag.few:
         return _factored_product(a, t)
     t = t.resolved()
-    if _is_whole(t) and a.nbytes < 2**24:  # the coef goes into the copy, which saves a pass
+    if _is_whole(t) and a.nbytes < limits.RECYCLED:  # scaling the copy saves a pass
         scale, coef, row, basis = t.terms[0]
         a, t = a * weight(scale, coef, 3).mT, Factored(tag, t.shape, [(1.0, None, row, basis)])
     else:
-        a = _snapshot(a)
+        a = tag.snapshots.take(a)
     deferred = Deferred(
         "matmul",
         t,
@@ -203,26 +201,6 @@ def _is_whole(t: Factored) -> bool:
     if basis is not IDENTITY and type(basis) is not Matrix:
         return False
     return row.size == t.size == height(t.tag, basis) and is_strided(row) and row.flags.c_contiguous
-
-
-def _snapshot(a: Array) -> Array:
-    """A matrix as it is now, whatever its owner writes to it later."""
-    if is_dual(a):
-        return a.copy("K")
-    root = a if a.base is None else a.base
-    if type(root) is np.ndarray and root.flags.owndata:
-        if not root.flags.writeable and not a.flags.writeable:
-            return a
-    threads = min(a.nbytes >> 24, os.cpu_count() or 1, 8)
-    if threads < 2:
-        return a.copy("K")
-    # One thread spends longer on faulting in new pages than BLAS does on the product.
-    copy = np.empty_like(a)
-    axis = 1 if a.strides[1] > a.strides[2] else 2
-    parts = np.array_split(copy, threads, axis), np.array_split(a, threads, axis)
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(np.copyto, *parts))
-    return copy
 
 
 def _dense_product(a: Array, t: Tangent) -> Tangent:

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from dualad._errors import DerivativeLostError
 from dualad._tangents import limits, rows
+from dualad._tangents.snapshots import Snapshots
 
 _levels = itertools.count(1)
 _tags: "weakref.WeakValueDictionary[tuple[str, int, int], Tag]" = weakref.WeakValueDictionary()
@@ -38,6 +39,7 @@ class Tag:
         self.level = next(_levels)
         self.alive = True
         self.payer: Tag | None = None  # the job to be cut if a probe's tangent is too large
+        self.snapshots = Snapshots()
         self.met_infinity = False  # until then, all its tangents are taken to be finite
         self.few = count <= (limits.FEW // 8 if outer else limits.FEW)
         self.small = limits.SMALL // (max(count, 1) * max(outer, 1))  # the largest size kept dense

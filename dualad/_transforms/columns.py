@@ -16,6 +16,7 @@ from dualad._errors import DerivativeLostError
 from dualad._structs import Structure
 from dualad._tangents import Dense, Tag, Tangent, seed, silent, zero
 from dualad._tangents.rows import unit_row, zero_row
+from dualad._tangents.snapshots import Snapshots
 from dualad._transforms.evaluation import Outcome, evaluate, own_copy, seeded
 
 
@@ -41,6 +42,7 @@ class Job:
     sparse: bool = False
     check: Callable[[Structure, list[Any]], None] | None = None  # sees the output first
     cotangents: list[Any] | None = None  # if given, the rows are summed with these weights
+    snapshots: Snapshots = dataclasses.field(default_factory=Snapshots)
 
     def __post_init__(self) -> None:
         self.size = sum(x.size for x in self.inputs)
@@ -48,7 +50,9 @@ class Job:
     def new_tag(self, start: int, stop: int) -> Tag:
         outer = {tag for x in self.inputs if varies(x) for tag in x._tags()}
         directions = math.prod(tag.count for tag in outer) if outer else 0
-        return Tag(max(stop - start, 1), self.max_memory, directions)
+        tag = Tag(max(stop - start, 1), self.max_memory, directions)
+        tag.snapshots = self.snapshots
+        return tag
 
     def run(self, tag: Tag, start: int, stop: int) -> Columns:
         outcome = evaluate(lambda: self._call(tag, start), tag, self.has_aux)

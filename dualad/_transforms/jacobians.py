@@ -12,6 +12,7 @@ import numpy as np
 
 from dualad._dual import plain
 from dualad._structs import Structure, flatten
+from dualad._tangents.snapshots import Snapshots
 from dualad._transforms import chunks
 from dualad._transforms.chunks import Plan
 from dualad._transforms.columns import Columns, Job
@@ -200,6 +201,7 @@ class _Derivative:
     with_value: bool = False
     second: bool = False  # `f` is the inner half of a Hessian
     inner: bool = False
+    snapshots: Snapshots = dataclasses.field(default_factory=Snapshots)
 
     def __post_init__(self) -> None:
         if not callable(self.f):
@@ -225,6 +227,7 @@ class _Derivative:
             )
         job = _job(f, args, kwargs, self._places(len(args)), self.has_aux, plan.max_memory)
         job.sparse, job.check = self.sparse, _require_real_scalar if self.scalar else None
+        job.snapshots = self.snapshots
         columns = chunks.run(job, plan)
         result = _one_matrix(job, columns) if self.sparse else self._tree(job, columns)
         if not self.with_value:
