@@ -3,8 +3,10 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from oracle import difference
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -38,3 +40,15 @@ def test_normal_modes_finds_the_icosahedron(run):
     output = run("normal_modes")
     assert "-44.326801" in output and "6 rigid motions" in output
     assert sorted(map(int, re.findall(r"x(\d)", output))) == [1, 3, 3, 3, 4, 4, 5, 5, 5]
+
+
+def test_third_party_errors_agree_with_differences(run):
+    output = run("third_party")
+    example = runpy.run_path(str(EXAMPLES / "third_party.py"))
+    best, errors = np.array(re.findall(r"(\S+) \+- (\S+)", output)[:3], float).T
+
+    def curvature(u, v):
+        return difference(lambda p: difference(example["misfit"], p, u), best, v)
+
+    hessian = [[curvature(u, v) for u in np.eye(3)] for v in np.eye(3)]
+    assert_allclose(errors, np.sqrt(np.diag(np.linalg.inv(hessian))), 0.01)

@@ -4,11 +4,12 @@ import traceback
 from types import TracebackType
 
 from dualad._adopt.scalars import BUILTINS
-from dualad._errors import DerivativeLostError
+from dualad._errors import BUFFER_ADVICE, RULE_ADVICE, DerivativeLostError
 
 
 def add_note(error: Exception, trace: TracebackType | None) -> None:
-    if not isinstance(error, DerivativeLostError):
+    advised = BUFFER_ADVICE in str(error) or RULE_ADVICE in str(error)
+    if not (advised or isinstance(error, DerivativeLostError)):
         return
     frames = [
         (frame, line, frame.f_globals.get("isinstance") is BUILTINS["isinstance"])

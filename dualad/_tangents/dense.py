@@ -140,7 +140,7 @@ class Dense(Tangent):
 
     def element(self, position: int) -> Any:
         shape = self.shape
-        row = self.data[position if len(shape) == 1 else unravel(position, shape)]
+        row = self.data[position if len(shape) == 1 else _index_of(position, shape)]
         return dense_row(self.tag, row)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -150,7 +150,8 @@ class Dense(Tangent):
         return Dense(tag, self.shape, self.data)
 
 
-def unravel(position: int, shape: Shape) -> tuple[int, ...]:
+def _index_of(position: int, shape: Shape) -> tuple[int, ...]:
+    """np.unravel_index for one position, without its overhead."""
     index = []
     for n in shape[::-1]:
         position, i = divmod(position, n)

@@ -70,7 +70,7 @@ def _with_advice(error: Exception) -> Exception:
             "derivative. Call the function behind the cache (f.__wrapped__ for functools' caches), "
             f"and compare with == in place of `in {{...}}`. {VALUE_ADVICE}"
         )
-    elif "DualArray" in text or "__array__ method not producing" in text:
+    elif re.search("DualArray|__array__ method not producing|incompatible function arg", text):
         advice = (
             "This code insists on a real ndarray. Give it np.asarray(a), with NumPy's own asarray, "
             f"if a is constant. {VALUE_ADVICE} {RULE_ADVICE}"

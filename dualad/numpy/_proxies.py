@@ -55,6 +55,7 @@ class Function(Proxy):
 
 
 _own = type.__getattribute__
+_classes: dict[str, Any] = {}
 
 
 class Class(abc.ABCMeta):
@@ -99,8 +100,15 @@ def class_proxy(original: type, call: Any, also: tuple[type, ...] = (), **attrib
     """`call` makes the instances. Those of the classes in `also` pass `isinstance` too."""
     body = {"_call": staticmethod(call), "_accepts": (original, *also), "__slots__": ()}
     proxy = type.__new__(Class, original.__name__, (original,), {**body, **attributes})
-    globals()[original.__name__ + "_"] = proxy
+    _classes[original.__name__] = proxy
     return proxy
+
+
+def __getattr__(name: str) -> Any:
+    """cloudpickle, which Dask uses, tries to rebuild a class that it cannot find in its module."""
+    if name not in _classes:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _classes[name]
 
 
 def original_of(x: Any) -> Any:

@@ -261,7 +261,7 @@ def _where_it_is(value: Any, formula: Any) -> Any:
 
 
 def _spherical(name: str, below: int, above: int, n: Any, z: Any, derivative: bool) -> Any:
-    """The slope is a sum over the neighbouring orders (DLMF 10.51), with these signs."""
+    """The slope is a sum over the neighbouring orders (DLMF 10), with these signs."""
 
     def neighbour(sign: int, weight: Any, n: Any, z: Any) -> Any:
         return sign * weight * _spherical(name, below, above, n.astype("l"), z, derivative)

@@ -138,3 +138,10 @@ def test_adopting_imports_no_more_of_scipy():
         assert public() == before, public() - before
     """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_compiled_code_that_refuses_with_its_own_error_gets_the_way_out():
+    with dualad.adopt(scipy), pytest.raises((TypeError, ValueError)) as caught:
+        dualad.jacobian(scipy.spatial.distance.pdist)(S)
+    (note,) = caught.value.__notes__
+    assert "scipy.spatial.distance" in note and "custom_derivative" in note

@@ -1,7 +1,9 @@
 import importlib
+import pickle
 import subprocess
 import sys
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -60,3 +62,15 @@ def test_importing_changes_nothing_and_loads_no_scipy():
         "assert all(vars(numpy)[k] is v for k, v in before.items()) and 'scipy' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_closure_over_imported_names_can_go_to_a_worker():
+    from dualad.numpy import float64, ndarray, zeros
+
+    def f(x: ndarray):
+        out = zeros(2, dtype=float64)
+        out[0] = x[1]
+        return out
+
+    sent = pickle.loads(cloudpickle.dumps(f))
+    assert dualad.jacobian(sent)(zeros(2)).tolist() == [[0, 1], [0, 0]]

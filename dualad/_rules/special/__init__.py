@@ -1,4 +1,7 @@
-"""The ufuncs of scipy.special. Their rules are registered once the user has imported SciPy."""
+"""The ufuncs of scipy.special. Their rules are registered once the user has imported SciPy.
+
+"DLMF n" credits a formula to chapter n of NIST's Digital Library of Mathematical Functions.
+"""
 
 import importlib
 import sys

@@ -24,7 +24,7 @@ several("airy", lambda z, ai, aip, bi, bip: (aip, z * ai, bip, z * bi))
 
 
 def _airy_expansion(sign: int, prime: bool) -> Function:
-    """A scaled Airy function for large x, where its closed slope cancels (DLMF 9.7.5 to 9.7.8)."""
+    """A scaled Airy function for large x, where its closed slope cancels (DLMF 9)."""
     u = [(1 if sign > 0 else 0.5) / math.sqrt(math.pi)]
     for j in range(1, 28):
         u.append(u[-1] * sign * (6 * j - 5) * (6 * j - 1) / (48 * j))
@@ -101,7 +101,7 @@ several("kelvin", _kelvin_slopes)
 def _struve(ufunc: np.ufunc, sign: int) -> None:
     @tower
     def series(k: int, v: Any, x: Any) -> Any:
-        """DLMF 11.2.1 and 11.2.2."""
+        """The power series (DLMF 11)."""
         terms = (
             (sign**j * sc.rgamma(j + 1.5) * sc.rgamma(j + v + 1.5), 2 * j + v + 1)
             for j in range(16)

@@ -24,7 +24,7 @@ from dualad._rules.special.table import (
     tower,
 )
 
-# The weights of the orders v - 1 and v + 1 in the derivative (DLMF 10.6.1, 10.29.1).
+# The weights of the orders v - 1 and v + 1 in the derivative (DLMF 10).
 J, I, K = (0.5, -0.5), (0.5, 0.5), (-0.5, -0.5)  # noqa: E741
 
 
@@ -88,7 +88,7 @@ def _by_neighbours(
 
 
 def _by_hankel(k: int, v: Any, z: Any, turn: complex) -> Any:
-    """The k-th derivative of Hankel's expansion (DLMF 10.17.1, 10.40.1), less its constant.
+    """The k-th derivative of Hankel's expansion (DLMF 10), less its constant.
 
     For large z the sum over neighbours would lose a factor of z to cancellation at each order.
     """

@@ -1,6 +1,6 @@
 """The integral over t > 0 of the product of (t + z[i]) ** -b[i], for any powers b.
 
-Every elliptic integral is one of these (DLMF 19.16), and so is each derivative: that in z[i] raises
+Every elliptic integral is one of these (DLMF 19), and so is each derivative: that in z[i] raises
 b[i] by one. The closed forms of those derivatives divide by differences of the arguments, and lose
 all accuracy as two of them meet. The integral has no such trouble.
 """

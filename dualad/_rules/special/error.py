@@ -11,7 +11,7 @@ from dualad._rules.special.table import cases, helper, is_complex, rule, sc, sev
 
 ROOT_2, ROOT_PI, ROOT_2PI = math.sqrt(2), math.sqrt(math.pi), math.sqrt(2 * math.pi)
 
-# Beyond FAR, Dawson's integral is the sum of _DAWSON[j] / x**(2j + 1) (DLMF 7.12.1).
+# Beyond FAR, Dawson's integral is the sum of _DAWSON[j] / x**(2j + 1) (DLMF 7).
 FAR = 7
 _DAWSON = [math.prod(range(1, 2 * j, 2)) / 2 ** (j + 1) for j in range(32)]
 _ERFCX = [(-1) ** j * 2 / ROOT_PI * c for j, c in enumerate(_DAWSON)]

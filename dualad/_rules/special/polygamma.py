@@ -27,7 +27,7 @@ def _on_the_right(n: int, x: Any) -> Any:
 
 
 def _complex_hurwitz(s: int, z: Any) -> Any:
-    """Euler and Maclaurin's sum (DLMF 25.11.43), after enough terms for it to be exact."""
+    """Euler and Maclaurin's sum (DLMF 25), after enough terms for it to be exact."""
     shift = 12 + s
     w = 1 / (z + shift)
     tail, term = 1 / (s - 1) + w / 2, s * w * w / 2
@@ -46,7 +46,7 @@ def _cotangent_factor(n: int) -> Polynomial:
 
 
 def _reflected(n: int, x: Any) -> Any:
-    """By DLMF 5.15.6. SciPy's own sum takes a step for each integer between x and 0."""
+    """By reflection (DLMF 5). SciPy's own sum takes a step for each integer between x and 0."""
     r = x - np.rint(x.real)
     if x.dtype.kind == "c":
         r = r.real + 1j * np.clip(r.imag, -200, 200)  # beyond which the term underflows anyway

@@ -1,4 +1,4 @@
-"""Orthogonal polynomials. Each slope is a polynomial of one degree less (DLMF 18.9).
+"""Orthogonal polynomials. Each slope is a polynomial of one degree less (DLMF 18).
 
 That holds at the ends of the interval, and for the degrees that are not whole too.
 """
@@ -70,7 +70,7 @@ _polynomial("eval_hermitenorm", lambda n, x: n * sc.eval_hermitenorm(n - 1, x))
 
 
 def _lpmv_slope(m: Any, v: Any, x: Any, out: Any) -> Any:
-    """The function is a multiple of (1 - x**2)**(m/2) times one of Gegenbauer's (DLMF 14.3.21)."""
+    """The function is a multiple of (1 - x**2)**(m/2) times one of Gegenbauer's (DLMF 14)."""
     v, k = np.maximum(v, -v - 1), abs(m)
     scale = 2**k * sc.poch(0.5, k) * np.where(m < 0, 1 / sc.poch(v - k + 1, 2 * k), (-1) ** k)
 
