@@ -214,7 +214,8 @@ def _dense_product(a: Array, t: Tangent) -> Tangent:
 def _factored_product(a: Array, t: Factored, kept: bool = False) -> Tangent:
     """`kept` says that nobody will write to `a`."""
     tag, (blocks, rows, inner), columns = t.tag, a.shape, t.shape[2]
-    if _is_whole(t):
+    wide = inner > limits.SHORT_AXIS and tag.fits(rows * tag.count)  # or low rank is worth keeping
+    if _is_whole(t) and (wide or t.terms[0][3] is IDENTITY):
         scale, coef, _, basis = t.terms[0]
         tag.reserve(rows * tag.count)
         a = a if kept and scale == 1 and coef is None else a * weight(scale, coef, 3).mT

@@ -69,7 +69,7 @@ CALLS = [
     (transforms3d, lambda x: transforms3d.euler.mat2euler(transforms3d.euler.euler2mat(*x))),
     (transforms3d, lambda x: transforms3d.quaternions.axangle2quat(x, x[0])),
     (transforms3d, lambda x: transforms3d.affines.compose(x, S, x)),
-    (pymap3d, lambda x: pymap3d.enu2aer(*x)),
+    (pymap3d, lambda x: pymap3d.aer2enu(x[0], x[2], x[1])),
     (pymap3d, lambda x: pymap3d.geodetic2ecef(*x)[2] / 1e5),
     (np.polynomial, lambda x: np.polynomial.Chebyshev(x).deriv()(x)),
     (np.polynomial, lambda x: np.polynomial.legendre.legmul(x, x[:2])),

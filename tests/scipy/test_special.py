@@ -22,7 +22,7 @@ CALLS = {
     "weights": lambda s, a, b: s.logsumexp(a, 1, b, True),
     "weights that broadcast a": lambda s, a, b: s.logsumexp(b, axis=0, b=a * a),
     "weights alone": lambda s, a, b: s.logsumexp(A, b=b),
-    "a zero weight": lambda s, a, b: s.logsumexp(a, b=b - [0, 0, 2.29]),
+    "a zero weight": lambda s, a, b: s.logsumexp(a, b=b - [0, 0.47, 0]),
     "sign": lambda s, a, b: s.logsumexp(a, 1, b * [1, -9, -1], return_sign=True),
     "complex": lambda s, a, b: s.logsumexp(a + 1j * b, axis=-1),
     "complex sign": lambda s, a, b: s.logsumexp(a, 0, b + 1j * a, return_sign=True),
@@ -60,6 +60,12 @@ def test_against_scipy(name):
         assert type(got) is type(wanted)
         assert_array_equal(got, wanted, strict=True)
     assert_matches_numpy(lambda a, b: CALLS[name](special, a, b), A, B, tolerance=3e-6)
+
+
+def test_a_zero_weight_on_the_largest_entry():
+    a, b = A[1], B * [1, 1, 0]
+    slopes = dualad.grad(lambda b: special.logsumexp(a, b=b))(b)
+    assert_allclose(slopes, np.exp(a) / (b @ np.exp(a)))
 
 
 @pytest.mark.parametrize("name", special.__all__)

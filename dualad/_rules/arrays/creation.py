@@ -104,10 +104,12 @@ def _converter(function: Any, first: str) -> None:
             return constant(value) if fresh else _borrowed(value)
         if kwargs.get("copy") is False and not isinstance(source, DualArray):
             raise ValueError("Unable to avoid copy while creating an array as requested.")
+        if dtype is None and isinstance(source, list | tuple) and any(x is None for x in source):
+            return function(source, *args, **kwargs)  # an object array
         x = as_array(source)
         x = x.copy() if isinstance(source, list | tuple) and not x.flags.c_contiguous else x
         value = function(plain(x), *args, **kwargs)
-        if value.dtype == object:  # as from [x[0], None]
+        if value.dtype == object:
             return function(source, *args, **kwargs)
         if value.dtype == x.dtype:
             return reshaped(x, value)
