@@ -22,8 +22,15 @@ def tags_of(*trees: Any) -> set[Tag]:
 def frozen(args: Any) -> Any:
     """Extra arguments without their derivatives. Those that have none are left untouched."""
     if type(args) is tuple:
-        return tuple(stop_gradient(x) if tags_of(x) else x for x in args)
-    return stop_gradient(args) if tags_of(args) else args
+        return tuple(map(_frozen, args))
+    return _frozen(args)
+
+
+def _frozen(x: Any) -> Any:
+    try:
+        return stop_gradient(x) if tags_of(x) else x
+    except TypeError:  # it holds Duals out of reach, which `on_values` drops as it does a closure's
+        return x
 
 
 class Callback:

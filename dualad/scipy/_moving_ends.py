@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import value_of
+from dualad._dual import as_array, value_of
 from dualad.scipy._callbacks import tags_of
 
 
@@ -27,11 +27,32 @@ def _combined(weights: np.ndarray, rates: list[Any]) -> Any:
     return sum(w * rate for w, rate in zip(weights, rates))
 
 
+def from_inside(f: Callable[..., Any], start: float, stop: float) -> Callable[..., Any]:
+    """f(t, ...), but at the ends its limit from between them: an interval often ends at a jump."""
+    ends = [abs(end) for end in (start, stop) if np.isfinite(end)]
+    nudge = np.copysign(8 * np.spacing(max([*ends, 1e-100])), stop - start)
+
+    def limit(t: Any, *rest: Any) -> Any:
+        at = value_of(t)
+        if at not in (start, stop) or not abs(stop - start) > 4 * abs(nudge):
+            return f(t, *rest)
+        step = nudge if at == start else -nudge
+        there, near, far = (
+            1.0 * as_array(f(t + float(n * step), *(x.copy() for x in rest))) for n in (0, 1, 2)
+        )
+        first, second = abs(value_of(near) - value_of(there)), abs(value_of(far) - value_of(near))
+        steep = (first < 100 * second) & (second < 0.8 * first)  # as a root is, unlike a jump
+        return np.where(steep | ~np.isfinite(first), there, near + (near - far))[()]
+
+    return limit
+
+
 def sliver(f: Callable[[Any], Any], end: Any) -> Any:
     """The integral of f from the value of `end` to `end`."""
     at, m = float(value_of(end)), len(tags_of(end))
     if m < 2:
-        return (end - at) * f(at)
+        height = f(at)  # if only the same tag varies in it, its tangent meets a zero
+        return (end - at) * (value_of(height) if tags_of(height) == tags_of(end) else height)
     points, _, weights = _gauss(m)
     return (end - at) * _combined(weights, [f(at + c * (end - at)) for c in points])
 

@@ -15,7 +15,7 @@ from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
 from dualad.scipy._callbacks import Callback, on_values, tags_of
-from dualad.scipy._moving_ends import advanced
+from dualad.scipy._moving_ends import advanced, from_inside
 from dualad.scipy._rates import Rate
 from dualad.scipy._sensitivities import Sensitivities, Settings
 from dualad.scipy._wrapping import Withheld, not_converged, revalued
@@ -77,7 +77,8 @@ def solve_ivp(
     rest = {name: x for name, x in options.items() if name not in _FOR_THE_VALUE}
     tolerances = options.get("rtol", 1e-3), options.get("atol", 1e-6)
     settings = Settings("solve_ivp", method, result.njev > 0, *tolerances, rest, dense_output)
-    y0 = advanced(rate, _state(y0), t0, span[0])
+    edge = from_inside(rate, *span)
+    y0 = advanced(edge, _state(y0), t0, span[0])
     rate.pattern = _pattern(rate, len(y0), **options)
     times = np.asarray(result.t, float)
     moving = as_array(t_eval) if t_eval is not None else [t0, *times[1:-1], t1]
@@ -85,10 +86,10 @@ def solve_ivp(
     values = np.reshape(result.y, (len(y0), len(times)))
     solution = Sensitivities(rate, y0, span, times, values, settings)
     if dense_output:
-        result.sol = _Solution(result.sol, solution, rate, t0, t1)
+        result.sol = _Solution(result.sol, solution, edge, t0, t1)
     if len(times):
         result.t = revalued(as_array(moving), result.t) if tags_of(moving) else result.t
-        result.y = revalued(_at_times(rate, solution.y, moving), result.y)
+        result.y = revalued(_at_times(edge, solution.y, moving), result.y)
     return result
 
 
@@ -127,7 +128,7 @@ def _tighten(settings: Settings, times: Any) -> None:
         settings.atol = np.multiply(settings.atol, factor)
 
 
-def _at_times(rate: Rate, y: Any, times: Any) -> Any:
+def _at_times(rate: Callable[..., Any], y: Any, times: Any) -> Any:
     """y has a column for the value of each time."""
     y = constant(y)
     for i, t in enumerate(times if tags_of(times) else ()):
@@ -139,18 +140,31 @@ def _at_times(rate: Rate, y: Any, times: Any) -> Any:
 class _Solution(OdeSolution):
     """A dense output with derivatives, in the time at which it is called as well."""
 
-    def __init__(self, values: Any, solution: Sensitivities, rate: Rate, t0: Any, t1: Any) -> None:
+    def __init__(self, values: Any, solution: Sensitivities, rate: Any, t0: Any, t1: Any) -> None:
         self.__dict__.update(vars(values))
         self._values, self._solution, self._rate = values, solution, rate
         self.ts = as_array([t0, *values.ts[1:-1], t1])
         self.ts_sorted = self.ts if self.ascending else self.ts[::-1]
         self.t_min, self.t_max = self.ts_sorted[0], self.ts_sorted[-1]
         self.interpolants = Withheld("`sol.interpolants` of solve_ivp")
+        steps = np.linspace(0, len(values.ts) - 1, min(len(values.ts), 8)).astype(int)
+        with activity(False):
+            self._points = [(float(t), values(t)) for t in values.ts[steps]]
+        self._slopes = self._sampled()
+
+    def _sampled(self) -> np.ndarray:
+        return np.array([np.array(value_of(self._rate(t, y.copy()))) for t, y in self._points])
 
     def __call__(self, t: Any) -> Any:
         with activity(False):
             value = np.array(self._values(value_of(t)))
         times = as_array(t).ravel()
+        if varies(times) and not np.allclose(self._sampled(), self._slopes, 1e-9, 0, True):
+            raise RuntimeError(
+                "The derivative of `sol` in its time calls `fun` again, and `fun` has changed "
+                "since the solve, as when it closes over a loop's variable. Pass that variable in "
+                "`args`, and do not write to it afterwards."
+            )
         return revalued(_at_times(self._rate, self._solution(value_of(times)), times), value)
 
 
@@ -211,8 +225,9 @@ def odeint(
     stops = () if tcrit is None else np.ravel(tcrit)
     settings = Settings("odeint", LSODA, stiff, rtol, atol, options, stops=stops)
     _tighten(settings, t[1:])
-    y0 = advanced(rate, _state(y0), t[0], times[0])
+    edge = from_inside(rate, times[0], times[-1])
+    y0 = advanced(edge, _state(y0), t[0], times[0])
     rate.pattern = _pattern(rate, len(y0), lband=ml, uband=mu)
     solution = Sensitivities(rate, y0, times[[0, -1]].tolist(), times, value.T, settings)
-    value = revalued(_at_times(rate, solution.y, t).T, value)
+    value = revalued(_at_times(edge, solution.y, t).T, value)
     return (value, info) if full_output else value

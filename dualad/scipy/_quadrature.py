@@ -16,7 +16,7 @@ from dualad._errors import DerivativeLostError
 from dualad._tangents import Tag, silent
 from dualad.scipy._callbacks import Callback, frozen, tags_of
 from dualad.scipy._jets import Jets
-from dualad.scipy._moving_ends import sliver
+from dualad.scipy._moving_ends import from_inside, sliver
 from dualad.scipy._wrapping import not_converged, revalued, withhold
 
 _WEIGHTS: dict[Any, Callable[[Any, Any], Any]] = {
@@ -99,7 +99,8 @@ def quad(
         total = _integral_of_jets(evaluate, tags, np.unique(nodes), pieces, options)
         # With complex_func, some versions of SciPy take no notice of the order of the limits.
         total = -total if ends[1] < ends[0] else total
-    total = total + _swept(weighted, b) - _swept(weighted, a)
+    edge = from_inside(weighted, *map(float, ends))
+    total = total + _swept(edge, b) - _swept(edge, a)
     if complex_func and ends[1] < ends[0] and _ignores_order():
         total = -total
     for report in reports:
@@ -118,7 +119,7 @@ def _swept(f: Callable[[Any], Any], end: Any) -> Any:
         return 0.0
     problem = RuntimeError(
         "The derivative of quad in a limit does not converge, because the integrand is singular "
-        "there. Change the variable of integration so that this limit is constant."
+        "or undefined there. Change the variable of integration so that this limit is constant."
     )
     try:
         with np.errstate(all="ignore"):

@@ -93,6 +93,10 @@ class _Equations:
         step = inverse(value_of(f(x)))
         if not abs(step).max() <= reach:
             raise not_converged(self._solver, "It stopped at a jump, where there is no root.")
+        if abs(step).max() > 1e-4 * max(abs(x).max(), 1):
+            with np.errstate(all="ignore"):
+                if abs(inverse(value_of(f(x - step)))).max() > abs(step).max():
+                    raise not_converged(self._solver, "It stopped where there is no root.")
         # A solver stops short of a multiple root, where the Jacobian is only small. But it then
         # changes by half or more within a Newton step, and unlike at a kink, on both sides.
         step = step if step.any() else 2.0**-26 * x * probe

@@ -137,3 +137,8 @@ def test_plain_failures_are_scipys():
     assert not root(lambda x: x**2 + 1, [1.0]).success
     with pytest.warns(RuntimeWarning, match="progress"):
         fsolve(lambda x: x**2 + 1, [1.0])
+
+
+def test_a_least_residual_that_is_no_root_is_refused():
+    with pytest.raises(RuntimeError, match="no root"):
+        dualad.grad(lambda a: root(lambda y: abs(y - a) + a, 3.0, method="lm").x[0])(1.0)

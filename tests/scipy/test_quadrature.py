@@ -8,6 +8,7 @@ from oracle import assert_matches_numpy
 
 import dualad
 from dualad.scipy.integrate import cumulative_trapezoid, quad, simpson
+from dualad.scipy.interpolate import CubicSpline
 
 INF = np.inf
 
@@ -119,3 +120,15 @@ def test_samples(rule, n, rng):
 def test_cumulative_trapezoid_from_zero():
     slopes = dualad.jacobian(lambda y: cumulative_trapezoid(y, initial=0))(np.ones(2))
     assert_allclose(slopes, [[0, 0], [0.5, 0.5]])
+
+
+def test_a_struct_that_derives_a_spline_serves_in_args():
+    @dualad.differentiable
+    class Profile:
+        y: np.ndarray
+
+        def __post_init__(self):
+            self.spline = CubicSpline([0.0, 1, 2], self.y)
+
+    slopes = dualad.grad(lambda p: quad(lambda t, p: p.spline(t), 0, 2, (p,))[0])
+    assert_allclose(slopes(Profile(np.array([1.0, 3, 2]))).y, np.array([1, 4, 1]) / 3)
