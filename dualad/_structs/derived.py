@@ -1,6 +1,8 @@
 """Attributes that a struct derives after construction: computing them again, and checking that."""
 
 import enum
+import functools
+import gc
 import types
 from typing import Any
 
@@ -101,6 +103,23 @@ def check_derived(
             )
             raise _fault(ValueError, name, value, cause)
     return True, carried
+
+
+def refuse_bound(obj: Any, name: str, function: Any) -> None:
+    """A field's function that holds on to the instance would go on reading the old one."""
+    held = [function.__self__] if type(function) is types.MethodType else []
+    if type(function) is functools.partial:
+        refuse_bound(obj, name, function.func)
+        held = [*function.args, *function.keywords.values()]
+    elif type(function) is types.FunctionType:
+        held = [*gc.get_referents(*function.__closure__ or ()), *(function.__defaults__ or ())]
+    if any(x is obj for x in held):
+        raise TreeError(
+            TypeError,
+            f"is bound to this very {type(obj).__name__}, so would not see the fields vary. Make "
+            "it a method, or declare it with field(init=False) and set it in __post_init__.",
+            f".{name}",
+        )
 
 
 def _varying(tree: Any) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from dualad._dual import Dual, plain, varies
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
-from dualad._structs.derived import TreeError, check_derived
+from dualad._structs.derived import TreeError, check_derived, refuse_bound
 from dualad._structs.fields import is_struct, record_of
 from dualad._structs.storage import BOOKKEEPING, dict_maker, read
 from dualad._structs.structure import (
@@ -114,6 +114,8 @@ class _Walk:
                 value = _constant(value, name)
             if (name in record.static and name not in record.derived) or name in BOOKKEEPING:
                 node.fixed[name] = value
+                if self.check and callable(value):
+                    refuse_bound(obj, name, value)
             else:
                 rest[name] = value
         if self.check and (rest or record.derived):

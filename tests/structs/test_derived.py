@@ -229,3 +229,21 @@ def test_an_error_in_the_hook_says_why_it_ran():
 
     with pytest.raises(ZeroDivisionError, match="dualad ran S.__post_init__ again"):
         dualad.move(S(1.0), S.TangentVector(-1.0))
+
+
+@pytest.mark.parametrize(
+    "bind", [lambda s: s.line, lambda s: lambda t: s.a * t, lambda s: functools.partial(s.line)]
+)
+def test_a_field_that_is_bound_to_its_instance_is_refused(bind):
+    @dualad.differentiable
+    class Model:
+        a: float
+        f: Callable
+
+        def line(self, t):
+            return self.a * t
+
+    model = Model(1.0, np.sin)
+    model.f = bind(model)
+    with pytest.raises(TypeError, match=r"\.f is bound to this very Model"):
+        dualad.grad(lambda m: m.f(2.0))(model)
