@@ -44,5 +44,8 @@ def _by_numpy(function: Any, twin: Any, /, *args: Any, **kwargs: Any) -> Any:
         if options.keys() <= _SHARED:
             with activity(False):  # SciPy's own errors come first
                 function(np.array(value_of(x)), **dict(given))
+            for name in "s", "axes":  # NumPy takes no bare integer for these
+                if isinstance(options.get(name), int | np.integer):
+                    options[name] = [options[name]]
             return twin(operand(x), **options)
     return function(*args, **kwargs)

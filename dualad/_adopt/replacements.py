@@ -65,8 +65,17 @@ def _make(x: Any) -> Any:
     if kind.__name__ in _COMPILED or (kind is BuiltinFunctionType and x.__module__):
         home = getattr(x, "__module__", None) or ""
         if not _is_standard(home) and not home.startswith("numpy"):
-            return Function(x, replacement, _call_compiled)
+            proxy = _Fused if hasattr(kind, "__getitem__") else Function
+            return proxy(x, replacement, _call_compiled)
     return x
+
+
+class _Fused(Function):
+    """A Cython function from which an index picks the version for a type."""
+
+    def __getitem__(self, key: Any) -> Any:
+        key = tuple(map(restored, key)) if type(key) is tuple else restored(key)
+        return Function(self._original[key], replacement, _call_compiled)
 
 
 def namespace_of(module: ModuleType) -> dict[str, Any]:

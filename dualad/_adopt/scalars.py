@@ -5,27 +5,33 @@ import functools
 import importlib
 import math
 import sys
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from dualad._adopt.floats import Float, as_float
 from dualad._dual import Dual, holds_duals, plain, value_of, varies
+from dualad._dual.context import state
 from dualad._dual.scalar import Double
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._rules.arrays.results import valued
 from dualad.numpy._proxies import class_proxy
+from dualad.numpy._stand_ins import SCALAR_TYPES, stand_in
 
 
 def _float(*args: Any, **kwargs: Any) -> Any:
     if len(args) != 1 or kwargs:
         return float(*args, **kwargs)
     x = args[0]
-    if type(x) is Double:
-        return x
+    if type(x) in (Double, Float):
+        return as_float(x)
+    if state.active and type(getattr(type(x), "__float__", None)) is FunctionType:
+        x = x if isinstance(x, Dual) else x.__float__()  # Python would refuse a Dual from there
     if type(x) is np.ndarray and x.shape == () and holds_duals(x):
         x = x.item()
     value = float(plain(x))
-    return x.item().real.astype(float) if varies(x) else value
+    return as_float(x.item().real.astype(float)) if varies(x) else value
 
 
 def _complex(*args: Any, **kwargs: Any) -> Any:
@@ -36,12 +42,21 @@ def _complex(*args: Any, **kwargs: Any) -> Any:
     return valued(np.complex128(value), lambda: parts.get("real", 0) + 1j * parts.get("imag", 0))
 
 
+def _primal(x: Any) -> Any:
+    if not issubclass(type(x), Dual):
+        return x
+    return float(x._value) if type(x) is Float else x._value
+
+
 def _type(*args: Any, **kwargs: Any) -> Any:
     if len(args) == 1 and not kwargs:
         kind = type(args[0])
         if kind is type:
             return BUILTINS["type"]
-        return type(args[0]._value) if issubclass(kind, Dual) else kind
+        kind = type(_primal(args[0]))
+        if state.active and kind in SCALAR_TYPES:  # what the name is bound to, so that `is` holds
+            return stand_in(kind)
+        return BUILTINS[kind.__name__] if state.active and kind in (float, complex) else kind
     if len(args) == 3 and isinstance(args[2], dict):  # `type` would name this module as the home
         args = (*args[:2], {"__module__": sys._getframe(2).f_globals.get("__name__"), **args[2]})
     return type(*args, **kwargs)
@@ -49,13 +64,15 @@ def _type(*args: Any, **kwargs: Any) -> Any:
 
 @functools.wraps(isinstance)
 def _isinstance(x: Any, classes: Any, /) -> bool:
-    return isinstance(x, classes) or (issubclass(type(x), Dual) and isinstance(x._value, classes))
+    if type(x) is Float:  # whose `_value` would pass for one of NumPy's
+        return isinstance(_primal(x), classes) or classes is Dual
+    return isinstance(x, classes) or (issubclass(type(x), Dual) and isinstance(_primal(x), classes))
 
 
 @functools.wraps(hasattr)
 def _hasattr(x: Any, name: str, /) -> bool:
     if issubclass(type(x), Dual):
-        return hasattr(x._value, name) and (hasattr(type(x), name) or hasattr(x, name))
+        return hasattr(_primal(x), name) and (hasattr(type(x), name) or hasattr(x, name))
     return hasattr(x, name)
 
 
@@ -147,6 +164,7 @@ def call_math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
             f"{function.__module__}.{name} would drop a derivative. {VALUE_ADVICE} {RULE_ADVICE}"
         )
     if function is math.ldexp:
-        return formula(_float(args[0]), args[1])
+        return as_float(formula(_float(args[0]), args[1]))
     convert = _complex if function.__module__ == "cmath" and function is not cmath.rect else _float
-    return formula(*[list(map(convert, x)) if type(x) is list else convert(x) for x in args])
+    given = [list(map(convert, x)) if type(x) is list else convert(x) for x in args]
+    return as_float(formula(*given))

@@ -17,12 +17,22 @@ from dualad._tangents import HAND_MADE, Tag, Tangent, TooLarge
 
 _OPERANDS = (np.ndarray, np.generic, numbers.Number, list, tuple, range)
 _COMMON = {float, int, np.ndarray, np.float64}
+_PLAIN = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.divide: operator.truediv,
+}
 
 
 def _operator(ufunc: Any, reflected: bool = False) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
-        if type(other) not in _COMMON and not isinstance(other, Dual) and _defers(other):
-            return NotImplemented
+        if type(other) not in _COMMON and not isinstance(other, Dual):
+            if _defers(other):
+                return NotImplemented
+            if ufunc in _PLAIN and _is_foreign(other) and not self._tags():
+                pair = self._value.copy("K"), other  # a constant buffer, and no derivative in sight
+                return _PLAIN[ufunc](*pair[:: -1 if reflected else 1])
         try:
             result = RULES[ufunc](other, self) if reflected else RULES[ufunc](self, other)
             return dispatch.settled(result, (self, other)) if state.outside else result
@@ -31,6 +41,10 @@ def _operator(ufunc: Any, reflected: bool = False) -> Callable[[Any, Any], Any]:
             raise
 
     return method
+
+
+def _is_foreign(x: Any) -> bool:
+    return hasattr(x, "tocoo") or isinstance(x, np.matrix) or hasattr(type(x), "filled")
 
 
 def _defers(other: Any) -> bool:

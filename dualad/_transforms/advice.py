@@ -12,7 +12,8 @@ from dualad._errors import BUFFER_ADVICE, RULE_ADVICE, VALUE_ADVICE, DerivativeL
 NOTES: list[Callable[[Exception, Any], None]] = []
 
 _ABOUT_INDICES = re.compile(
-    r"'(Double|RealScalar)' object cannot be interpreted as an integer|not (Double|RealScalar)$"
+    r"'(Double|Float|RealScalar)' object cannot be interpreted as an integer"
+    r"|not (Double|Float|RealScalar)$"
     r"|^only integers, slices|^arrays used as indices|^slice indices must be integers"
 )
 _ABOUT_OBJECTS = re.compile(
@@ -42,9 +43,9 @@ def _point_to_scipy_wrappers(better: Exception, error: Exception) -> None:
     pairs = itertools.pairwise(packages)
     if any(called == "scipy" and caller not in ("scipy", "dualad") for caller, called in pairs):
         better.args = (
-            "SciPy's own functions cannot carry a derivative. Its solvers and linear algebra have "
-            "versions that can in dualad.scipy, under the same names: for example, "
-            f"`from dualad.scipy.linalg import solve`.\n{text}",
+            "SciPy's compiled code cannot carry a derivative. Its common solvers and linear "
+            "algebra have versions that can, as in `from dualad.scipy.linalg import solve`; a "
+            f"function that has none there needs a dualad.custom_derivative.\n{text}",
         )
 
 
@@ -64,7 +65,7 @@ def _with_advice(error: Exception) -> Exception:
         )
         if isinstance(error, TypeError) or text.startswith("Error setting"):
             return DerivativeLostError(f"{text}\n{advice}")
-    elif re.search(r"unhashable type: '(Double|RealScalar|ComplexScalar)'", text):
+    elif re.search(r"unhashable type: '(Double|Float|RealScalar|ComplexScalar)'", text):
         return DerivativeLostError(
             f"{text}: a Dual cannot be a key, since a cache would then return another call's "
             "derivative. Call the function behind the cache (f.__wrapped__ for functools' caches), "

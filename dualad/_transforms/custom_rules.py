@@ -166,7 +166,8 @@ def _second_order(rule: Rule, failure: list[BaseException]) -> DerivativeLostErr
     return DerivativeLostError(
         f"{rule} serves first derivatives only, and cannot be differentiated again. For higher "
         "orders, pass the tangents through NumPy calls alone, linearly and with no branch on "
-        f"them, and give a custom_derivative to compiled code that the primals go to.{reason}"
+        "them (a function with a custom rule is no NumPy call), and give a custom_derivative to "
+        f"compiled code that the primals go to.{reason}"
     )
 
 

@@ -107,6 +107,7 @@ def test_scipy_without_derivatives_runs_as_ever():
 @pytest.mark.parametrize(
     "expression",
     ["scipy.linalg.solve(m, x)", "divide(m, x)", "la.expm(m / 9)", "la.inv(m, check_finite=False)"]
+    + ["scipy.fft.fftn(m, 2, axes=1).imag + scipy.fft.fftn(m, axes=0).real[:, :2]"]
     + ["la.det(m) * la.pinv(m[:2]) * la.norm(x, 1)", "scipy.fft.irfft(scipy.fft.rfft(x, 4) ** 2)"]
     + ["scipy.optimize.brentq(lambda v: v**3 - x[1], 0, 2)", "erf([x[0], 1])", "special.softmax(x)"]
     + ["CubicSpline([0, 1, 2], x)(0.5)", "x * lapack.dgetrf(np.eye(3) * 2)[0]"],
@@ -145,3 +146,11 @@ def test_compiled_code_that_refuses_with_its_own_error_gets_the_way_out():
         dualad.jacobian(scipy.spatial.distance.pdist)(S)
     (note,) = caught.value.__notes__
     assert "scipy.spatial.distance" in note and "custom_derivative" in note
+
+
+def test_a_fused_cython_function_can_still_be_indexed():
+    density = scipy.stats.gaussian_kde(X)
+    expected = density(1.0)
+    with dualad.adopt(scipy):
+        assert density(1.0) == expected
+        assert dualad.grad(lambda a: a * density(1.0)[0])(2.0) == expected

@@ -109,3 +109,64 @@ def f(a):
     assert metres.__bases__[0] is float and type(metres) is abc.ABCMeta
     assert type(metres(2)) is metres and isinstance(metres(2), numbers.Real)
     assert meta.__bases__[0] is type and type(meta("A", (), {})) is meta
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "a * ((float(a) > 0) + (math.exp(a) > -1))",
+        "a * ((float(a) > 0) - (float(a) < 0))",
+        "a * (1 + ((2 * float(a) == float(a) + float(a)) is True))",
+        "a * (1 + (type(float(a) * a) is float) + 2 * isinstance(float(a), np.generic))",
+        "a * (1 + (type(abs(-math.sin(a)) ** 2 / 3) in (int, float)))",
+        "abs((float(a) - 5) ** 0.5) + abs((-2) ** float(a))",
+        "guarded(lambda: 1 / math.sin(a - a), 7 * a) + guarded(lambda: float(a) % 0, a)",
+        "guarded(lambda: (float(a) + 9) ** 1e5, a * a) + min(1e308 * math.exp(a + 5), a)",
+        "a * round(0 * float(a) + 2.675, 2) + round(float(a) + 2)",
+        "sum(divmod(float(a) + 7, 2)) + np.sum(float(a) * x) + np.sum(x / float(a))",
+        "np.array([float(a), 2 - math.cos(a)]) @ np.float64(math.sin(a)).repeat(2)",
+        "float(Length(a)) ** 2",
+    ],
+)
+def test_float_and_math_give_what_acts_as_a_python_float(library, expression):
+    module = library(f"""
+        import math, numpy as np
+        class Length:
+            def __init__(self, v): self.v = v
+            def __float__(self): return float(self.v)
+        def guarded(attempt, otherwise):
+            try:
+                return attempt()
+            except ArithmeticError:
+                return otherwise
+        def f(x):
+            a = x[0]
+            return np.float64({expression})
+    """)
+    with dualad.adopt(module):
+        assert_matches_numpy(module.f, np.array([0.3, 1.1]))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "sparse.eye_array(2) + np.eye(2)",
+        "np.ones((2, 2)) - sparse.eye_array(2)",
+        "np.ma.array([1.0, 2], mask=[0, 1]).filled(3) * (np.ones(2) / np.ma.array([4.0, 2])).data",
+    ],
+)
+def test_a_constant_buffer_meets_other_kinds_of_array(library, expression):
+    module = library(
+        f"import numpy as np\nfrom scipy import sparse\ndef f(x): return x * ({expression})"
+    )
+    with dualad.adopt(module):
+        assert_matches_numpy(module.f, np.array([0.3, 1.1]))
+
+
+def test_identity_tests_of_types_hold_inside_a_transform(library):
+    tests = (
+        "type(float(a)) is float, type(a) is np.float64, type(a) is float64, type(1j) is complex"
+    )
+    module = library(f"{PRELUDE}def f(a): return a * sum([{tests}, type(a) is float])")
+    with dualad.adopt(module):
+        assert dualad.grad(module.f)(1.0) == 4

@@ -26,7 +26,7 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> A
     kwargs = {name: operand(x) if holds_duals(x) else x for name, x in kwargs.items()}
     options = {name: plain(x) for name, x in kwargs.items()}
     mode = "constant" if mode == "empty" and not kwargs else mode
-    value = np.pad(array._value, pad_width, mode, **options)
+    value = np.pad(plain(array), pad_width, mode, **options)
 
     def formula() -> Any:
         x = array

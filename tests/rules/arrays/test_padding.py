@@ -7,6 +7,7 @@ from oracle import assert_matches_numpy
 from rules.arrays.comparing import assert_same, each, layouts, numbers, shapes
 
 import dualad
+import dualad.numpy
 
 
 def _negated_ends(line, widths, axis, options):
@@ -61,3 +62,10 @@ def test_empty_padding_is_a_zero_that_can_be_written():
 
     jacobian = dualad.jacobian(f)(np.ones(2))
     np.testing.assert_array_equal(jacobian, [[0, 2], [1, 0], [0, 1], [0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("mode", "option"), [("constant", "constant_values"), ("linear_ramp", "end_values")]
+)
+def test_only_the_fill_varies(mode, option):
+    assert_matches_numpy(lambda a: dualad.numpy.pad(np.ones(2), 2, mode, **{option: a}), 0.3)
