@@ -292,6 +292,8 @@ class Deferred(Basis):
             # A NaN in a row that has no weight, such as a missing datum, must stay out.
             row = Matrix(weights[None]).sparse()
             return self.resolved.combine(inner.tag, row).toarray()[0]
+        if inner.tag.met_infinity and finite(pulled):  # as coefs, in which a zero means nothing
+            return inner.as_factored()._multiply(pulled, True).sum().dense()
         if inner.tag.met_infinity and not is_dual(pulled):
             inner = inner.mask(pulled != 0)
         return inner.scale(pulled, True).sum().dense()

@@ -20,7 +20,7 @@ from dualad._tangents import dense, factored, joins, limits, local
 from dualad._tangents.bases import IDENTITY, Basis, Matrix, Sparse, stack_bases
 from dualad._tangents.collapse import total
 from dualad._tangents.compaction import compact, of_basis
-from dualad._tangents.numeric import iota, is_dual, is_nested, raw, silent, times, vector
+from dualad._tangents.numeric import finite, iota, is_dual, is_nested, raw, silent, times, vector
 from dualad._tangents.tangent import Tangent
 from dualad._tangents.terms import term
 
@@ -259,9 +259,11 @@ def stack_rows(tag: Tag, rows: Sequence[Row]) -> Tangent:
         picked: Tangent = _rows_of(tag, IDENTITY, keys)
     else:
         picked = _pick(tag, keys)
-    if not is_dual(weights) and not weights.all():
-        picked = picked.mask(weights != 0)
-    return picked.scale(weights, True).as_factored().spread_over(out, len(rows))
+    if not finite(weights):
+        picked = picked if is_dual(weights) else picked.mask(weights != 0)
+        return picked.scale(weights, True).as_factored().spread_over(out, len(rows))
+    # As coefs and not as a slope, so that a zero weight stays nothing against an infinite row.
+    return picked.as_factored()._multiply(weights, True).spread_over(out, len(rows))
 
 
 def _rows_of(tag: Tag, basis: Basis, indices: Any) -> Tangent:

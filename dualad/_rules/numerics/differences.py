@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from dualad._dual import as_array, operand, value_of
+from dualad._dual import as_array, operand, value_of, varies
 from dualad._rules.algebra.formulas import by_formula
 from dualad._rules.kinds import composed
 from dualad._rules.structural import UNSET
@@ -55,6 +55,8 @@ def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
 
     NumPy has a shortcut for coordinates that are evenly spaced, but they need not stay so.
     """
+    if spacing.ndim and not varies(spacing) and np.ptp(np.diff(value_of(spacing))) == 0:
+        spacing = spacing[1] - spacing[0]  # so that, as in NumPy, a sample does not read itself
     if spacing.ndim:
         h = _diff(spacing)
         chords = _diff(f) / h

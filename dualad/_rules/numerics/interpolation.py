@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import operand, value_of
+from dualad._dual import operand, value_of, varies
 from dualad._rules.algebra.formulas import by_formula
 from dualad._rules.numerics.differences import inexact
 from dualad._tangents.numeric import widened
@@ -31,6 +31,9 @@ def _interp(
     end = np.minimum(start + 1, last)
     level = below | above | (knots[start] == knots[end])
     start = np.where(level & ~below, last, start)
+    if not (varies(x) or varies(xp)):  # a knot then reads its own sample alone, as in NumPy
+        start = np.where(~level & (at == knots[end]), end, start)
+        level |= at == knots[start]
     origin, base = xp[start], fp[start]
     fraction = np.where(level, 0, (x - origin) / np.where(level, 1, xp[end] - origin))
     y = base + fraction * np.where(level, 0, fp[end] - base)

@@ -70,3 +70,12 @@ def test_one_pass_over_many_inputs(f, rng):
     jacobian = dualad.jacobian(lambda x: calls.append(1) or f(x), sparse=True)(x)
     assert_allclose(jacobian @ v, np.ravel(dualad.jvp(f, (x,), (v,))[1]), atol=1e-9)
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize(
+    "f", [lambda y: np.gradient(y, np.arange(5.0)), lambda y: np.interp([0, 2, 4.0], range(5), y)]
+)
+def test_a_missing_sample_spreads_no_further_than_in_the_value(f):
+    value, slope = dualad.jvp(lambda t: f(np.array([1, np.nan, 3, np.nan, 6]) * t), (1.0,), (1.0,))
+    assert np.isfinite(value).any()
+    assert_allclose(slope, value)
