@@ -188,23 +188,6 @@ def _accumulate(n: int, terms: list[Term]) -> Array:
     return out
 
 
-def spread(tag: Tag, matrix: Sparse, basis: Basis) -> list[Term] | Basis:
-    """matrix @ basis: as a few terms if it would copy long rows many times, else multiplied out."""
-    slots = int(matrix.lengths.max(initial=0))
-    if basis is not IDENTITY and slots <= 256:
-        copies = min(basis.count(tag, matrix.columns), matrix.size * tag.count)
-        if copies > 8 * (matrix.size * slots + basis.stored):
-            terms = []
-            for slot in range(slots):
-                filled = matrix.lengths > slot
-                at = np.where(filled, matrix.starts[:-1] + slot, 0)
-                row = matrix.columns[at].astype(np.intp)
-                row = row[:1] if (row == row[0]).all() else row
-                terms.append((1.0, np.where(filled, matrix.data[at], 0), row, basis))
-            return terms
-    return basis.combine(tag, matrix)
-
-
 def is_low_rank(tag: Tag, size: int, t: Term) -> bool:
     """Whether multiplying this term out would take far more memory than it does."""
     _, _, row, basis = t

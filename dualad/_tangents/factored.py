@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dualad._tangents import dense, joins, limits, local
-from dualad._tangents.bases import IDENTITY, Basis, Sparse, add_bases
+from dualad._tangents.bases import IDENTITY, Basis
 from dualad._tangents.cancelling import cancel_overlaps
-from dualad._tangents.collapse import collapse, densify, resolved, spread, total, weights
+from dualad._tangents.collapse import collapse, densify, resolved, total, weights
 from dualad._tangents.compaction import cheapest, compact, of_basis
 from dualad._tangents.infinite import InfiniteRows
 from dualad._tangents.numeric import (
@@ -36,6 +36,7 @@ from dualad._tangents.numeric import (
     strict,
     unravel,
 )
+from dualad._tangents.sums import sparse_sum
 from dualad._tangents.tangent import Tangent
 from dualad._tangents.terms import (
     Term,
@@ -259,7 +260,7 @@ class Factored(Tangent):
                 t = s, None if c is None else c.transpose(order), r.transpose(order), b
                 groups.setdefault((b, extent), []).append(t)
             maps = [(weights(tag, extent, g, size), b) for (b, extent), g in groups.items()]
-            done += _product(tag, size, maps).reshape(shape).terms
+            done += sparse_sum(tag, size, maps).reshape(shape).terms
         return compact(tag, shape, done)
 
     def scatter(self, positions: np.ndarray, size: int) -> Tangent:
@@ -283,7 +284,7 @@ class Factored(Tangent):
             return self._take(source) if positions.size == size else self._take(source).mask(filled)
         groups = by_basis(self.terms).items()
         maps = [(weights(tag, self.shape, g, size, positions), b) for b, g in groups]
-        return compact(tag, (size,), _product(tag, size, maps).terms)
+        return compact(tag, (size,), sparse_sum(tag, size, maps).terms)
 
     def part(self, name: str) -> Tangent:
         terms: list[Term] = []
@@ -349,21 +350,6 @@ class Factored(Tangent):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return of_basis, (self.tag, self.shape, self.basis())
-
-
-def _product(tag: Tag, size: int, maps: list[tuple[Sparse, Basis]]) -> Factored:
-    """The sum of matrix @ basis over pairs."""
-    terms: list[Term] = []
-    bases = []
-    for matrix, basis in maps:
-        product = spread(tag, matrix, basis)
-        if isinstance(product, Basis):
-            bases.append(product)
-        else:
-            terms += product
-    if bases:
-        terms.append((1.0, None, iota(size), add_bases(tag, size, bases)))
-    return Factored(tag, (size,), terms)
 
 
 def _without(at: np.ndarray, shape: Shape) -> np.ndarray:
