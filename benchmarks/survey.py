@@ -1,7 +1,8 @@
 """How much third-party code does `adopt` differentiate? Not run in CI.
 
     pip install transforms3d modern_robotics pymap3d filterpy colour-science pvlib \
-        numpy-financial ase fluids ht pyquaternion spatialmath-python
+        numpy-financial ase fluids ht pyquaternion spatialmath-python pytransform3d ahrs utm \
+        geographiclib navpy chemicals pysolar
     python benchmarks/survey.py [PACKAGE ...] [--limit 60] [--seed 0] [--verbose]
 
 No function is chosen by hand. The public functions and methods of the modules below are shuffled,
@@ -56,6 +57,15 @@ MODULES = {
     "numpy.polynomial": "",
     "scipy": "constants integrate interpolate linalg optimize signal spatial.distance special "
     "stats",
+    "pytransform3d": "rotations transformations batch_rotations coordinates",
+    "ahrs": "common.orientation common.frames common.mathfuncs common.quaternion common.geometry "
+    "utils.metrics",
+    "utm": "",
+    "geographiclib": "geodesic geomath",
+    "navpy": "core.navpy",
+    "chemicals": "vapor_pressure viscosity volume virial interface thermal_conductivity "
+    "heat_capacity phase_change",
+    "pysolar": "solar radiation",
 }
 SKIPPED = re.compile(r"plot|anim|print|read|write|load|save|test|rand|show|draw|^set_|numba|units")
 LARGEST = 40  # inputs
