@@ -178,8 +178,15 @@ def test_a_stiff_system_takes_about_the_steps_of_its_value(method):
     k = np.array([0.04, 3e7, 1e4])
     slopes = dualad.jacobian(f)(k)
     assert sum(calls) < 2 * calls.count(False)
+    end = scipy.integrate.solve_ivp(
+        rate, (0, 1e4), [1, 0, 0], "Radau", args=(k,), rtol=1e-11, atol=1e-18
+    ).y[:, -1]
+    speed = np.array(rate(1e4, end, k))
     # Speeding every reaction up is the same as waiting longer.
-    assert_allclose(slopes @ k, 1e4 * dualad.jacobian(f, argnums=1)(k, 1e4), 2e-3)
+    assert_allclose(slopes @ k, 1e4 * speed, 5e-4)
+    # The rate of the fast species is a small difference of large terms.
+    error = dualad.jacobian(f, argnums=1)(k, 1e4) / speed - 1
+    assert np.all(abs(error) < [1e-4, 2e-2, 1e-4])
 
 
 N = 40
