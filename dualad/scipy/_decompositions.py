@@ -1,11 +1,13 @@
 """Factorizations. SciPy's own factors are given, and only their tangents are worked out here."""
 
+import functools
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from dualad._dual import as_array, constant, value_of, varies
+from dualad._dual.context import activity
 from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
 from dualad.scipy._solves import substituted
@@ -57,7 +59,7 @@ def cholesky(by_scipy: Function, a: Any, lower: bool, **_: Any) -> Any:
 
 @wraps(scipy.linalg.cho_factor)
 def cho_factor(by_scipy: Function, a: Any, lower: bool, **_: Any) -> Any:
-    """`scipy.linalg.cho_factor`. The unused triangle of the result is that of `a`, as in SciPy.
+    """`scipy.linalg.cho_factor`. The unused triangle of the result is as SciPy leaves it.
 
     >>> import dualad, numpy as np
     >>> from dualad.scipy.linalg import cho_factor
@@ -66,8 +68,15 @@ def cho_factor(by_scipy: Function, a: Any, lower: bool, **_: Any) -> Any:
     """
     value, flag = result = by_scipy()
     a, unused = as_array(a).reshape(value.shape), strictly(value.shape[-1], not lower)
-    c = np.where(unused, a, _cholesky_of(a, value, lower))
+    c = np.where(unused, a if _keeps_unused_triangle() else 0, _cholesky_of(a, value, lower))
     return type(result)((revalued(c, value), flag))
+
+
+@functools.cache
+def _keeps_unused_triangle() -> bool:
+    """Up to SciPy 1.17 it is that of the argument, and after that zero."""
+    with activity(False):
+        return bool(scipy.linalg.cho_factor(np.eye(2) + 1)[0].all())
 
 
 @primitive()

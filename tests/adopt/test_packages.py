@@ -136,7 +136,7 @@ def test_adopting_imports_no_more_of_scipy():
         public = lambda: {n.split(".")[1] for n in sys.modules if n.startswith("scipy.")}
         before = public()
         dualad.adopt(scipy)
-        assert public() == before, public() - before
+        assert public() - before <= {"sparse"}, public() - before  # which our solves use
     """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 

@@ -140,6 +140,7 @@ def keywords(a):
     return out, a
 
 
+@pytest.mark.filterwarnings("ignore:Setting the shape")  # deprecated in NumPy 2.5
 @pytest.mark.parametrize("f", PROGRAMS)
 def test_program(f):
     assert_matches_numpy(f, A, storages=STORAGES)

@@ -1,4 +1,4 @@
-"""The two functions of numpy.polynomial that dispatch, registered once the user has imported it."""
+"""The functions of numpy.polynomial that dispatch, registered once the user has imported it."""
 
 import functools
 import sys
@@ -22,11 +22,14 @@ def _horner(x: Any, c: Any, tensor: bool = True) -> Any:
     return total
 
 
-def _polyval2d(x: Any, y: Any, c: Any) -> Any:
-    x, y = as_array(x), as_array(y)
-    if x.shape != y.shape:
-        raise ValueError("x, y are incompatible")
-    return _horner(y, _horner(x, c), tensor=False)
+def _polyvalnd(pts: Any, c: Any) -> Any:
+    first, *rest = map(as_array, pts)
+    if any(x.shape != first.shape for x in rest):
+        raise ValueError(f"{'x, y' if len(rest) == 1 else 'ordinates'} are incompatible")
+    total = _horner(first, c)
+    for x in rest:
+        total = _horner(x, total, tensor=False)
+    return total
 
 
 def _polygrid2d(x: Any, y: Any, c: Any) -> Any:
@@ -35,10 +38,12 @@ def _polygrid2d(x: Any, y: Any, c: Any) -> Any:
 
 @functools.cache
 def _register() -> None:
-    from numpy.polynomial.polynomial import polygrid2d, polyval2d
+    from numpy.polynomial import polynomial
 
-    composed(polyval2d)(_polyval2d)
-    composed(polygrid2d)(_polygrid2d)
+    composed(polynomial.polyval2d)(lambda x, y, c: _polyvalnd((x, y), c))
+    composed(polynomial.polygrid2d)(_polygrid2d)
+    if hasattr(polynomial, "polyvalnd"):  # from NumPy 2.5
+        composed(polynomial.polyvalnd)(_polyvalnd)
 
 
 LOADERS.append(lambda: _register() if "numpy.polynomial.polynomial" in sys.modules else None)

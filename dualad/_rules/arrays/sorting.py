@@ -9,19 +9,26 @@ from dualad._rules.arrays.results import taken, valued
 from dualad._rules.kinds import composed
 
 
-def _in_order(a: Any, axis: Any) -> np.ndarray:
-    return np.argsort(value_of(a), axis, stable=True)
+def _in_order(a: Any, axis: Any, **options: Any) -> np.ndarray:
+    return np.argsort(value_of(a), axis, stable=True, **options)
 
 
-def _sorted(a: Any, axis: Any) -> Any:
-    return np.take_along_axis(a, _in_order(a, axis), axis)
+def _sorted(a: Any, axis: Any, **options: Any) -> Any:
+    return np.take_along_axis(a, _in_order(a, axis, **options), axis)
 
 
 @composed(np.sort)
 def _sort(
-    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+    a: Any,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    **options: Any,  # from NumPy 2.5, descending
 ) -> Any:
-    return valued(np.sort(value_of(a), axis, kind, order, stable=stable), lambda: _sorted(a, axis))
+    value = np.sort(value_of(a), axis, kind, order, stable=stable, **options)
+    return valued(value, lambda: _sorted(a, axis, **options))
 
 
 composed(np.sort_complex)(lambda a: valued(np.sort_complex(value_of(a)), lambda: _sorted(a, -1)))

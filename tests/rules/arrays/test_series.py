@@ -17,3 +17,10 @@ def test_matches_numpy(function, points, terms):
 
 def test_integer_coefficients():
     assert_matches_numpy(lambda x: polyval2d(x, [1, 2], [[1, 2], [3, 4]]), numbers(2))
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.5.0", reason="new in NumPy 2.5")
+def test_polyvalnd():
+    c = np.sin(np.arange(12.0)).reshape(2, 3, 2)
+    f = np.polynomial.polynomial.polyvalnd
+    assert_matches_numpy(lambda x, c: f((x, x * x, np.cos(x)), c), np.array([0.3, -0.6]), c)

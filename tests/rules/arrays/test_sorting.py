@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -55,3 +56,9 @@ def test_ties_keep_their_order_and_the_first_stands_for_a_set():
     assert_array_equal(
         dualad.jvp(lambda x: np.unique(x, equal_nan=False), (x,), (v,))[1], [2, 0, 1, 4]
     )
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.5.0", reason="new in NumPy 2.5")
+def test_descending():
+    jacobian = dualad.jacobian(lambda x: np.sort(x, descending=True))(np.array([1.0, 3, 2]))
+    assert jacobian.tolist() == [[0, 1, 0], [0, 0, 1], [1, 0, 0]]
