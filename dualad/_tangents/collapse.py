@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from dualad._tangents.numeric import (
     Shape,
     add_scaled,
     expand,
+    interleaved,
     iota,
     is_dual,
     is_strided,
@@ -41,16 +43,13 @@ def weights(tag: Tag, shape: Shape, terms: list[Term], size: int, out: Any = Non
     width = height(tag, terms[0][3])
     n = len(terms)
     terms = sorted(terms, key=lambda t: t[2].item(t[2].size // 2))  # a stencil then needs no sort
-    columns: np.ndarray = np.empty((*shape, n), index_type(max(width, n * math.prod(shape))))
-    for slot, t in enumerate(terms):
-        columns[..., slot] = t[2]
+    index = index_type(max(width, n * math.prod(shape)))
+    columns = interleaved([(1, t[2]) for t in terms], shape, index)
     if any(is_dual(t[1]) for t in terms):
         data = np.stack([expand(weight(t[0], t[1], len(shape)), shape) for t in terms], -1)
     else:
-        coefs = [t[0] for t in terms] + [t[1] for t in terms if t[1] is not None]
-        data = np.empty((*shape, n), np.result_type(float, *coefs))
-        for slot, (scale, coef, _, _) in enumerate(terms):
-            np.multiply(1.0 if coef is None else coef, scale, out=data[..., slot])
+        parts = [(t[0], np.ones(()) if t[1] is None else t[1]) for t in terms]
+        data = interleaved(parts, shape, np.result_type(float, *itertools.chain(*parts)))
     out = out if out is None else out.ravel().repeat(n)
     return Sparse.build(size, width, out, columns.ravel(), data.ravel())
 

@@ -6,6 +6,9 @@ imports Dual: it calls NumPy, which dispatches, and finds a Dual's plain value i
 
 import cmath
 import contextvars
+import functools
+import math
+import operator
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -184,3 +187,30 @@ def add_scaled(target: np.ndarray, scale: Any, x: np.ndarray) -> None:
         step = max(_BLOCK * len(x) // x.size, 1)
         for start in range(0, len(x), step):
             target[start : start + step] += x[start : start + step] * scale
+
+
+def interleaved(parts: list[tuple[Any, np.ndarray]], shape: Shape, dtype: Any) -> np.ndarray:
+    """Each scale * x, stacked along a new last axis in blocks that stay in the cache."""
+    out = np.empty((*shape, len(parts)), dtype)
+    blocks: list[Any] = [...]
+    if shape and out.size > 4 * _BLOCK:
+        step = max(2 * _BLOCK * shape[0] // out.size, 2048 * shape[0] // math.prod(shape), 1)
+        blocks = [slice(start, start + step) for start in range(0, shape[0], step)]
+        parts = [(scale, expand(x, shape)) for scale, x in parts]
+    for block in blocks:
+        target = out[block]
+        for slot, (scale, x) in enumerate(parts):
+            if scale == 1:
+                target[..., slot] = x[block]
+            else:
+                np.multiply(x[block], scale, out=target[..., slot])
+    return out
+
+
+def sum_over(x: Array, axes: Sequence[int]) -> Array:
+    """The sum, with its axes kept. A short last axis, on which NumPy is slow, goes by slices."""
+    last = x.ndim - 1
+    if last in axes and 1 < x.shape[last] <= 4 and x.size > 1024 and x.dtype.kind in "fc":
+        x = functools.reduce(operator.add, [x[..., i : i + 1] for i in range(x.shape[last])])
+        axes = [a for a in axes if a != last]
+    return x.sum(tuple(axes), keepdims=True) if axes else x

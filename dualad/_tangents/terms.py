@@ -8,22 +8,18 @@ many axes as the tangent, of length 1 where they broadcast.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from dualad._tangents.bases import (
-    Basis,
-)
+from dualad._tangents.bases import Basis
 from dualad._tangents.numeric import (
     Array,
     Shape,
     add_scaled,
     is_strided,
+    sum_over,
 )
-
-if TYPE_CHECKING:
-    pass
 
 Term = tuple[Any, Array, np.ndarray, Basis]
 Pending = tuple[list[Term], Any, Array]  # terms, times a number, times a slope or None
@@ -150,7 +146,7 @@ def sum_coef(t: Term, shape: Shape, axes: tuple[int, ...]) -> Term:
                 scale = scale * shape[a]
             else:
                 summed.append(a)
-    return term(scale, coef.sum(tuple(summed), keepdims=True) if summed else coef, row, basis)
+    return term(scale, sum_over(coef, summed) if summed else coef, row, basis)
 
 
 def slice_term(t: Term, axes: tuple[int, ...], at: tuple[int, ...]) -> Term:
