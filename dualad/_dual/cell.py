@@ -13,7 +13,7 @@ from dualad._dual.layout import laid_out, position_table
 from dualad._dual.scalar import Scalar, scalar
 from dualad._errors import BUFFER_ADVICE, DerivativeLostError
 from dualad._tangents import Tag, Tangent, iota, silent
-from dualad._tangents.numeric import is_strided
+from dualad._tangents.numeric import is_run
 from dualad._tangents.stores import DenseStore, LogStore, open_store
 from dualad._tangents.tag import refuse_leftover
 
@@ -107,7 +107,7 @@ class Cell:
         """`layers` have the shape of `at`."""
         shape = self.value.shape
         with self._lock():
-            if at.size == self.value.size and is_strided(at) and at.flags.c_contiguous:
+            if at.size == self.value.size and is_run(at):
                 self.layers, self.stores = tuple([t.reshape(shape) for t in layers]), None
                 self.version += 1
             elif layers or self.layers != ():

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from dualad._tangents import limits
-from dualad._tangents.numeric import is_strided, raw
+from dualad._tangents.numeric import in_step, raw
 from dualad._tangents.terms import Term, weight
 
 
@@ -37,7 +37,7 @@ def _may_overlap(a: np.ndarray, b: np.ndarray) -> bool:
         return True
     if a is b or a.size == 1:
         return False
-    return not (a.strides == b.strides and is_strided(a) and is_strided(b))
+    return not in_step(a, b)
 
 
 def _cancelled(a: Term, b: Term) -> tuple[Term, Term]:

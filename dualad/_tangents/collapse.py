@@ -20,6 +20,7 @@ from dualad._tangents.numeric import (
     interleaved,
     iota,
     is_dual,
+    is_run,
     is_strided,
     scatter_add,
     window,
@@ -59,7 +60,7 @@ def collapse(tag: Tag, shape: Shape, terms: list[Term]) -> Basis:
     size = math.prod(shape)
     if len(terms) == 1:
         scale, coef, row, basis = terms[0]
-        whole = row.size == size == basis.size and is_strided(row) and row.flags.c_contiguous
+        whole = row.size == size == basis.size and is_run(row)
         if whole and scale == 1 and coef is None:
             return basis.resolved if isinstance(basis, Deferred) else basis
     groups = by_basis(terms).items()

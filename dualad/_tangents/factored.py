@@ -29,7 +29,7 @@ from dualad._tangents.numeric import (
     iota,
     is_complex,
     is_dual,
-    is_strided,
+    is_run,
     raw,
     scatter_add,
     silent,
@@ -274,7 +274,7 @@ class Factored(Tangent):
     def spread_over(self, positions: np.ndarray, size: int) -> Tangent:
         """`scatter`, keeping to terms."""
         tag = self.tag
-        if positions.size and positions.flags.c_contiguous and is_strided(positions):
+        if positions.size and is_run(positions):
             return joins.overlay(tag, size, [(positions, self)])
         if self.terms and positions.size <= size and np.bincount(positions.ravel()).max() == 1:
             source = np.zeros(size, np.intp)

@@ -12,7 +12,7 @@ from dualad._tangents import dense, factored, limits, local, rows
 from dualad._tangents.bases import IDENTITY, Basis, Sparse, stack_bases
 from dualad._tangents.collapse import collapse, is_low_rank
 from dualad._tangents.compaction import compact
-from dualad._tangents.numeric import Shape, iota, is_dual, is_strided, window, zeros
+from dualad._tangents.numeric import Shape, in_step, iota, is_dual, window, zeros
 from dualad._tangents.tangent import Tangent
 from dualad._tangents.terms import Term, by_basis, weight
 
@@ -100,8 +100,7 @@ def _fill(tag: Tag, size: int, basis: Basis, slot: list[tuple[np.ndarray, Term]]
     if basis.size == 1:
         return 1.0, coef, iota(1), basis
     at, (_, _, first, _) = max(slot, key=lambda piece: piece[0].size)
-    stencil = is_strided(at) and is_strided(first) and at.strides == first.strides
-    if stencil and at.shape == first.shape and basis is IDENTITY:
+    if at.shape == first.shape and in_step(at, first) and basis is IDENTITY:
         # Pad a stencil's term with the same stencil, so that it still merges and sorts as one.
         shift, rows = first.item(0) - at.item(0), tag.count
         if len(slot) == 1 and 0 <= shift <= rows - size:

@@ -23,7 +23,7 @@ from dualad._tangents.numeric import (
     iota,
     is_complex,
     is_dual,
-    is_strided,
+    is_run,
     widened,
 )
 from dualad._tangents.rows import any_complex
@@ -200,7 +200,7 @@ def _is_whole(t: Factored) -> bool:
     _, _, row, basis = t.terms[0]
     if basis is not IDENTITY and type(basis) is not Matrix:
         return False
-    return row.size == t.size == height(t.tag, basis) and is_strided(row) and row.flags.c_contiguous
+    return row.size == t.size == height(t.tag, basis) and is_run(row)
 
 
 def _dense_product(a: Array, t: Tangent) -> Tangent:

@@ -146,6 +146,16 @@ def is_strided(index: np.ndarray) -> bool:
     return base is _ranges[-1] or base is _longest() or any(base is whole for whole in _ranges)
 
 
+def is_run(index: np.ndarray) -> bool:
+    """Whether `index` is known to count up by one, in C order."""
+    return is_strided(index) and index.flags.c_contiguous
+
+
+def in_step(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two indices of one shape are known to differ by a constant."""
+    return a.strides == b.strides and is_strided(a) and is_strided(b)
+
+
 def window(target: np.ndarray, index: np.ndarray) -> np.ndarray | None:
     """target[index] as a view of the C-ordered `target`, if `index` is slices with no repeats."""
     if not is_strided(index) or not index.size or not target.size:

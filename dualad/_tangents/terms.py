@@ -17,7 +17,7 @@ from dualad._tangents.numeric import (
     Array,
     Shape,
     add_scaled,
-    is_strided,
+    in_step,
     sum_over,
 )
 
@@ -103,7 +103,7 @@ def _can_hold(total: Array, x: Array, scale: Any) -> bool:
 
 
 def _same(a: np.ndarray, b: np.ndarray) -> bool:
-    if a is b or a.size <= 3 or (a.strides == b.strides and is_strided(a) and is_strided(b)):
+    if a is b or a.size <= 3 or in_step(a, b):
         return True
     return bool((a == b).all())
 
