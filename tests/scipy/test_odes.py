@@ -186,7 +186,7 @@ def test_a_stiff_system_takes_about_the_steps_of_its_value(method):
     assert_allclose(slopes @ k, 1e4 * speed, 5e-4)
     # The rate of the fast species is a small difference of large terms.
     error = dualad.jacobian(f, argnums=1)(k, 1e4) / speed - 1
-    assert np.all(abs(error) < [1e-4, 2e-2, 1e-4])
+    assert np.all(abs(error) < [1e-4, 1e-2 if method == "LSODA" else 1e-3, 1e-4])
 
 
 N = 40
