@@ -8,7 +8,7 @@ array([2., 4.])
 from dualad import _rules  # noqa: F401  # registers the rules
 from dualad._adopt import adopt
 from dualad._dual import Dual
-from dualad._errors import DenseFallbackWarning, DerivativeLostError
+from dualad._errors import DenseFallbackWarning, DerivativeLostError, NonsmoothWarning
 from dualad._structs import NoDerivative, differentiable, move, ravel, zero_tangent
 from dualad._transforms.custom import custom_derivative
 from dualad._transforms.directional import derivative, jvp, pushforward
@@ -28,6 +28,7 @@ __all__ = [
     "DerivativeLostError",
     "Dual",
     "NoDerivative",
+    "NonsmoothWarning",
     "adopt",
     "custom_derivative",
     "derivative",

@@ -1,4 +1,10 @@
-"""The error and the warning that users can catch, and the advice that errors share."""
+"""The error and the warnings that users can catch, and the advice that errors share."""
+
+import os
+import sys
+import warnings
+
+PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class DerivativeLostError(TypeError):
@@ -26,6 +32,27 @@ class DenseFallbackWarning(UserWarning):
     """
 
     __module__ = "dualad"
+
+
+class NonsmoothWarning(RuntimeWarning):
+    """The steps that ran are not smooth at this point, so the result may not be the derivative.
+
+    To make it an error:
+
+    >>> import warnings, dualad
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", dualad.NonsmoothWarning)
+    """
+
+    __module__ = "dualad"
+
+
+def warn_user(warning: Warning) -> None:
+    """Warn at the innermost line that is not dualad's own."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(warning, stacklevel=level)
 
 
 BUFFER_ADVICE = (

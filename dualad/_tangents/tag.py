@@ -31,6 +31,8 @@ class Tag:
     `add`, `subtract`, `scale` and `mix` are the arithmetic of scalar rows (see rows.py).
     """
 
+    order = 1  # how many times its Duals are differentiated
+
     def __init__(
         self, count: int, max_memory: float = math.inf, outer: int = 0, *, probe: bool = False
     ) -> None:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import Array, Shape, finite, raw, widened
 
 if TYPE_CHECKING:
@@ -205,6 +206,14 @@ class Tangent:
     def __getitem__(self, key: Any) -> Tangent:
         shape = np.broadcast_to(False, self.shape)[key].shape
         return self.index(integer_key(key), shape)
+
+    def apply(self, step: LinearMap) -> Tangent:
+        from dualad._tangents.maps import apply_linear
+
+        real = not step.is_complex and not self.is_complex()
+        return apply_linear(
+            step.apply, self, step.shape, step.batch, step.adjoint if real else None
+        )
 
     def __matmul__(self, matrix: Array) -> Tangent:
         from dualad._tangents.maps import matmul

@@ -12,7 +12,19 @@ SciPy computes every value, and a name that needs no wrapper, or has none, is Sc
 import importlib
 from typing import Any
 
-__all__ = ["integrate", "interpolate", "linalg", "optimize", "sparse", "special"]
+__all__ = [
+    "fft",
+    "integrate",
+    "interpolate",
+    "linalg",
+    "ndimage",
+    "optimize",
+    "signal",
+    "sparse",
+    "spatial",
+    "special",
+    "stats",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_matches_numpy
 
 import dualad
-from dualad.scipy import _systems, linalg
+from dualad.scipy import linalg
+from dualad.scipy._shared import systems as _systems
 from dualad.scipy.sparse.linalg import spsolve
 
 RNG = np.random.default_rng(1)

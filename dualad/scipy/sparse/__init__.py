@@ -2,7 +2,7 @@
 
 import scipy.sparse as _scipy
 
-from dualad.scipy._wrapping import passing_through as _passing_through
+from dualad.scipy._shared.wrapping import passing_through as _passing_through
 from dualad.scipy.sparse import linalg  # noqa: F401
 
 __all__: list[str] = []

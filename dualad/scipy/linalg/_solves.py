@@ -9,7 +9,7 @@ import scipy.sparse.linalg
 
 from dualad._dual import as_array, constant, plain, value_of, varies
 from dualad._errors import DerivativeLostError
-from dualad.scipy._systems import (
+from dualad.scipy._shared.systems import (
     Banded,
     General,
     Positive,
@@ -19,8 +19,8 @@ from dualad.scipy._systems import (
     Triangular,
     solved,
 )
-from dualad.scipy._triangles import adjoint, mirrored, row_order, rows_in, triangle
-from dualad.scipy._wrapping import Function, revalued, wraps
+from dualad.scipy._shared.wrapping import Function, revalued, wraps
+from dualad.scipy.linalg._triangles import adjoint, mirrored, row_order, rows_in, triangle
 
 _TRIANGULAR = {"diagonal": True, "lower triangular": True, "upper triangular": False}
 _POSITIVE = "pos", "positive definite"

@@ -14,10 +14,10 @@ from dualad._dual import value_of
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
 from dualad._tangents import Tag, silent
-from dualad.scipy._callbacks import Callback, frozen, tags_of
-from dualad.scipy._jets import Jets
-from dualad.scipy._moving_ends import from_inside, sliver
-from dualad.scipy._wrapping import not_converged, revalued, withhold
+from dualad.scipy._shared.callbacks import Callback, frozen, tags_of
+from dualad.scipy._shared.wrapping import not_converged, revalued, withhold
+from dualad.scipy.integrate._jets import Jets
+from dualad.scipy.integrate._moving_ends import from_inside, sliver
 
 _WEIGHTS: dict[Any, Callable[[Any, Any], Any]] = {
     None: lambda t, _: 1.0,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import as_array, value_of
-from dualad.scipy._callbacks import tags_of
+from dualad.scipy._shared.callbacks import tags_of
 
 
 @functools.cache

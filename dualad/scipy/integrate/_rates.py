@@ -9,8 +9,8 @@ from scipy.sparse import coo_array, csc_array
 from dualad._dual import as_array
 from dualad._tangents import Tag
 from dualad._transforms.directional import pushforward
-from dualad.scipy._callbacks import Callback, frozen, plain_jacobian, tags_of
-from dualad.scipy._jets import Jets
+from dualad.scipy._shared.callbacks import Callback, frozen, plain_jacobian, tags_of
+from dualad.scipy.integrate._jets import Jets
 
 _SAMPLES = 16
 _FULL = 32  # states up to which a Jacobian is taken as dense

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.integrate
 
 from dualad._dual import as_array, value_of
-from dualad.scipy._wrapping import Function, revalued, wraps
+from dualad.scipy._shared.wrapping import Function, revalued, wraps
 
 
 def _samples_and_steps(y: Any, x: Any, dx: Any, axis: int) -> tuple[Any, Any]:

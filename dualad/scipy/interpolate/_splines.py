@@ -10,8 +10,8 @@ from dualad._dual import as_array, holds_duals, value_of, varies
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
 from dualad._structs import find_duals, map_leaves
-from dualad.scipy._systems import Banded, solved
-from dualad.scipy._wrapping import revalued
+from dualad.scipy._shared.systems import Banded, solved
+from dualad.scipy._shared.wrapping import revalued
 
 
 class _AlsoSciPys(type):

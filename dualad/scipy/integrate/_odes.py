@@ -14,11 +14,11 @@ from scipy.integrate import solve_ivp as _solve_ivp
 from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
-from dualad.scipy._callbacks import Callback, on_values, tags_of
-from dualad.scipy._moving_ends import advanced, from_inside
-from dualad.scipy._rates import Rate
-from dualad.scipy._sensitivities import Sensitivities, Settings
-from dualad.scipy._wrapping import Withheld, not_converged, revalued
+from dualad.scipy._shared.callbacks import Callback, on_values, tags_of
+from dualad.scipy._shared.wrapping import Withheld, not_converged, revalued
+from dualad.scipy.integrate._moving_ends import advanced, from_inside
+from dualad.scipy.integrate._rates import Rate
+from dualad.scipy.integrate._sensitivities import Sensitivities, Settings
 
 _FOR_THE_VALUE = "jac", "jac_sparsity", "lband", "uband", "rtol", "atol", "first_step", "min_step"
 _SUCCESS = "Integration successful.", "Nothing was done; the integration time was 0."

@@ -2,9 +2,10 @@
 
 import scipy.linalg as _scipy
 
-from dualad.scipy._decompositions import cho_factor, cholesky, eigh, ldl, lu_factor
-from dualad.scipy._matrix_functions import block_diag, expm, sqrtm
-from dualad.scipy._solves import (
+from dualad.scipy._shared.wrapping import passing_through as _passing_through
+from dualad.scipy.linalg._decompositions import cho_factor, cholesky, eigh, ldl, lu_factor
+from dualad.scipy.linalg._matrix_functions import block_diag, expm, sqrtm
+from dualad.scipy.linalg._solves import (
     cho_solve,
     lu_solve,
     solve,
@@ -12,7 +13,6 @@ from dualad.scipy._solves import (
     solve_continuous_lyapunov,
     solve_triangular,
 )
-from dualad.scipy._wrapping import passing_through as _passing_through
 
 __all__ = [
     "block_diag",

@@ -13,12 +13,12 @@ from scipy.optimize import root as _root
 from dualad._dual import as_array, value_of
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
-from dualad._tangents import Tag
 from dualad._transforms.directional import jvp
 from dualad._transforms.jacobians import grad
-from dualad.scipy._callbacks import Callback, frozen, on_values, plain_jacobian, tags_of
-from dualad.scipy._systems import Sparse, solved
-from dualad.scipy._wrapping import not_converged, revalued, withhold
+from dualad.scipy._shared.callbacks import Callback, frozen, on_values, plain_jacobian, tags_of
+from dualad.scipy._shared.implicit import at_solution
+from dualad.scipy._shared.systems import Sparse
+from dualad.scipy._shared.wrapping import not_converged, revalued, withhold
 
 _FROM_THE_STEPS = "fjac", "jac", "r", "qtf", "cov_x"
 
@@ -37,11 +37,7 @@ class _Equations:
         return self.f(x, *self._args)
 
     def differentiated(self, root: Any, reach: float = np.inf) -> Any:
-        """The root as a Dual. Newton's step from it may be as long as `reach`.
-
-        Each step x -= J^-1 F(x), taken with the value of F left out, moves no value and makes one
-        more order of derivative exact.
-        """
+        """The root as a Dual. Newton's step from it may be as long as `reach`."""
         if np.iscomplexobj(root):
             raise DerivativeLostError(
                 f"{self._solver} has no derivative of a complex root. Solve for its real and "
@@ -59,13 +55,7 @@ class _Equations:
 
         square = residual(at, self.frozen_args).size == at.size
         system = self._factored(equations, at, reach)
-        tags: set[Tag] = set()
-        x, steps = at, 0
-        while steps < max(len(tags), 1):
-            error = equations(x, self._args)
-            tags |= tags_of(error)
-            x = x - solved(None, (error - value_of(error))[:, None], system)[:, 0]
-            steps += 1
+        x = at_solution(lambda y: equations(y, self._args), at, system)
         return revalued(x, root.copy() if shape else root)
 
     def _factored(self, f: Callable[[Any], Any], x: np.ndarray, reach: float) -> Sparse:

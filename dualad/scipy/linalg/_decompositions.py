@@ -10,10 +10,10 @@ from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
 from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
-from dualad.scipy._solves import substituted
-from dualad.scipy._systems import General, solved
-from dualad.scipy._triangles import adjoint, mirrored, row_order, rows_in, strictly, triangle
-from dualad.scipy._wrapping import Function, revalued, wraps
+from dualad.scipy._shared.systems import General, solved
+from dualad.scipy._shared.wrapping import Function, revalued, wraps
+from dualad.scipy.linalg._solves import substituted
+from dualad.scipy.linalg._triangles import adjoint, mirrored, row_order, rows_in, strictly, triangle
 
 _plain_cholesky = scipy.linalg.cholesky
 

@@ -9,8 +9,8 @@ from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
 from dualad._rules.kinds import primitive, rearrange
 from dualad._tangents import Tangent, apply_linear
-from dualad.scipy._systems import Sylvester, solved_tangent
-from dualad.scipy._wrapping import Function, wraps
+from dualad.scipy._shared.systems import Sylvester, solved_tangent
+from dualad.scipy._shared.wrapping import Function, wraps
 
 _plain_expm, _plain_block_diag = scipy.linalg.expm, scipy.linalg.block_diag
 

@@ -2,8 +2,8 @@
 
 import scipy.sparse.linalg as _scipy
 
-from dualad.scipy._solves import spsolve
-from dualad.scipy._wrapping import passing_through as _passing_through
+from dualad.scipy._shared.wrapping import passing_through as _passing_through
+from dualad.scipy.linalg._solves import spsolve
 
 __all__ = ["spsolve"]
 __getattr__ = _passing_through(_scipy)

@@ -2,8 +2,8 @@
 
 import scipy.optimize as _scipy
 
-from dualad.scipy._roots import brentq, fsolve, root
-from dualad.scipy._wrapping import passing_through as _passing_through
+from dualad.scipy._shared.wrapping import passing_through as _passing_through
+from dualad.scipy.optimize._roots import brentq, fsolve, root
 
 __all__ = ["brentq", "fsolve", "root"]
 __getattr__ = _passing_through(_scipy)

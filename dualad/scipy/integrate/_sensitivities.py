@@ -13,10 +13,10 @@ from scipy.integrate import BDF, DOP853, LSODA, OdeSolution, Radau, solve_ivp
 
 from dualad._dual import value_of
 from dualad._dual.context import activity
-from dualad.scipy._callbacks import tags_of
-from dualad.scipy._jets import Jets
-from dualad.scipy._rates import Rate
-from dualad.scipy._wrapping import not_converged
+from dualad.scipy._shared.callbacks import tags_of
+from dualad.scipy._shared.wrapping import not_converged
+from dualad.scipy.integrate._jets import Jets
+from dualad.scipy.integrate._rates import Rate
 
 _EPS = np.finfo(float).eps
 _WORKING_COPIES = 24  # of the state, in a solver

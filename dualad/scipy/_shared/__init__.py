@@ -1,0 +1,1 @@
+"""The mechanisms that the modules of `dualad.scipy` share. Nothing here imports one of them."""

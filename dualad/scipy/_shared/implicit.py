@@ -1,0 +1,29 @@
+"""The derivative of a solution: F(y, p) = 0 gives dy = -inv(F_y) F_p dp, whoever found y."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from dualad._dual import value_of
+from dualad._tangents import Tag
+from dualad._tangents.numeric import Array
+from dualad.scipy._shared.callbacks import tags_of
+from dualad.scipy._shared.systems import System, solved
+
+
+def at_solution(residual: Callable[[Array], Array], y: np.ndarray, system: System) -> Array:
+    """The plain vector y as a Dual, with the derivatives that keep `residual(y)` where it is.
+
+    The parameters are whatever varies inside `residual`, and `system` solves with the value of
+    F_y. Each step y -= inv(F_y) F(y), taken with the value of F left out, moves no value and makes
+    one more order of derivative exact. The same factors so serve every order and the adjoint.
+    """
+    tags: set[Tag] = set()
+    solution: Array = y
+    steps = 0
+    while steps < max(sum(tag.order for tag in tags), 1):
+        error = residual(solution)
+        tags |= tags_of(error)
+        solution = solution - solved(None, (error - value_of(error))[:, None], system)[:, 0]
+        steps += 1
+    return solution
