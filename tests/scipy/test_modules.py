@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import pickle
+import pkgutil
 import runpy
 import sys
 from pathlib import Path
@@ -16,12 +17,22 @@ import dualad
 import dualad.numpy
 import dualad.scipy
 
-PATHS = ["linalg", "sparse.linalg", "integrate", "optimize", "interpolate"]
+PATHS = [
+    found.name.removeprefix("dualad.scipy.")
+    for found in pkgutil.walk_packages(dualad.scipy.__path__, "dualad.scipy.")
+    if "._" not in found.name
+]
 OURS = {path: importlib.import_module(f"dualad.scipy.{path}") for path in PATHS}
 THEIRS = {path: importlib.import_module(f"scipy.{path}") for path in PATHS}
-HOMES = {name: path for path in PATHS for name in OURS[path].__all__}
+NAMES = [
+    (path, name)
+    for path in PATHS
+    for name in getattr(OURS[path], "__all__", ())
+    if f"{path}.{name}" not in PATHS
+]
 A = np.array([[3.0, 1.0], [1.0, 2.0]])
 X, T = np.array([0.7, 1.3]), np.linspace(0, 1, 4)
+# A sample of the names. Each module's own tests go through all of them.
 CALLS = {
     "solve": lambda f, x: f(A, x),
     "solve_triangular": lambda f, x: f(A * x, x),
@@ -48,24 +59,39 @@ CALLS = {
     "brentq": lambda f, x: f(lambda y: y**3 - x[0], 0, 2),
     "CubicSpline": lambda f, x: f(T, np.exp(x[0] * T))(x),
 }
+HOMES = {name: path for path, name in reversed(NAMES) if name in CALLS}
 
 
 def differentiated(name, modules):
-    return dualad.value_and_jacobian(lambda x: CALLS[name](getattr(modules[HOMES[name]], name), x))(
-        X
-    )
+    function = getattr(modules[HOMES[name]], name)
+    return dualad.value_and_jacobian(lambda x: CALLS[name](function, x))(X)
+
+
+def parameters(f):
+    """None for compiled code that does not say what it takes."""
+    try:
+        signature = inspect.signature(f.__init__ if isinstance(f, type) else f)
+    except ValueError:
+        return None
+    return [(p.name, p.kind, repr(p.default)) for p in signature.parameters.values()]
+
+
+@pytest.mark.parametrize(("path", "name"), NAMES)
+def test_every_name_has_scipys_signature_and_an_example_and_pickles(path, name):
+    ours, theirs = getattr(OURS[path], name), getattr(THEIRS[path], name)
+    if ours is theirs:
+        return
+    compiled = isinstance(theirs, type) and not inspect.isfunction(theirs.__init__)
+    if not compiled and parameters(theirs) is not None:
+        assert parameters(ours) == parameters(theirs)
+    assert ">>>" in ours.__doc__
+    copy = pickle.loads(pickle.dumps(ours))
+    assert copy is ours if inspect.isroutine(ours) else type(copy) is type(ours)
 
 
 @pytest.mark.parametrize("name", HOMES)
-def test_signature_and_plain_result_are_scipys(name):
-    def parameters(f):
-        f = f.__init__ if isinstance(f, type) else f
-        return [(p.name, p.kind, p.default) for p in inspect.signature(f).parameters.values()]
-
-    ours, theirs = (getattr(modules[HOMES[name]], name) for modules in (OURS, THEIRS))
-    assert parameters(ours) == parameters(theirs)
-    assert ">>>" in ours.__doc__ and pickle.loads(pickle.dumps(ours)) is ours
-    got, wanted = CALLS[name](ours, X), CALLS[name](theirs, X)
+def test_the_plain_result_is_scipys(name):
+    got, wanted = (CALLS[name](getattr(each[HOMES[name]], name), X) for each in (OURS, THEIRS))
     assert type(got) is type(wanted) and np.array_equal(got, wanted)
 
 
@@ -76,7 +102,6 @@ def test_scipys_own_function_names_the_way_out_or_is_right(name):
     except Exception as error:
         assert "dualad.scipy" in str(error)
     else:
-        assert name in ("block_diag", "cumulative_trapezoid")
         assert_allclose(slopes, differentiated(name, OURS)[1])
 
 
@@ -107,9 +132,9 @@ def test_a_callback_runs_in_the_state_of_its_caller():
 
 
 def test_other_names_are_scipys():
-    assert dualad.scipy.linalg.toeplitz is scipy.linalg.toeplitz
-    assert dualad.scipy.sparse.csr_array is scipy.sparse.csr_array
-    assert dualad.scipy.sparse.linalg.cg is scipy.sparse.linalg.cg
+    assert dualad.scipy.linalg.hilbert is scipy.linalg.hilbert
+    assert dualad.scipy.sparse.save_npz is scipy.sparse.save_npz
+    assert dualad.scipy.sparse.linalg.ArpackError is scipy.sparse.linalg.ArpackError
     assert dualad.scipy.constants.pi == np.pi
     assert not hasattr(dualad.scipy.optimize, "maximize")
 

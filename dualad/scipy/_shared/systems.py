@@ -11,7 +11,7 @@ from scipy.sparse.linalg import splu
 from dualad._dual import value_of, varies
 from dualad._dual.context import activity
 from dualad._rules.kinds import primitive
-from dualad._tangents import Tangent, apply_linear
+from dualad._tangents import LinearMap, Tangent
 
 Solve = Callable[[np.ndarray, bool], np.ndarray]  # (a stack of right-hand sides, transposed)
 _SHORT = 8  # up to this many unknowns, each column of x keeps a sparse tangent of its own
@@ -22,10 +22,12 @@ class System:
 
     by_columns = True  # whether each column of x depends on that column of b alone
     doubtful = False  # whether SciPy may have a warning to give
+    nbytes = 0  # of the factors
 
     def __init__(self, a: Any) -> None:
         a = value_of(a)
         self.real = a.dtype.kind != "c"
+        self.nbytes = getattr(a, "nbytes", 0)
         with activity(False):
             stack = [a] if a.ndim == 2 else a.reshape(-1, *a.shape[-2:])
             self._solvers = [self.factor(matrix) for matrix in stack]
@@ -73,10 +75,14 @@ def solved_tangent(a: Any, t: Tangent, system: System, transposed: bool = False)
         return solved(a, rows.mT, system, transposed).mT
 
     def back(rows: Any) -> Any:
-        return solved(a, rows.mT, system, not transposed).mT
+        if system.real:
+            return solved(a, rows.mT, system, not transposed).mT
+        return solved(a, rows.mT.conj(), system, not transposed).mT.conj()
 
     batch = t.ndim - (1 if system.by_columns and t.shape[-2] <= _SHORT else 2)
-    return apply_linear(solve, t.mT, t.mT.shape, batch, back if system.real else None).mT
+    nbytes = system.nbytes + (0 if a is None else a.nbytes)
+    rows = t.mT
+    return rows.apply(LinearMap(solve, back, rows.shape, batch, not system.real or None, nbytes)).mT
 
 
 def _lapack(name: str, *arrays: Any) -> Any:
@@ -94,6 +100,11 @@ def _side_by_side(solve: Solve) -> Solve:
     return solve_stack
 
 
+def _by_adjoint(solve: Solve) -> Solve:
+    """From a solver whose flag asks for the conjugate transpose."""
+    return lambda b, transposed: solve(b.conj(), True).conj() if transposed else solve(b, False)
+
+
 class General(System):
     def factor(self, a: np.ndarray) -> Solve:
         lu, pivots, info = _lapack("getrf", a)(a)
@@ -105,7 +116,7 @@ class Positive(System):
     def factor(self, a: np.ndarray) -> Solve:
         c, info = _lapack("potrf", a)(a)
         self._judge(info, _lapack("pocon", a)(c, np.linalg.norm(a, 1))[0], a.dtype)
-        return _side_by_side(lambda b, t: _lapack("potrs", c, b)(c, b)[0])
+        return _side_by_side(_by_adjoint(lambda b, _: _lapack("potrs", c, b)(c, b)[0]))
 
 
 class Triangular(System):
@@ -157,6 +168,7 @@ class Sparse(System):
             lu = splu(csc_array(a, dtype=wide, copy=True), self.ordering)
         except RuntimeError as error:
             raise np.linalg.LinAlgError(f"{error}, so there is no derivative.") from None
+        self.nbytes += lu.nnz * (wide.itemsize + lu.perm_r.itemsize)
         return _side_by_side(lambda b, t: lu.solve(b.astype(wide), "NT"[t]))
 
 
@@ -186,7 +198,8 @@ class Sylvester(System):
                 rotated[i] = y / scale
             return u @ rotated @ u.conj().T
 
-        return solve
+        self.nbytes += u.nbytes
+        return _by_adjoint(solve)
 
     def times(self, da: Tangent, x: Any, transposed: bool) -> Tangent:
         da = da.mT if transposed else da

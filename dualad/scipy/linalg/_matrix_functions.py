@@ -8,7 +8,7 @@ import scipy.linalg
 from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
 from dualad._rules.kinds import primitive, rearrange
-from dualad._tangents import Tangent, apply_linear
+from dualad._tangents import LinearMap, Tangent
 from dualad.scipy._shared.systems import Sylvester, solved_tangent
 from dualad.scipy._shared.wrapping import Function, wraps
 
@@ -26,9 +26,11 @@ def _expm(a: Any) -> Any:
         def expm(e: Any) -> Any:
             return _frechet(kept, e)
 
-        back = None if a.dtype.kind == "c" else lambda weights: _frechet(kept.mT, weights)
-        da.tag.reserve(4 * a.size)
-        return apply_linear(expm, da, a.shape, a.ndim - 2, back)
+        def back(weights: Any) -> Any:
+            return _frechet(kept.mT.conj(), weights)
+
+        is_complex = a.dtype.kind == "c" or None
+        return da.apply(LinearMap(expm, back, a.shape, a.ndim - 2, is_complex, kept.nbytes))
 
     return value, tangent_of
 
