@@ -73,7 +73,7 @@ def parameters(f):
         signature = inspect.signature(f.__init__ if isinstance(f, type) else f)
     except ValueError:
         return None
-    return [(p.name, p.kind, repr(p.default)) for p in signature.parameters.values()]
+    return [(p.name, p.kind, str(p.default)) for p in signature.parameters.values()]
 
 
 @pytest.mark.parametrize(("path", "name"), NAMES)
