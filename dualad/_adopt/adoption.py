@@ -5,6 +5,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from dualad._adopt import places
+from dualad._adopt.counterparts import redirections
 from dualad._adopt.places import MISSING, read, within, write
 from dualad._adopt.replacements import replacement, restored
 from dualad._adopt.scalars import BUILTINS
@@ -85,6 +86,8 @@ class Adoption:
         for holder, name in places.places(spaces):
             change = _changes.get((id(holder), name))
             old = read(holder, name)
+            for kind in restored(old), type(old):
+                wanted += [(kind, *method) for method in redirections(kind).items()]
             if change and change.new is old:
                 wanted.append((holder, name, old))
             elif (new := _replaced(holder, name, old)) is not old:
@@ -131,9 +134,11 @@ def _is_ours(x: Any) -> bool:
 
 
 def _can_gain(names: dict[str, Any]) -> bool:
-    """Sparse arrays hold no derivatives. They defer to a Dual, and tangents are stored in them."""
+    """SciPy's sparse arrays hold no derivatives, and tangents are stored in them. So only the
+    public names of that package are rebound."""
     name = names.get("__name__")
-    return not within(name, "scipy.sparse") or within(name, "scipy.sparse.linalg")
+    inner = within(name, "scipy.sparse") and name != "scipy.sparse"
+    return not inner or within(name, "scipy.sparse.linalg")
 
 
 def _replaced(holder: Any, name: str, old: Any) -> Any:
@@ -155,6 +160,6 @@ def _replaced(holder: Any, name: str, old: Any) -> Any:
         ):
             return old  # `import package.module` must find the module itself
         own = replacement(old) is not old and getattr(old, "__module__", None) == home
-        if own and type(old) is not FunctionType:
+        if own and issubclass(type(old), type):
             return old  # and pickle must find a class where it was defined
     return replacement(old)

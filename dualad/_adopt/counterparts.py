@@ -1,17 +1,32 @@
-"""What serves for a SciPy function: its wrapper in dualad.scipy, or its twin in NumPy."""
+"""What serves for a function, class or distribution of SciPy's: its namesake in dualad.scipy."""
 
 import functools
 import importlib
 import inspect
+import pkgutil
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dualad._dual import holds_duals, operand, value_of
-from dualad._dual.context import activity
+from dualad._dual.context import activity, state
+from dualad.numpy._proxies import Function, class_proxy, original_of
 
-_WRAPPED = ("linalg", "special", "integrate", "optimize", "interpolate", "sparse.linalg")
-PATHS = (*_WRAPPED, "fft")
+Find = Callable[[Any], Any]
+
+
+def _paths(folder: Path, prefix: str = "") -> Iterator[str]:
+    for module in pkgutil.iter_modules([str(folder)]):
+        if module.ispkg and not module.name.startswith("_"):
+            yield prefix + module.name
+            yield from _paths(folder / module.name, f"{prefix}{module.name}.")
+
+
+# The modules of dualad.scipy. Each is imported only when something of its namesake's is met.
+PATHS = tuple(_paths(Path(__file__).parents[1] / "scipy"))
 
 _TRANSFORMS = [f"{i}{r}fft{n}" for i in ("", "i") for r in ("", "r") for n in ("", "2", "n")]
 _TWINS: dict[tuple[str, str], Any] = {
@@ -26,15 +41,101 @@ _SHARED = {"n", "s", "axis", "axes", "norm", "ord", "keepdims", "full_matrices",
 _IDLE = {"overwrite_a", "overwrite_x", "check_finite", "workers"}
 
 
-def counterpart(path: str, function: Any) -> Any:
-    name = function.__name__
-    if path in _WRAPPED:
-        with activity(False):
-            ours = importlib.import_module(f"dualad.scipy.{path}")
-        if name in ours.__all__:
-            return getattr(ours, name)
-    twin = _TWINS.get((path, name))
-    return twin and functools.partial(_by_numpy, function, twin)
+@functools.cache
+def _exports(path: str, size: int) -> dict[int, list[tuple[str, object]]]:
+    """The public names of a SciPy module, by id. `size` changes while it is being imported."""
+    found: dict[int, list[tuple[str, object]]] = {}
+    for name, x in list(vars(sys.modules[f"scipy.{path}"]).items()):
+        if not name.startswith("_"):
+            found.setdefault(id(original_of(x)), []).append((name, original_of(x)))
+    return found
+
+
+def counterpart(x: object) -> Any:
+    """What dualad.scipy has in place of x, or None."""
+    for path in PATHS if callable(x) else ():
+        if (public := sys.modules.get(f"scipy.{path}")) is None:
+            continue
+        for name, _ in _exports(path, len(vars(public))).get(id(x), ()):
+            with activity(False):
+                ours = importlib.import_module(f"dualad.scipy.{path}")
+            if name in vars(ours).get("__all__", ()) and original_of(getattr(ours, name)) is not x:
+                return getattr(ours, name)
+            if twin := _TWINS.get((path, name)):
+                return functools.partial(_by_numpy, x, twin)
+    return None
+
+
+def switch(theirs: Any, ours: Any, find: Find) -> Any:
+    """What acts as `ours` inside a transform, and as `theirs` outside one."""
+    function = _Switch(theirs, ours, find)
+    if not isinstance(theirs, type):
+        return function
+    constructors = {
+        name: _Switch(getattr(theirs, name), getattr(ours, name), find)
+        for name in dir(theirs)
+        if not name.startswith("_")
+        and isinstance(inspect.getattr_static(ours, name, None), classmethod | staticmethod)
+    }
+    return class_proxy(theirs, function, (ours,) if isinstance(ours, type) else (), **constructors)
+
+
+class _Switch(Function):
+    """Its public methods switch too, as `norm.logpdf` must."""
+
+    def __init__(self, theirs: Any, ours: Any, find: Find) -> None:
+        super().__init__(theirs, find, lambda _, args, kwargs: ours(*args, **kwargs))
+        self._ours = ours
+
+    def __getattr__(self, name: str) -> Any:
+        theirs = getattr(self._original, name)
+        if name.startswith("_") or not inspect.isroutine(theirs) or not hasattr(self._ours, name):
+            return theirs
+        return _Switch(theirs, getattr(self._ours, name), self._find)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name.startswith("_"):
+            super().__setattr__(name, value)
+        else:  # such as `norm.random_state`
+            setattr(self._original, name, value)
+
+
+_IMMUTABLE = 1 << 8  # the flag of a compiled class, whose methods cannot be rebound
+
+
+def redirections(theirs: object) -> dict[str, Callable[..., Any]]:
+    """Methods for a class of SciPy's, which let its own instances take varying arguments.
+
+    A class of ours asks for them by having `_from_scipy(instance)`, which gives its equivalent.
+    """
+    if not issubclass(type(theirs), type):
+        return {}
+    ours = counterpart(theirs)
+    if not hasattr(ours, "_from_scipy") or theirs.__flags__ & _IMMUTABLE:  # type: ignore[attr-defined]
+        return {}
+    return _redirections(theirs, ours)
+
+
+@functools.cache
+def _redirections(theirs: type, ours: type) -> dict[str, Callable[..., Any]]:
+    found = {}
+    for name in dir(theirs):
+        mine, method = (inspect.getattr_static(kind, name, None) for kind in (ours, theirs))
+        wanted = not name.startswith("_") or name == "__call__"
+        if wanted and inspect.isfunction(mine) and callable(method) and mine is not method:
+            found[name] = _redirected(method, name, ours)
+    return found
+
+
+def _redirected(method: Callable[..., Any], name: str, ours: Any) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def redirected(self: object, /, *args: object, **kwargs: object) -> object:
+        if state.active and holds_duals((*args, *kwargs.values())):
+            if not issubclass(type(self), ours):
+                return getattr(ours._from_scipy(self), name)(*args, **kwargs)
+        return method(self, *args, **kwargs)
+
+    return redirected
 
 
 def _by_numpy(function: Any, twin: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -23,7 +23,9 @@ def read(holder: Any, name: str) -> Any:
 
 
 def write(holder: Any, name: str, value: Any) -> None:
-    if not isinstance(holder, dict):
+    if isinstance(holder, type) and value is MISSING:
+        type.__delattr__(holder, name)
+    elif not isinstance(holder, dict):
         (type.__setattr__ if isinstance(holder, type) else setattr)(holder, name, value)
     elif value is MISSING:
         del holder[name]

@@ -5,18 +5,18 @@ import functools
 import importlib
 import importlib.machinery
 import sys
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from dualad._adopt.counterparts import PATHS, counterpart
+from dualad._adopt.counterparts import counterpart, switch
 from dualad._adopt.scalars import BUILTINS, call_math
 from dualad._dual import DualArray, holds_duals, varies
 from dualad._dual.context import state
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad.numpy._builders import Vectorized
-from dualad.numpy._proxies import Class, Function, Proxy, class_proxy, original_of
+from dualad.numpy._proxies import Class, Function, Proxy, original_of
 from dualad.numpy._stand_ins import ARRAY_TYPES, stand_in
 
 _SOURCES = ("numpy", "scipy", "math", "cmath", "builtins")
@@ -47,6 +47,12 @@ def _make(x: Any) -> Any:
         name = namespace_of(x).get("__name__", "")
         wanted = name.partition(".")[0] in _SOURCES and "._" not in name
         return _Module(x) if wanted or (is_extension(x) and not _is_standard(name)) else x
+    if (ours := counterpart(x)) is not None:
+        return switch(x, ours, replacement)
+    if counterpart(owner := _owner(x)) is not None:  # as after `pdf = norm.pdf`
+        method = getattr(replacement(owner), x.__name__, x)
+        if issubclass(type(method), Proxy):
+            return method
     if kind is np.vectorize:
         twin = object.__new__(Vectorized)
         twin.__dict__ = vars(x)
@@ -60,14 +66,23 @@ def _make(x: Any) -> Any:
         return stand_in(x)
     if kind is BuiltinFunctionType and x.__module__ in ("math", "cmath"):
         return Function(x, replacement, call_math)
-    if kind is FunctionType or issubclass(kind, type) or kind.__module__ == "uarray":  # scipy.fft
-        return _from_scipy(x)
     if kind.__name__ in _COMPILED or (kind is BuiltinFunctionType and x.__module__):
         home = getattr(x, "__module__", None) or ""
         if not _is_standard(home) and not home.startswith("numpy"):
             proxy = _Fused if hasattr(kind, "__getitem__") else Function
             return proxy(x, replacement, _call_compiled)
     return x
+
+
+def _owner(x: Any) -> object:
+    """The object or class of which x is a method, if any."""
+    if type(x) in (MethodType, BuiltinFunctionType) and x.__self__ is not None:
+        return x.__self__
+    if type(x) is FunctionType or type(x).__name__ in _COMPILED:
+        home = sys.modules.get(getattr(x, "__module__", None) or "")
+        name = getattr(x, "__qualname__", "").rpartition(".")[0]
+        return original_of(namespace_of(home).get(name)) if type(home) is ModuleType else None
+    return None
 
 
 class _Fused(Function):
@@ -130,24 +145,6 @@ def restored(x: Any) -> Any:
         if x is new:
             return getattr(builtins, name)
     return original_of(x)
-
-
-def _from_scipy(x: Any) -> Any:
-    """A switch between a function or class of SciPy's and its counterpart for Duals, if any."""
-    home = getattr(x, "__module__", None)
-    if not isinstance(home, str) or not home.startswith("scipy."):
-        return x
-    for path in PATHS:
-        public = sys.modules.get(f"scipy.{path}")
-        listed = public is not None and restored(namespace_of(public).get(x.__name__)) is x
-        if listed and (ours := counterpart(path, x)) is not None:
-            break
-    else:
-        return x
-    switch = Function(x, replacement, lambda _, args, kwargs: ours(*args, **kwargs))
-    if not isinstance(x, type):
-        return switch
-    return class_proxy(x, switch, (ours,) if isinstance(ours, type) else ())
 
 
 def _call_compiled(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

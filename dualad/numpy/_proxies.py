@@ -73,7 +73,7 @@ class Class(abc.ABCMeta):
         return _own(cls, "_call")(*args, **kwargs)
 
     def __getattribute__(cls, name: str) -> Any:
-        if name in ("dtype", "__module__") and name in _own(cls, "__dict__"):
+        if (name == "__module__" or not name.startswith("_")) and name in _own(cls, "__dict__"):
             return _own(cls, name)
         return getattr(original_of(cls), name)
 
