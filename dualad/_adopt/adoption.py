@@ -1,7 +1,7 @@
 """Making replacements and taking them back. Each place counts the adoptions that want it."""
 
 import threading
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from dualad._adopt import places

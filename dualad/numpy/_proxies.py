@@ -81,7 +81,8 @@ class Class(abc.ABCMeta):
         return isinstance(plain(x), _own(cls, "_accepts"))
 
     def __subclasscheck__(cls, other: Any) -> bool:
-        return issubclass(other, original_of(cls))
+        # An abstract base asks each of its subclasses, this one too, so it cannot be asked back.
+        return type.__subclasscheck__(original_of(cls), other)
 
     def __getitem__(cls, key: Any) -> Any:
         return original_of(cls)[key]
