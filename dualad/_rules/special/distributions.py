@@ -1,158 +1,215 @@
-"""Distribution functions and their inverses. Each slope is a density, or one over it."""
+"""The distribution functions that are built on the incomplete gamma and beta functions.
 
-from typing import Any
+Each has one gradient, and the slopes of its inverses follow from that by implicit differentiation.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from dualad._dual import value_of
+from dualad._rules.special import densities, tails
+from dualad._rules.special.densities import Density, beta_density, gamma_density
 from dualad._rules.special.error import normal
-from dualad._rules.special.table import (
-    COUNT,
-    PARAMETER,
-    Function,
-    cases,
-    helper,
-    rule,
-    sc,
-    size,
-    zero,
+from dualad._rules.special.inverses import solves, tail_pair
+from dualad._rules.special.jets import Jet, choose
+from dualad._rules.special.partials import JOINT, Gradient, completed, gradient_of, jointly
+from dualad._rules.special.table import COUNT, cases, rule, sc, zero
+from dualad._tangents.numeric import Array
+
+_TINY = 1e-100  # below this point, the slope of a density may overflow where a quantile's does not
+
+
+def incomplete_gamma_function(a: Jet, x: Jet) -> Jet:
+    return tails.gamma_tail(tails.lower_tail, a, x)
+
+
+def incomplete_beta_function(a: Jet, b: Jet, x: Jet) -> Jet:
+    return tails.beta_tail(tails.lower_tail, a, b, x)
+
+
+def _f_distribution(m: Jet, n: Jet, x: Jet) -> Jet:
+    return tails.ratio_tail(tails.lower_tail, m, n, x)
+
+
+def _t_distribution(df: Jet, t: Jet) -> Jet:
+    """Less a half. Its square has the F distribution, which is not smooth at 0."""
+
+    def outer(df: Jet, t: Jet) -> Jet:
+        return _f_distribution(df.constant(np.float64(1)), df, t * t) * (np.sign(t.value) / 2)
+
+    def inner(df: Jet, t: Jet) -> Jet:
+        height = outer(df, t.constant(np.float64(1e-30))) * 1e30
+        return height * t * (1 - (1 + 1 / df) * t * t / 6)
+
+    return choose((df, t), t.value**2 < 1e-8 * np.minimum(df.value, 1), inner, outer)
+
+
+def _chi_squared_distribution(df: Jet, x: Jet) -> Jet:
+    return incomplete_gamma_function(df / 2, x / 2)
+
+
+def _gamma_distribution(rate: Jet, a: Jet, x: Jet) -> Jet:
+    return incomplete_gamma_function(a, rate * x)
+
+
+_gamma = tail_pair(
+    "gammainc gammaincc", incomplete_gamma_function, JOINT, lambda a, x, out: gamma_density(a, x)
 )
+_chi_squared = tail_pair(
+    "chdtr chdtrc",
+    _chi_squared_distribution,
+    JOINT,
+    lambda df, x, out: gamma_density(df / 2, x / 2) / 2,
+)
+_rated_gamma = tail_pair(
+    "gdtr gdtrc",
+    _gamma_distribution,
+    lambda rate, a, x, out: np.where(np.isinf(value_of(x)), 0, x) * gamma_density(a, rate * x),
+    JOINT,
+    lambda rate, a, x, out: rate * gamma_density(a, rate * x),
+)
+_beta = tail_pair(
+    "betainc betaincc",
+    incomplete_beta_function,
+    JOINT,
+    JOINT,
+    lambda a, b, x, out: beta_density(a, b, x),
+)
+_f = tail_pair(
+    "fdtr fdtrc", _f_distribution, JOINT, JOINT, lambda m, n, x, out: densities.f_density(m, n, x)
+)
+_t = tail_pair("stdtr", _t_distribution, JOINT, lambda df, t, out: densities.t_density(df, t))
 
 
-def _gamma_density_slope(a: Any, x: Any, out: Any) -> Any:
-    return cases(
-        (a, x, out),
-        (value_of(x) < 1) | (value_of(x) == np.inf),
-        lambda a, x, out: _gamma_density(a - 1, x) - out,
-        lambda a, x, out: out * ((a - 1 - x) / x),
+def _spread(density: Density, weight: Density) -> Density:
+    """One over the density, which is how fast a quantile moves with its probability."""
+    return lambda *args: cases(
+        args,
+        (value_of(args[-1]) > 0) & (value_of(args[-1]) < _TINY),
+        lambda *args: args[-1] / weight(*args),
+        lambda *args: 1 / density(*args),
     )
 
 
-@helper(PARAMETER, _gamma_density_slope)
-def _gamma_density(a: Any, x: Any) -> Any:
-    """x**(a - 1) exp(-x) / gamma(a), for any real a."""
-    scale = sc.rgamma(a)
-    return cases(
-        (a, x, scale),
-        (x < 0) | (x == np.inf) | ((scale == 0) & (a <= 0)),
-        lambda a, x, scale: np.zeros(np.broadcast(a, x).shape),
-        (x < 1) | (a < 1),
-        lambda a, x, scale: x ** (a - 1) * np.exp(-x) * scale,
-        lambda a, x, scale: sc._igam_fac(a, x) / x,
-    )
+def _drift(gradient: Gradient, spread: Density, start: float = 0.0) -> Gradient:
+    """How fast a quantile x moves with the shapes. At an end of the range it stays there."""
+
+    def drift(places: Sequence[int], *args: Array) -> list[Array]:
+        *shapes, _, x = args
+        at_end = (value_of(x) == start) | np.isinf(value_of(x))
+        scale = cases((*shapes, x), at_end, zero, spread)
+        return [-slope * scale for slope in gradient(places, *shapes, x, None)]
+
+    return drift
 
 
-def _beta_density(a: Any, b: Any, x: Any, y: Any) -> Any:
-    """At x = 1 - y. Made of gamma densities, it holds up at the ends and for large a and b."""
-    n = a + b
-    return _gamma_density(a, n * x) * (n / _gamma_density(n, n) * _gamma_density(b, n * y))
+def _t_spread(df: Array, t: Array) -> Array:
+    return 1 / densities.t_density(df, t)
 
 
-def _beta_quantile_slope(a: Any, b: Any, p: Any, x: Any, mirror: Function) -> Any:
-    """Near 1, x has lost 1 - x, which is `mirror(b, a, p)`."""
-    y = cases(
-        (a, b, p, x),
-        value_of(x) > 0.99,
-        lambda a, b, p, x: mirror(b, a, p),
-        lambda a, b, p, x: 1 - x,
-    )
-    return 1 / _beta_density(a, b, x, y)
+_gamma_spread = _spread(gamma_density, densities.gamma_weight)
+_beta_spread = _spread(beta_density, densities.beta_weight)
+_f_spread = _spread(densities.f_density, densities.f_weight)
+_gamma_drift = _drift(_gamma, _gamma_spread)
 
-
-def _f_density(m: Any, n: Any, x: Any) -> Any:
-    odds = m / n * x
-    y = 1 / (1 + odds)
-    w = cases((odds, y), size(odds) < 1, lambda odds, y: odds * y, lambda odds, y: 1 - y)
-    return _beta_density(m / 2, n / 2, w, y) * y * (m / n) * y
-
-
-def _t_density(df: Any, t: Any) -> Any:
-    def scaled(df: Any, kernel: Any) -> Any:
-        return sc.poch(df / 2, 0.5) / np.sqrt(np.pi * df) * kernel
-
-    return cases(
-        (df, t),
-        df == np.inf,
-        lambda df, t: normal(t),
-        size(t) < 1e50,
-        lambda df, t: scaled(df, np.exp(-(df + 1) / 2 * np.log1p(t * t / df))),
-        lambda df, t: scaled(df, np.hypot(1, t / np.sqrt(df)) ** -(df + 1)),
-    )
-
-
-def _pair(lower: str, upper: str, *slopes: Any) -> None:
-    """Two functions whose slopes are opposite, such as the two tails of a distribution."""
-    rule(lower, *slopes)
-    rule(upper, *((lambda *a, s=s: -s(*a)) if callable(s) else s for s in slopes))
-
-
-_pair("gammainc", "gammaincc", PARAMETER, lambda a, x, out: _gamma_density(a, x))
-_pair("gammaincinv", "gammainccinv", PARAMETER, lambda a, p, x: 1 / _gamma_density(a, x))
-_pair("chdtr", "chdtrc", PARAMETER, lambda df, x, out: _gamma_density(df / 2, x / 2) / 2)
-rule("chdtri", PARAMETER, lambda df, p, x: -2 / _gamma_density(df / 2, x / 2))
-_pair(
-    "gdtr",
-    "gdtrc",
-    lambda rate, a, x, out: np.where(np.isinf(value_of(x)), 0, x) * _gamma_density(a, rate * x),
-    PARAMETER,
-    lambda rate, a, x, out: rate * _gamma_density(a, rate * x),
+jointly("gammaincinv", _gamma_drift, JOINT, lambda a, p, x: _gamma_spread(a, x))
+jointly("gammainccinv", _gamma_drift, JOINT, lambda a, p, x: -_gamma_spread(a, x))
+jointly(
+    "chdtri",
+    lambda places, df, p, x: _gamma_drift(places, df / 2, p, x / 2),
+    JOINT,
+    lambda df, p, x: -2 * _gamma_spread(df / 2, x / 2),
 )
 rule(
     "gdtrix",
     lambda rate, a, p, x: -x / rate,
-    PARAMETER,
-    lambda rate, a, p, x: 1 / (rate * _gamma_density(a, rate * x)),
+    lambda rate, a, p, x: _gamma_drift([0], a, p, rate * x)[0] / rate,
+    lambda rate, a, p, x: _gamma_spread(a, rate * x) / rate,
 )
 rule(
     "gdtria",
-    lambda p, a, x, rate: 1 / (x * _gamma_density(a, rate * x)),
-    PARAMETER,
+    lambda p, a, x, rate: _gamma_spread(a, rate * x) / x,
+    lambda p, a, x, rate: _gamma_drift([0], a, p, rate * x)[0] / x,
     lambda p, a, x, rate: -rate / x,
 )
-_pair("pdtrc", "pdtr", COUNT, lambda k, mean, out: _gamma_density(np.floor(k) + 1, mean))
-rule("pdtri", COUNT, lambda k, p, mean: -1 / _gamma_density(np.floor(k) + 1, mean))
-
-_SHAPES, _COUNTS = (PARAMETER, PARAMETER), (COUNT, COUNT)
-_pair("betainc", "betaincc", *_SHAPES, lambda a, b, x, out: _beta_density(a, b, x, 1 - x))
-rule("betaincinv", *_SHAPES, lambda a, b, p, x: _beta_quantile_slope(a, b, p, x, sc.betainccinv))
-rule("betainccinv", *_SHAPES, lambda a, b, p, x: -_beta_quantile_slope(a, b, p, x, sc.betaincinv))
+jointly("fdtri", _drift(_f, _f_spread), JOINT, JOINT, lambda m, n, p, x: _f_spread(m, n, x))
+jointly("stdtrit", _drift(_t, _t_spread, -np.inf), JOINT, lambda df, p, t: _t_spread(df, t))
 
 
-def _binomial(k: Any, n: Any) -> tuple[Any, Any]:
+def _beta_quantile(sign: int, mirror: np.ufunc) -> Gradient:
+    """Near 1, x has lost 1 - x, so the slopes are taken from that, which is `mirror(b, a, p)`."""
+    drift = _drift(_beta, _beta_spread)
+    direct = completed(drift, JOINT, JOINT, lambda a, b, p, x: sign * _beta_spread(a, b, x))
+
+    def gradient(places: Sequence[int], a: Array, b: Array, p: Array, x: Array) -> Sequence[Array]:
+        high = value_of(x) > 0.99
+        if not high.any():
+            return direct(places, a, b, p, x)
+        x = cases((a, b, p, x), high, lambda a, b, p, x: mirror(b, a, p), lambda a, b, p, x: x)
+        a, b = np.where(high, b, a)[()], np.where(high, a, b)[()]
+        needed = sorted({*places, *(1 - i for i in places if i < 2)})
+        found = dict(zip(needed, direct(needed, a, b, p, x)))
+        return [np.where(high, -found[1 - i], found[i])[()] if i < 2 else found[i] for i in places]
+
+    return gradient
+
+
+_lower_quantile = _beta_quantile(1, sc.betainccinv)
+_upper_quantile = _beta_quantile(-1, sc.betaincinv)
+jointly("betaincinv", _lower_quantile, JOINT, JOINT, lambda *a: _lower_quantile([2], *a)[0])
+jointly("betainccinv", _upper_quantile, JOINT, JOINT, lambda *a: _upper_quantile([2], *a)[0])
+
+
+# SciPy rounds the counts of these down, so only the probability or the mean can vary.
+
+
+def _binomial(k: Array, n: Array) -> tuple[Array, Array]:
     """The shapes of the beta function that sums a binomial tail."""
     return np.floor(k) + 1, np.floor(n) - np.floor(k)
 
 
-def _negative_binomial(k: Any, n: Any) -> tuple[Any, Any]:
+def _negative_binomial(k: Array, n: Array) -> tuple[Array, Array]:
     return np.floor(n), np.floor(k) + 1
 
 
-_pair("bdtrc", "bdtr", *_COUNTS, lambda k, n, p, out: _beta_density(*_binomial(k, n), p, 1 - p))
+_COUNTS = COUNT, COUNT
+rule("pdtr", COUNT, lambda k, mean, out: -gamma_density(np.floor(k) + 1, mean))
+rule("pdtrc", COUNT, lambda k, mean, out: gamma_density(np.floor(k) + 1, mean))
+rule("pdtri", COUNT, lambda k, p, mean: -_gamma_spread(np.floor(k) + 1, mean))
+rule("bdtr", *_COUNTS, lambda k, n, p, out: -beta_density(*_binomial(k, n), p))
+rule("bdtrc", *_COUNTS, lambda k, n, p, out: beta_density(*_binomial(k, n), p))
+rule("bdtri", *_COUNTS, lambda k, n, y, p: _upper_quantile([2], *_binomial(k, n), y, p)[0])
+rule("nbdtr", *_COUNTS, lambda k, n, p, out: beta_density(*_negative_binomial(k, n), p))
+rule("nbdtrc", *_COUNTS, lambda k, n, p, out: -beta_density(*_negative_binomial(k, n), p))
 rule(
-    "bdtri",
-    *_COUNTS,
-    lambda k, n, y, p: -_beta_quantile_slope(*_binomial(k, n), y, p, sc.betaincinv),
+    "nbdtri", *_COUNTS, lambda k, n, y, p: _lower_quantile([2], *_negative_binomial(k, n), y, p)[0]
 )
-_pair(
-    "nbdtr",
-    "nbdtrc",
-    *_COUNTS,
-    lambda k, n, p, out: _beta_density(*_negative_binomial(k, n), p, 1 - p),
-)
-rule(
-    "nbdtri",
-    *_COUNTS,
-    lambda k, n, y, p: _beta_quantile_slope(*_negative_binomial(k, n), y, p, sc.betainccinv),
-)
-_pair(
-    "fdtr",
-    "fdtrc",
-    *_SHAPES,
-    lambda m, n, x, out: cases((m, n, x), value_of(x) == np.inf, zero, _f_density),
-)
-rule("fdtri", *_SHAPES, lambda m, n, p, x: 1 / _f_density(m, n, x))
-rule("stdtr", PARAMETER, lambda df, t, out: _t_density(df, t))
-rule("stdtrit", PARAMETER, lambda df, p, t: 1 / _t_density(df, t))
+
+
+# Those that solve for a count take it as continuous.
+
+
+def _poisson_distribution(k: Jet, mean: Jet) -> Jet:
+    return -incomplete_gamma_function(k + 1, mean)
+
+
+def _binomial_distribution(k: Jet, n: Jet, p: Jet) -> Jet:
+    return -incomplete_beta_function(k + 1, n - k, p)
+
+
+def _negative_binomial_distribution(k: Jet, n: Jet, p: Jet) -> Jet:
+    return incomplete_beta_function(n, k + 1, p)
+
+
+solves(gradient_of(_poisson_distribution), "k mean", pdtrik="P mean")
+solves(gradient_of(_binomial_distribution), "k n p", bdtrik="P n p", bdtrin="k P p")
+solves(gradient_of(_negative_binomial_distribution), "k n p", nbdtrik="P n p", nbdtrin="k P p")
+solves(_beta, "a b x", btdtria="P b x", btdtrib="a P x")
+solves(_chi_squared, "df x", chdtriv="P x")
+solves(_rated_gamma, "rate a x", gdtrib="rate P x")
+solves(_f, "m n x", fdtridfd="m P x")
+solves(_t, "df t", stdtridf="P t")
 
 # The mean and the deviation that solve p = ndtr((x - mean) / sd).
 rule(
@@ -166,50 +223,4 @@ rule(
     lambda mean, p, x, sd: -1 / sc.ndtri(p),
     lambda mean, p, x, sd: -sd / sc.ndtri(p) / normal(sc.ndtri(p)),
     lambda mean, p, x, sd: 1 / sc.ndtri(p),
-)
-
-
-@helper(
-    lambda x, df, nc, out: (_noncentral_density(x, df - 2, nc) - out) / 2,
-    PARAMETER,
-    lambda x, df, nc, out: (_noncentral_density(x, df + 2, nc) - out) / 2,
-)
-def _noncentral_density(x: Any, df: Any, nc: Any) -> Any:
-    """Of the noncentral chi-squared distribution, continued to any real df."""
-
-    def poisson_mixture(x: Any, df: Any, nc: Any) -> Any:
-        weights = (_gamma_density(np.float64(j + 1), nc / 2) for j in range(24))
-        return sum(w * _gamma_density(df / 2 + j, x / 2) for j, w in enumerate(weights)) / 2
-
-    def bessel(x: Any, df: Any, nc: Any) -> Any:
-        v, a, b = df / 2 - 1, np.sqrt(x), np.sqrt(nc)
-        scale = np.exp(v * np.log(a / b) - (a - b) ** 2 / 2)
-        return np.where((scale == 0) | (x == np.inf), 0, scale * sc.ive(v, a * b) / 2)
-
-    small = ~(x * nc > 2 * (abs(df) + 4))
-    return cases((x, df, nc), small, poisson_mixture, df < 100, bessel, sc._ncx2_pdf)
-
-
-def _noncentral_drift(x: Any, df: Any, nc: Any) -> Any:
-    """How fast a quantile moves with the noncentrality."""
-    return _noncentral_density(x, df + 2, nc) / _noncentral_density(x, df, nc)
-
-
-rule(
-    "chndtr",
-    lambda x, df, nc, out: _noncentral_density(x, df, nc),
-    PARAMETER,
-    lambda x, df, nc, out: -_noncentral_density(x, df + 2, nc),
-)
-rule(
-    "chndtrix",
-    lambda p, df, nc, x: 1 / _noncentral_density(x, df, nc),
-    PARAMETER,
-    lambda p, df, nc, x: _noncentral_drift(x, df, nc),
-)
-rule(
-    "chndtrinc",
-    lambda x, df, p, nc: 1 / _noncentral_drift(x, df, nc),
-    PARAMETER,
-    lambda x, df, p, nc: -1 / _noncentral_density(x, df + 2, nc),
 )

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from dualad._rules.special.table import cases, helper, sc, tower
+from dualad._tangents.numeric import Array
 
 # B_2, B_4, ...
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510, 43867 / 798)
@@ -84,3 +85,13 @@ def _rise_as_integral(n: int, a: Any, b: Any) -> Any:
     # Next to 0 the integrand overflows before the integral does, and the pole is all that counts.
     pole = -math.factorial(n) * (-1 / a) ** n / a * np.expm1(-(n + 1) * np.log1p(b / a))
     return np.where(abs(a) < 1e-20, pole, scaled)[()]
+
+
+def log_gamma_rise(a: Array, b: Array) -> Array:
+    """gammaln(a + b) - gammaln(a) for plain a > 0, without the cancellation where b is small."""
+
+    def integral(a: Array, b: Array) -> Array:
+        points = np.asarray(a)[..., None] + np.multiply.outer(b / 2, 1 + _NODES)
+        return sc.psi(points) @ _WEIGHTS * (b / 2)
+
+    return cases((a, b), abs(b) * 32 < a, integral, lambda a, b: sc.gammaln(a + b) - sc.gammaln(a))

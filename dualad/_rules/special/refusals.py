@@ -5,8 +5,7 @@ from dualad._rules.special.table import refuse
 refuse(
     "it solves for a shape parameter or a count, and there is no closed form for the derivative "
     "of the distribution in that.",
-    "bdtrik bdtrin btdtria btdtrib chdtriv chndtridf fdtridfd gdtrib nbdtrik nbdtrin ncfdtridfd "
-    "ncfdtridfn nctdtridf pdtrik stdtridf",
+    "chndtridf ncfdtridfd ncfdtridfn nctdtridf",
 )
 refuse(
     "its density is a series, for which dualad has no rule. scipy.stats computes that density.",

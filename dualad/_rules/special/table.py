@@ -66,10 +66,10 @@ def by_slopes(ufunc: np.ufunc, *slopes: Function | str) -> Function:
             totals = [t * s + total for s, total in zip(slope(*args, *outs), totals, strict=True)]
         return totals
 
-    return _by_tangents(ufunc, tangents)
+    return by_tangents(ufunc, tangents)
 
 
-def _by_tangents(ufunc: np.ufunc, tangents: Function) -> Function:
+def by_tangents(ufunc: np.ufunc, tangents: Function) -> Function:
     @primitive(inputs=ufunc.nin)
     def call(*args: Any, **options: Any) -> Any:
         value = ufunc(*args, **options)
@@ -84,7 +84,7 @@ def real_or_complex(ufunc: np.ufunc, if_real: Function, tangents: Function) -> N
 
     `tangents(args, outs, *given)` then gives the tangent of the output, or of each.
     """
-    if_complex = _by_tangents(ufunc, tangents)
+    if_complex = by_tangents(ufunc, tangents)
 
     def either(*args: Any, **options: Any) -> Any:
         args = tuple(map(operand, args))

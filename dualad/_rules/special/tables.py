@@ -10,6 +10,7 @@ from dualad._rules.special import (  # noqa: F401
     gamma,
     hypergeometric,
     integrals,
+    noncentral,
     polynomials,
     refusals,
 )

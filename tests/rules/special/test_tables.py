@@ -38,14 +38,21 @@ CALLS = [
     ("radian voigt_profile", X, P, Q),
     ("elliprf elliprd elliprg", P, Q, U),
     ("elliprj", P, Q, U, X),
-    ("gammainc gammaincc chdtr chdtrc stdtr", 2.5, P),
-    ("gammaincinv gammainccinv chdtri stdtrit", 2.5, U),
+    ("gammainc gammaincc chdtr chdtrc stdtr", Q, P),
+    ("gammaincinv gammainccinv chdtri stdtrit", Q, U),
     ("pdtr pdtrc expn yn kn", N, P),
     ("pdtri", N, U),
-    ("betainc betaincc betaincinv betainccinv fdtr fdtrc fdtri", 2.5, 1.5, U),
+    ("betainc betaincc betaincinv betainccinv fdtr fdtrc fdtri", P, Q, U),
     ("bdtr bdtrc bdtri nbdtr nbdtrc nbdtri", N, 6, U),
-    ("gdtr gdtrc gdtrix", P, 2.5, U),
-    ("gdtria", U, 2.5, P),
+    ("gdtr gdtrc gdtrix", P, Q, U),
+    ("gdtria", U, Q, P),
+    ("pdtrik chdtriv", U, 2 + P),
+    ("bdtrik nbdtrik", U, 9 + P, 0.3 + U / 3),
+    ("bdtrin nbdtrin", 2 + P, U, 0.3 + U / 3),
+    ("btdtria", U, Q, U[::-1]),
+    ("btdtrib gdtrib", Q, U, U[::-1]),
+    ("fdtridfd", 2 + Q, 0.6 + U / 5, 2 + P),
+    ("stdtridf", 0.7 + U / 5, 2 + P),
     ("nrdtrimn", U, P, X),
     ("nrdtrisd", -P, 0.55 + U / 3, Q),
     ("chndtr", 5 * P, 3.5, 3 * Q),
@@ -163,8 +170,8 @@ def test_other_arguments_are_right_or_refused(ufunc, args):
 
 
 def test_a_refusal_gives_its_reason_and_lets_constants_through():
-    with pytest.raises(dualad.DerivativeLostError, match="stdtridf.*shape parameter"):
-        dualad.grad(special.stdtridf)(0.7, 1.0)
+    with pytest.raises(dualad.DerivativeLostError, match="mathieu_a.*eigenvalue"):
+        dualad.grad(special.mathieu_a, argnums=1)(2, 1.0)
     with pytest.raises(dualad.DerivativeLostError, match="Riemann"):
         dualad.grad(special.zeta)(2.0)
     slope = dualad.grad(lambda x: x * special.zetac(dualad.stop_gradient(x)))(2.0)
