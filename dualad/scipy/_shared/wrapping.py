@@ -8,10 +8,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dualad._dual import holds_duals, operand, plain, varies
+from dualad._dual import holds_duals, operand, plain, value_of, varies
 from dualad._dual.context import activity, state
 from dualad._errors import DerivativeLostError
 from dualad._rules.kinds import primitive
+from dualad._tangents.numeric import Array
 
 Function = Callable[..., Any]
 
@@ -107,3 +108,20 @@ def withhold(result: dict[str, Any], solver: str, *names: str) -> None:
     for name in names:
         if result.get(name) is not None:
             result[name] = Withheld(f"`{name}` of {solver}")
+
+
+def called_on_values(function: Function, /, *args: object, **kwargs: object) -> Array:
+    """SciPy's result, errors and warnings, for a call whose signature `wraps` cannot serve."""
+    with activity(False):
+        return function(*map(value_of, args), **{name: value_of(x) for name, x in kwargs.items()})
+
+
+def any_varies(*args: object) -> bool:
+    """Whether one of these is a Dual with a tangent, or a list or object array that holds one."""
+    return any(holds_duals(x) and varies(operand(x)) for x in args)
+
+
+def in_double(x: object) -> Array:
+    """An argument that SciPy has accepted, as a float64 array or scalar, which may be a Dual."""
+    given = operand(x) if holds_duals(x) else np.asarray(x)[()]
+    return given if given.dtype == np.float64 else given.astype(np.float64)

@@ -3,6 +3,7 @@
 import scipy.spatial.distance as _scipy
 
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
+from dualad.scipy.spatial.distance._matrices import cdist, pdist, squareform
 
-__all__: list[str] = []
+__all__ = ["cdist", "pdist", "squareform"]
 __getattr__ = _passing_through(_scipy)

@@ -3,6 +3,7 @@
 import scipy.spatial.transform as _scipy
 
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
+from dualad.scipy.spatial.transform._rotation import Rotation
 
-__all__: list[str] = []
+__all__ = ["Rotation"]
 __getattr__ = _passing_through(_scipy)
