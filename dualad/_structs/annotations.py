@@ -3,6 +3,7 @@
 import builtins
 import collections.abc
 import dataclasses
+import datetime
 import enum
 import functools
 import inspect
@@ -35,8 +36,9 @@ class NoDerivative:
 
 
 _DISCRETE = (numbers.Integral, np.bool_, str, bytes, enum.Enum, types.NoneType, range, slice)
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, datetime.tzinfo, np.datetime64)
 _FUNCTIONS = (types.FunctionType, types.MethodType, np.ufunc, functools.partial, type)
-_WRAPPERS = (typing.Union, types.UnionType, typing.Final, np.dtype)
+_WRAPPERS = (typing.Union, types.UnionType, typing.Final, typing.Unpack, np.dtype)
 _CONTAINER_MODULES = ("builtins", "collections", "collections.abc")
 
 
@@ -79,7 +81,7 @@ def _well_known(name: str) -> Any:
     for module in (builtins, typing, np.typing, dataclasses):
         if hasattr(module, name):
             return getattr(module, name)
-    return _Unknown(name, (), {})
+    return _Unknown(name, (datetime.date,) if name in datetime.__all__ else (), {})
 
 
 class Scope(dict[str, Any]):
@@ -88,9 +90,11 @@ class Scope(dict[str, Any]):
     def __init__(self, cls: type) -> None:
         super().__init__(getattr(sys.modules.get(cls.__module__), "__dict__", {}))
         self.update(vars(cls).get("__dualad_locals__", {}))
+        self.update({p.__name__: p for p in vars(cls).get("__type_params__", ())})
         fields = own_annotations(cls)
         for name, value in vars(cls).items():
-            if name not in fields and (isinstance(value, type) or typing.get_origin(value)):
+            is_type = isinstance(value, type) or typing.get_origin(value) or _is_alias(value)
+            if name not in fields and is_type:
                 self[name] = value
 
     def __missing__(self, name: str) -> Any:
@@ -109,6 +113,10 @@ class Scope(dict[str, Any]):
         return hint
 
 
+def _is_alias(x: object) -> bool:
+    return type(x).__name__ == "TypeAliasType"  # typing_extensions has a class of its own
+
+
 def declares_field(hint: Any, scope: Scope) -> bool:
     """Whether the annotation stands for something that each instance stores."""
     hint = scope.resolve(hint)
@@ -117,8 +125,13 @@ def declares_field(hint: Any, scope: Scope) -> bool:
     return not (isinstance(hint, dataclasses.InitVar) or any(kind is p for p in pseudo))
 
 
-def is_static(hint: Any, scope: Scope, within: tuple[Any, ...] = ()) -> bool:
-    """Whether a field with this annotation is left out of the tangent."""
+def is_static(
+    hint: Any, scope: Scope, within: tuple[Any, ...] = (), given: Mapping[Any, bool] = {}
+) -> bool:
+    """Whether a field with this annotation is left out of the tangent.
+
+    `given` has the answer for the type parameters of the alias that the annotation is part of.
+    """
     hint = scope.resolve(hint)
     if hint is None or hint is ... or hint is NoDerivative or hint is callable:
         return True
@@ -126,7 +139,7 @@ def is_static(hint: Any, scope: Scope, within: tuple[Any, ...] = ()) -> bool:
         return True
 
     def static(*parts: Any) -> bool:
-        return bool(parts) and all(is_static(part, scope, (*within, hint)) for part in parts)
+        return bool(parts) and all(is_static(part, scope, (*within, hint), given) for part in parts)
 
     kind, args = typing.get_origin(hint) or hint, typing.get_args(hint)
     if kind is typing.Annotated:
@@ -140,14 +153,21 @@ def is_static(hint: Any, scope: Scope, within: tuple[Any, ...] = ()) -> bool:
         return static(*args[1:])
     if isinstance(kind, typing.NewType):
         return static(kind.__supertype__)
-    if isinstance(kind, typing.TypeVar):
-        return static(kind.__bound__) if kind.__bound__ else static(*kind.__constraints__)
-    if type(kind).__name__ == "TypeAliasType":
-        generic = args and getattr(kind.__value__, "__parameters__", ())
-        return static(kind.__value__[args] if generic else kind.__value__)
+    try:
+        if isinstance(kind, typing.TypeVar | typing.TypeVarTuple) and kind in given:
+            return given[kind]
+        if isinstance(kind, typing.TypeVar):
+            return static(kind.__bound__) if kind.__bound__ else static(*kind.__constraints__)
+        if _is_alias(kind):
+            parameters = kind.__type_params__
+            variadic = any(isinstance(p, typing.TypeVarTuple) for p in parameters)
+            answers = {p: static(*args if variadic else [a]) for p, a in zip(parameters, args)}
+            return is_static(kind.__value__, scope, (*within, hint), answers)
+    except NameError:  # These are evaluated now, and may name what only a type checker imports.
+        return False
     if not isinstance(kind, type):
         return False
-    if issubclass(kind, _DISCRETE + _FUNCTIONS):
+    if issubclass(kind, _DISCRETE + _TIMES + _FUNCTIONS):
         return True
     if kind.__module__ in _CONTAINER_MODULES:
         return static(*args[-1:]) if issubclass(kind, Mapping) else static(*args)

@@ -2,11 +2,14 @@
 
 import copy
 import dataclasses
+import dis
 import enum
 import functools
 import inspect
 import sys
 import threading
+import weakref
+from types import CodeType
 from typing import Any, TypeVar, dataclass_transform
 
 import attrs
@@ -18,6 +21,7 @@ from dualad._structs.fields import annotated_fields, is_plain_class, record_of
 T = TypeVar("T")
 _ATTRS_FIELD = type(attrs.field())
 _LOCK = threading.Lock()
+_WITHOUT_NEW_FIELDS: weakref.WeakSet[type] = weakref.WeakSet()
 
 
 class _TangentType:
@@ -67,9 +71,26 @@ def _lacks_init(cls: Any) -> bool:
     """Whether `cls` is an annotated class with fields that no `__init__` takes."""
     if not is_plain_class(cls) or "__init__" in vars(cls):
         return False
-    if not any("__init__" in vars(base) for base in cls.__mro__[:-1]):
-        return True
-    return not annotated_fields(cls).keys() <= inspect.signature(cls.__init__).parameters.keys()
+    inits = [vars(base)["__init__"] for base in cls.__mro__[:-1] if "__init__" in vars(base)]
+    missing = set(annotated_fields(cls))
+    for init in inits:
+        code = getattr(inspect.unwrap(init), "__code__", None)
+        stored, passes_on = _habits(code) if code else (set(), True)
+        parameters = list(inspect.signature(init).parameters.values())[1:]
+        missing -= {*stored, *(p.name for p in parameters)}
+        if not missing or (not passes_on and any(p.kind is p.VAR_KEYWORD for p in parameters)):
+            return False
+        if code and "__init__" not in code.co_names:
+            break
+    return True
+
+
+def _habits(code: CodeType) -> tuple[set[str], bool]:
+    """The attributes that an `__init__` sets, and whether it hands `**keywords` to another."""
+    steps = list(dis.get_instructions(code))
+    unpacks = any(step.opname == "CALL_FUNCTION_EX" for step in steps)
+    stored = {step.argval for step in steps if step.opname == "STORE_ATTR"}
+    return stored, unpacks and "__init__" in code.co_names
 
 
 def _add_init(cls: Any) -> None:
@@ -97,15 +118,13 @@ def _complete(subclass: type, parent: type) -> bool:
     """Give an `__init__` to a subclass that adds fields but has none. Say if that was done."""
     with _LOCK:
         between = subclass.__mro__[: subclass.__mro__.index(parent)]
-        if any("__init__" in vars(base) for base in between) or not _adds_fields(between):
+        if subclass in _WITHOUT_NEW_FIELDS or any("__init__" in vars(base) for base in between):
+            return False
+        if not any(annotated_fields(cls) for cls in between if is_plain_class(cls)):
+            _WITHOUT_NEW_FIELDS.add(subclass)
             return False
         _add_init(subclass)
         return True
-
-
-@functools.cache
-def _adds_fields(classes: tuple[type, ...]) -> bool:
-    return any(annotated_fields(cls) for cls in classes if is_plain_class(cls))
 
 
 def _make_dataclass(cls: Any, repr: bool) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 
 from dualad._dual import Dual, plain, varies
 from dualad._errors import DerivativeLostError
-from dualad._structs.fields import record_of
+from dualad._structs.descriptors import Homes, store
+from dualad._structs.fields import PYDANTIC_HOOK, record_of
 from dualad._structs.storage import drop_caches, make, read, write
 from dualad._structs.tangent_vector import as_numeric
 from dualad._structs.walk import copy_data, find_duals
@@ -33,10 +34,32 @@ class TreeError(Exception):
         return self.kind(f"{name}{self.path} {self.message}")
 
 
-def derive(cls: type, fields: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def assemble(cls: type, fields: dict[str, Any], homes: Homes) -> Any:
+    """An instance with these fields and nothing derived."""
+    obj = make(cls, {})
+    try:
+        store(obj, fields, homes)
+    except Exception as error:
+        error.add_note(
+            f"dualad ran the setters of {cls.__name__}'s fields again, so that the derivative "
+            "reaches what they store."
+        )
+        raise
+    return obj
+
+
+def _check_setters(cls: type, fields: dict[str, Any], homes: Homes, rest: dict[str, Any]) -> None:
+    """Take out of `rest` what the setters store, making sure that they store the same again."""
+    for name, again in read(assemble(cls, copy_data(fields), homes)).items():
+        if name in rest and not _same(value := rest.pop(name), again, set()):
+            cause = "differs from what is stored when each field is set to the value it reads as"
+            raise _fault(ValueError, name, value, cause)
+
+
+def derive(cls: type, fields: dict[str, Any], homes: Homes) -> tuple[Any, dict[str, Any]]:
     """An instance with these fields on which the hook has run, and the defaults it began with."""
     record = record_of(cls)
-    obj = make(cls, copy_data(fields))  # The hook may write in place.
+    obj = assemble(cls, copy_data(fields), homes)  # The hook may write in place.
     defaults = {}
     try:
         for name, field in record.derived.items():
@@ -44,20 +67,20 @@ def derive(cls: type, fields: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
                 defaults[name] = field.default(obj)
                 write(obj, {name: defaults[name]})
         if record.hook:
-            getattr(obj, record.hook)()
+            getattr(obj, record.hook)(*[None] * (record.hook == PYDANTIC_HOOK))
     except Exception as error:
         error.add_note(
             f"dualad ran {cls.__name__}.{record.hook or '__init__ defaults'} again, so that the "
             "derivative reaches the attributes that it derives."
         )
         raise
-    write(obj, fields)
+    store(obj, fields, homes)
     drop_caches(obj)
     return obj, defaults
 
 
 def check_derived(
-    obj: Any, fields: dict[str, Any], rest: dict[str, Any]
+    obj: Any, fields: dict[str, Any], homes: Homes, rest: dict[str, Any]
 ) -> tuple[bool, dict[str, Any]]:
     """Make sure that `rest`, the other attributes of `obj`, can be rebuilt from its `fields`.
 
@@ -65,6 +88,10 @@ def check_derived(
     """
     cls = type(obj)
     record = record_of(cls)
+    if None in homes.values():
+        _check_setters(cls, fields, homes, rest)
+    if not (rest or record.derived):
+        return False, {}
     portable = {
         n for n, value in rest.items() if n in record.static or isinstance(value, _DISCRETE)
     }
@@ -79,7 +106,7 @@ def check_derived(
                 cause = f"is no field of {cls.__name__}, which has no post-init hook to rebuild it"
             raise _fault(TypeError, name, rest[name], cause)
         return False, rest
-    twin, defaults = derive(cls, fields)
+    twin, defaults = derive(cls, fields, homes)
     again = read(twin)
     source = f"{cls.__name__}.{record.hook}" if record.hook else "its default"
     carried = {}

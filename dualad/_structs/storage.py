@@ -2,17 +2,24 @@
 
 import functools
 import types
+import weakref
 from collections.abc import Iterable
 from typing import Any
 
 _CACHED_HASH = "_attrs_cached_hash"
-# What `typing` and attrs store on an instance for their own use.
-BOOKKEEPING = ("__orig_class__", _CACHED_HASH)
+# What `typing`, attrs and pydantic store on an instance for their own use.
+BOOKKEEPING = ("__orig_class__", _CACHED_HASH, "__pydantic_fields_set__", "__pydantic_extra__")
+
+_Layout = tuple[tuple[str, ...], frozenset[str]]
+_LAYOUTS: weakref.WeakKeyDictionary[type, _Layout] = weakref.WeakKeyDictionary()
 
 
-@functools.cache
-def _layout(cls: type) -> tuple[dict[str, Any], frozenset[str]]:
+def _layout(cls: type) -> _Layout:
     """The slots of a class, and the names under which its instances cache values."""
+    return _LAYOUTS.get(cls) or _LAYOUTS.setdefault(cls, _find_layout(cls))
+
+
+def _find_layout(cls: type) -> _Layout:
     members: dict[str, Any] = {}
     caches = set()
     for base in reversed(cls.__mro__):
@@ -22,11 +29,11 @@ def _layout(cls: type) -> tuple[dict[str, Any], frozenset[str]]:
             fields = {field.name for field in vars(base)["__attrs_attrs__"]}
             caches |= set(vars(base).get("__slots__", ())) - fields - {_CACHED_HASH}
     caches |= {name for name, m in members.items() if isinstance(m, functools.cached_property)}
-    slots = {
-        name: member
+    slots = tuple(
+        name
         for name, member in members.items()
         if isinstance(member, types.MemberDescriptorType) and name != "__dict__"
-    }
+    )
     return slots, frozenset(caches)
 
 
@@ -35,9 +42,9 @@ def read(obj: Any, *, caches: bool = False) -> dict[str, Any]:
     cls: type = type(obj)
     slots, cached = _layout(cls)
     state = dict(object.__getattribute__(obj, "__dict__")) if cls.__dictoffset__ else {}
-    for name, slot in slots.items():
+    for name in slots:
         try:  # noqa: SIM105 (contextlib.suppress would triple the time)
-            state[name] = slot.__get__(obj)
+            state[name] = object.__getattribute__(obj, name)
         except AttributeError:
             pass
     if not caches:
@@ -54,7 +61,7 @@ def write(obj: Any, state: dict[str, Any]) -> None:
     slots = _layout(cls)[0]
     for name, value in state.items():
         if name in slots:
-            slots[name].__set__(obj, value)
+            object.__setattr__(obj, name, value)
         else:
             object.__getattribute__(obj, "__dict__")[name] = value
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from dualad._structs.derived import TreeError, derive
+from dualad._structs.derived import TreeError, assemble, derive
+from dualad._structs.descriptors import Homes
 from dualad._structs.fields import record_of
-from dualad._structs.storage import make, make_dict, make_sequence, write
+from dualad._structs.storage import make_dict, make_sequence, write
 from dualad._structs.tangent_vector import same_space, type_name
 from dualad._structs.walk import ATOMS, copy_containers
 
@@ -192,13 +193,14 @@ class StructNode(Structure):
     `fixed` holds the other fields. If `derives`, the hook runs; `carried` is set after it.
     """
 
-    __slots__ = ("carried", "children", "cls", "derives", "fixed", "unset")
+    __slots__ = ("carried", "children", "cls", "derives", "fixed", "homes", "unset")
 
     def __init__(
         self, cls: type, children: list[Structure], unset: list[str], fixed: dict[str, Any]
     ) -> None:
         self.cls, self.children, self.unset, self.fixed = cls, children, unset, fixed
         self.derives = False
+        self.homes: Homes = {}
         self.carried: dict[str, Any] = {}
 
     def _build(self, leaves: Iterator[Any]) -> Any:
@@ -208,7 +210,8 @@ class StructNode(Structure):
             del fields[name]
         if self.fixed:
             fields |= _own_copy(self.fixed)
-        obj = derive(self.cls, fields)[0] if self.derives else make(self.cls, fields)
+        parts = self.cls, fields, self.homes
+        obj = derive(*parts)[0] if self.derives else assemble(*parts)
         if self.carried:
             write(obj, _own_copy(self.carried))
         return obj

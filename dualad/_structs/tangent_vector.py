@@ -1,6 +1,7 @@
 """The generated tangent types, and their arithmetic."""
 
 import copy
+import inspect
 import numbers
 import operator
 from collections.abc import Callable
@@ -11,6 +12,8 @@ import numpy as np
 
 from dualad._dual import Dual, plain
 from dualad._structs.storage import dict_maker, make_dict, make_sequence
+
+_SELF = "self_field_"  # attrs cannot write an `__init__` that has a parameter named `self`
 
 
 class TangentVector:
@@ -69,15 +72,27 @@ TangentVector.TangentVector = _Itself()  # type: ignore[attr-defined]
 
 def make_tangent_type(owner: type, names: tuple[str, ...]) -> type:
     """The attrs class that holds the tangents of these fields of `owner`."""
-    fields = {name: attrs.field(alias=name) for name in names}
+    fields = {name: attrs.field(alias=_SELF if name == "self" else name) for name in names}
     options: dict[str, Any] = {"eq": False, "repr": False, "getstate_setstate": False}
     cls: Any = attrs.make_class("TangentVector", fields, (TangentVector,), slots=True, **options)
+    if "self" in names:
+        cls.__init__ = _taking_self(cls.__init__, names)
     cls.__module__ = owner.__module__
     cls.__qualname__ = f"{owner.__qualname__}.TangentVector"
     cls.__init__.__qualname__ = f"{cls.__qualname__}.__init__"
     cls.__doc__ = f"A direction in which a {owner.__name__} can move."
     cls.__dualad_owner__ = owner
     return cls
+
+
+def _taking_self(generated: Callable[..., None], names: tuple[str, ...]) -> Callable[..., None]:
+    def __init__(tangent: TangentVector, /, *args: object, **kwargs: object) -> None:
+        generated(tangent, *args, **{_SELF if k == "self" else k: x for k, x in kwargs.items()})
+
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [inspect.Parameter(name, kind) for name in (_SELF, *names)]
+    __init__.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return __init__
 
 
 def type_name(cls: type) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from dualad._dual import Dual, plain, varies
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._structs.derived import TreeError, check_derived, refuse_bound
+from dualad._structs.descriptors import read_described
 from dualad._structs.fields import is_struct, record_of
 from dualad._structs.storage import BOOKKEEPING, dict_maker, read
 from dualad._structs.structure import (
@@ -104,11 +105,14 @@ class _Walk:
     def struct(self, obj: Any) -> Structure:
         cls = type(obj)
         record = record_of(cls)
-        state = record.class_values | read(obj)
+        stored = read(obj)
+        described, homes = read_described(obj, stored) if record.descriptors else ({}, {})
+        rest = {name: stored.pop(name) for name in homes if name in stored}  # a setter's own form
+        state = record.class_values | stored | described
         fields = {name: state.pop(name) for name in record.varying if name in state}
         node = StructNode(cls, [], [name for name in record.varying if name not in fields], {})
+        node.homes = homes
         self.descend(obj, node, map(fields.get, record.varying))
-        rest = {}
         for name, value in state.items():
             if self.output and name in record.static and type(value) not in ATOMS:
                 value = _constant(value, name)
@@ -119,7 +123,7 @@ class _Walk:
             else:
                 rest[name] = value
         if self.check and (rest or record.derived):
-            node.derives, node.carried = check_derived(obj, fields | node.fixed, rest)
+            node.derives, node.carried = check_derived(obj, fields | node.fixed, homes, rest)
         return node
 
 
