@@ -22,15 +22,11 @@ def tags_of(*trees: Any) -> set[Tag]:
 def frozen(args: Any) -> Any:
     """Extra arguments without their derivatives. Those that have none are left untouched."""
     if type(args) is tuple:
-        return tuple(map(_frozen, args))
-    return _frozen(args)
-
-
-def _frozen(x: Any) -> Any:
+        return tuple(map(frozen, args))
     try:
-        return stop_gradient(x) if tags_of(x) else x
+        return stop_gradient(args) if find_duals(args) else args
     except TypeError:  # it holds Duals out of reach, which `on_values` drops as it does a closure's
-        return x
+        return args
 
 
 class Callback:
@@ -38,17 +34,17 @@ class Callback:
 
     def __init__(self, function: Callable[..., Any], pair: bool = False) -> None:
         self.tags: set[Tag] = set()  # those that `on_values` has dropped
-        self._function, self._pair, self._active = function, pair, state.active
+        self.function, self._pair, self._active = function, pair, state.active
         self._buffers = False
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """The result, or the first of a pair, with its derivatives."""
-        result = self._run(args)
+        result = self._run(args, kwargs)
         return operand(result[0] if self._pair else result)
 
-    def on_values(self, *args: Any) -> Any:
+    def on_values(self, /, *args: Any, **kwargs: Any) -> Any:
         """What SciPy calls."""
-        result = self._run(args)
+        result = self._run(args, kwargs)
         return tuple(map(self._value, result)) if self._pair else self._value(result)
 
     def _value(self, result: Any) -> Any:
@@ -59,12 +55,12 @@ class Callback:
             self.tags.update(result._tags())
         return value_of(result)
 
-    def _run(self, args: tuple[Any, ...]) -> Any:
+    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         before, state.active = state.active, self._active
         try:
             if not self._buffers:
                 try:
-                    return self._function(*args)
+                    return self.function(*args, **kwargs)
                 except (TypeError, ValueError) as error:
                     causes = error, error.__cause__, error.__context__
                     if not any(isinstance(cause, DerivativeLostError) for cause in causes):
@@ -72,9 +68,20 @@ class Callback:
             # It may be writing a closure's Dual into np.zeros_like(y), where y is plain.
             self._buffers = True
             first = [constant(x.copy()) if type(x) is np.ndarray else x for x in args[:2]]
-            return self._function(*first, *args[2:])
+            return self.function(*first, *args[2:], **kwargs)
         finally:
             state.active = before
+
+
+class OnValues:
+    """`callback.on_values` with the function's own signature, which SciPy may go by."""
+
+    def __init__(self, callback: Callback) -> None:
+        self._callback, self.__wrapped__ = callback, callback.function
+        self.__name__ = getattr(callback.function, "__name__", "function")
+
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
+        return self._callback.on_values(*args, **kwargs)
 
 
 def on_values(function: Any) -> Any:

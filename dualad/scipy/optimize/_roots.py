@@ -1,210 +1,160 @@
-"""Roots, by implicit differentiation of F(x, p) = 0 at the x that SciPy found."""
+"""Roots and fixed points, by implicit differentiation of F(x, p) = 0 at the x that SciPy found."""
 
-import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy.sparse
-from scipy.optimize import brentq as _brentq
-from scipy.optimize import fsolve as _fsolve
-from scipy.optimize import root as _root
+import scipy.optimize as _scipy
 
-from dualad._dual import as_array, value_of
-from dualad._dual.context import activity
-from dualad._errors import DerivativeLostError
-from dualad._transforms.directional import jvp
-from dualad._transforms.jacobians import grad
-from dualad.scipy._shared.callbacks import Callback, frozen, on_values, plain_jacobian, tags_of
+from dualad._dual import value_of
+from dualad._errors import DerivativeLostError, warn_user
+from dualad._tangents.numeric import Array
+from dualad.scipy._shared.callbacks import Callback
 from dualad.scipy._shared.implicit import at_solution
-from dualad.scipy._shared.systems import Sparse
-from dualad.scipy._shared.wrapping import not_converged, revalued, withhold
+from dualad.scipy._shared.wrapping import Function, not_converged
+from dualad.scipy.optimize._calls import Call, solver, with_value
+from dualad.scipy.optimize._fits import sum_of_squares
+from dualad.scipy.optimize._newton import sharpened, warn_if_short
+from dualad.scipy.optimize._optimum import Term, minimizer
 
-_FROM_THE_STEPS = "fjac", "jac", "r", "qtf", "cov_x"
+# Relative to the root or its bracket, room for an F that is itself computed to a tolerance.
+_NOISE, _BRACKET_NOISE = 1e-4, 1e-3
+_BRACKETING = {"bisect", "brentq", "brenth", "ridder", "toms748"}
 
 
-class _Equations:
-    """The residual as a function of a vector, and what SciPy needs to find its root."""
-
-    def __init__(self, solver: str, f: Any, args: Any, pair: bool = False) -> None:
-        self._args = args if isinstance(args, tuple) else (args,)
-        self._solver, self.f, self.frozen_args = solver, Callback(f, pair), frozen(self._args)
-
-    def vary(self) -> bool:
-        return bool(self.f.tags or tags_of(self._args))
-
-    def residual(self, x: Any) -> Any:
-        return self.f(x, *self._args)
-
-    def differentiated(self, root: Any, reach: float = np.inf) -> Any:
-        """The root as a Dual. Newton's step from it may be as long as `reach`."""
-        if np.iscomplexobj(root):
-            raise DerivativeLostError(
-                f"{self._solver} has no derivative of a complex root. Solve for its real and "
-                "imaginary parts."
-            )
-        shape, at = np.shape(root), np.array(root, float).ravel()
-
-        def residual(x: Any, args: Any) -> Any:
-            return as_array(self.f(x.reshape(shape).copy() if shape else x[0], *args)).ravel()
-
-        def equations(x: Any, args: Any = self.frozen_args) -> Any:
-            if square:
-                return residual(x, args)
-            return grad(lambda z: np.sum(residual(z, args) ** 2))(x)  # as "lm" minimizes it
-
-        square = residual(at, self.frozen_args).size == at.size
-        system = self._factored(equations, at, reach)
-        x = at_solution(lambda y: equations(y, self._args), at, system)
-        return revalued(x, root.copy() if shape else root)
-
-    def _factored(self, f: Callable[[Any], Any], x: np.ndarray, reach: float) -> Sparse:
-        singular = RuntimeError(
-            f"The Jacobian is singular or not finite at the root that {self._solver} found. "
-            "Newton's method would not converge there as it must, so there is no derivative."
+def _simple_root(
+    call: Call, function: Function, args: tuple[object, ...], found: Array, bracket: Any = None
+) -> Array:
+    """The root that SciPy `found`, with its derivatives."""
+    if np.iscomplexobj(found):
+        raise DerivativeLostError(
+            f"{call.name} has no derivative of a complex root. Solve for its real and imaginary "
+            "parts."
         )
-        matrix = scipy.sparse.csc_array(plain_jacobian(f, x), dtype=float)
-        if not np.isfinite(matrix.data).all():
-            raise singular
-        try:
-            system = Sparse(matrix)
-        except np.linalg.LinAlgError:
-            raise singular from None
+    shape, start = np.shape(found), np.array(found, float).ravel()
 
-        def inverse(v: np.ndarray) -> np.ndarray:
-            return system.solve(v[:, None], False)[:, 0]
+    def residual(x: Array, *args: object) -> Array:
+        return function(x.reshape(shape) if shape else x[0], *args)
 
-        # One solve gauges the condition, with rows and columns scaled to leave the units out.
-        rows = abs(matrix).max(1).toarray().ravel()
-        columns = abs(matrix).multiply(1 / rows[:, None]).max(0).toarray().ravel()
-        probe = np.cos(np.arange(len(x)) ** 1.5)
-        if not abs(inverse(rows * probe) * columns).max() < 1e14:
-            raise singular
-        step = inverse(value_of(f(x)))
-        if not abs(step).max() <= reach:
-            raise not_converged(self._solver, "It stopped at a jump, where there is no root.")
-        if abs(step).max() > 1e-4 * max(abs(x).max(), 1):
-            with np.errstate(all="ignore"):
-                if abs(inverse(value_of(f(x - step)))).max() > abs(step).max():
-                    raise not_converged(self._solver, "It stopped where there is no root.")
-        # A solver stops short of a multiple root, where the Jacobian is only small. But it then
-        # changes by half or more within a Newton step, and unlike at a kink, on both sides.
-        step = step if step.any() else 2.0**-26 * x * probe
-
-        def steady(side: int) -> bool:
-            with np.errstate(all="ignore"):
-                slope = value_of(jvp(f, (x + side * step,), (step,))[1])
-                return abs(inverse(slope) - step).max() <= abs(step).max() / 4
-
-        if not (steady(-1) or steady(1)):
-            raise singular
-        return system
+    equations, size = Term(residual, args), max(abs(start).max(), 1)
+    limits, reach = (-np.inf, np.inf), np.inf
+    if bracket is not None:
+        ends = [np.asarray(value_of(end)).item() for end in bracket[:2]]
+        limits = min(ends), max(ends)
+        options = {name: call[name] for name in ("xtol", "rtol")} | (call["options"] or {})
+        xtol, rtol = (value_of(options[name]) or 0 for name in ("xtol", "rtol"))
+        reach = 10 * (xtol + rtol * size + 2e-12) + _BRACKET_NOISE * min(np.ptp(limits), size)
+    noise = np.array(_NOISE * size if bracket is None else reach)
+    x, linear = sharpened(call.name, equations.frozen(), start, noise, limits, reach)
+    warn_if_short(call.name, x, start)
+    return with_value(at_solution(equations, x, linear.system), found)
 
 
-def root(
-    fun: Callable[..., Any],
-    x0: Any,
-    args: Any = (),
-    method: str = "hybr",
-    jac: Any = None,
-    tol: Any = None,
-    callback: Any = None,
-    options: Any = None,
-) -> Any:
-    """`scipy.optimize.root`, in `args` and whatever `fun` closes over.
-
-    >>> import dualad
-    >>> from dualad.scipy.optimize import root
-    >>> print(f"{dualad.grad(lambda a: root(lambda x: x**3 - a, [1.0]).x[0])(8.0):.6f}")
-    0.083333
-    """
-    pair = not callable(jac) and bool(jac) and method.lower() in ("hybr", "lm")
-    equations, jac = _Equations("root", fun, args, pair), on_values(jac)
-    callback = callback and on_values(callback)
-    with activity(False):
-        result = _root(
-            equations.f.on_values, value_of(x0), equations.frozen_args, method, jac,
-            value_of(tol), callback, frozen(options),
-        )  # fmt: skip
-    if not equations.vary():
+def _root(call: Call) -> object:
+    jac, method = call["jac"], call["method"].lower()
+    if method in ("hybr", "lm"):
+        pair = not callable(jac) and bool(jac)
+    else:  # SciPy takes the pair apart only if it has arguments to add
+        pair = jac is True and method != "df-sane" and bool(call.args)
+    function, result = call.function(pair), call.run()
+    if not call.varies(call.args):
         return result
     if not result.success:
-        raise not_converged("root", result.message)
-    result.x = equations.differentiated(result.x)
-    if result.fun.size != result.x.size:  # otherwise it stays zero
-        result.fun = revalued(equations.residual(result.x.copy()), result.fun)
-    withhold(result, "root", *_FROM_THE_STEPS)
+        raise not_converged(call.name, result.message)
+    if result.fun.size == result.x.size:
+        call.complete(result, {"fun"}, x=_simple_root(call, function, call.args, result.x))
+    else:  # "lm" takes more equations than unknowns
+        residuals = Term(function, call.args)
+        x = minimizer(call.name, sum_of_squares(residuals), result.x)
+        call.complete(result, x=x, fun=residuals(x))
     return result
 
 
-def fsolve(
-    func: Callable[..., Any],
-    x0: Any,
-    args: Any = (),
-    fprime: Any = None,
-    full_output: Any = 0,
-    col_deriv: Any = 0,
-    xtol: Any = 1.49012e-08,
-    maxfev: int = 0,
-    band: Any = None,
-    epsfcn: Any = None,
-    factor: Any = 100,
-    diag: Any = None,
-) -> Any:
-    """`scipy.optimize.fsolve`, in `args` and whatever `func` closes over.
-
-    >>> import dualad
-    >>> from dualad.scipy.optimize import fsolve
-    >>> print(f"{dualad.grad(lambda a: fsolve(lambda x: x**3 - a, 1.0)[0])(8.0):.6f}")
-    0.083333
-    """
-    equations, fprime = _Equations("fsolve", func, args), on_values(fprime)
-    settings = map(value_of, (xtol, maxfev, band, epsfcn, factor, diag))
-    with activity(False):
-        x, info, status, message = _fsolve(
-            equations.f.on_values, value_of(x0), equations.frozen_args, fprime, True, col_deriv,
-            *settings,
-        )  # fmt: skip
-    if equations.vary():
+def _fsolve(call: Call) -> object:
+    function = call.function()
+    x, info, status, message = call.run(full_output=True)
+    if call.varies(call.args):
         if status != 1:
-            raise not_converged("fsolve", message)
-        x = equations.differentiated(x)
-        withhold(info, "fsolve", *_FROM_THE_STEPS)
-    elif status != 1 and not full_output:
+            raise not_converged(call.name, message)
+        x = _simple_root(call, function, call.args, x)
+        call.complete(info, {"fvec"})
+    elif status != 1 and not call["full_output"]:
         if status not in (2, 3, 4, 5):
             raise TypeError(message)
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return (x, info, status, message) if full_output else x
+        warn_user(RuntimeWarning(message))
+    return (x, info, status, message) if call["full_output"] else x
 
 
-def brentq(
-    f: Callable[..., Any],
-    a: Any,
-    b: Any,
-    args: Any = (),
-    xtol: Any = 2e-12,
-    rtol: Any = 2.0**-50,
-    maxiter: int = 100,
-    full_output: bool = False,
-    disp: bool = True,
-) -> Any:
-    """`scipy.optimize.brentq`, in `args` and whatever `f` closes over.
-
-    >>> import dualad
-    >>> from dualad.scipy.optimize import brentq
-    >>> print(f"{dualad.grad(lambda a: brentq(lambda x: x**3 - a, 0, 9))(8.0):.6f}")
-    0.083333
-    """
-    equations = _Equations("brentq", f, args)
-    a, b, xtol, rtol = map(value_of, (a, b, xtol, rtol))
-    with activity(False):
-        x, report = _brentq(
-            equations.f.on_values, a, b, equations.frozen_args, xtol, rtol, maxiter, True, disp
-        )
-    if equations.vary():
+def _reported(
+    call: Call, function: Callback, args: tuple[object, ...], report: Any, bracket: Any = None
+) -> None:
+    """Give the root in a `RootResults` its derivatives."""
+    if call.varies(args):
         if not report.converged:
-            raise not_converged("brentq", f"It stopped after {report.iterations} iterations.")
-        # The last term leaves room for an f that is itself computed to a tolerance.
-        reach = 10 * (xtol + rtol * abs(x)) + 1e-3 * min(abs(b - a), max(abs(x), 1))
-        x = report.root = equations.differentiated(x, reach)
-    return (x, report) if full_output else x
+            raise not_converged(call.name, f"It stopped after {report.iterations} iterations.")
+        report.root = _simple_root(call, function, args, report.root, bracket)
+
+
+def _in_a_bracket(call: Call) -> object:
+    function = call.function()
+    _, report = call.run(full_output=True)
+    _reported(call, function, call.args, report, (call["a"], call["b"]))
+    return (report.root, report) if call["full_output"] else report.root
+
+
+def _root_scalar(call: Call) -> object:
+    pair = any(not callable(call[name]) and call[name] for name in ("fprime", "fprime2"))
+    function, report = call.function(pair), call.run()
+    bracketed = (call["method"] or report.method).lower() in _BRACKETING
+    _reported(call, function, call.args, report, call["bracket"] if bracketed else None)
+    return report
+
+
+def _newton(call: Call) -> object:
+    function, args = call.function(), call.unpacked_args
+    output = call.run(full_output=True)
+    if len(output) == 2:
+        _reported(call, function, args, output[1])
+        output = output[1].root, output[1]
+    elif call.varies(args):  # an array of separate equations
+        if failed := np.count_nonzero(~output.converged):
+            raise not_converged(call.name, f"It found no root for {failed} of the starts.")
+        output = output._replace(root=_simple_root(call, function, args, output.root))
+    return output if call["full_output"] else output[0]
+
+
+def _fixed_point(call: Call) -> object:
+    function, args, x = call.function(), call.unpacked_args, call.run()
+
+    def defect(x: Array, *args: object) -> Array:
+        return function(x.copy(), *args) - x
+
+    return _simple_root(call, defect, args, x) if call.varies(args) else x
+
+
+def _quasi_newton(call: Call) -> object:
+    function, x = call.function(), call.run()
+    return _simple_root(call, function, (), x) if call.varies() else x
+
+
+_F = "lambda x: x**3 - a"
+root = solver(_scipy.root, _root, f"root({_F}, [1.0]).x[0]")
+fsolve = solver(_scipy.fsolve, _fsolve, f"fsolve({_F}, 1.0)[0]")
+root_scalar = solver(_scipy.root_scalar, _root_scalar, f"root_scalar({_F}, x0=1.0).root")
+newton = solver(_scipy.newton, _newton, f"newton({_F}, 1.0)")
+fixed_point = solver(_scipy.fixed_point, _fixed_point, "fixed_point(lambda x: (a / x) ** 0.5, 1.0)")
+bisect, brenth, brentq, ridder, toms748 = (
+    solver(getattr(_scipy, name), _in_a_bracket, f"{name}({_F}, 0, 9)")
+    for name in ("bisect", "brenth", "brentq", "ridder", "toms748")
+)
+anderson, broyden1, broyden2, diagbroyden, excitingmixing, linearmixing, newton_krylov = (
+    solver(getattr(_scipy, name), _quasi_newton, f"{name}(lambda x: (a - x**3) / 9, [1.9])[0]")
+    for name in (
+        "anderson",
+        "broyden1",
+        "broyden2",
+        "diagbroyden",
+        "excitingmixing",
+        "linearmixing",
+        "newton_krylov",
+    )
+)

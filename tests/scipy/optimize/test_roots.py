@@ -4,7 +4,8 @@ import scipy.optimize
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dualad
-from dualad.scipy.optimize import brentq, fsolve, root
+from dualad.scipy import optimize
+from dualad.scipy.optimize import brentq, fixed_point, fsolve, newton, root, root_scalar
 
 P = np.array([2.0, 0.7])
 
@@ -43,6 +44,32 @@ def test_roots_to_third_order(name):
     assert_array_equal(value, SOLVERS[name](P))
     assert_allclose(slopes, dualad.jacobian(exact)(P), atol=1e-8)
     assert_allclose(third(SOLVERS[name]), third(exact), atol=1e-7)
+
+
+def cubic(x, a):
+    return x**3 - a
+
+
+CUBE_ROOTS = {
+    "bisect": lambda a: optimize.bisect(cubic, 0, a, a, xtol=1e-3),
+    "toms748": lambda a: optimize.toms748(cubic, 0, a, (a,), full_output=True)[1].root,
+    "root_scalar": lambda a: root_scalar(cubic, a, bracket=[0, a], options={"xtol": 0.01}).root,
+    "halley": lambda a: root_scalar(lambda x: (x**3 - a, 3 * x**2, 6 * x), x0=a, fprime2=True).root,
+    "secant": lambda a: newton(cubic, 1.0, args=[a], x1=a),
+    "newton": lambda a: newton(lambda x: x**3 - a, a, lambda x: 3 * x**2 + 0 * a),
+    "newton on an array": lambda a: newton(cubic, np.ones((2, 2)), args=(a * np.ones(2),))[1, 0],
+    "fixed_point": lambda a: fixed_point(lambda x, a: np.sqrt(a / x), [a], (a,))[0],
+    "broyden1": lambda a: optimize.broyden1(lambda x: cubic(x, a), [1.5])[0],
+    "broyden1, jac=True": lambda a: root(
+        lambda x, a: (cubic(x, a), np.diag(3 * x**2)), [1.5], a, "broyden1", jac=True
+    ).x[0],
+}
+
+
+@pytest.mark.filterwarnings("ignore:Method broyden1 does not use the jacobian")
+@pytest.mark.parametrize("name", CUBE_ROOTS)
+def test_derivatives_are_exact_at_any_tolerance(name, agrees):
+    agrees(CUBE_ROOTS[name], np.cbrt, 3.0)
 
 
 @pytest.mark.parametrize("order", [1, 2, 4])
@@ -100,6 +127,10 @@ def test_regular_roots_that_are_awkward():
         (lambda p: root(lambda x: x**2 + 1 + p, [1.0], method="lm").x, "converge"),
         (lambda p: fsolve(lambda x: x**2 + 1 + p, [1.0]), "did not converge"),
         (lambda p: brentq(lambda x: x**5 - 2 - p, 0, 9, maxiter=2, disp=False), "did not converge"),
+        (lambda p: newton(cubic, 9.0, args=(1 + p,), maxiter=2, disp=False), "did not converge"),
+        (lambda p: newton(cubic, [2.0, 0.0], args=(np.arange(2)[::-1] + p,)), "singular"),
+        (lambda p: fixed_point(lambda x: x + p, 1.0), "singular"),
+        (lambda p: optimize.broyden1(lambda x: x**2 + 1 + p, [1.0], iter=2), "no root"),
         (lambda p: brentq(lambda x: x + np.sign(x - 1) - 1.5 + p, 0, 9), "jump"),
         (lambda p: brentq(lambda x: (x - 1) ** 3 - p, 0, 9, maxiter=999), "singular"),
         (lambda p: root(lambda x: (x - 1) ** 2 - p, [2.0], method="lm").x, "singular"),

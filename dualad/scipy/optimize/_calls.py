@@ -1,0 +1,126 @@
+"""One call of a SciPy solver: its arguments by name, and the same call on their values."""
+
+import inspect
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+from dualad._dual.context import activity
+from dualad._tangents.numeric import Array
+from dualad.scipy._shared.callbacks import Callback, OnValues, frozen, tags_of
+from dualad.scipy._shared.wrapping import Function, Withheld, revalued
+
+# Functions that steer a solver, and have no say in where the solution is.
+_STEERING = {"jac", "hess", "hessp", "fprime", "fprime2", "fhess", "fhess_p", "Dfun", "callback"}
+# Floats in a result that are zero at any solution, or that have nothing to do with the problem.
+_CONSTANT = {"optimality", "maxcv", "constr_violation", "active_mask", "execution_time"}
+_DOCSTRING = """`scipy.optimize.{name}`, {summary}.
+
+    >>> import dualad
+    >>> from dualad.scipy.optimize import {name}
+    >>> print(f"{{dualad.grad(lambda a: {example})(8.0):.4f}}")
+    {output}
+    """
+
+
+class Call:
+    def __init__(self, original: Function, bound: inspect.BoundArguments) -> None:
+        self.name, self._original, self._bound = original.__name__, original, bound
+        self.given = bound.arguments
+        self._callbacks: list[Callback] = []
+        self._replaced: dict[str, object] = {}
+        for name, x in bound.arguments.items():
+            if name in ("bounds", "constraints") and isinstance(x, Iterator):
+                bound.arguments[name] = list(x)
+            elif name in _STEERING and callable(x):
+                self._replaced[name] = OnValues(Callback(x))
+
+    def __getitem__(self, name: str) -> Any:
+        """An argument as it was given, or its default. None if SciPy has no such parameter."""
+        parameter = self._bound.signature.parameters.get(name)
+        if parameter is None or parameter.default is parameter.empty:
+            return self.given.get(name)
+        return self.given.get(name, parameter.default)
+
+    @property
+    def args(self) -> tuple[object, ...]:
+        args = self["args"]
+        return args if isinstance(args, tuple) else (args,)
+
+    @property
+    def unpacked_args(self) -> tuple[object, ...]:
+        """For the solvers that take any sequence as `args`."""
+        return () if self["args"] is None else tuple(self["args"])
+
+    def watch(self, function: Function, pair: bool = False) -> Callback:
+        """A function that defines the solution, so that it matters whether its result varies."""
+        self._callbacks.append(Callback(function, pair))
+        return self._callbacks[-1]
+
+    def function(self, pair: bool = False) -> Callback:
+        """The first argument, watched. With `pair`, it returns its own derivatives too."""
+        name = next(iter(self._bound.signature.parameters))
+        callback = self.watch(self[name], pair)
+        self._replaced[name] = OnValues(callback)
+        return callback
+
+    def run(self, **replaced: object) -> Any:
+        """SciPy's result for the values of the arguments."""
+        replaced = self._replaced | replaced
+        arguments = self.given.items()
+        values = {name: frozen(x) for name, x in arguments if name not in replaced} | replaced
+        plain = inspect.BoundArguments(self._bound.signature, values)  # type: ignore[arg-type]
+        with activity(False):
+            return self._original(*plain.args, **plain.kwargs)
+
+    def varies(self, *data: object) -> bool:
+        """Whether a watched function or this data carries derivatives. Ask after `run`."""
+        return any(callback.tags for callback in self._callbacks) or bool(tags_of(*data))
+
+    def withheld(self, name: str) -> Withheld:
+        return Withheld(f"`{name}` of {self.name}")
+
+    def complete(self, result: dict[str, Any], keep: Collection[str] = (), **parts: Array) -> None:
+        """Give these parts of SciPy's result their derivatives, and withhold the other floats."""
+        for name, value in result.items():
+            if name in parts:
+                result[name] = with_value(parts[name], value)
+            elif not (name in keep or name in _CONSTANT or is_discrete(value)):
+                result[name] = self.withheld(name)
+
+
+def is_discrete(x: object) -> bool:
+    if isinstance(x, list | tuple):
+        return all(map(is_discrete, x))
+    kind = getattr(getattr(x, "dtype", None), "kind", "f")
+    return x is None or isinstance(x, int | str) or kind in "biu"
+
+
+def with_value(x: Array, value: Any) -> Array:
+    """SciPy's value, in its shape and dtype, with the derivatives of x."""
+    return revalued(x, value.copy() if hasattr(value, "copy") else value)
+
+
+def solver(
+    original: Function,
+    rule: Callable[[Call], object],
+    example: str,
+    output: str = "0.0833",
+    summary: str = "differentiated at its solution",
+) -> Function:
+    """A function with the signature of `original`. `example` is an expression in `a`."""
+    signature, name = inspect.signature(original), original.__name__
+
+    def function(*args: object, **kwargs: object) -> object:
+        try:
+            bound = signature.bind(*args, **kwargs)
+        except TypeError:
+            bound = None
+        if bound is None:  # SciPy has its own error, or a deprecated way to take these arguments
+            return original(*args, **kwargs)
+        return rule(Call(original, bound))
+
+    function.__name__ = function.__qualname__ = name
+    function.__module__ = "dualad.scipy.optimize"
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    function.__doc__ = _DOCSTRING.format(name=name, summary=summary, example=example, output=output)
+    return function

@@ -1,0 +1,124 @@
+"""The minimizers of a scalar function."""
+
+from typing import Any
+
+import numpy as np
+import scipy.optimize as _scipy
+
+from dualad._errors import DerivativeLostError
+from dualad._tangents.numeric import Array
+from dualad.scipy._shared.wrapping import not_converged
+from dualad.scipy.optimize._calls import Call, is_discrete, solver, with_value
+from dualad.scipy.optimize._constraints import from_pairs, plain_limits, read_constraints
+from dualad.scipy.optimize._optimum import UNBOUNDED, Limits, Term, minimizer
+
+# The methods that warn and then go on without the constraints, or without the bounds too.
+_IGNORE_BOUNDS = {"bfgs", "cg", "newton-cg", "dogleg", "trust-ncg", "trust-exact", "trust-krylov"}
+_IGNORE_CONSTRAINTS = _IGNORE_BOUNDS | {"nelder-mead", "powell", "l-bfgs-b", "tnc"}
+
+
+def _minimize(call: Call) -> object:
+    """Also for the global searches, which take some of the same arguments."""
+    args = call.args if call.name == "minimize" else call.unpacked_args
+    objective = Term(call.function(pair=call["jac"] is True), args)
+    plain, constraints = read_constraints(call)
+    given = {"bounds": plain_limits(call["bounds"]), "constraints": plain}
+    result = call.run(**{name: x for name, x in given.items() if call[name] is not None})
+    method = str(call["method"]).lower()
+    bounds = UNBOUNDED if method in _IGNORE_BOUNDS else from_pairs(call["bounds"])
+    constraints = [] if method in _IGNORE_CONSTRAINTS else constraints
+    if not call.varies(args, bounds, constraints):
+        return result
+    for name in "integrality", "vectorized":
+        if np.any(call[name]):
+            raise DerivativeLostError(
+                f"{call.name} has no derivative with `{name}`. Search on "
+                "dualad.stop_gradient(parameters), and then call minimize from the point that it "
+                "finds, in the continuous unknowns."
+            )
+    _require_success(call, result)
+    x = minimizer(call.name, objective, result.x, bounds, constraints)
+    call.complete(result, x=x, fun=objective(x))
+    return result
+
+
+def _require_success(call: Call, result: dict[str, Any]) -> None:
+    if not result.get("success", True):  # a method of the user's own may not say
+        raise not_converged(call.name, result.get("message", ""))
+
+
+def _of_a_scalar(call: Call, args: tuple[object, ...]) -> Term:
+    function = call.function()
+
+    def objective(x: Array, *args: object) -> Array:
+        return function(x[0], *args)
+
+    return Term(objective, args)
+
+
+def _minimize_scalar(call: Call) -> object:
+    objective, result = _of_a_scalar(call, call.args), call.run()
+    bounds = from_pairs(None if call["bounds"] is None else [call["bounds"]])
+    if call.varies(call.args, bounds):
+        _require_success(call, result)
+        x = minimizer(call.name, objective, result.x, bounds)
+        call.complete(result, x=x, fun=objective(x))
+    return result
+
+
+def _as_a_tuple(call: Call, objective: Term, bounds: Limits = UNBOUNDED) -> object:
+    """The older functions, whose full output is the point, the value, and then other things."""
+    output = list(call.run(full_output=True))
+    if call.varies(objective.data, bounds):
+        if _failed(call, output):
+            raise not_converged(call.name, "It ran out of steps, or could not make progress.")
+        x = minimizer(call.name, objective, output[0], bounds)
+        output[:2] = with_value(x, output[0]), with_value(objective(x), output[1])
+        for i in range(2, len(output)):
+            output[i] = output[i] if is_discrete(output[i]) else call.withheld(f"output[{i}]")
+    if call["full_output"]:
+        return tuple(output)
+    return (output[0], output[-1]) if call["retall"] else output[0]
+
+
+def _failed(call: Call, output: list[Any]) -> bool:
+    if call.name in ("brent", "golden"):  # they give no status, only a count of their steps
+        return output[2] >= call["maxiter"]
+    return bool(output[-2 if call["retall"] or call.name == "fminbound" else -1])
+
+
+def _fmin(call: Call) -> object:
+    return _as_a_tuple(call, Term(call.function(), call.unpacked_args))
+
+
+def _bracketed(call: Call) -> object:
+    return _as_a_tuple(call, _of_a_scalar(call, call.unpacked_args))
+
+
+def _fminbound(call: Call) -> object:
+    bounds = from_pairs([(call["x1"], call["x2"])])
+    return _as_a_tuple(call, _of_a_scalar(call, call.unpacked_args), bounds)
+
+
+_F = "lambda x: x**4 / 4 - a * x"  # least at the cube root of a
+_G = "lambda x: x[0] ** 4 / 4 - a * x[0]"
+_QUIET = f"({_G}, [1.0], disp=False)[0]"
+minimize = solver(_scipy.minimize, _minimize, f"minimize({_G}, [1.0], bounds=[(0, a)]).x[0]")
+differential_evolution = solver(
+    _scipy.differential_evolution, _minimize, f"differential_evolution({_G}, [(0, 3)]).x[0]"
+)
+dual_annealing = solver(
+    _scipy.dual_annealing, _minimize, f"dual_annealing({_G}, [(0, 3)], maxiter=9).x[0]"
+)
+direct = solver(_scipy.direct, _minimize, f"direct({_G}, [(0, 3)], len_tol=1e-3).x[0]")
+minimize_scalar = solver(_scipy.minimize_scalar, _minimize_scalar, f"minimize_scalar({_F}).x")
+brent = solver(_scipy.brent, _bracketed, f"brent({_F})")
+golden = solver(_scipy.golden, _bracketed, f"golden({_F})")
+fminbound = solver(_scipy.fminbound, _fminbound, f"fminbound({_F}, 0, a)")
+fmin = solver(_scipy.fmin, _fmin, f"fmin{_QUIET}")
+fmin_powell = solver(_scipy.fmin_powell, _fmin, f"fmin_powell{_QUIET}")
+fmin_cg = solver(_scipy.fmin_cg, _fmin, f"fmin_cg{_QUIET}")
+fmin_bfgs = solver(_scipy.fmin_bfgs, _fmin, f"fmin_bfgs{_QUIET}")
+fmin_ncg = solver(
+    _scipy.fmin_ncg, _fmin, f"fmin_ncg({_G}, [1.0], lambda x: x**3 - a, disp=False)[0]"
+)

@@ -1,0 +1,162 @@
+"""Newton's method from SciPy's answer: it shows that this is a simple root, and sharpens it.
+
+The derivative is taken at the sharpened point, so it does not depend on the solver's tolerances.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import csc_array, issparse
+
+from dualad._dual import value_of
+from dualad._errors import NonsmoothWarning, warn_user
+from dualad._tangents.numeric import Array
+from dualad._transforms.directional import jvp
+from dualad.scipy._shared.callbacks import plain_jacobian
+from dualad.scipy._shared.systems import General, Sparse, System
+from dualad.scipy._shared.wrapping import not_converged
+
+Matrix = Array  # a plain ndarray, or one of SciPy's sparse arrays
+Equations = Callable[[Array], Array]
+
+_STEPS = 8  # enough for quadratic convergence from any point that can pass for a solution
+_STEADY = 1e-7  # the relative error that the Jacobian may bring into a derivative
+_UNSTEADY = 1 / 8  # a step takes at least a half from the Jacobian at a multiple root
+_CONVERGING = 1 / 8  # and leaves at least a quarter of itself for the next
+_ROUNDING = 1e-10  # a step that cannot be told from standing still
+_SHORT = 1e-2  # further than any of SciPy's default tolerances leaves a solver from its solution
+_SINGULAR = 1e14  # the condition number at which a solve keeps less than two digits
+_DENSE_SIZE, _DENSE_SHARE = 64, 0.2  # LAPACK beats SuperLU on a matrix this small, or this full
+
+
+class Singular(RuntimeError):
+    def __init__(self, solver: str) -> None:
+        super().__init__(
+            f"The solution that {solver} found is singular: the Jacobian of its equations, or the "
+            "Hessian at a minimum, has no inverse there or is not finite. So there is no "
+            "derivative. This happens at a multiple root, at a kink, where the problem leaves "
+            "some unknown free, and where the solver did not converge to a solution at all."
+        )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return RuntimeError, self.args
+
+
+class Linearization:
+    """A Jacobian and its factors. It raises if the matrix is singular to rounding, in any units."""
+
+    def __init__(self, solver: str, matrix: Matrix) -> None:
+        n = matrix.shape[0]
+        if issparse(matrix) and (n <= _DENSE_SIZE or matrix.nnz > _DENSE_SHARE * n * n):
+            matrix = matrix.toarray()
+        sparse = issparse(matrix)
+        self.matrix = matrix = csc_array(matrix, dtype=float) if sparse else matrix.astype(float)
+        if not np.isfinite(matrix.data if sparse else matrix).all():
+            raise Singular(solver)
+        try:
+            self.system: System = (Sparse if sparse else General)(matrix)
+        except np.linalg.LinAlgError:
+            raise Singular(solver) from None
+        rows = row_maxima(matrix)
+        self._columns = row_maxima((matrix * (1 / rows)[:, None]).T)
+        wave = np.cos(np.arange(n) ** 1.5)
+        # Solving for a generic vector magnifies the direction in which the matrix is weakest.
+        self.weakest = self.solve(rows * (wave + np.sign(wave)) / 2)
+        if not self.size(self.weakest) < _SINGULAR:
+            raise Singular(solver)
+
+    def solve(self, b: np.ndarray) -> np.ndarray:
+        return self.system.solve(b[:, None].astype(float), False)[:, 0]
+
+    def size(self, v: np.ndarray) -> float:
+        return abs(v * self._columns).max()
+
+    def compared(self, equations: Equations, y: np.ndarray) -> tuple[np.ndarray, float]:
+        """The residual at y, and how far the Jacobian there is from this one, relatively."""
+        error, slope = map(value_of, jvp(equations, (y,), (self.weakest,)))
+        return error, self.size(self.solve(slope) - self.weakest) / self.size(self.weakest)
+
+
+def row_maxima(matrix: Matrix) -> np.ndarray:
+    return abs(matrix).max(1).toarray().ravel() if issparse(matrix) else abs(matrix).max(1)
+
+
+def sharpened(
+    solver: str,
+    equations: Equations,
+    start: np.ndarray,
+    noise: np.ndarray,
+    limits: tuple[np.ndarray | float, np.ndarray | float] = (-np.inf, np.inf),
+    reach: float = np.inf,
+    matrix: Matrix | None = None,
+) -> tuple[np.ndarray, Linearization]:
+    """The simple root next to `start`, and the Jacobian there. It raises if there is none.
+
+    Steps within `noise` need not converge, as when the equations are solved to a tolerance
+    themselves. No step may be longer than `reach`, and nothing is evaluated beyond `limits`.
+    `matrix` is the Jacobian at the start, or close to it, if that is known.
+    """
+
+    def inside(y: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(y, limits[0]), limits[1])
+
+    y, earlier = start, np.inf
+    with np.errstate(all="ignore"):
+        error = value_of(equations(y))
+        for _ in range(_STEPS):
+            linear = Linearization(
+                solver, plain_jacobian(equations, y) if matrix is None else matrix
+            )
+            step, matrix = linear.solve(error), None
+            if not abs(step).max() <= reach:
+                raise not_converged(solver, "It stopped at a jump, where there is no root.")
+            # Rounding can make the residual zero well before a multiple root.
+            trial = (
+                step if step.any() else 2.0**-26 * y * linear.weakest / abs(linear.weakest).max()
+            )
+            moved = inside(y - trial)
+            residual, change = linear.compared(equations, moved)
+            following = linear.solve(residual) if step.any() else step
+            converging = linear.size(following) <= _CONVERGING * linear.size(step)
+            if converging and change <= _STEADY:
+                return inside(y - step - following), linear
+            stalled = not (converging and change <= earlier / 2) or not step.any()
+            if stalled and change <= _UNSTEADY and (abs(step) <= noise).all():
+                return inside(y - step), linear
+            if not change <= _UNSTEADY and abs(step).max() <= _ROUNDING * max(abs(y).max(), 1):
+                if linear.compared(equations, inside(y + trial))[1] <= _STEADY:
+                    return y, linear  # at a kink, the Jacobian changes on one side only
+            if not step.any():
+                raise Singular(solver)
+            y, error, earlier = moved, residual, change
+    creeping = linear.size(following) < linear.size(step) / 2 and _distance(y, start) < 1 / 2
+    if creeping and change > _UNSTEADY:
+        raise Singular(solver)
+    if not (change <= _UNSTEADY and _distance(y, start) <= _SHORT):
+        raise not_converged(
+            solver, "It stopped where there is no root, or no smooth minimum: Newton's method "
+            "does not converge from there.",
+        )  # fmt: skip
+    warn_user(
+        NonsmoothWarning(
+            f"Newton's method does not settle at the solution that {solver} found, so its "
+            "derivative may be wrong. Either the function has a kink there, which you can smooth "
+            "or write as a constraint, or it is noisy, and its own tolerances need tightening."
+        )
+    )
+    return y, linear
+
+
+def _distance(y: np.ndarray, start: np.ndarray) -> float:
+    return abs(y - start).max() / max(abs(y).max(), 1)
+
+
+def warn_if_short(solver: str, solution: np.ndarray, start: np.ndarray) -> None:
+    if _distance(solution, start) > _SHORT:
+        warn_user(
+            NonsmoothWarning(
+                f"{solver} stopped {abs(solution - start).max():.2g} short of the solution, so its "
+                "value and the solution's derivative do not belong together. Tighten its "
+                "tolerances, or scale the problem."
+            )
+        )

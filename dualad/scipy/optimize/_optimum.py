@@ -1,0 +1,156 @@
+"""The derivative of a minimum, as a root of the Karush-Kuhn-Tucker conditions on the active set."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dualad._dual import as_array, value_of
+from dualad._errors import NonsmoothWarning, warn_user
+from dualad._tangents.numeric import Array
+from dualad._transforms.jacobians import grad
+from dualad.scipy._shared.callbacks import frozen, plain_jacobian
+from dualad.scipy._shared.implicit import at_solution
+from dualad.scipy._shared.wrapping import not_converged
+from dualad.scipy.optimize._active import (
+    ActiveSet,
+    Rows,
+    active_set,
+    estimated_multipliers,
+    is_minimum,
+    is_weak,
+)
+from dualad.scipy.optimize._newton import Equations, Singular, sharpened, warn_if_short
+
+# Newton's steps may stall at these sizes, relative to one unknown and to them all. Larger steps
+# that do not converge may cross a kink, where a minimum has other derivatives than beside it.
+_OWN_NOISE, _SHARED_NOISE = 1e-6, 1e-9
+
+Limits = tuple[Array, Array]  # lower and upper
+UNBOUNDED: Limits = -np.inf, np.inf
+
+
+class Term(NamedTuple):
+    """`function(x, *data)`, as a vector. Without the data's derivatives it is quicker."""
+
+    function: Callable[..., Array]
+    data: tuple[object, ...] = ()
+
+    def __call__(self, x: Array) -> Array:
+        return as_array(self.function(x.copy(), *self.data)).ravel()
+
+    def frozen(self) -> "Term":
+        return Term(self.function, frozen(self.data))
+
+
+class Constraint(NamedTuple):
+    term: Term
+    lower: Array
+    upper: Array
+
+
+class _Problem(NamedTuple):
+    objective: Term
+    constraints: Sequence[Constraint]
+
+    def frozen(self) -> "_Problem":
+        constraints = [
+            Constraint(term.frozen(), value_of(lower), value_of(upper))
+            for term, lower, upper in self.constraints
+        ]
+        return _Problem(self.objective.frozen(), constraints)
+
+    def cost(self, x: Array) -> Array:
+        return self.objective(x)[0]
+
+    def values(self, x: Array) -> Array:
+        return np.concatenate([constraint.term(x) for constraint in self.constraints])
+
+    def limits(self, sizes: Sequence[int]) -> Limits:
+        pairs = [
+            [np.broadcast_to(as_array(limit).ravel(), size) for limit in (lower, upper)]
+            for (_, lower, upper), size in zip(self.constraints, sizes)
+        ]
+        lower, upper = map(np.concatenate, zip(*pairs))
+        return lower, upper
+
+    def rows(self, x: np.ndarray, sizes: Sequence[int]) -> Rows:
+        slopes = csr_array(plain_jacobian(self.values, x), dtype=float)
+        return Rows(value_of(self.values(x)), slopes, *self.limits(sizes))
+
+    def conditions(self, sides: np.ndarray, sizes: Sequence[int]) -> Equations:
+        """The gradient of the Lagrangian, in x and then the active constraints' multipliers."""
+        active = np.flatnonzero(sides)
+        if not active.size:
+            return grad(self.cost)
+        lower, upper = self.limits(sizes)
+        limit = np.where(sides[active] > 0, upper[active], lower[active])
+
+        def lagrangian(y: Array) -> Array:
+            x, multipliers = y[: -active.size], y[-active.size :]
+            return self.cost(x) + np.sum(multipliers * (self.values(x)[active] - limit))
+
+        return grad(lagrangian)
+
+
+def minimizer(
+    solver: str,
+    objective: Term,
+    found: Array,
+    bounds: Limits = UNBOUNDED,
+    constraints: Sequence[Constraint] = (),
+) -> Array:
+    """The exact minimum next to the one that SciPy `found`, as a vector with its derivatives."""
+    start = np.array(found, float).ravel()
+    n = start.size
+    box = [np.broadcast_to(np.ravel(value_of(limit)), n) for limit in bounds]
+    if np.isfinite(box).any():
+        constraints = [Constraint(Term(np.positive), *bounds), *constraints]
+    problem = _Problem(objective, constraints)
+    plain, x = problem.frozen(), start.clip(*box)
+    with np.errstate(all="ignore"):
+        sizes = [constraint.term(x).size for constraint in plain.constraints]
+        active = _active(solver, plain, x, sizes)
+        y = np.concatenate([x, active.multipliers])
+        free = np.full(y.size - n, np.inf)
+        noise = _OWN_NOISE * abs(x) + _SHARED_NOISE * max(abs(x).max(), 1)
+        y, linear = sharpened(
+            solver,
+            plain.conditions(active.sides, sizes),
+            y,
+            np.concatenate([noise, free]),
+            (np.concatenate([box[0], -free]), np.concatenate([box[1], free])),
+            matrix=active.matrix,
+        )
+        x, active = y[:n], ActiveSet(active.sides, y[n:], linear.matrix)
+        if not is_minimum(linear.matrix, n):
+            raise not_converged(solver, "It stopped at a saddle point or a maximum.")
+        weak = sum(sizes) and is_weak(plain.rows(x, sizes), active, x, value_of(plain.cost(x)))
+    warn_if_short(solver, x, start)
+    if weak:
+        warn_user(
+            NonsmoothWarning(
+                f"At the solution of {solver}, a bound or constraint is only weakly active: it "
+                "touches the solution without pressing on it, or it repeats what others say. The "
+                "slopes on the two sides of this point may differ. Leave that constraint out, "
+                "make it an equality, or differentiate a little way from this point."
+            )
+        )
+    return at_solution(problem.conditions(active.sides, sizes), y, linear.system)[:n]
+
+
+def _active(solver: str, plain: _Problem, x: np.ndarray, sizes: Sequence[int]) -> ActiveSet:
+    if not sum(sizes):
+        return ActiveSet(np.zeros(0, int), np.zeros(0), None)
+    rows, gradient = plain.rows(x, sizes), value_of(grad(plain.cost)(x)).astype(float)
+    if not np.isfinite(gradient).all():
+        raise Singular(solver)
+    multipliers = estimated_multipliers(gradient, rows, x)
+    near = np.flatnonzero(multipliers)
+
+    def lagrangian(x: Array) -> Array:
+        return plain.cost(x) + np.sum(multipliers[near] * plain.values(x)[near])
+
+    hessian = csr_array(plain_jacobian(grad(lagrangian), x), dtype=float)
+    return active_set(solver, gradient, hessian, rows, x, multipliers)

@@ -1,0 +1,94 @@
+"""Solvers that take plain problems only. Following their steps would give a wrong derivative."""
+
+import scipy.optimize as _scipy
+
+from dualad._errors import VALUE_ADVICE, DerivativeLostError
+from dualad.scipy._shared.callbacks import Callback, OnValues, tags_of
+from dualad.scipy._shared.wrapping import Function
+from dualad.scipy.optimize._calls import Call, solver
+from dualad.scipy.optimize._constraints import plain_limits
+
+# The parameters that may hide a Dual, in a closure or in an object.
+_HIDING = {
+    "func",
+    "f",
+    "bounds",
+    "constraints",
+    "cons",
+    "eqcons",
+    "f_eqcons",
+    "ieqcons",
+    "f_ieqcons",
+}
+_DOCSTRING = """`scipy.optimize.{name}`, which refuses a problem that varies.
+
+    >>> import dualad
+    >>> from dualad.scipy.optimize import {name}
+    >>> try:
+    ...     dualad.grad(lambda a: {name}({arguments}))(8.0)
+    ... except dualad.DerivativeLostError as error:
+    ...     print(str(error).split(".")[0])
+    {name} has no derivative
+    """
+
+
+class _Guarded(OnValues):
+    def __init__(self, function: Function, message: str) -> None:
+        super().__init__(Callback(function))
+        self._message = message
+
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
+        result = super().__call__(*args, **kwargs)
+        if self._callback.tags:
+            raise DerivativeLostError(self._message)
+        return result
+
+
+def _guarded(x: object, message: str) -> object:
+    """A copy for SciPy, in which each function raises as soon as its result varies."""
+    if type(x) is dict:
+        return {key: item if key == "args" else _guarded(item, message) for key, item in x.items()}
+    if type(x) is list or type(x) is tuple:
+        return type(x)(_guarded(item, message) for item in x)
+    if callable(x):
+        return _Guarded(x, message)
+    if tags_of(getattr(x, "__dict__", None)):
+        raise DerivativeLostError(message)
+    plain = plain_limits(x)
+    if isinstance(x, _scipy.NonlinearConstraint):
+        plain.fun = _Guarded(x.fun, message)
+    return plain
+
+
+def _refusing(name: str, way_out: str, arguments: str) -> Function:
+    message = f"{name} has no derivative. {way_out} {VALUE_ADVICE}"
+
+    def rule(call: Call) -> object:
+        if tags_of(call.given):
+            raise DerivativeLostError(message)
+        return call.run(**{key: _guarded(call[key], message) for key in _HIDING & set(call.given)})
+
+    function = solver(getattr(_scipy, name), rule, "")
+    function.__name__ = function.__qualname__ = name  # SciPy's line_search goes by another
+    function.__doc__ = _DOCSTRING.format(name=name, arguments=arguments)
+    return function
+
+
+_METHOD = "Call dualad.scipy.optimize.minimize with method={!r}.".format
+_LOCALLY = (
+    "Run it on dualad.stop_gradient(parameters), and then call dualad.scipy.optimize.minimize "
+    "from the point that it finds."
+)
+_STEP = "It returns a step of a search. Differentiate dualad.scipy.optimize.minimize_scalar."
+_F = "lambda x: (x[0] - a) ** 2"
+fmin_l_bfgs_b = _refusing("fmin_l_bfgs_b", _METHOD("L-BFGS-B"), f"{_F}, [a]")
+fmin_tnc = _refusing("fmin_tnc", _METHOD("TNC"), f"{_F}, [a]")
+fmin_slsqp = _refusing("fmin_slsqp", _METHOD("SLSQP"), f"{_F}, [a]")
+fmin_cobyla = _refusing("fmin_cobyla", _METHOD("COBYLA"), f"{_F}, [a], []")
+basinhopping = _refusing("basinhopping", _LOCALLY, f"{_F}, [0.0]")
+brute = _refusing("brute", _LOCALLY, f"{_F}, [(0, 9)]")
+shgo = _refusing("shgo", _LOCALLY, f"{_F}, [(0, a)]")
+linprog = _refusing("linprog", _LOCALLY, "[a]")
+milp = _refusing("milp", _LOCALLY, "[a]")
+bracket = _refusing("bracket", _STEP, "lambda x: (x - a) ** 2")
+line_search = _refusing("line_search", _STEP, "lambda x: x**2, lambda x: 2 * x, a, -1.0")
