@@ -90,7 +90,7 @@ _exprel = over_x(
     lambda k, x: np.exp(x) if k else np.expm1(x), [1 / math.factorial(j + 1) for j in range(40)], 2
 )
 # log(1 + x) / x
-_logrel = over_x(
+logrel = over_x(
     lambda k, x: -math.factorial(k - 1) * (-1 / (1 + x)) ** k if k else np.log1p(x),
     [(-1) ** j / (j + 1) for j in range(48)],
     0.25,
@@ -123,7 +123,7 @@ def _inverse_boxcox_slope(y: Any, power: Any, x: Any) -> Any:
         value_of(x) == 0,
         lambda y, power, x: 0.0,
         size(y * power) < 0.25,
-        lambda y, power, x: x * y * y * _logrel(1, power * y),
+        lambda y, power, x: x * y * y * logrel(1, power * y),
         lambda y, power, x: x * ((y / (1 + power * y) - np.log1p(power * y) / power) / power),
     )
 
@@ -164,7 +164,7 @@ rule(
 rule(
     "spence",
     lambda z, out: cases(
-        (z,), size(z - 1) < 0.25, lambda z: -_logrel(0, z - 1), lambda z: np.log(z) / (1 - z)
+        (z,), size(z - 1) < 0.25, lambda z: -logrel(0, z - 1), lambda z: np.log(z) / (1 - z)
     ),
 )
 rule(
