@@ -48,7 +48,9 @@ def wraps(original: Function) -> Callable[[Function], Function]:
             for name, x in arguments.items():
                 # A tangent needs its primal, and a job in chunks needs its constants again.
                 bound.arguments[name] = False if name.startswith("overwrite_") else _memory(x)
-            by_scipy = functools.partial(original, *bound.args, **bound.kwargs)
+            # Keywords stay keywords, since the backend of `idctn` takes fewer by position.
+            later = dict(list(zip(bound.arguments, bound.args))[len(args) :]) | bound.kwargs
+            by_scipy = functools.partial(original, *bound.args[: len(args)], **later)
             with activity(False):
                 return rule(by_scipy, **arguments) if duals else by_scipy()
 
