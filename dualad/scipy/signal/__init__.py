@@ -3,6 +3,18 @@
 import scipy.signal as _scipy
 
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
+from dualad.scipy.signal._convolutions import convolve, convolve2d, correlate, fftconvolve
+from dualad.scipy.signal._filters import filtfilt, lfilter, sosfilt
+from dualad.scipy.signal._response import freqz
 
-__all__: list[str] = []
+__all__ = [
+    "convolve",
+    "convolve2d",
+    "correlate",
+    "fftconvolve",
+    "filtfilt",
+    "freqz",
+    "lfilter",
+    "sosfilt",
+]
 __getattr__ = _passing_through(_scipy)

@@ -1,0 +1,179 @@
+"""Linear filters: extend the image as the mode says, and convolve."""
+
+import numpy as np
+import scipy.ndimage
+from numpy.lib.array_utils import normalize_axis_tuple
+from scipy.ndimage import uniform_filter1d
+
+from dualad._dual import as_array, value_of
+from dualad._tangents.numeric import Array
+from dualad.scipy._shared.boundaries import extended
+from dualad.scipy._shared.convolution import convolved
+from dualad.scipy._shared.linear import Operator, applied
+from dualad.scipy._shared.wrapping import Function
+from dualad.scipy.ndimage._outputs import per_axis, wraps_with_output
+
+_NO_WIDTH = 1e-15  # SciPy leaves an axis alone unless sigma is greater
+_WIDE_BOX = 9  # beyond this size, a running sum is quicker than a convolution
+
+
+def _axes(axes: Array, ndim: int) -> tuple[int, ...]:
+    return tuple(range(ndim)) if axes is None else normalize_axis_tuple(axes, ndim)
+
+
+def _filtered(
+    x: Array, kernel: Array, before: list[int], mode: str, cval: Array, value: np.ndarray | None
+) -> Array:
+    """The convolution in which each result reaches `before` entries back along each axis."""
+    shape = x.shape
+    for axis, (taps, back) in enumerate(zip(kernel.shape, before)):
+        x = extended(x, axis, -back, shape[axis] + taps - 1 - back, mode, cval)
+    return convolved(x, kernel, [taps - 1 for taps in kernel.shape], shape, value)
+
+
+def _along(
+    x: Array, axis: int, taps: Array, back: int, mode: str, cval: Array, value: np.ndarray | None
+) -> Array:
+    kernel = taps.reshape([-1 if a == axis else 1 for a in range(x.ndim)])
+    return _filtered(x, kernel, [back * (a == axis) for a in range(x.ndim)], mode, cval, value)
+
+
+def _centred(weights: Array, origin: Array, axes: Array, ndim: int) -> tuple[Array, list[int]]:
+    """The weights with the image's dimensions, and the index of their centre."""
+    weights, axes = as_array(weights), _axes(axes, ndim)
+    origins = dict(zip(axes if len(axes) < ndim else range(ndim), per_axis(origin, len(axes))))
+    weights = np.expand_dims(weights, [a for a in range(ndim) if a not in axes])
+    return weights, [n // 2 + origins.get(a, 0) for a, n in enumerate(weights.shape)]
+
+
+@wraps_with_output(scipy.ndimage.convolve)
+def convolve(
+    call: Function,
+    value: np.ndarray,
+    input: Array,
+    weights: Array,
+    mode: str,
+    cval: Array,
+    origin: Array,
+    axes: Array,
+) -> Array:
+    """`scipy.ndimage.convolve`, in the image, the weights and `cval`.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.ndimage import convolve
+    >>> dualad.grad(lambda x: convolve(x, [1.0, 2.0, 4.0]).sum())(np.zeros(4))
+    array([10.,  7.,  7.,  4.])
+    """
+    weights, centre = _centred(weights, origin, axes, input.ndim)
+    before = [n - 1 - k for n, k in zip(weights.shape, centre)]
+    return _filtered(input, weights, before, mode, cval, value)
+
+
+@wraps_with_output(scipy.ndimage.correlate)
+def correlate(
+    call: Function,
+    value: np.ndarray,
+    input: Array,
+    weights: Array,
+    mode: str,
+    cval: Array,
+    origin: Array,
+    axes: Array,
+) -> Array:
+    """`scipy.ndimage.correlate`, in the image, the weights and `cval`.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.ndimage import correlate
+    >>> dualad.grad(lambda x: correlate(x, [1.0, 2.0, 4.0]).sum())(np.zeros(4))
+    array([ 4.,  7.,  7., 10.])
+    """
+    weights, centre = _centred(weights, origin, axes, input.ndim)
+    return _filtered(input, np.flip(weights).conj(), centre, mode, cval, value)
+
+
+def _gaussian(sigma: Array, order: int, radius: int) -> Array:
+    """A Gaussian that sums to 1, or its derivative, by the recurrence of Hermite's polynomials."""
+    x = np.arange(-radius, radius + 1)
+    bell = np.exp(-0.5 * (x / sigma) ** 2)
+    lower, taps = 0.0, bell / bell.sum()
+    for n in range(order):
+        lower, taps = taps, -(x * taps + n * lower) / sigma**2
+    return taps
+
+
+@wraps_with_output(scipy.ndimage.gaussian_filter)
+def gaussian_filter(
+    call: Function,
+    value: np.ndarray,
+    input: Array,
+    sigma: Array,
+    order: Array,
+    mode: Array,
+    cval: Array,
+    truncate: Array,
+    radius: Array,
+    axes: Array,
+) -> Array:
+    """`scipy.ndimage.gaussian_filter`, in the image, `sigma` and `cval`. The radius is held.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.ndimage import gaussian_filter
+    >>> def peak(sigma):
+    ...     return gaussian_filter(np.eye(41)[20], sigma, radius=20)[20]
+    >>> print(f"{dualad.grad(peak)(2.0) / peak(2.0):.6f}")
+    -0.500000
+    """
+    axes = _axes(axes, input.ndim)
+    options = zip(axes, *(per_axis(x, len(axes)) for x in (sigma, order, mode, radius)))
+    passes = [each for each in options if value_of(each[1]) > _NO_WIDTH]
+    for i, (axis, sigma, order, mode, radius) in enumerate(passes, 1):
+        if radius is None:
+            radius = int(value_of(truncate) * float(value_of(sigma)) + 0.5)
+        taps, known = _gaussian(sigma, order, radius), value if i == len(passes) else None
+        input = _along(input, axis, taps, radius, mode, cval, known)
+    return input
+
+
+def box(size: int, length: int) -> Operator:
+    """The means of the first `length` runs of `size` entries, along the last axis."""
+
+    def means(x: np.ndarray) -> np.ndarray:
+        return uniform_filter1d(x, size, output=float, origin=-(size // 2))[..., :length]
+
+    def adjoint(g: np.ndarray) -> np.ndarray:
+        g = extended(g, -1, 0, length + size - 1)
+        return uniform_filter1d(g, size, mode="constant", origin=(size - 1) // 2)
+
+    return Operator(means, adjoint, (length + size - 1,), (length,), stacked=True)
+
+
+@wraps_with_output(scipy.ndimage.uniform_filter)
+def uniform_filter(
+    call: Function,
+    value: np.ndarray,
+    input: Array,
+    size: Array,
+    mode: Array,
+    cval: Array,
+    origin: Array,
+    axes: Array,
+) -> Array:
+    """`scipy.ndimage.uniform_filter`, in the image and `cval`.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.ndimage import uniform_filter
+    >>> dualad.grad(lambda x: uniform_filter(x, 2)[2])(np.zeros(4))
+    array([0. , 0.5, 0.5, 0. ])
+    """
+    axes = _axes(axes, input.ndim)
+    options = (per_axis(x, len(axes)) for x in (value_of(size), mode, origin))
+    for axis, size, mode, origin in zip(axes, *options):
+        size, length = int(size), input.shape[axis]
+        back, unused = size // 2 + origin, np.zeros_like(value)  # no slope depends on a value
+        if size > _WIDE_BOX:
+            x = extended(input, axis, -back, length + size - 1 - back, mode, cval)
+            x = applied(x.swapaxes(axis, -1), box(size, length), unused.swapaxes(axis, -1))
+            input = x.swapaxes(axis, -1)
+        elif size > 1:
+            input = _along(input, axis, np.full(size, 1 / size), back, mode, cval, unused)
+    return input
