@@ -28,9 +28,7 @@ def _paths(folder: Path, prefix: str = "") -> Iterator[str]:
 # The modules of dualad.scipy. Each is imported only when something of its namesake's is met.
 PATHS = tuple(_paths(Path(__file__).parents[1] / "scipy"))
 
-_TRANSFORMS = [f"{i}{r}fft{n}" for i in ("", "i") for r in ("", "r") for n in ("", "2", "n")]
 _TWINS: dict[tuple[str, str], Any] = {
-    **{("fft", name): getattr(np.fft, name) for name in (*_TRANSFORMS, "hfft", "ihfft")},
     **{("linalg", name): getattr(np.linalg, name) for name in ("inv", "det", "norm", "svd")},
     ("linalg", "svdvals"): np.linalg.svdvals,
     ("linalg", "eigvalsh"): np.linalg.eigvalsh,
