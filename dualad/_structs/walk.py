@@ -27,7 +27,12 @@ def _is_record(obj: Any) -> bool:
 
 
 def _is_branch(obj: Any) -> bool:
-    return isinstance(obj, list | tuple | dict) or _is_record(obj)
+    return isinstance(obj, list | tuple | dict) or _is_record(obj) or _maps_itself(obj)
+
+
+def _maps_itself(obj: Any) -> bool:
+    """A class of ours that holds Duals, such as a sparse matrix, has `_map_leaves(visit)`."""
+    return hasattr(type(obj), "_map_leaves")
 
 
 def map_leaves(fn: Callable[[Any], Any], tree: Any) -> Any:
@@ -83,6 +88,8 @@ def _rebuild(
             result = make_sequence(type(x), [visit(item) for item in x])
             if getattr(x, "__dict__", None):
                 vars(result).update(visit(vars(x)))
+        elif _maps_itself(x):
+            result = x._map_leaves(visit)
         else:
             result = make(type(x), {name: visit(item) for name, item in read(x).items()})
         active.remove(id(x))
@@ -111,7 +118,7 @@ def find_duals(tree: Any) -> list[Dual]:
             items = list(x.values())
         elif isinstance(x, list | tuple):
             items = [*x, *getattr(x, "__dict__", {}).values()]
-        elif _is_record(x):
+        elif _is_record(x) or _maps_itself(x):
             items = list(read(x).values())
         else:
             continue

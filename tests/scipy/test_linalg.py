@@ -230,8 +230,6 @@ def test_errors_and_warnings_are_scipys():
     with warnings.catch_warnings(), pytest.raises(np.linalg.LinAlgError, match="singular"):
         warnings.simplefilter("ignore")
         run(linalg.sqrtm, np.diag([1.0, 0.0]))
-    with pytest.raises(dualad.DerivativeLostError, match="matrix `A`"):
-        run(spsolve, A, B)
 
 
 def test_a_custom_rule_may_solve_for_its_tangent():

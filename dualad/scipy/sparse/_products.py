@@ -1,0 +1,95 @@
+"""Sums and products of the data of sparse matrices, whose patterns are in LISTED formats."""
+
+import numpy as np
+
+from dualad._dual import varies
+from dualad._rules.kinds import primitive
+from dualad._tangents import LinearMap, Tangent
+from dualad._tangents.numeric import Array
+from dualad.scipy.sparse._pattern import Pattern, holding
+
+
+@primitive(linear=True)
+def summed(terms: Array, places: np.ndarray, size: int) -> object:
+    """A vector of `size` with each term added at its place. Nobody may write to `places`."""
+    if varies(terms):
+        value = summed(terms, places, size)
+    else:
+        value = np.zeros(size, terms.dtype)
+        np.add.at(value, places.ravel(), terms.ravel())
+    return value, lambda d: d.scatter(places, size) if d.size else None
+
+
+@primitive(inputs=2)
+def times(data: Array, x: Array, pattern: Pattern, dense: bool = False) -> object:
+    """A @ x for a 2-D x. `dense` says that the tangents have no sparsity that is worth keeping."""
+    if varies(data) or varies(x):
+        value = times(data, x, pattern, dense)
+    else:
+        value = holding(pattern.numbers, data) @ x
+
+    def tangent_of(d_data: Tangent | None, dx: Tangent | None) -> Tangent | None:
+        if not pattern.count or not x.size:
+            return None
+        first = d_data and (data_times if dense else _data_times_sparsely)(d_data, x, pattern)
+        second = dx and (_times_tangent if dense else _times_sparsely)(data, dx, pattern)
+        return second if first is None else first + second
+
+    return value, tangent_of
+
+
+def _by_row(terms: Tangent, pattern: Pattern) -> Tangent:
+    width, row = terms.shape[1], pattern.coords[0][:, None]
+    places = row if width == 1 else row * width + np.arange(width)
+    return terms.scatter(places, pattern.rows * width).reshape((pattern.rows, width))
+
+
+def _data_times_sparsely(d_data: Tangent, x: Array, pattern: Pattern) -> Tangent:
+    return _by_row(d_data[:, None] * x[pattern.coords[1]], pattern)
+
+
+def _times_sparsely(data: Array, dx: Tangent, pattern: Pattern) -> Tangent:
+    return _by_row(dx[pattern.coords[1]] * data[:, None], pattern)
+
+
+def data_times(d_data: Tangent, x: Array, pattern: Pattern) -> Tangent:
+    """dA @ x, as a step that keeps x alone, and not a number for each entry of the matrix."""
+    x, (row, column) = x.copy(), pattern.coords
+    return d_data.apply(
+        LinearMap(
+            lambda stack: np.stack([times(d, x, pattern, True) for d in stack]),
+            lambda g: (np.take(g, row, 1) * np.take(x.conj(), column, 0)).sum(-1),
+            (pattern.rows, x.shape[1]),
+            is_complex=x.dtype.kind == "c" or None,
+            nbytes=x.nbytes,
+        )
+    )
+
+
+def _times_tangent(data: Array, dx: Tangent, pattern: Pattern) -> Tangent:
+    """A @ dx, as a step that shares the data. The caller sees to it that nobody writes to them."""
+
+    def each(data: Array, pattern: Pattern, stack: Array) -> Array:
+        count, rows, width = stack.shape
+        product = times(data, stack.transpose(1, 0, 2).reshape(rows, -1), pattern, True)
+        return product.reshape(-1, count, width).transpose(1, 0, 2)
+
+    return dx.apply(
+        LinearMap(
+            lambda stack: each(data, pattern, stack),
+            lambda g: each(data.conj(), pattern.transposed, g),
+            (pattern.rows, dx.shape[1]),
+            is_complex=data.dtype.kind == "c" or None,
+        )
+    )
+
+
+def product(a: Pattern, a_data: Array, b: Pattern, b_data: Array, result: Pattern) -> Array:
+    """The data of a @ b, where b is in CSR format: a term for each a[i, k] and b[k, j]."""
+    row, inner = a.coords
+    starts = b.numbers.indptr.astype(np.intp)
+    counts = np.diff(starts)[inner]
+    left = np.repeat(np.arange(a.count), counts)
+    right = np.arange(len(left)) + np.repeat(starts[inner] - np.cumsum(counts) + counts, counts)
+    places = result.find(row[left], b.coords[1][right]) - 1
+    return summed(a_data[left] * b_data[right], places, result.count)

@@ -1,0 +1,168 @@
+"""Iterative solves, differentiated at their solution by solving again with the same matrix."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+import scipy.sparse.linalg
+from numpy.typing import ArrayLike
+
+from dualad._dual import as_array, value_of, varies
+from dualad._tangents.numeric import Array
+from dualad.numpy._proxies import original_of
+from dualad.scipy._shared.callbacks import on_values
+from dualad.scipy._shared.implicit import at_solution
+from dualad.scipy._shared.systems import Solve, System
+from dualad.scipy._shared.wrapping import Function, not_converged, revalued
+from dualad.scipy.sparse._calls import wraps
+from dualad.scipy.sparse.linalg._operators import LinearOperator, as_map, may_vary
+
+Method = Callable[..., tuple[np.ndarray, int]]
+METHODS: dict[str, Method] = {
+    name: original_of(getattr(scipy.sparse.linalg, name))
+    for name in ("cg", "gmres", "minres", "bicgstab")
+}
+
+_DEFAULT_RTOL = 1e-5  # SciPy's. No `atol` makes a derivative less accurate than this.
+_SLACK = 10  # the true residual drifts from the one that a method updates
+# GMRES does not break down, and finishes what another method could not, within this much work.
+_LAST_RESORT = functools.partial(METHODS["gmres"], restart=50, maxiter=20)
+
+
+def converged(
+    method: Method, a: LinearOperator, b: np.ndarray, m: LinearOperator | None, rtol: float
+) -> np.ndarray | None:
+    """The solution, judged by its true residual, or None.
+
+    Each right-hand side is scaled to length 1, so the units of a parameter do not matter.
+    """
+    size = np.linalg.norm(b)
+    if not 0 < size < np.inf:
+        return b * size
+    rounding = np.finfo(np.result_type(a.dtype, np.float32)).eps
+    rtol = max(rtol, rounding)
+    enough = max(min(_SLACK * rtol, rtol**0.5), rounding**0.5)
+    b = (b / size).astype(np.result_type(a.dtype, b))
+    x, residual, left = np.zeros_like(b), b, 1.0
+    for attempt in method, method, _LAST_RESORT:
+        with np.errstate(all="ignore"):
+            better = x + left * attempt(a, residual / left, rtol=rtol, M=m)[0]
+            new = b - a.matvec(better)
+        if np.linalg.norm(new) < left:
+            x, residual, left = better, new, np.linalg.norm(new)
+        if left <= enough:
+            return size * x
+    return None
+
+
+class _Iterative(System):
+    def __init__(self, a: LinearOperator, solve: Callable[[np.ndarray, bool], np.ndarray]) -> None:
+        self._solve = solve
+        super().__init__(a)
+
+    def factor(self, a: LinearOperator) -> Solve:
+        return lambda b, transposed: np.apply_along_axis(self._solve, 1, b, transposed)
+
+
+def _solution(
+    name: str,
+    by_scipy: Function,
+    A: object,
+    b: ArrayLike,
+    M: object,
+    rtol: float,
+    maxiter: int | None,
+    callback: Callable[..., object] | None,
+    atol: float = 0.0,
+    shift: Array = 0.0,
+    restart: int | None = None,
+    **_: object,
+) -> tuple[Array, int]:
+    a, m, b = as_map(A), None if M is None else as_map(M), as_array(b)
+    y, info = by_scipy(
+        A=a.value, M=m and m.value, b=value_of(b).copy(), callback=on_values(callback)
+    )
+    if not (a.varies or varies(b) or varies(shift)):
+        return y, info
+    if info:
+        raise not_converged(name, f"Its info is {info}. Raise maxiter, or give a preconditioner.")
+
+    size = np.linalg.norm(value_of(b))
+    rtol = max(value_of(rtol), min(value_of(atol) / size, _DEFAULT_RTOL) if size else 0)
+    # The value may have had a good start, which its derivatives have not.
+    options = {"maxiter": max(maxiter or 0, 10 * len(y))} | (
+        {"restart": restart} if restart else {}
+    )
+    method, offset = functools.partial(METHODS[name], **options), value_of(shift)
+
+    def solve(rhs: np.ndarray, transposed: bool) -> np.ndarray:
+        """Aᵀ x = b is the conjugate of Aᴴ conj(x) = conj(b)."""
+        matrix, inverse = a.kept(), m and m.kept(exactly=False)
+        if transposed:
+            matrix, inverse, rhs = matrix.H, inverse and inverse.H, rhs.conj()
+        shifted = LinearOperator(a.shape, lambda v: matrix.matvec(v) - offset * v, dtype=y.dtype)
+        x = converged(method, shifted if offset else matrix, rhs, inverse, rtol)
+        if x is None:
+            raise not_converged(
+                f"The solve for the derivative of {name}",
+                "The matrix may be singular, or need a better preconditioner. One that is a "
+                "LinearOperator and is not symmetric should have an rmatvec.",
+            )
+        return x.conj() if transposed else x
+
+    def residual(x: Array) -> Array:
+        return (a @ x[:, None])[:, 0] - shift * x - b.reshape(-1)
+
+    system = _Iterative(LinearOperator(a.shape, None, dtype=y.dtype), solve)
+    return revalued(at_solution(residual, y, system), y), 0
+
+
+@wraps(scipy.sparse.linalg.cg, may_vary)
+def cg(by_scipy: Function, **arguments: object) -> tuple[Array, int]:
+    """`scipy.sparse.linalg.cg`, in the matrix or operator and in the right-hand side.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.sparse import diags_array, linalg
+    >>> dualad.grad(lambda k: linalg.cg(diags_array(k), np.ones(2))[0].sum())(np.array([1.0, 2.0]))
+    array([-1.  , -0.25])
+    """
+    return _solution("cg", by_scipy, **arguments)
+
+
+@wraps(scipy.sparse.linalg.gmres, may_vary)
+def gmres(by_scipy: Function, **arguments: object) -> tuple[Array, int]:
+    """`scipy.sparse.linalg.gmres`, in the matrix or operator and in the right-hand side.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.sparse.linalg import LinearOperator, gmres
+    >>> def f(k):
+    ...     a = LinearOperator((3, 3), lambda v: k * v + np.roll(v, 1), dtype=float)
+    ...     return gmres(a, np.ones(3))[0][0]  # it is 1 / (k + 1)
+    >>> print(f"{dualad.grad(f)(3.0):.4f}")
+    -0.0625
+    """
+    return _solution("gmres", by_scipy, **arguments)
+
+
+@wraps(scipy.sparse.linalg.minres, may_vary)
+def minres(by_scipy: Function, **arguments: object) -> tuple[Array, int]:
+    """`scipy.sparse.linalg.minres`, in the matrix or operator, the right-hand side and the shift.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.sparse.linalg import minres
+    >>> print(f"{dualad.grad(lambda s: minres(np.eye(2), np.ones(2), shift=s)[0][0])(3.0):.4f}")
+    0.2500
+    """
+    return _solution("minres", by_scipy, **arguments)
+
+
+@wraps(scipy.sparse.linalg.bicgstab, may_vary)
+def bicgstab(by_scipy: Function, **arguments: object) -> tuple[Array, int]:
+    """`scipy.sparse.linalg.bicgstab`, in the matrix or operator and in the right-hand side.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.sparse.linalg import bicgstab
+    >>> dualad.grad(lambda b: bicgstab(np.diag([1.0, 2.0]), b)[0].sum())(np.ones(2))
+    array([1. , 0.5])
+    """
+    return _solution("bicgstab", by_scipy, **arguments)

@@ -1,0 +1,213 @@
+"""Direct and iterative solves, eigenpairs and exponentials of sparse matrices that vary."""
+
+import numpy as np
+import pytest
+import scipy.sparse.linalg
+from numpy.testing import assert_allclose
+from oracle import assert_matches_numpy
+
+import dualad
+from dualad.scipy import sparse
+from dualad.scipy.sparse import linalg
+
+N = 6
+T = np.linspace(0, 1, N)
+X = np.array([0.7, 1.3])
+TIGHT = {"rtol": 1e-13}
+
+
+def field(x):
+    return x[0] + np.sin(x[1] + 3 * T) ** 2
+
+
+def stiffness(x):
+    k = field(x)
+    return sparse.diags_array([-k[1:], 2 * k + T, -k[1:]], offsets=[-1, 0, 1], format="csc")
+
+
+def transport(x, twist=1):
+    k = field(x)
+    return sparse.diags_array([-k[1:], 3 + k, twist * k[2:]], offsets=[-1, 0, 2], format="csc")
+
+
+def hermitian(x):
+    return stiffness(x) + (transport(x) - transport(x).T) * 0.3j
+
+
+def mass(x):
+    return sparse.diags_array(1 + x[0] * T, format="csc")
+
+
+def operator(x, **options):
+    return linalg.LinearOperator(
+        (N, N), lambda v: (2 + field(x)) * v - x[0] * np.roll(v, 1), **options
+    )
+
+
+def as_operator(a):
+    return linalg.LinearOperator(a.shape, lambda v: a @ v, lambda v: a.T.conj() @ v, dtype=a.dtype)
+
+
+def all_solves(x):
+    lu = linalg.splu(transport(x, 1j), permc_spec="NATURAL")
+    return lu.solve(lu.solve(lu.solve(field(x)), "T"), trans="H")
+
+
+def modes(a, k=2, **options):
+    w, v = linalg.eigsh(a, k, v0=1 + T, **options)
+    return w, v * v[1].conj()  # which has no arbitrary sign
+
+
+def triplets(a, **options):
+    u, s, vh = linalg.svds(a, 2, v0=np.ones(min(a.shape)), **options)
+    return s, (u * s**2) @ vh
+
+
+def preconditioned(x):
+    ilu = linalg.spilu(dualad.stop_gradient(transport(x)))
+    return linalg.gmres(transport(x), T, M=linalg.LinearOperator((N, N), ilu.solve), **TIGHT)[0]
+
+
+CASES = {
+    "spsolve": lambda x: linalg.spsolve(transport(x).tocsr(), np.outer(field(x), x)),
+    "spsolve, complex": lambda x: linalg.spsolve(transport(x), 1j * T[:, None], "MMD_ATA"),
+    "spsolve, sparse b": lambda x: linalg.spsolve(transport(x), stiffness(x)[:, :2]).toarray(),
+    "splu": all_solves,
+    "pivots": lambda x: linalg.splu(transport(x, 1j)[::-1].tocsc()).U.diagonal(),
+    "factorized": lambda x: linalg.factorized(transport(X))(field(x)),
+    "cg": lambda x: linalg.cg(hermitian(x) + mass(x) * 3, T, M=mass(x), **TIGHT)[0],
+    "cg, zero load": lambda x: linalg.cg(stiffness(X), field(x) - field(X), **TIGHT)[0],
+    "minres": lambda x: linalg.minres(stiffness(x).toarray(), T, shift=x[0], **TIGHT)[0],
+    "bicgstab": lambda x: linalg.bicgstab(transport(x, 1j), T[:, None], field(x), **TIGHT)[0],
+    "gmres, ilu": preconditioned,
+    "operator": lambda x: linalg.gmres(operator(x), field(x), **TIGHT)[0],
+    "constant operator": lambda x: linalg.gmres(operator(X, dtype=float), field(x), **TIGHT)[0],
+    "sum of operators": lambda x: linalg.gmres(
+        operator(x, dtype=float) * 2 + linalg.aslinearoperator(stiffness(X)), T, **TIGHT
+    )[0],
+    "eigsh": lambda x: modes(stiffness(x), which="SA"),
+    "eigsh, mass": lambda x: modes(stiffness(X), M=mass(x), which="BE"),
+    "eigsh, interior": lambda x: modes(stiffness(x), M=mass(x), sigma=x[1]),
+    "eigsh, buckling": lambda x: modes(stiffness(x), M=mass(x), sigma=0.1, mode="buckling"),
+    "eigsh, complex": lambda x: modes(hermitian(x), 1),
+    "eigsh, operator": lambda x: modes(as_operator(stiffness(x)), 1),
+    "svds": lambda x: triplets(transport(x)[:, :4]),
+    "svds, wide": lambda x: triplets(transport(x, 1j)[:4], which="SM"),
+    "expm_multiply": lambda x: linalg.expm_multiply(transport(x, 1j) / 9, np.outer(T, x)),
+    "expm_multiply, at zero": lambda x: linalg.expm_multiply(transport(x) - transport(X), T),
+    "expm_multiply, times": lambda x: linalg.expm_multiply(
+        -stiffness(X) / 9, T, x[0], x[1], 2, False
+    ),
+    "expm_multiply, operator": lambda x: linalg.expm_multiply(
+        as_operator(transport(x)) / 90, T, traceA=0.2
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_values_and_derivatives(name):
+    assert_matches_numpy(CASES[name], X, storages=["default"])
+
+
+@pytest.mark.parametrize("which", ["LM", "SM", "LA", "SA"])
+@pytest.mark.parametrize("sigma", [None, 0.1])
+@pytest.mark.parametrize("unit", [1, 1 + 0j])
+def test_eigenvalues_alone_come_in_scipys_order(which, sigma, unit):
+    def f(k):
+        a = sparse.diags_array(k * unit * np.array([-9, -7, -2.5, -1, 0.5, 2, 3, 8]), format="csc")
+        return linalg.eigsh(a, 3, sigma=sigma, which=which, return_eigenvectors=False)
+
+    assert_allclose(dualad.jvp(f, (1.0,), (1.0,)), [f(1.0)] * 2)
+
+
+@pytest.mark.parametrize("wanted", [False, "u", "vh"])
+def test_svds_returns_what_is_asked_for(wanted):
+    def f(k):
+        result = linalg.svds(sparse.diags_array(T * k), 2, return_singular_vectors=wanted)
+        assert not wanted or result[2 if wanted == "u" else 0] is None
+        return result[1] if wanted else result
+
+    assert_allclose(dualad.derivative(f)(1.0), f(1.0))
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_a_repeated_eigenvalue_leaves_the_other_pairs_alone(k):
+    def pairs(x):
+        coupling = sparse.csr_array(x * np.ones((N, N)))
+        return linalg.eigsh(sparse.diags_array([1.0, 2, 2, 3, 4, 5]) + coupling, k, sigma=0)
+
+    def lowest(x):
+        w, v = pairs(x)
+        return w[0] + v[0, 0] * v[3, 0]
+
+    assert_allclose(dualad.derivative(lowest)(0.0), 0.5)
+
+
+def test_the_log_determinant_of_a_grid_with_many_fronts():
+    rng = np.random.default_rng(0)
+    chain = scipy.sparse.diags_array([1.0, 1.0, 1.0], offsets=[-1, 0, 1], shape=(15, 15))
+    grid = scipy.sparse.kronsum(chain, chain, "csc")
+    data = rng.normal(size=grid.nnz)  # so that rows are swapped
+
+    def f(data):
+        lu = linalg.splu(sparse.csc_array((data, grid.indices, grid.indptr)))
+        return np.log(abs(lu.U.diagonal() * lu.L.diagonal())).sum()
+
+    inverse = np.linalg.inv(scipy.sparse.csc_array((data, grid.indices, grid.indptr)).toarray())
+    assert_allclose(dualad.grad(f)(data), inverse.T[grid.tocoo().coords], atol=1e-9)
+
+
+def test_plain_factors_act_as_scipys():
+    lu, theirs = (module.splu(transport(X)) for module in (linalg, scipy.sparse.linalg))
+    assert isinstance(lu, linalg.SuperLU) and (lu.U != theirs.U).nnz == 0
+    assert type(lu.solve(T)) is np.ndarray and np.array_equal(lu.solve(T), theirs.solve(T))
+
+
+def test_cg_on_a_matrix_with_replaced_rows_has_the_true_adjoint():
+    a = stiffness(X).toarray()
+    a[0] = np.eye(N)[0]  # cg converges, since T[0] is 0
+    replaced = linalg.LinearOperator((N, N), lambda v: a @ v, dtype=float)
+    gradient = dualad.grad(lambda b: linalg.cg(replaced, b, rtol=1e-10)[0].sum())(T)
+    assert_allclose(gradient, np.linalg.inv(a).sum(0))
+
+
+def test_tolerances_do_not_depend_on_the_units_of_a_parameter():
+    def f(k):
+        return linalg.cg(stiffness(X), T * (1 + 1e-20 * k), atol=1e-9, rtol=0)[0]
+
+    assert_allclose(1e20 * dualad.derivative(f)(1.0), f(1.0))
+
+
+def floating(x):
+    k = field(x)
+    difference = scipy.sparse.eye_array(N - 1, N, k=1) - scipy.sparse.eye_array(N - 1, N)
+    return (difference.T @ sparse.diags_array(k[1:]) @ difference).tocsc()
+
+
+@pytest.mark.parametrize(
+    ("f", "error", "text"),
+    [
+        (lambda x: linalg.cg(stiffness(x), T, maxiter=2)[0], RuntimeError, "did not converge"),
+        (lambda x: linalg.minres(floating(X), T - 0.5 + x[0] - X[0])[0], RuntimeError, "singular"),
+        (lambda x: linalg.spsolve(mass(x) * 0, T), np.linalg.LinAlgError, "singular"),
+        (lambda x: linalg.spsolve(floating(x), T), dualad.NonsmoothWarning, "singular"),
+        (lambda x: linalg.spsolve(mass(x), T[1:]), ValueError, "shapes"),
+        (lambda x: linalg.spsolve(mass(x).tocoo(), T), sparse.SparseEfficiencyWarning, "CSC"),
+        (lambda x: linalg.splu(mass(x)).solve(T, "X"), ValueError, "trans"),
+        (lambda x: linalg.splu(mass(x)).U.toarray(), dualad.DerivativeLostError, "diagonal"),
+        (lambda x: linalg.spilu(mass(x)), ValueError, "stop_gradient"),
+    ],
+)
+def test_what_has_no_derivative_says_so(f, error, text):
+    with pytest.raises(error, match=text):
+        dualad.jacobian(f)(X)
+
+
+def test_under_adopt():
+    def f(x):
+        a = scipy.sparse.diags_array(field(x), format="csc") + stiffness(X)
+        b = scipy.sparse.linalg.factorized(a)(scipy.sparse.linalg.cg(a, T, **TIGHT)[0])
+        return b * scipy.sparse.linalg.eigsh(a, 1)[0]
+
+    with dualad.adopt(scipy):
+        assert_matches_numpy(f, X, order=1, storages=["default"])
