@@ -25,7 +25,7 @@ def convolved(
     if varies(u) or varies(v):
         y = convolved(u, v, start, shape, value)
     else:
-        y = _summed(u, v, start, shape) if value is None else value
+        y = _with_gaps(u, v, start, shape) if value is None else value
 
     def tangent_of(du: Tangent | None, dv: Tangent | None) -> Tangent:
         first, *rest = [_tangent(t, c, start, shape) for t, c in ((du, v), (dv, u)) if t]
@@ -69,6 +69,18 @@ def _stencil(
         for tap in taps
     )
     return sum(terms, next(terms))
+
+
+def _with_gaps(u: np.ndarray, v: np.ndarray, start: Sequence[int], shape: Shape) -> np.ndarray:
+    """Zero times NaN is zero here, so that missing data spoils only the results that use it."""
+    with np.errstate(all="ignore"):
+        y = _summed(u, v, start, shape)
+        if np.isfinite(y).all():
+            return y
+        gaps = ~np.isfinite(u), ~np.isfinite(v)
+        met = _summed(gaps[0], v != 0, start, shape) + _summed(u != 0, gaps[1], start, shape)
+        rest = _summed(np.where(gaps[0], 0, u), np.where(gaps[1], 0, v), start, shape)
+    return np.where(met, y, rest)
 
 
 def _summed(u: np.ndarray, v: np.ndarray, start: Sequence[int], shape: Shape) -> np.ndarray:

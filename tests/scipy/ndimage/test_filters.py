@@ -64,6 +64,15 @@ def test_tiny_tangents_of_the_weights_are_kept():
     assert_allclose(1e30 * slope, scipy.ndimage.convolve(IMAGE, weights))
 
 
+def test_missing_pixels_spoil_only_the_results_that_use_them():
+    x = np.where(np.arange(24) == 15, np.nan, noise(24))
+
+    def f(sigma):
+        return np.nansum(ndimage.gaussian_filter(x, sigma, mode="constant", cval=np.nan))
+
+    assert_differentiable(f, 0.7)
+
+
 def test_a_stencil_keeps_a_large_jacobian_sparse():
     def f(u):
         return ndimage.convolve(u, [[0, 1, 0], [1, -4, 1], [0, 1, 0]], mode="wrap")
