@@ -1,17 +1,21 @@
 """Integration between two times that have the same value, but not the same derivatives.
 
-With m tags in their difference h, h**(m + 1) is exactly zero. Along the way everything is thus a
-polynomial, which m Gauss points integrate without error: to first order this is Leibniz's h f.
+If their difference h is differentiated m times, h**(m + 1) is exactly zero. Along the way
+everything is thus a polynomial, which m Gauss points integrate without error: to first order this
+is Leibniz's h f.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from dualad._dual import as_array, value_of
+from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import tags_of
+from dualad.scipy._shared.implicit import at_solution
+from dualad.scipy._shared.systems import General
+from dualad.scipy.integrate._gauges import order_of
 
 
 @functools.cache
@@ -23,16 +27,16 @@ def _gauss(m: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return points[:, 0], partial, weights / 2
 
 
-def _combined(weights: np.ndarray, rates: list[Any]) -> Any:
+def _combined(weights: np.ndarray, rates: list[Array]) -> Array:
     return sum(w * rate for w, rate in zip(weights, rates))
 
 
-def from_inside(f: Callable[..., Any], start: float, stop: float) -> Callable[..., Any]:
+def from_inside(f: Callable[..., Array], start: float, stop: float) -> Callable[..., Array]:
     """f(t, ...), but at the ends its limit from between them: an interval often ends at a jump."""
     ends = [abs(end) for end in (start, stop) if np.isfinite(end)]
     nudge = np.copysign(8 * np.spacing(max([*ends, 1e-100])), stop - start)
 
-    def limit(t: Any, *rest: Any) -> Any:
+    def limit(t: Array, *rest: Array) -> Array:
         at = value_of(t)
         if at not in (start, stop) or not abs(stop - start) > 4 * abs(nudge):
             return f(t, *rest)
@@ -47,9 +51,9 @@ def from_inside(f: Callable[..., Any], start: float, stop: float) -> Callable[..
     return limit
 
 
-def sliver(f: Callable[[Any], Any], end: Any) -> Any:
+def sliver(f: Callable[[Array], Array], end: Array) -> Array:
     """The integral of f from the value of `end` to `end`."""
-    at, m = float(value_of(end)), len(tags_of(end))
+    at, m = float(value_of(end)), order_of(tags_of(end))
     if m < 2:
         height = f(at)  # if only the same tag varies in it, its tangent meets a zero
         return (end - at) * (value_of(height) if tags_of(height) == tags_of(end) else height)
@@ -57,9 +61,9 @@ def sliver(f: Callable[[Any], Any], end: Any) -> Any:
     return (end - at) * _combined(weights, [f(at + c * (end - at)) for c in points])
 
 
-def advanced(f: Callable[[Any, Any], Any], y: Any, start: Any, stop: Any) -> Any:
+def advanced(f: Callable[[Array, Array], Array], y: Array, start: Array, stop: Array) -> Array:
     """y(stop), where y' = f(t, y) and y(start) is given. Each Picard iteration gains an order."""
-    m = len(tags_of(start, stop))
+    m = order_of(tags_of(start, stop))
     if not m:
         return y
     h, (points, partial, weights) = stop - start, _gauss(m)
@@ -68,3 +72,18 @@ def advanced(f: Callable[[Any, Any], Any], y: Any, start: Any, stop: Any) -> Any
         states = [y + h * _combined(row, rates) for row in partial]
         rates = [f(start + c * h, state).copy() for c, state in zip(points, states)]
     return y + h * _combined(weights, rates)
+
+
+def crossing_time(
+    g: Callable[[Array, Array], Array],
+    f: Callable[[Array, Array], Array],
+    t: float,
+    y: Array,
+    speed: float,
+) -> Array:
+    """The time t with the derivatives that keep g(t, y) at zero, where y' = f and g' = speed."""
+
+    def level(time: Array) -> Array:
+        return as_array(g(time[0], advanced(f, y.copy(), t, time[0]))).reshape(1)
+
+    return at_solution(level, np.array([t]), General(np.array([[speed]])))[0]

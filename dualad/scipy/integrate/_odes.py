@@ -1,26 +1,23 @@
 """Initial value problems. SciPy solves for the value, then once more for the sensitivities."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy.integrate
 import scipy.sparse
-from scipy.integrate import LSODA, ODEintWarning, OdeSolution
+from scipy.integrate import ODEintWarning, OdeSolution
 from scipy.integrate import odeint as _odeint
 from scipy.integrate import solve_ivp as _solve_ivp
 
 from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
-from dualad._errors import DerivativeLostError
-from dualad.scipy._shared.callbacks import Callback, on_values, tags_of
+from dualad.scipy._shared.callbacks import on_values, tags_of
 from dualad.scipy._shared.wrapping import Withheld, not_converged, revalued
+from dualad.scipy.integrate._events import Event, vary_events
 from dualad.scipy.integrate._moving_ends import advanced, from_inside
 from dualad.scipy.integrate._rates import Rate
-from dualad.scipy.integrate._sensitivities import Sensitivities, Settings
+from dualad.scipy.integrate._trajectories import Settings, Trajectory
 
-_FOR_THE_VALUE = "jac", "jac_sparsity", "lband", "uband", "rtol", "atol", "first_step", "min_step"
 _SUCCESS = "Integration successful.", "Nothing was done; the integration time was 0."
 
 
@@ -38,6 +35,8 @@ def solve_ivp(
 ) -> Any:
     """`scipy.integrate.solve_ivp`, in `y0`, the times, `args` and whatever `fun` closes over.
 
+    The times and states of events vary too, also with what the event functions close over.
+
     >>> import dualad
     >>> from dualad.scipy.integrate import solve_ivp
     >>> def remaining(k):
@@ -46,8 +45,8 @@ def solve_ivp(
     -0.3679
     """
     rate = Rate(fun, () if args is None else args, vectorized=vectorized)
-    watched = [] if events is None else [events] if callable(events) else list(events)
-    watchers = [Callback(event) for event in watched]
+    given = [] if events is None else [events] if callable(events) else events
+    watched = [Event(event, rate.args) for event in given]
     options = {name: on_values(x) if name == "jac" else value_of(x) for name, x in options.items()}
     with activity(False):
         result = _solve_ivp(
@@ -57,48 +56,39 @@ def solve_ivp(
             method,
             value_of(t_eval),
             dense_output,
-            None if events is None else list(map(_event, watched, watchers)),
+            None if events is None else [event.on_values for event in watched],
             vectorized,
             None if args is None else rate.frozen_args,
             **options,
         )
-    if not (rate.tags() or tags_of(t_span, y0, t_eval) or any(w.tags for w in watchers)):
+    if not (rate.tags() or tags_of(t_span, y0, t_eval) or any(e.callback.tags for e in watched)):
         return result
-    if watched:
-        raise DerivativeLostError(
-            "solve_ivp has no derivative with `events`. Solve without them and with "
-            "dense_output=True, and find the event with dualad.scipy.optimize.brentq on `sol.sol`."
-        )
     if not result.success:
         raise not_converged("solve_ivp", result.message)
 
-    (t0, t1), span = t_span, tuple(map(float, value_of(t_span)))
-    method = getattr(scipy.integrate, method) if isinstance(method, str) else method
-    rest = {name: x for name, x in options.items() if name not in _FOR_THE_VALUE}
+    (t0, t1), (start, stop) = t_span, map(float, value_of(t_span))
+    found = np.concatenate([[], *(result.t_events or ())])
+    if result.status == 1:
+        stop = float(found[np.argmax(abs(found - start))])
     tolerances = options.get("rtol", 1e-3), options.get("atol", 1e-6)
-    settings = Settings("solve_ivp", method, result.njev > 0, *tolerances, rest, dense_output)
-    edge = from_inside(rate, *span)
-    y0 = advanced(edge, _state(y0), t0, span[0])
+    longest = options.get("max_step", np.inf)
+    settings = Settings("solve_ivp", result.njev > 0, *tolerances, longest, dense_output)
+    if len(found) or tags_of(t1 if t_eval is None else t_eval):
+        _tighten(settings)
+    edge = from_inside(rate, start, stop)
+    y0 = advanced(edge, _state(y0), t0, start)
     rate.pattern = _pattern(rate, len(y0), **options)
     times = np.asarray(result.t, float)
-    moving = as_array(t_eval) if t_eval is not None else [t0, *times[1:-1], t1]
-    _tighten(settings, t1 if t_eval is None else t_eval)
-    values = np.reshape(result.y, (len(y0), len(times)))
-    solution = Sensitivities(rate, y0, span, times, values, settings)
+    solution = Trajectory(rate, y0, (start, stop), np.r_[times, found], settings)
+    ending = vary_events(result, watched, solution, edge, (start, stop))
+    t1 = ending if result.status == 1 else t1
+    moving = as_array(t_eval)[: len(times)] if t_eval is not None else [t0, *times[1:-1], t1]
     if dense_output:
         result.sol = _Solution(result.sol, solution, edge, t0, t1)
     if len(times):
         result.t = revalued(as_array(moving), result.t) if tags_of(moving) else result.t
-        result.y = revalued(_at_times(edge, solution.y, moving), result.y)
+        result.y = revalued(_at_times(edge, solution(times), moving), result.y)
     return result
-
-
-def _event(event: Any, watcher: Callback) -> Any:
-    function = functools.partial(watcher.on_values)
-    for name in "terminal", "direction":
-        if hasattr(event, name):
-            setattr(function, name, getattr(event, name))
-    return function
 
 
 def _state(y0: Any) -> Any:
@@ -120,9 +110,9 @@ def _pattern(rate: Rate, n: int, **options: Any) -> Any:
     return None if sparsity is None else lambda t, y: sparsity
 
 
-def _tighten(settings: Settings, times: Any) -> None:
+def _tighten(settings: Settings) -> None:
     """A moving output time needs f(t, y), in which a stiff system magnifies the error of y."""
-    if settings.stiff and tags_of(times):
+    if settings.stiff:
         factor = np.clip(1e-12 / max(np.min(settings.rtol), 1e-12), 1e-4, 1)
         settings.rtol = np.multiply(settings.rtol, factor)
         settings.atol = np.multiply(settings.atol, factor)
@@ -140,7 +130,7 @@ def _at_times(rate: Callable[..., Any], y: Any, times: Any) -> Any:
 class _Solution(OdeSolution):
     """A dense output with derivatives, in the time at which it is called as well."""
 
-    def __init__(self, values: Any, solution: Sensitivities, rate: Any, t0: Any, t1: Any) -> None:
+    def __init__(self, values: Any, solution: Trajectory, rate: Any, t0: Any, t1: Any) -> None:
         self.__dict__.update(vars(values))
         self._values, self._solution, self._rate = values, solution, rate
         self.ts = as_array([t0, *values.ts[1:-1], t1])
@@ -221,13 +211,13 @@ def odeint(
 
     times = np.asarray(times, float)
     rtol, atol = (1.49012e-8 if x is None else x for x in (rtol, atol))
-    stiff, options = info["nje"].any(), {"max_step": hmax or np.inf}
-    stops = () if tcrit is None else np.ravel(tcrit)
-    settings = Settings("odeint", LSODA, stiff, rtol, atol, options, stops=stops)
-    _tighten(settings, t[1:])
+    stops = () if tcrit is None else np.ravel(value_of(tcrit))
+    settings = Settings("odeint", info["nje"].any(), rtol, atol, hmax or np.inf, stops=stops)
+    if tags_of(t[1:]):
+        _tighten(settings)
     edge = from_inside(rate, times[0], times[-1])
     y0 = advanced(edge, _state(y0), t[0], times[0])
     rate.pattern = _pattern(rate, len(y0), lband=ml, uband=mu)
-    solution = Sensitivities(rate, y0, times[[0, -1]].tolist(), times, value.T, settings)
-    value = revalued(_at_times(edge, solution.y, t).T, value)
+    solution = Trajectory(rate, y0, (float(times[0]), float(times[-1])), times, settings)
+    value = revalued(_at_times(edge, solution(times), t).T, value)
     return (value, info) if full_output else value

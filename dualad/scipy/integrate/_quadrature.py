@@ -10,21 +10,18 @@ from scipy import LowLevelCallable
 from scipy.integrate import IntegrationWarning
 from scipy.integrate import quad as _quad
 
-from dualad._dual import value_of
+from dualad._dual import as_array, value_of
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
-from dualad._tangents import Tag, silent
+from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import Callback, frozen, tags_of
 from dualad.scipy._shared.wrapping import not_converged, revalued, withhold
-from dualad.scipy.integrate._jets import Jets
+from dualad.scipy.integrate._gauges import parts_of
 from dualad.scipy.integrate._moving_ends import from_inside, sliver
+from dualad.scipy.integrate._panels import Quadrature, Wave
 
-_WEIGHTS: dict[Any, Callable[[Any, Any], Any]] = {
-    None: lambda t, _: 1.0,
-    "cos": lambda t, w: np.cos(w * t),
-    "sin": lambda t, w: np.sin(w * t),
-    "cauchy": lambda t, c: 1 / (t - c),
-}
+_PHASES = {"cos": 0.0, "sin": np.pi / 2}
+_PANELS = 20  # for each interval that the value may take, since a derivative is rougher
 
 
 def quad(
@@ -57,23 +54,17 @@ def quad(
     compiled = isinstance(func, LowLevelCallable) or hasattr(func, "argtypes")
     if compiled and tags_of(a, b, args):
         raise DerivativeLostError("quad has no derivative of a compiled `func`; write it in NumPy.")
-    if tags_of(wvar) or (weight not in _WEIGHTS and tags_of(a, b)):
+    if tags_of(wvar) or (str(weight).startswith("alg") and tags_of(a, b)):
         raise DerivativeLostError(
             f"With weight={weight!r}, quad has no derivative in `wvar`, nor in the limits of an "
             "'alg' weight. Write the weight into `func`."
         )
-    f, nodes = Callback(func), []
-
-    def on_values(t: float, *args: Any) -> Any:
-        nodes.append(t)
-        return f.on_values(t, *args)
-
-    ends = value_of(a), value_of(b)
+    f, ends = Callback(func), (value_of(a), value_of(b))
     options = {"epsabs": epsabs, "epsrel": epsrel, "points": points, "wvar": wvar}
     options = {name: value_of(x) for name, x in options.items()}
     options |= {"limit": limit, "weight": weight, "wopts": wopts, "maxp1": maxp1, "limlst": limlst}
     with activity(False):
-        integrand = func if compiled else on_values
+        integrand = func if compiled else f.on_values
         result = _quad(integrand, *ends, frozen(args), 1, complex_func=complex_func, **options)
     # For each part of the integrand: a dict, and then a message if it failed.
     reports = [result[2:]]
@@ -87,20 +78,23 @@ def quad(
     if failures:
         raise not_converged("quad", failures[0])
 
-    def evaluate(t: Any) -> Any:
-        return f(t, *args)
+    low, high = sorted(map(float, ends))
 
-    def weighted(t: Any) -> Any:
-        return evaluate(t) * _WEIGHTS[weight](t, options["wvar"])
+    def weighted(t: Array) -> Array:
+        return f(t, *args) * _factor(weight, options["wvar"], low, high, t)
 
-    total: Any = 0.0
-    if ends[0] != ends[1] and (tags := f.tags | tags_of(args)):
-        pieces = _pieces(sorted(ends), [report[0] for report in reports], options)
-        total = _integral_of_jets(evaluate, tags, np.unique(nodes), pieces, options)
-        # With complex_func, some versions of SciPy take no notice of the order of the limits.
+    total: Array = 0.0
+    if low != high and (f.tags or tags_of(args)):
+        cuts = _cuts(low, high, [report[0] for report in reports], weight is not None)
+        given = () if points is None or weight else np.ravel(options["points"]).tolist()
+        # The tolerance is for each derivative, as a part of the area under it, what it was here.
+        asked = options["epsrel"], options["epsabs"] / max(abs(result[0]), 1)
+        share = float(np.clip(max(asked), 1e-13, 1e-3))
+        total = _integral(lambda t: f(t, *args), cuts, {low, high, *given}, options, share)
         total = -total if ends[1] < ends[0] else total
     edge = from_inside(weighted, *map(float, ends))
     total = total + _swept(edge, b) - _swept(edge, a)
+    # With complex_func, some versions of SciPy take no notice of the order of the limits.
     if complex_func and ends[1] < ends[0] and _ignores_order():
         total = -total
     for report in reports:
@@ -114,7 +108,7 @@ def _ignores_order() -> bool:
         return _quad(lambda t: 1.0 + 0j, 1, 0, complex_func=True)[0].real > 0
 
 
-def _swept(f: Callable[[Any], Any], end: Any) -> Any:
+def _swept(f: Callable[[Array], Array], end: Array) -> Array:
     if not tags_of(end) or np.isinf(value_of(end)):
         return 0.0
     problem = RuntimeError(
@@ -126,74 +120,61 @@ def _swept(f: Callable[[Any], Any], end: Any) -> Any:
             swept = sliver(f, end)
     except ZeroDivisionError:
         raise problem from None
-    if not np.isfinite(Jets(tags_of(swept)).pack(swept)[1:]).all():
+    if not all(np.isfinite(part).all() for key, part in parts_of(swept).items() if key):
         raise problem
     return swept
 
 
-def _pieces(ends: list[Any], reports: list[Any], options: dict[str, Any]) -> list[tuple[Any, ...]]:
-    """Ranges, each with its break points: the intervals that the value needed, so that a
-    derivative that is zero on most of the range is not overlooked."""
-    low, high = ends
-    if options["weight"] is not None:
-        return [(low, high, ())]
-    cuts = np.unique(np.concatenate([report["alist"][: report["last"]] for report in reports]))
-    if np.isfinite(ends).all():
-        return [(low, high, cuts[(cuts > low) & (cuts < high)])]
-    far = np.r_[0.0, 1 / cuts[cuts > 0] - 1]  # QUADPACK maps an infinite range to (0, 1]
-    cuts = low + far if np.isfinite(low) else high - far if np.isfinite(high) else np.r_[far, -far]
-    cuts = np.unique(cuts)
-    parts = [(low, cuts[0], ()), (cuts[0], cuts[-1], cuts[1:-1]), (cuts[-1], high, ())]
-    return [part for part in parts if part[0] != part[1]]
+def _cuts(low: float, high: float, reports: list[dict], weighted: bool) -> list[float]:
+    """The ends of the intervals that the value needed, so that a derivative that is zero on most
+    of the range is not overlooked."""
+    if np.isinf(high - low) and weighted:  # QUADPACK reports on cycles, not intervals
+        cuts = np.array([0.5])
+    else:
+        cuts = np.concatenate([report["alist"][: report["last"]] for report in reports])
+    if np.isinf(high - low):
+        far = np.r_[0.0, 1.0, 1 / cuts[cuts > 0] - 1]  # QUADPACK maps an infinite range to (0, 1]
+        cuts = low + far if low > -np.inf else high - far if high < np.inf else np.r_[far, -far]
+    return np.unique(np.r_[low, cuts[(low < cuts) & (cuts < high)], high]).tolist()
 
 
-def _integral_of_jets(
-    f: Callable[[float], Any],
-    tags: set[Tag],
-    nodes: np.ndarray,
-    pieces: list[tuple[Any, ...]],
-    options: dict[str, Any],
-) -> Any:
-    """Each derivative is an integral of its own, under its own error control."""
-    jets = Jets(tags)
-    while True:
-        total = _Integrand(f, jets).integral(nodes, pieces, options)
-        if not jets.missed:
-            return jets.unpack(total)
-        jets = jets.widened()
+def _factor(weight: str | None, wvar: Array, low: float, high: float, t: Array) -> Array:
+    """The weight at t."""
+    if weight is None:
+        return 1.0
+    if weight in _PHASES:
+        return np.cos(wvar * t - _PHASES[weight])
+    if weight == "cauchy":
+        return 1 / (t - wvar)
+    factor = (t - low) ** wvar[0] * (high - t) ** wvar[1]
+    factor = factor * np.log(t - low) if weight in ("alg-loga", "alg-log") else factor
+    return factor * np.log(high - t) if weight in ("alg-logb", "alg-log") else factor
 
 
-class _Integrand(dict[float, np.ndarray]):
-    """The jet at each point, as real numbers. The integrals share most of their points."""
+def _integral(
+    f: Callable[[float], Array], cuts: list[float], points: set[float], options: dict, share: float
+) -> Array:
+    """Of f times the weight, from the first cut to the last."""
+    low, high, weight, wvar = cuts[0], cuts[-1], options["weight"], options["wvar"]
+    budget = _PANELS * (options["limit"] + len(cuts))
 
-    def __init__(self, f: Callable[[float], Any], jets: Jets) -> None:
-        self._f, self._jets = f, jets
+    def values(nodes: np.ndarray) -> Array:
+        return as_array([as_array(f(t)).reshape(())[()] for t in nodes.tolist()])
 
-    def __missing__(self, t: float) -> np.ndarray:
-        self._jets.reserve(4 * (len(self) + 1))
-        self[t] = self._jets.pack(self._f(t)).ravel().astype(complex).view(float)
-        return self[t]
+    def weighted(nodes: np.ndarray) -> Array:
+        return values(nodes) * _factor(weight, wvar, low, high, nodes)
 
-    def _entry(self, t: float, i: int) -> float:
-        return self[t][i]
-
-    def integral(self, nodes: np.ndarray, pieces: Any, options: dict[str, Any]) -> np.ndarray:
-        self._jets.reserve(4 * len(nodes))
-        samples = abs(np.array([self[t] for t in nodes.tolist()]))
-        areas: Any = silent().run(np.trapezoid, samples, nodes, axis=0)
-        # The absolute tolerance is scaled to each derivative as it stands to the value.
-        share = max(options["epsabs"] / max(areas[:2].sum(), 1.0), 1e-13)
-        options = options | {"epsrel": max(options["epsrel"], 1e-13), "full_output": 1}
-        total = np.zeros(len(areas))
-        for i in 2 + np.flatnonzero(areas[2:]):
-            for low, high, cuts in () if self._jets.missed else pieces:
-                limit = 8 * options["limit"] + len(cuts)  # a derivative is rougher than its value
-                own = {"epsabs": share * areas[i], "points": list(cuts) or None, "limit": limit}
-                with activity(False):
-                    part, _, _, *failure = _quad(self._entry, low, high, (i,), **options | own)
-                rounding = areas[i] < 1e-14 * areas[:2].sum()  # of a parameter that cancels
-                if (failure and not rounding) or not np.isfinite(part):
-                    reason = failure[0] if failure else "It is not finite."
-                    raise not_converged("quad, on the derivative of the integrand,", reason)
-                total[i] += part
-        return total.view(complex) if samples[:, 1::2].any() else total[::2]
+    if weight in _PHASES:
+        wave = Wave(abs(wvar), np.sign(wvar or 1) * _PHASES[weight])
+        return Quadrature(values, points, share, budget, wave).over(cuts)
+    if weight != "cauchy" or not low < wvar < high:
+        return Quadrature(weighted, points, share, budget).over(cuts)
+    # Around the pole, the principal value is the integral of (f(c + u) - f(c - u)) / u.
+    reach = min(wvar - low, high - wvar) / 2
+    folded = Quadrature(lambda u: weighted(wvar + u) + weighted(wvar - u), set(), share, budget)
+    rest = Quadrature(weighted, points, share, budget)
+    return (
+        folded.over(sorted({0.0, reach, *(abs(t - wvar) for t in cuts if abs(t - wvar) < reach)}))
+        + rest.over([*(t for t in cuts if t < wvar - reach), wvar - reach])
+        + rest.over([wvar + reach, *(t for t in cuts if t > wvar + reach)])
+    )

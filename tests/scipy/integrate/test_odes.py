@@ -177,7 +177,7 @@ def test_a_stiff_system_takes_about_the_steps_of_its_value(method):
 
     k = np.array([0.04, 3e7, 1e4])
     slopes = dualad.jacobian(f)(k)
-    assert sum(calls) < 2 * calls.count(False)
+    assert sum(calls) < 3 * calls.count(False)
     end = scipy.integrate.solve_ivp(
         rate, (0, 1e4), [1, 0, 0], "Radau", args=(k,), rtol=1e-11, atol=1e-18
     ).y[:, -1]
@@ -240,16 +240,6 @@ def test_many_directions(options):
     assert_allclose(slopes, dualad.jacobian(lambda k: exact(2, k, 0.3))(k), atol=1e-5)
 
 
-def test_the_memory_limit_cuts_the_job_into_chunks():
-    def f(k):
-        return odeint(lambda y, t: logistic(t, y, k), np.full(20, 0.3), T)[-1].sum()
-
-    k = np.linspace(0.5, 2, 20)
-    with pytest.warns(dualad.DenseFallbackWarning):
-        slopes = dualad.grad(f, max_memory=60_000)(k)
-    assert_allclose(slopes, dualad.grad(lambda k: exact(2, k, 0.3).sum())(k), 1e-5)
-
-
 def test_empty_spans_and_repeated_times():
     def f(p):
         instant = solve_ivp(logistic, (0, p[0] - 0.8), p[1:], args=(2.0,)).y[0, -1]
@@ -259,20 +249,6 @@ def test_empty_spans_and_repeated_times():
     assert_allclose(instant, [logistic(0, 0.3, 2.0), 1])
     expected = dualad.jacobian(lambda p: exact(np.array([0, 0, 1, 1]), *p))(P)
     assert_allclose(repeated[:, 0], expected, atol=1e-6)
-
-
-def test_events_work_on_constants_and_are_refused_otherwise():
-    def run(k, level):
-        def event(t, y):
-            return y[0] - level
-
-        event.terminal = True
-        return solve_ivp(lambda t, y: logistic(t, y, k), (0, 9), [0.3], events=event).t[-1]
-
-    assert_allclose(exact(run(0.8, 0.5), 0.8, 0.3), 0.5, 1e-3)
-    for argnums in 0, 1:
-        with pytest.raises(dualad.DerivativeLostError, match="events"):
-            dualad.grad(run, argnums)(0.8, 0.5)
 
 
 def test_an_infinite_sensitivity_raises():

@@ -1,0 +1,241 @@
+"""Boundary value problems. SciPy's collocation equations are differentiated at their solution."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.integrate import solve_bvp as _solve_bvp
+from scipy.optimize import OptimizeResult
+from scipy.sparse import csc_array
+
+from dualad._dual import as_array, value_of
+from dualad._dual.context import activity
+from dualad._errors import DerivativeLostError
+from dualad._tangents.numeric import Array
+from dualad._transforms.directional import pushforward
+from dualad._transforms.evaluation import stop_gradient
+from dualad.scipy._shared.callbacks import Callback, tags_of
+from dualad.scipy._shared.implicit import at_solution
+from dualad.scipy._shared.systems import Sparse
+from dualad.scipy._shared.wrapping import not_converged, revalued
+from dualad.scipy.integrate._gauges import NOISE, Parts, parts_of, raise_to, rounding_noise
+from dualad.scipy.interpolate import CubicSpline
+
+# With the ends and the middle of an interval, where the residual is zero, these fractions of it
+# are the five points of Lobatto's rule.
+_PROBES, _PROBE_WEIGHT = 0.5 + np.sqrt(3 / 28) * np.array([-1, 1]), 49 / 180
+_SENSITIVITIES = "solve_bvp, on the sensitivity equations,"
+_NODES = 20  # the mesh of the derivative may have this many times `max_nodes`
+_LOCAL, _GLOBAL = 0.1, 10  # the error of one interval, and of the solution, over the tolerance
+
+
+def solve_bvp(
+    fun: Callable[..., ArrayLike],
+    bc: Callable[..., ArrayLike],
+    x: ArrayLike,
+    y: ArrayLike,
+    p: ArrayLike | None = None,
+    S: ArrayLike | None = None,
+    fun_jac: Callable[..., object] | None = None,
+    bc_jac: Callable[..., object] | None = None,
+    tol: float = 0.001,
+    max_nodes: int = 1000,
+    verbose: int = 0,
+    bc_tol: float | None = None,
+) -> OptimizeResult:
+    """`scipy.integrate.solve_bvp`, in the mesh `x` and whatever `fun` and `bc` close over.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.integrate import solve_bvp
+    >>> def sag(load):
+    ...     def cable(x, y):
+    ...         return np.stack([y[1], np.ones_like(x) * load])
+    ...     ends = lambda a, b: np.stack([a[0], b[0]])
+    ...     return solve_bvp(cable, ends, np.linspace(0, 1, 5), np.zeros((2, 5))).sol(0.5)[0]
+    >>> print(f"{dualad.grad(sag)(3.0):.4f}")
+    -0.1250
+    """
+    if tags_of(S):
+        raise DerivativeLostError(
+            "solve_bvp has no derivative in `S`. Write the singular term into `fun`, on a mesh "
+            "that starts just past the singular point."
+        )
+    rates, ends = Callback(fun), Callback(bc)
+    tolerance, singular = float(value_of(tol)), value_of(S)
+    jacobians = _steering(fun_jac), _steering(bc_jac)
+    guess = np.array(value_of(y)), None if p is None else np.array(value_of(p))
+    with activity(False):
+        result = _solve_bvp(
+            rates.on_values, ends.on_values, value_of(x), *guess, singular, *jacobians,
+            tolerance, max_nodes, verbose, value_of(bc_tol),
+        )  # fmt: skip
+    if not (rates.tags or ends.tags or tags_of(x)):
+        return result
+    if not result.success:
+        raise not_converged("solve_bvp", result.message)
+
+    problem = _Collocation(rates, ends, singular, result)
+    given, nodes, bound = as_array(x).astype(float), result.x, max(tolerance, 1e-12)
+    while True:
+        # The nodes that were added keep their places between those that were given.
+        mesh = revalued(np.interp(nodes, value_of(given), given), nodes.copy())
+        states, unknowns, slopes, coarse = problem.solved(mesh, bound)
+        if not coarse.any():
+            break
+        nodes = np.union1d(nodes, (nodes[:-1] + np.diff(nodes) / 2)[coarse])
+        if len(nodes) > _NODES * max(max_nodes, len(result.x)) or len(nodes) == len(mesh):
+            raise not_converged(
+                _SENSITIVITIES,
+                "They are singular or need too many nodes. Raise `tol` or `max_nodes`.",
+            )
+    own = np.searchsorted(nodes, result.x)
+    with activity(False):
+        plain_slopes = result.sol(nodes, 1)
+    result.sol = _spline(mesh, states, revalued(slopes, plain_slopes))
+    result.x, result.y = mesh[own], revalued(states[:, own], result.y)
+    result.yp = revalued(slopes[:, own], result.yp)
+    result.p = None if result.p is None else revalued(unknowns, result.p)
+    return result
+
+
+def _spline(x, y, yp):
+    h = np.diff(x)
+    slope = np.diff(y, axis=1) / h
+    t = (yp[:, :-1] + yp[:, 1:] - 2 * slope) / h
+    c = np.stack([t / h, (slope - yp[:, :-1]) / h - t, yp[:, :-1], y[:, :-1]]).mT
+    s = CubicSpline.construct_fast(value_of(c).copy(), value_of(x), True, 1)
+    s.c, s.x = c, x
+    return s
+
+
+def _steering(jacobian: Callable[..., object] | None) -> Callable[..., object] | None:
+    """A Jacobian of the user's, which steers SciPy and does not define the solution."""
+    if jacobian is None:
+        return None
+    callback = Callback(lambda *args: stop_gradient(jacobian(*args)))
+    return callback.on_values
+
+
+def _cubic(y: Array, f: Array, h: Array, s: float) -> tuple[Array, Array]:
+    """The value and slope at the fraction s of each interval, from those at its ends."""
+    chord, first, last = np.diff(y, axis=1) / h, f[:, :-1], f[:, 1:]
+    early, late = first - chord, last - chord
+    state = y[:, :-1] + h * s * (chord + (1 - s) * ((1 - s) * early - s * late))
+    return state, chord + (1 - s) * (1 - 3 * s) * early + s * (3 * s - 2) * late
+
+
+class _Collocation:
+    """The unknowns are the states node by node, and then the parameters that SciPy solved for."""
+
+    def __init__(self, rates: Callback, ends: Callback, S: Array, result: OptimizeResult) -> None:
+        self._rates, self._ends, self._values = rates, ends, result.sol
+        self._n, self._p = len(result.y), np.zeros(0) if result.p is None else result.p
+        self._singular = None if S is None else np.asarray(S)
+
+    def _split(self, z: Array) -> tuple[Array, Array]:
+        count = len(z) - len(self._p)
+        return z[:count].reshape(-1, self._n).T, z[count:]
+
+    def _slopes(self, x: Array, y: Array, p: Array, start: Array, nodes: bool = False) -> Array:
+        f = 1.0 * as_array(self._rates(x.copy(), y.copy(), *[p.copy()][: len(p)]))
+        if self._singular is None:
+            return f
+        if not nodes:
+            return f + self._singular @ y / (x - start)
+        limit = np.linalg.pinv(np.eye(self._n) - self._singular) @ f[:, :1]
+        return np.hstack([limit, f[:, 1:] + self._singular @ y[:, 1:] / (x[1:] - start)])
+
+    def _gaps(self, x: Array, z: Array) -> Array:
+        """By how much Simpson's rule fails on each interval, a row for each."""
+        (y, p), h = self._split(z), np.diff(x)
+        f = self._slopes(x, y, p, x[0], nodes=True)
+        middle = self._slopes(x[:-1] + h / 2, _cubic(y, f, h, 0.5)[0], p, x[0])
+        return (np.diff(y, axis=1) - h / 6 * (f[:, :-1] + 4 * middle + f[:, 1:])).T
+
+    def _conditions(self, first: Array, last: Array, p: Array) -> Array:
+        return 1.0 * as_array(self._ends(first.copy(), last.copy(), *[p.copy()][: len(p)]))
+
+    def _residual(self, x: Array, z: Array) -> Array:
+        y, p = self._split(z)
+        return np.concatenate([self._gaps(x, z).ravel(), self._conditions(y[:, 0], y[:, -1], p)])
+
+    def _jacobian(self, x: np.ndarray, z: np.ndarray) -> csc_array:
+        """An interval depends on one even and one odd node, so 2 n + k directions give them all."""
+        n, m, k = self._n, len(x), len(self._p)
+        shared, seeds = n * m + np.arange(k), np.eye(2 * n + k, dtype=z.dtype)
+        colours = np.r_[np.arange(n * m) % (2 * n), 2 * n + np.arange(k)]
+        gaps = pushforward(lambda z: self._gaps(x, z), (z,), (seeds[:, colours],))[1]
+        own = np.r_[:n, n * (m - 1) : len(z)]
+        conditions = pushforward(
+            lambda u: self._conditions(u[:n], u[n : 2 * n], u[2 * n :]), (z[own],), (seeds,)
+        )[1]
+        rows = np.arange(n * (m - 1))[:, None]
+        cols = np.hstack(
+            [rows // n * n + np.arange(2 * n), np.broadcast_to(shared, (len(rows), k))]
+        )
+        entries = value_of(gaps).reshape(len(seeds), -1)[colours[cols], rows]
+        data = np.concatenate([entries, value_of(conditions).T]).ravel()
+        cols = np.concatenate([cols, np.broadcast_to(own, (n + k, len(own)))]).ravel()
+        return csc_array((data, (np.arange(len(z)).repeat(len(own)), cols)), (len(z), len(z)))
+
+    def solved(self, x: Array, tolerance: float) -> tuple[Array, Array, Array, np.ndarray]:
+        """The states, parameters and slopes on a mesh, and which intervals are too long."""
+        with activity(False):
+            z = np.r_[self._values(value_of(x)).T.ravel(), self._p]
+        jacobian = self._jacobian(value_of(x), z)
+        system = Sparse(jacobian)
+        y, p = self._split(at_solution(lambda z: self._residual(x, z), z, system))
+        f = self._slopes(x, y, p, x[0], nodes=True)
+        errors, bounds = self._errors(x, y, p, f), self._bounds(x, y, p, jacobian, tolerance)
+        return y, p, f, self._too_long(errors, bounds, system)
+
+    def _errors(self, x: Array, y: Array, p: Array, f: Array) -> Array:
+        """For each interval: the residual's share at both probes, and the error at its end."""
+        h, misses = np.diff(x), []
+        for s in _PROBES:
+            state, slope = _cubic(y, f, h, s)
+            misses.append(h * (slope - self._slopes(x[:-1] + s * h, state, p, x[0])))
+        # The residual is nearly a multiple of s (s - 1/2) (s - 1). That integrates to zero, but
+        # leaves the state off by this much on average, which the rates pass on.
+        bulge = (misses[0] - misses[1]) * 7 / (240 * (0.5 - _PROBES[0]))
+        middle = _cubic(y, f, h, 0.5)[0]
+        near, better = (self._slopes(x[:-1] + h / 2, u, p, x[0]) for u in (middle, middle - bulge))
+        early, late = (_PROBE_WEIGHT * miss for miss in misses)
+        return np.stack([early, late, early + late + h * (near - better)]).mT
+
+    def _bounds(self, x: Array, y: Array, p: Array, jacobian: csc_array, tolerance: float) -> Parts:
+        """For each state and each column of derivatives."""
+        length = value_of(x[-1] - x[0])
+        # The states may stay as they are while an eigenvalue makes up for a parameter, so what
+        # that eigenvalue alone would do to them counts too.
+        sway = abs(jacobian[: y.size - len(y), y.size :].toarray())
+        sway = sway.reshape(len(x) - 1, len(y), len(p)).sum(0)
+        sizes = {key: sway @ abs(part) / 30 for key, part in parts_of(p).items()}
+        raise_to(sizes, {key: abs(part).max(1) for key, part in parts_of(y).items()})
+        largest = {key: size.max(0) for key, size in sizes.items()}
+        for key in sorted(largest, key=len) if largest[()] else ():
+            # A mixed derivative that is zero has errors in proportion to its two factors.
+            if len(key) > 1 and key[:-1] in largest and key[-1:] in largest:
+                product = np.outer(largest[key[-1:]], largest[key[:-1]]).ravel() / largest[()]
+                largest[key] = np.maximum(largest[key], product)
+        bounds = {key: tolerance * (size + largest[key] / 100) for key, size in sizes.items()}
+        noise = rounding_noise(lambda k: self._slopes(k * x, k * y, k * p, k * x[0], nodes=True))
+        raise_to(bounds, {key: NOISE * length * part.max((0, 1)) for key, part in noise.items()})
+        return bounds
+
+    def _too_long(self, errors: Array, bounds: Parts, system: Sparse) -> np.ndarray:
+        """SciPy's mesh suits the value, which may be much smoother than its derivatives."""
+        count, n = errors.shape[1:]
+        coarse, astray = np.zeros(count, bool), False
+        for key, (early, late, local) in parts_of(errors).items():
+            if not key:
+                continue
+            if not np.isfinite(local).all():
+                raise not_converged(_SENSITIVITIES, "They are not finite.")
+            bound = bounds.get(key, 0) + 1e-300
+            coarse |= (abs(early) + abs(late) > _LOCAL * bound).any((1, 2))
+            # Near a resonance, small errors in each interval add up to a large one.
+            gaps = np.pad(local.reshape(count * n, -1), [(0, n + len(self._p)), (0, 0)])
+            total = system.solve(gaps, False)[: (count + 1) * n].reshape(count + 1, n, -1)
+            astray |= bool((abs(total) > _GLOBAL * bound).any())
+        return coarse if coarse.any() else np.full(count, astray)

@@ -1,0 +1,144 @@
+"""An ODE solved again on Duals, with steps that suit the derivatives as well as the value.
+
+SciPy has solved for the value by now. This second solve is ordinary arithmetic, so it serves both
+modes, closures and every order alike.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+
+from dualad._tangents.numeric import Array
+from dualad.scipy._shared.wrapping import not_converged
+from dualad.scipy.integrate._gauges import NOISE, Tolerance, raise_to, rounding_noise
+from dualad.scipy.integrate._rates import Rate
+from dualad.scipy.integrate._steppers import Explicit, Implicit, Step, Stepper
+
+_SPAN = 24  # a step covers at most this many of the times that the solve for the value visited
+_SPARE_STEPS = 300  # explicit ones, beyond one for each of those times, that suggest stiffness
+_FORCED = 50  # steps in a row that are too short to shorten, before the solve has failed
+_DOUBT = 4  # after this many rejected steps, rounding error is measured
+
+
+@dataclasses.dataclass
+class Settings:
+    """How the value was solved for. `stiff` says whether that took any Jacobian."""
+
+    solver: str
+    stiff: bool
+    rtol: Array
+    atol: Array
+    max_step: float = np.inf
+    dense_output: bool = False
+    stops: Array = ()  # times that no step may cross
+
+
+class Trajectory:
+    """The solution at plain times: those that were asked for at first, or any if it is dense."""
+
+    def __init__(
+        self, rate: Rate, y0: Array, span: tuple[float, float], times: Array, settings: Settings
+    ) -> None:
+        self._y0, self._sign = y0, 1.0 if span[1] >= span[0] else -1.0
+        self._steps: list[Step] = []
+        if span[0] != span[1] and len(y0):
+            with np.errstate(all="ignore"):  # a step that is too long may overflow
+                march = _March(rate, y0, span, settings)
+                self._steps = list(march.steps(np.unique(self._sign * np.asarray(times))))
+        self._starts = self._sign * np.array([step.start for step in self._steps])
+
+    def __call__(self, times: np.ndarray) -> Array:
+        """A column for each time."""
+        if not (self._steps and len(times)):
+            return np.repeat(self._y0[:, None], len(times), 1)
+        own = np.maximum(np.searchsorted(self._starts, self._sign * times) - 1, 0)
+        order = np.argsort(own, kind="stable")
+        used, firsts = np.unique(own[order], return_index=True)
+        groups = np.split(times[order], firsts[1:])
+        states = np.concatenate([self._steps[i](group) for i, group in zip(used, groups)])
+        return states[np.argsort(order)].T
+
+
+class _March:
+    """The choice of steps. Times that are multiplied by `_sign` increase along the solve."""
+
+    def __init__(self, rate: Rate, y0: Array, span: tuple[float, float], settings: Settings):
+        self._rate, self._y0, self._span, self._settings = rate, y0, span, settings
+        self._sign = 1.0 if span[1] > span[0] else -1.0
+        self._visited = np.unique(self._sign * np.array(rate.times, float))
+        self._stops = np.unique(self._sign * np.r_[settings.stops, span[1]])
+        self._tolerance = Tolerance(settings.rtol, settings.atol, y0)
+        low, high = sorted(span)
+        gaps = [min(8 * np.spacing(max(abs(t), 1e-100)), (high - low) / 2) for t in (low, high)]
+        self._low, self._high = float(low + gaps[0]), float(high - gaps[1])
+        self._longest = 0.0
+        self._rejected = self._forced = 0
+        self._stepper: Stepper = Explicit(self._inside, self._tolerance)
+
+    def _inside(self, t: float, y: Array) -> Array:
+        """The rates, but never from the very ends of the span, where a control often switches."""
+        return self._rate(min(max(t, self._low), self._high), y)
+
+    def _jacobian(self, t: float, y: np.ndarray) -> Array:
+        return self._rate.jacobian(min(max(t, self._low), self._high), y)
+
+    def steps(self, wanted: np.ndarray) -> Iterator[Step]:
+        """Those that hold a wanted time, or all of them for a dense output."""
+        (t, end), y, sign = self._span, self._y0, self._sign
+        slope, length = self._inside(t, y.copy()).copy(), abs(end - t)
+        patience = 0 if self._settings.stiff else len(self._visited) + _SPARE_STEPS
+        served = 0
+        while t != end:
+            if not patience:  # a state at rest can hide from SciPy that its derivatives are stiff
+                self._stepper = Implicit(self._inside, self._jacobian, self._tolerance)
+            patience -= 1
+            t, y, length = self._advance(t, y, slope, length)
+            slope = self._inside(t, y.copy()).copy()
+            polynomial = self._stepper.accept(slope)
+            reached = np.searchsorted(wanted, sign * t, "right")
+            if self._settings.dense_output or reached > served:
+                yield polynomial()
+            served = reached
+
+    def _furthest(self, t: float) -> float:
+        """Steps crowd where SciPy's did, so that they pass over no pulse that it found."""
+        here = self._sign * t
+        ahead = np.searchsorted(self._visited, here, "right") + _SPAN
+        limit = self._stops[np.searchsorted(self._stops, here, "right")]
+        return self._sign * float(min(limit, *self._visited[ahead : ahead + 1], np.inf))
+
+    def _advance(
+        self, t: float, y: Array, slope: Array, length: float
+    ) -> tuple[float, Array, float]:
+        """One step that is accurate enough: its end, the state there, and the next length."""
+        stepper, furthest, growth = self._stepper, self._furthest(t), self._stepper.growth
+        while True:
+            shortest = 4 * np.spacing(max(abs(t), 1e-12 * self._longest))
+            length = float(max(min(length, self._settings.max_step), shortest))
+            stop = furthest if 1.01 * length >= abs(furthest - t) else t + self._sign * length
+            h = abs(stop - t)
+            self._longest = max(self._longest, h)
+            self._tolerance.head_start = self._longest / h
+            state, excess = stepper.attempt(t, y, slope, stop - t)
+            factor = 0.9 * max(excess, 1e-30) ** (-1 / stepper.order) if excess < np.inf else 0.0
+            self._forced = (self._forced + 1) * (not excess <= 1 and length <= shortest)
+            if self._forced and (self._forced > _FORCED or state is y or not excess < np.inf):
+                reason = "vary too quickly" if excess < np.inf else "are not finite"
+                raise not_converged(
+                    f"{self._settings.solver}, on the sensitivity equations,",
+                    f"They {reason} at t = {t:.6g}.",
+                )
+            if excess <= 1 or self._forced:
+                self._tolerance.passed(state)
+                factor = min(factor, growth)
+                return stop, state, h * (1.0 if 0.9 <= factor < stepper.inertia else factor)
+            length, growth = h * max(factor, 0.2), 1.0
+            self._rejected += 1
+            if self._rejected % _DOUBT == 0:
+                self._allow_for_rounding(t, y)
+
+    def _allow_for_rounding(self, t: float, y: Array) -> None:
+        noise = rounding_noise(lambda k: self._inside(k * t, k * y))
+        effects = {key: NOISE * self._stepper.effect(push) for key, push in noise.items()}
+        raise_to(self._tolerance.noise, effects)
