@@ -108,10 +108,19 @@ def redirections(theirs: object) -> dict[str, Callable[..., Any]]:
     """
     if not issubclass(type(theirs), type):
         return {}
-    ours = counterpart(theirs)
+    ours = counterpart(theirs) or _for_frozen(theirs)
     if not hasattr(ours, "_from_scipy") or theirs.__flags__ & _IMMUTABLE:  # type: ignore[attr-defined]
         return {}
     return _redirections(theirs, ours)
+
+
+def _for_frozen(theirs: Any) -> type | None:
+    """The class of a frozen distribution has no public name by which to find a counterpart."""
+    name, home = (getattr(theirs, key, "") for key in ("__name__", "__module__"))
+    if not (name.endswith("_frozen") and home.startswith("scipy.stats.")):
+        return None
+    with activity(False):
+        return importlib.import_module("dualad.scipy.stats._adopted").SERVED.get(name)
 
 
 @functools.cache

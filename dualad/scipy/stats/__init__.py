@@ -3,6 +3,79 @@
 import scipy.stats as _scipy
 
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
+from dualad.scipy.stats._multivariate import multivariate as _multivariate
+from dualad.scipy.stats._samples import boxcox, entropy, zscore
+from dualad.scipy.stats._univariate import univariate as _univariate
 
-__all__: list[str] = []
+norm = _univariate("norm")
+lognorm = _univariate("lognorm")
+truncnorm = _univariate("truncnorm")
+skewnorm = _univariate("skewnorm")
+t = _univariate("t")
+cauchy = _univariate("cauchy")
+laplace = _univariate("laplace")
+logistic = _univariate("logistic")
+uniform = _univariate("uniform")
+expon = _univariate("expon")
+gamma = _univariate("gamma")
+invgamma = _univariate("invgamma")
+chi2 = _univariate("chi2")
+f = _univariate("f")
+beta = _univariate("beta")
+weibull_min = _univariate("weibull_min")
+gumbel_r = _univariate("gumbel_r")
+genextreme = _univariate("genextreme")
+genpareto = _univariate("genpareto")
+pareto = _univariate("pareto")
+vonmises = _univariate("vonmises")
+poisson = _univariate("poisson")
+binom = _univariate("binom")
+nbinom = _univariate("nbinom")
+bernoulli = _univariate("bernoulli")
+geom = _univariate("geom")
+betabinom = _univariate("betabinom")
+
+multivariate_normal = _multivariate("multivariate_normal")
+multivariate_t = _multivariate("multivariate_t")
+dirichlet = _multivariate("dirichlet")
+multinomial = _multivariate("multinomial")
+wishart = _multivariate("wishart")
+
+__all__ = [
+    "bernoulli",
+    "beta",
+    "betabinom",
+    "binom",
+    "boxcox",
+    "cauchy",
+    "chi2",
+    "dirichlet",
+    "entropy",
+    "expon",
+    "f",
+    "gamma",
+    "genextreme",
+    "genpareto",
+    "geom",
+    "gumbel_r",
+    "invgamma",
+    "laplace",
+    "logistic",
+    "lognorm",
+    "multinomial",
+    "multivariate_normal",
+    "multivariate_t",
+    "nbinom",
+    "norm",
+    "pareto",
+    "poisson",
+    "skewnorm",
+    "t",
+    "truncnorm",
+    "uniform",
+    "vonmises",
+    "weibull_min",
+    "wishart",
+    "zscore",
+]
 __getattr__ = _passing_through(_scipy)

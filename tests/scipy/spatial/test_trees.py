@@ -57,7 +57,7 @@ def test_indices_go_by_the_values(cls):
     assert_array_equal(dualad.jvp(f, (DATA,), (DATA,))[1][2], DATA.max(0))
 
 
-@pytest.mark.parametrize("form", ["dict"])
+@pytest.mark.parametrize("form", ["dok_matrix", "coo_matrix", "dict"])
 def test_sparse_distance_matrix(form):
     def f(data, x):
         matrix = KDTree(data).sparse_distance_matrix(KDTree(x), 0.5, output_type=form)
