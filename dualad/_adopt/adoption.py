@@ -1,5 +1,6 @@
 """Making replacements and taking them back. Each place counts the adoptions that want it."""
 
+import importlib
 import threading
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -75,13 +76,19 @@ class Adoption:
 
     def _apply(self) -> None:
         spaces, wanted = [], []
-        for module in self._modules:
-            compiled = places.has_compiled_parts(module.__name__.partition(".")[0])
-            compiled = compiled and not within(module.__name__, "numpy")
+
+        def include(module: Any, compiled: bool) -> None:
             added = {**BUILTINS, NEAR_COMPILED: True} if compiled else BUILTINS
-            for names in filter(_can_gain, places.namespaces(module, module.__name__)):
+            for names in filter(can_gain, places.namespaces(module, module.__name__)):
                 spaces.append(names)
-                wanted += [(names, key, new) for key, new in added.items() if key not in names]
+                wanted.extend((names, key, new) for key, new in added.items() if key not in names)
+
+        for module in self._modules:
+            package = module.__name__.partition(".")[0]
+            include(module, package != "numpy" and places.has_compiled_parts(package))
+        if places.uses_polynomials(spaces):
+            # It does not dispatch. Everyone shares it, so it takes buffers only beside a Dual.
+            include(importlib.import_module("numpy.polynomial"), compiled=True)
         self._seen = spaces
         for holder, name in places.places(spaces):
             change = _changes.get((id(holder), name))
@@ -133,7 +140,7 @@ def _is_ours(x: Any) -> bool:
     )
 
 
-def _can_gain(names: dict[str, Any]) -> bool:
+def can_gain(names: dict[str, Any]) -> bool:
     """SciPy's sparse arrays hold no derivatives, and tangents are stored in them. So only the
     public names of that package are rebound."""
     name = names.get("__name__")

@@ -3,10 +3,10 @@
 import gc
 import sys
 from collections.abc import Iterator
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from dualad._adopt.replacements import is_extension, namespace_of
+from dualad._adopt.replacements import is_extension, namespace_of, restored
 
 MISSING: Any = object()
 
@@ -93,3 +93,23 @@ def places(spaces: list[dict[str, Any]]) -> Iterator[Place]:
         elif issubclass(kind, type) and str(vars(x).get("__module__")) in homes:
             yield from ((x, name) for name in list(vars(x)) if not name.startswith("__"))
             pending += vars(x).values()
+
+
+def uses_polynomials(spaces: list[dict[str, Any]]) -> bool:
+    """Whether code outside numpy.polynomial holds a part of it, or reaches it by its name."""
+    for holder, name in places([x for x in spaces if not within(x.get("__name__"), "numpy")]):
+        x = restored(read(holder, name))
+        if issubclass(type(x), ModuleType):
+            home = namespace_of(x).get("__name__")
+        else:
+            home = x.__module__ if type(x) is FunctionType or issubclass(type(x), type) else None
+        if within(home, "numpy.polynomial") or (
+            type(holder) is FunctionType and _mentions(holder.__code__, "polynomial")
+        ):
+            return True
+    return False
+
+
+def _mentions(code: CodeType, name: str) -> bool:
+    inner = (x for x in code.co_consts if isinstance(x, CodeType))
+    return name in code.co_names or any(_mentions(x, name) for x in inner)

@@ -1,15 +1,23 @@
 """Adding the way out to an error that a Dual caused in someone else's code."""
 
 import itertools
+import os
 import re
 import traceback
 from collections.abc import Callable
-from typing import Any
+from types import FrameType, TracebackType
 
-from dualad._errors import BUFFER_ADVICE, RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
+import numpy as np
+
+from dualad._dual import varies
+from dualad._errors import BUFFER_ADVICE, PACKAGE, RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
+from dualad._structs import find_duals
 
 # Each may add a note to an error, from what the layers above know about where it was raised.
-NOTES: list[Callable[[Exception, Any], None]] = []
+NOTES: list[Callable[[Exception, TracebackType | None], None]] = []
+
+_SHARED = ("dualad", "numpy", "scipy")
+_EXPLAINED = "_dualad_explained"
 
 _ABOUT_INDICES = re.compile(
     r"'(Double|Float|RealScalar)' object cannot be interpreted as an integer"
@@ -25,32 +33,94 @@ _ABOUT_OBJECTS = re.compile(
 
 def explained(error: Exception) -> Exception:
     """The error to raise in place of this one, which may be the same with more to say."""
-    better = _with_advice(error)
-    _point_to_scipy_wrappers(better, error)
+    if _EXPLAINED in vars(error):  # each transform of a nest comes here
+        _trim(error.__traceback__)
+        return error
+    said = _said(error)
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    better = _with_advice(error, frames)
+    _point_to_scipy_wrappers(better, frames)
     for add_note in NOTES:
         add_note(better, error.__traceback__)
+    if isinstance(better, DerivativeLostError) or _said(better) != said:
+        vars(better)[_EXPLAINED] = True
+        _trim(error.__traceback__)
     return better
 
 
-def _point_to_scipy_wrappers(better: Exception, error: Exception) -> None:
+def _said(error: Exception) -> str:
+    return "\n".join([str(error), *getattr(error, "__notes__", ())])
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _trim(trace: TracebackType | None) -> None:
+    """End a traceback at the user's line, and leave our own frames out of it.
+
+    The message says what to write there, and the frames below it would add nothing.
+    """
+    entries = []
+    while trace is not None:
+        entries.append(trace)
+        trace = trace.tb_next
+    kept = entries[:1] + [entry for entry in entries[1:] if _package(entry.tb_frame) != "dualad"]
+    while len(kept) > 1 and _package(kept[-1].tb_frame) in _SHARED:
+        kept.pop()
+    for entry, below in itertools.zip_longest(kept, kept[1:]):
+        entry.tb_next = below
+
+
+def _holds_varying(frame: FrameType) -> bool:
+    return any(map(varies, find_duals(list(frame.f_locals.values()))))
+
+
+def _point_to_scipy_wrappers(error: Exception, frames: list[FrameType]) -> None:
     """If the user's code handed a Dual to SciPy itself, say so before any other advice."""
-    text = str(better)
-    about_duals = _ABOUT_OBJECTS.search(text) or "not a proper array of floats" in text
-    if "dualad.scipy" in text or not (about_duals or isinstance(better, DerivativeLostError)):
+    text = str(error)
+    entries = [
+        (i, called)
+        for i, (caller, called) in enumerate(itertools.pairwise(frames))
+        if _package(called) == "scipy" and _package(caller) not in ("scipy", "dualad")
+    ]
+    if "dualad.scipy" in _said(error) or not entries:
         return
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    packages = [frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames]
-    pairs = itertools.pairwise(packages)
-    if any(called == "scipy" and caller not in ("scipy", "dualad") for caller, called in pairs):
-        better.args = (
-            "SciPy's compiled code cannot carry a derivative. Its common solvers and linear "
-            "algebra have versions that can, as in `from dualad.scipy.linalg import solve`; a "
-            f"function that has none there needs a dualad.custom_derivative.\n{text}",
-        )
+    start, entry = entries[-1]
+    in_scipy = all(_package(frame) in _SHARED for frame in frames[start + 1 :])
+    about_duals = _ABOUT_OBJECTS.search(text) or "not a proper array of floats" in text
+    about_duals = about_duals or isinstance(error, DerivativeLostError)
+    if not (about_duals or (in_scipy and _holds_varying(entry))):
+        return
+    parts = [p for p in entry.f_globals["__name__"].split(".") if not p.startswith("_")]
+    while not os.path.isdir(os.path.join(PACKAGE, *parts)):
+        parts.pop()
+    advice = (
+        f"SciPy's own code was given a Dual. The functions in dualad.{'.'.join(parts)}.__all__ "
+        "carry derivatives, and take the same arguments; one that is not there may need a "
+        "dualad.custom_derivative."
+    )
+    if error.args == (text,):
+        error.args = (f"{advice}\n{text}" if about_duals else f"{text}\n{advice}",)
+    else:
+        error.add_note(advice)
 
 
-def _with_advice(error: Exception) -> Exception:
+def _builds_a_subclass(error: Exception, frames: list[FrameType]) -> bool:
+    if re.search("bytes-like object.*(Dual|Double)|cannot construct an object array", str(error)):
+        return any(frame.f_code.co_name == "__new__" for frame in frames)
+    kinds = frames[-2].f_locals if len(frames) > 1 and frames[-2].f_code.co_name == "view" else {}
+    return any(isinstance(x, type) and issubclass(x, np.ndarray) for x in kinds.values())
+
+
+def _with_advice(error: Exception, frames: list[FrameType]) -> Exception:
     """Our own error if NumPy wrapped it, and the ways out if it refused an object array."""
+    if _builds_a_subclass(error, frames):
+        return DerivativeLostError(
+            "A subclass of ndarray cannot hold a derivative, because its memory is NumPy's. Do "
+            "this step on the array itself, as the package's functions on plain arrays often can, "
+            f"or keep the array in an attribute of an ordinary class. {RULE_ADVICE}"
+        )
     if isinstance(error, DerivativeLostError):
         return error
     cause, text = error.__cause__ or error.__context__, str(error)

@@ -25,6 +25,7 @@ _SEQUENCES = {
     *(np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.block),
     *(np.select, np.choose, np.piecewise, np.lexsort, np.histogramdd, np.linalg.multi_dot),
     *(np.apply_along_axis, np.pad, np.iterable),
+    vars(np).get("row_stack"),  # the one alias that is a function of its own; gone in NumPy 2.5
 }
 _RULED = {np.fromiter, np.fromfunction}  # Duals may come out of their arguments later
 # Left as it comes, memory may hold a NaN or an infinity, which a slope would then pick up.
@@ -139,7 +140,11 @@ def wants_buffers(frame: FrameType | None) -> bool:
     Compiled code often insists on an ndarray. So a package that has some gets buffers only while
     one of its running functions holds a Dual that varies, and otherwise runs as it always did.
     """
-    if frame is None or NEAR_COMPILED not in frame.f_globals:
+    if frame is None:
+        return True
+    if frame.f_code.co_name == "__new__" and _makes_an_array(frame):
+        return any(_in_sight(x, 3) for x in frame.f_locals.values())
+    if NEAR_COMPILED not in frame.f_globals:
         return True
     while frame is not None:
         if NEAR_COMPILED in frame.f_globals:
@@ -149,6 +154,12 @@ def wants_buffers(frame: FrameType | None) -> bool:
             break
         frame = frame.f_back
     return False
+
+
+def _makes_an_array(frame: FrameType) -> bool:
+    """Whether this is the `__new__` of a subclass of ndarray, which needs real memory."""
+    cls = frame.f_locals.get(frame.f_code.co_varnames[0])
+    return isinstance(cls, type) and issubclass(cls, np.ndarray)
 
 
 def _in_sight(x: Any, depth: int) -> bool:

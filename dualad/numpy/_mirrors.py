@@ -12,10 +12,10 @@ import numpy as np
 from dualad._dual.context import state
 from dualad.numpy._stand_ins import ARRAY_TYPES, SCALAR_TYPES, stand_in
 
-_WRAPPED = ("linalg", "fft", "lib", "lib.scimath", "lib.stride_tricks")
+_WRAPPED = ("linalg", "fft", "random", "lib", "lib.scimath", "lib.stride_tricks")
 # As attributes these are NumPy's own modules. They have mirrors so that they can be imported.
 _UNCHANGED = (
-    *("char", "ctypeslib", "dtypes", "exceptions", "ma", "polynomial", "random", "rec", "strings"),
+    *("char", "ctypeslib", "dtypes", "exceptions", "ma", "polynomial", "rec", "strings"),
     *("testing", "typing", "lib.array_utils", "lib.format", "lib.introspect", "lib.mixins"),
     *("lib.npyio", "lib.recfunctions", "polynomial.chebyshev", "polynomial.hermite"),
     *("polynomial.hermite_e", "polynomial.laguerre", "polynomial.legendre"),
@@ -26,6 +26,13 @@ _DUNDERS = {"__all__", "__version__", "__array_api_version__", "__array_namespac
 _IMPORTS = {dis.opmap.get(name) for name in ("IMPORT_FROM", "IMPORT_STAR", "CALL_INTRINSIC_1")}
 
 
+class _Importable(ModuleType):
+    """cloudpickle knows a module only by its exact type."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importlib.import_module, (self.__name__,)
+
+
 def install(root: str) -> None:
     for path in *_WRAPPED, *_UNCHANGED:
         module = sys.modules[f"{root}.{path}"] = ModuleType(f"{root}.{path}")
@@ -34,7 +41,7 @@ def install(root: str) -> None:
     sys.modules[f"{root}.emath"] = sys.modules[f"{root}.lib.scimath"]
     _mirror(sys.modules[root], "numpy")
     types = {n: _type(x) for n, x in vars(np).items() if type(x) is type and x in _TYPES}
-    sys.modules[root].__class__ = type("module", (ModuleType,), types)
+    sys.modules[root].__class__ = type("module", (_Importable,), types)
 
 
 def _mirror(module: ModuleType, source: str) -> None:

@@ -10,6 +10,7 @@ from dualad._dual.context import state
 from dualad.numpy._builders import Concatenator, Vectorized
 from dualad.numpy._calls import CONVERTERS, call
 from dualad.numpy._proxies import Class, Function, Proxy, class_proxy
+from dualad.numpy._random import random_stand_in
 
 SCALAR_TYPES = (
     *(np.float16, np.float32, np.float64, np.longdouble),
@@ -34,6 +35,8 @@ def stand_in(x: Any) -> Any:
 
 def _make(x: Any) -> Any:
     kind = type(x)
+    if (drawing := random_stand_in(x, stand_in)) is not None:
+        return drawing
     if kind is type:
         if x in SCALAR_TYPES:
             return class_proxy(x, functools.partial(_scalar, x))

@@ -185,3 +185,35 @@ def test_traps_raise_with_the_way_out(library, trap):
     with dualad.adopt(module), pytest.raises(dualad.DerivativeLostError, match=advice):
         for _ in range(2):
             dualad.jacobian(module.f)(X)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import numpy as np\nf = lambda t, y: np.polynomial.Chebyshev.fit(t, y, 2)(0.3)",
+        "from numpy.polynomial.legendre import legfit\nf = lambda t, y: legfit(t, y, 2, w=y)",
+    ],
+)
+def test_numpys_polynomials_are_adopted_with_their_user(library, source):
+    module, t = library(source), np.linspace(0, 1, 5)
+    before = snapshot(np.polynomial.polyutils)
+    with dualad.adopt(module):
+        assert_matches_numpy(lambda x: module.f(x[0] * t, np.exp(x[1] * t)), X)
+    assert snapshot(np.polynomial.polyutils) == before
+    with pytest.raises(dualad.DerivativeLostError, match=r"adopt\(numpy.polynomial\)"):
+        dualad.jacobian(lambda x: module.f(t, x[0] * t))(X)
+
+
+@pytest.mark.parametrize("made", ["super().__new__(cls, q.shape, float, q)", "q.view(cls)"])
+def test_a_subclass_of_ndarray_holds_only_constants(library, made):
+    module = library(f"""
+        import numpy as np
+        class Quaternion(np.ndarray):
+            def __new__(cls, q):
+                q = np.array(q, dtype=float)
+                return {made}
+    """)
+    with dualad.adopt(module):
+        assert dualad.grad(lambda x: x * module.Quaternion([1, 2])[1])(1.0) == 2
+        with pytest.raises(dualad.DerivativeLostError, match="subclass of ndarray.*attribute"):
+            dualad.jacobian(module.Quaternion)(X)

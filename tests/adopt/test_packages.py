@@ -143,9 +143,9 @@ def test_adopting_imports_no_more_of_scipy():
 
 def test_compiled_code_that_refuses_with_its_own_error_gets_the_way_out():
     with dualad.adopt(scipy), pytest.raises((TypeError, ValueError)) as caught:
-        dualad.jacobian(scipy.spatial.distance.pdist)(S)
+        dualad.jacobian(scipy.linalg.schur)(S)
     (note,) = caught.value.__notes__
-    assert "scipy.spatial.distance" in note and "custom_derivative" in note
+    assert "scipy.linalg" in note and "custom_derivative" in note
 
 
 def test_a_fused_cython_function_can_still_be_indexed():

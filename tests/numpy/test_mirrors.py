@@ -15,7 +15,7 @@ def test_every_name_of_numpy_is_there():
     scope = {}
     exec("from dualad.numpy import *", scope)
     assert set(np.__all__) <= scope.keys() and set(np.__all__) <= set(dir(xp))
-    mirrored = {"linalg", "fft", "emath", "lib"}
+    mirrored = {"linalg", "fft", "emath", "lib", "random"}
     for name in set(np.__all__) - mirrored - {"nan"}:
         assert scope[name] == getattr(np, name), name
     with pytest.raises(AttributeError, match="float64"):
@@ -35,7 +35,7 @@ def test_submodules_import_as_numpy_s_do(path):
 
 def test_classes_are_numpy_s_own_outside_a_transform():
     assert xp.ndarray is np.ndarray and xp.float64 is np.float64 and xp.floating is np.floating
-    assert xp.random is np.random and xp.linalg.LinAlgError is np.linalg.LinAlgError
+    assert xp.ma is np.ma and xp.linalg.LinAlgError is np.linalg.LinAlgError
 
 
 def test_imported_classes_serve_inside_a_transform():
@@ -74,3 +74,26 @@ def test_a_closure_over_imported_names_can_go_to_a_worker():
 
     sent = pickle.loads(cloudpickle.dumps(f))
     assert dualad.jacobian(sent)(zeros(2)).tolist() == [[0, 1], [0, 0]]
+
+
+def test_a_function_that_uses_the_module_can_go_to_another_process():
+    scope = {"__name__": "__main__"}
+    exec(
+        "import dualad.numpy as np\nfrom dualad.numpy import linalg, random\n"
+        "def f(x): return linalg.norm(np.r_[x, random.default_rng(0).normal(4, 0 * x)])",
+        scope,
+    )
+    code = "import pickle, sys, dualad; print(dualad.grad(pickle.load(sys.stdin.buffer))(3.0))"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], input=cloudpickle.dumps(scope["f"])
+    )
+    assert float(printed) == pytest.approx(0.6)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("name", [n for n in ("row_stack", "concat") if n in vars(np)])
+def test_an_alias_takes_arrays_of_different_shapes(name):
+    def f(x):
+        return getattr(xp, name)([x, x[:1] ** 2]).sum()
+
+    assert dualad.grad(f)(np.ones((2, 1))).tolist() == [[3], [1]]

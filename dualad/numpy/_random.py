@@ -1,0 +1,139 @@
+"""Random draws that move with their location and scale.
+
+The value is NumPy's own draw. The derivative is that of `location + scale * z`, where z is what
+the same part of the stream gives for the family's standard member.
+"""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import as_array, holds_duals, value_of, varies
+from dualad._dual.context import activity, state
+from dualad._rules.arrays.results import valued
+from dualad.numpy._proxies import Function, Proxy, class_proxy
+
+Source = np.random.Generator | np.random.RandomState
+Standard = Callable[..., np.ndarray]  # NumPy's own method, at the start of the same draw
+
+# Below this gap between eigenvalues, relative to the largest, rounding decides their vectors.
+_REPEATED = 1e-8
+
+
+def _shifted(draw: Standard, shape: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    return as_array(loc) + as_array(scale) * draw(size=shape)
+
+
+def _lognormal(
+    draw: Standard, shape: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None
+) -> Any:
+    return np.exp(as_array(mean) + as_array(sigma) * np.log(draw(size=shape)))
+
+
+def _uniform(draw: Standard, shape: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    return _shifted(draw, shape, low, as_array(high) - as_array(low))
+
+
+def _exponential(draw: Standard, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+    return _shifted(draw, shape, 0.0, scale)
+
+
+def _multivariate_normal(
+    draw: Any, shape: Any, mean: Any, cov: Any, *args: Any, method: str = "svd", **kwargs: Any
+) -> Any:
+    source, cov = draw.args[0], as_array(cov)
+    legacy = isinstance(source, np.random.RandomState)
+    z = source.standard_normal(shape)
+    return as_array(mean) + z @ _factor(cov.astype(float), "rows" if legacy else method).T
+
+
+def _factor(cov: Any, method: str) -> Any:
+    """The L with L @ L.T == cov that NumPy uses.
+
+    Where eigenvalues repeat, its choice of vectors jumps. Then L is carried along by the Cholesky
+    factor, which still gives the draws the right distribution, and is exact when cov is scaled.
+    """
+    if method == "cholesky":
+        return np.linalg.cholesky(cov)
+    if varies(cov):
+        fixed = value_of(cov)
+        values = np.linalg.eigvalsh(fixed)
+        least = _REPEATED * values[-1]
+        if values[0] > 0 and np.any(np.diff(values) <= least):
+            turn = np.linalg.solve(np.linalg.cholesky(fixed), _factor(fixed, method))
+            return np.linalg.cholesky(cov) @ turn
+    if method == "eigh":
+        values, vectors = np.linalg.eigh(cov)
+        return vectors * np.sqrt(np.abs(values))
+    left, values, right = np.linalg.svd(cov)
+    return (right.T if method == "rows" else left) * np.sqrt(values)
+
+
+_FORMULAS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("normal", "logistic", "gumbel", "laplace"), _shifted),
+    "lognormal": _lognormal,
+    "uniform": _uniform,
+    "exponential": _exponential,
+    "multivariate_normal": _multivariate_normal,
+}
+
+
+def _draw(name: str, source: Source, /, *args: Any, **kwargs: Any) -> Any:
+    kind = np.random.RandomState if isinstance(source, np.random.RandomState) else _NUMPYS
+    method = getattr(kind, name)
+    if not holds_duals((*args, *kwargs.values())):
+        return method(source, *args, **kwargs)
+    with activity(False):
+        replay = functools.partial(method, copy.deepcopy(source))
+        value = method(source, *map(value_of, args), **{k: value_of(x) for k, x in kwargs.items()})
+        value = np.asarray(value)[()] if type(value) is float else value
+        return valued(value, lambda: _FORMULAS[name](replay, value.shape, *args, **kwargs))
+
+
+_NUMPYS = np.random.Generator
+
+
+class Generator(np.random.Generator):
+    """NumPy's Generator, whose location-scale families take varying parameters."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.bit_generator,)
+
+
+def _method(name: str) -> Callable[..., Any]:
+    def method(self: Generator, /, *args: Any, **kwargs: Any) -> Any:
+        return _draw(name, self, *args, **kwargs)
+
+    return functools.wraps(getattr(_NUMPYS, name))(method)
+
+
+for _name in _FORMULAS:
+    setattr(Generator, _name, _method(_name))
+
+
+class _DefaultRng(Proxy):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        rng = self._original(*args, **kwargs)
+        given = any(rng is x for x in (*args, *kwargs.values()))
+        if given and (isinstance(rng, Generator) or not state.active):
+            return rng
+        return Generator(rng.bit_generator)  # the same stream
+
+
+def _from_global_stream(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return _draw(method.__name__, method.__self__, *args, **kwargs)
+
+
+_GLOBAL_DRAWS = {id(getattr(np.random, name)) for name in _FORMULAS}
+
+
+def random_stand_in(x: Any, find: Callable[[Any], Any]) -> Any:
+    """What takes the place of x if it is one of numpy.random's, or else None."""
+    if x is _NUMPYS:
+        return class_proxy(x, Generator)
+    if x is np.random.default_rng:
+        return _DefaultRng(x, find)
+    return Function(x, find, _from_global_stream) if id(x) in _GLOBAL_DRAWS else None
