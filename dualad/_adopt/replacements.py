@@ -12,7 +12,7 @@ import numpy as np
 
 from dualad._adopt.counterparts import counterpart, switch
 from dualad._adopt.scalars import BUILTINS, call_math
-from dualad._dual import DualArray, holds_duals, varies
+from dualad._dual import DualArray, Scalar, holds_duals, varies
 from dualad._dual.context import state
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad.numpy._builders import Vectorized
@@ -150,16 +150,31 @@ def restored(x: Any) -> Any:
 def _call_compiled(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Compiled code gets constant buffers as the plain arrays that it expects."""
     args, kwargs = _exported(args), {name: _exported(x) for name, x in kwargs.items()}
-    if not holds_duals((*args, *kwargs.values())):
+    given = (*args, *kwargs.values())
+    if not holds_duals(given):
         return function(*args, **kwargs)
+    refusal = f"{getattr(function, '__name__', function)} is compiled code, which cannot carry a "
+    if _may_misread(function, given):
+        raise DerivativeLostError(f"{refusal}derivative. {RULE_ADVICE} {VALUE_ADVICE}")
     try:
         return function(*args, **kwargs)
     except Exception as error:
-        name = getattr(function, "__name__", function)
         raise DerivativeLostError(
-            f"{name} is compiled code, which cannot carry a derivative ({error}). "
-            f"{RULE_ADVICE} {VALUE_ADVICE}"
+            f"{refusal}derivative ({error}). {RULE_ADVICE} {VALUE_ADVICE}"
         ) from error
+
+
+def _may_misread(function: Any, given: tuple[Any, ...]) -> bool:
+    """Whether the function might take an array of Duals for one of floats.
+
+    Python code often converts to float for the C code that it calls, which then reads the memory
+    unchecked; adopted, that conversion lets Duals through. Cython checks what it reads, and may
+    just pass objects on, but SciPy's only ever computes.
+    """
+    if (getattr(function, "__module__", None) or "").startswith("scipy."):
+        return True
+    arrays = (x for x in given if not isinstance(x, Scalar))
+    return "cython" not in type(function).__name__ and any(map(holds_duals, arrays))
 
 
 def _exported(x: Any) -> Any:
