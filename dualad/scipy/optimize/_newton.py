@@ -19,8 +19,9 @@ from dualad.scipy._shared.wrapping import not_converged
 Matrix = Array  # a plain ndarray, or one of SciPy's sparse arrays
 Equations = Callable[[Array], Array]
 
-_STEPS = 8  # enough for quadratic convergence from any point that can pass for a solution
+_STEPS = 20  # two or three are usual, but a narrow, curved valley can take ten
 _STEADY = 1e-7  # the relative error that the Jacobian may bring into a derivative
+_STALLS, _NOISY = 3, 1e-2  # or this error, if that many steps have failed to lessen it
 _UNSTEADY = 1 / 8  # a step takes at least a half from the Jacobian at a multiple root
 _CONVERGING = 1 / 8  # and leaves at least a quarter of itself for the next
 _ROUNDING = 1e-10  # a step that cannot be told from standing still
@@ -100,7 +101,7 @@ def sharpened(
     def inside(y: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(y, limits[0]), limits[1])
 
-    y, earlier = start, np.inf
+    y, earlier, stalls = start, np.inf, 0
     with np.errstate(all="ignore"):
         error = value_of(equations(y))
         for _ in range(_STEPS):
@@ -120,13 +121,16 @@ def sharpened(
             converging = linear.size(following) <= _CONVERGING * linear.size(step)
             if converging and change <= _STEADY:
                 return inside(y - step - following), linear
-            stalled = not (converging and change <= earlier / 2) or not step.any()
-            if stalled and change <= _UNSTEADY and (abs(step) <= noise).all():
-                return inside(y - step), linear
+            if (abs(step) <= noise).all() and not (converging and change <= earlier / 2):
+                stalls += 1
+                if change <= _STEADY or (stalls >= _STALLS and change <= _NOISY):
+                    return inside(y - step), linear
             if not change <= _UNSTEADY and abs(step).max() <= _ROUNDING * max(abs(y).max(), 1):
                 if linear.compared(equations, inside(y + trial))[1] <= _STEADY:
                     return y, linear  # at a kink, the Jacobian changes on one side only
             if not step.any():
+                if change <= _UNSTEADY and not _UNSTEADY < earlier < np.inf:
+                    return y, linear
                 raise Singular(solver)
             y, error, earlier = moved, residual, change
     creeping = linear.size(following) < linear.size(step) / 2 and _distance(y, start) < 1 / 2
