@@ -13,6 +13,7 @@ from dualad._structs import find_duals
 from dualad._tangents import Tag
 from dualad._transforms.evaluation import stop_gradient
 from dualad._transforms.jacobians import jacobian
+from dualad.scipy._shared.closures import Detached
 
 
 def tags_of(*trees: Any) -> set[Tag]:
@@ -21,6 +22,8 @@ def tags_of(*trees: Any) -> set[Tag]:
 
 def frozen(args: Any) -> Any:
     """Extra arguments without their derivatives. Those that have none are left untouched."""
+    if type(args) is Callback:
+        return args.detached
     if type(args) is tuple:
         return tuple(map(frozen, args))
     try:
@@ -36,6 +39,8 @@ class Callback:
         self.tags: set[Tag] = set()  # those that `on_values` has dropped
         self.function, self._pair, self._active = function, pair, state.active
         self._buffers = False
+        self._copy: Detached | None = None
+        self._may_copy = True
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """The result, or the first of a pair, with its derivatives."""
@@ -44,7 +49,36 @@ class Callback:
 
     def on_values(self, /, *args: Any, **kwargs: Any) -> Any:
         """What SciPy calls."""
-        result = self._run(args, kwargs)
+        return self._values(self._run(args, kwargs))
+
+    def detached(self, /, *args: Any, **kwargs: Any) -> Any:
+        """As a call, but it may leave out the derivatives that come from the closure."""
+        result = self._quickly(args, kwargs)
+        return operand(result[0] if self._pair else result)
+
+    def detached_values(self, /, *args: Any, **kwargs: Any) -> Any:
+        """As `on_values`, but quicker. `tags` may gain some that no result depended on."""
+        return self._values(self._quickly(args, kwargs))
+
+    def _quickly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Once a result has varied, and so any cache holds Duals, run a copy without them."""
+        if self.tags and self._may_copy:
+            self._copy, self._may_copy = Detached(self.function), False
+            self.tags |= self._copy.tags
+        if self._copy and self._copy.tags:
+            before, state.active = state.active, self._active
+            try:
+                result = self._copy.function(*args, **kwargs)
+                if self._copy.is_current():
+                    return result
+            except Exception:  # the function itself raises it again, unless the copy is to blame
+                pass
+            finally:
+                state.active = before
+            self._copy = None
+        return self._run(args, kwargs)
+
+    def _values(self, result: Any) -> Any:
         return tuple(map(self._value, result)) if self._pair else self._value(result)
 
     def _value(self, result: Any) -> Any:
@@ -74,14 +108,14 @@ class Callback:
 
 
 class OnValues:
-    """`callback.on_values` with the function's own signature, which SciPy may go by."""
+    """`callback.detached_values` with the function's own signature, which SciPy may go by."""
 
     def __init__(self, callback: Callback) -> None:
         self._callback, self.__wrapped__ = callback, callback.function
         self.__name__ = getattr(callback.function, "__name__", "function")
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:
-        return self._callback.on_values(*args, **kwargs)
+        return self._callback.detached_values(*args, **kwargs)
 
 
 def on_values(function: Any) -> Any:

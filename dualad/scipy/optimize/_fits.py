@@ -15,7 +15,7 @@ from dualad._transforms.jacobians import jacobian
 from dualad.scipy._shared.callbacks import Callback, OnValues, frozen
 from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy._shared.systems import Triangular, solved
-from dualad.scipy._shared.wrapping import Withheld, not_converged
+from dualad.scipy._shared.wrapping import Function, Withheld, not_converged
 from dualad.scipy.optimize._calls import Call, solver, with_value
 from dualad.scipy.optimize._constraints import from_sides, plain_limits
 from dualad.scipy.optimize._optimum import Term, minimizer
@@ -34,11 +34,11 @@ _EXACT_FIT = 1e-12  # a norm of the residuals, relative to the data's, that is o
 def sum_of_squares(residuals: Term, loss: Loss | None = None, scale: Array = 1.0) -> Term:
     """SciPy's `cost`."""
 
-    def cost(x: Array, scale: Array, *data: object) -> Array:
-        r = Term(residuals.function, data)(x)
+    def cost(x: Array, scale: Array, function: Function, *data: object) -> Array:
+        r = Term(function, data)(x)
         return np.sum(r**2) / 2 if loss is None else scale**2 / 2 * np.sum(loss((r / scale) ** 2))
 
-    return Term(cost, (scale, *residuals.data))
+    return Term(cost, (scale, residuals.function, *residuals.data))
 
 
 def _loss(call: Call, given: object) -> tuple[Loss | None, object]:
@@ -62,12 +62,12 @@ def _chained(z: Array, rows: Callback, order: int) -> object:
 
 
 def _least_squares(call: Call) -> object:
-    function = call.function()
-
-    def residual(x: Array, args: tuple[object, ...], kwargs: dict[str, object]) -> Array:
+    def residual(
+        x: Array, function: Function, args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> Array:
         return function(x, *args, **kwargs)
 
-    residuals = Term(residual, (call.unpacked_args, call["kwargs"] or {}))
+    residuals = Term(residual, (call.function(), call.unpacked_args, call["kwargs"] or {}))
     loss, plain_loss = _loss(call, call["loss"])
     result = call.run(bounds=plain_limits(call["bounds"]), loss=plain_loss)
     return _completed(call, result, residuals, sum_of_squares(residuals, loss, call["f_scale"]))
@@ -152,11 +152,11 @@ def _misfit(call: Call, model: Callback) -> Term:
         sigma = np.linalg.cholesky(sigma)
         system = Triangular(sigma, lower=True)
 
-    def residual(p: Array, xdata: Array, ydata: Array, sigma: Array) -> Array:
+    def residual(p: Array, model: Function, xdata: Array, ydata: Array, sigma: Array) -> Array:
         r = model(xdata, *p) - ydata
         return r / sigma if system is None else solved(sigma, r[:, None], system)
 
-    return Term(residual, (xdata, ydata, sigma))
+    return Term(residual, (model, xdata, ydata, sigma))
 
 
 def _floats(x: Any) -> Array:

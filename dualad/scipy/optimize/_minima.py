@@ -6,7 +6,6 @@ import numpy as np
 import scipy.optimize as _scipy
 
 from dualad._errors import DerivativeLostError
-from dualad._tangents.numeric import Array
 from dualad.scipy._shared.wrapping import not_converged
 from dualad.scipy.optimize._calls import Call, is_discrete, solver, with_value
 from dualad.scipy.optimize._constraints import from_pairs, plain_limits, read_constraints
@@ -48,12 +47,7 @@ def _require_success(call: Call, result: dict[str, Any]) -> None:
 
 
 def _of_a_scalar(call: Call, args: tuple[object, ...]) -> Term:
-    function = call.function()
-
-    def objective(x: Array, *args: object) -> Array:
-        return function(x[0], *args)
-
-    return Term(objective, args)
+    return Term(lambda x, function, *args: function(x[0], *args), (call.function(), *args))
 
 
 def _minimize_scalar(call: Call) -> object:

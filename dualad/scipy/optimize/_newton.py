@@ -111,7 +111,9 @@ def sharpened(
             step, matrix = linear.solve(error), None
             if not abs(step).max() <= reach:
                 raise not_converged(solver, "It stopped at a jump, where there is no root.")
-            # Rounding can make the residual zero well before a multiple root.
+            if (abs(step) <= 4 * np.spacing(abs(y))).all():
+                step = np.zeros_like(y)
+            # Rounding can make the step zero well before a multiple root.
             trial = (
                 step if step.any() else 2.0**-26 * y * linear.weakest / abs(linear.weakest).max()
             )

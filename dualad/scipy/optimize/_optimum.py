@@ -32,7 +32,7 @@ UNBOUNDED: Limits = -np.inf, np.inf
 
 
 class Term(NamedTuple):
-    """`function(x, *data)`, as a vector. Without the data's derivatives it is quicker."""
+    """`function(x, *data)`, as a vector. A Callback in either place can be frozen, as data can."""
 
     function: Callable[..., Array]
     data: tuple[object, ...] = ()
@@ -41,7 +41,7 @@ class Term(NamedTuple):
         return as_array(self.function(x.copy(), *self.data)).ravel()
 
     def frozen(self) -> "Term":
-        return Term(self.function, frozen(self.data))
+        return Term(*frozen((self.function, self.data)))
 
 
 class Constraint(NamedTuple):

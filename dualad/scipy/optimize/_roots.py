@@ -32,10 +32,10 @@ def _simple_root(
         )
     shape, start = np.shape(found), np.array(found, float).ravel()
 
-    def residual(x: Array, *args: object) -> Array:
+    def residual(x: Array, function: Function, *args: object) -> Array:
         return function(x.reshape(shape) if shape else x[0], *args)
 
-    equations, size = Term(residual, args), max(abs(start).max(), 1)
+    equations, size = Term(residual, (function, *args)), max(abs(start).max(), 1)
     limits, reach = (-np.inf, np.inf), np.inf
     if bracket is not None:
         ends = [np.asarray(value_of(end)).item() for end in bracket[:2]]
@@ -125,10 +125,10 @@ def _newton(call: Call) -> object:
 def _fixed_point(call: Call) -> object:
     function, args, x = call.function(), call.unpacked_args, call.run()
 
-    def defect(x: Array, *args: object) -> Array:
+    def defect(x: Array, function: Function, *args: object) -> Array:
         return function(x.copy(), *args) - x
 
-    return _simple_root(call, defect, args, x) if call.varies(args) else x
+    return _simple_root(call, defect, (function, *args), x) if call.varies(args) else x
 
 
 def _quasi_newton(call: Call) -> object:

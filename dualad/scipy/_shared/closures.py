@@ -1,0 +1,103 @@
+"""A copy of a function in which the Duals that it closes over are plain values, for speed alone.
+
+The copy stands for the function only while neither has changed what it holds, so whoever calls it
+asks `is_current` afterwards. Duals that are out of reach stay, and the copy works with them.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from types import CellType, FunctionType, MethodType, SimpleNamespace
+from typing import Any
+
+from dualad._dual import Dual, DualArray, value_of
+from dualad._structs.fields import is_struct
+from dualad._structs.storage import make, make_sequence, read
+from dualad._structs.walk import ATOMS, has_fields
+from dualad._tangents import Tag
+
+_DEPTH = 16  # references from the function to a Dual; each closure on the way takes three
+
+
+class Detached:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.tags: set[Tag] = set()  # of the Duals that were replaced
+        self._copies: dict[int, tuple[object, object]] = {}
+        self._watched: list[tuple[object, Sequence[object]]] = []
+        self.function = self._copy(function, _DEPTH)
+
+    def is_current(self) -> bool:
+        return all(_same(_parts(holder), parts) for holder, parts in self._watched)
+
+    def _copy(self, x: Any, depth: int) -> Any:
+        if type(x) in ATOMS or not depth:
+            return x
+        if id(x) not in self._copies:
+            self._copies[id(x)] = x, x  # what a cycle leads back to
+            self._copies[id(x)] = (
+                x,
+                self._value(x) if isinstance(x, Dual) else self._holder(x, depth),
+            )
+        return self._copies[id(x)][1]
+
+    def _value(self, x: Dual) -> object:
+        if not x._tags():
+            return x
+        self.tags.update(x._tags())
+        value = value_of(x)
+        if isinstance(x, DualArray):  # a write would change the value and leave the tangent
+            value = value.view()
+            value.flags.writeable = False
+        return value
+
+    def _holder(self, x: object, depth: int) -> object:
+        parts = _parts(x)
+        copies = [self._copy(part, depth - 1) for part in parts]
+        if _same(copies, parts):
+            return x
+        copy = _rebuilt(x, copies)
+        if not isinstance(x, tuple | FunctionType | MethodType | functools.partial):
+            self._watched += [(x, parts), (copy, _parts(copy))]
+        return copy
+
+
+def _same(a: Sequence[object], b: Sequence[object]) -> bool:
+    return len(a) == len(b) and all(map(operator.is_, a, b))
+
+
+def _parts(x: Any) -> Sequence[object]:
+    """What x refers to, if it is of a kind that can be copied."""
+    kind = type(x)
+    if kind is CellType:
+        try:
+            return (x.cell_contents,)
+        except ValueError:  # a variable that has no value yet
+            return ()
+    if kind is FunctionType:
+        return x.__closure__, x.__defaults__, x.__kwdefaults__
+    if kind is MethodType:
+        return x.__func__, x.__self__
+    if kind is functools.partial:
+        return x.func, x.args, x.keywords
+    if kind in (list, tuple) or (isinstance(x, tuple) and hasattr(kind, "_fields")):
+        return tuple(x)
+    if kind is dict:
+        return tuple(x.values())
+    if kind is SimpleNamespace or has_fields(x) or is_struct(kind):
+        return tuple(read(x).values())
+    return ()
+
+
+def _rebuilt(x: Any, parts: list[Any]) -> object:
+    kind = type(x)
+    if kind is CellType or kind is MethodType:
+        return kind(*parts)
+    if kind is FunctionType:
+        copy = FunctionType(x.__code__, x.__globals__, x.__name__, parts[1], parts[0])
+        copy.__kwdefaults__, copy.__dict__ = parts[2], x.__dict__
+        return copy
+    if kind is functools.partial:
+        return functools.partial(parts[0], *parts[1], **parts[2])
+    if isinstance(x, list | tuple):
+        return make_sequence(kind, parts)
+    return dict(zip(x, parts)) if kind is dict else make(kind, dict(zip(read(x), parts)))

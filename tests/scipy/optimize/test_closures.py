@@ -1,0 +1,107 @@
+"""A solver iterates on plain values, and the function cannot tell but by their type."""
+
+import dataclasses
+import functools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import dualad
+from dualad.scipy.optimize import fsolve, newton
+
+P = np.array([8.0, 27.0])
+SLOPES = np.diag([1 / 12, 1 / 27])
+
+
+@dataclasses.dataclass
+class Model:
+    settings: dict
+
+    def residual(self, x, note):
+        return note(x**3 - self.settings["p"][0])
+
+
+def through_a_helper(p, note):
+    def helper(x, *, p=p):
+        return x**3 - p
+
+    return lambda x: note(helper(x))
+
+
+HOLDERS = {
+    "closure": lambda p, note: lambda x: note(x**3 - p),
+    "default": lambda p, note: lambda x, q=tuple(p): note(x**3 - np.stack(q)),
+    "helper": through_a_helper,
+    "method": lambda p, note: functools.partial(Model({"p": [p]}).residual, note=note),
+}
+
+
+@pytest.mark.parametrize("name", HOLDERS)
+def test_only_the_first_iteration_meets_the_duals(name):
+    varied = []
+
+    def note(result):
+        varied.append(isinstance(result, dualad.Dual))
+        return result
+
+    def f(p):
+        x, info, *_ = fsolve(HOLDERS[name](p, note), [1.0, 1.0], full_output=True)
+        assert varied[: info["nfev"]] == [True] + [False] * (info["nfev"] - 1)
+        return x
+
+    assert_allclose(dualad.jacobian(f)(P), SLOPES)
+
+
+def with_a_cache(p):
+    cache = {}
+    return lambda x: x**3 - cache.setdefault("p", p + 0)
+
+
+def with_a_buffer(p):
+    out = np.zeros_like(p)
+
+    def residual(x):
+        out[:] = x**3 - p
+        return out.copy()
+
+    return residual
+
+
+def with_a_variable(p):
+    last = p
+
+    def residual(x):
+        nonlocal last
+        last = x**3 - p
+        return read()
+
+    class Reader:  # out of the copy's reach
+        def __call__(self):
+            return last
+
+    read = Reader()
+    return residual
+
+
+@pytest.mark.parametrize("make", [with_a_cache, with_a_buffer, with_a_variable])
+def test_a_function_that_keeps_state(make):
+    assert_allclose(dualad.jacobian(lambda p: fsolve(make(p), [1.0, 1.0]))(P), SLOPES)
+
+
+def test_a_history_misses_no_call():
+    def f(p):
+        history = []
+        info = fsolve(lambda x: history.append(x**3 - p) or history[-1], P, full_output=True)[1]
+        assert len(history) > info["nfev"]
+        return history[1]
+
+    assert_allclose(dualad.jacobian(f)(P), -np.eye(2))
+
+
+def test_a_large_system_stays_sparse_under_a_closure():
+    def f(p):
+        return np.sum(newton(lambda x: x**3 - p, np.ones(p.size), lambda x: 3 * x**2))
+
+    p = np.linspace(1, 2, 50_000)  # a dense Jacobian would take 20 GB
+    assert_allclose(dualad.grad(f)(p), p ** (-2 / 3) / 3)
