@@ -89,16 +89,18 @@ class Adoption:
         if places.uses_polynomials(spaces):
             # It does not dispatch. Everyone shares it, so it takes buffers only beside a Dual.
             include(importlib.import_module("numpy.polynomial"), compiled=True)
-        self._seen = spaces
+        self._seen, kinds = spaces, {}
         for holder, name in places.places(spaces):
             change = _changes.get((id(holder), name))
             old = read(holder, name)
-            for kind in restored(old), type(old):
-                wanted += [(kind, *method) for method in redirections(kind).items()]
+            kind = restored(old) if issubclass(type(old), type) else type(old)
+            kinds[id(kind)] = kind
             if change and change.new is old:
                 wanted.append((holder, name, old))
             elif (new := _replaced(holder, name, old)) is not old:
                 wanted.append((holder, name, new))
+        for kind in kinds.values():
+            wanted += [(kind, *method) for method in redirections(kind).items()]
         for holder, name, new in wanted:
             key, old = (id(holder), name), read(holder, name)
             change = _changes.get(key)

@@ -39,28 +39,26 @@ _SHARED = {"n", "s", "axis", "axes", "norm", "ord", "keepdims", "full_matrices",
 _IDLE = {"overwrite_a", "overwrite_x", "check_finite", "workers"}
 
 
-@functools.cache
-def _exports(path: str, size: int) -> dict[int, list[tuple[str, object]]]:
-    """The public names of a SciPy module, by id. `size` changes while it is being imported."""
-    found: dict[int, list[tuple[str, object]]] = {}
-    for name, x in list(vars(sys.modules[f"scipy.{path}"]).items()):
-        if not name.startswith("_"):
-            found.setdefault(id(original_of(x)), []).append((name, original_of(x)))
+@functools.lru_cache(1)
+def _exports(loaded: int) -> dict[int, list[tuple[str, str, object]]]:
+    """The public names of SciPy's modules, by id. They change with the number that is loaded."""
+    found: dict[int, list[tuple[str, str, object]]] = {}
+    for path in PATHS:
+        for name, x in list(getattr(sys.modules.get(f"scipy.{path}"), "__dict__", {}).items()):
+            if callable(x) and not name.startswith("_"):
+                found.setdefault(id(original_of(x)), []).append((path, name, original_of(x)))
     return found
 
 
 def counterpart(x: object) -> Any:
     """What dualad.scipy has in place of x, or None."""
-    for path in PATHS if callable(x) else ():
-        if (public := sys.modules.get(f"scipy.{path}")) is None:
-            continue
-        for name, _ in _exports(path, len(vars(public))).get(id(x), ()):
-            with activity(False):
-                ours = importlib.import_module(f"dualad.scipy.{path}")
-            if name in vars(ours).get("__all__", ()) and original_of(getattr(ours, name)) is not x:
-                return getattr(ours, name)
-            if twin := _TWINS.get((path, name)):
-                return functools.partial(_by_numpy, x, twin)
+    for path, name, _ in _exports(len(sys.modules)).get(id(x), ()):
+        with activity(False):
+            ours = importlib.import_module(f"dualad.scipy.{path}")
+        if name in vars(ours).get("__all__", ()) and original_of(getattr(ours, name)) is not x:
+            return getattr(ours, name)
+        if twin := _TWINS.get((path, name)):
+            return functools.partial(_by_numpy, x, twin)
     return None
 
 
