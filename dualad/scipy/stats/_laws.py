@@ -63,7 +63,17 @@ def _gamma(arguments: Callable[..., tuple[Array, Array]]) -> Tails:
 
 
 def _beta(arguments: Callable[..., tuple[Array, Array, Array]]) -> Tails:
-    return _through(arguments, log_tails.log_betainc, log_tails.log_betaincc, sc.betainc)
+    return _through(arguments, log_tails.log_betainc, _upper_beta, sc.betainc)
+
+
+def _upper_beta(a: Array, b: Array, x: Array) -> Array:
+    """`betaincc` is far slower than `betainc`, so it is kept for where 1 - x would lose digits."""
+    return cases(
+        (a, b, x),
+        value_of(x) < 1e-4,
+        log_tails.log_betaincc,
+        lambda a, b, x: log_tails.log_betainc(b, a, 1 - x),
+    )
 
 
 def _by_hazard(hazard: Formula, log_hazard: Formula | None = None) -> Tails:

@@ -42,7 +42,7 @@ def continuous(
     low, high = law.support(*map(value_of, shapes))
     inside = (low < z) & (z < high)
     if method.endswith("pdf") and not inside.all():
-        inside |= np.isfinite(value if method == "logpdf" else np.log(value))
+        inside = inside | np.isfinite(value if method == "logpdf" else np.log(value))
 
     def formula(x: Array, loc: Array, scale: Array, *shapes: Array) -> Array:
         z = _standardized(x, loc, scale)

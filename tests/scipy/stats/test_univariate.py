@@ -121,6 +121,7 @@ def test_logarithms_keep_their_derivatives_where_the_tail_underflows(f, x, slope
     [
         (lambda s: stats.expon.logpdf(0, scale=s), 2.0, -0.5, 0.25),
         (lambda s: stats.gamma.logpdf(0, 1, scale=s), 2.0, -0.5, 0.25),
+        (lambda s: stats.gamma.pdf(0, [1, 3], scale=s).sum(), 2.0, -0.25, 0.25),
         (lambda c: stats.weibull_min.logsf(0, c, scale=c), 1.0, 0, 0),
         (lambda s: stats.norm.cdf(np.inf, scale=s), 2.0, 0, 0),
         (lambda q: stats.expon.ppf(q), 0.0, 1, 1),

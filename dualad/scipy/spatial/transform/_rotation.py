@@ -55,7 +55,7 @@ def _fill(r: Array, values: Array, q: Array | None) -> Array:
     _by_scipy("__init__", r, known, normalize=False)
     if varies(q):
         r._values, r._dual = values, revalued(quaternions.aligned(q, known), known.copy())
-        vars(r).pop("_quat", None)  # so that SciPy's own code cannot read the values alone
+        r.__dict__.pop("_quat", None)  # so that SciPy's own code cannot read the values alone
     return r
 
 
