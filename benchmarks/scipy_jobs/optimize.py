@@ -26,7 +26,7 @@ def refit(s, scale=1):
 
 
 def obstacle(s, scale=1):
-    """A springy chain that rests on an uneven floor, in the height of the floor under each link."""
+    """A springy chain that rests on a row of posts, in the height of the floor under each link."""
     n = 2_000 * scale
 
     def energy(u):
@@ -40,7 +40,8 @@ def obstacle(s, scale=1):
         rest = s.optimize.minimize(energy, np.ones(n), jac=True, bounds=bounds, options=options)
         return np.mean(rest.x**2)
 
-    return f, np.random.default_rng(0).uniform(0, 1, n)
+    posts = np.arange(n) % 5 == 0
+    return f, np.where(posts, 1.0, -1.0) + np.random.default_rng(0).uniform(-0.1, 0.1, n)
 
 
 def steady_state(s, scale=1):

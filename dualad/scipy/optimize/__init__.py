@@ -4,6 +4,7 @@ import scipy.optimize as _scipy
 
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
 from dualad.scipy.optimize._fits import curve_fit, least_squares, leastsq, lsq_linear, nnls
+from dualad.scipy.optimize._linear_constraint import LinearConstraint
 from dualad.scipy.optimize._minima import (
     brent,
     differential_evolution,
@@ -53,6 +54,7 @@ from dualad.scipy.optimize._roots import (
 )
 
 __all__ = [
+    "LinearConstraint",
     "anderson",
     "basinhopping",
     "bisect",

@@ -82,6 +82,7 @@ CAPS = {
         ]
     },
     "linear": lambda p: {"constraints": LinearConstraint(p[1] * np.eye(2), -1, p[1] ** 3)},
+    "lists": lambda p: {"constraints": optimize.LinearConstraint([[p[1], 0]], ub=[p[1] ** 3])},
     "nonlinear": lambda p: {
         "constraints": NonlinearConstraint(
             lambda x: np.exp(-x / p[1]),
