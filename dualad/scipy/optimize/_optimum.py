@@ -1,5 +1,6 @@
 """The derivative of a minimum, as a root of the Karush-Kuhn-Tucker conditions on the active set."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -31,7 +32,8 @@ Limits = tuple[Array, Array]  # lower and upper
 UNBOUNDED: Limits = -np.inf, np.inf
 
 
-class Term(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Term:
     """`function(x, *data)`, as a vector. A Callback in either place can be frozen, as data can."""
 
     function: Callable[..., Array]
