@@ -12,7 +12,7 @@ from dualad.scipy._shared.systems import System, solved
 
 
 def at_solution(residual: Callable[[Array], Array], y: np.ndarray, system: System) -> Array:
-    """The plain vector y as a Dual, with the derivatives that keep `residual(y)` where it is.
+    """The plain vector or matrix y as a Dual, with derivatives that keep `residual(y)` still.
 
     The parameters are whatever varies inside `residual`, and `system` solves with the value of
     F_y. Each step y -= inv(F_y) F(y), taken with the value of F left out, moves no value and makes
@@ -24,6 +24,7 @@ def at_solution(residual: Callable[[Array], Array], y: np.ndarray, system: Syste
     while steps < max(sum(tag.order for tag in tags), 1):
         error = residual(solution)
         tags |= tags_of(error)
-        solution = solution - solved(None, (error - value_of(error))[:, None], system)[:, 0]
+        columns = (error - value_of(error)).reshape(y.shape if y.ndim > 1 else (len(y), 1))
+        solution = solution - solved(None, columns, system).reshape(y.shape)
         steps += 1
     return solution

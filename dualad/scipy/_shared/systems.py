@@ -1,9 +1,9 @@
 """Linear systems L(a) x = b that are factored once, for the value and derivatives of any order."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.linalg import get_lapack_funcs, schur
 from scipy.sparse import csc_array
 from scipy.sparse.linalg import splu
@@ -12,6 +12,7 @@ from dualad._dual import value_of, varies
 from dualad._dual.context import activity
 from dualad._rules.kinds import primitive
 from dualad._tangents import LinearMap, Tangent
+from dualad._tangents.numeric import Array
 
 Solve = Callable[[np.ndarray, bool], np.ndarray]  # (a stack of right-hand sides, transposed)
 _SHORT = 8  # up to this many unknowns, each column of x keeps a sparse tangent of its own
@@ -24,7 +25,7 @@ class System:
     doubtful = False  # whether SciPy may have a warning to give
     nbytes = 0  # of the factors
 
-    def __init__(self, a: Any) -> None:
+    def __init__(self, a: Array) -> None:
         a = value_of(a)
         self.real = a.dtype.kind != "c"
         self.nbytes = getattr(a, "nbytes", 0)
@@ -32,10 +33,10 @@ class System:
             stack = [a] if a.ndim == 2 else a.reshape(-1, *a.shape[-2:])
             self._solvers = [self.factor(matrix) for matrix in stack]
 
-    def factor(self, a: Any) -> Solve:
+    def factor(self, a: Array) -> Solve:
         raise NotImplementedError
 
-    def times(self, da: Tangent, x: Any, transposed: bool) -> Tangent:
+    def times(self, da: Tangent, x: Array, transposed: bool) -> Tangent:
         """L(da) x."""
         return (da.mT if transposed else da) @ x
 
@@ -50,31 +51,31 @@ class System:
             parts = [solve(stack[:, i], transposed) for i, solve in enumerate(self._solvers)]
         return np.stack(parts, 1).reshape(b.shape)
 
-    def _judge(self, info: int, rcond: float, dtype: Any) -> None:
+    def _judge(self, info: int, rcond: float, dtype: DTypeLike) -> None:
         if info:
             raise np.linalg.LinAlgError("The matrix is singular, so there is no derivative.")
         self.doubtful |= not rcond > 100 * np.finfo(dtype).eps
 
 
 @primitive(inputs=2, linear=True)  # in b; a System has looked at the value of a
-def solved(a: Any, b: Any, system: System, transposed: bool = False) -> Any:
+def solved(a: Array, b: Array, system: System, transposed: bool = False) -> Array:
     """L(a) x = b gives L(a) dx = db - L(da) x. `a` may be None if it is constant."""
     x = solved(a, b, system, transposed) if varies(a) or varies(b) else system.solve(b, transposed)
 
-    def tangent_of(da: Any, db: Any) -> Tangent:
+    def tangent_of(da: Array, db: Array) -> Tangent:
         return solved_tangent(a, db - (da and system.times(da, x, transposed)), system, transposed)
 
     return x, tangent_of
 
 
-def solved_tangent(a: Any, t: Tangent, system: System, transposed: bool = False) -> Tangent:
+def solved_tangent(a: Array, t: Tangent, system: System, transposed: bool = False) -> Tangent:
     """The inverse of L(a), applied to a tangent."""
     a = a.copy() if varies(a) else None  # the map may be applied after a has been written to
 
-    def solve(rows: Any) -> Any:
+    def solve(rows: Array) -> Array:
         return solved(a, rows.mT, system, transposed).mT
 
-    def back(rows: Any) -> Any:
+    def back(rows: Array) -> Array:
         if system.real:
             return solved(a, rows.mT, system, not transposed).mT
         return solved(a, rows.mT.conj(), system, not transposed).mT.conj()
@@ -85,7 +86,7 @@ def solved_tangent(a: Any, t: Tangent, system: System, transposed: bool = False)
     return rows.apply(LinearMap(solve, back, rows.shape, batch, not system.real or None, nbytes)).mT
 
 
-def _lapack(name: str, *arrays: Any) -> Any:
+def _lapack(name: str, *arrays: np.ndarray) -> Callable[..., tuple[Array, ...]]:
     return get_lapack_funcs(name, arrays)
 
 
@@ -120,7 +121,7 @@ class Positive(System):
 
 
 class Triangular(System):
-    def __init__(self, a: Any, lower: bool) -> None:
+    def __init__(self, a: Array, lower: bool) -> None:
         self.lower = bool(lower)
         super().__init__(a)
 
@@ -133,7 +134,7 @@ class Triangular(System):
 class Banded(System):
     """Entry (i, j) of the matrix is a[upper + i - j, j]."""
 
-    def __init__(self, a: Any, lower: int, upper: int) -> None:
+    def __init__(self, a: Array, lower: int, upper: int) -> None:
         self.lower, self.upper = lower, upper
         super().__init__(a)
 
@@ -146,7 +147,7 @@ class Banded(System):
             lambda b, t: _lapack("gbtrs", lu, b)(lu, *widths, b, pivots, trans=int(t))[0]
         )
 
-    def times(self, da: Tangent, x: Any, transposed: bool) -> Tangent:
+    def times(self, da: Tangent, x: Array, transposed: bool) -> Tangent:
         bands, n = da.shape[-2:]
         band, own = np.arange(bands)[:, None], np.arange(n)
         other = own + (band - self.upper) * (1 if transposed else -1)
@@ -158,11 +159,11 @@ class Banded(System):
 class Sparse(System):
     """A constant sparse matrix."""
 
-    def __init__(self, a: Any, ordering: str | None = None) -> None:
+    def __init__(self, a: Array, ordering: str | None = None) -> None:
         self.ordering = ordering
         super().__init__(a)
 
-    def factor(self, a: Any) -> Solve:
+    def factor(self, a: Array) -> Solve:
         wide = np.promote_types(a.dtype, float)  # SuperLU will not take wider tangents
         try:
             lu = splu(csc_array(a, dtype=wide, copy=True), self.ordering)
@@ -173,34 +174,43 @@ class Sparse(System):
 
 
 class Sylvester(System):
-    """L(a) x = a x + x a, or a x + x a^H if `adjoint`. With a = U R U^H, it is triangular in R."""
+    """L(a) x = a x + x a, or a x + x a^H if `adjoint`. With a = U R U^H, it is triangular in R.
+
+    With `split`, a is block diagonal, and its two blocks multiply from the left and the right.
+    """
 
     by_columns = False
 
-    def __init__(self, a: Any, adjoint: bool) -> None:
-        self.adjoint = adjoint
+    def __init__(self, a: Array, adjoint: bool = False, split: int | None = None) -> None:
+        self.adjoint, self.split = adjoint, split
         super().__init__(a)
 
+    def _sides(self, a: Array) -> tuple[Array, Array]:
+        m = self.split
+        return (a, a) if m is None else (a[..., :m, :m], a[..., m:, m:])
+
     def factor(self, a: np.ndarray) -> Solve:
-        r, u = schur(a)
+        first, second = self._sides(a)
+        r, u = schur(first)
+        s, v = (r, u) if second is first else schur(second)
         flip = "T" if self.real else "C"
 
         def solve(b: np.ndarray, transposed: bool) -> np.ndarray:
             left, right = (flip if t else "N" for t in (transposed, transposed != self.adjoint))
-            trsyl, rotated = _lapack("trsyl", r, b), u.conj().T @ b @ u
+            trsyl, rotated = _lapack("trsyl", r, b), u.conj().T @ b @ v
             for i, c in enumerate(rotated):
-                y, scale, info = trsyl(r, r, c, left, right)
+                y, scale, info = trsyl(r, s, c, left, right)
                 if info:
                     raise np.linalg.LinAlgError(
                         "Two eigenvalues sum to zero, or one is zero, which makes the equation "
                         "for the derivative singular."
                     )
                 rotated[i] = y / scale
-            return u @ rotated @ u.conj().T
+            return u @ rotated @ v.conj().T
 
-        self.nbytes += u.nbytes
+        self.nbytes += a.nbytes
         return _by_adjoint(solve)
 
-    def times(self, da: Tangent, x: Any, transposed: bool) -> Tangent:
-        da = da.mT if transposed else da
-        return da @ x + x @ (da.mT.conj() if self.adjoint else da)
+    def times(self, da: Tangent, x: Array, transposed: bool) -> Tangent:
+        left, right = self._sides(da.mT if transposed else da)
+        return left @ x + x @ (right.mT.conj() if self.adjoint else right)

@@ -1,33 +1,40 @@
-"""Functions of a matrix, and matrices made of blocks."""
-
-from typing import Any
+"""Functions of a matrix. No eigenvector appears, so eigenvalues may repeat or be defective."""
 
 import numpy as np
 import scipy.linalg
+from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
-from dualad._rules.kinds import primitive, rearrange
+from dualad._rules.kinds import primitive
 from dualad._tangents import LinearMap, Tangent
+from dualad._tangents.numeric import Array
 from dualad.scipy._shared.systems import Sylvester, solved_tangent
-from dualad.scipy._shared.wrapping import Function, wraps
+from dualad.scipy._shared.wrapping import Function, revalued, wraps
+from dualad.scipy.linalg._results import agree, in_double
+from dualad.scipy.linalg._triangles import adjoint
 
-_plain_expm, _plain_block_diag = scipy.linalg.expm, scipy.linalg.block_diag
+_plain_expm, _plain_frechet = scipy.linalg.expm, scipy.linalg.expm_frechet
+_plain_sqrtm, _schur = scipy.linalg.sqrtm, scipy.linalg.schur
+
+_LARGE = 32  # from this size, SciPy's own derivative of expm is quicker than doubling the matrix
+_NEAR = 0.5  # within this distance of I, the 14 nodes below give a logarithm to rounding
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(14)
 
 
 @primitive()
-def _expm(a: Any) -> Any:
+def _expm(a: Array) -> object:
     with activity(False):
         value = _expm(a) if varies(a) else _plain_expm(a)
 
     def tangent_of(da: Tangent) -> Tangent:
         kept = a.copy()  # the map may be applied after a has been written to
 
-        def expm(e: Any) -> Any:
+        def expm(e: Array) -> Array:
             return _frechet(kept, e)
 
-        def back(weights: Any) -> Any:
-            return _frechet(kept.mT.conj(), weights)
+        def back(weights: Array) -> Array:
+            return _frechet(adjoint(kept), weights)
 
         is_complex = a.dtype.kind == "c" or None
         return da.apply(LinearMap(expm, back, a.shape, a.ndim - 2, is_complex, kept.nbytes))
@@ -35,18 +42,22 @@ def _expm(a: Any) -> Any:
     return value, tangent_of
 
 
-def _frechet(a: Any, e: Any) -> Any:
+def _frechet(a: Array, e: Array) -> Array:
     """The derivative along e is the upper right block of expm([[a, e], [0, a]])."""
-    n = a.shape[-1]
+    n, a = a.shape[-1], np.broadcast_to(a, e.shape)
+    if n >= _LARGE and not varies(a) and not varies(e) and e.size:
+        pairs = zip(*(in_double(value_of(x)).reshape(-1, n, n) for x in (a, e)))
+        with activity(False):
+            slopes = [_plain_frechet(*pair, None, False, False) for pair in pairs]
+        return np.reshape(slopes, e.shape)
     # The size of e must not sway the choice of approximation.
     size = np.ldexp(1.0, np.frexp(abs(value_of(e)).max((-2, -1), keepdims=True))[1])
-    a = np.broadcast_to(a, e.shape)
     rows = np.concatenate([a, e / size], -1), np.concatenate([np.zeros(e.shape), a], -1)
     return _expm(np.concatenate(rows, -2))[..., :n, n:] * size
 
 
 @wraps(scipy.linalg.expm)
-def expm(by_scipy: Function, A: Any) -> Any:
+def expm(by_scipy: Function, A: ArrayLike) -> Array:
     """`scipy.linalg.expm`.
 
     >>> import dualad, numpy as np
@@ -60,14 +71,14 @@ def expm(by_scipy: Function, A: Any) -> Any:
 
 
 @primitive()
-def _sqrtm(a: Any, value: np.ndarray) -> Any:
+def _sqrtm(a: Array, value: np.ndarray) -> object:
     """X X = A gives X dX + dX X = dA."""
     x = _sqrtm(a, value) if varies(a) else value
-    return x, lambda da: solved_tangent(x, da, Sylvester(x, adjoint=False))
+    return x, lambda da: solved_tangent(x, da, Sylvester(x))
 
 
 @wraps(scipy.linalg.sqrtm)
-def sqrtm(by_scipy: Function, A: Any, **_: Any) -> Any:
+def sqrtm(by_scipy: Function, A: ArrayLike, **_: object) -> object:
     """`scipy.linalg.sqrtm`. A singular matrix has no derivative, and raises.
 
     >>> import dualad, numpy as np
@@ -84,14 +95,69 @@ def sqrtm(by_scipy: Function, A: Any, **_: Any) -> Any:
     return _sqrtm(a, result) if result.size else constant(result)
 
 
-@wraps(scipy.linalg.block_diag)
-def block_diag(by_scipy: Function, arrs: tuple[Any, ...]) -> Any:
-    """`scipy.linalg.block_diag`.
+def _logarithm(a: Array) -> Array:
+    """By inverse scaling and squaring, in a Schur basis of the value, where roots are cheap.
 
-    >>> import dualad
-    >>> from dualad.scipy.linalg import block_diag
-    >>> dualad.derivative(lambda k: block_diag(k**2, [[1.0, k]]))(3.0)
-    array([[6., 0., 0.],
-           [0., 0., 1.]])
+    Square roots bring A near to I, and log(I + X) is the integral of X inv(I + t X) from 0 to 1.
     """
-    return rearrange(_plain_block_diag, *map(as_array, arrs))
+    sign, size = np.linalg.slogdet(value_of(a))
+    if not sign.all():
+        raise np.linalg.LinAlgError("The matrix is singular, so there is no derivative.")
+    identity, mean = np.eye(a.shape[-1]), size[..., None, None] / a.shape[-1]
+    triangle, basis = _schur(value_of(a))
+    root, factor = revalued(adjoint(basis) @ a @ basis, triangle) / np.exp(mean), 0.5
+    while _size(value_of(root) - identity) > _NEAR:
+        value = _plain_sqrtm(value_of(root))
+        root, factor = _sqrtm(root, value if value.imag.any() else value.real.copy()), 2 * factor
+    x, nodes = root - identity, _NODES.reshape(-1, *(1,) * a.ndim)
+    integral = np.tensordot(factor * _WEIGHTS, np.linalg.inv(identity + (1 + nodes) / 2 * x), 1)
+    return basis @ (x @ integral) @ adjoint(basis) + mean * identity
+
+
+def _size(x: np.ndarray) -> float:
+    """The 2-norm of the largest matrix in a stack."""
+    return np.sqrt(np.linalg.eigvalsh(adjoint(x) @ x).max())
+
+
+def _on_scipys_branch(formula: Array, value: np.ndarray, scale: float = 0.0) -> Array:
+    if not agree(formula, value, scale):
+        raise np.linalg.LinAlgError(
+            "The matrix is singular to within rounding, or rounding decides on which side of the "
+            "negative real axis an eigenvalue lies, so there is no derivative."
+        )
+    return revalued(formula, value)
+
+
+@wraps(scipy.linalg.logm)
+def logm(by_scipy: Function, A: ArrayLike, **_: object) -> object:
+    """`scipy.linalg.logm`. A singular matrix has no derivative, and raises.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.linalg import logm
+    >>> print(f"{dualad.grad(lambda k: logm(k * np.eye(2))[0, 0])(4.0):.6f}")
+    0.250000
+    """
+    result, a = by_scipy(), np.atleast_2d(in_double(A))
+    if not varies(a) or not a.size:
+        return result
+    if isinstance(result, tuple):  # with the estimate of the error
+        return _on_scipys_branch(_logarithm(a), result[0], 1.0), result[1]
+    return _on_scipys_branch(_logarithm(a), result, 1.0)
+
+
+@wraps(scipy.linalg.fractional_matrix_power)
+def fractional_matrix_power(by_scipy: Function, A: ArrayLike, t: Array) -> Array:
+    """`scipy.linalg.fractional_matrix_power`, in the matrix and the power.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.linalg import fractional_matrix_power
+    >>> slope = dualad.grad(lambda k: fractional_matrix_power(k * np.eye(2), 1.5)[0, 0])
+    >>> print(f"{slope(4.0):.6f}")
+    3.000000
+    """
+    value, a = by_scipy().copy(), in_double(A)  # the first power is the argument itself
+    if not (varies(a) or varies(t)) or not a.size:
+        return constant(value)
+    if not varies(t) and t == int(t):
+        return revalued(np.linalg.matrix_power(a, int(t)), value)
+    return _on_scipys_branch(_expm(t * _logarithm(a)), value)
