@@ -28,12 +28,7 @@ def _paths(folder: Path, prefix: str = "") -> Iterator[str]:
 # The modules of dualad.scipy. Each is imported only when something of its namesake's is met.
 PATHS = tuple(_paths(Path(__file__).parents[1] / "scipy"))
 
-_TWINS: dict[tuple[str, str], Any] = {
-    **{("linalg", name): getattr(np.linalg, name) for name in ("inv", "det", "norm", "svd")},
-    ("linalg", "svdvals"): np.linalg.svdvals,
-    ("linalg", "eigvalsh"): np.linalg.eigvalsh,
-    ("linalg", "pinv"): functools.partial(np.linalg.pinv, rtol=None),
-}
+_TWINS: dict[tuple[str, str], Any] = {}
 # Options that mean the same in both, and options that cannot change the result.
 _SHARED = {"n", "s", "axis", "axes", "norm", "ord", "keepdims", "full_matrices", "compute_uv"}
 _IDLE = {"overwrite_a", "overwrite_x", "check_finite", "workers"}
