@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dualad._dual import holds_duals, operand, plain, value_of, varies
+from dualad._dual import as_array, holds_duals, operand, plain, value_of, varies
 from dualad._dual.context import activity, state
 from dualad._errors import DerivativeLostError
 from dualad._rules.kinds import primitive
@@ -66,6 +66,12 @@ def _memory(x: Any) -> Any:
     return type(x)(map(_memory, x)) if type(x) in (list, tuple) else plain(operand(x))
 
 
+def double_array(x: object) -> Array:
+    """x as an array in double precision, real or complex."""
+    x = as_array(x)
+    return x.astype(complex if x.dtype.kind == "c" else float, copy=False)
+
+
 def revalued(x: Any, value: Any) -> Any:
     """SciPy's `value`, with the derivatives of x, which is the same but for rounding."""
     return _revalued(x, value if isinstance(value, np.ndarray) else np.asarray(value)[()])
@@ -120,7 +126,11 @@ def called_on_values(function: Function, /, *args: object, **kwargs: object) -> 
 
 def any_varies(*args: object) -> bool:
     """Whether one of these is a Dual with a tangent, or a list or object array that holds one."""
-    return any(holds_duals(x) and varies(operand(x)) for x in args)
+    return any(
+        any_varies(*x) if isinstance(x, list | tuple) else varies(operand(x))
+        for x in args
+        if holds_duals(x)
+    )
 
 
 def in_double(x: object) -> Array:

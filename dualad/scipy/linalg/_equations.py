@@ -11,8 +11,8 @@ from dualad._rules.kinds import rearrange
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.systems import Sylvester, solved
-from dualad.scipy._shared.wrapping import Function, revalued, wraps
-from dualad.scipy.linalg._results import agree, in_double
+from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
+from dualad.scipy.linalg._results import agree
 from dualad.scipy.linalg._solves import fits, operands, unfit
 from dualad.scipy.linalg._triangles import adjoint
 
@@ -48,9 +48,9 @@ def solve_sylvester(by_scipy: Function, a: ArrayLike, b: ArrayLike, q: ArrayLike
     value = by_scipy()
     if not value.size:
         return constant(value)
-    both = rearrange(_block_diag, in_double(a), in_double(b))
+    both = rearrange(_block_diag, double_array(a), double_array(b))
     both = np.broadcast_to(both, value.shape[:-2] + both.shape[-2:])
-    sides = np.broadcast_to(in_double(q), value.shape)
+    sides = np.broadcast_to(double_array(q), value.shape)
     x = solved(both, sides, Sylvester(both, split=value.shape[-2]))
     if np.iscomplexobj(value) and not agree(x, value):
         raise np.linalg.LinAlgError(
@@ -71,7 +71,7 @@ def _at_solution(
         return constant(value)
     inverse = np.linalg.inv(n)
     system = Sylvester(np.broadcast_to(adjoint(m @ inverse), value.shape), adjoint=True)
-    x = at_solution(lambda x: adjoint(inverse) @ residual(x) @ inverse, in_double(value), system)
+    x = at_solution(lambda x: adjoint(inverse) @ residual(x) @ inverse, double_array(value), system)
     return revalued(x, value)
 
 
@@ -91,7 +91,7 @@ def solve_discrete_lyapunov(by_scipy: Function, a: Array, q: Array, **_: object)
     >>> print(f"{dualad.grad(lambda k: solve_discrete_lyapunov([[k]], [[9.0]])[0, 0])(0.5):.6f}")
     16.000000
     """
-    value, a, q = by_scipy(), in_double(a), in_double(q)
+    value, a, q = by_scipy(), double_array(a), double_array(q)
     return _at_discrete_solution(
         lambda x: a @ x @ adjoint(a) - x + q, value, adjoint(value_of(a)), np.eye(a.shape[-1])
     )
@@ -99,7 +99,7 @@ def solve_discrete_lyapunov(by_scipy: Function, a: Array, q: Array, **_: object)
 
 def _riccati_operands(*matrices: ArrayLike | None) -> tuple[Array, ...]:
     """Q and R must be Hermitian, so each varies by its Hermitian part."""
-    a, b, q, r, e, s = (None if x is None else np.atleast_2d(in_double(x)) for x in matrices)
+    a, b, q, r, e, s = (None if x is None else np.atleast_2d(double_array(x)) for x in matrices)
     e, s = np.eye(a.shape[-1]) if e is None else e, np.zeros(b.shape) if s is None else s  # type: ignore[union-attr]
     return a, b, (q + adjoint(q)) / 2, (r + adjoint(r)) / 2, e, s
 

@@ -8,8 +8,8 @@ from dualad._dual import constant, value_of, varies
 from dualad._errors import DerivativeLostError
 from dualad._rules.kinds import primitive
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import Function, revalued, wraps
-from dualad.scipy.linalg._results import agree, all_revalued, in_double, in_lapack_type
+from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
+from dualad.scipy.linalg._results import agree, all_revalued, in_lapack_type
 from dualad.scipy.linalg._triangles import as_assumed
 
 
@@ -49,7 +49,7 @@ def det(by_scipy: Function, a: ArrayLike, **_: object) -> Array:
     """
     value = by_scipy()
     with np.errstate(all="ignore"):
-        return revalued(np.linalg.det(in_double(a)), value)
+        return revalued(np.linalg.det(double_array(a)), value)
 
 
 @wraps(scipy.linalg.norm)
@@ -95,7 +95,7 @@ def pinv(by_scipy: Function, a: ArrayLike, return_rank: bool, **_: object) -> ob
     -0.250000
     """
     value, rank = result = by_scipy(return_rank=True)
-    matrix = in_double(a)
+    matrix = double_array(a)
     y = revalued(np.linalg.pinv(matrix, _cutoff(matrix, rank)), value)
     return type(result)((y, rank)) if return_rank else y
 
@@ -110,7 +110,7 @@ def lstsq(by_scipy: Function, a: ArrayLike, b: ArrayLike, **_: object) -> object
     array([0.25, 0.25, 0.25, 0.25])
     """
     solution, residues, rank, values = result = by_scipy()
-    matrix, sides = in_double(a), in_double(b)
+    matrix, sides = double_array(a), double_array(b)
     if not matrix.size or not sides.size:
         squares = (sides * sides.conj()).real.sum(-min(sides.ndim, 2))
         return all_revalued([None, squares if np.size(residues) else None, None, None], result)

@@ -10,8 +10,8 @@ from dualad._rules.kinds import primitive
 from dualad._tangents import LinearMap, Tangent
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.systems import Sylvester, solved_tangent
-from dualad.scipy._shared.wrapping import Function, revalued, wraps
-from dualad.scipy.linalg._results import agree, in_double
+from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
+from dualad.scipy.linalg._results import agree
 from dualad.scipy.linalg._triangles import adjoint
 
 _plain_expm, _plain_frechet = scipy.linalg.expm, scipy.linalg.expm_frechet
@@ -46,7 +46,7 @@ def _frechet(a: Array, e: Array) -> Array:
     """The derivative along e is the upper right block of expm([[a, e], [0, a]])."""
     n, a = a.shape[-1], np.broadcast_to(a, e.shape)
     if n >= _LARGE and not varies(a) and not varies(e) and e.size:
-        pairs = zip(*(in_double(value_of(x)).reshape(-1, n, n) for x in (a, e)))
+        pairs = zip(*(double_array(value_of(x)).reshape(-1, n, n) for x in (a, e)))
         with activity(False):
             slopes = [_plain_frechet(*pair, None, False, False) for pair in pairs]
         return np.reshape(slopes, e.shape)
@@ -137,7 +137,7 @@ def logm(by_scipy: Function, A: ArrayLike, **_: object) -> object:
     >>> print(f"{dualad.grad(lambda k: logm(k * np.eye(2))[0, 0])(4.0):.6f}")
     0.250000
     """
-    result, a = by_scipy(), np.atleast_2d(in_double(A))
+    result, a = by_scipy(), np.atleast_2d(double_array(A))
     if not varies(a) or not a.size:
         return result
     if isinstance(result, tuple):  # with the estimate of the error
@@ -155,7 +155,7 @@ def fractional_matrix_power(by_scipy: Function, A: ArrayLike, t: Array) -> Array
     >>> print(f"{slope(4.0):.6f}")
     3.000000
     """
-    value, a = by_scipy().copy(), in_double(A)  # the first power is the argument itself
+    value, a = by_scipy().copy(), double_array(A)  # the first power is the argument itself
     if not (varies(a) or varies(t)) or not a.size:
         return constant(value)
     if not varies(t) and t == int(t):

@@ -10,8 +10,8 @@ from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.systems import Solve, Sylvester, solved, solved_tangent
-from dualad.scipy._shared.wrapping import Function, revalued, wraps
-from dualad.scipy.linalg._results import aligned, all_revalued, in_double, in_lapack_type
+from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
+from dualad.scipy.linalg._results import aligned, all_revalued, in_lapack_type
 from dualad.scipy.linalg._triangles import adjoint, rows_in
 
 
@@ -149,7 +149,7 @@ def polar(by_scipy: Function, a: ArrayLike, side: str) -> object:
     array([[ 0. ,  0.5],
            [-0.5,  0. ]])
     """
-    result, matrix = by_scipy(), in_double(a)
+    result, matrix = by_scipy(), double_array(a)
     u = _orthogonal_factor(matrix, result[0])
     return all_revalued(
         [u, adjoint(u) @ matrix if side == "right" else matrix @ adjoint(u)], result
@@ -166,6 +166,6 @@ def orthogonal_procrustes(by_scipy: Function, A: ArrayLike, B: ArrayLike, **_: o
     2.0
     """
     result = by_scipy()
-    product = adjoint(in_double(A)) @ in_double(B)
+    product = adjoint(double_array(A)) @ double_array(B)
     rotation = _orthogonal_factor(product, result[0])
     return all_revalued([rotation, (rotation.conj() * product).real.sum((-2, -1))], result)

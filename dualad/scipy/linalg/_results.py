@@ -15,11 +15,6 @@ def in_lapack_type(a: object) -> Array:
     return a if a.dtype.char in "fdFD" else a.astype(complex if a.dtype.kind == "c" else float)
 
 
-def in_double(a: object) -> Array:
-    a = as_array(a)
-    return a.astype(complex if a.dtype.kind == "c" else float, copy=False)
-
-
 def all_revalued(formulas: Sequence[Array | None], result: Sequence[object]) -> Sequence[object]:
     """SciPy's tuple or list. A part whose formula is None does not vary."""
     parts = zip(formulas, result, strict=True)

@@ -15,8 +15,8 @@ from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent, concatenate
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.systems import Banded, solved_tangent
-from dualad.scipy._shared.wrapping import Function, revalued, wraps
-from dualad.scipy.linalg._results import all_revalued, in_double
+from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
+from dualad.scipy.linalg._results import all_revalued
 
 _eigh_tridiagonal, _eigvalsh_tridiagonal = (
     scipy.linalg.eigh_tridiagonal,
@@ -73,7 +73,7 @@ def _repeated(d: np.ndarray, e: np.ndarray, w: np.ndarray, dtype: np.dtype) -> n
 
 def _over_stack(rule: Function, d: ArrayLike, e: ArrayLike, w: Array, v: Array) -> list[object]:
     stack = w.shape[:-1]
-    d, e = (np.broadcast_to(x, stack + x.shape[-1:]) for x in map(in_double, (d, e)))
+    d, e = (np.broadcast_to(x, stack + x.shape[-1:]) for x in map(double_array, (d, e)))
     return [rule(d[i], e[i], w[i].copy(), v[i].T.copy()) for i in np.ndindex(stack)]
 
 

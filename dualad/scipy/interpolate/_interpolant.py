@@ -1,0 +1,129 @@
+"""What the classes share: each stands around one of SciPy's objects, which holds plain values."""
+
+import copy
+from typing import ClassVar, NoReturn, Self
+
+import numpy as np
+
+from dualad._dual import as_array, constant, holds_duals, value_of
+from dualad._dual.context import activity
+from dualad._errors import VALUE_ADVICE, DerivativeLostError
+from dualad._tangents.numeric import Array
+from dualad.scipy._shared.wrapping import any_varies, revalued
+
+
+def values_of(x: object) -> Array:
+    """x without its derivatives, in the same nest of lists and tuples."""
+    if not holds_duals(x):
+        return x
+    return type(x)(map(values_of, x)) if type(x) in (list, tuple) else value_of(x)  # type: ignore[call-arg,call-overload]
+
+
+def on_values(function: Array, /, *args: object, **kwargs: object) -> Array:
+    with activity(False):
+        return function(*map(values_of, args), **{k: values_of(x) for k, x in kwargs.items()})
+
+
+def _on_memory(x: Array, value: Array) -> Array:
+    """x on the memory of SciPy's array, so that a write to either reaches both."""
+    if not holds_duals(x):
+        return value
+    if isinstance(value, tuple):
+        return tuple(map(_on_memory, x, value))
+    x = as_array(x)
+    shared = x.shape == np.shape(value) and np.may_share_memory(value_of(x), value)
+    return x if shared else revalued(x, value)
+
+
+def field(name: str, writable: bool = True) -> Array:
+    """An attribute of SciPy's object, with the derivatives that we hold for it."""
+
+    def read(self: Interpolant) -> object:
+        return self._held[name] if name in self._held else getattr(self._scipy, name)
+
+    def write(self: Interpolant, new: object) -> None:
+        if not writable and self._varies(new):
+            self._refuse(f"Assigning to `{name}`", "Build a new one from its data.")
+        on_values(setattr, self._scipy, name, new)
+        self._hold(**{name: new})
+
+    return property(read, write)
+
+
+class _AlsoSciPys(type):
+    """Code that has our class in place of SciPy's must still know SciPy's own objects."""
+
+    def __instancecheck__(cls, obj: object) -> bool:
+        return isinstance(obj, vars(cls).get("_ORIGINAL", ())) or super().__instancecheck__(obj)
+
+
+class Interpolant(metaclass=_AlsoSciPys):
+    """A subclass also derives from `_ORIGINAL`, but has none of its state.
+
+    Code of SciPy's that reaches for that state gets it from `_scipy` only while nothing varies,
+    so it cannot drop a derivative.
+    """
+
+    _ORIGINAL: ClassVar[Array]
+    _scipy: Array
+    _held: dict[str, Array]  # the fields that hold Duals
+
+    def _build(self, /, *args: object, **kwargs: object) -> None:
+        self._scipy, self._held = on_values(self._ORIGINAL, *args, **kwargs), {}
+
+    @classmethod
+    def _around(cls, theirs: object) -> Self:
+        self = object.__new__(cls)
+        self._scipy, self._held = theirs, {}
+        return self
+
+    @classmethod
+    def _from_scipy(cls, theirs: object) -> Self:
+        """For `adopt`. It may have let SciPy's own code put Duals into an object of a subclass."""
+        self = cls._around(theirs)
+        if any_varies(*(getattr(theirs, name, None) for name in ("c", "t", "x", "y", "values"))):
+            cls._refuse("Calling a subclass", f"Derive it from dualad.scipy's {cls.__name__}.")
+        return self
+
+    def _hold(self, **fields: Array) -> Self:
+        for name, x in fields.items():
+            self._held.pop(name, None)
+            if holds_duals(x):
+                self._held[name] = _on_memory(x, getattr(self._scipy, name))
+        return self
+
+    def _varies(self, *arguments: object) -> bool:
+        return any_varies(*self._held.values(), *arguments)
+
+    def _by_scipy(self, method: str, /, *args: object, **kwargs: object) -> Array:
+        return on_values(getattr(self._ORIGINAL, method), self._scipy, *args, **kwargs)
+
+    def _unvarying(self, value: np.ndarray, *arguments: object) -> Array:
+        """A result in which nothing varies. It can take derivatives if an operand could."""
+        return constant(value) if self._held or holds_duals(arguments) else value
+
+    @classmethod
+    def _refuse(cls, action: str, way_out: str) -> NoReturn:
+        raise DerivativeLostError(
+            f"{action} of {cls.__name__} has no derivative when its data vary. {way_out} "
+            + VALUE_ADVICE
+        )
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("__") or name in ("_scipy", "_held"):
+            raise AttributeError(name)
+        found = getattr(self._scipy, name)
+        if self._varies():
+            self._refuse(
+                f"SciPy's own `{name}`", "Call the interpolant, or read its public fields."
+            )
+        return found
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _restored, (type(self), vars(self) | {"_scipy": copy.copy(self._scipy)})
+
+
+def _restored(kind: type[Interpolant], state: dict[str, Array]) -> Interpolant:
+    self = object.__new__(kind)
+    vars(self).update(state, _held={})
+    return self._hold(**state["_held"])

@@ -1,0 +1,191 @@
+"""Interpolation between samples on a line, or on a grid."""
+
+import numpy as np
+import scipy.interpolate
+from numpy.typing import ArrayLike
+
+from dualad._dual import as_array, holds_duals, value_of
+from dualad._tangents.numeric import Array
+from dualad.scipy._shared.wrapping import double_array, revalued
+from dualad.scipy.interpolate import _basis
+from dualad.scipy.interpolate._bsplines import BSpline, through
+from dualad.scipy.interpolate._interpolant import Interpolant, field
+from dualad.scipy.interpolate._local import (
+    chord_axis,
+    column,
+    evaluated,
+    filled,
+    finite,
+    matched,
+    placed,
+)
+from dualad.scipy.interpolate._slopes import cubics, monotone_slopes
+
+_DEGREES = {"slinear": 1, "cubic": 3, "quintic": 5}
+
+
+class interp1d(Interpolant, scipy.interpolate.interp1d):
+    """`scipy.interpolate.interp1d`, in the data, sites, fill value and query points.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.interpolate import interp1d
+    >>> dualad.grad(lambda y: interp1d([0, 1, 2], y)(0.25))(np.ones(3))
+    array([0.75, 0.25, 0.  ])
+    """
+
+    _ORIGINAL = scipy.interpolate.interp1d
+    x, y, fill_value = field("x", writable=False), field("y", writable=False), field("fill_value")
+    axis, bounds_error, dtype = field("axis"), field("bounds_error"), field("dtype")
+    _fit: BSpline | None = None
+
+    def __init__(
+        self,
+        x: Array,
+        y: Array,
+        kind: str | int = "linear",
+        axis: int = -1,
+        copy: bool = True,
+        bounds_error: bool | None = None,
+        fill_value: object = np.nan,
+        assume_sorted: bool = False,
+    ) -> None:
+        self._build(x, y, kind, axis, copy, bounds_error, fill_value, assume_sorted)
+        self._hold(fill_value=fill_value)
+        if not holds_duals((x, y)):
+            return
+        x, y = as_array(x), as_array(y)
+        if not assume_sorted:
+            order = np.argsort(value_of(x), kind="stable")
+            x, y = x[order], np.take(y, order, axis)
+        self._hold(x=x, y=y)
+        if self._scipy._kind == "spline" and np.isfinite(value_of(x)).all():
+            columns = np.moveaxis(double_array(y), axis, 0).reshape(len(x), -1)
+            self._fit = through(self._scipy._spline, double_array(x), columns)
+        if kind in ("previous", "next") and isinstance(fill_value, str):
+            self._hold(
+                fill_value=(None, y.take(-1, axis))
+                if kind == "previous"
+                else (y.take(0, axis), None)
+            )
+
+    def __call__(self, x: ArrayLike) -> Array:
+        """The interpolant at x."""
+        value = self._by_scipy("__call__", x)
+        if not self._varies(x):
+            return self._unvarying(value, x)
+        at, fill = double_array(x), self.fill_value
+        with np.errstate(all="ignore"):
+            y = self._at(at.ravel())
+            if not isinstance(fill, str):
+                below, above = fill if isinstance(fill, tuple) and len(fill) == 2 else (fill, fill)
+                points, sites = value_of(at).ravel(), value_of(self.x)
+                y = filled(filled(y, points < sites[0], below), points > sites[-1], above)
+            return matched(placed(y, at.shape, self.axis), value)
+
+    def _at(self, at: Array) -> Array:
+        theirs, x, y = self._scipy, self.x, np.moveaxis(self.y, self.axis, 0)
+        if theirs._kind == "spline":
+            spline = self._fit or BSpline._around(theirs._spline)
+            return spline._at(at).reshape(len(at), *y.shape[1:])
+        if theirs._kind == "linear":
+            side = "right" if theirs._call is self._ORIGINAL._call_linear_np else "left"
+            return evaluated(y, [chord_axis(double_array(x), at, side)], [0])
+        edges, side = {
+            "previous": (value_of(x)[1:], "right"),
+            "next": (value_of(x)[:-1], "left"),
+        }.get(theirs._kind) or (theirs.x_bds, theirs._side)
+        return y[np.searchsorted(edges, value_of(at), side)]  # type: ignore[call-overload]
+
+
+class RegularGridInterpolator(Interpolant, scipy.interpolate.RegularGridInterpolator):
+    """`scipy.interpolate.RegularGridInterpolator`, in the values, grid, fill and query points.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.interpolate import RegularGridInterpolator
+    >>> table = RegularGridInterpolator(([0, 1], [0, 2]), [[0.0, 2.0], [3.0, 5.0]])
+    >>> dualad.grad(lambda point: table(point)[0])(np.array([0.5, 0.5]))
+    array([3., 1.])
+    """
+
+    _ORIGINAL = scipy.interpolate.RegularGridInterpolator
+    grid, values, fill_value = field("grid"), field("values"), field("fill_value")
+    method, bounds_error = field("method"), field("bounds_error")
+    _fit: tuple[list[Array], Array] | None = None
+
+    def __init__(
+        self,
+        points: Array,
+        values: Array,
+        method: str = "linear",
+        bounds_error: bool = True,
+        fill_value: object = np.nan,
+        *,
+        solver: object = None,
+        solver_args: dict[str, object] | None = None,
+    ) -> None:
+        self._build(
+            points, values, method, bounds_error, fill_value, solver=solver, solver_args=solver_args
+        )
+        self._hold(fill_value=fill_value)
+        if not holds_duals((points, values)):
+            return
+        grid = [double_array(x) for x in points]
+        descending = [i for i, x in enumerate(grid) if value_of(x)[-1] < value_of(x)[0]]
+        grid = [x[::-1] if i in descending else x for i, x in enumerate(grid)]
+        self._hold(grid=grid, values=np.flip(as_array(values), descending))
+        if method in _DEGREES:
+            knots, c = self._fitted(_DEGREES[method])
+            self._fit = knots, revalued(c, self._scipy._spline.c.copy())
+
+    def _fitted(self, k: int) -> tuple[list[Array], Array]:
+        grid = self.grid
+        knots = [_basis.clamped_knots(_basis.inner_knots(x, k), k, x[0], x[-1]) for x in grid]
+        return knots, _basis.gridded(knots, [k] * len(grid), grid, double_array(self.values))
+
+    def __call__(self, xi: Array, method: str | None = None, *, nu: Array = None) -> Array:
+        """The interpolant, or its derivative of the orders `nu`, at the points xi."""
+        value = self._by_scipy("__call__", xi, method, nu=nu)
+        if not self._varies(xi):
+            return self._unvarying(value, xi)
+        if isinstance(xi, tuple) and len(xi) > 1:
+            at = [x.ravel() for x in np.broadcast_arrays(*map(double_array, xi))]
+        else:
+            at = list(double_array(xi).reshape(-1, len(self.grid)).T)
+        with np.errstate(all="ignore"):
+            y = self._at(at, method or self.method, [0] * len(at) if nu is None else nu)
+            if not self.bounds_error and self.fill_value is not None:
+                pairs = zip(map(value_of, self.grid), map(value_of, at))
+                outside = np.any([(p < x[0]) | (p > x[-1]) for x, p in pairs], 0)
+                y = filled(y, outside, self.fill_value)
+            return matched(y, value)
+
+    def _at(self, at: list[Array], method: str, orders: list[int]) -> Array:
+        grid, values = self.grid, as_array(self.values)
+        if method == "linear":
+            return evaluated(values, list(map(chord_axis, grid, at)), orders)
+        if method == "nearest":
+            axes = map(chord_axis, map(value_of, grid), map(value_of, at))
+            return values[tuple(np.where(a.weights(0)[:, 1] <= 0.5, *a.positions.T) for a in axes)]
+        if method == "pchip":
+            return _monotone(grid, double_array(values), at)
+        k = _DEGREES[method.removesuffix("_legacy")]
+        if method == self.method and method in _DEGREES:
+            knots, c = self._fit or (self._scipy._spline.t, self._scipy._spline.c)
+        else:
+            knots, c = self._fitted(k)
+        return evaluated(c, [_basis.spline_axis(t, k, x) for t, x in zip(knots, at)], orders)
+
+
+def _monotone(grid: tuple[Array, ...], values: Array, at: list[Array]) -> Array:
+    """Along the last axis first. From then on, each point has a table of its own."""
+    values = np.expand_dims(values, len(grid))
+    for axis in reversed(range(len(grid))):
+        x, table = grid[axis], np.moveaxis(values, (axis, axis + 1), (0, 1))
+        h, y = (x[1:] - x[:-1])[:, None], table.reshape(len(x), -1)
+        chords = (y[1:] - y[:-1]) / h
+        c = cubics(h, y, chords, monotone_slopes(h, chords)).reshape(4, len(h), *table.shape[1:])
+        piece = np.searchsorted(value_of(x)[1:-1], value_of(at[axis]), "right")
+        c, offsets = c[:, piece, np.arange(table.shape[1])], at[axis] - x[piece]
+        s = column(revalued(offsets, finite(value_of(offsets)).copy()), c.ndim - 1)
+        values = np.moveaxis(((c[0] * s + c[1]) * s + c[2]) * s + c[3], 0, axis)
+    return values
