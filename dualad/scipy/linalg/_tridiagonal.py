@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from dualad._dual import constant, value_of, varies
 from dualad._rules.algebra.matrices import undefined
 from dualad._rules.kinds import primitive
-from dualad._tangents import Tangent, concatenate
+from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.systems import Banded, solved_tangent
 from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
@@ -38,14 +38,16 @@ def _values(d: Array, e: Array, values: np.ndarray, vectors: np.ndarray) -> obje
 def _pairs(d: Array, e: Array, values: np.ndarray, vectors: np.ndarray) -> object:
     w, v = _pairs(d, e, values, vectors) if varies(d) or varies(e) else (values, vectors)
 
-    def tangent_of(dd: Tangent | None, de: Tangent | None) -> tuple[Tangent, Tangent]:
+    def tangent_of(dd: Tangent | None, de: Tangent | None) -> object:
         count, n = v.shape
         moved = dd and dd * v
-        if de is not None:
-            for parts in [(n - 1, de * v[:, 1:]), (1, None)], [(1, None), (n - 1, de * v[:, :-1])]:
-                moved = concatenate(de.tag, v.shape, parts, 1) + moved
-        assert moved is not None
+        if de is not None and n > 1:
+            rows, padded = np.arange(n), np.pad(v, ((0, 0), (1, 1)))
+            moved = de[rows.clip(1) - 1] * padded[:, :-2] + moved
+            moved = de[rows.clip(0, n - 2)] * padded[:, 2:] + moved
         dw = _value_tangent(dd, de, v)
+        if moved is None:
+            return dw, None
         repeated = _repeated(value_of(d), value_of(e), values, vectors.dtype)[:, None]
         free = (np.arange(n) != abs(vectors).argmax(-1)[:, None]) & ~repeated
         # The systems of all the vectors, end to end.
