@@ -61,3 +61,11 @@ BUFFER_ADVICE = (
 )
 VALUE_ADVICE = "To use the value alone, on purpose, call dualad.stop_gradient(x)."
 RULE_ADVICE = "To supply the derivative yourself, use dualad.custom_derivative."
+
+
+def not_deterministic(who: str, what: str = "gave a different value") -> RuntimeError:
+    return RuntimeError(
+        f"{who} is not deterministic: it had to run again on the same arguments, and {what}. Draw "
+        "random numbers outside it or seed them inside it, and do not change what it reads "
+        "between runs."
+    )

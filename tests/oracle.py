@@ -21,9 +21,8 @@ STORAGES = {
         "TERMS": 2,
         "SHORT_AXIS": 1,
         "LONG_ROW": 2,
-        "PENDING": 6,
+        "WAITING": 6,
         "SCIPY": 0,
-        "RECYCLED": 0,
     },
 }
 
@@ -69,11 +68,20 @@ def assert_matches_numpy(f, *args, order=2, tolerance=1e-6, storages=("default",
         assert_allclose(got, wanted, tolerance / 1e3, tolerance / 1e6, strict=True)
     slope = difference(g, x, v)
     close(dualad.jvp(g, (x,), (v,))[1], slope)
+    curvature = order > 1 and difference(dualad.jacobian(g, mode="forward"), x, v)
     for name in storages:
         with storage(name):
-            jacobian = dualad.jacobian(g)(x)
+            jacobian = dualad.jacobian(g, mode="forward")(x)
             close(jacobian @ v, slope)
             close(dualad.jacobian(g, sparse=True)(x).toarray(), jacobian)
             if order > 1:
-                curvature = difference(dualad.jacobian(g), x, v)
-                close(dualad.hessian(g)(x) @ v, curvature, 100)
+                close(dualad.hessian(g, mode="forward")(x) @ v, curvature, 100)
+    close(dualad.jacobian(g, mode="reverse")(x) @ v, slope)
+    weights = np.sin(np.arange(1.0, 1 + slope.size)) * (1 + 0.5j if slope.dtype.kind == "c" else 1)
+
+    def pulled(z):
+        return dualad.vjp(g, z)[1](weights)[0]
+
+    close(pulled(x) @ v, np.vdot(weights, slope).real, 10)
+    if order > 1:
+        close(dualad.jvp(pulled, (x,), (v,))[1], (weights.conj() @ curvature).real, 300)

@@ -1,9 +1,9 @@
 """Duals: dispatch, tags, views and writes, and the registry of rules. No rule is written here."""
 
-from dualad._dual.base import Dual  # isort: skip
+from dualad._dual import methods  # noqa: F401  # completes the classes
 from dualad._dual.array import DualArray
+from dualad._dual.base import Dual, Looked
 from dualad._dual.operands import (
-    Looked,
     as_array,
     constant,
     holds_duals,

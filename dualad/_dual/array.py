@@ -7,14 +7,13 @@ warns. The tangents then follow.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from dualad._dual import assignment, dispatch, export, operands
-from dualad._dual.base import Dual
+from dualad._dual.base import Dual, plain_again
 from dualad._dual.cell import Cell, Layers, Route, Step
 from dualad._dual.context import state
 from dualad._dual.flat import Flat
@@ -23,13 +22,6 @@ from dualad._tangents import Tag
 from dualad._tangents.tangent import integer_key
 
 _new = object.__new__
-
-
-def _in_place(operate: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    def method(self: DualArray, other: Any) -> DualArray:
-        return dispatch.deliver(operate(self, other), self, "same_kind")
-
-    return method
 
 
 class DualArray(Dual):
@@ -108,14 +100,6 @@ class DualArray(Dual):
         layers = self._cell.read(np.asarray(self._positions()[key]))
         return tuple([t.part(self._part) for t in layers]) if self._part else layers
 
-    def __setitem__(self, key: Any, new: Any) -> None:
-        assignment.assign(self, key, new)
-
-    __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
-    __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
-    __ifloordiv__, __imod__ = _in_place(operator.floordiv), _in_place(operator.mod)
-    __ipow__, __imatmul__ = _in_place(operator.pow), _in_place(operator.matmul)
-
     def __len__(self) -> int:
         return len(self._value)
 
@@ -132,18 +116,11 @@ class DualArray(Dual):
             return list(self)
         return [x.tolist() for x in self] if self.ndim else self.item()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return export.to_ndarray(self, dtype, copy)
-
     def __dlpack__(self, **kwargs: Any) -> Any:
         return self._memory("__dlpack__")(**kwargs)
 
     def __dlpack_device__(self) -> Any:
         return self._value.__dlpack_device__()
-
-    def fill(self, value: Any) -> None:
-        np.empty(1, self.dtype).fill(operands.plain(operands.operand(value)))  # NumPy's checks
-        self[...] = value
 
     def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
         np.put(self, indices, values, mode)  # type: ignore[arg-type]
@@ -161,7 +138,7 @@ class DualArray(Dual):
 
     def copy(self, order: Any = "C") -> Any:
         result = owner(self._value.copy(order), self._layers())
-        return dispatch.settled(result, (self,)) if state.outside else result
+        return plain_again(result, (self,)) if state.outside else result
 
     def __copy__(self) -> DualArray:
         return self.copy("K")
@@ -191,16 +168,6 @@ class DualArray(Dual):
             return self._view(value, _reversed)
         order = normalize_axis_tuple(given, value.ndim)
         return self._view(value, lambda t: t.transpose(order))
-
-    def resize(self, *shape: Any, refcheck: bool = True) -> None:
-        at = operands.numbered(self._value) + 1
-        at.resize(*shape, refcheck=False)
-        if at.size == self.size:
-            self._become(self.reshape(at.shape, order="A"))
-        elif self._route is not None:
-            raise ValueError("cannot resize this array: it does not own its data")
-        else:
-            self._become(np.where(at > 0, self.ravel()[at - 1], 0))
 
     def _become(self, other: Any) -> None:
         self._value = other._value

@@ -1,11 +1,13 @@
-"""What scalar and array Duals share: NumPy's protocols, the operators and the ndarray methods."""
+"""What scalar and array Duals share: the operators, the conversions and the ndarray methods.
+
+The methods that take other Duals apart or make new ones are added above this, in methods.py.
+"""
 
 from __future__ import annotations
 
-import importlib
 import numbers
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +27,32 @@ _PLAIN = {
 }
 
 
+class Looked(BaseException):
+    """A custom rule used the value of a probe, which stands for every tangent and has none."""
+
+
+def plain_again(result: Any, inputs: Iterable[Any]) -> Any:
+    """Outside a transform, what is computed from the buffers that outlived one is plain again."""
+    if not isinstance(result, Dual | tuple):
+        return result
+    cells = []
+    for x in inputs:
+        for part in x if type(x) in (list, tuple) else (x,):
+            if isinstance(part, Dual):
+                if part._tags() or not part._cell.stands_for_ndarray:
+                    return result
+                cells.append(part._cell)
+
+    def plain(x: Any) -> Any:
+        if not isinstance(x, Dual) or x._tags() or x._cell in cells or not cells:
+            return x
+        return x._value
+
+    if not isinstance(result, tuple):
+        return plain(result)
+    return getattr(result, "_make", tuple)(map(plain, result))
+
+
 def _operator(ufunc: Any, reflected: bool = False) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         if type(other) not in _COMMON and not isinstance(other, Dual):
@@ -35,7 +63,7 @@ def _operator(ufunc: Any, reflected: bool = False) -> Callable[[Any, Any], Any]:
                 return _PLAIN[ufunc](*pair[:: -1 if reflected else 1])
         try:
             result = RULES[ufunc](other, self) if reflected else RULES[ufunc](self, other)
-            return dispatch.settled(result, (self, other)) if state.outside else result
+            return plain_again(result, (self, other)) if state.outside else result
         except TooLarge as signal:
             signal.operation = ufunc.__name__
             raise
@@ -52,13 +80,6 @@ def _defers(other: Any) -> bool:
     if isinstance(other, _OPERANDS) or hasattr(other, "tocoo"):
         return False
     return getattr(other, "__array_ufunc__", 0) is None or not hasattr(other, "__array__")
-
-
-def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    def method(self: Any, other: Any) -> Any:
-        return compare(operands.value_of(self), operands.value_of(other))
-
-    return method
 
 
 def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -93,9 +114,6 @@ class Dual:
     __array_priority__ = __pandas_priority__ = 10_000  # other array types leave operators to us
     _value: Any
 
-    def __new__(cls, primal: Any, tangent: Any) -> Dual:
-        return operands.hand_made(primal, tangent)
-
     def _layers(self) -> tuple[Tangent, ...]:
         """A tangent for each tag, oldest first. Each may hold Duals of the tags before it."""
         raise NotImplementedError
@@ -105,6 +123,13 @@ class Dual:
 
     def _as_array(self) -> Any:
         raise NotImplementedError
+
+    def _look(self) -> Any:
+        """The plain value, for a decision that depends on it."""
+        for tag in self._tags():
+            if tag.probe and tag.alive:
+                raise Looked
+        return self._value
 
     def _is_hand_made(self) -> bool:
         return all(tag is HAND_MADE for tag in self._tags())
@@ -145,43 +170,6 @@ class Dual:
         gap = "\n" if "\n" in text else " "
         return f"Dual({text},{gap}{rest})".replace("\n", "\n     ")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self._tags() == [HAND_MADE]:
-            return Dual, (self.primal, self.tangent)
-        if not self._tags():
-            return self._value.__reduce__()
-        return operands.layered, (self._value.copy("A"), self._layers())
-
-    # NumPy's protocols
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        rule = RULES.get(ufunc if method == "__call__" else (ufunc, method))
-        rule = rule or dispatch.find_rule(ufunc, method)
-        try:
-            if kwargs:
-                given = (*inputs, *kwargs.values())
-                result = dispatch.call_with_keywords(rule, ufunc, method, inputs, kwargs)
-            else:
-                given, result = inputs, rule(*inputs)
-            return dispatch.settled(result, given) if state.outside else result
-        except TooLarge as signal:
-            signal.operation = ufunc.__name__
-            raise
-
-    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        rule = RULES.get(func) or dispatch.find_rule(func)
-        try:
-            result = rule(*args, **kwargs)
-            return dispatch.settled(result, (*args, *kwargs.values())) if state.outside else result
-        except TooLarge as signal:
-            signal.operation = func.__name__
-            raise
-
-    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
-        """The Array API's way to ask for `dualad.numpy`."""
-        np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
-        return importlib.import_module("dualad.numpy")
-
     # Operators
 
     __add__, __radd__ = _operator(np.add), _operator(np.add, True)
@@ -194,9 +182,6 @@ class Dual:
     __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, True)
     _power, __rpow__ = _operator(np.power), _operator(np.power, True)
     __neg__, __pos__, __abs__ = _forward(np.negative), _forward(np.positive), _forward(np.absolute)
-    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
-    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
-    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
 
     def __pow__(self, other: Any) -> Any:
         if type(other) is int and other == 2:  # as ndarray does
@@ -206,13 +191,13 @@ class Dual:
     # Conversions
 
     def __bool__(self) -> bool:
-        return bool(operands.value_of(self))
+        return bool(self._look())
 
     def __int__(self) -> int:
-        return int(operands.value_of(self))
+        return int(self._look())
 
     def __format__(self, spec: str) -> str:
-        return format(operands.value_of(self), spec)
+        return format(self._look(), spec)
 
     def __float__(self) -> float:
         return float(self._constant_value("Converting a Dual to a float"))
@@ -251,29 +236,6 @@ class Dual:
                 f"use np.where(mask, ...), x[~mask] or the where= of a reduction. {VALUE_ADVICE}"
             )
         raise AttributeError("_mask")
-
-    def astype(
-        self,
-        dtype: Any,
-        order: Any = "K",
-        casting: Any = "unsafe",
-        subok: bool = True,
-        copy: bool = True,
-    ) -> Any:
-        if np.dtype(dtype) == object:
-            return np.array(self, dtype=object, order=order)
-        value = self._value.astype(dtype, order, casting, subok, copy)
-        if value is self._value:
-            return self
-        if value.dtype.kind not in "fc":
-            if value.dtype.kind not in "biu":
-                self._constant_value(f"Converting a Dual to {value.dtype}")
-            operands.value_of(self)
-            return value
-        layers = self._layers()
-        if value.dtype.kind != "c" == self.dtype.kind:
-            layers = tuple(t.real for t in layers)
-        return operands.layered(value, layers)
 
     def view(self, dtype: Any = None, type: Any = None) -> Any:
         for wanted in dtype, type:
@@ -327,9 +289,11 @@ class Dual:
 
     if TYPE_CHECKING:  # the two kinds of Dual have more in common than is declared here
 
+        def __new__(cls, primal: Any, tangent: Any) -> Dual: ...
+        def __lt__(self, other: Any) -> Any: ...
+        def __le__(self, other: Any) -> Any: ...
+        def __gt__(self, other: Any) -> Any: ...
+        def __ge__(self, other: Any) -> Any: ...
+        def __setitem__(self, key: Any, new: Any) -> None: ...
         def __getattr__(self, name: str) -> Any: ...
         def __getitem__(self, key: Any) -> Any: ...
-
-
-# Last, because these modules build on the class above.
-from dualad._dual import dispatch, operands  # noqa: E402

@@ -13,9 +13,9 @@ from dualad._dual.layout import laid_out, position_table
 from dualad._dual.scalar import Scalar, scalar
 from dualad._errors import BUFFER_ADVICE, DerivativeLostError
 from dualad._tangents import Tag, Tangent, iota, silent
-from dualad._tangents.numeric import is_run
-from dualad._tangents.stores import DenseStore, LogStore, open_store
+from dualad._tangents.positions import is_run
 from dualad._tangents.tag import refuse_leftover
+from dualad._tangents.tangent import Store
 
 Layers = tuple[Tangent, ...]
 Step = Callable[[Any], Any]  # takes a tangent of an array to that of its view
@@ -27,10 +27,10 @@ class Cell:
     Writes go to `stores`, one for each tag, and leave `layers` None until the next bulk read.
     """
 
-    stores: list[DenseStore | LogStore] | None = None
+    stores: list[Store] | None = None
     version = 0  # counts writes, for the views that keep what they last read
     exported = False  # a plain ndarray shares the memory, so it must never vary
-    lent = False  # made as a constant inside a transform, where plain code has an ndarray
+    stands_for_ndarray = False  # it was made as a constant inside a transform
     lock: threading.RLock | None = None
     _table: tuple[np.ndarray, int] | None = None
 
@@ -38,7 +38,7 @@ class Cell:
         self.value = value
         self.layers: Layers | None = layers
         if not layers:
-            self.lent = not state.outside
+            self.stands_for_ndarray = not state.outside
 
     def tags(self) -> list[Tag]:
         return [x.tag for x in self.layers or self.stores or ()]
@@ -90,14 +90,14 @@ class Cell:
                 f"written. Hand over a copy of the buffer, or write into one. {BUFFER_ADVICE}"
             )
 
-    def _open(self, tags: Iterable[Tag]) -> list[DenseStore | LogStore]:
-        shape = self.value.shape
+    def _open(self, tags: Iterable[Tag]) -> list[Store]:
+        shape, is_complex = self.value.shape, self.value.dtype.kind == "c"
         if self.stores is None:
-            self.stores = [open_store(t.tag, shape, t) for t in self.layers or ()]
+            self.stores = [t.tag.open_store(shape, t, is_complex) for t in self.layers or ()]
         stores = self.stores
         for tag in tags:
             if not (stores and stores[-1].tag is tag) and all(s.tag is not tag for s in stores):
-                stores.append(open_store(tag, shape, None))
+                stores.append(tag.open_store(shape, None, is_complex))
                 stores.sort(key=lambda store: store.tag.level)
         self.layers = None
         self.version += 1
@@ -112,8 +112,11 @@ class Cell:
                 self.version += 1
             elif layers or self.layers != ():
                 given = {t.tag: t for t in layers}
-                for store in self._open(given):
+                stores = self._open(given)
+                for store in stores:
                     silent().run(store.write, at, given.get(store.tag))
+                if all(store.snapshots_are_free for store in stores):
+                    self.layers = tuple([store.snapshot() for store in stores])
 
     def write_element(self, at: int, new: Any) -> None:
         rows = {}

@@ -3,10 +3,12 @@
 import contextlib
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 
 class _State(threading.local):
     active = False
+    watchers: tuple[list[Any], ...] = ()  # see decisions.py
     outside = True  # of every transform, and of the work on plain data that one may do
 
 

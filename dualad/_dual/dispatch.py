@@ -116,25 +116,3 @@ def call_with_keywords(
         write(target, where, result)
         filled.append(target[()] if out is None and not shape else target)
     return tuple(filled) if ufunc.nout > 1 else filled[0]
-
-
-def settled(result: Any, inputs: Any) -> Any:
-    """Outside a transform, what is computed from the buffers that outlived one is plain again."""
-    if type(result) is not operands.DualArray and not isinstance(result, tuple):
-        return result
-    cells = []
-    for x in inputs:
-        for part in x if type(x) in (list, tuple) else (x,):
-            if isinstance(part, operands.Dual):
-                if part._tags() or not part._cell.lent:
-                    return result
-                cells.append(part._cell)
-
-    def plain(x: Any) -> Any:
-        if type(x) is not operands.DualArray or x._tags() or x._cell in cells or not cells:
-            return x
-        return x._value
-
-    if not isinstance(result, tuple):
-        return plain(result)
-    return getattr(result, "_make", tuple)(map(plain, result))

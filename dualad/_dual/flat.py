@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dualad._tangents import iota
-from dualad._tangents.numeric import unravel
+from dualad._tangents.positions import unravel
 
 
 def _comparison(name: str) -> Any:
@@ -26,13 +26,11 @@ class Flat:
         return array[key]
 
     def __setitem__(self, key: Any, new: Any) -> None:
-        from dualad._dual.operands import as_array
-
         array, key = self._key(key)
-        new = as_array(new)
+        new = np.ravel(new.copy() if type(new) is Flat else new)
         if new.size:  # the new values repeat as often as is needed
             cycle = iota(np.size(key[0])).reshape(np.shape(key[0])) % new.size
-            array[key] = new.ravel()[cycle]
+            array[key] = new[cycle]
 
     def __len__(self) -> int:
         return self.base.size

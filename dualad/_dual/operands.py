@@ -12,18 +12,13 @@ from dualad._dual.array import DualArray, owner
 from dualad._dual.base import Dual
 from dualad._dual.cell import Layers
 from dualad._dual.flat import Flat
-from dualad._dual.scalar import Double, Scalar, scalar
-from dualad._tangents import HAND_MADE, Dense, Tag, Tangent, iota, silent
+from dualad._dual.scalar import ComplexScalar, Double, Scalar, scalar
+from dualad._tangents import HAND_MADE, Tag, Tangent, iota, silent
 from dualad._tangents.numeric import widened
-from dualad._tangents.rows import from_row, from_rows, zero_row
 from dualad._tangents.tag import refuse_leftover
 
 _READY = {DualArray, Double, float, int, bool, complex, np.float64, type(None)}
 _NUMBERS = {float, int, bool, complex, np.float64, np.int64}
-
-
-class Looked(BaseException):
-    """A custom rule used the value of a probe, which stands for every tangent and has none."""
 
 
 def varies(x: Any) -> bool:
@@ -41,12 +36,7 @@ def value_of(x: Any) -> Any:
         return x._value
     if isinstance(x, list | tuple | np.ndarray | Flat) and holds_duals(x):
         x = operand(x)
-    if not isinstance(x, Dual):
-        return x
-    for tag in x._tags():
-        if tag.probe and tag.alive:
-            raise Looked
-    return x._value
+    return x._look() if isinstance(x, Dual) else x
 
 
 def holds_duals(x: Any) -> bool:
@@ -110,11 +100,13 @@ def from_scalars(items: Sequence[Any]) -> Any:
     rows: dict[Tag, list[Any]] = {}
     for i, x in enumerate(items):
         while isinstance(x, Scalar):
-            column = rows.get(x._tag) or rows.setdefault(x._tag, [zero_row(x._tag)] * len(items))
+            column = rows.get(x._tag) or rows.setdefault(x._tag, [x._tag.zero_row] * len(items))
             column[i] = x._row
             x = x._lower
     tags = sorted(rows, key=lambda tag: tag.level)
-    layers = tuple([silent().run(from_rows, tag, rows[tag]) for tag in tags])
+    layers = tuple(
+        [silent().run(tag.from_rows, rows[tag], value.dtype.kind == "c") for tag in tags]
+    )
     return owner(value, layers) if layers else value
 
 
@@ -146,7 +138,7 @@ def split(args: Sequence[Any]) -> tuple[Tag | None, list[Any], list[Tangent | No
                 t = layers[-1]
                 args[i] = owner(x._value, layers[:-1]) if len(layers) > 1 else x._value
         elif isinstance(x, Scalar) and x._tag is tag:
-            t = from_row(x._tag, x._row)
+            t = x._tag.from_row(x._row, type(x) is ComplexScalar)
             args[i] = x._value if x._lower is None else x._lower
         tangents.append(t)
     return tag, args, tangents
@@ -205,5 +197,5 @@ def hand_made(primal: Any, tangent: Any) -> Dual:
     if data.dtype.kind == "c" != value.dtype.kind:
         raise TypeError("A real primal cannot have a complex tangent")
     value = value if value.dtype.kind in "fc" else value.astype(float)
-    t = Dense(HAND_MADE, value.shape, widened(data)[..., None])
+    t = HAND_MADE.given(widened(data)[..., None])
     return join(value if value.ndim or isinstance(primal, np.ndarray) else value[()], t)

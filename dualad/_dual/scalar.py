@@ -12,7 +12,7 @@ import numpy as np
 from dualad._dual.base import Dual
 from dualad._errors import DerivativeLostError
 from dualad._tangents import Tag, Tangent
-from dualad._tangents.rows import Row, from_row
+from dualad._tangents.tangent import Row
 
 new = object.__new__
 
@@ -35,16 +35,11 @@ class Scalar(Dual):
     _lower: Scalar | None
 
     def _layers(self) -> tuple[Tangent, ...]:
-        top = from_row(self._tag, self._row)
+        top = self._tag.from_row(self._row, type(self) is ComplexScalar)
         return (top,) if self._lower is None else (*self._lower._layers(), top)
 
     def _tags(self) -> list[Tag]:
         return [self._tag] if self._lower is None else [*self._lower._tags(), self._tag]
-
-    def _as_array(self) -> Any:
-        from dualad._dual.array import owner
-
-        return owner(np.array(self._value), self._layers())
 
     def __getitem__(self, key: Any) -> Any:
         return self if type(key) is tuple and not key else self._as_array()[key]
@@ -87,11 +82,6 @@ class RealScalar(Scalar):
 
     def is_integer(self) -> bool:
         return self._look().is_integer()
-
-    def _look(self) -> Any:
-        from dualad._dual.operands import value_of
-
-        return value_of(self)
 
 
 class Double(RealScalar):

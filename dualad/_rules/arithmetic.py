@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import Dual, value_of
+from dualad._dual.decisions import decided
+from dualad._dual.methods import COMPARISONS
 from dualad._dual.registry import RULES
 from dualad._dual.scalar import Double, new
 from dualad._rules.kinds import elementwise, no_derivative, primitive
@@ -129,8 +131,15 @@ def _power(x: Double, y: Any) -> Any:
     return z
 
 
-def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Double, Any], Any]:
-    return lambda x, y: compare(x._value, y if type(y) in _CONSTANTS else value_of(y))
+def _comparison(name: str) -> Callable[[Double, Any], Any]:
+    compare, ufunc = getattr(operator, name), COMPARISONS[name]
+
+    def method(x: Double, y: Any) -> Any:
+        outcome = compare(x._value, y if type(y) in _CONSTANTS else value_of(y))
+        decided(ufunc, (x, y), outcome)
+        return outcome
+
+    return method
 
 
 _FROM_THE_LEFT = {
@@ -163,7 +172,7 @@ _METHODS = {
     "pow": _power,
     "neg": _negate,
     "array_ufunc": _array_ufunc,
-    **{name: _comparison(getattr(operator, name)) for name in ("lt", "le", "gt", "ge")},
+    **{name: _comparison(name) for name in ("lt", "le", "gt", "ge")},
 }
 for _name, _method in _METHODS.items():
     setattr(Double, f"__{_name}__", _method)

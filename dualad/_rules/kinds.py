@@ -32,11 +32,12 @@ from dualad._dual import (
     split,
     value_of,
 )
+from dualad._dual.decisions import decided
 from dualad._dual.dispatch import deliver
 from dualad._dual.operands import layered, numbered
 from dualad._dual.registry import REFUSED, RULES, Rule
 from dualad._rules.slopes import Elementwise, Slope
-from dualad._tangents import HAND_MADE, Tag, Tangent, concatenate, silent, zero
+from dualad._tangents import HAND_MADE, Tag, Tangent, silent
 
 Decorator = Callable[[Rule], Rule]
 
@@ -166,6 +167,7 @@ def no_derivative(*functions: Any) -> None:
 def _on_values(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     out = kwargs.pop("out", None) if isinstance(kwargs.get("out"), Dual) else None
     result = function(*map(_values, args), **{key: _values(x) for key, x in kwargs.items()})
+    decided(function, args, result)
     if type(result) is np.ndarray and result.dtype.kind in "fc":
         for x in args:
             if isinstance(x, DualArray) and result is x._value:  # it was a positional `out`
@@ -173,7 +175,7 @@ def _on_values(function: Any, /, *args: Any, **kwargs: Any) -> Any:
                 return x
     given = (*args, *kwargs.values()) if isinstance(result, np.inexact) else ()
     if any(isinstance(x, Scalar) and x._tag is HAND_MADE for x in given):
-        return join(result, zero(HAND_MADE, ()))  # so that it still has .primal and .tangent
+        return join(result, HAND_MADE.zero(()))  # so that it still has .primal and .tangent
     return deliver(constant(result), out)
 
 
@@ -247,9 +249,9 @@ def _picked(duals: list[DualArray], at: np.ndarray) -> tuple[Tangent, ...]:
     total = sum(x.size for x in duals)
     for tag, tangents in by_tag(duals):
         flat = [(x.size, t and t.reshape((x.size,))) for x, t in zip(duals, tangents)]
-        t = tangents[0] if len(duals) == 1 else concatenate(tag, (total,), flat, 0)
+        t = tangents[0] if len(duals) == 1 else tag.concatenate((total,), flat, 0)
         if t is None or not total:
-            layers.append(zero(tag, at.shape))
+            layers.append(tag.zero(at.shape))
         else:
             t = t.take(np.asarray(np.maximum(at - 1, 0)))
             layers.append(t if at.all() else t.mask(np.asarray(at > 0)))

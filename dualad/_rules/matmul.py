@@ -6,7 +6,6 @@ import numpy as np
 
 from dualad._dual import operand
 from dualad._rules.kinds import composed, multilinear, primitive
-from dualad._tangents import sparse_product
 
 
 @composed(np.matmul)
@@ -32,4 +31,4 @@ def _last(x: Any, core: Any) -> Any:
 def _sparse_matmul(x: Any, matrix: Any) -> Any:
     value = matrix @ x if isinstance(x, np.ndarray | np.generic) else _sparse_matmul(x, matrix)
     rows = matrix if matrix.ndim == 2 else matrix.reshape(1, -1)
-    return value, lambda dx: sparse_product(rows, dx).reshape(value.shape)
+    return value, lambda dx: dx.sparse_product(rows).reshape(value.shape)

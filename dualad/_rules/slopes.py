@@ -13,7 +13,6 @@ from dualad._dual.scalar import Double, new, scalar
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._tangents import HAND_MADE, Tag, Tangent, silent
 from dualad._tangents.numeric import widened
-from dualad._tangents.rows import from_row, real_row, scale_row, zero_row
 from dualad._tangents.tag import refuse_leftover
 
 Slope = Callable[..., Any] | float | str | None
@@ -112,7 +111,7 @@ class Elementwise:
                     t = _scaled(t, factor, primals, out)
             total = t if total is None else total.add(t)
         if self.is_sum and tangents[0] is not None and tangents[1] is not None:
-            total = total and total.settled(out)
+            total = total and total.cancelled(out)
         if total is not None and self.over is not None:
             total = total.divide(self.over(*primals, out))
         return total.real if mixed and total else total
@@ -145,7 +144,7 @@ class Elementwise:
         out = self._value(primals, {})
         row = silent().run(self._row, tag, primals, out, rows)
         if row is None and tag is HAND_MADE:  # so that it still has .primal and .tangent
-            row = zero_row(tag)
+            row = tag.zero_row
         return out if row is None else scalar(out, tag, row)
 
     def _row(self, tag: Tag, primals: list[Any], out: Any, rows: list[Any]) -> Any:
@@ -162,19 +161,19 @@ class Elementwise:
                 if type(factor) is _float64:
                     row = tag.scale(float(factor), row)
                 elif not hasattr(factor, "dtype") or factor.dtype.kind != "b":
-                    row = scale_row(tag, factor[()] if type(factor) is DualArray else factor, row)
+                    row = tag.scale_row(factor[()] if type(factor) is DualArray else factor, row)
                 elif not factor:
-                    row = zero_row(tag)
+                    row = tag.zero_row
             if type(out) is not _float64 or type(primals[i]) is not _float64:
-                row = real_row(tag, row) if out.dtype.kind != "c" == primals[i].dtype.kind else row
+                row = tag.real_row(row) if out.dtype.kind != "c" == primals[i].dtype.kind else row
             total = row if total is None else tag.add(total, row)
         if total is not None and self.over is not None:
             divisor = self.over(*primals, out)
             if type(divisor) is _float64 and 1e-300 < abs(divisor) < np.inf:
                 return tag.scale(1 / float(divisor), total)
             if 1e-300 < abs(value_of(divisor)) < np.inf:
-                return scale_row(tag, 1.0 / _wide(divisor), total)
-            return from_row(tag, total).divide(divisor).element(0)
+                return tag.scale_row(1.0 / _wide(divisor), total)
+            return tag.from_row(total, out.dtype.kind == "c").divide(divisor).element(0)
         return total
 
 

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from dualad._dual import Dual, DualArray, as_array, constant, operand, plain, value_of
 from dualad._dual.operands import from_scalars, layered
 from dualad._rules.kinds import by_tag, composed, primitive
-from dualad._tangents import Tangent, concatenate, iota, silent
+from dualad._tangents import Tangent, iota, silent
 from dualad._tangents.numeric import scatter_add
 
 UNSET: Any = np._NoValue  # type: ignore[attr-defined]  # NumPy's own default for "not given"
@@ -75,7 +75,7 @@ def _concatenate(
     axis = normalize_axis_index(axis, value.ndim)
     lengths = [x.shape[axis] for x in arrays]
     layers = [
-        silent().run(concatenate, tag, value.shape, list(zip(lengths, tangents)), axis)
+        silent().run(tag.concatenate, value.shape, list(zip(lengths, tangents)), axis)
         for tag, tangents in by_tag(arrays)
     ]
     return layered(value, tuple(t if value.dtype.kind == "c" else t.real for t in layers))

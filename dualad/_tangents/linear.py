@@ -20,3 +20,4 @@ class LinearMap(NamedTuple):
     batch: int = 0  # leading axes that index blocks which the map keeps apart
     is_complex: bool | None = None  # whether the result is; by default, if the tangent is
     nbytes: int = 0  # of the memory that the two functions keep alive
+    applies_cheaply: bool = True  # False if `apply` has to be pieced together from many adjoints

@@ -7,21 +7,19 @@ imports Dual: it calls NumPy, which dispatches, and finds a Dual's plain value i
 import cmath
 import contextvars
 import functools
-import math
 import operator
-import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from dualad._tangents import limits
+from dualad._tangents.positions import Shape, iota
 
 Array = Any  # an ndarray, or a Dual of an older tag
-Shape = tuple[int, ...]
+Number = float | complex
 
 _FLOAT = np.dtype(float)
-_BLOCK = 2**15
 _PLAIN_NUMBERS = {float, int, complex, np.float64, np.complex128, np.longdouble, np.clongdouble}
 
 # `silent().run(f, *args)` runs f with floating-point warnings off, at a tenth of the cost of
@@ -42,6 +40,11 @@ def raw(x: Any) -> Any:
     return getattr(x, "_value", x)
 
 
+def bytes_of(x: Array) -> int:
+    """Of an array, or of a Dual and its tangents."""
+    return x.nbytes + sum(t.nbytes for t in x._layers()) if is_dual(x) else x.nbytes
+
+
 def is_complex(x: Array) -> bool:
     return x.dtype.kind == "c"
 
@@ -49,9 +52,25 @@ def is_complex(x: Array) -> bool:
 def finite(x: Array) -> bool:
     x = raw(x)
     # On small arrays a sum of squares is quickest; on large ones it would wake BLAS's threads.
-    if x.size <= 4096 and cmath.isfinite(np.vdot(x, x)):
+    if x.size <= limits.SERIAL_DOT and cmath.isfinite(np.vdot(x, x)):
         return True
     return bool(np.isfinite(x).all())
+
+
+def squared_length(x: np.ndarray) -> float:
+    """The sum of |x|**2, in one pass on one thread."""
+    n = limits.SERIAL_DOT
+    if x.size <= n:
+        return np.vdot(x, x).real
+    flat = x.ravel("K")
+    blocks, rest = flat[: x.size // n * n].reshape(-1, n), flat[x.size // n * n :]
+    return (silent().run(np.vecdot, blocks, blocks).sum() + np.vdot(rest, rest)).real
+
+
+def generic(shape: Shape, seed: int = 0) -> np.ndarray:
+    """Fixed numbers of size 0.5 to 1, with both signs and no pattern."""
+    x = np.random.default_rng(seed).uniform(-0.5, 0.5, shape)
+    return np.asarray(x + np.copysign(0.5, x))
 
 
 def widened(x: Array) -> Array:
@@ -91,11 +110,15 @@ def times(tangent: Array, slope: Array) -> Array:
     return np.where(tangent == 0, 0, tangent * slope)[()]
 
 
+def may_hide_infinity(x: Array) -> bool:
+    """Whether x is a Dual whose own derivative need not be finite."""
+    return type(x) is not np.ndarray and is_dual(x) and any(t.met_infinity for t in x._tags())
+
+
 def scaled(data: Array, slope: Array) -> Array:
-    """Dense directions times a finite slope, whose own derivative need not be finite."""
-    if type(slope) is not np.ndarray and is_dual(slope):
-        if any(tag.met_infinity for tag in slope._tags()):
-            return times(data, slope[..., None])
+    """Dense directions times a finite slope."""
+    if type(slope) is not np.ndarray and may_hide_infinity(slope):
+        return times(data, slope[..., None])
     return data * slope[..., None]
 
 
@@ -121,100 +144,8 @@ def scatter_add(values: Array, index: np.ndarray, size: int) -> Array:
     return out
 
 
-_KEPT_RANGE = 2**21  # a longer range than this lives only as long as its views
-_ranges = [np.arange(2**14)]
-_longest: Callable[[], np.ndarray | None] = weakref.ref(_ranges[0])
-
-
-def iota(n: int) -> np.ndarray:
-    """arange(n), as a view of a shared array that nobody may write to."""
-    global _longest
-    whole = _ranges[-1] if n <= len(_ranges[-1]) else _longest()
-    if whole is None or len(whole) < n:
-        whole = np.arange(1 << (n - 1).bit_length() if n <= _KEPT_RANGE else n)
-        _longest = weakref.ref(whole)
-        if n <= _KEPT_RANGE:
-            _ranges.append(whole)
-    return whole[:n]
-
-
-def is_strided(index: np.ndarray) -> bool:
-    """Whether `index` is a view of `iota`, and so is known by its start, shape and strides."""
-    base = index.base
-    if base is None:
-        return False
-    return base is _ranges[-1] or base is _longest() or any(base is whole for whole in _ranges)
-
-
-def is_run(index: np.ndarray) -> bool:
-    """Whether `index` is known to count up by one, in C order."""
-    return is_strided(index) and index.flags.c_contiguous
-
-
-def in_step(a: np.ndarray, b: np.ndarray) -> bool:
-    """Whether two indices of one shape are known to differ by a constant."""
-    return a.strides == b.strides and is_strided(a) and is_strided(b)
-
-
-def window(target: np.ndarray, index: np.ndarray) -> np.ndarray | None:
-    """target[index] as a view of the C-ordered `target`, if `index` is slices with no repeats."""
-    if not is_strided(index) or not index.size or not target.size:
-        return None
-    if index.flags.c_contiguous:
-        start = index.item(0)
-        return target[start : start + index.size].reshape(index.shape + target.shape[1:])
-    reach = 0
-    for stride, length in sorted(zip(map(abs, index.strides), index.shape)):
-        if length > 1 and stride <= reach:
-            return None
-        reach += stride * (length - 1)
-    step = target.strides[0]
-    strides = tuple(s // index.itemsize * step for s in index.strides) + target.strides[1:]
-    shape = index.shape + target.shape[1:]
-    return np.ndarray(shape, target.dtype, target.data, index.item(0) * step, strides)
-
-
-def unravel(positions: np.ndarray, shape: Shape) -> tuple[np.ndarray, ...]:
-    """np.unravel_index, which in NumPy 2.4.6 is wrong past entry 8192 of a column of positions."""
-    if positions.ndim < 2:
-        return np.unravel_index(positions, shape)
-    return tuple([i.reshape(positions.shape) for i in np.unravel_index(positions.ravel(), shape)])
-
-
 def expand(x: Array, shape: Shape) -> Array:
     return x if x.shape == shape else np.broadcast_to(x, shape)
-
-
-def add_scaled(target: np.ndarray, scale: Any, x: np.ndarray) -> None:
-    """target += scale * x, with a temporary small enough to stay in the cache."""
-    if scale == 1:
-        target += x
-    elif scale == -1:
-        target -= x
-    elif x.size <= _BLOCK or x.shape != target.shape or not x.flags.c_contiguous:
-        target += x * scale
-    else:
-        step = max(_BLOCK * len(x) // x.size, 1)
-        for start in range(0, len(x), step):
-            target[start : start + step] += x[start : start + step] * scale
-
-
-def interleaved(parts: list[tuple[Any, np.ndarray]], shape: Shape, dtype: Any) -> np.ndarray:
-    """Each scale * x, stacked along a new last axis in blocks that stay in the cache."""
-    out = np.empty((*shape, len(parts)), dtype)
-    blocks: list[Any] = [...]
-    if shape and out.size > 4 * _BLOCK:
-        step = max(2 * _BLOCK * shape[0] // out.size, 2048 * shape[0] // math.prod(shape), 1)
-        blocks = [slice(start, start + step) for start in range(0, shape[0], step)]
-        parts = [(scale, expand(x, shape)) for scale, x in parts]
-    for block in blocks:
-        target = out[block]
-        for slot, (scale, x) in enumerate(parts):
-            if scale == 1:
-                target[..., slot] = x[block]
-            else:
-                np.multiply(x[block], scale, out=target[..., slot])
-    return out
 
 
 def sum_over(x: Array, axes: Sequence[int]) -> Array:

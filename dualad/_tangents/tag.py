@@ -1,84 +1,57 @@
-"""A tag is one evaluation's perturbation: its directions, its memory budget and its lifetime."""
+"""How long a perturbation lives, and the signals that cut a run short."""
 
 import itertools
-import math
 import os
 import uuid
 import weakref
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from dualad._errors import DerivativeLostError
-from dualad._tangents import limits, rows
-from dualad._tangents.snapshots import Snapshots
+
+Name = tuple[str, int, int]
 
 _levels = itertools.count(1)
-_tags: "weakref.WeakValueDictionary[tuple[str, int, int], Tag]" = weakref.WeakValueDictionary()
 _INTERPRETER = uuid.uuid4().hex
 
 
-class TooLarge(BaseException):
-    """A dense tangent would pass the budget. No `except Exception` in user code can swallow it."""
+class Lifetime:
+    """A newer one has a higher `level` and is peeled first; older Duals are constants to it."""
 
-    def __init__(self, tag: "Tag", entries: float) -> None:
-        self.tag, self.entries = tag, entries
-        self.operation = ""  # filled in by the outermost NumPy call on the way up
-        self.origin = ""  # the operation whose deferred work this was, if any
+    _by_name: "weakref.WeakValueDictionary[Name, Lifetime]" = weakref.WeakValueDictionary()
 
-
-class Tag:
-    """A newer tag has a higher `level` and is peeled first; older Duals are constants to it.
-
-    `add`, `subtract`, `scale` and `mix` are the arithmetic of scalar rows (see rows.py).
-    """
-
-    order = 1  # how many times its Duals are differentiated
-
-    def __init__(
-        self, count: int, max_memory: float = math.inf, outer: int = 0, *, probe: bool = False
-    ) -> None:
-        """`outer` is how many directions the numbers in its tangents carry themselves, if any."""
-        self.count, self.max_memory, self.outer, self.probe = count, max_memory, outer, probe
+    def __init__(self) -> None:
         self.level = next(_levels)
         self.alive = True
-        self.payer: Tag | None = None  # the job to be cut if a probe's tangent is too large
-        self.snapshots = Snapshots()
-        self.met_infinity = False  # until then, all its tangents are taken to be finite
-        self.few = count <= (limits.FEW // 8 if outer else limits.FEW)
-        self.small = limits.SMALL // (max(count, 1) * max(outer, 1))  # the largest size kept dense
-        self.add, self.subtract, self.scale, self.mix = rows.arithmetic(self)
-        self.name = _INTERPRETER, os.getpid(), self.level
-        _tags[self.name] = self
 
-    def fits(self, entries: float) -> bool:
-        return 8 * entries <= self.max_memory
+    def name(self) -> Name:
+        """What finds this object again when a Dual is unpickled."""
+        name = _INTERPRETER, os.getpid(), self.level
+        self._by_name[name] = self
+        return name
 
-    def reserve(self, entries: float) -> None:
-        """Call before making a dense tangent. A single direction cannot be cut, so it is let by."""
-        if 8 * entries > self.max_memory and self.count > 1:
-            raise TooLarge(self.payer or self, entries)
-
-    def close(self) -> None:
-        self.alive = False
-        self.add = self.subtract = self.scale = self.mix = refuse_leftover
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _find, (self.name, self.count, self.outer)
+    @classmethod
+    def named(cls, name: Name) -> "Lifetime | None":
+        return cls._by_name.get(name)
 
 
-def refuse_leftover(*_: Any) -> NoReturn:
+class Restart(BaseException):
+    """The job that owns `tag` is to be run in another way. No `except Exception` can swallow it."""
+
+    def __init__(self, tag: Lifetime) -> None:
+        self.tag = tag
+
+
+class TooLarge(Restart):
+    """A dense tangent of this many entries would pass the budget."""
+
+    def __init__(self, tag: Lifetime, entries: float) -> None:
+        self.tag, self.entries = tag, entries
+        self.operation = ""  # filled in by the outermost NumPy call on the way up
+
+
+def refuse_leftover(*_: object) -> NoReturn:
     raise DerivativeLostError(
         "This Dual is left over from a call that has ended (kept in a cache or an attribute, say) "
         "or belongs to another process, so its derivative means nothing here. Compute it again "
         "inside the function, or keep dualad.stop_gradient(x) if it is meant as a constant."
     )
-
-
-HAND_MADE = Tag(1)
-
-
-def _find(name: tuple[str, int, int], count: int, outer: int) -> Tag:
-    tag = HAND_MADE if name[2] == HAND_MADE.level else _tags.get(name)
-    if tag is None:
-        tag = Tag(count, outer=outer)
-        tag.close()
-    return tag

@@ -1,28 +1,145 @@
-"""What every tangent offers to rules: linear operations, and nothing about storage.
+"""What rules see of tangents: linear operations, and nothing about storage.
 
-A tangent has its primal's shape and stands for `tag.count` directions at once. It is immutable
-and holds no memory that anyone can write to, so it may be shared freely. `None` is the zero.
+A *tag* is one evaluation's perturbation. A *tangent* has its primal's shape and stands for all the
+directions of its tag at once. It is immutable and holds no memory that anyone can write to, so it
+may be shared freely. `None` is the zero. A scalar's tangent is kept as a bare *row*, which only its
+tag can read, and a buffer that is being written to keeps its tangent in a *store*.
 """
 
 from __future__ import annotations
 
 import cmath
+import contextlib
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from types import EllipsisType
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from dualad._tangents.linear import LinearMap
-from dualad._tangents.numeric import Array, Shape, finite, raw, widened
+from dualad._tangents.numeric import Array, Number, Shape, finite, raw, widened
+from dualad._tangents.tag import Lifetime, Name, Restart, TooLarge, refuse_leftover
 
-if TYPE_CHECKING:
-    from dualad._tangents.bases import Basis
-    from dualad._tangents.factored import Factored
-    from dualad._tangents.tag import Tag
+Row = Any  # opaque: a tuple, a dict or a step number, as the tag has it
+Key = tuple[int | slice | None | EllipsisType | np.ndarray, ...]
+Slope = Number | np.generic | Array
+Part = tuple[int, "Tangent | None"]  # a length along an axis, and what fills it
+Listener = Callable[[np.ndarray], None]
 
-_NUMBERS = {float: float, int: float, bool: float, np.float64: float, complex: complex}
-_NUMBERS[np.complex128] = complex
+_NUMBERS: dict[type, type] = {float: float, int: float, bool: float, np.float64: float}
+_NUMBERS |= {complex: complex, np.complex128: complex}
+
+
+class Tag(Lifetime):
+    """`count` is the number of directions, and `max_memory` the bytes of one dense tangent."""
+
+    order = 1  # how many times its Duals are differentiated
+    records = False  # whether linear steps are kept, to be multiplied out after the run
+    may_switch_ends = False  # whether its job can start again in the other mode
+    met_infinity = False  # until then, all its tangents are taken to be finite
+    probe = False  # its Duals stand for a custom rule's tangents, and have no value to look at
+
+    # x + y, x - y, a x and a x + b y, for rows x, y and Python floats a, b.
+    add: Callable[[Row, Row], Row]
+    subtract: Callable[[Row, Row], Row]
+    scale: Callable[[float, Row], Row]
+    mix: Callable[[float, Row, float, Row], Row]
+    zero_row: Row
+
+    def __init__(self, count: int, max_memory: float = math.inf) -> None:
+        super().__init__()
+        self.count, self.max_memory = count, max_memory
+        self.original: Tag | None = None  # the tag whose directions a probe has
+
+    def scale_row(self, slope: Slope, row: Row) -> Row:
+        """slope * row for any kind of number."""
+        raise NotImplementedError
+
+    def real_row(self, row: Row) -> Row:
+        return self.from_row(row, True).real.element(0)
+
+    def from_row(self, row: Row, is_complex: bool) -> Tangent:
+        """A row as a tangent of shape (). Unless its value `is_complex`, it is real."""
+        raise NotImplementedError
+
+    def from_rows(self, rows: Sequence[Row], is_complex: bool) -> Tangent:
+        """The rows of many scalars as the tangent of a vector."""
+        raise NotImplementedError
+
+    def zero(self, shape: Shape) -> Tangent:
+        """A zero for where `None` will not do."""
+        raise NotImplementedError
+
+    def concatenate(self, shape: Shape, parts: Sequence[Part], axis: int) -> Tangent:
+        raise NotImplementedError
+
+    def open_store(self, shape: Shape, start: Tangent | None, is_complex: bool) -> Store:
+        raise NotImplementedError
+
+    def new_probe(self) -> Tag:
+        """A newer tag with the same directions, to and from which tangents can be `retagged`."""
+        twin = self._twin()
+        twin.probe, twin.original = True, self.original or self
+        twin.met_infinity = self.met_infinity
+        return twin
+
+    def _twin(self) -> Tag:
+        raise NotImplementedError
+
+    def discarding(self) -> contextlib.AbstractContextManager[None]:
+        """For work of which only the values will be used. Using more raises, or is right."""
+        return contextlib.nullcontext()
+
+    def kept(self, x: Any) -> Any:
+        """An array as it is now, for a step that may need it after its owner has written to it."""
+        return x
+
+    def fits(self, entries: float) -> bool:
+        return 8 * entries <= self.max_memory
+
+    def reserve(self, entries: float) -> None:
+        """Call before making a dense tangent. A single direction cannot be cut, so it is let by."""
+        if 8 * entries > self.max_memory and self.count > 1 and not self.records:
+            raise TooLarge(self.original or self, entries)
+
+    def prefer_other_end(self) -> None:
+        """Start the job again in the other mode, if the caller has left that choice to us."""
+        if self.may_switch_ends:
+            raise Restart(self)
+
+    def close(self) -> None:
+        self.alive = False
+        self.add = self.subtract = self.scale = self.mix = refuse_leftover
+
+    def _arguments(self) -> tuple[object, ...]:
+        """With which the class makes a tag like this one."""
+        return (self.count,)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _find, (self.name(), type(self), self._arguments())
+
+
+def _find(name: Name, kind: type[Tag], arguments: tuple[Any, ...]) -> Lifetime:
+    if (known := Lifetime.named(name)) is not None:
+        return known
+    tag = kind(*arguments)
+    tag.close()
+    return tag
+
+
+class Store(Protocol):
+    """A write costs what it writes, not the buffer. Positions are flat, in C order."""
+
+    tag: Tag
+    snapshots_are_free: bool
+
+    def write(self, at: np.ndarray, t: Tangent | None) -> None: ...
+    def write_element(self, at: int, row: Row | None) -> None: ...
+    def read(self, at: np.ndarray) -> Tangent: ...
+    def element(self, at: int) -> Row: ...
+    def snapshot(self) -> Tangent: ...
 
 
 class Tangent:
@@ -41,7 +158,7 @@ class Tangent:
         """Zero where `keep` is false, even if the tangent is infinite there."""
         raise NotImplementedError
 
-    def index(self, key: tuple[Any, ...], shape: Shape) -> Tangent:
+    def index(self, key: Key, shape: Shape) -> Tangent:
         """Index by ints, slices, None, Ellipsis and integer arrays; `shape` is the result's."""
         raise NotImplementedError
 
@@ -70,25 +187,67 @@ class Tangent:
     def is_complex(self) -> bool:
         raise NotImplementedError
 
+    def element(self, position: int) -> Row:
+        """The row of the entry at a flat position."""
+        raise NotImplementedError
+
+    def __matmul__(self, matrix: Array) -> Tangent:
+        raise NotImplementedError
+
+    def __rmatmul__(self, matrix: Array) -> Tangent:
+        raise NotImplementedError
+
+    def product(self, a: Array) -> Tangent:
+        """a @ self, for a constant of shape (B, M, J) and a tangent of shape (B, J, P)."""
+        raise NotImplementedError
+
+    def sparse_product(self, matrix: Any) -> Tangent:
+        """matrix @ self, for a constant SciPy sparse matrix and a tangent of one or two axes."""
+        raise NotImplementedError
+
+    def apply(self, step: LinearMap) -> Tangent:
+        raise NotImplementedError
+
+    def apply_formula(self, f: Callable[[Any], Any], shape: Shape, batch: int) -> Tangent:
+        """A linear map that needs no adjoint, because `f` uses only what a tangent offers.
+
+        It gets either this tangent or an array with one more leading axis. The first `batch` axes
+        index blocks that it keeps apart.
+        """
+        raise NotImplementedError
+
+    def apply_band(self, step: LinearMap, width: int, f: Callable[[Tangent], Tangent]) -> Tangent:
+        """`apply`, for a map that `f` also computes, from `width` entries for each result."""
+        return self.apply(step)
+
+    def sample(self) -> np.ndarray:
+        """The value of this tangent along one generic direction, which is fixed for its tag.
+
+        In that direction each input moves by about its own size.
+        """
+        raise NotImplementedError
+
+    def ask(self, listener: Listener) -> None:
+        """Tell `listener` the `sample`: now, or more cheaply when the function has returned."""
+        listener(self.sample())
+
     def dense(self) -> Array:
-        """An array with the directions on its last axis. It is not to be written to."""
+        """With the directions on a last axis, not to be written to. Not for a tag that records."""
         raise NotImplementedError
 
-    def basis(self) -> Basis:
-        """A matrix, dense or sparse, with a row for each entry and a column for each direction."""
-        raise NotImplementedError
-
-    def element(self, position: int) -> Any:
-        """The row (see rows.py) of the entry at a flat position."""
-        raise NotImplementedError
-
-    def as_factored(self) -> Factored:
-        raise NotImplementedError
+    def detached(self) -> Tangent:
+        """The same, keeping alive no memory of the larger tangents that it came from."""
+        return self
 
     def retagged(self, tag: Tag) -> Tangent:
         raise NotImplementedError
 
-    def _scale_number(self, slope: Any) -> Tangent:
+    @property
+    def nbytes(self) -> int:
+        """Roughly, the memory that it keeps alive."""
+        raise NotImplementedError
+
+    def _scale_number(self, slope: Number) -> Tangent:
         raise NotImplementedError
 
     def _scale_array(self, slope: Array, fresh: bool) -> Tangent:
@@ -102,14 +261,14 @@ class Tangent:
 
     # The rest is shared.
 
-    def settled(self, value: Array) -> Tangent:
+    def cancelled(self, value: Array) -> Tangent:
         """For a sum or difference with this value: where it is 0, cancel exactly what cancels."""
         return self
 
-    def elements(self) -> list[Any]:
+    def elements(self) -> list[Row]:
         return [self.element(i) for i in range(self.size)]
 
-    def scale(self, slope: Any, fresh: bool = False) -> Tangent:
+    def scale(self, slope: Slope, fresh: bool = False) -> Tangent:
         """Times a slope that broadcasts to our shape. A zero stays zero through inf and NaN.
 
         `fresh` says that nobody else holds the slope, so it may be kept without a copy.
@@ -128,7 +287,7 @@ class Tangent:
         self.tag.met_infinity = True
         return self._scale_carefully(slope)
 
-    def divide(self, divisor: Any) -> Tangent:
+    def divide(self, divisor: Slope) -> Tangent:
         divisor = np.float64(divisor) if type(divisor) in (int, float, bool) else divisor
         divisor = np.complex128(divisor) if type(divisor) is complex else widened(divisor)
         inverse = 1.0 / divisor
@@ -141,13 +300,17 @@ class Tangent:
     def subtract(self, other: Tangent) -> Tangent:
         return self.add(other._scale_number(-1.0))
 
-    def sum(self, axis: Any = None, keepdims: bool = False) -> Tangent:
+    def sum(self, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tangent:
         shape = self.shape
         axes = range(len(shape)) if axis is None else normalize_axis_tuple(axis, len(shape))
         summed = self._sum(tuple(axes)) if axes else self  # it keeps the summed axes
         if keepdims:
             return summed
         return summed.reshape(tuple(n for a, n in enumerate(shape) if a not in axes))
+
+    def weighted_sum(self, weights: Array, ndim: int) -> Tangent:
+        """The sum over the last `ndim` axes of self * weights, which has our shape."""
+        return self.scale(weights).sum(range(-ndim, 0))
 
     @property
     def size(self) -> int:
@@ -195,38 +358,20 @@ class Tangent:
     def __neg__(self) -> Tangent:
         return self._scale_number(-1.0)
 
-    def __mul__(self, slope: Any) -> Tangent:
+    def __mul__(self, slope: Slope) -> Tangent:
         return self._against(slope).scale(slope)
 
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: Any) -> Tangent:
+    def __truediv__(self, divisor: Slope) -> Tangent:
         return self._against(divisor).divide(divisor)
 
     def __getitem__(self, key: Any) -> Tangent:
         shape = np.broadcast_to(False, self.shape)[key].shape
         return self.index(integer_key(key), shape)
 
-    def apply(self, step: LinearMap) -> Tangent:
-        from dualad._tangents.maps import apply_linear
 
-        real = not step.is_complex and not self.is_complex()
-        return apply_linear(
-            step.apply, self, step.shape, step.batch, step.adjoint if real else None
-        )
-
-    def __matmul__(self, matrix: Array) -> Tangent:
-        from dualad._tangents.maps import matmul
-
-        return matmul(self, matrix)
-
-    def __rmatmul__(self, matrix: Array) -> Tangent:
-        from dualad._tangents.maps import matmul
-
-        return matmul(matrix, self)
-
-
-def integer_key(key: Any) -> tuple[Any, ...]:
+def integer_key(key: object) -> Key:
     """An index as `Tangent.index` takes it. It must be valid and hold no lone True or False."""
     parts: list[Any] = []
     for part in key if type(key) is tuple else (key,):

@@ -110,12 +110,11 @@ def _check_input(f: Function, x: Any, where: str, random: np.random.Generator) -
         mixed = jvp(f, (x,), (3 * v - 40 * u,))[1]
         error = 3 * v_error + 40 * u_error
         compare("jvp", mixed, "linearity requires", 3 * stacked[1] - 40 * stacked[0], error)
-        if not np.iscomplexobj(x):
-            weights = np.where(np.isfinite(du), random.normal(size=value.shape), 0)
-            (pulled,) = vjp(f, x)[1](weights)
-            expected = np.real(weights @ np.nan_to_num(du))
-            error = abs(weights) @ np.nan_to_num(u_error)
-            compare("vjp", np.sum(pulled * u), differences, expected, error)
+        weights = np.where(np.isfinite(du), _direction(np.ones_like(value), random), 0)
+        (pulled,) = vjp(f, x)[1](weights)
+        expected = np.vdot(weights, np.nan_to_num(du)).real
+        error = abs(weights) @ np.nan_to_num(u_error)
+        compare("vjp", np.vdot(pulled, u).real, differences, expected, error)
 
 
 def _difference(f: Function, x: Any, v: Any, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

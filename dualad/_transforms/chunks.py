@@ -1,220 +1,202 @@
-"""Running a job in one evaluation if it fits its memory, and in chunks of seeds if not."""
+"""Forward mode within a budget: one run if the tangents fit, and chunks of seeds if not."""
 
 from __future__ import annotations
 
-import concurrent.futures
 import contextlib
 import dataclasses
 import functools
-import itertools
-import operator
 import os
-import sys
 import traceback
-import warnings
 from collections.abc import Generator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualad._dual import plain, varies
-from dualad._errors import DenseFallbackWarning
-from dualad._structs import Structure
-from dualad._tangents import TooLarge
-from dualad._tangents.numeric import zeros
-from dualad._transforms.columns import Columns, Job
-from dualad._transforms.evaluation import own_copy
+from dualad._dual import DualArray, varies
+from dualad._dual.operands import layered
+from dualad._errors import PACKAGE, DenseFallbackWarning, warn_user
+from dualad._tangents import Restart, TooLarge
+from dualad._tangents.numeric import Array, zeros
+from dualad._transforms import forward
+from dualad._transforms.evaluation import Outcome
+from dualad._transforms.forward import Columns
+from dualad._transforms.job import Job
+from dualad._transforms.options import Options, is_huge, refuse_if_full
+from dualad._transforms.progress import progress_bar
+from dualad._transforms.repeats import Referee
+from dualad._transforms.workers import on_executor
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_IN_FLIGHT = max(32, 2 * (os.cpu_count() or 1))
 Chunk = tuple[int, int, Columns]
+_NOT_THE_USERS = (
+    PACKAGE,
+    os.path.dirname(np.__file__),
+    contextlib.__file__,
+    functools.__file__,
+    "<s",
+)
+
+
+class Refusal(NamedTuple):
+    """A run was given up. `size` seeds at a time may fit; it is 0 if reverse mode was asked for."""
+
+    size: int
+    cause: str
 
 
 @dataclasses.dataclass
-class Plan:
-    """How a job may be run. `causes` gathers why it had to be cut, so that it warns only once."""
+class Chunker:
+    """Runs the chunks of one job. `causes` gathers why it had to be cut, to warn only once."""
 
-    chunk_size: int | None = None
-    max_memory: float = 2**28
-    executor: concurrent.futures.Executor | None = None
-    progress: bool = False
-    causes: list[str] = dataclasses.field(default_factory=list)
+    job: Job
+    budget: float
+    causes: list[str]
 
-    def __post_init__(self) -> None:
-        if self.chunk_size is not None and not (
-            hasattr(self.chunk_size, "__index__") and operator.index(self.chunk_size) > 0
-        ):
-            raise ValueError(f"chunk_size must be a positive int or None, not {self.chunk_size!r}")
-        if not (isinstance(self.max_memory, int | float | np.number) and self.max_memory > 0):
-            raise ValueError(f"max_memory must be a positive number, not {self.max_memory!r}")
-        if self.executor is not None and not hasattr(self.executor, "submit"):
-            raise TypeError(
-                "executor must be a concurrent.futures.Executor, such as Dask's "
-                f"client.get_executor(), not {type(self.executor).__name__}"
+    def attempt(self, start: int, stop: int, may_switch_ends: bool = False) -> Columns | Refusal:
+        tag = forward.new_tag(self.job, start, stop, self.budget)
+        tag.may_switch_ends = may_switch_ends
+        try:
+            return forward.columns(self.job, tag, start, stop)
+        except Restart as signal:
+            if signal.tag is not tag:
+                raise
+            if not isinstance(signal, TooLarge):
+                return Refusal(0, "")
+            size = int(tag.count * self.budget / (8 * signal.entries))
+            return Refusal(min(max(size, 1), tag.count - 1), _cause(signal))
+
+    def run(
+        self, options: Options, refusal: Refusal | None = None, before: Outcome | None = None
+    ) -> Columns:
+        """All the columns, after a `refusal` of them all at once, if that has been tried.
+
+        `before` is what an earlier run with no seeds gave.
+        """
+        job = self.job
+        size = min(options.chunk_size or job.size, job.size)
+        referee = before and Referee(
+            before, functools.partial(self._repeat, job.size, job.size + 1)
+        )
+        with progress_bar(job.size, "input", options.progress) as advance:
+            result = refusal or (self.attempt(0, size) if size == job.size else None)
+            if isinstance(result, Columns):
+                if referee:
+                    referee.admit(result.outcome, functools.partial(self._repeat, 0, size))
+                advance(size)
+                return result
+            if result is not None:
+                size = result.size
+                self._warn(result.cause)
+            gathered = _Gathered(job)
+            with contextlib.closing(self._chunks(size, options)) as chunks:
+                for start, stop, columns in chunks:
+                    repeat = functools.partial(self._repeat, start, stop)
+                    referee = referee or Referee(columns.outcome, repeat)
+                    referee.admit(columns.outcome, repeat)
+                    if job.sparse and gathered.outcome is None:
+                        self._refuse_if_full(stop - start, columns)
+                    gathered.add(start, stop, columns)
+                    advance(stop - start)
+            return gathered.whole()
+
+    def _repeat(self, start: int, stop: int) -> Outcome:
+        return next(self._serial(start, stop, stop - start))[2].outcome
+
+    def _refuse_if_full(self, size: int, columns: Columns) -> None:
+        """A few dense columns are common, so the middle and the end must look as full."""
+        total, entries = self.job.size, sum(block.nnz for block in columns.blocks) / size
+        for start in (total - size) // 2, total - size:
+            if not is_huge(24 * entries * total):
+                return
+            first, stop, columns = next(self._serial(start, start + size, size))
+            entries = min(entries, sum(block.nnz for block in columns.blocks) / (stop - first))
+        refuse_if_full(entries * total)
+
+    def _chunks(self, size: int, options: Options) -> Generator[Chunk]:
+        total = self.job.size
+        if options.executor is None:
+            yield from self._serial(0, total, size)
+            return
+        ranges = ((start, min(start + size, total)) for start in range(0, total, size))
+        shared = self.job, self.budget
+        with contextlib.closing(on_executor(options.executor, _work, shared, ranges)) as results:
+            for chunks, causes in results:
+                for cause in causes:
+                    self._warn(cause)
+                yield from chunks
+
+    def _serial(self, start: int, stop: int, size: int) -> Generator[Chunk]:
+        while start < stop:
+            end = min(start + size, stop)
+            result = self.attempt(start, end)
+            if isinstance(result, Columns):
+                yield start, end, result._replace(outcome=result.outcome.copied())
+                start = end
+            else:
+                size = result.size
+                self._warn(result.cause)
+
+    def _warn(self, cause: str) -> None:
+        self.causes.append(cause)
+        if len(self.causes) == 1:
+            warn_user(
+                DenseFallbackWarning(
+                    f"The tangent of {cause} is dense and would pass max_memory={self.budget}, so "
+                    "the function now runs once for each chunk of inputs. Raise max_memory for "
+                    "fewer chunks, or set chunk_size to choose them yourself."
+                )
             )
 
 
-def run(job: Job, plan: Plan) -> Columns:
-    """All the columns of a job."""
-    size = min(plan.chunk_size or job.size, job.size)
-    with _progress_bar(job.size, plan.progress) as bar:
-        if size == job.size:
-            result = _attempt(job, 0, size)
-            if isinstance(result, Columns):
-                bar.update(size)
-                return result
-            size, cause = result
-            _warn(plan, cause)
-        chunks = _serial(job, 0, job.size, size, plan) if plan.executor is None else None
-        with contextlib.closing(chunks or _parallel(job, size, plan)) as running:
-            return _gather(job, running, bar)
-
-
-def _attempt(job: Job, start: int, stop: int) -> Columns | tuple[int, str]:
-    """The columns, or else how many to try at a time, and why."""
-    tag = job.new_tag(start, stop)
-    try:
-        return job.run(tag, start, stop)
-    except TooLarge as signal:
-        if signal.tag is not tag:
-            raise
-        size = int(tag.count * job.max_memory / (8 * signal.entries))
-        return min(max(size, 1), tag.count - 1), _cause(signal)
+def _work(shared: tuple[Job, float], span: tuple[int, int]) -> tuple[list[Chunk], list[str]]:
+    """A worker cuts its chunk further if need be, and leaves the warning to the caller."""
+    chunker = Chunker(*shared, causes=[""])
+    return list(chunker._serial(*span, span[1] - span[0])), chunker.causes[1:]
 
 
 def _cause(signal: TooLarge) -> str:
-    frames = traceback.extract_tb(signal.__traceback__)
-    own = (
-        _PACKAGE,
-        os.path.dirname(np.__file__),
-        contextlib.__file__,
-        functools.__file__,
-        "<string>",
-    )
-    frame = next((f for f in reversed(frames) if not f.filename.startswith(own)), None)
+    frames = reversed(traceback.extract_tb(signal.__traceback__))
+    frame = next((f for f in frames if not f.filename.startswith(_NOT_THE_USERS)), None)
     place = f" at {frame.filename}:{frame.lineno} ({frame.line})" if frame else ""
-    origin = f" of the result of {signal.origin}" if signal.origin else ""
-    return f"{signal.operation or 'the output'}{origin}{place}"
+    return f"{signal.operation or 'the output'}{place}"
 
 
-def _warn(plan: Plan, cause: str) -> None:
-    plan.causes.append(cause)
-    if len(plan.causes) > 1:
-        return
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(
-        f"The tangent of {cause} is dense and would pass max_memory={plan.max_memory}, so the "
-        "function now runs once for each chunk of inputs. Raise max_memory for fewer chunks, or "
-        "set chunk_size to choose them yourself.",
-        DenseFallbackWarning,
-        stacklevel=level,
-    )
+class _Gathered:
+    """Chunks that come in any order."""
 
+    def __init__(self, job: Job) -> None:
+        self._job, self._entries = job, 0
+        self._blocks: list[Any] = []
+        self.outcome: Outcome | None = None
 
-def _serial(job: Job, start: int, stop: int, size: int, plan: Plan) -> Generator[Chunk]:
-    while start < stop:
-        end = min(start + size, stop)
-        result = _attempt(job, start, end)
-        if isinstance(result, Columns):
-            yield start, end, result._replace(values=[own_copy(x) for x in result.values])
-            start = end
-        else:
-            size, cause = result
-            _warn(plan, cause)
-
-
-def _work(job: Job, start: int, stop: int) -> tuple[list[Chunk], list[str]]:
-    """A worker cuts its chunk further if need be, and leaves the warning to the caller."""
-    plan = Plan(causes=[""])
-    return list(_serial(job, start, stop, stop - start, plan)), plan.causes[1:]
-
-
-def _parallel(job: Job, size: int, plan: Plan) -> Generator[Chunk]:
-    assert plan.executor is not None
-    starts = iter(range(0, job.size, size))
-    running: set[concurrent.futures.Future[Any]] = set()
-    try:
-        while True:
-            for start in itertools.islice(starts, _IN_FLIGHT - len(running)):
-                running.add(plan.executor.submit(_work, job, start, min(start + size, job.size)))
-            if not running:
-                return
-            for future in concurrent.futures.wait(running, return_when="FIRST_COMPLETED").done:
-                running.remove(future)
-                chunks, causes = future.result()
-                for cause in causes:
-                    _warn(plan, cause)
-                yield from chunks
-    finally:
-        concurrent.futures.wait([future for future in running if not future.cancel()])
-
-
-def _gather(job: Job, chunks: Generator[Chunk], bar: Any) -> Columns:
-    first = None
-    blocks: list[Any] = []
-    for start, stop, columns in chunks:
-        if first is None:
-            first = columns
-            blocks = [{} if job.sparse else _buffer(b, job.size) for b in columns.blocks]
-        require_same(first.structure, first.values, columns.structure, columns.values)
+    def add(self, start: int, stop: int, columns: Columns) -> None:
+        job, blocks = self._job, self._blocks
+        if self.outcome is None:
+            self.outcome = columns.outcome
+            for block in columns.blocks:
+                blocks.append({} if job.sparse else zeros((*block.shape[:-1], job.size), block))
         for i, block in enumerate(columns.blocks):
             if job.sparse:
-                blocks[i][start] = block
+                blocks[i][start] = block.tocsc()  # whose index does not grow with the rows
+                self._entries += block.nnz
+                refuse_if_full(self._entries)
                 continue
-            if varies(block) > hasattr(blocks[i], "_value") or block.dtype > blocks[i].dtype:
+            if varies(block) > isinstance(blocks[i], DualArray) or block.dtype > blocks[i].dtype:
                 blocks[i] = blocks[i] + zeros(blocks[i].shape, block)
-            blocks[i][..., start:stop] = block
-        bar.update(stop - start)
-    assert first is not None
-    if job.sparse:
+            blocks[i][..., start:stop] = _detached(block)
+
+    def whole(self) -> Columns:
+        assert self.outcome is not None
+        if not self._job.sparse:
+            return Columns(self.outcome, self._blocks)
         from scipy.sparse import hstack
 
-        blocks = [hstack([parts[start] for start in sorted(parts)], "csr") for parts in blocks]
-    return first._replace(blocks=blocks)
+        joined = [
+            hstack([parts[i] for i in sorted(parts)], "csc").tocsr() for parts in self._blocks
+        ]
+        return Columns(self.outcome, joined)
 
 
-def _buffer(block: Any, size: int) -> Any:
-    return zeros((*block.shape[:-1], size), block)
-
-
-def require_same(
-    form: Structure,
-    values: list[Any],
-    other: Structure,
-    others: list[Any],
-    who: str = "The function",
-) -> None:
-    if form != other or not all(map(_agree, values, others)):
-        raise RuntimeError(
-            f"{who} is not deterministic: it had to run again on the same arguments, and gave a "
-            "different value. Draw random numbers outside it or seed them inside it, and do not "
-            "change what it reads between runs."
-        )
-
-
-def _agree(a: Any, b: Any) -> bool:
-    """Equal but for the last digits, in which the machines of a cluster may differ."""
-    a, b = np.asarray(plain(a)), np.asarray(plain(b))
-    if a.shape != b.shape or (a == b).all():
-        return a.shape == b.shape
-    with np.errstate(all="ignore"):
-        rounding = 16 * np.finfo(np.result_type(a, 1.0)).eps
-        return bool(np.allclose(a, b, rounding, 0, equal_nan=True))
-
-
-class _NoBar(contextlib.nullcontext):
-    def __enter__(self) -> Any:
-        return self
-
-    def update(self, n: int) -> None:
-        pass
-
-
-def _progress_bar(total: int, shown: bool) -> Any:
-    if not shown:
-        return _NoBar()
-    from tqdm.auto import tqdm
-
-    return tqdm(total=total, unit="input")
+def _detached(block: Array) -> Array:
+    if not varies(block):
+        return block
+    return layered(block._value, tuple([t.detached() for t in block._layers()]))

@@ -15,13 +15,14 @@ from dualad._structs import copy_fields, find_duals
 from dualad._tangents import Tag
 from dualad._tangents.tag import refuse_leftover
 from dualad._transforms.custom_call import Call, Rule
-from dualad._transforms.custom_rules import apply_jvp, apply_vjp
+from dualad._transforms.custom_jvp import apply_jvp
+from dualad._transforms.custom_vjp import apply_vjp
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 
-# Which kind wins where a function has both. The checker switches it, to test each of them.
-PREFERRED = contextvars.ContextVar("preferred", default="jvp")
+# The only kind to use where a function has both. The checker sets it, to test each of them.
+PREFERRED = contextvars.ContextVar("preferred", default="")
 _RULE_OF: contextvars.ContextVar[Any] = contextvars.ContextVar("rule_of", default=None)
 
 
@@ -78,10 +79,15 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
         if tag.probe:  # called on another rule's tangent, and not known to be linear
             raise Looked
         every = signature.parameters
-        rule = min(fitting, key=lambda r: (len(r.wrt or every), r.kind != PREFERRED.get()))
+        narrowest = min(len(r.wrt or every) for r in fitting)
+        kinds = {r.kind: r for r in reversed(fitting) if len(r.wrt or every) == narrowest}
+        rule = kinds.get(PREFERRED.get()) or kinds.get("jvp") or kinds["vjp"]
         token = _RULE_OF.set(custom)
         try:
-            result = (apply_jvp if rule.kind == "jvp" else apply_vjp)(rule, call)
+            if rule.kind == "jvp":
+                result = apply_jvp(rule, call, None if PREFERRED.get() else kinds.get("vjp"))
+            else:
+                result = apply_vjp(rule, call)
         finally:
             _RULE_OF.reset(token)
         if not initializes:

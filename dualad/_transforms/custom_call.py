@@ -78,7 +78,7 @@ class Argument:
 class Call:
     def __init__(self, bound: inspect.BoundArguments, tag: Tag) -> None:
         bound.apply_defaults()
-        self.tag = tag
+        self.tag, self._whole = tag, True
         self.arguments: list[Argument] = []
         self.kinds: list[Any] = []
         for name, value in bound.arguments.items():
@@ -90,9 +90,20 @@ class Call:
 
     def take_apart(self) -> list[tuple[Any, Tangent]]:
         """Each leaf that varies, with its tangent."""
-        for a in self.arguments:
+        for a in self.arguments if self._whole else ():
             a.take_apart(self.tag)
+        self._whole = False
         return [(x, t) for a in self.arguments for x, t in zip(a.leaves, a.tangents) if t]
+
+    def freeze(self) -> None:
+        """Take copies, so that the rule can be run after the caller has written to it."""
+        for a in self.arguments:
+            if not self.tag.records or not a.leaves:
+                continue
+            if a.varies:
+                a.leaves = [own_copy(x) for x in a.leaves]
+            else:
+                a.value = map_leaves(self.tag.kept, a.value)
 
     def is_nested(self) -> bool:
         return any(varies(x) for a in self.arguments for x in a.leaves)

@@ -10,10 +10,12 @@ import numpy as np
 
 from dualad._dual import operand, plain
 from dualad._structs import Structure, flatten
-from dualad._tangents import Dense, Tag, silent
-from dualad._tangents.numeric import widened
-from dualad._transforms.columns import owned
+from dualad._tangents import EagerTag, silent
+from dualad._tangents.direction import typical_sizes
+from dualad._tangents.numeric import Array, generic, widened
 from dualad._transforms.evaluation import as_input, describe, evaluate, own_copy, seeded
+from dualad._transforms.forward import owned
+from dualad._transforms.transformed import Transformed
 
 
 def jvp(
@@ -51,7 +53,7 @@ def derivative(f: Callable[..., Any], order: int = 1) -> Callable[..., Any]:
     """
     if not isinstance(order, int | np.integer) or order < 0:
         raise ValueError(f"order must be a non-negative int, not {order!r}")
-    return functools.partial(_derivative, f, order)
+    return Transformed(f, functools.partial(_derivative, f, order))
 
 
 def _derivative(f: Callable[..., Any], order: int, x: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -89,7 +91,9 @@ def _push(
                     raise ValueError(f"The tangents disagree on the directions: {count}, {len(d)}.")
     if count is None:
         raise ValueError("pushforward needs at least one tangent that is not None.")
-    tag = Tag(count)
+    tag = EagerTag(count)
+    pairs = [(x, d) for *_, xs, ds in varied for x, d in zip(xs, ds) if d is not None]
+    tag.find_mixture = functools.partial(_mixture, pairs, count)
 
     def call() -> Any:
         args = list(primals)
@@ -101,7 +105,7 @@ def _push(
         if d is None:
             return seeded(x, None)
         data = own_copy(widened(d.transpose((*range(1, d.ndim), 0)) if stacked else d[..., None]))
-        return seeded(x, Dense(tag, x.shape, data))
+        return seeded(x, tag.given(data))
 
     structure, values, out, aux = evaluate(call, tag, has_aux)
     results = []
@@ -111,6 +115,15 @@ def _push(
         results.append(finished(data, value))
     pair = structure.build(map(own_copy, values)), structure.tangent(results)
     return (*pair, aux) if has_aux else pair
+
+
+def _mixture(pairs: list[tuple[Array, Array]], count: int) -> np.ndarray:
+    """Weights for the caller's directions, so that no input moves by more than its own size."""
+    reach = np.zeros(count)
+    for x, d in pairs:
+        relative = abs(plain(d)) / typical_sizes(x)
+        reach = np.fmax(reach, relative.reshape((count, x.size)).max(1, initial=0))
+    return generic((count,)) / np.where((reach > 0) & (reach < np.inf), reach, 1)
 
 
 def read_tangent(

@@ -15,16 +15,25 @@ from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
 from dualad._structs import Structure, flatten, map_leaves
 from dualad._tangents import Tag, Tangent, silent
-from dualad._tangents.rows import from_row
+from dualad._tangents.numeric import Array, is_complex
 from dualad._tangents.tag import refuse_leftover
 from dualad._transforms.advice import explained
+
+Tree = Any  # a number, an array, a struct, or a tuple, list or dict of trees
 
 
 class Outcome(NamedTuple):
     structure: Structure
-    values: list[Any]  # these may share memory with anything
+    values: list[Array]  # these may share memory with anything
     tangents: list[Tangent | None]
-    aux: Any
+    aux: Tree
+
+    def copied(self) -> Outcome:
+        return self._replace(values=list(map(own_copy, self.values)))
+
+    def value(self) -> Tree:
+        """The output, for the caller to own."""
+        return self.structure.build(map(own_copy, self.values))
 
 
 def as_input(leaf: Any) -> Any:
@@ -61,7 +70,9 @@ def peel(x: Any, tag: Tag) -> tuple[Any, Tangent | None]:
     if not tags or tags[-1] is not tag:
         return x if tags else x._value, None
     if isinstance(x, Scalar):
-        return x._value if x._lower is None else x._lower, silent().run(from_row, tag, x._row)
+        return x._value if x._lower is None else x._lower, silent().run(
+            tag.from_row, x._row, is_complex(x)
+        )
     *lower, t = x._layers()
     return owner(x._value, tuple(lower)) if lower else x._value, t
 

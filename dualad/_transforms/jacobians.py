@@ -4,81 +4,89 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 
 from dualad._dual import plain
-from dualad._structs import Structure, flatten
-from dualad._tangents.snapshots import Snapshots
-from dualad._transforms import chunks
-from dualad._transforms.chunks import Plan
-from dualad._transforms.columns import Columns, Job
-from dualad._transforms.directional import finished, jvp, read_tangent
-from dualad._transforms.evaluation import as_input, describe, own_copy
+from dualad._transforms import modes, reverse
+from dualad._transforms.directional import finished, jvp
+from dualad._transforms.evaluation import Outcome, Tree, describe
+from dualad._transforms.job import Argnums, Derivatives, Job, new_job, places_among, read_argnums
+from dualad._transforms.options import Mode, Options, refuse_if_huge
+from dualad._transforms.pullbacks import Pullback
+from dualad._transforms.transformed import Transformed
 
-Function = Callable[..., Any]
-Argnums = int | Sequence[int]
+P = ParamSpec("P")
 
 
 def grad(
-    f: Function,
+    f: Callable[P, Tree],
     argnums: Argnums = 0,
     *,
     has_aux: bool = False,
+    mode: Mode = None,
     chunk_size: int | None = None,
-    max_memory: float = 2**28,
+    max_memory: float | None = None,
     executor: Executor | None = None,
     progress: bool = False,
-) -> Function:
+) -> Callable[P, Tree]:
     """The gradient of a function with a real scalar output, in the form of its argument.
 
     `argnums` picks the argument, or a tuple of them. With `has_aux`, `f` returns `(output, aux)`
-    and the result is `(gradient, aux)`. A job that would need a dense tangent of more than
-    `max_memory` bytes is cut into chunks of at most `chunk_size` inputs, which run on `executor`
-    and show a bar if `progress`.
+    and the result is `(gradient, aux)`.
+
+    `mode` is the end from which the derivative is multiplied out: "forward" keeps nothing, and
+    "reverse" keeps a record of the run. By default it is the cheaper one. `max_memory` bounds, in
+    bytes, that record and any dense tangent. Past it the function runs again: for each window of
+    the record, or for each chunk of at most `chunk_size` inputs. Chunks run on `executor`, and
+    `progress` shows a bar.
+
+    For a complex input x + iy the gradient is df/dx + i df/dy.
 
     >>> import dualad, numpy as np
     >>> dualad.grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
     array([2., 4.])
     """
-    plan = Plan(chunk_size, max_memory, executor, progress)
-    return _Derivative(f, argnums, has_aux, plan, scalar=True)
+    options = Options(mode, chunk_size, max_memory, executor, progress)
+    return Transformed(f, _Derivative(f, argnums, has_aux, options, scalar=True))
 
 
 def value_and_grad(
-    f: Function,
+    f: Callable[P, Tree],
     argnums: Argnums = 0,
     *,
     has_aux: bool = False,
+    mode: Mode = None,
     chunk_size: int | None = None,
-    max_memory: float = 2**28,
+    max_memory: float | None = None,
     executor: Executor | None = None,
     progress: bool = False,
-) -> Function:
+) -> Callable[P, Tree]:
     """As `grad`, returning `(value, gradient)`, or `((value, aux), gradient)` with `has_aux`.
 
     >>> import dualad, numpy as np
     >>> dualad.value_and_grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
     (np.float64(5.0), array([2., 4.]))
     """
-    plan = Plan(chunk_size, max_memory, executor, progress)
-    return _Derivative(f, argnums, has_aux, plan, scalar=True, with_value=True)
+    options = Options(mode, chunk_size, max_memory, executor, progress)
+    return Transformed(f, _Derivative(f, argnums, has_aux, options, scalar=True, with_value=True))
 
 
 def jacobian(
-    f: Function,
+    f: Callable[P, Tree],
     argnums: Argnums = 0,
     *,
     has_aux: bool = False,
     sparse: bool = False,
+    mode: Mode = None,
     chunk_size: int | None = None,
-    max_memory: float = 2**28,
+    max_memory: float | None = None,
     executor: Executor | None = None,
     progress: bool = False,
-) -> Function:
+) -> Callable[P, Tree]:
     """The Jacobian, of shape `out.shape + in.shape`; for trees, the output's form is outside.
 
     With `sparse`, it is one `scipy.sparse.csr_array` in `ravel` order. `grad` explains the rest.
@@ -88,42 +96,44 @@ def jacobian(
     array([[3., 2., 0.],
            [4., 0., 2.]])
     """
-    plan = Plan(chunk_size, max_memory, executor, progress)
-    return _Derivative(f, argnums, has_aux, plan, sparse=sparse)
+    options = Options(mode, chunk_size, max_memory, executor, progress)
+    return Transformed(f, _Derivative(f, argnums, has_aux, options, sparse=sparse))
 
 
 def value_and_jacobian(
-    f: Function,
+    f: Callable[P, Tree],
     argnums: Argnums = 0,
     *,
     has_aux: bool = False,
     sparse: bool = False,
+    mode: Mode = None,
     chunk_size: int | None = None,
-    max_memory: float = 2**28,
+    max_memory: float | None = None,
     executor: Executor | None = None,
     progress: bool = False,
-) -> Function:
+) -> Callable[P, Tree]:
     """As `jacobian`, returning `(value, jacobian)`, or `((value, aux), jacobian)` with `has_aux`.
 
     >>> import dualad, numpy as np
     >>> dualad.value_and_jacobian(np.square)(np.array([3.0]))
     (array([9.]), array([[6.]]))
     """
-    plan = Plan(chunk_size, max_memory, executor, progress)
-    return _Derivative(f, argnums, has_aux, plan, sparse=sparse, with_value=True)
+    options = Options(mode, chunk_size, max_memory, executor, progress)
+    return Transformed(f, _Derivative(f, argnums, has_aux, options, sparse=sparse, with_value=True))
 
 
 def hessian(
-    f: Function,
+    f: Callable[P, Tree],
     argnums: Argnums = 0,
     *,
     has_aux: bool = False,
     sparse: bool = False,
+    mode: Mode = None,
     chunk_size: int | None = None,
-    max_memory: float = 2**28,
+    max_memory: float | None = None,
     executor: Executor | None = None,
     progress: bool = False,
-) -> Function:
+) -> Callable[P, Tree]:
     """The second derivatives, of shape `out.shape + in.shape + in.shape`. Options as `jacobian`.
 
     >>> import dualad, numpy as np
@@ -131,152 +141,109 @@ def hessian(
     array([[6., 2.],
            [2., 0.]])
     """
-    inner = _Derivative(f, argnums, has_aux, Plan(max_memory=max_memory))
-    plan = Plan(chunk_size, max_memory, executor, progress)
-    return _Derivative(inner, argnums, has_aux, plan, sparse=sparse, second=True)
+    outer, inner = modes.of_hessian(Options(mode, chunk_size, max_memory, executor, progress))
+    gradient = _Derivative(f, argnums, has_aux, inner)
+    return Transformed(
+        f, _Derivative(gradient, argnums, has_aux, outer, sparse=sparse, second=True)
+    )
 
 
-def hvp(f: Function) -> Function:
+def hvp(
+    f: Callable[..., Tree], *, mode: Mode = None, max_memory: float | None = None
+) -> Callable[..., Tree]:
     """A function `(x, v, *args)` that gives the Hessian at `x` times `v`, as SciPy's `hessp=`.
+
+    It is the derivative along `v` of `grad(f, mode=mode, max_memory=max_memory)`.
 
     >>> import dualad, numpy as np
     >>> dualad.hvp(lambda x: np.sum(x**3))(np.array([1.0, 2.0]), np.array([1.0, 0.0]))
     array([6., 0.])
     """
-    return functools.partial(_hvp, grad(f))
+    gradient = grad(f, mode=mode, max_memory=max_memory)
+    return Transformed(f, functools.partial(_hvp, gradient), extra="v")
 
 
-def _hvp(gradient: Function, x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _hvp(gradient: Callable[..., Tree], x: Tree, v: Tree, /, *args: Any, **kwargs: Any) -> Tree:
     return jvp(lambda y: gradient(y, *args, **kwargs), (x,), (v,))[1]
 
 
 def vjp(
-    f: Function,
-    *primals: Any,
+    f: Callable[..., Tree],
+    *primals: Tree,
     has_aux: bool = False,
+    mode: Mode = None,
     chunk_size: int | None = None,
-    max_memory: float = 2**28,
+    max_memory: float | None = None,
     executor: Executor | None = None,
     progress: bool = False,
 ) -> tuple[Any, ...]:
-    """`(value, pullback)`, and `aux` third with `has_aux`.
+    """`(value, pullback)`, and `aux` third with `has_aux`. `grad` explains the options.
 
-    `pullback(cotangent)` gives a tuple with a tangent for each primal. There is no tape: it runs
-    `f` again, on copies taken now, and raises if the value then differs.
+    `pullback(cotangent)` gives a tuple with a tangent for each primal, and can be called many
+    times. It holds the record of the run. In forward mode, or past `max_memory`, it runs `f` again
+    on copies taken now, and raises if the value then differs.
 
     >>> import dualad, numpy as np
     >>> value, pullback = dualad.vjp(np.square, np.array([1.0, 3.0]))
     >>> pullback(np.array([1.0, 10.0]))
     (array([ 2., 60.]),)
     """
-    plan = Plan(chunk_size, max_memory, executor, progress)
-    job = _job(f, primals, {}, tuple(range(len(primals))), has_aux, max_memory)
-    job.inputs = [own_copy(x) for x in job.inputs]
-    # The value comes from Duals too, so that it is computed as the pullback will compute it.
-    beyond = job.size, job.size + 1
-    first = dataclasses.replace(job, cotangents=[]).run(job.new_tag(*beyond), *beyond)
-    values = [own_copy(x) for x in first.values]
-    check = functools.partial(chunks.require_same, first.structure, values)
-
-    def pullback(cotangent: Any) -> tuple[Any, ...]:
-        weights = read_tangent(first.structure, values, cotangent, "cotangent")
-        again = dataclasses.replace(job, check=check, cotangents=weights)
-        (row,) = chunks.run(again, dataclasses.replace(plan, causes=[])).blocks
-        return _by_input(job, row, None)
-
-    value = first.structure.build(map(own_copy, values))
-    return (value, pullback, first.aux) if has_aux else (value, pullback)
+    options = Options(mode, chunk_size, max_memory, executor, progress)
+    pullback = Pullback(new_job(f, primals, {}, tuple(range(len(primals))), has_aux), options)
+    value = pullback.outcome.value()
+    return (value, pullback, pullback.outcome.aux) if has_aux else (value, pullback)
 
 
-@dataclasses.dataclass(repr=False, eq=False)
+@dataclasses.dataclass(eq=False)
 class _Derivative:
-    """A class and not a closure, so that it pickles whenever `f` does."""
-
-    f: Function
+    f: Callable[..., Tree]
     argnums: Argnums
     has_aux: bool
-    plan: Plan
+    options: Options
     scalar: bool = False
     sparse: bool = False
     with_value: bool = False
     second: bool = False  # `f` is the inner half of a Hessian
-    inner: bool = False
-    snapshots: Snapshots = dataclasses.field(default_factory=Snapshots)
+    causes: list[str] | None = None  # shared by the two halves, which warn once between them
+    rows: dict[int, int] = dataclasses.field(default_factory=dict)  # as last seen, by inputs
 
     def __post_init__(self) -> None:
-        if not callable(self.f):
-            raise TypeError(f"The first argument must be a function, not {describe(self.f)}.")
-        places: Any = self.argnums if isinstance(self.argnums, tuple | list) else [self.argnums]
-        if not places or not all(isinstance(i, int | np.integer) for i in places):
-            raise TypeError(f"argnums must be an int or a tuple of ints, not {self.argnums!r}.")
-        self.places = places
-        self.__name__ = f"derivative of {getattr(self.f, '__name__', type(self.f).__name__)}"
+        read_argnums(self.argnums)
 
-    def __repr__(self) -> str:
-        return f"<{self.__name__}>"
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else functools.partial(self, instance)
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        f, plan = self.f, self.plan if self.inner else dataclasses.replace(self.plan, causes=[])
-        if self.second:  # the two halves warn once between them
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Tree:
+        f, causes = self.f, [] if self.causes is None else self.causes
+        if self.second:
             assert isinstance(f, _Derivative)
-            f = dataclasses.replace(
-                f, inner=True, plan=dataclasses.replace(f.plan, causes=plan.causes)
-            )
-        job = _job(f, args, kwargs, self._places(len(args)), self.has_aux, plan.max_memory)
+            f = dataclasses.replace(f, causes=causes)
+        places = places_among(self.argnums, len(args))
+        job = new_job(f, args, kwargs, places, self.has_aux, real_inputs=not self.scalar)
         job.sparse, job.check = self.sparse, _require_real_scalar if self.scalar else None
-        job.snapshots = self.snapshots
-        columns = chunks.run(job, plan)
-        result = _one_matrix(job, columns) if self.sparse else self._tree(job, columns)
+        if self.second and not self.sparse:
+            refuse_if_huge(job.size, job.size)
+        likely = 1 if self.scalar else self.rows.get(job.size, None if self.causes is None else 1)
+        found = modes.differentiate(job, self.options, likely, causes)
+        outcome = found.outcome
+        if not self.scalar:
+            self.rows.clear()
+            self.rows[job.size] = reverse.count_rows(outcome)
+        result = _one_matrix(found) if self.sparse else self._tree(job, found)
         if not self.with_value:
-            return (result, columns.aux) if self.has_aux else result
-        value = columns.structure.build(map(own_copy, columns.values))
-        return ((value, columns.aux) if self.has_aux else value), result
+            return (result, outcome.aux) if self.has_aux else result
+        return ((outcome.value(), outcome.aux) if self.has_aux else outcome.value()), result
 
-    def _places(self, given: int) -> tuple[int, ...]:
-        if not all(-given <= i < given for i in self.places):
-            raise TypeError(
-                f"argnums={self.argnums!r} is out of range for a call with {given} positional "
-                "argument(s). Arguments passed by keyword are not differentiated."
-            )
-        places = tuple(i % given for i in self.places)
-        if len(set(places)) < len(places):
-            raise ValueError(f"argnums={self.argnums!r} names an argument twice.")
-        return places
-
-    def _tree(self, job: Job, columns: Columns) -> Any:
+    def _tree(self, job: Job, found: Derivatives) -> Tree:
         rows = [
-            _by_input(job, block, None if self.scalar else value)
-            for block, value in zip(columns.blocks, columns.values)
+            job.arranged(
+                [finished(g, x if self.scalar else value) for g, x in zip(row, job.inputs)]
+            )
+            for row, value in zip(found.blocks, found.outcome.values)
         ]
         several = isinstance(self.argnums, tuple | list)
-        return columns.structure.tangent(row if several else row[0] for row in rows)
+        return found.outcome.structure.tangent(row if several else row[0] for row in rows)
 
 
-def _job(
-    f: Function, args: Any, kwargs: Any, places: tuple[int, ...], has_aux: bool, max_memory: float
-) -> Job:
-    inputs, structures = [], []
-    for place in places:
-        name = f"argument {place}"
-        leaves, structure = flatten(args[place], name)
-        if not leaves and len(places) == 1 and structure.tangent([]) is None:
-            raise TypeError(f"{name} is {describe(args[place])}, which cannot vary.")
-        structures.append(structure)
-        for i, leaf in enumerate(leaves):
-            inputs.append(as_input(leaf))
-            if inputs[-1].dtype.kind == "c":
-                raise TypeError(
-                    f"{structure.paths(name)[i]} is complex. Pass its real and imaginary parts as "
-                    "real inputs, or use jvp or pushforward."
-                )
-    others = tuple(None if i in places else x for i, x in enumerate(args))
-    return Job(f, others, kwargs, places, structures, inputs, has_aux, max_memory)
-
-
-def _require_real_scalar(structure: Structure, values: list[Any]) -> None:
+def _require_real_scalar(outcome: Outcome) -> None:
+    structure, values = outcome.structure, outcome.values
     if structure.is_leaf and not np.ndim(values[0]) and not np.iscomplexobj(plain(values[0])):
         return
     raise TypeError(
@@ -286,32 +253,11 @@ def _require_real_scalar(structure: Structure, values: list[Any]) -> None:
     )
 
 
-def _by_input(job: Job, block: Any, like: Any) -> tuple[Any, ...]:
-    """Cut an output leaf's columns into a tangent for each argument, in the dtype of `like`.
+def _one_matrix(found: Derivatives) -> Any:
+    from scipy.sparse import csr_array
 
-    Without `like`, each part has the dtype of its input.
-    """
-    parts, start, lead = [], 0, block.shape[:-1]
-    for x in job.inputs:
-        if not x.ndim and not lead:
-            part = block[start]
-        elif len(job.inputs) == 1:
-            part = block if x.ndim == 1 else block.reshape(lead + x.shape)
-        else:
-            part = block[..., start : start + x.size].copy().reshape(lead + x.shape)
-        parts.append(finished(part, x if like is None else like))
-        start += x.size
-    leaves = iter(parts)
-    return tuple(structure.tangent(leaves) for structure in job.structures)
-
-
-def _one_matrix(job: Job, columns: Columns) -> Any:
-    from scipy.sparse import csr_array, vstack
-
-    blocks = columns.blocks or [csr_array((0, job.size))]
-    matrix = csr_array(vstack(blocks, "csr")) if len(blocks) > 1 else blocks[0]
-    dtypes = {np.result_type(plain(x), 1.0) for x in columns.values} or {np.dtype(float)}
-    matrix = matrix.astype(np.result_type(np.float32, *dtypes), copy=False)
+    dtypes = {np.result_type(plain(x), 1.0) for x in found.outcome.values} or {np.dtype(float)}
+    matrix = csr_array(found.blocks).astype(np.result_type(np.float32, *dtypes), copy=False)
     matrix.sum_duplicates()
     if not matrix.data.all():
         matrix.eliminate_zeros()

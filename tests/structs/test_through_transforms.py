@@ -169,7 +169,7 @@ def test_a_long_chain_of_steps_takes_constant_memory():
 
         tracemalloc.start()
         try:
-            dualad.grad(f)(Point(np.ones(50), np.ones(50)))
+            dualad.grad(f, mode="forward")(Point(np.ones(50), np.ones(50)))
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

@@ -116,9 +116,10 @@ GRADIENTS = {
 
 
 @pytest.mark.parametrize("name", GRADIENTS)
-def test_a_large_gradient_takes_one_pass(name):
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_a_large_gradient_takes_one_pass(name, mode):
     x, v = np.random.default_rng(1).normal(size=(2, N))
-    gradient, calls, peak = measured(dualad.grad, GRADIENTS[name], x)
+    gradient, calls, peak = measured(dualad.grad, GRADIENTS[name], x, mode=mode)
     assert calls == 1 and peak < 1000 * N
     assert_allclose(gradient @ v, slope_along(GRADIENTS[name], x, v), rtol=1e-9)
 
@@ -157,7 +158,8 @@ def rewriting_chain(x, steps):
 @pytest.mark.parametrize("chain", [mixing_chain, scalar_chain, rewriting_chain])
 def test_memory_does_not_grow_with_the_number_of_steps(chain):
     _, short, long = (
-        measured(dualad.grad, lambda x, n=n: chain(x, n), np.ones(300))[2] for n in (5, 400, 1600)
+        measured(dualad.grad, lambda x, n=n: chain(x, n), np.ones(300), mode="forward")[2]
+        for n in (5, 400, 1600)
     )
     assert long < 1.5 * short + 100_000
 
@@ -170,7 +172,7 @@ def test_one_large_product_is_never_multiplied_out(use, rng):
     assert_allclose(gradient, dualad.grad(use)(matrix @ x) @ matrix)
 
 
-def test_what_is_dropped_after_a_deferred_map_stays_out(rng):
+def test_what_is_dropped_after_a_linear_map_stays_out(rng):
     matrix, x = rng.random((200, 100)), np.r_[np.ones(99), 0]
     matrix[0, 0] = np.nan
     assert_allclose(dualad.grad(lambda x: np.sum((matrix @ x)[1:]))(x), matrix[1:].sum(0))
@@ -186,6 +188,6 @@ def test_a_sparse_tangent_that_fills_in_is_cut_into_chunks(rng):
         return x.sum()
 
     with pytest.warns(dualad.DenseFallbackWarning):
-        gradient, _, peak = measured(dualad.grad, f, np.ones(500), max_memory=2**18)
+        gradient, _, peak = measured(dualad.grad, f, np.ones(500), mode="forward", max_memory=2**18)
     assert peak < 80 * 2**18
     assert_allclose(gradient.sum(), slope_along(f, np.ones(500), np.ones(500)))

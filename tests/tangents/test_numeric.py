@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dualad
-from dualad._tangents.numeric import interleaved, sum_over
+from dualad._tangents.eager.kernels import interleaved
+from dualad._tangents.numeric import sum_over
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def test_a_dense_job_warns_once_with_the_operation_and_line_and_keeps_its_budget
     dualad.grad(f)(X[:8])  # imports
     tracemalloc.start()
     with pytest.warns(dualad.DenseFallbackWarning, match=r"rfft.*test_chunks.py:\d+") as caught:
-        g = dualad.grad(f, max_memory=2**17)(X)
+        g = dualad.grad(f, mode="forward", max_memory=2**17)(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert_allclose(g, np.sin(2 * X), atol=1e-12)

@@ -285,8 +285,10 @@ def test_an_infinite_tangent_stays_in_its_entry(kind):
     assert_allclose(jacobian, [0, np.cos(1) / 2])
 
 
-def test_work_that_a_rule_deferred_can_still_cut_the_job():
+def test_work_inside_a_rule_can_cut_the_job():
     f = with_jvp(np.cumsum, lambda p, t: (np.cumsum(p[0]), np.cumsum(t[0])))
     with pytest.warns(dualad.DenseFallbackWarning, match="test_custom.py"):
-        g = dualad.grad(lambda x: np.cumsum(f(x) ** 2)[-1], max_memory=2**18)(np.ones(300))
+        g = dualad.grad(lambda x: np.cumsum(f(x) ** 2)[-1], mode="forward", max_memory=2**18)(
+            np.ones(300)
+        )
     assert g[-1] == 600

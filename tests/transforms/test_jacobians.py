@@ -118,8 +118,8 @@ def test_pullbacks():
     value, pullback = dualad.vjp(lambda x, s: (np.sqrt(x**2) * s, {"c": x[0] * 1j}), x, 2.0)
     x[:], value[0][:] = 0, 0
     dx, ds = pullback((np.ones(3), {"c": 1j}))
-    assert_allclose([*dx, ds], [1, -2, 2, 3.5])
-    assert pullback((None, {"c": 1j}))[0].tolist() == [-1, 0, 0]
+    assert_allclose([*dx, ds], [3, -2, 2, 3.5])
+    assert pullback((None, {"c": 1j}))[0].tolist() == [1, 0, 0]
     with pytest.raises(ValueError, match=r"cotangent\[0\].*\(3,\)"):
         pullback((np.ones(2), None))
 
@@ -140,10 +140,12 @@ def test_pullbacks_nest(n):
     assert_allclose(both, np.diag(np.cos(x) - x * np.sin(x)))
 
 
-def test_a_pullback_refuses_a_function_that_has_changed():
+def test_a_pullback_is_of_the_function_as_it_was_or_refuses():
     weights = np.ones(3)
-    pullback = dualad.vjp(lambda x: weights * x, X)[1]
+    kept = dualad.vjp(lambda x: weights * x, X)[1]
+    pullback = dualad.vjp(lambda x: weights * x, X, mode="forward")[1]
     weights *= 5
+    assert kept(np.ones(3))[0].tolist() == [1, 1, 1]
     with pytest.raises(RuntimeError, match="deterministic"):
         pullback(np.ones(3))
 
@@ -158,7 +160,7 @@ def test_a_pullback_refuses_a_function_that_has_changed():
         (lambda: dualad.grad(np.sum, "x"), "argnums"),
         (lambda: dualad.grad(np.sum, (0, -1))(X), "twice"),
         (lambda: dualad.grad(np.sum, has_aux=True)(X), "pair"),
-        (lambda: dualad.grad(np.sum)([1.0, 1j]), r"\[1\] is complex"),
+        (lambda: dualad.jacobian(np.sum)([1.0, 1j]), r"\[1\] is complex"),
         (lambda: dualad.grad(np.sum)({"f": print}), r"\['f'\]"),
         (lambda: dualad.grad(len)("text"), "cannot vary"),
         (lambda: dualad.grad(X), "function"),

@@ -9,9 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from dualad._dual import as_array
 from dualad._rules.kinds import composed, multilinear
-from dualad._tangents import Tangent, apply_linear, concatenate, iota
-
-_FEW_TAPS = 4  # up to here a band costs no more than a call to NumPy for each direction
+from dualad._tangents import LinearMap, Tangent, iota
 
 
 @composed(np.convolve)
@@ -47,34 +45,43 @@ def _length(m: int, n: int, mode: Any) -> int:
 
 def _convolved(t: Tangent, c: Any, start: int, length: int) -> Tangent:
     """Entries `start` to `start + length` of the full convolution of a tangent with a constant."""
+    taps = min(t.size, len(c))
+    step = _by_direction(t, c.copy(), start, length)
+    return t.apply_band(step, taps, lambda t: _as_band(t, c, start, length))
+
+
+def _as_band(t: Tangent, c: Any, start: int, length: int) -> Tangent:
+    """Each entry of the result is a window on the longer operand, times the shorter."""
     n, m = t.size, len(c)
     taps = min(m, n)
-    if taps > _FEW_TAPS and (t.tag.count < taps or not t.tag.fits(taps * length)):
-        return _by_direction(t, c.copy(), start, length)
-    # A band: each entry of the result is a window on the longer operand, times the shorter.
     windows = sliding_window_view(iota(start + length + taps - 1)[start:], taps)
     if m > n:
         border = np.zeros(taps - 1)
         return np.concatenate([border, c, border])[windows] @ t[::-1]
     parts = [(taps - 1, None), (n, t), (taps - 1, None)]
-    padded = concatenate(t.tag, (n + 2 * taps - 2,), parts, 0)
+    padded = t.tag.concatenate((n + 2 * taps - 2,), parts, 0)
     if taps > 8:
         return padded.take(windows) @ c[::-1]
     shifted = (padded[start + j : start + j + length] * c[-1 - j] for j in range(taps))
     return sum(shifted, next(shifted))
 
 
-def _by_direction(t: Tangent, c: Any, start: int, length: int) -> Tangent:
-    # "valid" spares the ends, which are most of the work when the operands are equally long.
-    valid = length == abs(t.size - len(c)) + 1
-    wanted = slice(None) if valid else slice(start, start + length)
+def _by_direction(t: Tangent, c: Any, start: int, length: int) -> LinearMap:
+    n = t.size
 
     def convolve(d: Any) -> Any:
-        return np.stack([np.convolve(row, c, "valid" if valid else "full")[wanted] for row in d])
+        return np.stack([_part(row, c, start, length) for row in d])
 
-    def transposed(weights: Any) -> Any:
-        first = len(c) - 1 - start
-        return np.convolve(weights, c[::-1])[first : first + t.size]
+    def correlate(g: Any) -> Any:
+        return np.stack([_part(row, c[::-1].conj(), len(c) - 1 - start, n) for row in g])
 
-    real = c.dtype.kind != "c"
-    return apply_linear(convolve, t, (length,), 0, transposed if real else None)
+    is_complex = t.is_complex() or c.dtype.kind == "c"
+    return LinearMap(convolve, correlate, (length,), 0, is_complex, c.nbytes)
+
+
+def _part(a: Any, v: Any, start: int, length: int) -> Any:
+    """The mode "valid" spares the ends, which are most of the work for operands of one length."""
+    skipped = min(len(a), len(v)) - 1
+    if skipped <= start and start + length <= max(len(a), len(v)):
+        return np.convolve(a, v, "valid")[start - skipped : start - skipped + length]
+    return np.convolve(a, v)[start : start + length]

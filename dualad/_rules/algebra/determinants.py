@@ -8,7 +8,7 @@ import numpy as np
 
 from dualad._dual import value_of
 from dualad._rules.algebra.formulas import is_complex
-from dualad._rules.algebra.matrices import adjoint, inverse_or_nan, order_of, paired
+from dualad._rules.algebra.matrices import adjoint, inverse_of_lower, inverse_or_nan, order_of
 from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import widened
@@ -27,7 +27,7 @@ _SignAndLog: Any = type(np.linalg.slogdet(np.eye(0)))
 def _det(a: Any) -> Any:
     """d det(A) is the sum of dA times the cofactors."""
     value = np.linalg.det(a)
-    return value, lambda da: paired(_cofactors(widened(a), value), da) if a.size else None
+    return value, lambda da: da.weighted_sum(_cofactors(widened(a), value), 2) if a.size else None
 
 
 def _cofactors(a: Any, det: Any) -> Any:
@@ -102,7 +102,7 @@ def _slogdet(a: Any) -> Any:
     value, y = _by_cholesky(a) or (np.linalg.slogdet(a), None)
 
     def tangent_of(da: Tangent) -> Any:
-        d = paired(inverse_or_nan(widened(a).mT) if y is None else y, da)
+        d = da.weighted_sum(inverse_or_nan(widened(a).mT) if y is None else y, 2)
         return d.imag * (1j * value.sign) if is_complex(a) else None, d.real
 
     return value, tangent_of
@@ -120,20 +120,8 @@ def _by_cholesky(a: Any) -> tuple[Any, np.ndarray] | None:
         return None
     with np.errstate(all="ignore"):
         logarithm = 2 * np.log(w.diagonal()).sum()
-        _invert_lower(w)
+        w = inverse_of_lower(w)
         y = w.T @ w
         # Two ways to the logarithm agree to rounding only if the matrix is well conditioned.
         agrees = (a.diagonal() * y.diagonal()).max() < 1e3
     return _SignAndLog(np.float64(1), logarithm) if agrees else np.linalg.slogdet(a), y
-
-
-def _invert_lower(low: np.ndarray) -> None:
-    """In place, by inv([[P, 0], [Q, R]]) = [[inv(P), 0], [-inv(R) Q inv(P), inv(R)]]."""
-    if low.shape[-1] <= _LARGE:
-        low[...] = np.linalg.inv(low.mT).mT  # an upper triangle is never pivoted
-        return
-    half = low.shape[-1] // 2
-    p, q, r = low[..., :half, :half], low[..., half:, :half], low[..., half:, half:]
-    _invert_lower(p)
-    _invert_lower(r)
-    np.negative(r @ (q @ p), out=q)

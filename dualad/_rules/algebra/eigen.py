@@ -25,20 +25,20 @@ from dualad._rules.algebra.matrices import (
     inverse_gaps,
     inverse_or_nan,
     mapped,
-    private,
     rounding,
     turning,
     undefined,
 )
 from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
+from dualad._tangents.numeric import widened
 
 
 @primitive(np.linalg.eigvalsh)
 def _eigvalsh(a: Any, UPLO: Any = "L") -> Any:
     def tangent_of(da: Tangent) -> Tangent:
         v = np.linalg.eigh(a, UPLO)[1]
-        return diagonal_of("eigvalsh", adjoint(v), as_read(da, UPLO in "Uu"), v)
+        return diagonal_of(adjoint(v), as_read(da, UPLO in "Uu"), v)
 
     return np.linalg.eigvalsh(a, UPLO), tangent_of
 
@@ -49,20 +49,19 @@ def _eigh(a: Any, UPLO: Any = "L") -> Any:
 
     def tangent_of(da: Tangent) -> Any:
         upper = UPLO in "Uu"
-        da, v = as_read(da, upper), private(value.eigenvectors)
+        da, v = as_read(da, upper), widened(value.eigenvectors)
         same = coincident(value.eigenvalues, rounding(value.eigenvalues))
-        f = inverse_gaps(private(value.eigenvalues), same)
+        f = inverse_gaps(widened(value.eigenvalues), same)
 
         def eigh(d: Any) -> Any:
             return v @ (f * (adjoint(v) @ d @ v))
 
-        transposed = None if is_complex(v) else lambda g: v @ (f * (v.mT @ g)) @ v.mT
-        dv = mapped(eigh, da, v.shape, transposed)
+        dv = mapped(eigh, da, v.shape)
         if is_complex(v):  # the first row is real, or the last if the upper triangle was read
             rows = slice(None, None, -1 if upper else 1)
             dv = dv - turning(v[..., rows, :], dv[..., rows, :]) * (1j * v)
         repeated = same.sum(-2, keepdims=True) > 1
-        return diagonal_of("eigh", adjoint(v), da, v), undefined(dv, repeated, da, v)
+        return diagonal_of(adjoint(v), da, v), undefined(dv, repeated, da, v)
 
     return value, tangent_of if a.size else lambda da: None
 
@@ -97,7 +96,7 @@ def _eig(a: Any) -> Any:
 
     def tangent_of(da: Tangent) -> Any:
         basis = _eigenbasis(a, w, v)
-        f, unit = inverse_gaps(private(w), basis.same), private(v)
+        f, unit = inverse_gaps(widened(w), basis.same), widened(v)
 
         def eig(d: Any) -> Any:
             p = basis.left @ d @ basis.right
@@ -129,7 +128,7 @@ class _Eigenbasis(NamedTuple):
 
 def _value_tangent(basis: _Eigenbasis, da: Tangent) -> Tangent:
     """A defective eigenvalue moves as a root of the perturbation, and so has no derivative."""
-    dw = diagonal_of("eig", basis.left, da, basis.right)
+    dw = diagonal_of(basis.left, da, basis.right)
     if not basis.depth:
         return dw
     defective = (basis.same & basis.nilpotent.any(-1, keepdims=True).mT).any(-1)
@@ -141,7 +140,7 @@ def _eigenbasis(a: Any, w: Any, v: Any) -> _Eigenbasis:
 
     They must coincide if the value is defective, and LAPACK often lets them even if it is not.
     """
-    a, w, right = value_of(a), value_of(w), private(v)
+    a, w, right = value_of(a), value_of(w), widened(v)
     eps = float(np.finfo(w.dtype).eps)
     vectors, left = value_of(right), inverse_or_nan(right)
     rows = value_of(left)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
-from dualad._rules.algebra.matrices import Map
 from dualad._rules.kinds import moves_data, primitive
-from dualad._tangents import Tangent, apply_linear, concatenate
+from dualad._tangents import LinearMap, Tangent
 
 Step = tuple[Any, int | None, int]  # a transform along one axis, its `n`, and that axis
 _FROM_HALF = np.fft.irfft, np.fft.hfft  # from half a spectrum to a real signal
-_LARGE = 2**22  # entries from which a dense tangent is worth avoiding
+_TO_HALF = np.fft.rfft, np.fft.ihfft
+_INVERSES: dict[Any, Any] = {np.fft.fft: np.fft.ifft, **dict(zip(_FROM_HALF, _TO_HALF))}
+_INVERSES |= {inverse: function for function, inverse in _INVERSES.items()}
+_OTHER_WAY = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 moves_data(np.fft.fftshift, np.fft.ifftshift)
 
@@ -31,55 +32,49 @@ def _transformed(da: Tangent, steps: list[Step], norm: Any, shape: tuple[int, ..
             d = function(d, n, axis, norm)
         return d
 
-    def transposed(weights: Any) -> Any:
-        for function, n, axis in reversed(steps):
-            weights = _transposed(function, weights, n, axis, norm, da.shape[axis])
-        return weights
+    lengths = list(da.shape)  # along its axis, of what each step reads
+    read = []
+    for function, n, axis in steps:
+        read.append(length := lengths[axis])
+        full = n or (2 * (length - 1) if function in _FROM_HALF else length)
+        lengths[axis] = full // 2 + 1 if function in _TO_HALF else full
 
-    large = da.size * da.tag.count > _LARGE and math.prod(da.shape[batch:]) > 16
-    if large and not da.tag.few and len(touched) == len(steps):
-        result = _as_real_map(fft, transposed, da, shape, batch, steps[-1][0] in _FROM_HALF)
-    else:
-        result = apply_linear(fft, da, shape, batch)
+    def adjoint(g: Any) -> Any:
+        for (function, n, axis), length in zip(steps[::-1], read[::-1]):
+            g = _adjoint(function, g, n, axis, norm, length)
+        return g
+
+    is_complex = steps[-1][0] not in _FROM_HALF if steps else None
+    result = da.apply(LinearMap(fft, adjoint, shape, batch, is_complex))
     return result.transpose(tuple(map(order.index, range(ndim))))
 
 
-def _transposed(function: Any, g: Any, n: int | None, axis: int, norm: Any, length: int) -> Any:
-    """The h for which Re(g . function(x)) = Re(h . x), where x has this length along the axis.
+def _adjoint(function: Any, g: Any, n: int | None, axis: int, norm: Any, length: int) -> Any:
+    """The adjoint of one transform, whose input has this length along the axis.
 
-    The matrix of a full transform is symmetric. The others cut it, or use its rows twice.
+    That of a full transform is its inverse, scaled the other way. The others cut its matrix, or
+    use its rows twice.
     """
-    from_half = function in _FROM_HALF
-    n = g.shape[axis] if from_half else n or length
-    full = np.fft.fft if function in (np.fft.fft, np.fft.rfft, np.fft.hfft) else np.fft.ifft
-    h = np.moveaxis(full(g, n, axis, norm), axis, -1)
-    if from_half:
-        k = np.arange(n // 2 + 1)
-        h = h[..., : len(k)] * np.where((k == 0) | (2 * k == n), 1.0, 2.0)
-    unread = np.zeros((*h.shape[:-1], max(length - h.shape[-1], 0)))
-    return np.moveaxis(np.concatenate([h[..., :length], unread], -1), -1, axis)
+    norm, back = _OTHER_WAY[norm], _INVERSES[function]
+    if function in _TO_HALF:
+        h = back(g / _uses(n or length, axis), n or length, axis, norm)
+    elif function in _FROM_HALF:
+        h = back(g.real, None, axis, norm) * _uses(g.shape[axis], axis)
+    else:
+        h = back(g, None, axis, norm)
+    have, after = h.shape[axis], (slice(None),) * (-1 - axis)
+    if have >= length:
+        return h if have == length else h[(..., slice(length), *after)]
+    return np.concatenate(
+        [h, np.zeros((*h.shape[:axis], length - have, *h.shape[axis:][1:]))], axis
+    )
 
 
-def _as_real_map(
-    f: Map, transposed: Map, t: Tangent, shape: Any, batch: int, real: bool
-) -> Tangent:
-    """With real and imaginary parts on a last axis, a gradient can pass without going dense."""
-    parts = [t.real, t.imag] if t.is_complex() else [t]
-    pairs = [(1, part[..., None]) for part in parts]
-    planes = concatenate(t.tag, (*t.shape, len(parts)), pairs, t.ndim)
-
-    def fft(d: Any) -> Any:
-        y = f(d[..., 0] + 1j * d[..., 1] if len(parts) == 2 else d[..., 0])
-        return y if real else np.stack([y.real, y.imag], -1)
-
-    def pull(g: Any) -> Any:
-        if g.dtype.kind == "c":
-            return pull(g.real) + 1j * pull(g.imag)
-        h = transposed(g if real else g[..., 0] - 1j * g[..., 1])
-        return np.stack([h.real, -h.imag][: len(parts)], -1)
-
-    result = apply_linear(fft, planes, shape if real else (*shape, 2), batch, pull)
-    return result if real else result[..., 0] + result[..., 1] * 1j
+def _uses(n: int, axis: int) -> np.ndarray:
+    """How often each frequency of half a spectrum occurs in the whole one."""
+    uses = np.full(n // 2 + 1, 2.0)
+    uses[0], uses[n // 2] = 1, 1 + n % 2 if n > 1 else 1
+    return uses.reshape((-1, *(1,) * (-1 - axis)))
 
 
 def _along_one_axis(function: Any) -> None:

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import as_array, value_of
-from dualad._rules.algebra.matrices import adjoint, as_read, mapped, order_of, private
+from dualad._rules.algebra.matrices import adjoint, as_read, mapped, order_of
 from dualad._rules.algebra.svd import value_tangent
 from dualad._rules.kinds import composed, primitive
 from dualad._rules.structural import UNSET, given
@@ -54,7 +54,7 @@ def _pinv_tangent(a: Any, y: Any, da: Tangent, s: np.ndarray, kept: np.ndarray) 
     # In units of the smallest kept value, so that no power of Y or E overflows.
     unit = np.where(kept, widened(s), np.inf).min(-1)[..., None, None]
     unit = np.where(kept[..., :1, None], unit, np.maximum(s[..., :1, None], 1))
-    a, y = private(a) / unit, private(y) * unit
+    a, y = widened(a) / unit, widened(y) * unit
     gram, deficient = y @ adjoint(y), not kept.all()
     if deficient:
         null = np.eye(n) - y @ a

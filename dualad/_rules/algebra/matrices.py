@@ -9,66 +9,31 @@ import numpy as np
 
 from dualad._dual import Dual, value_of
 from dualad._rules.algebra.formulas import is_complex
-from dualad._tangents import Tangent, apply_linear, iota
+from dualad._tangents import Tangent, iota
 
 Map = Callable[[Any], Any]
+_LEAF = 48  # the order below which halving a triangle no longer pays
 
 
 def adjoint(x: Any) -> Any:
     return x.mT.conj()
 
 
-def private(x: Any) -> Any:
-    """A copy in double precision, for a map that may run after the user has written to x."""
-    return x.astype(np.promote_types(x.dtype, float))
+def mapped(f: Map, da: Tangent, shape: tuple[int, ...]) -> Tangent:
+    """A formula in each matrix of a tangent. It may use only what tangents and arrays share."""
+    return da.apply_formula(f, shape, da.ndim - 2)
 
 
-def mapped(f: Map, da: Tangent, shape: tuple[int, ...], transposed: Map | None = None) -> Tangent:
-    """f applied to each matrix of a tangent, whose directions it sees as one more batch axis.
-
-    `transposed` is for a real f. Both may run late, so they must hold only `private` arrays.
-    """
-
-    def contiguous(d: Any) -> Any:  # BLAS needs each matrix in one piece
-        return f(d.copy())
-
-    contiguous.__name__ = f.__name__
-    return apply_linear(
-        contiguous if max(da.shape[-2:]) > 16 else f, da, shape, da.ndim - 2, transposed
-    )
-
-
-def paired(weights: Any, da: Tangent) -> Tangent:
-    """The sum of weights * da over each matrix."""
-    *batch, m, n = da.shape
-    if da.size <= da.tag.small:
-        return (da * weights).sum((-2, -1))
-    total = weights.reshape((*batch, 1, m * n)) @ da.reshape((*batch, m * n, 1))
-    return total.reshape(tuple(batch))
-
-
-def diagonal_of(name: str, left: Any, da: Tangent, right: Any) -> Tangent:
+def diagonal_of(left: Any, da: Tangent, right: Any) -> Tangent:
     """The diagonal of left @ da @ right, which is how eigenvalues and singular values move."""
-    if da.ndim > 2 and da.size > da.tag.small:  # block by block would cost a factor of n more
-        return ((da @ right) * left.mT).sum(-2)
-
-    def diagonal(d: Any) -> Any:
-        return ((d @ right) * left.mT).sum(-2)
-
-    def transposed(weights: Any) -> Any:
-        return (left.mT * weights[..., None, :]) @ right.mT
-
-    diagonal.__name__ = name
-    real = not is_complex(left) and not is_complex(right)
-    return mapped(diagonal, da, left.shape[:-1], transposed if real else None)
+    return ((da @ right) * left.mT).sum(-2)
 
 
 def as_read(da: Tangent, upper: bool) -> Tangent:
     """The Hermitian matrix that LAPACK sees when it is given one triangle."""
     j = iota(da.shape[-1])
-    i = j[:, None]
-    low, high = np.minimum(i, j), np.maximum(i, j)
-    da = da[..., low, high] if upper else da[..., high, low]
+    i, at = j[:, None], iota(da.size).reshape(da.shape)
+    da = da.take(np.where(i <= j if upper else i >= j, at, at.mT))
     if da.is_complex():
         return da.real + da.imag * (1j * np.sign(j - i if upper else i - j))
     return da
@@ -82,6 +47,27 @@ def inverse_or_nan(a: Any) -> Any:
         singular = (np.linalg.slogdet(value_of(a))[0] == 0)[..., None, None]
         regular = np.where(singular, np.eye(a.shape[-1]), a)
         return np.linalg.inv(regular) * np.where(singular, np.nan, 1.0)
+
+
+def inverse_of_lower(low: Any) -> Any:
+    """The inverse of a lower triangle, mostly by matrix products."""
+    if isinstance(low, Dual):
+        return np.linalg.inv(low)
+    inverse = low.copy()
+    _invert_lower(inverse)
+    return inverse
+
+
+def _invert_lower(low: np.ndarray) -> None:
+    """In place, by inv([[P, 0], [Q, R]]) = [[inv(P), 0], [-inv(R) Q inv(P), inv(R)]]."""
+    if low.shape[-1] <= _LEAF:
+        low[...] = np.linalg.inv(low.mT).mT  # an upper triangle is never pivoted
+        return
+    half = low.shape[-1] // 2
+    p, q, r = low[..., :half, :half], low[..., half:, :half], low[..., half:, half:]
+    _invert_lower(p)
+    _invert_lower(r)
+    np.negative(r @ (q @ p), out=q)
 
 
 def order_of(x: Any) -> int:

@@ -16,9 +16,10 @@ from dualad._dual import plain, value_of, varies
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.algebra.formulas import is_complex
 from dualad._rules.algebra.householder import with_lapack_phase
-from dualad._rules.algebra.matrices import adjoint, mapped, private, undefined
+from dualad._rules.algebra.matrices import adjoint, mapped, undefined
 from dualad._rules.kinds import composed, primitive
-from dualad._tangents import Tangent, concatenate
+from dualad._tangents import Tangent
+from dualad._tangents.numeric import widened
 
 
 @composed(np.linalg.qr)
@@ -42,7 +43,7 @@ def _factors(a: Any, mode: Any) -> Any:
 
     def tangent_of(da: Tangent) -> Any:
         (m, n), k, batch = a.shape[-2:], min(a.shape[-2:]), a.shape[:-2]
-        whole, r = map(private, np.linalg.qr(a) if mode == "r" else value)
+        whole, r = map(widened, np.linalg.qr(a) if mode == "r" else value)
         q, r = whole[..., :k], r[..., :k, :]
         # A column that depends on those before it takes away the derivatives from there on.
         size = abs(value_of(r)[..., :k])
@@ -60,9 +61,9 @@ def _factors(a: Any, mode: Any) -> Any:
         dq = undefined(_column_tangent(q, w, da[..., :k]), lost[..., None, :], da, q)
         if extra := whole.shape[-1] - k:  # a single one, e, has A' e = 0
             de = -(q @ adjoint(w)) @ (adjoint(da) @ whole[..., k:]) if extra == 1 else None
-            dq = concatenate(da.tag, whole.shape, [(k, dq), (extra, de)], len(batch) + 1)
+            dq = da.tag.concatenate(whole.shape, [(k, dq), (extra, de)], len(batch) + 1)
             dq = undefined(dq, (lost[..., None, -1:] | (extra > 1)) & (np.arange(m) >= k), da, q)
-            dr = concatenate(da.tag, a.shape, [(k, dr), (extra, None)], len(batch))
+            dr = da.tag.concatenate(a.shape, [(k, dr), (extra, None)], len(batch))
         return dq, dr
 
     return value, tangent_of if a.size else lambda da: None
@@ -78,10 +79,6 @@ def _lower_half(c: Any) -> np.ndarray:
     return np.tri(c.shape[-1]) - np.eye(c.shape[-1]) / 2
 
 
-def _skew_transposed(g: Any) -> Any:
-    return (g - g.mT) * _lower_half(g)
-
-
 def _triangle_tangent(q: Any, r: Any, w: Any, da: Tangent) -> Tangent:
     k = q.shape[-1]
 
@@ -89,11 +86,7 @@ def _triangle_tangent(q: Any, r: Any, w: Any, da: Tangent) -> Tangent:
         p = adjoint(q) @ d
         return p - _skew(p[..., :k] @ w) @ r
 
-    def transposed(g: Any) -> Any:
-        square = g[..., :k] - _skew_transposed(g @ r.mT) @ w.mT
-        return q @ np.concatenate([square, g[..., k:]], -1)
-
-    return mapped(qr, da, r.shape, None if is_complex(q) else transposed)
+    return mapped(qr, da, r.shape)
 
 
 def _column_tangent(q: Any, w: Any, da: Tangent) -> Tangent:
@@ -104,8 +97,4 @@ def _column_tangent(q: Any, w: Any, da: Tangent) -> Tangent:
         c = adjoint(q) @ x
         return x + q @ (_skew(c) - c) if tall else q @ _skew(c)
 
-    def transposed(g: Any) -> Any:
-        h = q.mT @ g
-        return (g + q @ (_skew_transposed(h) - h) if tall else q @ _skew_transposed(h)) @ w.mT
-
-    return mapped(qr, da, q.shape, None if is_complex(q) else transposed)
+    return mapped(qr, da, q.shape)

@@ -1,8 +1,4 @@
-"""Linear systems, inverses and the Cholesky factor.
-
-Only NumPy's LAPACK is used. SciPy's could share a factorization between value and tangent, but its
-threads and NumPy's compete for the cores, which costs many times more than factorizing twice.
-"""
+"""Linear systems, inverses and the Cholesky factor."""
 
 from __future__ import annotations
 
@@ -11,20 +7,47 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import as_array, plain, value_of
+from dualad._dual import as_array, plain, value_of, varies
 from dualad._rules.algebra.formulas import is_complex
-from dualad._rules.algebra.matrices import adjoint, as_read, mapped, private
+from dualad._rules.algebra.matrices import adjoint, as_read, inverse_of_lower, mapped
 from dualad._rules.kinds import composed, primitive
-from dualad._tangents import Tangent, apply_linear
+from dualad._tangents import LinearMap, Tangent
 from dualad._tangents.numeric import widened
 
 _SMALL = 40  # up to this order an inverse costs little more than a factorization
 
 
+class _Factors:
+    """LU factors of a large matrix, for the solution, its tangents and their adjoints alike.
+
+    NumPy keeps its own factors to itself, so these are SciPy's.
+    """
+
+    def __init__(self, a: np.ndarray) -> None:
+        from scipy.linalg import get_lapack_funcs
+
+        getrf, self._getrs = get_lapack_funcs(("getrf", "getrs"), (a,))
+        self.lu, self._pivots, singular = getrf(a.T)  # the transpose is in LAPACK's order
+        if singular:
+            raise np.linalg.LinAlgError("Singular matrix")
+
+    def solve(self, b: np.ndarray, transposed: bool) -> np.ndarray:
+        if b.dtype.kind == "c" != self.lu.dtype.kind:
+            return self.solve(b.real, transposed) + 1j * self.solve(b.imag, transposed)
+        columns = np.moveaxis(b, -2, 0)
+        x = self._getrs(self.lu, self._pivots, columns.reshape(len(columns), -1), 1 - transposed)[0]
+        return np.ascontiguousarray(np.moveaxis(x.reshape(columns.shape), 0, -2))
+
+
 @composed(np.linalg.solve)
 def _solve(a: Any, b: Any) -> Any:
-    value_of(a)  # the solution is linear in b alone
-    return _solution(as_array(a), as_array(b))
+    a, b = as_array(a), as_array(b)
+    matrix = value_of(a)  # the solution is linear in b alone
+    usual = a.ndim == 2 and b.size and b.shape[-2:][:1] == a.shape[:1] == a.shape[1:]
+    if not usual or len(a) <= _SMALL or a.dtype.char not in "dD" or b.dtype.char not in "dD":
+        return _solution(a, b)
+    x = _by_factors(a, b[:, None] if b.ndim == 1 else b, _Factors(matrix), False)
+    return x.reshape(b.shape).copy() if b.ndim == 1 else x
 
 
 @primitive(inputs=2, linear=True)
@@ -36,29 +59,31 @@ def _solution(a: Any, b: Any) -> Any:
         columns = x[..., None] if b.ndim == 1 else x
         db = db and (db.reshape((*b.shape, 1)) if b.ndim == 1 else db)
         residual = db - da @ columns if da else db
-        return _solved(a, residual.broadcast_to(columns.shape)).reshape(x.shape)
+        return (np.linalg.inv(widened(a)) @ residual.broadcast_to(columns.shape)).reshape(x.shape)
 
     return x, tangent_of
 
 
-def _solved(a: Any, t: Tangent) -> Tangent:
-    """inv(a) @ t, with one factorization for all directions."""
-    n, width = t.shape[-2:]
-    shared = math.prod(a.shape[:-2]) < math.prod(t.shape[:-2])
-    if n <= _SMALL or shared or (width > 1 and width * t.tag.count > n):
-        return np.linalg.inv(widened(a)) @ t
-    late = not t.tag.few and not is_complex(a)  # only many directions repay a copy of a
-    a = private(a) if late else widened(a)
+@primitive(inputs=2, linear=True)
+def _by_factors(a: Any, b: Any, factors: _Factors, transposed: bool) -> Any:
+    """The same, for the matrix or its transpose. `a` may be None if it is constant."""
+    nested = varies(a) or varies(b)
+    x = _by_factors(a, b, factors, transposed) if nested else factors.solve(b, transposed)
 
-    def solve(d: Any) -> Any:
-        columns = np.moveaxis(d, 0, -1)
-        x = np.linalg.solve(a, columns.reshape((*t.shape[:-1], -1)))
-        return np.moveaxis(x.reshape(columns.shape), -1, 0)
+    def tangent_of(da: Any, db: Any) -> Tangent:
+        kept = a.copy() if varies(a) else None
+        residual = db - (da and (da.mT if transposed else da) @ x)
+        step = LinearMap(
+            lambda d: _by_factors(kept, d, factors, transposed),
+            lambda g: _by_factors(kept, g.conj(), factors, not transposed).conj(),
+            x.shape,
+            x.ndim - 2,
+            is_complex(x),
+            factors.lu.nbytes,
+        )
+        return residual.apply(step)
 
-    def transposed(weights: Any) -> Any:
-        return np.linalg.solve(a.mT, weights)
-
-    return apply_linear(solve, t, t.shape, t.ndim - 2, transposed if late else None)
+    return x, tangent_of
 
 
 @primitive(np.linalg.inv)
@@ -67,12 +92,8 @@ def _inv(a: Any) -> Any:
     value = np.linalg.inv(a)
 
     def tangent_of(da: Tangent) -> Tangent:
-        y = private(value)
-
-        def inv(d: Any) -> Any:
-            return -y @ d @ y
-
-        return mapped(inv, da, y.shape, None if is_complex(y) else lambda g: -y.mT @ g @ y.mT)
+        y = widened(value)
+        return mapped(lambda d: -y @ d @ y, da, y.shape)
 
     return value, tangent_of
 
@@ -86,15 +107,14 @@ def _cholesky(a: Any, /, *, upper: bool = False) -> Any:
     value = np.linalg.cholesky(a, upper=upper)
 
     def tangent_of(da: Tangent) -> Tangent:
-        low = private(adjoint(value) if upper else value)
-        w, n = np.linalg.inv(low), low.shape[-1]
+        low = widened(adjoint(value) if upper else value)
+        w, n = inverse_of_lower(low), low.shape[-1]
         half = np.tri(n) - np.eye(n) / 2
 
         def cholesky(d: Any) -> Any:
             return low @ (half * (w @ d @ adjoint(w)))
 
-        transposed = None if is_complex(w) else lambda g: w.mT @ (half * (low.mT @ g)) @ w
-        d = mapped(cholesky, as_read(da, upper), low.shape, transposed)
+        d = mapped(cholesky, as_read(da, upper), low.shape)
         return adjoint(d) if upper else d
 
     return value, tangent_of

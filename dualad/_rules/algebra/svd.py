@@ -24,13 +24,13 @@ from dualad._rules.algebra.matrices import (
     diagonal_of,
     inverse_gaps,
     mapped,
-    private,
     rounding,
     turning,
     undefined,
 )
 from dualad._rules.kinds import composed, primitive
-from dualad._tangents import Tangent, concatenate
+from dualad._tangents import Tangent
+from dualad._tangents.numeric import widened
 
 composed(np.linalg.svdvals)(lambda x, /: _values(x, False))
 
@@ -60,7 +60,7 @@ def _values(a: Any, hermitian: bool) -> Any:
 
 def value_tangent(a: Any, da: Tangent, hermitian: bool = False) -> Tangent:
     u, _, vh = np.linalg.svd(a, full_matrices=False, hermitian=hermitian)
-    return diagonal_of("svd", adjoint(u), da, adjoint(vh)).real
+    return diagonal_of(adjoint(u), da, adjoint(vh)).real
 
 
 @primitive()
@@ -70,7 +70,7 @@ def _factors(a: Any, full: bool, hermitian: bool) -> Any:
     def tangent_of(da: Tangent) -> Any:
         (m, n), k = a.shape[-2:], min(a.shape[-2:])
         da = as_read(da, False) if hermitian else da
-        whole_u, s, whole_v = private(value.U), private(value.S), private(adjoint(value.Vh))
+        whole_u, s, whole_v = widened(value.U), widened(value.S), widened(adjoint(value.Vh))
         u, v = whole_u[..., :k], whole_v[..., :k]
         if hermitian:  # before 2.3, NumPy gives a zero for the vector of a zero value
             v = np.where(value_of(v).any(-2, keepdims=True), v, u)
@@ -89,7 +89,7 @@ def _factors(a: Any, full: bool, hermitian: bool) -> Any:
         dv = undefined(dv, repeated | (zero & (m < n)), da, v)
         du = _completed(du, whole_u, s, v, da, zero)
         dv = _completed(dv, whole_v, s, u, adjoint(da), zero)
-        return du, diagonal_of("svd", adjoint(u), da, v), adjoint(dv)
+        return du, diagonal_of(adjoint(u), da, v), adjoint(dv)
 
     return value, tangent_of if a.size else lambda da: None
 
@@ -108,12 +108,7 @@ def _vector_tangent(
         inside = u @ (direct * p + crossed * adjoint(p))
         return inside if over_s is None else inside + (moved - u @ p) * over_s
 
-    def transposed(g: Any) -> Any:
-        h = u.mT @ g
-        inside = u @ (direct * h + (crossed * h).mT)
-        return (inside if over_s is None else inside + (g - u @ h) * over_s) @ v.mT
-
-    return mapped(svd, da, u.shape, None if is_complex(u) else transposed)
+    return mapped(svd, da, u.shape)
 
 
 def _completed(du: Tangent, whole: Any, s: Any, v: Any, da: Tangent, zero: np.ndarray) -> Tangent:
@@ -126,6 +121,6 @@ def _completed(du: Tangent, whole: Any, s: Any, v: Any, da: Tangent, zero: np.nd
     if extra == 1:
         inverse = whole[..., :k] / np.where(zero, np.inf, s[..., None, :]) @ adjoint(v)
         de = -inverse @ (adjoint(da) @ whole[..., k:])
-    du = concatenate(da.tag, whole.shape, [(k, du), (extra, de)], du.ndim - 1)
+    du = da.tag.concatenate(whole.shape, [(k, du), (extra, de)], du.ndim - 1)
     lost = zero.any(-1, keepdims=True) | (extra > 1)
     return undefined(du, lost & (np.arange(k + extra) >= k), da, whole)

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from dualad._dual import Dual, DualArray, as_array, constant, operand, plain, value_of
 from dualad._rules.arrays.results import at_axis, moved, reshaped, taken
 from dualad._rules.kinds import composed, moves_data
-from dualad._tangents import Tangent, concatenate, iota, silent
+from dualad._tangents import Tangent, iota, silent
 
 moves_data(np.rot90, np.resize, sliding_window_view)
 
@@ -101,7 +101,7 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
         for i, (n, by) in enumerate(zip(shape, shifts)):
             if cut := -by % n:
                 tail, head = t[at_axis(i, slice(cut, n))], t[at_axis(i, slice(cut))]
-                t = silent().run(concatenate, t.tag, shape, [(n - cut, tail), (cut, head)], i)
+                t = silent().run(t.tag.concatenate, shape, [(n - cut, tail), (cut, head)], i)
         return t.reshape(value.shape)
 
     return moved(a, value, step)

@@ -76,14 +76,18 @@ def _long_division(u: Any, v: Any) -> tuple[Any, Any]:
 
 def _require_steady(dropped: Any, tolerance: float, name: str, advice: str) -> None:
     """NumPy drops leading coefficients that are zero. That is a loss if they are about to grow."""
-    for t in dropped._layers() if isinstance(dropped, Dual) else ():
-        directions = t.dense()
-        if not (abs(plain(directions)) <= tolerance).all():
+
+    def require_small(tangent: np.ndarray) -> None:
+        if not (abs(tangent) <= tolerance).all():
             raise DerivativeLostError(
                 f"{name} would drop a derivative: NumPy leaves out a leading coefficient that is "
                 f"zero here, but varies. {advice}."
             )
-        _require_steady(directions, tolerance, name, advice)
+
+    for t in dropped._layers() if isinstance(dropped, Dual) else ():
+        t.ask(require_small)
+        if not t.tag.records:
+            _require_steady(t.dense(), tolerance, name, advice)
 
 
 @composed(np.polyder)

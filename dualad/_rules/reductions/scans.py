@@ -9,7 +9,7 @@ from dualad._dual import as_array, constant, value_of
 from dualad._rules.kinds import composed, primitive
 from dualad._rules.reductions.lanes import along, is_inexact, without_nans
 from dualad._rules.ufuncs.powers import power_of_two
-from dualad._tangents import Tangent, apply_linear
+from dualad._tangents import LinearMap, Tangent
 from dualad._tangents.numeric import finite, is_complex, times, zeros
 
 
@@ -28,7 +28,9 @@ def _running_sum(t: Tangent) -> Tangent:
     def cumsum(x: Any) -> Any:
         return np.cumsum(x, -1)
 
-    return apply_linear(cumsum, t, t.shape, t.ndim - 1, lambda w: cumsum(w[..., ::-1])[..., ::-1])
+    return t.apply(
+        LinearMap(cumsum, lambda g: cumsum(g[..., ::-1])[..., ::-1], t.shape, t.ndim - 1)
+    )
 
 
 @composed(np.nancumsum)
@@ -82,13 +84,16 @@ def recur(t: Tangent, a: Any, exponent: np.ndarray | None = None) -> Tangent:
     def accumulate(b: Any) -> Any:
         return _solve(a, exponent, shifted(b, unit), multiply)
 
-    def transposed(weights: Any) -> Any:
+    def adjoint(weights: Any) -> Any:
         """The same recurrence from the far end, where each factor is met one step sooner."""
         order = -np.arange(a.shape[-1])
         back = None if exponent is None else exponent[..., order] - exponent[..., ::-1]
-        return _solve(a[..., order], back, shifted(weights, unit)[..., ::-1], multiply)[..., ::-1]
+        return _solve(a[..., order].conj(), back, shifted(weights, unit)[..., ::-1], multiply)[
+            ..., ::-1
+        ]
 
-    return apply_linear(accumulate, t, t.shape, t.ndim - 1, None if is_complex(a) else transposed)
+    is_real = not is_complex(a) and not t.is_complex()
+    return t.apply(LinearMap(accumulate, adjoint, t.shape, t.ndim - 1, not is_real, a.nbytes))
 
 
 @primitive(linear=True)

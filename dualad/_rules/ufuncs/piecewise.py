@@ -12,7 +12,6 @@ from dualad._rules.kinds import composed, elementwise, no_derivative, primitive
 from dualad._rules.ufuncs.blocks import cast, flat_rule
 from dualad._rules.ufuncs.elementary import cosine
 from dualad._tangents.numeric import is_complex
-from dualad._tangents.rows import zero_row
 
 no_derivative(np.floor, np.ceil, np.trunc, np.rint, np.floor_divide, np.spacing)
 no_derivative(np.isfinite, np.isinf, np.isnan, np.signbit)
@@ -85,7 +84,7 @@ def _choice(ufunc: np.ufunc, beats: Any, slope: Any) -> None:
                 if beats(one._value, rival):
                     return one
                 if beats(rival, one._value):
-                    return scalar(rival, one._tag, zero_row(one._tag)) if is_constant else other
+                    return scalar(rival, one._tag, one._tag.zero_row) if is_constant else other
         return general(x, y, **options)
 
 

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from dualad._dual import value_of, varies
 from dualad._rules.kinds import primitive
-from dualad._tangents import LinearMap, Tangent, concatenate, zero
+from dualad._tangents import LinearMap, Tangent
 from dualad._tangents.numeric import Array, Shape
 from dualad.scipy._shared.boundaries import extended
 
@@ -36,7 +36,7 @@ def convolved(
 
 def _tangent(t: Tangent, c: Array, start: Sequence[int], shape: Shape) -> Tangent:
     if not t.size or not c.size or 0 in shape:
-        return zero(t.tag, shape)
+        return t.tag.zero(shape)
     c, source = c.copy(), t.shape
     if max(c.shape) <= _STENCIL_WIDTH and c.size <= t.size:
         taps = np.argwhere(np.ones(c.shape) if varies(c) else c)
@@ -62,7 +62,7 @@ def _stencil(
         before, after = max(c.shape[axis] - 1 - first, 0), max(first + n - length, 0)
         if before or after:
             wider = (*t.shape[:axis], before + length + after, *t.shape[axis + 1 :])
-            t = concatenate(t.tag, wider, [(before, None), (length, t), (after, None)], axis)
+            t = t.tag.concatenate(wider, [(before, None), (length, t), (after, None)], axis)
         corner.append(first + before)
     terms = (
         t[tuple(slice(i - k, i - k + n) for i, k, n in zip(corner, tap, shape))] * c[tuple(tap)]

@@ -1,15 +1,12 @@
-from unittest import mock
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
 from numpy.testing import assert_allclose
-from oracle import assert_matches_numpy, storage
+from oracle import assert_matches_numpy
 
 import dualad
-from dualad._rules.algebra import fft
 
 ONE_AXIS = ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
 SEVERAL = [name + end for name in ONE_AXIS[:4] for end in "2n"]
@@ -64,9 +61,8 @@ def test_a_gradient_passes_backwards_through_a_large_transform(args, rng):
         y = transform(*args)(x)
         return np.sum(np.sin(abs(y))) + np.sum(y * y * (1 + 2j)).real
 
-    expected = dualad.jvp(dualad.grad(f), (x,), (v,))
-    with mock.patch.object(fft, "_LARGE", 0), storage("factored"):
-        assert_allclose(dualad.jvp(dualad.grad(f), (x,), (v,)), expected, 1e-9, 1e-9)
+    expected = dualad.jvp(dualad.grad(f, mode="forward"), (x,), (v,))
+    assert_allclose(dualad.jvp(dualad.grad(f, mode="reverse"), (x,), (v,)), expected, 1e-9, 1e-9)
 
 
 def test_a_spectral_loss_of_many_inputs_takes_one_pass(rng):
@@ -82,4 +78,4 @@ def test_two_transforms_go_dense_and_say_so(rng):
 
     x = rng.normal(size=2100)
     with pytest.warns(dualad.DenseFallbackWarning, match="fft"):
-        assert_allclose(dualad.grad(f, max_memory=2**22)(x), 18 * x)
+        assert_allclose(dualad.grad(f, mode="forward", max_memory=2**22)(x), 18 * x)

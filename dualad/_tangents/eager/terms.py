@@ -1,38 +1,58 @@
-"""The algebra of factored terms: scaling, slicing and merging them.
-
-A term `(scale, coef, row, basis)` stands for scale * coef[i] * basis[row[i], :]. `scale` is a
-Python number, so constants cost nothing, and `coef` may be None for 1. `coef` and `row` have as
-many axes as the tangent, of length 1 where they broadcast.
-"""
+"""The algebra of factored terms: scaling, slicing and merging them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualad._tangents.bases import Basis
+from dualad._tangents import limits
+from dualad._tangents.eager.bases import (
+    Basis,
+)
+from dualad._tangents.eager.kernels import add_scaled
 from dualad._tangents.numeric import (
     Array,
+    Number,
     Shape,
-    add_scaled,
-    in_step,
     sum_over,
 )
-
-Term = tuple[Any, Array, np.ndarray, Basis]
-Pending = tuple[list[Term], Any, Array]  # terms, times a number, times a slope or None
+from dualad._tangents.positions import in_step
 
 
-def term(scale: Any, coef: Array, row: np.ndarray, basis: Basis) -> Term:
+class Term(NamedTuple):
+    """scale * coef[i] * basis[row[i], :]
+
+    `coef` and `row` have as many axes as the tangent, of length 1 where they broadcast.
+    """
+
+    scale: Any  # a Python number, so that constants cost nothing
+    coef: Array | None  # None for 1
+    row: np.ndarray
+    basis: Basis
+
+
+class Scaled(NamedTuple):
+    """Terms, times a number and a slope that have not been multiplied into them yet."""
+
+    terms: list[Term]
+    number: Any = 1.0
+    slope: Array | None = None
+
+
+def is_moderate(number: Number) -> bool:
+    return 1 / limits.MODERATE < abs(number) < limits.MODERATE
+
+
+def term(scale: Number, coef: Array | None, row: np.ndarray, basis: Basis) -> Term:
     """A term whose scale is kept moderate, so that it cannot overflow before its product does."""
-    if 1e-15 < abs(scale) < 1e15:
-        return scale, coef, row, basis
-    return 1.0, weight(scale, coef, row.ndim), row, basis
+    if is_moderate(scale):
+        return Term(scale, coef, row, basis)
+    return Term(1.0, weight(scale, coef, row.ndim), row, basis)
 
 
-def weight(scale: Any, coef: Array, ndim: int) -> Array:
+def weight(scale: Number, coef: Array | None, ndim: int) -> Array:
     if coef is None:
         return np.full((1,) * ndim, scale)
     return coef if scale == 1 else coef * scale
@@ -41,12 +61,12 @@ def weight(scale: Any, coef: Array, ndim: int) -> Array:
 def by_basis(terms: Iterable[Term]) -> dict[Basis, list[Term]]:
     groups: dict[Basis, list[Term]] = {}
     for t in terms:
-        groups.setdefault(t[3], []).append(t)
+        groups.setdefault(t.basis, []).append(t)
     return groups
 
 
-def merge(*sums: Pending) -> list[Term]:
-    """Multiply in the pending slopes, and add up the terms that pick the same rows of a basis."""
+def merge(*sums: Scaled) -> list[Term]:
+    """Multiply in the waiting slopes, and add up the terms that pick the same rows of a basis."""
     groups: dict[Any, tuple[np.ndarray, Basis, list[tuple[Any, Array, Array]]]] = {}
     for terms, number, slope in sums:
         for scale, coef, row, basis in terms:
@@ -131,9 +151,9 @@ def with_coefs(terms: list[Term], change: Callable[[Array], Array]) -> list[Term
     """Terms often share a coef, and go on sharing it."""
     changed: dict[int, Array] = {}
     for t in terms:
-        if id(t[1]) not in changed:
-            changed[id(t[1])] = change(t[1])
-    return [(scale, changed[id(coef)], row, basis) for scale, coef, row, basis in terms]
+        if id(t.coef) not in changed:
+            changed[id(t.coef)] = change(t.coef)
+    return [Term(scale, changed[id(coef)], row, basis) for scale, coef, row, basis in terms]
 
 
 def sum_coef(t: Term, shape: Shape, axes: tuple[int, ...]) -> Term:
@@ -157,4 +177,4 @@ def slice_term(t: Term, axes: tuple[int, ...], at: tuple[int, ...]) -> Term:
                 key[a] = slice(i, i + 1)
         return x[tuple(key)]
 
-    return t[0], None if t[1] is None else cut(t[1]), cut(t[2]), t[3]
+    return Term(t.scale, None if t.coef is None else cut(t.coef), cut(t.row), t.basis)

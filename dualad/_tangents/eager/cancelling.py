@@ -10,8 +10,14 @@ from __future__ import annotations
 import numpy as np
 
 from dualad._tangents import limits
-from dualad._tangents.numeric import in_step, raw
-from dualad._tangents.terms import Term, weight
+from dualad._tangents.eager.terms import (
+    Term,
+    weight,
+)
+from dualad._tangents.numeric import (
+    raw,
+)
+from dualad._tangents.positions import in_step
 
 
 def cancel_overlaps(merged: list[Term], left: list[Term], right: list[Term]) -> list[Term]:
@@ -24,9 +30,9 @@ def cancel_overlaps(merged: list[Term], left: list[Term], right: list[Term]) -> 
         pairs = list(zip(left, right)) if len(left) == len(right) else []
     place = None
     for a, b in pairs:
-        if a[3] is b[3] and _may_overlap(a[2], b[2]):
-            place = place or {(id(t[2]), t[3]): i for i, t in enumerate(merged)}
-            i, j = place.get((id(a[2]), a[3])), place.get((id(b[2]), b[3]))
+        if a.basis is b.basis and _may_overlap(a.row, b.row):
+            place = place or {(id(t.row), t.basis): i for i, t in enumerate(merged)}
+            i, j = place.get((id(a.row), a.basis)), place.get((id(b.row), b.basis))
             if i is not None and j is not None:
                 merged[i], merged[j] = _cancelled(merged[i], merged[j])
     return merged
@@ -42,17 +48,19 @@ def _may_overlap(a: np.ndarray, b: np.ndarray) -> bool:
 
 def _cancelled(a: Term, b: Term) -> tuple[Term, Term]:
     (s, first, row, basis), (t, second, other, _) = a, b
-    short = max(row.shape[-1], other.shape[-1]) < 8  # NumPy is slow when its inner loop is
+    short = (
+        max(row.shape[-1], other.shape[-1]) < limits.SHORT_AXIS
+    )  # NumPy is slow when its inner loop is
     hit = np.equal(row, other, order="F" if short else "K")
     if not hit.any():
         return a, b
     if first is None and second is None and s == -t:
         keep = 1.0 - hit
-        return (s, keep, row, basis), (t, keep, other, basis)
+        return Term(s, keep, row, basis), Term(t, keep, other, basis)
     first, second = weight(1.0, first, row.ndim), weight(t / s, second, row.ndim)
     values = np.broadcast_arrays(hit, raw(first), raw(second))
     x, y = values[1][values[0]], values[2][values[0]]
     if not (abs(x + y) < abs(x) / 16).any():
         return a, b
     moved = first + np.where(hit, second, 0)
-    return (s, moved, row, basis), (s, np.where(hit, 0, second), other, basis)
+    return Term(s, moved, row, basis), Term(s, np.where(hit, 0, second), other, basis)

@@ -7,33 +7,32 @@ from __future__ import annotations
 
 import bisect
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dualad._tangents import limits
-from dualad._tangents.dense import Dense, dense_row, zero
-from dualad._tangents.joins import assemble, put
-from dualad._tangents.local import Local, of_rows, starts_local
-from dualad._tangents.numeric import Array, Shape, iota, is_dual, silent, vector, window, zeros
-from dualad._tangents.rows import Row, from_row, from_rows, zero_row
-from dualad._tangents.tangent import Tangent
-
-if TYPE_CHECKING:
-    from dualad._tangents.tag import Tag
-
-
-def open_store(tag: Tag, shape: Shape, start: Tangent | None) -> DenseStore | LogStore:
-    narrow = tag.count <= limits.DENSE_BUFFER and tag.fits(math.prod(shape) * tag.count)
-    if narrow or isinstance(start, Dense):
-        return DenseStore(tag, shape, start)
-    return LogStore(tag, shape, start)
+from dualad._tangents.eager.dense import Dense, dense_row
+from dualad._tangents.eager.local import Local, of_rows, starts_local
+from dualad._tangents.eager.policy.joins import assemble, put
+from dualad._tangents.eager.storage import Eager, Policy
+from dualad._tangents.numeric import (
+    Array,
+    Shape,
+    is_dual,
+    silent,
+    vector,
+    zeros,
+)
+from dualad._tangents.positions import iota, window
+from dualad._tangents.tangent import Row
 
 
 class DenseStore:
     """Writes in place, after copying the array if a tangent still shares it."""
 
-    def __init__(self, tag: Tag, shape: Shape, start: Tangent | None) -> None:
+    snapshots_are_free = False
+
+    def __init__(self, tag: Policy, shape: Shape, start: Eager | None) -> None:
         self.tag, self.shape = tag, shape
         rows = math.prod(shape), tag.count
         self.data = np.zeros(rows) if start is None else silent().run(start.dense).reshape(rows)
@@ -47,7 +46,7 @@ class DenseStore:
             self.data[...] = data
             self.shared = False
 
-    def write(self, at: np.ndarray, t: Tangent | None) -> None:
+    def write(self, at: np.ndarray, t: Eager | None) -> None:
         values = np.zeros(()) if t is None else t.dense()
         self._make_room(values)
         put(self.data, at, values)
@@ -56,17 +55,21 @@ class DenseStore:
         if row is None:
             values = np.zeros(())
         else:
-            values = vector(row) if self.tag.few else silent().run(from_row(self.tag, row).dense)
+            values = (
+                vector(row)
+                if self.tag.rows_are_tuples
+                else silent().run(self.tag.from_row(row, True).dense)
+            )
         self._make_room(values)
         self.data[at] = values
 
-    def read(self, at: np.ndarray) -> Tangent:
+    def read(self, at: np.ndarray) -> Eager:
         return Dense(self.tag, at.shape, self.data[at.ravel()].reshape((*at.shape, self.tag.count)))
 
     def element(self, at: int) -> Row:
         return dense_row(self.tag, self.data[at])
 
-    def snapshot(self) -> Tangent:
+    def snapshot(self) -> Eager:
         self.shared = True
         return Dense(self.tag, self.shape, self.data.reshape((*self.shape, self.tag.count)))
 
@@ -78,13 +81,15 @@ class LogStore:
     for zero. Single elements wait in a dict until the next bulk operation.
     """
 
-    def __init__(self, tag: Tag, shape: Shape, start: Tangent | None) -> None:
+    snapshots_are_free = False
+
+    def __init__(self, tag: Policy, shape: Shape, start: Eager | None) -> None:
         self.tag, self.shape, self.size = tag, shape, math.prod(shape)
         self._restart(start)
 
-    def _restart(self, start: Tangent | None) -> None:
+    def _restart(self, start: Eager | None) -> None:
         self.elements: dict[int, Row] = {}
-        self.pieces: list[Tangent] = [] if start is None else [start]
+        self.pieces: list[Eager] = [] if start is None else [start]
         self.places: list[np.ndarray] = [] if start is None else [self._everywhere()]
         self.ends = [0] if start is None else [0, self.size]
         self.source: np.ndarray | None = None  # until the first bulk write
@@ -97,7 +102,7 @@ class LogStore:
             self.source = np.arange(self.size) if self.pieces else np.full(self.size, -1)
         return self.source
 
-    def _log(self, at: np.ndarray, t: Tangent | None) -> None:
+    def _log(self, at: np.ndarray, t: Eager | None) -> None:
         source = self._sources()
         if t is None:
             put(source, at, -1)
@@ -112,16 +117,16 @@ class LogStore:
         if self.elements:
             elements, self.elements = self.elements, {}
             at = np.fromiter(elements, np.intp, len(elements))
-            self._log(at, from_rows(self.tag, list(elements.values())))
+            self._log(at, self.tag.from_rows(list(elements.values()), True))
 
     def _prune(self) -> None:
         """Drop what has been overwritten, often enough to bound memory and no oftener."""
-        if self.ends[-1] > 4 * self.size + limits.PENDING:
+        if self.ends[-1] > limits.GROWTH * self.size + limits.WAITING:
             self.snapshot()
 
-    def write(self, at: np.ndarray, t: Tangent | None) -> None:
+    def write(self, at: np.ndarray, t: Eager | None) -> None:
         if type(t) is Local or (t is None and starts_local(self.tag, at.size)):
-            rows = t.elements() if t else [zero_row(self.tag)] * at.size
+            rows = t.elements() if t else [self.tag.zero_row] * at.size
             self.elements.update(zip(at.ravel().tolist(), rows))
             return
         self._flush()
@@ -129,7 +134,7 @@ class LogStore:
         self._prune()
 
     def write_element(self, at: int, row: Row | None) -> None:
-        self.elements[at] = zero_row(self.tag) if row is None else row
+        self.elements[at] = self.tag.zero_row if row is None else row
 
     def element(self, at: int) -> Row:
         row = self.elements.get(at)
@@ -137,11 +142,11 @@ class LogStore:
             return row
         number = self.source.item(at) if self.source is not None else at if self.pieces else -1
         if number < 0:
-            return zero_row(self.tag)
+            return self.tag.zero_row
         which = bisect.bisect_right(self.ends, number) - 1
         return self.pieces[which].element(number - self.ends[which])
 
-    def read(self, at: np.ndarray) -> Tangent:
+    def read(self, at: np.ndarray) -> Eager:
         if starts_local(self.tag, at.size):
             return of_rows(self.tag, at.shape, [self.element(i) for i in at.ravel().tolist()])
         self._flush()
@@ -157,23 +162,23 @@ class LogStore:
             pieces.append((order[start:stop], picked))
             start = stop
         t = self._joined(at.shape, pieces)
-        if len(pieces) > 4:  # the next read of these finds one piece
+        if len(pieces) > limits.GROWTH:  # the next read of these finds one piece
             self._log(at, t)
             self._prune()
         return t
 
-    def _joined(self, shape: Shape, pieces: list[tuple[np.ndarray, Tangent]]) -> Tangent:
+    def _joined(self, shape: Shape, pieces: list[tuple[np.ndarray, Eager]]) -> Eager:
         size = math.prod(shape)
         if len(pieces) == 1 and pieces[0][0].size == size:
             at, t = pieces[0]
             if (at.ravel() == iota(size)).all():
                 return t.reshape(shape)
-        return assemble(self.tag, shape, pieces) if pieces else zero(self.tag, shape)
+        return assemble(self.tag, shape, pieces) if pieces else self.tag.zero(shape)
 
-    def snapshot(self) -> Tangent:
+    def snapshot(self) -> Eager:
         self._flush()
         if self.source is None:
-            return self.pieces[0] if self.pieces else zero(self.tag, self.shape)
+            return self.pieces[0] if self.pieces else self.tag.zero(self.shape)
         pieces = []
         for at, t, start in zip(self.places, self.pieces, self.ends):
             view = window(self.source, at)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from dualad._tangents import factored
-from dualad._tangents.bases import Basis, Sparse, add_bases
-from dualad._tangents.collapse import is_low_rank
+from dualad._tangents import limits
+from dualad._tangents.eager.bases import (
+    Basis,
+    SparseRows,
+    add_bases,
+)
+from dualad._tangents.eager.collapse import is_low_rank
+from dualad._tangents.eager.storage import Eager
 from dualad._tangents.numeric import (
     Array,
-    iota,
     is_complex,
+    raw,
+    times,
 )
-
-if TYPE_CHECKING:
-    from dualad._tangents.tag import Tag
+from dualad._tangents.positions import iota
+from dualad._tangents.tangent import Tag
 
 
 class InfiniteRows(Basis):
@@ -28,27 +31,30 @@ class InfiniteRows(Basis):
 
     finite = False
 
-    def __init__(self, rows: factored.Factored, slopes: Array) -> None:
+    def __init__(self, rows: Eager, slopes: Array) -> None:
         self.rows, self.slopes, self.size = rows, slopes, rows.size
         self.is_complex = rows.is_complex() or is_complex(slopes)
-        self.terms = rows.terms
-        self.layers = 1 + max((getattr(t[3], "layers", 0) for t in self.terms), default=0)
+        self.depth = 1 + max((t.basis.depth for t in rows.terms), default=0)
 
     def worked_out_if_cheap(self) -> Basis:
-        costly = any(is_low_rank(self.rows.tag, self.size, t) for t in self.terms)
-        return self if costly and self.layers <= 16 else self._work_out(iota(self.size))
+        costly = any(is_low_rank(self.rows.tag, self.size, t) for t in self.rows.terms)
+        waits = costly and self.depth <= limits.INFINITE_DEPTH
+        return self if waits else self._work_out(iota(self.size))
 
     def _work_out(self, rows: np.ndarray) -> Basis:
-        return self.rows._take(rows).basis().times(self.slopes[rows])
+        return self.rows.take(rows).basis().times(self.slopes[rows])
+
+    def along(self, mixture: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return times(self.rows.along(mixture), raw(self.slopes))[rows]
 
     def count(self, tag: Tag, rows: np.ndarray) -> int:
         return rows.size * tag.count
 
-    def combine(self, tag: Tag, weights: Sparse) -> Basis:
+    def combine(self, tag: Tag, weights: SparseRows) -> Basis:
         used, columns = np.unique(weights.columns, return_inverse=True)
         if not used.size:
             return add_bases(tag, weights.size, [])
-        narrowed = Sparse(weights.starts, columns, weights.data, len(used))
+        narrowed = SparseRows(weights.starts, columns, weights.data, len(used))
         return self._work_out(used).combine(tag, narrowed)
 
     def _part(self, name: str) -> Basis:

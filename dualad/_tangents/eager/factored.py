@@ -12,36 +12,26 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from dualad._tangents import dense, joins, limits, local
-from dualad._tangents.bases import IDENTITY, Basis
-from dualad._tangents.cancelling import cancel_overlaps
-from dualad._tangents.collapse import collapse, densify, resolved, total, weights
-from dualad._tangents.compaction import cheapest, compact, of_basis
-from dualad._tangents.infinite import InfiniteRows
-from dualad._tangents.numeric import (
-    Array,
-    Shape,
-    expand,
-    iota,
-    is_complex,
-    is_dual,
-    is_run,
-    raw,
-    scatter_add,
-    silent,
-    strict,
-    unravel,
+from dualad._tangents import limits
+from dualad._tangents.eager.bases import (
+    IDENTITY,
+    Basis,
 )
-from dualad._tangents.sums import sparse_sum
-from dualad._tangents.tangent import Tangent
-from dualad._tangents.terms import (
+from dualad._tangents.eager.cancelling import cancel_overlaps
+from dualad._tangents.eager.collapse import total, weights
+from dualad._tangents.eager.infinite import InfiniteRows
+from dualad._tangents.eager.storage import Eager, Policy
+from dualad._tangents.eager.sums import sparse_sum
+from dualad._tangents.eager.terms import (
+    Scaled,
     Term,
     add_coefs,
     by_basis,
+    is_moderate,
     merge,
     multiplied_in,
     slice_term,
@@ -49,15 +39,26 @@ from dualad._tangents.terms import (
     term,
     with_coefs,
 )
-
-if TYPE_CHECKING:
-    from dualad._tangents.tag import Tag
+from dualad._tangents.numeric import (
+    Array,
+    Number,
+    Shape,
+    bytes_of,
+    expand,
+    is_complex,
+    is_dual,
+    raw,
+    silent,
+    strict,
+)
+from dualad._tangents.positions import iota, unravel
+from dualad._tangents.tangent import Key, Row
 
 _ALL = slice(None)
 
 
-class Factored(Tangent):
-    """A slope is not multiplied into the terms at once, but kept pending for all of them.
+class Factored(Eager):
+    """A slope is not multiplied into the terms at once, but kept waiting for all of them.
 
     A chain of elementwise steps then costs one pass each however many terms there are, and
     branches of such a chain that meet again, as in `p * log(p)`, add up their slopes alone.
@@ -66,10 +67,15 @@ class Factored(Tangent):
     __slots__ = ("_state", "_readers")
 
     def __init__(
-        self, tag: Tag, shape: Shape, terms: list[Term], number: Any = 1.0, slope: Array = None
+        self,
+        tag: Policy,
+        shape: Shape,
+        terms: list[Term],
+        number: Number = 1.0,
+        slope: Array | None = None,
     ) -> None:
         self.tag, self.shape = tag, shape
-        self._state = ([] if 0 in shape else terms), number, slope
+        self._state = Scaled([] if 0 in shape else terms, number, slope)
         self._readers: list[Any] | None = None
 
     @property
@@ -77,54 +83,55 @@ class Factored(Tangent):
         terms, number, slope = self._state
         if slope is not None or number != 1:
             terms = silent().run(multiplied_in, terms, number, slope)
-            self._state = terms, 1.0, None
+            self._state = Scaled(terms)
         return terms
 
-    def add(self, other: Tangent) -> Tangent:
+    def add(self, other: Eager) -> Eager:
         if not isinstance(other, Factored):
             return other.add(self)
         (terms, s, a), (others, t, b) = self._state, other._state
         if terms is others and a is not b:
             return Factored(self.tag, self.shape, terms, *add_coefs(s, a, t, b))
         merged = cancel_overlaps(merge(self._state, other._state), terms, others)
-        return cheapest(self.tag, self.shape, merged)
+        return self.tag.of_terms(self.shape, merged, merged=True)
 
     def _has_infinite_basis(self) -> bool:
-        return not all(t[3].finite for t in self._state[0])
+        return not all(t.basis.finite for t in self._state.terms)
 
     def _aligned(self, x: Array) -> Array:
         missing = len(self.shape) - x.ndim
         return x.reshape((1,) * missing + x.shape) if missing else x
 
-    def _scale_number(self, slope: Any) -> Tangent:
+    def _scale_number(self, slope: Number) -> Eager:
         if not slope and self._has_infinite_basis():
             return self._scale_carefully(np.zeros(()))
-        terms, number, pending = self._state
-        if 1e-15 < abs(number * slope) < 1e15:
-            return Factored(self.tag, self.shape, terms, number * slope, pending)
+        terms, number, waiting = self._state
+        if is_moderate(number * slope):
+            return Factored(self.tag, self.shape, terms, number * slope, waiting)
         terms = [term(s * slope, c, r, b) for s, c, r, b in self.terms]
         return Factored(self.tag, self.shape, terms)
 
-    def _scale_array(self, slope: Array, fresh: bool) -> Tangent:
+    def _scale_array(self, slope: Array, fresh: bool) -> Eager:
         if self._has_infinite_basis() and not raw(slope).all():
             return self._scale_carefully(slope)
-        return self._multiply(slope, fresh)
+        return self.times_coefs(slope, fresh)
 
-    def _multiply(self, slope: Array, fresh: bool) -> Factored:
+    def times_coefs(self, slope: Array, fresh: bool) -> Factored:
+        """Times an array in which a zero means "nothing here", even against an infinite row."""
         slope = self._aligned(slope)
-        terms, number, pending = self._state
-        if pending is not None:
+        terms, number, waiting = self._state
+        if waiting is not None:
             try:
-                combined = strict().run(operator.mul, pending, slope)
+                combined = strict().run(operator.mul, waiting, slope)
                 return Factored(self.tag, self.shape, terms, number, combined)
             except FloatingPointError:  # the coefs may bring it back into range
                 terms, number = self.terms, 1.0
-        if not fresh and terms and all(t[1] is terms[0][1] is not None for t in terms):
+        if not fresh and terms and all(t.coef is terms[0][1] is not None for t in terms):
             # One product does for all, and needs no copy.
             return Factored(self.tag, self.shape, with_coefs(terms, lambda c: c * slope), number)
         return Factored(self.tag, self.shape, terms, number, slope if fresh else slope.copy("K"))
 
-    def _scale_carefully(self, slope: Array) -> Tangent:
+    def _scale_carefully(self, slope: Array) -> Eager:
         """Multiply out the rows where inf meets zero, so that they behave as dense ones do."""
         bad = ~np.isfinite(raw(slope))
         if self._has_infinite_basis():
@@ -134,20 +141,20 @@ class Factored(Tangent):
         if not at.size:
             return self
         rows = InfiniteRows(
-            self._take(at), expand(slope, self.shape).ravel()[at]
+            self.gathered(at), expand(slope, self.shape).ravel()[at]
         ).worked_out_if_cheap()
         return self._replaced(at, rows, slope)
 
-    def settled(self, value: Array) -> Tangent:
-        terms = self._state[0]
-        if len(terms) <= limits.PAIRS // 2 and all(t[3] is terms[0][3] for t in terms):
+    def cancelled(self, value: Array) -> Eager:
+        terms = self._state.terms
+        if len(terms) <= limits.PAIRS // 2 and all(t.basis is terms[0][3] for t in terms):
             return self  # `add` has compared every pair
         at = np.flatnonzero(raw(value) == 0)
-        picked = self._take(at)
+        picked = self.gathered(at)
         if (
             not picked.terms
-            or sum(t[3].count(self.tag, t[2]) * (at.size // t[2].size) for t in picked.terms)
-            > 4 * self.size + 2**16
+            or sum(t.basis.count(self.tag, t.row) * (at.size // t.row.size) for t in picked.terms)
+            > limits.GROWTH * self.size + 2 * limits.BLOCK
         ):
             return self
         rows = picked.basis()
@@ -160,18 +167,18 @@ class Factored(Tangent):
             else self.mask(_without(at[own.lengths == 0], self.shape))
         )
 
-    def _replaced(self, at: np.ndarray, rows: Basis, slope: Array = None) -> Tangent:
+    def _replaced(self, at: np.ndarray, rows: Basis, slope: Array | None = None) -> Eager:
         """With these rows for the entries `at`, and the other entries times a slope."""
         keep = _without(at, self.shape)
         where = np.zeros(self.shape, np.intp)
         where.flat[at] = iota(at.size)
-        terms = [(1.0, 1.0 - keep, where, rows)]
+        terms = [Term(1.0, 1.0 - keep, where, rows)]
         if at.size < self.size:
             rest = self.mask(keep)
             terms += (
-                rest if slope is None else rest._multiply(np.where(keep, slope, 0), True)
+                rest if slope is None else rest.times_coefs(np.where(keep, slope, 0), True)
             ).terms
-        return compact(self.tag, self.shape, terms)
+        return self.tag.of_terms(self.shape, terms)
 
     def mask(self, keep: np.ndarray) -> Factored:
         keep = self._aligned(keep)
@@ -188,27 +195,29 @@ class Factored(Tangent):
         moved: dict[int, Array] = {id(None): None}
         terms = self.terms
         for t in terms:
-            for x in t[1], t[2]:
+            for x in t.coef, t.row:
                 if id(x) not in moved:
                     moved[id(x)] = x.reshape(ones) if x.size == 1 else move(x)
-        terms = [(s, moved[id(c)], moved[id(r)], b) for s, c, r, b in terms]
+        terms = [Term(s, moved[id(c)], moved[id(r)], b) for s, c, r, b in terms]
         return Factored(self.tag, shape, terms)
 
-    def index(self, key: tuple[Any, ...], shape: Shape) -> Tangent:
-        return _picked(self._index(key, shape))
+    def index(self, key: Key, shape: Shape) -> Eager:
+        return self.tag.picked(self._index(key, shape))
 
-    def _index(self, key: tuple[Any, ...], shape: Shape) -> Factored:
+    def _index(self, key: Key, shape: Shape) -> Factored:
         full = self.shape
         return self._moved(shape, lambda x: x[key if x.shape == full else _narrowed(key, x, full)])
 
-    def take(self, positions: np.ndarray) -> Tangent:
-        return _picked(self._take(positions))
+    def take(self, positions: np.ndarray) -> Eager:
+        return self.tag.picked(self.gathered(positions))
 
-    def _take(self, positions: np.ndarray) -> Factored:
+    def gathered(self, positions: np.ndarray) -> Factored:
         full = self.shape
         if len(full) == 1:
             return self._moved(positions.shape, lambda x: x[positions])
-        if full and 8 * positions.size < self.size:  # flattening may cost our whole size
+        if (
+            full and limits.SMALL_PART * positions.size < self.size
+        ):  # flattening may cost our whole size
             return self._index(unravel(positions, full), positions.shape)
         return self._moved(positions.shape, lambda x: expand(x, full).ravel()[positions])
 
@@ -225,16 +234,16 @@ class Factored(Tangent):
 
         return self._moved(shape, regroup)
 
-    def transpose(self, axes: tuple[int, ...]) -> Tangent:
+    def transpose(self, axes: tuple[int, ...]) -> Eager:
         return self._moved(tuple(self.shape[a] for a in axes), lambda x: x.transpose(axes))
 
-    def broadcast_to(self, shape: Shape) -> Tangent:
+    def broadcast_to(self, shape: Shape) -> Eager:
         ones = (1,) * (len(shape) - len(self.shape))
         if not ones:
             return Factored(self.tag, shape, self.terms)
         return self._moved(shape, lambda x: x.reshape(ones + x.shape))
 
-    def _sum(self, axes: tuple[int, ...]) -> Tangent:
+    def _sum(self, axes: tuple[int, ...]) -> Eager:
         tag, full = self.tag, self.shape
         shape = tuple([1 if a in axes else n for a, n in enumerate(full)])
         size = math.prod(shape)
@@ -242,7 +251,7 @@ class Factored(Tangent):
         long: list[Term] = []
         for t in self.terms:
             t = sum_coef(t, full, axes)
-            lengths = [t[2].shape[a] for a in axes]
+            lengths = [t.row.shape[a] for a in axes]
             length = math.prod(lengths)
             if length == 1:
                 done.append(t)
@@ -251,48 +260,28 @@ class Factored(Tangent):
             else:
                 long.append(t)
         if long and size == 1:
-            done.append((1.0, None, np.zeros(shape, np.intp), total(tag, long)))
+            done.append(Term(1.0, None, np.zeros(shape, np.intp), total(tag, long)))
         elif long:
             order = (*(a for a in range(len(full)) if a not in axes), *axes)
             groups: dict[Any, list[Term]] = {}
             for s, c, r, b in long:
                 extent = tuple(r.shape[a] if a in axes else full[a] for a in order)
-                t = s, None if c is None else c.transpose(order), r.transpose(order), b
+                t = Term(s, None if c is None else c.transpose(order), r.transpose(order), b)
                 groups.setdefault((b, extent), []).append(t)
             maps = [(weights(tag, extent, g, size), b) for (b, extent), g in groups.items()]
-            done += sparse_sum(tag, size, maps).reshape(shape).terms
-        return compact(tag, shape, done)
+            done += Factored(tag, (size,), sparse_sum(tag, size, maps)).reshape(shape).terms
+        return tag.of_terms(shape, done)
 
-    def scatter(self, positions: np.ndarray, size: int) -> Tangent:
-        tag = self.tag
-        if self.size < max(size, 2) or max(size, self.size) * tag.count > 16 * limits.SMALL:
-            return self.spread_over(positions, size)
-        tag.reserve(max(size, self.size) * tag.count)
-        data = scatter_add(self.dense().reshape((self.size, tag.count)), positions.ravel(), size)
-        return dense.Dense(tag, (size,), data)
+    def scatter(self, positions: np.ndarray, size: int) -> Eager:
+        return self.tag.scatter(self, positions, size)
 
-    def spread_over(self, positions: np.ndarray, size: int) -> Tangent:
-        """`scatter`, keeping to terms."""
-        tag = self.tag
-        if positions.size and is_run(positions):
-            return joins.overlay(tag, size, [(positions, self)])
-        if self.terms and positions.size <= size and np.bincount(positions.ravel()).max() == 1:
-            source = np.zeros(size, np.intp)
-            source[positions.ravel()] = iota(positions.size)
-            filled = np.zeros(size, bool)
-            filled[positions] = True
-            return self._take(source) if positions.size == size else self._take(source).mask(filled)
-        groups = by_basis(self.terms).items()
-        maps = [(weights(tag, self.shape, g, size, positions), b) for b, g in groups]
-        return compact(tag, (size,), sparse_sum(tag, size, maps).terms)
-
-    def part(self, name: str) -> Tangent:
+    def part(self, name: str) -> Eager:
         terms: list[Term] = []
         for scale, coef, row, basis in self.terms:
             if name == "conj":
                 conjugate = basis.part(name) if basis.is_complex else basis
                 coef = coef if coef is None else coef.conj()
-                terms.append((scale.conjugate(), coef, row, conjugate))
+                terms.append(Term(scale.conjugate(), coef, row, conjugate))
                 continue
             scale = scale if name == "real" else -1j * scale  # Im z = Re(-i z)
             # Re(c B) = Re(c) Re(B) + Re(i c) Im(B)
@@ -301,10 +290,10 @@ class Factored(Tangent):
                 pairs = [(scale, basis.part("real")), (1j * scale, basis.part("imag"))]
             for s, b in pairs:
                 if coef is not None and is_complex(coef):
-                    terms.append((1.0, (coef * s).real.copy(), row, b))
+                    terms.append(Term(1.0, (coef * s).real.copy(), row, b))
                 elif s.real:
                     terms.append(term(s.real, coef, row, b))
-        return compact(self.tag, self.shape, terms)
+        return self.tag.of_terms(self.shape, terms)
 
     def is_complex(self) -> bool:
         return any(
@@ -312,13 +301,14 @@ class Factored(Tangent):
             for s, c, _, b in self.terms
         )
 
-    def dense(self) -> Array:
-        return densify(self.tag, self.shape, self.terms)
+    @property
+    def nbytes(self) -> int:
+        terms, _, slope = self._state
+        arrays = {id(x): x for x in (slope, *(t.coef for t in terms)) if x is not None}
+        stored = sum(basis.stored for basis in by_basis(terms))
+        return sum(map(bytes_of, arrays.values())) + 8 * stored
 
-    def basis(self) -> Basis:
-        return collapse(self.tag, self.shape, self.terms)
-
-    def element(self, position: int) -> Any:
+    def element(self, position: int) -> Row:
         if self._readers is None:
             full = self.shape
             self._readers = [
@@ -333,33 +323,31 @@ class Factored(Tangent):
                     continue
             key = row(position) if basis is IDENTITY else (basis, row(position))
             entries[key] = entries[key] + scale if key in entries else scale
-        if not self.tag.few:
+        if not self.tag.rows_are_tuples:
             return entries
         if all(type(key) is int for key in entries):
             return tuple([entries.get(i, 0.0) for i in range(self.tag.count)])
-        return dense.dense_row(self.tag, silent().run(self._take(np.array([position])).dense)[0])
+        return tuple(silent().run(self.gathered(np.array([position])).dense)[0].tolist())
 
-    def as_factored(self) -> Factored:
-        return self
-
-    def retagged(self, tag: Tag) -> Tangent:
+    def retagged(self, tag: Policy) -> Eager:
         return Factored(tag, self.shape, self.terms)
 
-    def resolved(self) -> Factored:
-        return Factored(self.tag, self.shape, resolved(self.terms))
+    def detached(self) -> Factored:
+        whole = Term(1.0, None, iota(self.size).reshape(self.shape), self.basis())
+        return Factored(self.tag, self.shape, [whole])
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return of_basis, (self.tag, self.shape, self.basis())
+    def __reduce__(self) -> tuple[object, ...]:
+        return Factored, (self.tag, self.shape, self.detached().terms)
+
+
+def factored(t: Eager) -> Factored:
+    return t if type(t) is Factored else Factored(t.tag, t.shape, t.terms)
 
 
 def _without(at: np.ndarray, shape: Shape) -> np.ndarray:
     keep = np.ones(shape, bool)
     keep.flat[at] = False
     return keep
-
-
-def _picked(t: Factored) -> Tangent:
-    return local.localized(t) if local.starts_local(t.tag, t.size) else t
 
 
 def _reader(x: Array, shape: Shape) -> Callable[[int], Any]:
@@ -370,7 +358,7 @@ def _reader(x: Array, shape: Shape) -> Callable[[int], Any]:
     return expand(x, shape).item
 
 
-def _narrowed(key: tuple[Any, ...], x: Array, shape: Shape) -> tuple[Any, ...]:
+def _narrowed(key: Key, x: Array, shape: Shape) -> tuple[Any, ...]:
     """The key for an array that broadcasts to `shape`, leaving its broadcast axes unexpanded."""
     parts = []
     axis = 0

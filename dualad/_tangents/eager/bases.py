@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,16 +12,14 @@ from dualad._tangents import limits
 from dualad._tangents.numeric import (
     Array,
     finite,
-    iota,
     is_complex,
     is_dual,
+    raw,
     scatter_add,
     times,
 )
-
-if TYPE_CHECKING:
-    from dualad._tangents.tag import Tag
-    from dualad._tangents.tangent import Tangent
+from dualad._tangents.positions import iota
+from dualad._tangents.tangent import Tag
 
 
 class Basis:
@@ -30,6 +28,7 @@ class Basis:
     size = 0  # rows
     stored = 0  # entries in memory
     is_complex = False
+    depth = 0  # of unevaluated infinite slopes beneath it
     counted = False  # whether a scalar row has been charged for keeping it alive
 
     @cached_property
@@ -40,18 +39,22 @@ class Basis:
         """How many entries these rows have."""
         return rows.size
 
-    def combine(self, tag: Tag, weights: Sparse) -> Basis:
-        """weights @ self, as a Matrix or a Sparse. A zero weight gives zero, even against inf."""
+    def combine(self, tag: Tag, weights: SparseRows) -> Basis:
+        """weights @ self, as a Matrix or SparseRows. A zero weight gives zero, even against inf."""
         return weights
 
     def pull(self, weights: Array) -> Array:
         """weights @ self for one dense row of weights. The basis must be finite."""
         return weights
 
+    def along(self, mixture: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The values of these rows, times a vector with a weight for each direction."""
+        return mixture[rows]
+
     def toarray(self) -> Array:
         raise NotImplementedError
 
-    def sparse(self) -> Sparse:
+    def sparse(self) -> SparseRows:
         raise NotImplementedError
 
     def times(self, slopes: Array) -> Basis:
@@ -63,7 +66,7 @@ class Basis:
         if size == self.size:
             return self
         own = self.sparse()
-        return Sparse(_starts(rows[own.rows()], size), own.columns, own.data, own.width)
+        return SparseRows(_starts(rows[own.rows()], size), own.columns, own.data, own.width)
 
     def part(self, name: str) -> Basis:
         """The real part, imaginary part or conjugate; always the same object, so terms merge."""
@@ -93,12 +96,14 @@ class Matrix(Basis):
     def count(self, tag: Tag, rows: np.ndarray) -> int:
         return rows.size * tag.count
 
-    def combine(self, tag: Tag, weights: Sparse) -> Basis:
-        if 4 * weights.count_nonempty() < weights.size:  # as for one dense row among sparse ones
+    def combine(self, tag: Tag, weights: SparseRows) -> Basis:
+        if (
+            limits.GROWTH * weights.count_nonempty() < weights.size
+        ):  # as for one dense row among sparse ones
             filled = np.flatnonzero(weights.lengths)
             return self.combine(tag, weights.keep(filled)).placed(filled, weights.size)
         tag.reserve(weights.size * tag.count)
-        if self.finite and weights.size * self.size <= 8 * weights.stored:
+        if self.finite and weights.size * self.size <= limits.SMALL_PART * weights.stored:
             return Matrix(weights.toarray() @ self.data)
         if weights.suits_scipy(tag.count) and not is_dual(self.data):
             return Matrix(weights.csr() @ self.data)  # plain weights store no zeros
@@ -109,13 +114,17 @@ class Matrix(Basis):
     def pull(self, weights: Array) -> Array:
         return self.data[0] * weights[0] if self.size == 1 else weights @ self.data
 
+    def along(self, mixture: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        data = raw(self.data)
+        return data[rows] @ mixture if rows.size < self.size else (data @ mixture)[rows]
+
     def toarray(self) -> Array:
         return self.data
 
-    def sparse(self) -> Sparse:
+    def sparse(self) -> SparseRows:
         data = self.data
         out, columns = np.nonzero(np.ones(data.shape, bool) if is_dual(data) else data)
-        return Sparse(_starts(out, self.size), columns, data[out, columns], data.shape[1])
+        return SparseRows(_starts(out, self.size), columns, data[out, columns], data.shape[1])
 
     def times(self, slopes: Array) -> Basis:
         return Matrix(times(self.data, slopes[:, None]))
@@ -124,7 +133,7 @@ class Matrix(Basis):
         return Matrix(getattr(np, name)(self.data))
 
 
-class Sparse(Basis):
+class SparseRows(Basis):
     """Compressed rows with no repeated entry. Unlike SciPy's, the data may be a Dual."""
 
     def __init__(self, starts: np.ndarray, columns: np.ndarray, data: Array, width: int) -> None:
@@ -133,7 +142,9 @@ class Sparse(Basis):
         self.is_complex = is_complex(data)
 
     @staticmethod
-    def build(size: int, width: int, out: Any, columns: np.ndarray, data: Array) -> Sparse:
+    def build(
+        size: int, width: int, out: np.ndarray | None, columns: np.ndarray, data: Array
+    ) -> SparseRows:
         """Add up entries. With `out=None`, they come in order and every row has as many.
 
         The arrays may be overwritten in that case.
@@ -152,7 +163,7 @@ class Sparse(Basis):
                 matrix = coo_array((data, (out, columns)), shape=(size, width)).tocsr()
             if not matrix.data.all():
                 matrix.eliminate_zeros()
-            return Sparse.of(matrix)
+            return SparseRows.of(matrix)
         if out is None:
             out = iota(size).repeat(n // max(size, 1))
         keys = out.astype(np.intp) * width + columns
@@ -162,11 +173,11 @@ class Sparse(Basis):
         if not is_dual(data) and not data.all():  # the value of a Dual may be 0 while it varies
             keys, data = keys[data != 0], data[data != 0]
         out, columns = np.divmod(keys, max(width, 1))
-        return Sparse(_starts(out, size), columns, data, width)
+        return SparseRows(_starts(out, size), columns, data, width)
 
     @staticmethod
-    def of(matrix: Any) -> Sparse:
-        return Sparse(matrix.indptr, matrix.indices, matrix.data, matrix.shape[1])
+    def of(matrix: Any) -> SparseRows:
+        return SparseRows(matrix.indptr, matrix.indices, matrix.data, matrix.shape[1])
 
     def csr(self) -> Any:
         from scipy.sparse import csr_array
@@ -193,9 +204,9 @@ class Sparse(Basis):
     def count(self, tag: Tag, rows: np.ndarray) -> int:
         return int(self.lengths[rows].sum())
 
-    def keep(self, filled: np.ndarray) -> Sparse:
+    def keep(self, filled: np.ndarray) -> SparseRows:
         """Only these rows, which are all that are not empty."""
-        return Sparse(
+        return SparseRows(
             np.append(self.starts[filled], self.stored), self.columns, self.data, self.width
         )
 
@@ -213,93 +224,46 @@ class Sparse(Basis):
         at = iota(len(which)) + (first - lengths.cumsum() + lengths)[which]
         return which, self.columns[at], self.data[at]
 
-    def combine(self, tag: Tag, weights: Sparse) -> Basis:
+    def combine(self, tag: Tag, weights: SparseRows) -> Basis:
         total = self.count(tag, weights.columns)
-        if total > 64 * (weights.stored + self.stored):  # long rows, copied often, are dense
+        if total > limits.SPARSE_COST * (
+            weights.stored + self.stored
+        ):  # long rows, copied often, are dense
             tag.reserve(min(2 * total, weights.size * tag.count))
-        elif total > 256 * weights.size:  # much may overlap, so add_bases checks what is left
+        elif (
+            total > limits.LONG_SUM * weights.size
+        ):  # much may overlap, so add_bases checks what is left
             tag.reserve(min(total / 8, weights.size * tag.count))
         worthwhile = total > max(limits.SCIPY, self.width // 16)  # SciPy visits every column
         if worthwhile and not is_dual(weights.data) and not is_dual(self.data):
-            return Sparse.of(weights.csr() @ self.csr())
+            return SparseRows.of(weights.csr() @ self.csr())
         which, columns, data = self.pick(weights.columns)
         data = (np.multiply if self.finite else times)(weights.data[which], data)
-        return Sparse.build(weights.size, self.width, weights.rows()[which], columns, data)
+        return SparseRows.build(weights.size, self.width, weights.rows()[which], columns, data)
 
     def pull(self, weights: Array) -> Array:
         if self.suits_scipy() and not is_dual(weights):
             return weights @ self.csr()
         return scatter_add(weights[self.rows()] * self.data, self.columns, self.width)
 
+    def along(self, mixture: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        which, columns, data = self.pick(rows.ravel())
+        return scatter_add(raw(data) * mixture[columns], which, rows.size).reshape(rows.shape)
+
     def toarray(self) -> Array:
         at = self.rows() * self.width + self.columns
         return scatter_add(self.data, at, self.size * self.width).reshape((self.size, self.width))
 
-    def sparse(self) -> Sparse:
+    def sparse(self) -> SparseRows:
         return self
 
     def times(self, slopes: Array) -> Basis:
-        return Sparse(self.starts, self.columns, times(self.data, slopes[self.rows()]), self.width)
+        return SparseRows(
+            self.starts, self.columns, times(self.data, slopes[self.rows()]), self.width
+        )
 
     def _part(self, name: str) -> Basis:
-        return Sparse(self.starts, self.columns, getattr(np, name)(self.data), self.width)
-
-
-class Deferred(Basis):
-    """A linear map of a tangent that is not worked out until its rows are needed.
-
-    A gradient never needs them: its final sum is a single row of weights, and `transposed` turns
-    that into weights on the tangent. `inner` has nothing deferred in it, so this is not a tape.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        inner: Tangent,
-        size: int,
-        work_out: Callable[[], Tangent],
-        transposed: Callable[[Array], Array],
-        is_complex: bool,
-    ) -> None:
-        self.name, self.inner, self.size, self.is_complex = name, inner, size, is_complex
-        self.work_out, self.transposed = work_out, transposed
-
-    @cached_property
-    def resolved(self) -> Basis:
-        from dualad._tangents.tag import TooLarge
-
-        try:
-            return self.work_out().basis()
-        except TooLarge as signal:
-            signal.origin = self.name
-            raise
-
-    def count(self, tag: Tag, rows: np.ndarray) -> int:
-        return rows.size * tag.count
-
-    def combine(self, tag: Tag, weights: Sparse) -> Basis:
-        filled = np.flatnonzero(weights.lengths)
-        if "resolved" in vars(self) or len(filled) > min(limits.LOCAL, self.size // 16):
-            return self.resolved.combine(tag, weights)
-        if not len(filled):
-            return add_bases(tag, weights.size, [])
-        rows = Matrix(np.stack([self.pull(w) for w in weights.keep(filled).toarray()]))
-        return rows.placed(filled, weights.size)
-
-    def pull(self, weights: Array) -> Array:
-        inner, pulled = self.inner, self.transposed(weights)
-        if not is_dual(weights) and not finite(pulled) and not weights.all():
-            # A NaN in a row that has no weight, such as a missing datum, must stay out.
-            row = Matrix(weights[None]).sparse()
-            return self.resolved.combine(inner.tag, row).toarray()[0]
-        if inner.tag.met_infinity and finite(pulled):  # as coefs, in which a zero means nothing
-            return inner.as_factored()._multiply(pulled, True).sum().dense()
-        if inner.tag.met_infinity and not is_dual(pulled):
-            inner = inner.mask(pulled != 0)
-        return inner.scale(pulled, True).sum().dense()
-
-    def _part(self, name: str) -> Basis:
-        return self.resolved.part(name)
+        return SparseRows(self.starts, self.columns, getattr(np, name)(self.data), self.width)
 
 
 def index_type(largest: int) -> type:
@@ -318,18 +282,18 @@ def add_bases(tag: Tag, size: int, bases: Sequence[Basis]) -> Basis:
         return Matrix(sum((b.toarray() for b in bases[1:]), bases[0].toarray()))
     parts = sorted((b.sparse() for b in bases), key=lambda part: part.stored)
     if not parts:
-        return Sparse(np.zeros(size + 1, np.intp), iota(0), np.zeros(0), tag.count)
+        return SparseRows(np.zeros(size + 1, np.intp), iota(0), np.zeros(0), tag.count)
     if len(parts) == 1:
         total = parts[0]
     elif len(parts) <= 8 and parts[-1].suits_scipy() and not any(is_dual(p.data) for p in parts):
-        total = Sparse.of(sum((p.csr() for p in parts[1:]), parts[0].csr()))
+        total = SparseRows.of(sum((p.csr() for p in parts[1:]), parts[0].csr()))
     else:
-        total = Sparse.build(
-            size, tag.count, *map(np.concatenate, zip(*map(Sparse.entries, parts)))
+        total = SparseRows.build(
+            size, tag.count, *map(np.concatenate, zip(*map(SparseRows.entries, parts)))
         )
-    if 3 * total.stored > size * tag.count and tag.fits(size * tag.count):
+    if limits.FILL * total.stored > size * tag.count and tag.fits(size * tag.count):
         return Matrix(total.toarray())
-    if total.stored > 64 * size:  # rows that have filled in this far count as dense
+    if total.stored > limits.SPARSE_COST * size:  # rows that have filled in this far count as dense
         tag.reserve(total.stored)
     return total
 
@@ -337,10 +301,10 @@ def add_bases(tag: Tag, size: int, bases: Sequence[Basis]) -> Basis:
 def stack_bases(tag: Tag, bases: Sequence[Basis]) -> Basis:
     """The rows of these matrices, one below the other."""
     entries = sum(b.size for b in bases) * tag.count
-    if 3 * sum(b.stored for b in bases) > entries:
+    if limits.FILL * sum(b.stored for b in bases) > entries:
         tag.reserve(entries)
         return Matrix(np.concatenate([b.toarray() for b in bases]))
     parts = [b.sparse() for b in bases]
     starts = np.concatenate([[0], *(p.lengths for p in parts)]).cumsum()
     columns = np.concatenate([p.columns for p in parts])
-    return Sparse(starts, columns, np.concatenate([p.data for p in parts]), tag.count)
+    return SparseRows(starts, columns, np.concatenate([p.data for p in parts]), tag.count)

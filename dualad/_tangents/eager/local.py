@@ -8,14 +8,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from dualad._tangents import dense, factored, limits, rows
-from dualad._tangents.bases import Basis
+from dualad._tangents import limits
+from dualad._tangents.eager.dense import Dense
+from dualad._tangents.eager.factored import Factored, factored
+from dualad._tangents.eager.rows import (
+    Shared,
+    all_finite,
+    any_complex,
+    terms_of_row,
+)
+from dualad._tangents.eager.storage import Eager, Policy, Unpacked
+from dualad._tangents.eager.terms import (
+    Term,
+)
 from dualad._tangents.numeric import (
     Array,
+    Number,
     Shape,
     is_complex,
     is_dual,
@@ -26,26 +38,23 @@ from dualad._tangents.numeric import (
     vector,
     zeros,
 )
-from dualad._tangents.tangent import Tangent
-
-if TYPE_CHECKING:
-    from dualad._tangents.tag import Tag
+from dualad._tangents.tangent import Key, Row
 
 
-class Local(Tangent):
+class Local(Unpacked):
     """The keys are those of a scalar's row (see rows.py)."""
 
-    __slots__ = ("keys", "data", "_factored")
+    __slots__ = ("keys", "_terms")
 
-    def __init__(self, tag: Tag, keys: tuple[Any, ...], data: Array) -> None:
+    def __init__(self, tag: Policy, keys: tuple[Any, ...], data: Array) -> None:
         self.tag, self.shape, self.keys, self.data = tag, data.shape[:-1], keys, data
-        self._factored: factored.Factored | None = None
+        self._terms: list[Term] | None = None
 
     def like(self, data: Array) -> Local:
         return Local(self.tag, self.keys, data)
 
-    def add(self, other: Tangent) -> Tangent:
-        if type(other) is dense.Dense:
+    def add(self, other: Eager) -> Eager:
+        if type(other) is Dense:
             return other.add(self)
         if not isinstance(other, Local):
             other = localized(other)
@@ -63,82 +72,63 @@ class Local(Tangent):
         total = Local(self.tag, tuple(place), data)
         return total if len(place) <= _most_keys(self.size) else localized(total)
 
-    def _scale_number(self, slope: Any) -> Tangent:
-        if not slope and not rows.all_finite(self.keys):
-            return self.as_factored()._scale_number(slope)
+    def _scale_number(self, slope: Number) -> Eager:
+        if not slope and not all_finite(self.keys):
+            return factored(self)._scale_number(slope)
         return self.like(self.data * slope)
 
-    def _scale_array(self, slope: Array, fresh: bool) -> Tangent:
-        if np.count_nonzero(raw(slope)) < slope.size and not rows.all_finite(self.keys):
-            return self.as_factored()._scale_array(slope, fresh)
+    def _scale_array(self, slope: Array, fresh: bool) -> Eager:
+        if np.count_nonzero(raw(slope)) < slope.size and not all_finite(self.keys):
+            return factored(self)._scale_array(slope, fresh)
         return self.like(scaled(self.data, slope))
 
-    def _scale_carefully(self, slope: Array) -> Tangent:
+    def _scale_carefully(self, slope: Array) -> Eager:
         if all(type(key) is int for key in self.keys):
             return self.like(times(self.data, slope[..., None]))
-        return self.as_factored()._scale_carefully(slope)  # shared rows may cancel
+        return factored(self)._scale_carefully(slope)  # shared rows may cancel
 
-    def mask(self, keep: np.ndarray) -> Tangent:
-        return self.like(np.where(keep[..., None], self.data, 0))
-
-    def index(self, key: tuple[Any, ...], shape: Shape) -> Tangent:
+    def index(self, key: Key, shape: Shape) -> Eager:
         if not stays_local(math.prod(shape)):
-            return self.as_factored().index(key, shape)
+            return factored(self).index(key, shape)
         return self.like(self.data[(*key, slice(None))])
 
-    def _rows(self) -> Array:
-        return self.data.reshape((self.size, len(self.keys)))
-
-    def take(self, positions: np.ndarray) -> Tangent:
+    def take(self, positions: np.ndarray) -> Eager:
         if not stays_local(positions.size):
-            return self.as_factored().take(positions)
+            return factored(self).take(positions)
         return self.like(self._rows()[positions])
 
-    def reshape(self, shape: Shape) -> Tangent:
-        return self.like(self.data.reshape((*shape, len(self.keys))))
-
-    def transpose(self, axes: tuple[int, ...]) -> Tangent:
-        return self.like(self.data.transpose((*axes, len(axes))))
-
-    def broadcast_to(self, shape: Shape) -> Tangent:
+    def broadcast_to(self, shape: Shape) -> Eager:
         if not stays_local(math.prod(shape)):
-            return self.as_factored().broadcast_to(shape)
+            return factored(self).broadcast_to(shape)
         data = zeros((*shape, len(self.keys)), self.data)
         data[...] = self.data
         return self.like(data)
 
-    def _sum(self, axes: tuple[int, ...]) -> Tangent:
-        return self.like(self.data.sum(axes, keepdims=True))
-
-    def scatter(self, positions: np.ndarray, size: int) -> Tangent:
+    def scatter(self, positions: np.ndarray, size: int) -> Eager:
         if not stays_local(size):
-            return self.as_factored().scatter(positions, size)
+            return factored(self).scatter(positions, size)
         return self.like(scatter_add(self._rows(), positions.ravel(), size))
 
-    def part(self, name: str) -> Tangent:
-        if rows.any_complex(self.keys):
-            return self.as_factored().part(name)
+    def part(self, name: str) -> Eager:
+        if any_complex(self.keys):
+            return factored(self).part(name)
         return self.like(getattr(np, name)(self.data))
 
     def is_complex(self) -> bool:
-        return is_complex(self.data) or rows.any_complex(self.keys)
+        return is_complex(self.data) or any_complex(self.keys)
 
-    def dense(self) -> Array:
-        return self.as_factored().dense()
-
-    def basis(self) -> Basis:
-        return self.as_factored().basis()
-
-    def as_factored(self) -> factored.Factored:
-        if self._factored is None:
+    @property
+    def terms(self) -> list[Term]:
+        if self._terms is None:
+            tag = self.tag
             if self.size == 1:
-                t = rows.terms_of_row(self.tag, self.element(0))
+                t = factored(terms_of_row(tag, self.element(0)))
             else:
-                t = rows.stack_rows(self.tag, self.elements())
-            self._factored = t.as_factored().reshape(self.shape).as_factored()
-        return self._factored
+                t = Factored(tag, (self.size,), tag.stack_rows(self.elements()))
+            self._terms = t.reshape(self.shape).terms
+        return self._terms
 
-    def element(self, position: int) -> Any:
+    def element(self, position: int) -> Row:
         return self._row(self._rows()[position].tolist())
 
     def elements(self) -> list[Any]:
@@ -149,35 +139,35 @@ class Local(Tangent):
             return dict(zip(self.keys, weights))
         return {key: weight for key, weight in zip(self.keys, weights) if weight}
 
-    def retagged(self, tag: Tag) -> Tangent:
+    def retagged(self, tag: Policy) -> Eager:
         return Local(tag, self.keys, self.data)
 
     def __reduce__(self) -> Any:
-        return self.as_factored().__reduce__()
+        return factored(self).__reduce__()
 
 
-def starts_local(tag: Tag, size: int) -> bool:
-    return 0 < size <= limits.LOCAL and not tag.few
+def starts_local(tag: Policy, size: int) -> bool:
+    return 0 < size <= limits.LOCAL and not tag.rows_are_tuples
 
 
 def stays_local(size: int) -> bool:
-    return 0 < size <= 4 * limits.LOCAL
+    return 0 < size <= limits.GROWTH * limits.LOCAL
 
 
 def _most_keys(size: int) -> int:
     return 2 * max(limits.LONG_ROW, size)
 
 
-def localized(t: Tangent) -> Local:
+def localized(t: Eager) -> Local:
     return of_rows(t.tag, t.shape, t.elements())
 
 
-def of_rows(tag: Tag, shape: Shape, entries: Sequence[Any]) -> Local:
+def of_rows(tag: Policy, shape: Shape, entries: Sequence[Any]) -> Local:
     place: dict[Any, int] = {}
     columns = [place.setdefault(key, len(place)) for row in entries for key in row]
     width = len(place)
     if width > _most_keys(len(entries)):
-        shared = [{rows.Shared(tag, row): 1.0} if len(row) > 1 else row for row in entries]
+        shared = [{Shared(tag, row): 1.0} if len(row) > 1 else row for row in entries]
         return of_rows(tag, shape, shared)
     weights = [0.0] * (len(entries) * width)
     at = iter(columns)

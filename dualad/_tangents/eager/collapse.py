@@ -6,53 +6,59 @@ import functools
 import itertools
 import math
 import operator
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dualad._tangents import limits
-from dualad._tangents.bases import IDENTITY, Basis, Deferred, Matrix, Sparse, add_bases, index_type
+from dualad._tangents.eager.bases import (
+    IDENTITY,
+    Basis,
+    Matrix,
+    SparseRows,
+    add_bases,
+    index_type,
+)
+from dualad._tangents.eager.kernels import add_scaled, interleaved
+from dualad._tangents.eager.terms import (
+    Term,
+    by_basis,
+    weight,
+)
 from dualad._tangents.numeric import (
     Array,
     Shape,
-    add_scaled,
     expand,
-    interleaved,
-    iota,
     is_dual,
-    is_run,
-    is_strided,
     scatter_add,
-    window,
     zeros,
 )
-from dualad._tangents.terms import Term, by_basis, weight
-
-if TYPE_CHECKING:
-    from dualad._tangents.tag import Tag
+from dualad._tangents.positions import iota, is_run, is_strided, window
+from dualad._tangents.tangent import Tag
 
 
 def height(tag: Tag, basis: Basis) -> int:
     return tag.count if basis is IDENTITY else basis.size
 
 
-def weights(tag: Tag, shape: Shape, terms: list[Term], size: int, out: Any = None) -> Sparse:
+def weights(
+    tag: Tag, shape: Shape, terms: list[Term], size: int, out: np.ndarray | None = None
+) -> SparseRows:
     """The matrix that takes one basis to the sum of these terms on it, in `size` rows.
 
     Entry i goes to row `out[i]`; by default the entries are cut into `size` equal runs.
     """
     width = height(tag, terms[0][3])
     n = len(terms)
-    terms = sorted(terms, key=lambda t: t[2].item(t[2].size // 2))  # a stencil then needs no sort
+    terms = sorted(terms, key=lambda t: t.row.item(t.row.size // 2))  # a stencil then needs no sort
     index = index_type(max(width, n * math.prod(shape)))
-    columns = interleaved([(1, t[2]) for t in terms], shape, index)
-    if any(is_dual(t[1]) for t in terms):
-        data = np.stack([expand(weight(t[0], t[1], len(shape)), shape) for t in terms], -1)
+    columns = interleaved([(1, t.row) for t in terms], shape, index)
+    if any(is_dual(t.coef) for t in terms):
+        data = np.stack([expand(weight(t.scale, t.coef, len(shape)), shape) for t in terms], -1)
     else:
-        parts = [(t[0], np.ones(()) if t[1] is None else t[1]) for t in terms]
+        parts = [(t.scale, np.ones(()) if t.coef is None else t.coef) for t in terms]
         data = interleaved(parts, shape, np.result_type(float, *itertools.chain(*parts)))
     out = out if out is None else out.ravel().repeat(n)
-    return Sparse.build(size, width, out, columns.ravel(), data.ravel())
+    return SparseRows.build(size, width, out, columns.ravel(), data.ravel())
 
 
 def collapse(tag: Tag, shape: Shape, terms: list[Term]) -> Basis:
@@ -62,21 +68,14 @@ def collapse(tag: Tag, shape: Shape, terms: list[Term]) -> Basis:
         scale, coef, row, basis = terms[0]
         whole = row.size == size == basis.size and is_run(row)
         if whole and scale == 1 and coef is None:
-            return basis.resolved if isinstance(basis, Deferred) else basis
+            return basis
     groups = by_basis(terms).items()
     return add_bases(tag, size, [b.combine(tag, weights(tag, shape, g, size)) for b, g in groups])
-
-
-def resolved(terms: list[Term]) -> list[Term]:
-    """The same terms with their deferred linear maps worked out."""
-    return [(*t[:3], t[3].resolved) if isinstance(t[3], Deferred) else t for t in terms]
 
 
 def densify(tag: Tag, shape: Shape, terms: list[Term]) -> Array:
     """The sum of the terms as a new array, directions last."""
     size, count, ndim = math.prod(shape), tag.count, len(shape)
-    if size > limits.LOCAL:
-        terms = resolved(terms)
     quick: list[Term] = []
     rest: list[Term] = []
     total = None
@@ -106,12 +105,12 @@ def densify(tag: Tag, shape: Shape, terms: list[Term]) -> Array:
 def _densify_plain(count: int, shape: Shape, terms: list[Term]) -> np.ndarray:
     """The same for plain terms that are on the identity or of rank one."""
     size, ndim = math.prod(shape), len(shape)
-    coefs = [t[1] for t in terms if t[1] is not None] + [np.asarray(t[0]) for t in terms]
-    ones = [t for t in terms if t[3] is not IDENTITY]
-    rows = [t[3].toarray()[t[2].item()] * t[0] for t in ones]
+    coefs = [t.coef for t in terms if t.coef is not None] + [np.asarray(t.scale) for t in terms]
+    ones = [t for t in terms if t.basis is not IDENTITY]
+    rows = [t.basis.toarray()[t.row.item()] * t.scale for t in ones]
     by_direction = size > count  # keep the longer axis contiguous
     if ones:
-        factors = np.stack([expand(weight(1, t[1], ndim), shape).ravel() for t in ones])
+        factors = np.stack([expand(weight(1, t.coef, ndim), shape).ravel() for t in ones])
         flat = np.stack(rows, 1) @ factors
         flat = flat.astype(np.result_type(flat, *coefs), copy=False).T
     else:
@@ -136,28 +135,28 @@ def total(tag: Tag, terms: list[Term]) -> Basis:
     parts: list[Basis] = []
     for basis, group in by_basis(terms).items():
         n = height(tag, basis)
-        most = 8 * sum(t[2].size for t in group) >= n
+        most = limits.SMALL_PART * sum(t.row.size for t in group) >= n
         if not basis.finite:
-            parts.append(basis.combine(tag, Sparse.build(1, n, None, *_joined(group))))
-        elif isinstance(basis, Deferred) or (
-            most and (not isinstance(basis, Sparse) or 8 * basis.stored >= tag.count)
+            parts.append(basis.combine(tag, SparseRows.build(1, n, None, *_joined(group))))
+        elif most and (
+            not isinstance(basis, SparseRows) or limits.SMALL_PART * basis.stored >= tag.count
         ):
             full.append(basis.pull(_accumulate(n, group)))
         else:
             rows, coefs = _joined(group)
             if isinstance(basis, Matrix):
                 full.append(coefs @ basis.data[rows])
-            elif isinstance(basis, Sparse):
+            elif isinstance(basis, SparseRows):
                 which, columns, data = basis.pick(rows)
                 entries.append((columns, coefs[which] * data))
             else:
                 entries.append((rows, coefs))
     if entries:
         columns, data = map(np.concatenate, zip(*entries))
-        if full or 8 * len(columns) >= tag.count:
+        if full or limits.SMALL_PART * len(columns) >= tag.count:
             full.append(scatter_add(data, columns, tag.count))
         else:
-            parts.append(Sparse.build(1, tag.count, None, columns, data))
+            parts.append(SparseRows.build(1, tag.count, None, columns, data))
     if full:
         parts.append(Matrix(functools.reduce(operator.add, full)[None]))
     return add_bases(tag, 1, parts)
@@ -165,7 +164,7 @@ def total(tag: Tag, terms: list[Term]) -> Basis:
 
 def _joined(terms: list[Term]) -> tuple[np.ndarray, Array]:
     coefs = [expand(weight(s, c, r.ndim), r.shape).ravel() for s, c, r, _ in terms]
-    return np.concatenate([t[2].ravel() for t in terms]), np.concatenate(coefs)
+    return np.concatenate([t.row.ravel() for t in terms]), np.concatenate(coefs)
 
 
 def _accumulate(n: int, terms: list[Term]) -> Array:
@@ -191,4 +190,4 @@ def _accumulate(n: int, terms: list[Term]) -> Array:
 def is_low_rank(tag: Tag, size: int, t: Term) -> bool:
     """Whether multiplying this term out would take far more memory than it does."""
     _, _, row, basis = t
-    return basis.count(tag, row) * (size // row.size) > 8 * (size + basis.stored)
+    return basis.count(tag, row) * (size // row.size) > limits.LOW_RANK * (size + basis.stored)

@@ -1,0 +1,148 @@
+"""The methods of Duals that build on operands, dispatch and assignment, which build on Duals."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import assignment, dispatch, export, operands
+from dualad._dual.array import DualArray, owner
+from dualad._dual.base import Dual, plain_again
+from dualad._dual.context import state
+from dualad._dual.decisions import decided
+from dualad._dual.registry import RULES
+from dualad._dual.scalar import Scalar
+from dualad._tangents import HAND_MADE, TooLarge
+
+COMPARISONS = {
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+}
+
+
+def extends_its_base(cls: type) -> None:
+    """Add the methods in the body of a class to the class that it is declared to inherit from."""
+    for name, method in vars(cls).items():
+        if callable(method):
+            setattr(cls.__base__, name, method)
+
+
+def _comparison(name: str) -> Callable[[Dual, object], object]:
+    compare, ufunc = getattr(operator, name), COMPARISONS[name]
+
+    def method(self: Dual, other: object) -> object:
+        outcome = compare(self._look(), operands.value_of(other))
+        decided(ufunc, (self, other), outcome)
+        return outcome
+
+    return method
+
+
+for _name in COMPARISONS:
+    setattr(Dual, f"__{_name}__", _comparison(_name))
+
+
+@extends_its_base
+class _AnyDual(Dual):
+    def __new__(cls, primal: Any, tangent: Any) -> Any:
+        return operands.hand_made(primal, tangent)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._tags() == [HAND_MADE]:
+            return Dual, (self.primal, self.tangent)
+        if not self._tags():
+            return self._value.__reduce__()
+        return operands.layered, (self._value.copy("A"), self._layers())
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        rule = RULES.get(ufunc if method == "__call__" else (ufunc, method))
+        rule = rule or dispatch.find_rule(ufunc, method)
+        try:
+            if kwargs:
+                given = (*inputs, *kwargs.values())
+                result = dispatch.call_with_keywords(rule, ufunc, method, inputs, kwargs)
+            else:
+                given, result = inputs, rule(*inputs)
+            return plain_again(result, given) if state.outside else result
+        except TooLarge as signal:
+            signal.operation = ufunc.__name__
+            raise
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        rule = RULES.get(func) or dispatch.find_rule(func)
+        try:
+            result = rule(*args, **kwargs)
+            return plain_again(result, (*args, *kwargs.values())) if state.outside else result
+        except TooLarge as signal:
+            signal.operation = func.__name__
+            raise
+
+    def astype(
+        self,
+        dtype: Any,
+        order: Any = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Any:
+        if np.dtype(dtype) == object:
+            return np.array(self, dtype=object, order=order)
+        value = self._value.astype(dtype, order, casting, subok, copy)
+        if value is self._value:
+            return self
+        if value.dtype.kind not in "fc":
+            if value.dtype.kind not in "biu":
+                self._constant_value(f"Converting a Dual to {value.dtype}")
+            self._look()
+            return value
+        layers = self._layers()
+        if value.dtype.kind != "c" == self.dtype.kind:
+            layers = tuple(t.real for t in layers)
+        return operands.layered(value, layers)
+
+
+@extends_its_base
+class _AnyScalar(Scalar):
+    def _as_array(self) -> DualArray:
+        return owner(np.array(self._value), self._layers())
+
+
+def _in_place(operate: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def method(self: DualArray, other: Any) -> DualArray:
+        return dispatch.deliver(operate(self, other), self, "same_kind")
+
+    return method
+
+
+@extends_its_base
+class _AnyArray(DualArray):
+    __setitem__ = assignment.assign
+
+    __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
+    __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
+    __ifloordiv__, __imod__ = _in_place(operator.floordiv), _in_place(operator.mod)
+    __ipow__, __imatmul__ = _in_place(operator.pow), _in_place(operator.matmul)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return export.to_ndarray(self, dtype, copy)
+
+    def fill(self, value: Any) -> None:
+        np.empty(1, self.dtype).fill(operands.plain(operands.operand(value)))  # NumPy's checks
+        self[...] = value
+
+    def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        at = operands.numbered(self._value) + 1
+        at.resize(*shape, refcheck=False)
+        if at.size == self.size:
+            self._become(self.reshape(at.shape, order="A"))
+        elif self._route is not None:
+            raise ValueError("cannot resize this array: it does not own its data")
+        else:
+            self._become(np.where(at > 0, self.ravel()[at - 1], 0))

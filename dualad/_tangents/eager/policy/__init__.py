@@ -1,0 +1,1 @@
+"""Which eager storage a tangent gets, and the operations that may change it."""

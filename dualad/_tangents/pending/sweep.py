@@ -1,0 +1,96 @@
+"""Multiplying kept steps out: backwards from the outputs, or forwards from the seeds."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dualad._tangents.numeric import Array, is_dual
+from dualad._tangents.pending.cotangents import Cotangents
+from dualad._tangents.pending.replayed import Replayed
+from dualad._tangents.pending.steps import Step, careful_product
+from dualad._tangents.pending.tape import ScalarStep, Steps, Tape, parents_of
+
+
+def sweep(steps: Steps, back: Cotangents, tape: Tape, consume: bool) -> None:
+    """Take the cotangents back through one window. `consume` frees each step as it is passed."""
+    of, owned, waiting = back.of, back.owned, back.outer_products
+    pop, has_complex = of.pop, tape.has_complex
+    plain = not (back.lead or tape.has_duals)
+    step: Any
+    for n, step in _consumed(steps) if consume else reversed(steps.items()):
+        if waiting and n in waiting:
+            back.add_outer_products(n)
+        g = pop(n, None)
+        if g is None:
+            continue
+        if type(step) is tuple:
+            a, x, b, y = step
+            if plain and not back.careful:
+                of[x] = of[x] + a * g if x in of else a * g
+                if y:
+                    of[y] = of[y] + b * g if y in of else b * g
+            else:
+                _pull_scalar(a, x, g, back)
+                _pull_scalar(b, y, g, back)
+            if owned:
+                owned.discard(n)
+            continue
+        mine = n in owned
+        if mine:
+            owned.remove(n)
+        if type(g) is float and not step.takes_floats:
+            g = np.float64(g)
+        elif has_complex and not step.is_complex and type(g) is not float and g.dtype.kind == "c":
+            g = g.real
+        step.pull(g, mine, back)
+
+
+def _consumed(steps: Steps) -> Iterator[tuple[int, Step | ScalarStep]]:
+    while steps:
+        yield steps.popitem()
+
+
+def _pull_scalar(slope: Array, node: int, g: Array, back: Cotangents) -> None:
+    if not node:
+        return
+    if type(slope) is float and slope == 1:
+        back.add(node, g)
+    elif back.careful or is_dual(slope):
+        numbers = [np.float64(x) if type(x) is float else x for x in (g, slope)]
+        back.add(node, careful_product(*numbers), True)
+    else:
+        back.add(node, slope * g, True)
+
+
+def replay(steps: Steps, held: Replayed) -> None:
+    """Take the seeds' tangents to the nodes that `held.last_use` has."""
+    for n, step in reversed(steps.items()):
+        if n in held.last_use:
+            note_uses(n, step, held)
+    for n, step in steps.items():
+        if n in held.last_use:
+            take(n, step, held)
+            forget_used(n, step, held)
+
+
+def note_uses(n: int, step: Step | ScalarStep, held: Replayed) -> None:
+    for parent in parents_of(step):
+        held.last_use.setdefault(parent, n)
+
+
+def take(n: int, step: Step | ScalarStep, held: Replayed) -> None:
+    held.now, tag = n, held.tag
+    if isinstance(step, tuple):
+        a, x, b, y = step
+        row = tag.scale_row(held.slope(a), held.row(x))
+        held.rows[n] = tag.add(row, tag.scale_row(b, held.row(y))) if y else row
+    else:
+        step.push(held)
+
+
+def forget_used(n: int, step: Step | ScalarStep, held: Replayed) -> None:
+    for node in (n, *parents_of(step)):
+        if held.last_use.get(node, n) == n:
+            held.forget(node)
+            held.last_use.pop(node, None)

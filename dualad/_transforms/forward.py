@@ -1,0 +1,154 @@
+"""Forward mode: the columns of a Jacobian that one run gives, for a range of the basis seeds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualad._dual import DualArray, Scalar, plain, varies
+from dualad._dual.scalar import scalar
+from dualad._errors import DerivativeLostError
+from dualad._tangents import Eager, EagerTag, Tangent, silent
+from dualad._tangents.direction import generic_direction
+from dualad._tangents.numeric import Array, is_complex
+from dualad._transforms.evaluation import Outcome, seeded
+from dualad._transforms.job import Derivatives, Job, directions_of
+from dualad._transforms.options import refuse_if_huge
+
+
+class Columns(NamedTuple):
+    outcome: Outcome  # without its tangents
+    blocks: list[Any]  # for each output leaf, its shape + (columns,), or a sparse matrix
+
+
+def new_tag(job: Job, start: int, stop: int, budget: float) -> EagerTag:
+    """For this range of the job's directions, which may lie beyond the last."""
+
+    def mixture() -> np.ndarray:
+        moves = [v.ravel() for v in generic_direction(job.inputs)]
+        parts = [part for v in moves for part in ((v.real, v.imag) if is_complex(v) else (v,))]
+        return np.concatenate([*parts, np.zeros(1)])[start : start + count]
+
+    count = max(stop - start, 1)
+    outer = {tag for x in job.inputs if varies(x) for tag in x._tags()}
+    directions = math.prod(1 if tag.records else tag.count for tag in outer) if outer else 0
+    tag = EagerTag(count, budget, directions)
+    tag.find_mixture = mixture
+    return tag
+
+
+def seeds(job: Job, tag: EagerTag, start: int) -> list[Tangent]:
+    """A tangent for each input, where direction 0 of the tag is number `start` of the job."""
+    found, first = [], -start
+    for x in job.inputs:
+        found.append(_seed(x, tag, first))
+        first += directions_of(x)
+    return found
+
+
+def _seed(x: Array, tag: EagerTag, first: int) -> Tangent:
+    t = tag.seed(x.shape, first)
+    return t + 1j * tag.seed(x.shape, first + x.size) if is_complex(x) else t
+
+
+def columns(job: Job, tag: EagerTag, start: int, stop: int) -> Columns:
+    def duals() -> list[Array]:
+        found, first = [], -start
+        for x in job.inputs:
+            if isinstance(x, np.generic | Scalar) and not is_complex(x):
+                found.append(scalar(x, tag, tag.seed_row(first)))
+            else:
+                found.append(seeded(x, _seed(x, tag, first)))
+            first += directions_of(x)
+        return found
+
+    return read_columns(job, tag, job.run(tag, duals), stop - start)
+
+
+def read_columns(job: Job, tag: EagerTag, outcome: Outcome, count: int) -> Columns:
+    blocks = silent().run(_blocks, job, tag, outcome, count)
+    return Columns(outcome._replace(tangents=[]), blocks)
+
+
+def _blocks(job: Job, tag: EagerTag, outcome: Outcome, count: int) -> list[Any]:
+    tangents = outcome.tangents
+    shapes = [np.shape(plain(x)) for x in outcome.values]
+    if job.cotangents is not None:
+        tangents, shapes = [_pulled(tag, tangents, job.cotangents)], [()]
+    if job.sparse:
+        return [_sparse(t, math.prod(s), count) for t, s in zip(tangents, shapes)]
+    rows = sum(map(math.prod, shapes))
+    refuse_if_huge(rows, job.size)
+    tag.max_memory = max(tag.max_memory, 8 * rows * tag.count)  # results are exempt
+    blocks = [owned(t) if t else np.zeros((*s, tag.count)) for t, s in zip(tangents, shapes)]
+    return blocks if count else [block[..., :0] for block in blocks]
+
+
+def owned(t: Tangent) -> Array:
+    """An eager tangent as an array that nothing else refers to."""
+    assert isinstance(t, Eager)
+    data = t.own_dense()
+    return data._value if isinstance(data, DualArray) and not varies(data) else data
+
+
+def _pulled(
+    tag: EagerTag, tangents: Sequence[Tangent | None], cotangents: Sequence[Array | None]
+) -> Tangent | None:
+    parts = []
+    for t, weights in zip(tangents, cotangents):
+        if t is not None and weights is not None:
+            if not varies(weights) and not plain(weights).all():
+                t = t.mask(np.asarray(plain(weights) != 0))
+            parts.append(t.scale(weights.conj()).sum().real)
+    if len(parts) < 2:
+        return parts[0] if parts else None
+    return tag.from_rows([t.element(0) for t in parts], False).sum()
+
+
+def _sparse(t: Tangent | None, rows: int, count: int) -> Any:
+    from scipy.sparse import csr_array
+
+    if t is None or not rows or not count:
+        return csr_array((rows, count))
+    assert isinstance(t, Eager)
+    matrix = t.basis().sparse()
+    refuse_varying_entries(matrix.data)
+    return csr_array((plain(matrix.data), matrix.columns, matrix.starts), shape=(rows, count))
+
+
+def refuse_varying_entries(data: Array) -> None:
+    if varies(data):
+        raise DerivativeLostError(
+            "A SciPy sparse matrix cannot hold the derivatives of an enclosing transform. Use "
+            "sparse=True on the outermost transform only, as hessian(f, sparse=True) does."
+        )
+
+
+def by_input(job: Job, whole: Columns) -> Derivatives:
+    """Cut all the columns into those of each input leaf, unless they are sparse."""
+    if job.sparse:
+        from scipy.sparse import csr_array, vstack
+
+        blocks = whole.blocks or [csr_array((0, job.size))]
+        return Derivatives(whole.outcome, vstack(blocks, "csr") if len(blocks) > 1 else blocks[0])
+    return Derivatives(whole.outcome, [_cut(job, block) for block in whole.blocks])
+
+
+def _cut(job: Job, block: Array) -> list[Array]:
+    parts, start, lead = [], 0, block.shape[:-1]
+    for x in job.inputs:
+        end = start + x.size
+        if is_complex(x):
+            part = (block[..., start:end] + 1j * block[..., end : end + x.size]).reshape(x.shape)
+        elif not x.ndim and not lead:
+            part = block[start]
+        elif len(job.inputs) == 1:
+            part = block if x.ndim == 1 else block.reshape(lead + x.shape)
+        else:
+            part = block[..., start:end].copy().reshape(lead + x.shape)
+        parts.append(part)
+        start += directions_of(x)
+    return parts

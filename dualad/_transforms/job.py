@@ -1,0 +1,111 @@
+"""A function with its arguments, and the derivatives that come of it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualad._structs import Structure, flatten
+from dualad._tangents import Tag
+from dualad._tangents.numeric import Array, is_complex
+from dualad._transforms.evaluation import Outcome, Tree, as_input, describe, evaluate
+
+Argnums = int | Sequence[int]
+
+
+class Derivatives(NamedTuple):
+    """`blocks[i][j]` is for output leaf i and input leaf j, unless it is one sparse matrix."""
+
+    outcome: Outcome
+    blocks: Any
+
+
+@dataclasses.dataclass
+class Job:
+    """All that a run needs, in a form that can be sent to another process."""
+
+    f: Callable[..., Tree]
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+    argnums: tuple[int, ...]
+    structures: list[Structure]  # of the differentiated arguments
+    inputs: list[Array]  # their leaves
+    has_aux: bool
+    sparse: bool = False
+    check: Callable[[Outcome], None] | None = None  # sees the output first
+    cotangents: list[Array | None] | None = None  # if given, the rows are summed with these weights
+
+    def __post_init__(self) -> None:
+        self.size = sum(map(directions_of, self.inputs))
+
+    def run(self, tag: Tag, duals: Callable[[], Sequence[Array]]) -> Outcome:
+        """Call the function with these Duals for the inputs."""
+
+        def call() -> Tree:
+            args, leaves = list(self.args), iter(duals())
+            for place, structure in zip(self.argnums, self.structures):
+                args[place] = structure.build(leaves)
+            return self.f(*args, **self.kwargs)
+
+        outcome = evaluate(call, tag, self.has_aux)
+        if self.check:
+            self.check(outcome)
+        return outcome
+
+    def arranged(self, parts: Iterable[Array]) -> tuple[Tree, ...]:
+        """From an array for each input leaf to a tangent for each argument."""
+        leaves = iter(parts)
+        return tuple(structure.tangent(leaves) for structure in self.structures)
+
+
+def read_argnums(argnums: Argnums) -> Sequence[int]:
+    places: Any = argnums if isinstance(argnums, tuple | list) else [argnums]
+    if not places or not all(isinstance(i, int | np.integer) for i in places):
+        raise TypeError(f"argnums must be an int or a tuple of ints, not {argnums!r}.")
+    return places
+
+
+def places_among(argnums: Argnums, given: int) -> tuple[int, ...]:
+    if not all(-given <= i < given for i in read_argnums(argnums)):
+        raise TypeError(
+            f"argnums={argnums!r} is out of range for a call with {given} positional "
+            "argument(s). Arguments passed by keyword are not differentiated."
+        )
+    places = tuple(int(i) % given for i in read_argnums(argnums))
+    if len(set(places)) < len(places):
+        raise ValueError(f"argnums={argnums!r} names an argument twice.")
+    return places
+
+
+def directions_of(x: Array) -> int:
+    """A complex entry counts twice: all the real parts of a leaf come first."""
+    return 2 * x.size if is_complex(x) else x.size
+
+
+def new_job(
+    f: Callable[..., Tree],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    places: tuple[int, ...],
+    has_aux: bool,
+    real_inputs: bool = False,
+) -> Job:
+    inputs, structures = [], []
+    for place in places:
+        name = f"argument {place}"
+        leaves, structure = flatten(args[place], name)
+        if not leaves and len(places) == 1 and structure.tangent([]) is None:
+            raise TypeError(f"{name} is {describe(args[place])}, which cannot vary.")
+        structures.append(structure)
+        for i, leaf in enumerate(leaves):
+            inputs.append(as_input(leaf))
+            if real_inputs and is_complex(inputs[-1]):
+                raise TypeError(
+                    f"{structure.paths(name)[i]} is complex. Pass its real and imaginary parts as "
+                    "real inputs, or use grad, vjp, jvp or pushforward."
+                )
+    others = tuple(None if i in places else x for i, x in enumerate(args))
+    return Job(f, others, kwargs, places, structures, inputs, has_aux)

@@ -1,0 +1,108 @@
+"""The choice of the end from which a job's linear steps are multiplied. No other module makes it.
+
+Forward mode costs up to a pass for each input and keeps nothing. Reverse mode costs a pass for
+each output and keeps the steps. So few inputs go forward, and many go backward, unless there are
+many outputs too: forward mode then finds whatever sparsity there is.
+
+A Jacobian's outputs are not known before the first run. With many inputs that run keeps its steps,
+which can be multiplied from either end afterwards.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+from dualad._tangents import PendingTag, Recording, Restart, TooLarge, limits
+from dualad._transforms import forward, reverse
+from dualad._transforms.chunks import Chunker, Refusal
+from dualad._transforms.evaluation import Outcome
+from dualad._transforms.forward import Columns
+from dualad._transforms.job import Derivatives, Job
+from dualad._transforms.options import Options, refuse_if_huge
+from dualad._transforms.progress import progress_bar
+
+
+def is_forward(options: Options) -> bool:
+    """Whether the caller has asked for forward mode."""
+    chunked = options.chunk_size is not None or options.executor is not None
+    return options.mode == "forward" or (options.mode is None and chunked)
+
+
+def of_hessian(options: Options) -> tuple[Options, Options]:
+    """For the outer and the inner half. The outer has as many outputs as inputs, or more."""
+    inner = Options(options.mode, max_memory=options.max_memory)
+    return dataclasses.replace(options, mode="forward"), inner
+
+
+def differentiate(job: Job, options: Options, rows: int | None, causes: list[str]) -> Derivatives:
+    """`rows` is how many outputs the function is likely to have, if anything is known."""
+    chunker = Chunker(job, options.dense_budget, causes)
+    if options.mode == "reverse":
+        return reverse.jacobian(job, reverse.record(job, options), options)
+    if is_forward(options):
+        return forward.by_input(job, chunker.run(options))
+    refusal = None
+    if _starts_forward(job, rows):
+        result = chunker.attempt(0, job.size, may_switch_ends=_suits_reverse(job, rows, 1))
+        if isinstance(result, Columns):
+            with progress_bar(job.size, "input", options.progress) as advance:
+                advance(job.size)
+            return forward.by_input(job, result)
+        refusal = result if result.size else None
+        if refusal and not _suits_reverse(job, rows, limits.FEW_INPUTS):
+            return forward.by_input(job, chunker.run(options, refusal))
+        found = _by_record(job, options, None, refusal)
+    else:
+        found = _by_record(job, options, [], None)
+    return found or forward.by_input(job, chunker.run(options, refusal))
+
+
+def _starts_forward(job: Job, rows: int | None) -> bool:
+    if job.sparse or job.size <= limits.FEW_INPUTS:
+        return True
+    return job.size <= limits.UNSEEN_INPUTS if rows is None else not _are_few(rows, job)
+
+
+def _are_few(rows: int, job: Job) -> bool:
+    return rows == 1 or 2 * rows <= job.size
+
+
+def _suits_reverse(job: Job, rows: int | None, inputs: int) -> bool:
+    """Whether the outputs are few, or may be: they are unknown, and there are over `inputs`."""
+    return job.size > inputs if rows is None else _are_few(rows, job)
+
+
+def _by_record(
+    job: Job, options: Options, tags: list[PendingTag] | None, refusal: Refusal | None
+) -> Derivatives | None:
+    """None if it turns out that forward mode had better run the function itself."""
+    try:
+        recording = reverse.record(job, options, tags)
+    except Restart as signal:
+        if not tags or signal.tag is not tags[0]:
+            raise
+        return None
+    rows = reverse.count_rows(recording.result)
+    if not job.sparse:
+        refuse_if_huge(rows, job.size)
+    few = _are_few(rows, job) or (tags is None and refusal is None)
+    if recording.can_replay and not refusal and not (few and rows <= limits.FEW_OUTPUTS):
+        # Where a sweep would do, the seeds get only as much room as its cotangents would take.
+        budget = min(options.dense_budget, 8 * rows * recording.widest()) if few else None
+        if found := _replayed(job, recording, budget or options.dense_budget):
+            return found
+    return reverse.jacobian(job, recording, options) if few else None
+
+
+def _replayed(job: Job, recording: Recording[Outcome], budget: float) -> Derivatives | None:
+    tag = forward.new_tag(job, 0, job.size, budget)
+    try:
+        tangents = recording.push(tag, forward.seeds(job, tag, 0))
+        outcome = recording.result._replace(tangents=tangents)
+        return forward.by_input(job, forward.read_columns(job, tag, outcome, job.size))
+    except TooLarge as signal:
+        if signal.tag is not tag:
+            raise
+        return None
+    finally:
+        tag.close()
