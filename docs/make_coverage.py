@@ -1,6 +1,7 @@
 """Write docs/coverage.md from the registry of rules: python docs/make_coverage.py"""
 
 import importlib
+import pkgutil
 import textwrap
 from collections import defaultdict
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import scipy
 
 import dualad
+import dualad.scipy
 from dualad._dual.registry import LOADERS, REFUSED, RULES
 
 PAGE = Path(__file__).with_name("coverage.md")
@@ -21,9 +23,9 @@ INTRODUCTION = f"""\
 # Coverage
 
 Every function that NumPy lets a Dual override is listed here, with the ufuncs of `scipy.special`.
-Each has a rule, or raises `DerivativeLostError` with the reason given under "Refused".
-`python docs/make_coverage.py` writes this page from the registry of rules; these lists are for
-{VERSIONS}.
+Each has a rule, or raises `DerivativeLostError` with the reason given under "Refused". The rest of
+SciPy is under "In dualad.scipy". `python docs/make_coverage.py` writes this page from the code;
+these lists are for {VERSIONS}.
 
 - A result that is discrete (`argmax`, `isnan`) is plain, and one that is constant piece by piece
   (`floor`) has derivative zero.
@@ -37,6 +39,10 @@ Each has a rule, or raises `DerivativeLostError` with the reason given under "Re
 - `sort` and `partition` keep equal values in their order. In `unique` and the set functions, the
   first occurrence of a value supplies its derivative.
 """
+WRAPPERS = (
+    "These have SciPy's signatures and take varying arguments; [the SciPy page](scipy.md) gives "
+    "their limits. Any other name in these modules is SciPy's own."
+)
 
 
 def _names():
@@ -73,6 +79,15 @@ def sections():
     return found
 
 
+def wrappers():
+    """For each public module of dualad.scipy, the functions and classes that it supplies."""
+    found = pkgutil.walk_packages(dualad.scipy.__path__, "dualad.scipy.")
+    paths = sorted(module.name for module in found if "._" not in module.name)
+    listed = {path: getattr(importlib.import_module(path), "__all__", ()) for path in paths}
+    own = {path: [n for n in names if f"{path}.{n}" not in paths] for path, names in listed.items()}
+    return {path: names for path, names in own.items() if names}
+
+
 def _paragraph(text, indent=""):
     return textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False)
 
@@ -88,12 +103,15 @@ def page():
         "numpy, ufuncs": "Their methods `reduce`, `accumulate`, `reduceat`, `outer` and `at` too.",
         "ndarray": "Those that expose memory (`data`, `ctypes`, `tobytes`, `tofile`, a `view` of "
         "another dtype) raise on a Dual that varies.",
-        "scipy.special": "An argument whose derivative has no closed form, such as the order of a "
-        "Bessel function, must be constant; varying it raises and says so.",
+        "scipy.special": "Counts, and a few orders and parameters, must be constant; varying one "
+        "raises and says so. [Special functions](scipy/special.md) lists them.",
     }
     for path, names in sorted(found.pop("With a rule").items(), key=_order):
         parts += [f"### {path}", _paragraph(_listed(names))]
         parts += [_paragraph(notes[path])] if path in notes else []
+    parts += ["## In dualad.scipy", _paragraph(WRAPPERS)]
+    for path, names in wrappers().items():
+        parts += [f"### {path}", _paragraph(_listed(names))]
     parts += ["## Refused", "Each of these works as usual while no argument varies."]
     for reason, by_module in sorted(found.items(), key=lambda item: (min(item[1]), item[0])):
         lines = [f"- {path}: {_listed(names)}" for path, names in sorted(by_module.items())]

@@ -56,6 +56,8 @@ def _mirror(module: ModuleType, source: str) -> None:
     def __getattr__(name: str) -> Any:
         if name.startswith("_") and name not in _DUNDERS:
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+        if name == "special" and source == "numpy":  # where SCIPY_ARRAY_API=1 has SciPy look
+            return importlib.import_module("dualad.scipy.special")
         value = getattr(importlib.import_module(source), name)
         if not isinstance(value, ModuleType):
             value = stand_in(value)

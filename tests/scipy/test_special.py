@@ -147,8 +147,7 @@ def test_polygamma_nests_on_both_sides(x):
     "f, message",
     [
         (lambda x: special.polygamma(x, 2.0), "polygamma.*order"),
-        (lambda x: special.spherical_jn(x, 2.0), "spherical_jn.*order"),
-        (lambda x: special.zeta(x, 2.0), "zeta.*closed form"),
+        (lambda x: special.spherical_jn(x, 2.0), "spherical_jn.*whole"),
         (lambda x: special.factorial(x, exact=True), "exact=False"),
         (lambda x: special.comb(5, x, exact=True), "exact=False"),
     ],

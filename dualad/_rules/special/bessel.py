@@ -2,48 +2,72 @@
 
 import functools
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from dualad._dual import value_of
-from dualad._rules.slopes import Elementwise
+from dualad._dual.registry import RULES
+from dualad._rules.slopes import Slope
+from dualad._rules.special import cylinder
+from dualad._rules.special.partials import JOINT, Kernel, joint_rule, partials
 from dualad._rules.special.series import descending
 from dualad._rules.special.table import (
+    COUNT,
     ORDER,
     PARAMETER,
     Function,
     cases,
     helper,
-    in_double,
-    no_slope,
+    is_complex,
     real_or_complex,
     rule,
     sc,
     size,
     tower,
 )
+from dualad._tangents import Tangent
+from dualad._tangents.numeric import Array
 
 # The weights of the orders v - 1 and v + 1 in the derivative (DLMF 10).
 J, I, K = (0.5, -0.5), (0.5, 0.5), (-0.5, -0.5)  # noqa: E741
 
 
-def _neighbours(f: Function, weights: tuple[float, float], v: Any, z: Any) -> Any:
+def _neighbours(f: Function, weights: tuple[float, float], v: Array, z: Array) -> Array:
     return weights[0] * f(v - 1, z) + weights[1] * f(v + 1, z)
 
 
-def _family(name: str, weights: tuple[float, float]) -> None:
+def _family(
+    name: str, kernel: Kernel, weights: tuple[float, float], rate: complex = 0, slope: Slope = None
+) -> None:
+    """Register f(v, z), a Bessel function times exp(rate z). `slope` serves a constant order."""
     f = getattr(sc, name)
-    rule(name, ORDER, lambda v, z, out: _neighbours(f, weights, v, z))
+
+    def by_neighbours(v: Array, z: Array, out: Array) -> Array:
+        total = _neighbours(f, weights, v, z)
+        if not rate:
+            return total
+        return total + (rate * np.sign(value_of(z)) if f is sc.ive else rate) * out
+
+    def gradient(places: Sequence[int], v: Array, z: Array, out: Array) -> list[Array]:
+        slopes = list(partials(kernel, [(i,) for i in places], v, z, rate))
+        if places[-1] == 1:  # the sum over neighbours holds at 0 too, and cancels only far from it
+            near = (size(z) < 1) | (value_of(z).real < 0) & (not is_complex(out))
+            slopes[-1] = cases(
+                (v, z, out, slopes[-1]), near, lambda *a: by_neighbours(*a[:3]), lambda *a: a[3]
+            )
+        return slopes
+
+    RULES[f] = joint_rule(f, gradient, JOINT, slope or by_neighbours)
 
 
-@helper(ORDER, lambda v, z, out: _neighbours(_iv, I, v, z))
-def _iv(v: Any, z: Any) -> Any:
+@helper(None, lambda v, z, out: _neighbours(_iv, I, v, z))
+def _iv(v: Array, z: Array) -> Array:
     """SciPy's iv underflows early at a tiny argument, where ive is the same function."""
     return cases((v, z), (abs(z) < 1e-100) & (z != 0), sc.ive, sc.iv)
 
 
-def _first_order(x: Any, out: Any, zeroth: Function, f: Function, sign: int) -> Any:
+def _first_order(x: Array, out: Array, zeroth: Function, f: Function, sign: int) -> Array:
     """The quick form divides by x, and the other takes a function of general order."""
     quick = (size(x) > 0.1) & np.isfinite(value_of(out))
     return cases(
@@ -54,12 +78,21 @@ def _first_order(x: Any, out: Any, zeroth: Function, f: Function, sign: int) -> 
     )
 
 
-for _name in "jv", "yv", "hankel1", "hankel2":
-    _family(_name, J)
-rule("iv", ORDER, lambda v, z, out: _neighbours(_iv, I, v, z))
-_family("kv", K)
-rule("yn", ORDER, lambda n, x, out: _neighbours(sc.yn, J, np.trunc(n), x))
-rule("kn", ORDER, lambda n, x, out: _neighbours(sc.kv, K, np.trunc(n), x))
+_J, _Y, _I, _K = (
+    cylinder.everywhere(f, f, real=True)
+    for f in (cylinder.bessel_j, cylinder.bessel_y, cylinder.bessel_i, cylinder.bessel_k)
+)
+_H1 = cylinder.everywhere(cylinder.hankel_1, cylinder.hankel_2, real=False)
+_H2 = cylinder.everywhere(cylinder.hankel_2, cylinder.hankel_1, real=False)
+
+_family("jv", _J, J)
+_family("yv", _Y, J)
+_family("hankel1", _H1, J)
+_family("hankel2", _H2, J)
+_family("iv", _I, I, slope=lambda v, z, out: _neighbours(_iv, I, v, z))
+_family("kv", _K, K)
+rule("yn", COUNT, lambda n, x, out: _neighbours(sc.yn, J, np.trunc(n), x))
+rule("kn", COUNT, lambda n, x, out: _neighbours(sc.kv, K, np.trunc(n), x))
 rule("j0", lambda x, out: -sc.j1(x))
 rule("y0", lambda x, out: -sc.y1(x))
 rule("i0", lambda x, out: sc.i1(x))
@@ -71,8 +104,8 @@ rule("k1", lambda x, out: -sc.k0(x) - out / x)
 
 
 def _by_neighbours(
-    f: Function, weights: tuple[float, float], rate: Any, k: int, v: Any, z: Any
-) -> Any:
+    f: Function, weights: tuple[float, float], rate: Array, k: int, v: Array, z: Array
+) -> Array:
     """The k-th derivative of f, which is a Bessel function times exp(rate z).
 
     A rate of 0 marks the kink of exp(-|x|), where the two sides are averaged.
@@ -87,7 +120,7 @@ def _by_neighbours(
     return total
 
 
-def _by_hankel(k: int, v: Any, z: Any, turn: complex) -> Any:
+def _by_hankel(k: int, v: Array, z: Array, turn: complex) -> Array:
     """The k-th derivative of Hankel's expansion (DLMF 10), less its constant.
 
     For large z the sum over neighbours would lose a factor of z to cancellation at each order.
@@ -98,12 +131,12 @@ def _by_hankel(k: int, v: Any, z: Any, turn: complex) -> Any:
     return descending(k, terms, -0.5, 1, z / _reach(v)) / _reach(v) ** (k + 0.5)
 
 
-def _reach(v: Any) -> Any:
+def _reach(v: Array) -> Array:
     return 30 + v * v / 2
 
 
 def _quickest(general: Function, *first_two: Function) -> Function:
-    def f(v: Any, z: Any) -> Any:
+    def f(v: Array, z: Array) -> Array:
         if z.dtype.kind == "f" and np.ndim(v) == 0 and abs(v) in (0, 1):
             return first_two[int(abs(v))](z)
         return general(v, z)
@@ -115,7 +148,7 @@ _ive, _kve = _quickest(sc.ive, sc.i0e, sc.i1e), _quickest(sc.kve, sc.k0e, sc.k1e
 
 
 @tower
-def _scaled_i(k: int, v: Any, x: Any) -> Any:
+def _scaled_i(k: int, v: Array, x: Array) -> Array:
     return cases(
         (v, x),
         abs(x) > _reach(v),
@@ -125,7 +158,7 @@ def _scaled_i(k: int, v: Any, x: Any) -> Any:
 
 
 @tower
-def _scaled_k(k: int, v: Any, z: Any) -> Any:
+def _scaled_k(k: int, v: Array, z: Array) -> Array:
     return cases(
         (v, z),
         abs(z) > _reach(v),
@@ -134,45 +167,54 @@ def _scaled_k(k: int, v: Any, z: Any) -> Any:
     )
 
 
-def _scaled_hankel(name: str, i: complex) -> None:
-    def far(k: int, v: Any, z: Any) -> Any:
+def _scaled_hankel(name: str, kernel: Kernel, i: complex) -> None:
+    def far(k: int, v: Array, z: Array) -> Array:
         return math.sqrt(2 / math.pi) * np.exp(-i * np.pi * (v / 2 + 0.25)) * _by_hankel(k, v, z, i)
 
     @tower
-    def nth(k: int, v: Any, z: Any) -> Any:
+    def nth(k: int, v: Array, z: Array) -> Array:
         valid = (abs(z) > _reach(v)) & ((z.real > 0) | ((z / i).real > 0) | (abs(z.imag) > 20))
         near = functools.partial(_by_neighbours, getattr(sc, name), J, -i)
         return cases((k, v, z), valid, far, near)
 
-    rule(name, ORDER, lambda v, z, out: nth(1, v, z + 0j))
+    _family(name, kernel, J, -i, lambda v, z, out: nth(1, v, z + 0j))
 
 
 def _scaled_by_part(
-    ufunc: np.ufunc, weights: tuple[float, float], part: str, slope: Function
+    ufunc: np.ufunc, kernel: Kernel, weights: tuple[float, float], i: complex
 ) -> None:
-    """The slope serves a real z. For a complex one the scale exp(-|part of z|) is not analytic."""
+    """Extend the rule to a complex z, where the scale exp(-|Re(z / i)|) is not analytic."""
 
-    def tangent(args: list[Any], outs: list[Any], dv: Any, dz: Any) -> Any:
-        if dv is not None:
-            raise no_slope(ufunc, 0, ORDER)
+    def tangent(
+        args: list[Array], outs: list[Array], dv: Tangent | None, dz: Tangent | None
+    ) -> Array:
         (v, z), (out,) = args, outs
-        dz = dz.broadcast_to(out.shape)
-        shrink = np.sign(getattr(value_of(z), part)) * out
-        return dz * _neighbours(ufunc, weights, v, z) - getattr(dz, part) * shrink
+        rate = -np.sign((value_of(z) / i).real) / i
+        total = None
+        if dv:
+            slope = partials(kernel, [(0,)], v, z, rate)[0] * np.exp(-1j * (rate * z).imag)
+            total = dv.broadcast_to(out.shape) * slope
+        if dz:
+            dz = dz.broadcast_to(out.shape)
+            total = dz * _neighbours(ufunc, weights, v, z) + (dz * rate).real * out + total
+        return total
 
-    real_or_complex(ufunc, Elementwise(ufunc, [ORDER, in_double(slope)], None, ()).call, tangent)
+    real_or_complex(ufunc, RULES[ufunc], tangent)
 
 
 rule("i0e", lambda x, out: _scaled_i(1, 0, x))
 rule("i1e", lambda x, out: _scaled_i(1, 1, x))
 rule("k0e", lambda x, out: _scaled_k(1, 0, x))
 rule("k1e", lambda x, out: _scaled_k(1, 1, x))
-rule("kve", ORDER, lambda v, z, out: _scaled_k(1, v, z))
-_scaled_hankel("hankel1e", 1j)
-_scaled_hankel("hankel2e", -1j)
-_scaled_by_part(sc.ive, I, "real", lambda v, x, out: _scaled_i(1, v, x))
-_scaled_by_part(sc.jve, J, "imag", lambda v, x, out: _neighbours(sc.jve, J, v, x))
-_scaled_by_part(sc.yve, J, "imag", lambda v, x, out: _neighbours(sc.yve, J, v, x))
+_family("kve", _K, K, 1, lambda v, z, out: _scaled_k(1, v, z))
+_family("ive", _I, I, -1, lambda v, x, out: _scaled_i(1, v, x))
+_family("jve", _J, J)
+_family("yve", _Y, J)
+_scaled_hankel("hankel1e", _H1, 1j)
+_scaled_hankel("hankel2e", _H2, -1j)
+_scaled_by_part(sc.ive, _I, I, 1)
+_scaled_by_part(sc.jve, _J, J, 1j)
+_scaled_by_part(sc.yve, _Y, J, 1j)
 
 rule(
     "besselpoly",

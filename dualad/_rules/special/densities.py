@@ -82,12 +82,12 @@ def _log_beta_weight(a: Jet, b: Jet, x: Jet) -> Jet:
     return tails.by_beta(_left_weight, _left_weight, a, b, x)
 
 
-def _log_f_weight(m: Jet, n: Jet, x: Jet) -> Jet:
+def log_f_weight(m: Jet, n: Jet, x: Jet) -> Jet:
     return tails.by_ratio(_left_weight, _left_weight, m, n, x)
 
 
 def _log_t_weight(df: Jet, t: Jet) -> Jet:
-    return _log_f_weight(df.constant(np.float64(1)), df, t * t + 1e-200)
+    return log_f_weight(df.constant(np.float64(1)), df, t * t + 1e-200)
 
 
 def _in_shapes(closed: Density, log_weight: Kernel) -> Density:
@@ -114,9 +114,9 @@ def _weight(log_weight: Kernel) -> Density:
 gamma_density = _in_shapes(_gamma_density, _log_gamma_weight)
 beta_density = _in_shapes(lambda a, b, x: _beta_density(a, b, x, 1 - x), _log_beta_weight)
 f_density = _in_shapes(
-    lambda m, n, x: cases((m, n, x), value_of(x) == np.inf, zero, _f_density), _log_f_weight
+    lambda m, n, x: cases((m, n, x), value_of(x) == np.inf, zero, _f_density), log_f_weight
 )
 t_density = _in_shapes(_t_density, _log_t_weight)
 gamma_weight, beta_weight, f_weight = map(
-    _weight, (_log_gamma_weight, _log_beta_weight, _log_f_weight)
+    _weight, (_log_gamma_weight, _log_beta_weight, log_f_weight)
 )

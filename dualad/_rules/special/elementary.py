@@ -106,7 +106,7 @@ def _exprel_slope(x: Any) -> Any:
     return cases((x,), at > 1400, np.exp, at > 700, large, lambda x: _exprel(1, x))
 
 
-def _boxcox_slope(log: Any, power: Any) -> Any:
+def boxcox_slope(log: Any, power: Any) -> Any:
     """In the power, of log * exprel(power * log)."""
     return cases(
         (log, power),
@@ -134,7 +134,7 @@ def _power_slope(x: Any, y: Any, out: Any) -> Any:
 
 rule("exprel", lambda x, out: _exprel_slope(x))
 rule("powm1", _power_slope, lambda x, y, out: sc.xlogy(x**y, x))
-rule("boxcox", lambda x, p, out: x ** (p - 1), lambda x, p, out: _boxcox_slope(np.log(x), p))
+rule("boxcox", lambda x, p, out: x ** (p - 1), lambda x, p, out: boxcox_slope(np.log(x), p))
 rule(
     "boxcox1p",
     lambda x, p, out: cases(
@@ -143,7 +143,7 @@ rule(
         lambda x, p: np.exp((p - 1) * np.log1p(x)),
         lambda x, p: (1 + x) ** (p - 1),
     ),
-    lambda x, p, out: _boxcox_slope(np.log1p(x), p),
+    lambda x, p, out: boxcox_slope(np.log1p(x), p),
 )
 
 

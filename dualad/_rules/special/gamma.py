@@ -1,4 +1,4 @@
-"""The gamma and beta functions, their quotients, and Hurwitz's zeta function."""
+"""The gamma and beta functions, and their quotients."""
 
 from typing import Any
 
@@ -7,11 +7,11 @@ import numpy as np
 from dualad._dual import value_of
 from dualad._rules.kinds import no_derivative
 from dualad._rules.special.polygamma import polygamma, rise
-from dualad._rules.special.table import PARAMETER, cases, is_whole, rule, sc, size, tower, zero
+from dualad._rules.special.table import cases, is_whole, rule, sc, size, tower, zero
 
 
 @tower
-def _sinpi(k: int, x: Any) -> Any:
+def sinpi(k: int, x: Any) -> Any:
     """sin(pi x), with exact zeros."""
     whole = np.rint(x.real)
     r = x - whole
@@ -34,7 +34,7 @@ def _rgamma_slope(x: Any) -> Any:
     return cases(
         (x,),
         _near_pole(x),
-        lambda x: sc.gamma(1 - x) * ((_sinpi(1, x) - _sinpi(0, x) * sc.psi(1 - x)) / np.pi),
+        lambda x: sc.gamma(1 - x) * ((sinpi(1, x) - sinpi(0, x) * sc.psi(1 - x)) / np.pi),
         value_of(x) == np.inf,
         zero,
         lambda x: -sc.rgamma(x) * sc.psi(x),
@@ -65,7 +65,7 @@ def _binom_slope(n: Any, k: Any, rest: Any, out: Any, dn: int, dk: int) -> Any:
         """Its zeros are those of the sine in -sin(pi k) beta(n + 1, -k) / pi."""
         beta = sc.beta(n + 1, -k)
         change = dn * _beta_slope(n + 1, -k, beta) - dk * _beta_slope(-k, n + 1, beta)
-        return -(dk * _sinpi(1, k) * beta + _sinpi(0, k) * change) / np.pi
+        return -(dk * sinpi(1, k) * beta + sinpi(0, k) * change) / np.pi
 
     def usual(n: Any, k: Any, rest: Any, out: Any) -> Any:
         return out * (rise(0, rest + 1, k) if dn else rise(0, k + 1, rest - k))
@@ -93,4 +93,3 @@ rule(
     lambda n, k, out: _binom_slope(n, k, n - k, out, 1, 0),
     lambda n, k, out: _binom_slope(n, k, n - k, out, 0, 1),
 )
-rule("_zeta", PARAMETER, lambda s, q, out: -s * sc._zeta(s + 1, q))

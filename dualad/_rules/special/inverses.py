@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from dualad._rules.slopes import Slope
 from dualad._rules.special.partials import JOINT, Gradient, Kernel, completed, gradient_of, jointly
+from dualad._rules.special.table import COUNT
 from dualad._tangents.numeric import Array
 
 
@@ -21,20 +22,22 @@ def solves(gradient: Gradient, parameters: str, **inverses: str) -> None:
     """Register ufuncs that solve F(*parameters) = P for the parameter that they do not take.
 
     Each keyword is a ufunc, with its arguments. By dP = the sum of F_i dx_i, the unknown x_j has
-    the slope 1 / F_j in P, and -F_i / F_j in x_i.
+    the slope 1 / F_j in P, and -F_i / F_j in x_i. With no P among the arguments, F is constant.
+    A name that begins with # is a whole number.
     """
     for name, arguments in inverses.items():
         given = arguments.split()
-        jointly(name, _implicit(gradient, parameters.split(), given), *[JOINT] * len(given))
+        slopes = [COUNT if argument[0] == "#" else JOINT for argument in given]
+        jointly(name, implicit(gradient, parameters.split(), given), *slopes)
 
 
-def _implicit(gradient: Gradient, parameters: list[str], given: list[str]) -> Gradient:
+def implicit(gradient: Gradient, parameters: list[str], given: list[str]) -> Gradient:
     (unknown,) = set(parameters) - set(given)
 
     def slopes(places: Sequence[int], *args: Array) -> list[Array]:
         known = dict(zip([*given, unknown], args))
         needed = [unknown, *(given[i] for i in places if given[i] != "P")]
-        point = [known[name] for name in (*parameters, "P")]
+        point = [known.get(name) for name in (*parameters, "P")]
         found = dict(zip(needed, gradient([parameters.index(name) for name in needed], *point)))
         return [(1 if given[i] == "P" else -found[given[i]]) / found[unknown] for i in places]
 

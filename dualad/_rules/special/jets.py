@@ -8,14 +8,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from dualad._tangents.numeric import Array
 
+Result = TypeVar("Result")
+
 # A monomial is an integer with a hexadecimal digit for the power of each variable and, above
 # those, its degree. So a product of monomials is their sum, and they sort by degree.
 _DEGREE = 16**6
+_SPARE = 5  # a variable that is no function's argument
 NEGLIGIBLE = 1e-15  # of a sum: a term this small ends a series
 
 
@@ -44,6 +48,9 @@ class Jet:
 
     def change(self) -> Jet:
         return Jet({m: c for m, c in self.terms.items() if m}, self.degree)
+
+    def truncated(self, degree: int) -> Jet:
+        return Jet({m: c for m, c in self.terms.items() if m < (degree + 1) * _DEGREE}, degree)
 
     def map(self, linear: Callable[[Array], Array]) -> Jet:
         return Jet({m: linear(c) for m, c in self.terms.items()}, self.degree)
@@ -172,13 +179,44 @@ def choose(args: Sequence[Jet], *branches: Array) -> Jet:
     inside, outside = np.flatnonzero(test), np.flatnonzero(~test)
     rest[:-1:2] = [t[outside] if t.ndim else t for t in rest[:-1:2]]
     first = function(*(x[inside] for x in args))
-    second = choose([x[outside] for x in args], *rest)
+    return merged([inside, outside], [first, choose([x[outside] for x in args], *rest)])
+
+
+def merged(places: Sequence[np.ndarray], parts: Sequence[Jet]) -> Jet:
     terms = {}
-    for m in first.terms.keys() | second.terms.keys():
-        one, other = first.terms.get(m, 0.0), second.terms.get(m, 0.0)
-        terms[m] = np.empty(test.shape, np.result_type(one, other))
-        terms[m][inside], terms[m][outside] = one, other
-    return Jet(terms, first.degree)
+    for m in set().union(*(part.terms for part in parts)):
+        given = [part.terms.get(m, 0.0) for part in parts]
+        terms[m] = np.empty(sum(map(len, places)), np.result_type(*given))
+        for at, c in zip(places, given):
+            terms[m][at] = c
+    return Jet(terms, parts[0].degree)
+
+
+def grouped(
+    args: Sequence[Jet],
+    keys: Array,
+    function: Callable[..., Result],
+    merge: Callable[..., Result] = merged,
+) -> Result:  # type: ignore[assignment]
+    """`function(key, *args)` for each entry's own whole-numbered key."""
+    distinct = np.unique(keys)
+    if len(distinct) == 1:
+        return function(int(distinct[0]), *args)
+    places = [np.flatnonzero(keys == key) for key in distinct]
+    parts = [function(int(key), *(x[at] for x in args)) for key, at in zip(distinct, places)]
+    return merge(places, parts)
+
+
+def even_part(function: Callable[..., Jet], x: Jet, *rest: Jet) -> Jet:
+    """(f(x) + f(-x)) / 2 for a tiny x, from the Taylor series at 0, whose odd terms it omits."""
+    degree, spare = x.degree + 2, monomial([_SPARE])
+    origin = Jet({0: np.float64(0), spare: np.float64(1)}, degree)
+    series = function(origin, *(Jet(y.terms, degree) for y in rest)).terms
+    total, power = x.constant(0.0), x.constant(1.0)
+    for k in range(0, degree + 1, 2):
+        terms = {m - k * spare: c for m, c in series.items() if m // 16**_SPARE % 16 == k}
+        total, power = total + power * Jet(terms, x.degree), power * x * x
+    return total
 
 
 def flat(*args: Jet) -> Jet:
@@ -186,8 +224,14 @@ def flat(*args: Jet) -> Jet:
     return args[0].constant(np.float64(0))
 
 
+def nan(*args: Jet) -> Jet:
+    """The branch of `choose` on which a function has no derivative."""
+    return exp(sum(args[1:], args[0]) * np.nan)
+
+
 def converged(term: Jet, total: Jet) -> bool:
     """Whether the term is negligible in every derivative and every entry."""
     return not any(
-        np.greater(abs(c), NEGLIGIBLE * abs(total.terms[m])).any() for m, c in term.terms.items()
+        np.greater(abs(c), NEGLIGIBLE * abs(total.terms.get(m, 0))).any()
+        for m, c in term.terms.items()
     )

@@ -21,7 +21,7 @@ Partial = tuple[int, ...]  # the arguments to differentiate in, in order and wit
 Gradient = Callable[..., Sequence[Array]]  # (places, *args, out) -> the slope in each place
 
 MOST_ORDERS = 4  # the quadrature rules and the seams between methods are chosen for this many
-BLOCK = 2**14  # entries at a time, so that the terms of a series stay in the processor's cache
+BLOCK = 16000  # entries at a time, so that the terms of a series stay in the processor's cache
 JOINT = "it is found with the other parameters."  # in place of a slope, for `jointly`
 
 
@@ -102,11 +102,11 @@ def completed(joint: Gradient, *slopes: Slope) -> Gradient:
 def jointly(names: str, joint: Gradient, *slopes: Slope) -> None:
     """As `rule`, where the slopes that are JOINT come from one pass of `joint`."""
     for ufunc in ufuncs(names):
-        RULES[ufunc] = joint_rule(ufunc, joint, *slopes)
+        RULES[ufunc] = joint_rule(ufunc, completed(joint, *slopes), *slopes)
 
 
-def joint_rule(ufunc: np.ufunc, joint: Gradient, *slopes: Slope) -> Callable[..., Array]:
-    gradient = completed(joint, *slopes)
+def joint_rule(ufunc: np.ufunc, gradient: Gradient, *slopes: Slope) -> Callable[..., Array]:
+    """The rule that takes the slopes one by one, or the gradient if a JOINT argument is a Dual."""
 
     def tangent(args: list[Array], outs: list[Array], *moves: Tangent | None) -> Tangent:
         (out,), moved = outs, {i: t for i, t in enumerate(moves) if t}

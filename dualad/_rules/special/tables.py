@@ -12,5 +12,10 @@ from dualad._rules.special import (  # noqa: F401
     integrals,
     noncentral,
     polynomials,
-    refusals,
+    statistics,
+    waves,
+    zeta,
 )
+from dualad._rules.special.table import refuse
+
+refuse("it is deprecated. Use scipy.special.sph_harm_y on values, or lpmv.", "sph_harm")

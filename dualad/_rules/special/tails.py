@@ -149,7 +149,7 @@ def _by_quadrature(finish: Finish, a: Jet, front: Jet, gap: Jet, *rest: Jet) -> 
     return choose((a, front, gap, *rest), gap.value < 0, side(-1), side(1))
 
 
-def _inside(*args: Jet) -> Array:
+def inside(*args: Jet) -> Array:
     return functools.reduce(np.logical_and, [(x.value >= 0) & (x.value < np.inf) for x in args])
 
 
@@ -161,7 +161,7 @@ def gamma_tail(finish: Finish, a: Jet, x: Jet) -> Jet:
     def quadrature(a: Jet, x: Jet) -> Jet:
         return _by_quadrature(finish, a, gamma_front(a, x, x - a), x - a, x)
 
-    level = ~_inside(a, x) | (x.value == 0)
+    level = ~inside(a, x) | (x.value == 0)
     return choose((a, x), level, flat, x.value <= _SERIES_REACH, series, quadrature)
 
 
@@ -185,7 +185,7 @@ def _left_beta_tail(finish: Finish, a: Jet, b: Jet, x: Jet, w: Jet, gap: Jet) ->
     def quadrature(a: Jet, b: Jet, x: Jet, w: Jet, gap: Jet) -> Jet:
         return _by_quadrature(finish, a, beta_front(a, b, x, w, gap), gap, w, a + b, x)
 
-    level = ~_inside(a, b, x) | (x.value == 0)
+    level = ~inside(a, b, x) | (x.value == 0)
     far, wide = b.value * x.value > _SERIES_REACH, b.value > np.maximum(a.value, _LARGE)
     return choose((a, b, x, w, gap), level, flat, far, quadrature, wide, large, small)
 

@@ -56,9 +56,36 @@ CALLS = [
     ("nrdtrimn", U, P, X),
     ("nrdtrisd", -P, 0.55 + U / 3, Q),
     ("chndtr", 5 * P, 3.5, 3 * Q),
+    ("chndtr", 5 * P, 2 + U, 3 * Q),
+    ("chndtridf", 5 + P, U, Q),
+    ("ncfdtr", 2 + Q, 3 + P, Q, 4 * U),
+    ("ncfdtri", 2 + Q, 3 + P, Q, U),
+    ("nctdtr", 1 + P, Q, X),
+    ("nctdtrit", 1 + P, X, U),
+    ("nctdtrinc", 1 + P, U, X),
+    ("nctdtridf", 0.7 + U / 9, U, 2 + P),
+    ("kolmogorov kolmogi", U + 0.1),
+    ("kolmogorov", Q),
+    ("smirnov smirnovi", N + 3, U),
+    ("tklmbda", X / 3, U - 0.5),
+    ("zetac", X),
+    ("mathieu_a mathieu_b", N + 1, 4 * X),
+    ("mathieu_a", 0, X),
+    ("pro_cv obl_cv", N, 5, 2 * P),
+    ("pro_ang1 obl_ang1", 1, 2, 1.5, U),
+    ("pro_rad1 obl_rad1", 1, 2, 1.5, 1 + P),
+    ("pro_ang1_cv", 1, 2, 1.5, special.pro_cv(1, 2, 1.5), U),
+    ("obl_ang1_cv", 1, 2, 1.5, special.obl_cv(1, 2, 1.5), U),
+    ("pro_rad1_cv", 1, 2, 1.5, special.pro_cv(1, 2, 1.5), 1 + P),
+    ("obl_rad1_cv", 1, 2, 1.5, special.obl_cv(1, 2, 1.5), 1 + P),
     ("chndtr", 120 + 5 * P, 120, 3 * Q),
     ("chndtrix", U, 3.5, Q),
+    ("chndtrix", U, P, Q),
     ("chndtrinc", 9 + P, 3.5, U),
+    ("chndtrinc", 9 + P, 2 + Q, U),
+    ("jv yv iv kv jve yve ive kve hankel1 hankel2 hankel1e hankel2e", X, P),
+    ("hyp1f1", X, Q, 2 * X),
+    ("hyp2f1", X, Q, P, X / 3),
     ("jv jn yv iv kv jve yve ive kve hankel1 hankel2 hankel1e hankel2e struve modstruve", 1.3, P),
     ("jv iv ive jve struve modstruve", N - 1, X),
     ("besselpoly", P, 1.5, 2),
@@ -94,8 +121,15 @@ EACH = [
 ]
 
 
+# SciPy solves these to four digits, too few for differences. Each has the place that it solves for.
+COARSE = {special.ncfdtridfn: 0, special.ncfdtridfd: 1, special.ncfdtrinc: 2}
+
+
 def varying(args):
     return [i for i, a in enumerate(args) if isinstance(a, np.ndarray) and a.dtype == float]
+
+
+SOMEWHERE_VARIED = {(p.values[0], i) for p in EACH for i in varying(p.values[1])}
 
 
 def restricted(ufunc, args, places):
@@ -116,7 +150,7 @@ def along_last(ufunc, args):
 
 
 def test_every_ufunc_has_a_tested_rule_or_a_reason():
-    tested = {param.values[0] for param in EACH}
+    tested = {param.values[0] for param in EACH} | set(COARSE)
     assert not [name for name, f in UFUNCS.items() if f not in tested and f not in REFUSED]
     assert not [name for name, f in UFUNCS.items() if f in RULES and f in REFUSED]
 
@@ -132,11 +166,11 @@ def test_scalars_single_precision_and_third_order(ufunc, args):
     f, x = along_last(ufunc, args)
     second = slope_of(slope_of(f))
     assert_allclose(slope_of(second)(x), difference(second, x, 1.0), 1e-4, 1e-6)
-    single = x.astype(np.float32)
-    value, slope = dualad.jvp(f, (single,), (np.ones_like(single),))
-    assert_array_equal(value, f(single), strict=True)
-    assert slope.dtype == value.dtype
-    if "mathieu" not in ufunc.__name__:  # which SciPy gives as NaN in single precision
+    if not ufunc.__name__.startswith(("mathieu", "pro_", "obl_")):  # SciPy's give NaN, or hang
+        single = x.astype(np.float32)
+        value, slope = dualad.jvp(f, (single,), (np.ones_like(single),))
+        assert_array_equal(value, f(single), strict=True)
+        assert slope.dtype == value.dtype
         assert_allclose(slope, slope_of(f)(x), 1e-3, 1e-6)
 
     g, _ = along_last(ufunc, [np.ravel(a)[-1:].reshape(()) if np.ndim(a) else a for a in args])
@@ -162,6 +196,8 @@ def test_other_arguments_are_right_or_refused(ufunc, args):
     for i in set(range(ufunc.nin)) - set(varying(args)):
         if "hermite" in ufunc.__name__ or (i == 1 and ufunc.__name__.startswith("bdtr")):
             continue  # SciPy itself takes no float there
+        if (ufunc, i) in SOMEWHERE_VARIED:
+            continue
         f, (x,) = restricted(ufunc, args, [i])
         with pytest.raises(
             dualad.DerivativeLostError, match=f"in argument {i + 1}.*(closed|whole)"
@@ -169,13 +205,22 @@ def test_other_arguments_are_right_or_refused(ufunc, args):
             dualad.jvp(f, (x,), (np.ones(np.shape(x)),))
 
 
+@pytest.mark.parametrize("ufunc", COARSE)
+def test_a_coarse_inverse_undoes_its_function(ufunc):
+    def round_trip(x):
+        args = list(x)
+        args[COARSE[ufunc]] = special.ncfdtr(*x)
+        return ufunc(*args)
+
+    slopes = dualad.grad(round_trip)(np.array([2.5, 6.0, 2.2, 2.1]))
+    assert_allclose(slopes, np.eye(4)[COARSE[ufunc]], atol=5e-3)
+
+
 def test_a_refusal_gives_its_reason_and_lets_constants_through():
-    with pytest.raises(dualad.DerivativeLostError, match="mathieu_a.*eigenvalue"):
-        dualad.grad(special.mathieu_a, argnums=1)(2, 1.0)
-    with pytest.raises(dualad.DerivativeLostError, match="Riemann"):
-        dualad.grad(special.zeta)(2.0)
-    slope = dualad.grad(lambda x: x * special.zetac(dualad.stop_gradient(x)))(2.0)
-    assert_allclose(slope, np.pi**2 / 6 - 1)
+    with pytest.raises(dualad.DerivativeLostError, match="struve.*argument 1.*order"):
+        dualad.grad(special.struve)(2.0, 1.0)
+    slope = dualad.grad(lambda v: v * special.struve(dualad.stop_gradient(v), 1.0))(2.0)
+    assert_allclose(slope, special.struve(2, 1))
 
 
 @pytest.mark.parametrize(

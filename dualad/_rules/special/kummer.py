@@ -1,0 +1,203 @@
+"""The hypergeometric series on jets, and from it Kummer's function (DLMF 13 and 16).
+
+Each method reports what it lost to cancellation, and an entry that lost too much goes on to the
+next. The point z is a constant jet here: `with_point` supplies the derivatives in it.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from dualad._rules.special import jets, precise, sums
+from dualad._rules.special.gamma_jets import cospi, log_gamma, sinpi
+from dualad._rules.special.jets import Jet, choose
+from dualad._rules.special.sums import Sum, first_accurate
+from dualad._tangents.numeric import Array
+
+EPSILON = np.finfo(float).eps
+_STRIDE = 6  # terms between two looks at convergence
+_HUGE = 1e100  # a term beyond this is scaled down, so that exp(z) times the sum can be finite
+
+
+def is_pole(x: Array) -> Array:
+    return (x <= 0) & (x == np.rint(x))
+
+
+def product(factors: Sequence[Jet], first: Jet | Array) -> Jet:
+    return functools.reduce(lambda total, factor: factor * total, factors, first)
+
+
+def series(
+    upper: Sequence[Jet],
+    lower: Sequence[Jet],
+    z: Jet,
+    exponent: Sum,
+    most: int = precise.MOST_TERMS,
+) -> Sum:
+    """exp(exponent) times the hypergeometric series. What `most` terms leave out counts as lost."""
+    one = z.constant(np.float64(1))
+    return _continued(0, most, list(upper), list(lower), z.value, one, Sum(one), exponent)
+
+
+def _continued(
+    n: int,
+    most: int,
+    upper: list[Jet],
+    lower: list[Jet],
+    z: Array,
+    term: Jet,
+    total: Sum,
+    exponent: Sum,
+) -> Sum:
+    while True:
+        for k in range(n, n := n + _STRIDE):
+            ratio = product([p + k for p in upper], term.constant(1 / (k + 1)))
+            for q in lower:  # at a pole, a series that has ended stays so
+                ratio = ratio / (q + k + 1e-200)
+            term = term * (ratio * z) if np.ndim(ratio.value) else term * ratio * z
+            size = term.map(abs)
+            total = Sum(total.jet + term, total.size + size)
+        largest = functools.reduce(np.maximum, size.terms.values())
+        small = [c <= jets.NEGLIGIBLE * total.size.terms[m] / 100 for m, c in size.terms.items()]
+        # No later term is larger than this one if these bounds on their ratio are below 1.
+        top = abs(z) * math.prod(abs(p.value) + n for p in upper)
+        bottom = (n + 1) * math.prod(np.maximum(q.value + n, 0) for q in lower)
+        done = functools.reduce(np.logical_and, small, top < bottom)
+        done = done | (largest == 0) | ~(largest < np.inf)
+        if n >= most or done.all():
+            return (
+                Sum(total.jet, total.size + size * np.where(done, 0, 1 / EPSILON)) * exponent.exp()
+            )
+        if largest.max() > _HUGE:
+            scale = np.where(largest > _HUGE, 1 / _HUGE, 1)
+            term, total = term * scale, total * term.constant(scale)
+            exponent = exponent - Sum(term.constant(np.log(scale)))
+        if done.size > 500 and done.mean() > 0.5:
+            ended, going = np.flatnonzero(done), np.flatnonzero(~done)
+            left = [p[going] for p in upper], [q[going] for q in lower], z[going] if z.ndim else z
+            rest = _continued(n, most, *left, term[going], total[going], exponent[going])
+            return sums.merged([ended, going], [total[ended] * exponent[ended].exp(), rest])
+
+
+def coefficients(uppers: int, *parameters: Jet) -> Iterator[Jet]:
+    """Those of the hypergeometric series, in the arithmetic of the parameters."""
+    c = parameters[0].constant(1)
+    for n in itertools.count():
+        yield c
+        c = product([p + n for p in parameters[:uppers]], c) / ((parameters[-1] + n) * (n + 1))
+
+
+def over_gamma(x: Jet) -> tuple[Jet, Sum]:
+    """1 / gamma(x), as a factor that has its zeros and the logarithm of the rest."""
+    left = x.value < 0.5
+    factor = choose((x,), left, lambda x: sinpi(x) / np.pi, lambda x: x.constant(np.float64(1)))
+    return factor, Sum(choose((x,), left, lambda x: log_gamma(1 - x), lambda x: -log_gamma(x)))
+
+
+def with_point(function: Callable[..., Sum], uppers: int, *args: Jet) -> Jet:
+    """The function on jets. Each derivative in z raises every parameter by one."""
+
+    def expanded(*args: Jet) -> Jet:
+        *parameters, z = args
+        point, weight, total = z.constant(z.value), z.constant(1.0), z.constant(0.0)
+        for k in range(z.degree + 1 if z.change().terms else 1):
+            raised = [(p + k).truncated(z.degree - k) for p in parameters]
+            ended = functools.reduce(
+                np.logical_and, [np.equal(c, 0) for c in weight.terms.values()]
+            )
+            found = choose(
+                (*raised, point.truncated(z.degree - k)),
+                ended,
+                jets.flat,
+                lambda *a: function(*a).jet,
+            )
+            total = total + weight * Jet(found.terms, z.degree)
+            weight = product([p + k for p in parameters[:uppers]], weight * z.change())
+            weight = weight / ((parameters[-1] + k) * (k + 1) + 1e-200)
+        return total
+
+    *upper, lower, z = args
+    ends_first = [is_pole(p.value) & (p.value >= lower.value) & (len(p.terms) == 1) for p in upper]
+    pole = is_pole(lower.value) & ~functools.reduce(np.logical_or, ends_first, np.False_)
+    return choose(args, pole | ~np.isfinite(sum(x.value for x in args)), jets.nan, expanded)
+
+
+def _exponential(z: Jet) -> tuple[Jet, Sum]:
+    """exp(z), as its phase and its real exponent. That has no rounding error."""
+    phase = np.exp(1j * z.value.imag) if np.iscomplexobj(z.value) else np.float64(1)
+    return z.constant(phase), Sum(z.map(np.real), z.constant(0.0))
+
+
+def _direct(a: Jet, b: Jet, z: Jet) -> Sum:
+    return series([a], [b], z, Sum(jets.flat(z)))
+
+
+def _reflected(a: Jet, b: Jet, z: Jet) -> Sum:
+    phase, exponent = _exponential(z)
+    return series([b - a], [b], -z, exponent).blurred(b) * phase
+
+
+def _asymptotic(a: Jet, b: Jet, z: Jet) -> Sum:
+    """On the real line, a power of a negative number is the mean of its two values."""
+    factor, exponent = over_gamma(b)
+
+    def part(p: Jet, q: Jet, w: Jet, phase: Jet, growth: Sum) -> Sum:
+        """w**-p / gamma(q) times the series in 1 / w."""
+        if np.iscomplexobj(w.value):
+            logarithm = np.log(w.value)
+        else:
+            logarithm, phase = np.log(abs(w.value)), cospi(p * (w.value < 0))
+        zeros, rest = over_gamma(q)
+        rest = rest + growth - exponent - Sum(p * logarithm)
+        most = int(min(abs(w.value).min(), 200))
+        return series([p, 1 - q], [], 1 / w, rest, most) * (phase * zeros / factor)
+
+    still = z.constant(np.float64(1)), Sum(jets.flat(z))
+    return part(a, b - a, -z, *still) + part(b - a, a, z, *_exponential(z))
+
+
+def _rising_terms(a: Array, b: Array, z: Array) -> Array:
+    return 2 * abs(z) + 2 * np.sqrt(abs(a * z)) + np.maximum(-b, 0)
+
+
+def _precise(a: Jet, b: Jet, z: Jet) -> Sum:
+    least = _rising_terms(a.value, b.value, z.value)
+    return precise.power_series(functools.partial(coefficients, 1), (a, b), z.value, least)
+
+
+def _refused(*args: Jet) -> Sum:
+    raise sums.out_of_reach("hyp1f1", *args)
+
+
+def always(*args: Array) -> Array:
+    return np.True_
+
+
+def _is_far(a: Array, b: Array, z: Array) -> Array:
+    return (abs(z) > 50) & (abs(z) > abs(b) / 2)
+
+
+def _is_left(a: Array, b: Array, z: Array) -> Array:
+    return (z.real < -2) & (-z.real > b / 4)
+
+
+def _is_short(a: Array, b: Array, z: Array) -> Array:
+    return abs(z) < np.maximum(b, precise.MOST_TERMS)
+
+
+_METHODS: list[sums.Method] = [
+    (_is_far, _asymptotic),
+    (lambda *args: _is_left(*args) & _is_short(*args), _reflected),
+    (_is_short, _direct),
+    (lambda *args: ~_is_left(*args) & _is_short(*args), _reflected),
+    (lambda *args: _rising_terms(*args) < precise.MOST_TERMS / 10, _precise),
+    (_is_far, sums.leniently(_asymptotic)),
+    (always, _refused),
+]
+
+
+def confluent_hypergeometric_function(a: Jet, b: Jet, z: Jet) -> Jet:
+    return with_point(functools.partial(first_accurate, _METHODS), 1, a, b, z)
