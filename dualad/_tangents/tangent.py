@@ -227,6 +227,13 @@ class Tangent:
         """
         raise NotImplementedError
 
+    def gauge(self) -> Array:
+        """For error control: `dense` if there is one, and else the `sample` as its only column.
+
+        Unlike that sample, it keeps the derivatives of older tags.
+        """
+        return self.dense()
+
     def ask(self, listener: Listener) -> None:
         """Tell `listener` the `sample`: now, or more cheaply when the function has returned."""
         listener(self.sample())

@@ -13,6 +13,8 @@ from dualad._tangents.tangent import Row, Store, Tangent
 class Replayed:
     """A node is held as a tangent, a row or a store. One that is not held is zero."""
 
+    is_sample = False  # whether only the sizes of the tangents matter
+
     def __init__(self, tag: EagerTag, values_only: bool) -> None:
         self.tag, self.values_only = tag, values_only
         self.tangents: dict[int, Tangent] = {}

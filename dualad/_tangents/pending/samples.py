@@ -21,9 +21,10 @@ Patch = Callable[[Any], Step | ScalarStep]
 
 
 class _Sampler:
-    def __init__(self, direction: list[np.ndarray]) -> None:
+    def __init__(self, direction: list[np.ndarray], values_only: bool = True) -> None:
         """The inputs are the first nodes."""
-        self._held = held = Replayed(EagerTag(1), values_only=True)
+        self._held = held = Replayed(EagerTag(1), values_only)
+        held.is_sample = True
         for node, move in enumerate(direction, 1):
             held.tangents[node] = held.tag.given(move[..., None])
 
@@ -32,10 +33,13 @@ class _Sampler:
 
 
 class Follower(_Sampler):
-    """Keeps up with a run that wants samples before it has ended, as an ODE solver does."""
+    """Keeps up with a run that wants samples before it has ended, as an ODE solver does.
+
+    Under nesting they are Duals of the older tags, which show the mixed derivatives too.
+    """
 
     def __init__(self, direction: list[np.ndarray]) -> None:
-        super().__init__(direction)
+        super().__init__(direction, values_only=False)
         self._done = 0
 
     def catch_up(self, steps: Steps) -> None:

@@ -428,9 +428,9 @@ class Mapped(Step):
         back.add(self.node, result if back.lead else result[0])
 
     def of(self, t: Tangent, held: Replayed) -> Tangent:
+        if held.is_sample and not self.map.applies_cheaply:  # everything may move, for all we know
+            size = np.abs(raw(t.dense())).max(initial=0)
+            return held.tag.given(size * generic((*self.shape, 1), held.now))
         if not held.values_only:
             return t.apply(self.map)
-        if not self.map.applies_cheaply:  # all that is known is that everything may move
-            size = np.abs(t.dense()).max(initial=0)
-            return held.tag.given(size * generic((*self.shape, 1), held.now))
         return held.tag.given(raw(t.apply(self.map).dense()))

@@ -329,9 +329,12 @@ class Pending(Tangent):
     # The rest
 
     def sample(self) -> np.ndarray:
+        return np.asarray(raw(self.gauge()))[..., 0]
+
+    def gauge(self) -> Array:
         if not self._source:
-            return np.zeros(self.shape)
-        return np.asarray(self.number * self.tag.tape.sample(self.node, self.shape))
+            return np.zeros((*self.shape, 1))
+        return (self.number * self.tag.tape.sample(self.node, self.shape))[..., None]
 
     def nodes(self) -> tuple[int, int]:
         """Those that a later step may read through this tangent."""

@@ -19,7 +19,7 @@ from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.systems import Sparse
 from dualad.scipy._shared.wrapping import not_converged, revalued
 from dualad.scipy.integrate._gauges import NOISE, Parts, parts_of, raise_to, rounding_noise
-from dualad.scipy.interpolate import CubicSpline
+from dualad.scipy.interpolate import CubicHermiteSpline
 
 # With the ends and the middle of an interval, where the residual is zero, these fractions of it
 # are the five points of Lobatto's rule.
@@ -66,7 +66,7 @@ def solve_bvp(
     guess = np.array(value_of(y)), None if p is None else np.array(value_of(p))
     with activity(False):
         result = _solve_bvp(
-            rates.on_values, ends.on_values, value_of(x), *guess, singular, *jacobians,
+            rates.detached_values, ends.detached_values, value_of(x), *guess, singular, *jacobians,
             tolerance, max_nodes, verbose, value_of(bc_tol),
         )  # fmt: skip
     if not (rates.tags or ends.tags or tags_of(x)):
@@ -91,21 +91,11 @@ def solve_bvp(
     own = np.searchsorted(nodes, result.x)
     with activity(False):
         plain_slopes = result.sol(nodes, 1)
-    result.sol = _spline(mesh, states, revalued(slopes, plain_slopes))
+    result.sol = CubicHermiteSpline(mesh, states, revalued(slopes, plain_slopes), axis=1)
     result.x, result.y = mesh[own], revalued(states[:, own], result.y)
     result.yp = revalued(slopes[:, own], result.yp)
     result.p = None if result.p is None else revalued(unknowns, result.p)
     return result
-
-
-def _spline(x, y, yp):
-    h = np.diff(x)
-    slope = np.diff(y, axis=1) / h
-    t = (yp[:, :-1] + yp[:, 1:] - 2 * slope) / h
-    c = np.stack([t / h, (slope - yp[:, :-1]) / h - t, yp[:, :-1], y[:, :-1]]).mT
-    s = CubicSpline.construct_fast(value_of(c).copy(), value_of(x), True, 1)
-    s.c, s.x = c, x
-    return s
 
 
 def _steering(jacobian: Callable[..., object] | None) -> Callable[..., object] | None:

@@ -23,7 +23,7 @@ class Event:
 
     def __init__(self, function: Callable[..., object], args: tuple) -> None:
         self.callback, self._args = Callback(function), args
-        self.on_values = functools.partial(self.callback.on_values)
+        self.on_values = functools.partial(self.callback.detached_values)
         for name in "terminal", "direction":
             if hasattr(function, name):
                 setattr(self.on_values, name, getattr(function, name))

@@ -26,7 +26,7 @@ def parts_of(x: Array) -> Parts:
     if tag is None or t is None:
         return {(): np.asarray(primal)[..., None]}
     parts = parts_of(primal)
-    for key, part in parts_of(t.dense()).items():
+    for key, part in parts_of(t.gauge()).items():
         parts[*key, tag] = part.reshape(*t.shape, math.prod(part.shape[-2:]))
     return parts
 

@@ -64,7 +64,7 @@ def quad(
     options = {name: value_of(x) for name, x in options.items()}
     options |= {"limit": limit, "weight": weight, "wopts": wopts, "maxp1": maxp1, "limlst": limlst}
     with activity(False):
-        integrand = func if compiled else f.on_values
+        integrand = func if compiled else f.detached_values
         result = _quad(integrand, *ends, frozen(args), 1, complex_func=complex_func, **options)
     # For each part of the integrand: a dict, and then a message if it failed.
     reports = [result[2:]]

@@ -32,22 +32,25 @@ class Rate:
     def on_values(self, *args: object) -> object:
         """What SciPy calls."""
         self.times.append(args[0 if self._tfirst else 1])  # type: ignore[arg-type]
-        return self._callback.on_values(*args)
+        return self._callback.detached_values(*args)
 
     def tags(self) -> set[Tag]:
         return self._callback.tags | tags_of(self.args)
 
-    def __call__(self, t: Array, y: Array, args: tuple | None = None) -> Array:
+    def __call__(self, t: Array, y: Array) -> Array:
+        return self._shaped(self._callback, t, y, self.args)
+
+    def _shaped(self, f: Callable[..., Array], t: Array, y: Array, args: tuple) -> Array:
         given = y[:, None] if self._vectorized else y
         pair = (t, given) if self._tfirst else (given, t)
-        rate = as_array(self._callback(*pair, *(self.args if args is None else args)))
+        rate = as_array(f(*pair, *args))
         return rate if rate.shape == y.shape else np.broadcast_to(rate.ravel(), y.shape)
 
     def jacobian(self, t: float, y: np.ndarray) -> np.ndarray | csc_array:
         """The value of df/dy. It only steers Newton's iteration, so what is not finite is 0."""
 
         def f(state: Array) -> Array:
-            return self(t, state, self.frozen_args)
+            return self._shaped(self._callback.detached, t, state, self.frozen_args)
 
         def columns(seeds: np.ndarray) -> np.ndarray:
             return value_of(pushforward(f, (y,), (seeds.astype(y.dtype),))[1])

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dualad._dual import value_of
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.wrapping import not_converged
 from dualad.scipy.integrate._gauges import NOISE, Tolerance, raise_to, rounding_noise
@@ -16,7 +17,7 @@ from dualad.scipy.integrate._rates import Rate
 from dualad.scipy.integrate._steppers import Explicit, Implicit, Step, Stepper
 
 _SPAN = 24  # a step covers at most this many of the times that the solve for the value visited
-_SPARE_STEPS = 300  # explicit ones, beyond one for each of those times, that suggest stiffness
+_STIFF = 3  # an explicit step times the size of the Jacobian, when stability is what limits it
 _FORCED = 50  # steps in a row that are too short to shorten, before the solve has failed
 _DOUBT = 4  # after this many rejected steps, rounding error is measured
 
@@ -87,12 +88,15 @@ class _March:
         """Those that hold a wanted time, or all of them for a dense output."""
         (t, end), y, sign = self._span, self._y0, self._sign
         slope, length = self._inside(t, y.copy()).copy(), abs(end - t)
-        patience = 0 if self._settings.stiff else len(self._visited) + _SPARE_STEPS
-        served = 0
+        taken, served, patience = 0, 0, 0 if self._settings.stiff else len(self._visited) + _SPAN
         while t != end:
-            if not patience:  # a state at rest can hide from SciPy that its derivatives are stiff
-                self._stepper = Implicit(self._inside, self._jacobian, self._tolerance)
-            patience -= 1
+            # A state at rest can hide from SciPy that its derivatives are stiff.
+            if taken == patience:
+                if not taken or length * abs(self._jacobian(t, value_of(y))).sum(0).max() > _STIFF:
+                    self._stepper = Implicit(self._inside, self._jacobian, self._tolerance)
+                else:
+                    patience *= 2
+            taken += 1
             t, y, length = self._advance(t, y, slope, length)
             slope = self._inside(t, y.copy()).copy()
             polynomial = self._stepper.accept(slope)
