@@ -5,9 +5,12 @@
 array([2., 4.])
 """
 
+import importlib as _importlib
+
 from dualad import _rules  # noqa: F401  # registers the rules
 from dualad._adopt import adopt
 from dualad._dual import Dual
+from dualad._dual.registry import Sparse as _Sparse
 from dualad._errors import DenseFallbackWarning, DerivativeLostError, NonsmoothWarning
 from dualad._structs import NoDerivative, differentiable, move, ravel, zero_tangent
 from dualad._transforms.custom import custom_derivative
@@ -22,6 +25,8 @@ from dualad._transforms.jacobians import (
     value_and_jacobian,
     vjp,
 )
+
+_Sparse.load = lambda: _importlib.import_module("dualad.scipy.sparse._mixing")
 
 __all__ = [
     "DenseFallbackWarning",

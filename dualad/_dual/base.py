@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dualad._dual.context import state
-from dualad._dual.registry import RULES
+from dualad._dual.registry import RULES, Sparse
 from dualad._errors import BUFFER_ADVICE, RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._tangents import HAND_MADE, Tag, Tangent, TooLarge
 
@@ -61,6 +61,8 @@ def _operator(ufunc: Any, reflected: bool = False) -> Callable[[Any, Any], Any]:
             if ufunc in _PLAIN and _is_foreign(other) and not self._tags():
                 pair = self._value.copy("K"), other  # a constant buffer, and no derivative in sight
                 return _PLAIN[ufunc](*pair[:: -1 if reflected else 1])
+            if ufunc in _PLAIN and hasattr(other, "tocoo"):
+                return Sparse.load().operate(_PLAIN[ufunc], self, other, reflected)
         try:
             result = RULES[ufunc](other, self) if reflected else RULES[ufunc](self, other)
             return plain_again(result, (self, other)) if state.outside else result
@@ -77,8 +79,10 @@ def _is_foreign(x: Any) -> bool:
 
 def _defers(other: Any) -> bool:
     """Whether the other operand should have its say. Foreign arrays get a refusal instead."""
-    if isinstance(other, _OPERANDS) or hasattr(other, "tocoo"):
+    if isinstance(other, _OPERANDS):
         return False
+    if hasattr(other, "tocoo"):  # a sparse matrix that varies ranks higher, and SciPy's do not
+        return getattr(other, "__array_priority__", 0) > Dual.__array_priority__
     return getattr(other, "__array_ufunc__", 0) is None or not hasattr(other, "__array__")
 
 

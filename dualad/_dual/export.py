@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import sys
 import warnings
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from dualad._dual import operands
+from dualad._dual.registry import Sparse
 from dualad._dual.scalar import refuse_complex_objects
 from dualad._errors import BUFFER_ADVICE, VALUE_ADVICE, DenseFallbackWarning, DerivativeLostError
 
 _LARGE = 10_000
 
 
+def _is_in_sparse(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").startswith("scipy.sparse._")
+
+
 def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> np.ndarray:
     caller = sys._getframe(2)
-    module, function = caller.f_globals.get("__name__", ""), caller.f_code.co_name
-    if module.startswith("scipy.sparse") and function in ("_matmul_dispatch", "_rmatmul_dispatch"):
+    function, is_sparse = caller.f_code.co_name, _is_in_sparse(caller)
+    if is_sparse and function in ("_matmul_dispatch", "_rmatmul_dispatch", "_divide"):
         # SciPy hands `A @ x` over to x only if this conversion gives a 0-d object array.
         return np.empty((), object)
     if not x._tags():
@@ -34,6 +40,8 @@ def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> np.ndarray:
     kind = "O" if dtype is None else np.dtype(dtype).kind
     if kind in "biu":
         return operands.value_of(x).astype(dtype)
+    if is_sparse and function != "dot":  # which only looks, and goes on to A @ x
+        return Sparse.load().as_data(x, caller)
     if kind != "O" or copy is False:
         raise DerivativeLostError(
             "Converting a Dual to a plain ndarray, or writing it into one, would drop its "

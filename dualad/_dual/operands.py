@@ -65,8 +65,8 @@ def operand(x: Any) -> Any:
         return float(x)
     if hasattr(x, "tocoo"):
         raise TypeError(
-            f"A Dual can meet a sparse {kind.__name__} only in a product written A @ x or x @ A. "
-            "For anything else, use A.toarray()."
+            f"A Dual can meet a sparse {kind.__name__} only through an operator, as in A @ x or "
+            "x * A. For anything else, use dualad.scipy.sparse or A.toarray()."
         )
     if hasattr(x, "__array_ufunc__") and not isinstance(x, np.memmap):
         raise TypeError(

@@ -1,6 +1,7 @@
 """Where dispatch finds the rule for a NumPy function. The rules layer fills it."""
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 Rule = Callable[..., Any]
@@ -14,3 +15,9 @@ REFUSED: dict[Any, str] = {}
 
 # Called before giving up on a function, to register rules whose library has been imported since.
 LOADERS: list[Callable[[], None]] = []
+
+
+class Sparse:
+    """Sparse matrices that vary are built on SciPy, in a higher layer, and are loaded on demand."""
+
+    load: Callable[[], ModuleType]  # gives dualad.scipy.sparse._mixing

@@ -1,19 +1,24 @@
 """The matrix product, which tangents also need under nesting."""
 
+import math
+import operator
 from typing import Any
 
 import numpy as np
 
-from dualad._dual import operand
+from dualad._dual import Dual, operand
+from dualad._dual.registry import Sparse
 from dualad._rules.kinds import composed, multilinear, primitive
+from dualad._tangents import Tangent
 
 
 @composed(np.matmul)
 def _matmul(a: Any, b: Any, /, *, axes: Any = None, **options: Any) -> Any:
-    if hasattr(a, "tocoo"):
-        return _sparse_matmul(b, a)
-    if hasattr(b, "tocoo"):
-        return _sparse_matmul(a.T, b.T).T
+    if hasattr(a, "tocoo") or hasattr(b, "tocoo"):
+        x, matrix = (b, a) if hasattr(a, "tocoo") else (a, b)
+        if isinstance(getattr(matrix, "data", None), Dual) or hasattr(matrix, "_map_leaves"):
+            return Sparse.load().operate(operator.matmul, x, matrix, matrix is a)
+        return _sparse_matmul(x, matrix, matrix is b)
     if axes is not None:
         a, b = (_last(operand(x), core) for x, core in zip((a, b), axes))
         result = _matmul(a, b, **options)
@@ -28,7 +33,40 @@ def _last(x: Any, core: Any) -> Any:
 
 
 @primitive(linear=True)
-def _sparse_matmul(x: Any, matrix: Any) -> Any:
-    value = matrix @ x if isinstance(x, np.ndarray | np.generic) else _sparse_matmul(x, matrix)
-    rows = matrix if matrix.ndim == 2 else matrix.reshape(1, -1)
-    return value, lambda dx: dx.sparse_product(rows).reshape(value.shape)
+def _sparse_matmul(x: Any, matrix: Any, reflected: bool) -> Any:
+    """matrix @ x, or x @ matrix if `reflected`, for one of SciPy's sparse matrices."""
+    if isinstance(x, np.ndarray | np.generic):
+        value = x @ matrix if reflected else matrix @ x
+    else:
+        value = _sparse_matmul(x, matrix, reflected)
+
+    def tangent_of(dx: Tangent) -> Tangent:
+        rows = matrix if matrix.ndim > 1 else matrix.reshape(1, -1)
+        if reflected and matrix.ndim > 1:
+            swapped = (*range(matrix.ndim - 2), matrix.ndim - 1, matrix.ndim - 2)
+            rows = matrix.T if matrix.ndim == 2 else matrix.transpose(swapped)
+        if dx.ndim == 1 and rows.ndim == 2:
+            return dx.sparse_product(rows).reshape(value.shape)
+        columns = dx[:, None] if dx.ndim == 1 else dx.mT if reflected else dx
+        product = _stacked_product(rows, columns)
+        return (product.mT if reflected else product).reshape(value.shape)
+
+    return value, tangent_of
+
+
+def _stacked_product(matrix: Any, t: Tangent) -> Tangent:
+    """matrix @ t, where either may be a stack."""
+    (rows, inner), width = matrix.shape[-2:], t.shape[-1]
+    if matrix.ndim == 2:
+        stack, lead = t.ndim - 2, t.shape[:-2]
+        side_by_side = t.transpose((stack, *range(stack), stack + 1))
+        product = side_by_side.reshape((inner, math.prod(lead) * width)).sparse_product(matrix)
+        return product.reshape((rows, *lead, width)).transpose((*range(1, stack + 1), 0, stack + 1))
+    lead = np.broadcast_shapes(matrix.shape[:-2], t.shape[:-2])
+    count, own = math.prod(lead), np.arange(math.prod(matrix.shape[:-2]) * rows)
+    chosen = np.broadcast_to(own.reshape(matrix.shape[:-1]), (*lead, rows)).ravel()
+    entries = matrix.reshape(len(own), inner).tocsr()[chosen].tocoo()
+    at = entries.row, entries.col + entries.row.astype(np.intp) // rows * inner
+    blocks = type(entries)((entries.data, at), shape=(count * rows, count * inner))
+    t = t.broadcast_to((*lead, inner, width)).reshape((count * inner, width))
+    return t.sparse_product(blocks).reshape((*lead, rows, width))

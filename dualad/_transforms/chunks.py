@@ -21,6 +21,7 @@ from dualad._transforms import forward
 from dualad._transforms.evaluation import Outcome
 from dualad._transforms.forward import Columns
 from dualad._transforms.job import Job
+from dualad._transforms.matrices import sparse_module
 from dualad._transforms.options import Options, is_huge, refuse_if_full
 from dualad._transforms.progress import progress_bar
 from dualad._transforms.repeats import Referee
@@ -188,8 +189,8 @@ class _Gathered:
         assert self.outcome is not None
         if not self._job.sparse:
             return Columns(self.outcome, self._blocks)
-        from scipy.sparse import hstack
-
+        data = (block.data for parts in self._blocks for block in parts.values())
+        hstack = sparse_module(*data).hstack
         joined = [
             hstack([parts[i] for i in sorted(parts)], "csc").tocsr() for parts in self._blocks
         ]

@@ -10,12 +10,12 @@ import numpy as np
 
 from dualad._dual import DualArray, Scalar, plain, varies
 from dualad._dual.scalar import scalar
-from dualad._errors import DerivativeLostError
 from dualad._tangents import Eager, EagerTag, Tangent, silent
 from dualad._tangents.direction import generic_direction
 from dualad._tangents.numeric import Array, is_complex
 from dualad._transforms.evaluation import Outcome, seeded
 from dualad._transforms.job import Derivatives, Job, directions_of
+from dualad._transforms.matrices import sparse_module
 from dualad._transforms.options import refuse_if_huge
 
 
@@ -109,30 +109,23 @@ def _pulled(
 
 
 def _sparse(t: Tangent | None, rows: int, count: int) -> Any:
-    from scipy.sparse import csr_array
-
     if t is None or not rows or not count:
-        return csr_array((rows, count))
+        return sparse_module().csr_array((rows, count))
     assert isinstance(t, Eager)
     matrix = t.basis().sparse()
-    refuse_varying_entries(matrix.data)
-    return csr_array((plain(matrix.data), matrix.columns, matrix.starts), shape=(rows, count))
-
-
-def refuse_varying_entries(data: Array) -> None:
-    if varies(data):
-        raise DerivativeLostError(
-            "A SciPy sparse matrix cannot hold the derivatives of an enclosing transform. Use "
-            "sparse=True on the outermost transform only, as hessian(f, sparse=True) does."
-        )
+    parts = (
+        matrix.data.copy() if varies(matrix.data) else plain(matrix.data),
+        matrix.columns,
+        matrix.starts,
+    )
+    return sparse_module(matrix.data).csr_array(parts, shape=(rows, count))
 
 
 def by_input(job: Job, whole: Columns) -> Derivatives:
     """Cut all the columns into those of each input leaf, unless they are sparse."""
     if job.sparse:
-        from scipy.sparse import csr_array, vstack
-
-        blocks = whole.blocks or [csr_array((0, job.size))]
+        blocks = whole.blocks or [sparse_module().csr_array((0, job.size))]
+        vstack = sparse_module(*(block.data for block in blocks)).vstack
         return Derivatives(whole.outcome, vstack(blocks, "csr") if len(blocks) > 1 else blocks[0])
     return Derivatives(whole.outcome, [_cut(job, block) for block in whole.blocks])
 

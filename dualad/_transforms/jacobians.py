@@ -10,11 +10,12 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
-from dualad._dual import plain
+from dualad._dual import plain, varies
 from dualad._transforms import modes, reverse
 from dualad._transforms.directional import finished, jvp
 from dualad._transforms.evaluation import Outcome, Tree, describe
 from dualad._transforms.job import Argnums, Derivatives, Job, new_job, places_among, read_argnums
+from dualad._transforms.matrices import sparse_module
 from dualad._transforms.options import Mode, Options, refuse_if_huge
 from dualad._transforms.pullbacks import Pullback
 from dualad._transforms.transformed import Transformed
@@ -254,11 +255,10 @@ def _require_real_scalar(outcome: Outcome) -> None:
 
 
 def _one_matrix(found: Derivatives) -> Any:
-    from scipy.sparse import csr_array
-
+    csr_array = sparse_module(found.blocks.data).csr_array
     dtypes = {np.result_type(plain(x), 1.0) for x in found.outcome.values} or {np.dtype(float)}
     matrix = csr_array(found.blocks).astype(np.result_type(np.float32, *dtypes), copy=False)
     matrix.sum_duplicates()
-    if not matrix.data.all():
+    if not varies(matrix.data) and not matrix.data.all():
         matrix.eliminate_zeros()
     return matrix

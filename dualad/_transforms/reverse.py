@@ -12,8 +12,8 @@ from dualad._dual import DualArray, plain, varies
 from dualad._tangents import PendingTag, Recording, Tangent, limits
 from dualad._tangents.numeric import Array, Shape, widened
 from dualad._transforms.evaluation import Outcome, seeded
-from dualad._transforms.forward import refuse_varying_entries
 from dualad._transforms.job import Derivatives, Job
+from dualad._transforms.matrices import sparse_module
 from dualad._transforms.options import Options, refuse_if_full, refuse_if_huge
 from dualad._transforms.progress import progress_bar
 from dualad._transforms.repeats import require_same
@@ -126,15 +126,13 @@ def _given(g: Array | None, shape: Shape) -> Array:
 
 
 def _sparse(job: Job, outcome: Outcome, swept: Iterable[list[Array]]) -> Any:
-    from scipy.sparse import csr_array, vstack
-
-    blocks, entries = [csr_array((0, job.size))], 0
+    blocks, entries = [sparse_module().csr_array((0, job.size))], 0
     for parts in swept:
         rows = np.concatenate([g.reshape((len(g), math.prod(g.shape[1:]))) for g in parts], 1)
-        refuse_varying_entries(rows)
-        blocks.append(csr_array(plain(rows)))
+        blocks.append(sparse_module(rows).csr_array(rows if varies(rows) else plain(rows)))
         entries += blocks[-1].nnz
         refuse_if_full(entries)
+    vstack = sparse_module(*(block.data for block in blocks)).vstack
     matrix, blocks, start = vstack(blocks, "csr"), blocks[:1], 0
     for value in outcome.values:
         end = start + np.size(plain(value))

@@ -55,7 +55,7 @@ def test_a_constant_sparse_matrix_on_either_side(kind):
 
 def test_other_uses_of_a_sparse_matrix_point_to_the_product():
     with pytest.raises(TypeError, match="A @ x"):
-        dualad.jacobian(lambda x: scipy.sparse.csr_matrix(MATRIX) * x)(X)
+        dualad.jacobian(lambda x: np.add(scipy.sparse.csr_matrix(MATRIX), x))(X)
 
 
 def test_a_sparse_matrix_may_change_afterwards():

@@ -88,9 +88,16 @@ def test_a_sparse_result_is_in_ravel_order():
     )
 
 
-def test_a_sparse_result_cannot_swallow_an_outer_derivative():
-    with pytest.raises(dualad.DerivativeLostError, match="outermost"):
-        dualad.grad(lambda x: dualad.jacobian(np.sin, sparse=True)(x).sum())(X)
+@pytest.mark.parametrize("options", [{}, {"mode": "reverse"}, {"chunk_size": 2}])
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_a_sparse_result_carries_an_outer_derivative_through_its_zeros(options, mode):
+    def f(x):
+        return np.cos(x), 2 * x[:2], 1j * x[0] ** 2
+
+    def total(x):
+        return dualad.jacobian(f, sparse=True, **options)(x).sum()
+
+    assert_allclose(dualad.jacobian(total, mode=mode)(np.zeros(3)), [2j - 1, -1, -1])
 
 
 def test_hessians_of_several_arguments_and_outputs():

@@ -1,6 +1,5 @@
 """A user's function inside a solver. Any of its results may bring Duals from a closure."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -82,6 +81,9 @@ class Callback:
         return tuple(map(self._value, result)) if self._pair else self._value(result)
 
     def _value(self, result: Any) -> Any:
+        if hasattr(result, "tocoo"):
+            self.tags |= tags_of(result)
+            return stop_gradient(result)
         if not holds_duals(result):
             return result
         result = operand(result)
@@ -120,12 +122,11 @@ class OnValues:
 
 def on_values(function: Any) -> Any:
     """For a Jacobian or the like, which steers the solver and does not define the solution."""
-    return Callback(function).on_values if callable(function) else value_of(function)
+    if callable(function):
+        return Callback(function).on_values
+    return stop_gradient(function) if hasattr(function, "tocoo") else value_of(function)
 
 
 def plain_jacobian(f: Callable[[Any], Any], x: np.ndarray) -> Any:
-    """The value of the Jacobian at a vector: sparse, unless its entries vary with a closure."""
-    if x.size > 32:
-        with contextlib.suppress(DerivativeLostError):
-            return jacobian(f, sparse=True)(x)
-    return value_of(jacobian(f)(x))
+    """The value of the Jacobian at a vector. It is sparse unless it is small."""
+    return stop_gradient(jacobian(f, sparse=x.size > 32)(x))

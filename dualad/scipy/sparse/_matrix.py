@@ -6,6 +6,7 @@ or SciPy's own error. The data is then a NumPy expression in the operands' data.
 
 from __future__ import annotations
 
+import abc
 import math
 import operator
 from collections.abc import Callable
@@ -14,11 +15,12 @@ from typing import Self
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
-from scipy.sparse import sparray, spmatrix
+from scipy.sparse import coo_array, sparray, spmatrix
 
 from dualad._dual import Dual, holds_duals, operand, value_of, varies
 from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array
+from dualad.numpy._proxies import original_of
 from dualad.scipy.sparse._pattern import LISTED, Constant, Pattern, is_constant, picked
 from dualad.scipy.sparse._products import product, summed, times
 from dualad.scipy.sparse._storage import Stored
@@ -255,7 +257,11 @@ def listed_pattern(matrix: Constant) -> Pattern:
     return pattern.merged[0] if pattern.merged else pattern
 
 
-class VaryingArray(Varying, sparray):
+class _LaidOutAsScipys(abc.ABC if isinstance(original_of(coo_array), abc.ABCMeta) else object):  # type: ignore[misc]
+    """Python lets an object change its class only to one that is built on the same root."""
+
+
+class VaryingArray(_LaidOutAsScipys, Varying, sparray):
     """What stands for `csr_array` and its kin."""
 
     __mul__ = Varying.multiply

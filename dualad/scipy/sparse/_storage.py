@@ -26,7 +26,8 @@ from dualad.scipy.sparse._pattern import (
 from dualad.scipy.sparse._products import summed
 
 
-def in_sparse_operator(frame: FrameType | None) -> bool:
+def _in_sparse_operator(frame: FrameType | None) -> bool:
+    """Whether SciPy is working on an operator, which it can still hand over to us."""
     while frame and frame.f_globals.get("__name__", "").startswith("scipy.sparse._"):
         if frame.f_code.co_name in ("__mul__", "__matmul__", "__truediv__"):
             return True
@@ -72,7 +73,11 @@ class Stored:
         if isinstance(matrix, cls):
             return matrix
         matrix = matrix.tocsr() if matrix.format in EDITABLE else matrix
-        data = matrix.data  # which may be a Dual, after `A.data = x`
+        return cls._like(matrix, matrix.data)  # which may be a Dual, after `A.data = x`
+
+    @classmethod
+    def _like(cls, matrix: Constant, data: Array) -> Self:
+        """A copy of one of SciPy's matrices, with other data."""
         own = cls._new(Pattern.of(holding(matrix, plain(data)).copy()), data.flatten())
         if matrix.format == "bsr" and not matrix.has_canonical_format:
             return cls._gathered(own._pattern.numbers.tocoo(), own._data)
@@ -129,7 +134,7 @@ class Stored:
         """A 0-d object array, as for SciPy's. That makes SciPy's operators defer to ours."""
         caller = sys._getframe(1)
         if caller.f_globals.get("__name__", "").startswith("scipy."):
-            if not in_sparse_operator(caller):
+            if not _in_sparse_operator(caller):
                 raise DerivativeLostError(
                     "This function of SciPy's cannot take a sparse matrix that varies. Use the "
                     "functions of dualad.scipy.sparse, or the varying matrix's own methods, as in "

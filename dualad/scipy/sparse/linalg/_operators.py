@@ -4,14 +4,18 @@ The derivative of a solver needs the matrix in two forms. One is its product on 
 user's function runs. The other is its value and the value's adjoint, perhaps long afterwards.
 """
 
+import contextlib
 import functools
+import sys
 from collections.abc import Callable
 
 import numpy as np
 import scipy.sparse.linalg
 
-from dualad._dual import as_array, value_of, varies
+from dualad._dual import as_array, plain, value_of, varies
+from dualad._dual.operands import layered
 from dualad._errors import DerivativeLostError
+from dualad._tangents import Tag
 from dualad._tangents.numeric import Array
 from dualad._transforms.jacobians import vjp
 from dualad.numpy._proxies import original_of
@@ -81,6 +85,10 @@ class Functions:
             self.shape, self._forward.on_values, self._backward.on_values, dtype=self.dtype
         )
         self._recorded: Product | None = None
+        if self.varies:
+            with contextlib.suppress(DerivativeLostError):  # forward mode can do without
+                self._recorded = self._transposed(self._forward, self._probe)
+                self.value = self.kept()
 
     def __matmul__(self, x: Array) -> Array:
         if self.varies:
@@ -127,7 +135,7 @@ class Functions:
     @functools.cached_property
     def _replayed(self) -> Product:
         assert self._recorded
-        return self._transposed(self._recorded, self.shape[0])
+        return self._transposed(self._recorded, self._image)
 
     @functools.cached_property
     def _given_adjoint(self) -> Product | None:
@@ -145,18 +153,39 @@ class Functions:
         twice = self.value.matvec(self._image.copy())
         if self._same(np.vdot(self._probe, twice), np.vdot(self._image, self._image)):
             return self.value.matvec
-        return self._transposed(functools.partial(_product, self._a, False), self.shape[1])
+        return self._transposed(functools.partial(_product, self._a, False), self._probe)
 
-    def _transposed(self, product: Product, size: int) -> Product:
-        """The adjoint, as a record of the product's steps that shares nothing with the user."""
+    def _transposed(self, product: Product, point: np.ndarray) -> Product:
         try:
-            pullback = vjp(product, np.zeros(size, np.promote_types(self.dtype, float)))[1]
+            return _recorded_adjoint(
+                product, point.astype(np.promote_types(self.dtype, float)), self._forward.tags
+            )
         except DerivativeLostError as error:
             raise DerivativeLostError(
                 "The adjoint of this LinearOperator cannot be found from its matvec. If nothing in "
                 f"it varies, give it an rmatvec. Otherwise its matvec must take a Dual.\n{error}"
             ) from error
-        return lambda v: value_of(pullback(v)[0])
+
+
+def _recorded_adjoint(product: Product, point: np.ndarray, outer: set[Tag]) -> Product:
+    """The adjoint of a linear function, as a record of its steps that shares nothing with it.
+
+    The function may close over Duals of the `outer` tags, and the record is to outlive those. So
+    its own tag is ranked as older than all of them, which makes its slopes their plain values.
+    """
+
+    def traced(x: Array) -> Array:
+        (tag,) = x._tags()
+        tag.level = -tag.level
+        with contextlib.ExitStack() as stack:
+            for other in outer:
+                stack.enter_context(other.discarding())
+            y = as_array(product(x))
+            own = [t for t in y._layers() if t.tag is tag] if varies(y) else []
+        return layered(plain(y).copy(), tuple(own))
+
+    pullback = vjp(traced, point, mode="reverse", max_memory=sys.maxsize)[1]
+    return lambda v: pullback(v)[0]
 
 
 def _product(a: LinearOperator, adjoint: bool, x: Array) -> Array:

@@ -1,0 +1,71 @@
+"""What happens where a Dual meets one of SciPy's sparse matrices. The core loads it on demand."""
+
+import operator
+import sys
+from collections.abc import Callable
+from types import FrameType
+
+import numpy as np
+from scipy.sparse import spmatrix
+
+from dualad._dual import Dual, plain
+from dualad._errors import DerivativeLostError
+from dualad.scipy.sparse._assembly import hstack, vstack
+from dualad.scipy.sparse._classes import csr_array
+from dualad.scipy.sparse._matrix import Varying
+from dualad.scipy.sparse._pattern import Constant
+
+__all__ = ["as_data", "csr_array", "hstack", "operate", "vstack"]
+
+
+def operate(
+    function: Callable[[object, object], object], x: Dual, matrix: Constant, reflected: bool
+) -> object:
+    """function(x, matrix), or function(matrix, x) if `reflected`, for +, -, *, / and @."""
+    if function is operator.mul and x.ndim and isinstance(matrix, spmatrix):
+        return matrix @ x if reflected else x @ matrix
+    return (
+        function(Varying._lifted(matrix), x) if reflected else function(x, Varying._lifted(matrix))
+    )
+
+
+def as_data(x: Dual, caller: FrameType) -> np.ndarray:
+    """The array that scipy.sparse gets for x, if it is on its way to a matrix that can vary.
+
+    `A * k` is never handed over to a scalar Dual k, since that is a `numbers.Number`. SciPy finds
+    `A.data * k` itself, and its `_with_data` calls the constructor. So the object in that call
+    becomes one of ours, and the rest of the call fills in a spare one. A stays as it is.
+    """
+    constructor = caller if caller.f_code.co_name == "__init__" else caller.f_back
+    above = constructor and constructor.f_back
+    if not constructor or not above or above.f_code.co_name != "_with_data":
+        raise DerivativeLostError(
+            "SciPy's own sparse matrices cannot hold a derivative. Build the matrix with "
+            "dualad.scipy.sparse, as in csr_array((data, (row, col))). To scale a constant matrix "
+            "A by an array x that varies, write x * A, and for the product, A @ x."
+        )
+    made = constructor.f_locals["self"]
+    spare = object.__new__(type(made))
+    vars(spare).update(vars(made))
+    ours = Varying._like(above.f_locals["self"], x)
+    made.__dict__ = {**vars(ours), "_building": (constructor, spare)}
+    made.__class__ = _UNFINISHED[type(ours)]
+    return plain(x).copy()
+
+
+def _meant(matrix: Varying) -> object:
+    """The spare for SciPy's constructor. Any other use shows that it has ended."""
+    state = object.__getattribute__(matrix, "__dict__")
+    constructor, spare = state["_building"]
+    if sys._getframe(2) is constructor:
+        return spare
+    del state["_building"]
+    object.__setattr__(matrix, "__class__", type(matrix).__base__)
+    return matrix
+
+
+_REDIRECTED = {
+    "__getattribute__": lambda self, name: getattr(_meant(self), name),
+    "__setattr__": lambda self, name, value: setattr(_meant(self), name, value),
+}
+_UNFINISHED = {kind: type(kind.__name__, (kind,), _REDIRECTED) for kind in Varying.kinds.values()}
