@@ -33,11 +33,12 @@ class Pairs:
         return np.divmod(at, self.columns)
 
     def ends(self, a: Array, b: Array) -> tuple[Array, Array]:
-        """Two arrays that broadcast to both ends of every pair, with coordinates last."""
+        """Two arrays that broadcast to both ends of every pair, with coordinates first."""
+        a, b = a.T.copy(), b.T.copy()
         if self._positions is None:
-            return a[:, None], b
+            return a[:, :, None], b[:, None]
         i, j = np.divmod(self._positions, self.columns)
-        return a[i], b[j]
+        return np.take(a, i, 1), np.take(b, j, 1)
 
     def pooled(self, a: Array, b: Array) -> Array:
         """The sample from which SciPy estimates variances."""
@@ -120,40 +121,44 @@ def _weighted(x: Array, w: Array | None) -> Array:
     return x if w is None else x * w
 
 
+def _total(x: Array, w: Array | None) -> Array:
+    return np.sum(x, 0) if w is None else np.tensordot(w, x, 1)
+
+
 def _minkowski(pairs: Pairs, a: Array, b: Array, p: Array = 2.0, w: Array | None = None) -> Array:
     order = value_of(p)
     if p is order == 2:
         return _euclidean(pairs, a, b, w)
     gap = np.subtract(*pairs.ends(a, b))
     if order == np.inf:
-        return np.max(abs(gap if w is None else gap[..., value_of(w) > 0]), -1)
+        return np.max(abs(gap if w is None else gap[value_of(w) > 0]), 0)
     if p is order == 1:
-        return np.sum(_weighted(abs(gap), w), -1)
+        return _total(abs(gap), w)
     if p is order and w is None:
-        return np.linalg.norm(gap, p, -1)
-    total = np.sum(_weighted(abs(gap) ** p, w), -1)
+        return np.linalg.norm(gap, p, 0)
+    total = _total(abs(gap) ** p, w)
     coincide = value_of(total) == 0
     roots = np.where(coincide, 1, total) ** (1 / p)
-    return np.where(coincide, np.linalg.norm(gap, axis=-1), roots) if coincide.any() else roots
+    return np.where(coincide, np.linalg.norm(gap, axis=0), roots) if coincide.any() else roots
 
 
 def _braycurtis(pairs: Pairs, a: Array, b: Array, w: Array | None = None) -> Array:
     u, v = pairs.ends(a, b)
-    return np.sum(_weighted(abs(u - v), w), -1) / np.sum(_weighted(abs(u + v), w), -1)
+    return _total(abs(u - v), w) / _total(abs(u + v), w)
 
 
 def _canberra(pairs: Pairs, a: Array, b: Array, w: Array | None = None) -> Array:
     u, v = pairs.ends(a, b)
     size = abs(u) + abs(v)
-    return np.sum(_weighted(abs(u - v) / np.where(size == 0, 1, size), w), -1)
+    return _total(abs(u - v) / np.where(size == 0, 1, size), w)
 
 
 def _jensenshannon(pairs: Pairs, a: Array, b: Array) -> Array:
     u, v = pairs.ends(*(x / np.sum(x, 1, keepdims=True) for x in (a, b)))
     mean = (u + v) / 2
-    total = np.sum(sc.rel_entr(u, mean) + sc.rel_entr(v, mean), -1) / 2
+    total = np.sum(sc.rel_entr(u, mean) + sc.rel_entr(v, mean), 0) / 2
     coincide = pairs.distances.reshape(total.shape) == 0
-    return np.where(coincide, np.linalg.norm(u - v, axis=-1), np.sqrt(np.where(coincide, 1, total)))
+    return np.where(coincide, np.linalg.norm(u - v, axis=0), np.sqrt(np.where(coincide, 1, total)))
 
 
 _NAMED: dict[str, Callable[..., Array]] = {
