@@ -6,7 +6,7 @@ Each function gives something with the derivatives of the method, given SciPy's 
 import numpy as np
 
 from dualad._dual import value_of, varies
-from dualad._rules.special.table import cases, zero
+from dualad._rules.special.table import cases
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy.stats._laws import Formula, Law, Tails
@@ -30,7 +30,12 @@ def _tail(tails: Tails, method: str) -> Formula:
 def _where(inside: Array, value: Array, formula: Formula, *args: Array) -> Array:
     """Outside the support nothing varies. Where the value is NaN, so is the derivative."""
     return cases(
-        args, np.isnan(value), lambda *args: np.exp(sum(args) * np.nan), inside, formula, zero
+        args,
+        np.isnan(value),
+        lambda *args: np.exp(sum(args) * np.nan),
+        inside,
+        formula,
+        lambda *args: np.where(False, sum(args), 0),  # still a Dual, as a hand-made one must be
     )
 
 

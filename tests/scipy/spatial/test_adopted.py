@@ -33,8 +33,8 @@ def test_scipys_own_objects_take_varying_arguments():
     tree, fixed = scipy.spatial.KDTree(X**2), Rotation.from_rotvec(X[0])
 
     def f(x):
-        moving = scipy.spatial.transform.Rotation.from_rotvec(x)
+        moving = scipy.spatial.transform.Rotation.from_rotvec(x[1])
         return tree.query(x)[0], (fixed * moving).as_quat()
 
-    with dualad.adopt(scipy):
+    with dualad.adopt(scipy.spatial):
         assert_matches_numpy(f, X, order=1, storages=["default"])

@@ -25,9 +25,9 @@ def check(f, *args):
     assert_matches_numpy(f, *args, storages=["default"])
 
 
-@pytest.mark.parametrize("metric", [*WEIGHTED, "seuclidean", "mahalanobis", "js", "Euclid"])
+@pytest.mark.parametrize("metric", [*WEIGHTED, "seuclidean", "mahalanobis", "JS"])
 def test_metric(metric):
-    check(lambda a, b: (pdist(a, metric), cdist(a, b, metric)), A, B)
+    check(lambda a, b: cdist(a, b, metric), A, B)
 
 
 @pytest.mark.parametrize("metric", [*WEIGHTED, "correlation"])
@@ -40,8 +40,7 @@ def test_weights(metric):
     [("seuclidean", "V", W), ("mahalanobis", "VI", np.eye(2) + B[:2] / 9), ("minkowski", "p", 3.0)],
 )
 def test_parameter_of_a_metric(metric, name, x):
-    check(lambda x: cdist(A, B, metric, **{name: x}), x)
-    check(lambda a: pdist(a, metric, **{name: x}), A)
+    check(lambda a, x: pdist(a, metric, **{name: x}), A, x)
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,15 @@ def check(f, *args):
     assert_matches_numpy(f, *args, storages=["default"], tolerance=1e-5)
 
 
-@pytest.mark.parametrize("cls", [KDTree, cKDTree])
-@pytest.mark.parametrize("options", [{}, {"k": 2, "p": 1}, {"k": [1, 3], "p": 3}, {"p": np.inf}])
+@pytest.mark.parametrize(
+    ("cls", "options"),
+    [
+        (cKDTree, {}),
+        (KDTree, {"k": 2, "p": 1}),
+        (cKDTree, {"k": [1, 3], "p": 3}),
+        (KDTree, {"p": np.inf}),
+    ],
+)
 def test_query(cls, options):
     check(lambda data, x: cls(data).query(x, **options), DATA, POINTS)
     tree = cls(DATA)

@@ -38,7 +38,7 @@ def finite(parts):
 
 
 def check(f, x):
-    """Against differences, in three runs on Duals, which between them use both modes."""
+    """Against differences, with one run in forward mode and one of forward over reverse."""
     x = np.array(x)
     v = np.cos(np.arange(1.0, 1 + x.size))
     value, slope = dualad.jvp(f, (x,), (v,))
@@ -46,7 +46,7 @@ def check(f, x):
     assert_allclose(slope, difference(f, x, v), 1e-7, 1e-8)
     w = np.sin(np.arange(1.0, 1 + value.size))
     bend = difference(lambda x: difference(f, x, v, 2.0**-9), x, v, 2.0**-9)
-    assert_allclose(dualad.hvp(lambda x: f(x) @ w)(x, v) @ v, bend @ w, 1e-5, 1e-6)
+    assert_allclose(dualad.hvp(lambda x: f(x) @ w, mode="reverse")(x, v) @ v, bend @ w, 1e-5, 1e-6)
 
 
 @pytest.mark.parametrize("name", CONTINUOUS)
@@ -141,6 +141,10 @@ def test_logarithms_keep_their_derivatives_where_the_tail_underflows(f, x, slope
 @pytest.mark.filterwarnings("ignore::RuntimeWarning:scipy")
 def test_the_ends_of_the_ranges(f, x, slope, bend):
     assert_allclose([dualad.grad(f)(x), dualad.hessian(f)(x)], [slope, bend], atol=1e-9)
+
+
+def test_a_hand_made_dual_stays_one_outside_the_support():
+    assert stats.expon.cdf(dualad.Dual(-1.0, 1.0)).tangent == 0
 
 
 def test_an_infinite_bound_that_varies():

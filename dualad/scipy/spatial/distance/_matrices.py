@@ -90,9 +90,9 @@ def _by_formula(
     a, b = in_double(points[0]), in_double(points[-1])
     pairs = Pairs(value.astype(float, copy=False), len(a), len(b), len(points) == 1)
     with np.errstate(all="ignore"):
-        return formula(
-            pairs, a, b, **{k: in_double(x) for k, x in options.items() if x is not None}
-        )
+        given = {name: in_double(x) for name, x in options.items() if x is not None}
+        result = formula(pairs, a, b, **given)
+    return pairs.picked(result) if result.ndim == 2 else result
 
 
 def _by_callable(

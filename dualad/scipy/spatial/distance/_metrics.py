@@ -1,4 +1,8 @@
-"""A formula for each metric. Each takes `(pairs, a, b, **options)`, with a point in each row."""
+"""A formula for each metric.
+
+Each takes `(pairs, a, b, **options)`, with a point in each row of a and b. It gives a vector for
+the pairs, or else a matrix from which they are still to be picked.
+"""
 
 import functools
 from collections.abc import Callable
@@ -31,14 +35,6 @@ class Pairs:
         """The rows of a and of b, for the pairs at these flat positions in the result."""
         at = chosen if self._positions is None else self._positions[chosen]
         return np.divmod(at, self.columns)
-
-    def ends(self, a: Array, b: Array) -> tuple[Array, Array]:
-        """Two arrays that broadcast to both ends of every pair, with coordinates first."""
-        a, b = a.T.copy(), b.T.copy()
-        if self._positions is None:
-            return a[:, :, None], b[:, None]
-        i, j = np.divmod(self._positions, self.columns)
-        return np.take(a, i, 1), np.take(b, j, 1)
 
     def pooled(self, a: Array, b: Array) -> Array:
         """The sample from which SciPy estimates variances."""
@@ -121,6 +117,11 @@ def _weighted(x: Array, w: Array | None) -> Array:
     return x if w is None else x * w
 
 
+def _ends(a: Array, b: Array) -> tuple[Array, Array]:
+    """Every row of a against every row of b, with the coordinates first, which is quickest."""
+    return a.T.copy()[:, :, None], b.T.copy()[:, None]
+
+
 def _total(x: Array, w: Array | None) -> Array:
     return np.sum(x, 0) if w is None else np.tensordot(w, x, 1)
 
@@ -129,7 +130,7 @@ def _minkowski(pairs: Pairs, a: Array, b: Array, p: Array = 2.0, w: Array | None
     order = value_of(p)
     if p is order == 2:
         return _euclidean(pairs, a, b, w)
-    gap = np.subtract(*pairs.ends(a, b))
+    gap = np.subtract(*_ends(a, b))
     if order == np.inf:
         return np.max(abs(gap if w is None else gap[value_of(w) > 0]), 0)
     if p is order == 1:
@@ -143,21 +144,21 @@ def _minkowski(pairs: Pairs, a: Array, b: Array, p: Array = 2.0, w: Array | None
 
 
 def _braycurtis(pairs: Pairs, a: Array, b: Array, w: Array | None = None) -> Array:
-    u, v = pairs.ends(a, b)
+    u, v = _ends(a, b)
     return _total(abs(u - v), w) / _total(abs(u + v), w)
 
 
 def _canberra(pairs: Pairs, a: Array, b: Array, w: Array | None = None) -> Array:
-    u, v = pairs.ends(a, b)
+    u, v = _ends(a, b)
     size = abs(u) + abs(v)
     return _total(abs(u - v) / np.where(size == 0, 1, size), w)
 
 
 def _jensenshannon(pairs: Pairs, a: Array, b: Array) -> Array:
-    u, v = pairs.ends(*(x / np.sum(x, 1, keepdims=True) for x in (a, b)))
+    u, v = _ends(*(x / np.sum(x, 1, keepdims=True) for x in (a, b)))
     mean = (u + v) / 2
     total = np.sum(sc.rel_entr(u, mean) + sc.rel_entr(v, mean), 0) / 2
-    coincide = pairs.distances.reshape(total.shape) == 0
+    coincide = value_of(total) <= 0
     return np.where(coincide, np.linalg.norm(u - v, axis=0), np.sqrt(np.where(coincide, 1, total)))
 
 
