@@ -1,15 +1,7 @@
-import inspect
-
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dualad
-
-MODES = (
-    [{"mode": "forward"}, {"mode": "reverse"}]
-    if "mode" in inspect.signature(dualad.grad).parameters
-    else [{}]
-)
 
 
 @pytest.fixture
@@ -18,10 +10,10 @@ def agrees():
 
     def check(f, exact, p, tolerance=1e-6):
         slopes, curvature = dualad.jacobian(exact)(p), dualad.hessian(exact)(p)
-        for mode in MODES:
-            value, got = dualad.value_and_jacobian(f, **mode)(p)
+        for mode in "forward", "reverse":
+            value, got = dualad.value_and_jacobian(f, mode=mode)(p)
             assert_array_equal(value, f(p), strict=True)
             assert_allclose(got, slopes, tolerance, tolerance)
-            assert_allclose(dualad.hessian(f, **mode)(p), curvature, tolerance, tolerance)
+            assert_allclose(dualad.hessian(f, mode=mode)(p), curvature, tolerance, tolerance)
 
     return check
