@@ -1,5 +1,6 @@
 """A user's function inside a solver. Any of its results may bring Duals from a closure."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -40,6 +41,7 @@ class Callback:
         self._buffers = False
         self._copy: Detached | None = None
         self._may_copy = True
+        self._unreached: set[Tag] | None = None  # tags of the Duals that the copy still has
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """The result, or the first of a pair, with its derivatives."""
@@ -57,7 +59,15 @@ class Callback:
 
     def detached_values(self, /, *args: Any, **kwargs: Any) -> Any:
         """As `on_values`, but quicker. `tags` may gain some that no result depended on."""
-        return self._values(self._quickly(args, kwargs))
+        if self._unreached:
+            with contextlib.ExitStack() as stack:
+                for tag in self._unreached:
+                    stack.enter_context(tag.discarding())
+                result = self._quickly(args, kwargs)
+        else:
+            result = self._quickly(args, kwargs)
+        self._unreached = tags_of(result) if self._copy and holds_duals(result) else None
+        return self._values(result)
 
     def _quickly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Once a result has varied, and so any cache holds Duals, run a copy without them."""

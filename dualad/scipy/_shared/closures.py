@@ -11,12 +11,13 @@ from types import CellType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 from dualad._dual import Dual, DualArray, value_of
-from dualad._structs.fields import is_struct
 from dualad._structs.storage import make, make_sequence, read
-from dualad._structs.walk import ATOMS, has_fields
+from dualad._structs.walk import ATOMS
 from dualad._tangents import Tag
 
 _DEPTH = 16  # references from the function to a Dual; each closure on the way takes three
+_OBJECTS = 5_000  # the search gives up after this many: a closure may reach a whole program
+_ENGINE = "dualad._tangents", "dualad._dual"
 
 
 class Detached:
@@ -30,7 +31,7 @@ class Detached:
         return all(_same(_parts(holder), parts) for holder, parts in self._watched)
 
     def _copy(self, x: Any, depth: int) -> Any:
-        if type(x) in ATOMS or not depth:
+        if type(x) in ATOMS or not depth or len(self._copies) > _OBJECTS:
             return x
         if id(x) not in self._copies:
             self._copies[id(x)] = x, x  # what a cycle leads back to
@@ -48,6 +49,7 @@ class Detached:
         if isinstance(x, DualArray):  # a write would change the value and leave the tangent
             value = value.view()
             value.flags.writeable = False
+            self._watched.append((x, _parts(x)))
         return value
 
     def _holder(self, x: object, depth: int) -> object:
@@ -55,6 +57,9 @@ class Detached:
         copies = [self._copy(part, depth - 1) for part in parts]
         if _same(copies, parts):
             return x
+        if hasattr(x, "_map_leaves"):  # a sparse matrix, whose value is one of SciPy's
+            self._watched.append((x, parts))
+            return x._map_leaves(value_of)
         copy = _rebuilt(x, copies)
         if not isinstance(x, tuple | FunctionType | MethodType | functools.partial):
             self._watched += [(x, parts), (copy, _parts(copy))]
@@ -83,9 +88,15 @@ def _parts(x: Any) -> Sequence[object]:
         return tuple(x)
     if kind is dict:
         return tuple(x.values())
-    if kind is SimpleNamespace or has_fields(x) or is_struct(kind):
-        return tuple(read(x).values())
-    return ()
+    if kind is DualArray:
+        return (x._cell.version,)
+    return tuple(read(x).values()) if kind is SimpleNamespace or _is_ordinary(kind) else ()
+
+
+def _is_ordinary(kind: type) -> bool:
+    """Whether an instance is no more than its attributes."""
+    made_by_object = kind.__new__ is object.__new__ and not hasattr(kind, "__del__")
+    return made_by_object and not kind.__module__.startswith(_ENGINE)
 
 
 def _rebuilt(x: Any, parts: list[Any]) -> object:

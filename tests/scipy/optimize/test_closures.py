@@ -1,5 +1,6 @@
 """A solver iterates on plain values, and the function cannot tell but by their type."""
 
+import collections
 import dataclasses
 import functools
 
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import dualad
 from dualad.scipy.optimize import fsolve, newton
+from dualad.scipy.sparse import diags_array
 
 P = np.array([8.0, 27.0])
 SLOPES = np.diag([1 / 12, 1 / 27])
@@ -22,6 +24,19 @@ class Model:
         return note(x**3 - self.settings["p"][0])
 
 
+class Plant:
+    def __init__(self, p, note):
+        self.p, self.note = p, note
+
+    def __call__(self, x):
+        return self.note(x**3 - self.p)
+
+
+def with_a_sparse_matrix(p, note):
+    matrix = diags_array(1 / p, format="csr")
+    return lambda x: note(matrix @ x**3 - 1)
+
+
 def through_a_helper(p, note):
     def helper(x, *, p=p):
         return x**3 - p
@@ -32,6 +47,8 @@ def through_a_helper(p, note):
 HOLDERS = {
     "closure": lambda p, note: lambda x: note(x**3 - p),
     "default": lambda p, note: lambda x, q=tuple(p): note(x**3 - np.stack(q)),
+    "object": Plant,
+    "sparse matrix": with_a_sparse_matrix,
     "helper": through_a_helper,
     "method": lambda p, note: functools.partial(Model({"p": [p]}).residual, note=note),
 }
@@ -76,17 +93,23 @@ def with_a_variable(p):
         last = x**3 - p
         return read()
 
-    class Reader:  # out of the copy's reach
-        def __call__(self):
-            return last
-
-    read = Reader()
+    read = functools.lru_cache(0)(lambda: last)  # out of the copy's reach
     return residual
 
 
 @pytest.mark.parametrize("make", [with_a_cache, with_a_buffer, with_a_variable])
 def test_a_function_that_keeps_state(make):
     assert_allclose(dualad.jacobian(lambda p: fsolve(make(p), [1.0, 1.0]))(P), SLOPES)
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_duals_that_are_out_of_reach(mode):
+    def f(p):
+        hidden = collections.deque([p])
+        return newton(lambda x: x**3 - hidden[0], np.ones(p.size), lambda x: 3 * x**2)
+
+    p = np.linspace(1, 2, 40)
+    assert_allclose(dualad.jacobian(f, mode=mode)(p), np.diag(p ** (-2 / 3) / 3))
 
 
 def test_a_history_misses_no_call():
