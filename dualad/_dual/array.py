@@ -84,7 +84,7 @@ class DualArray(Dual):
             return self._cell.element(int(self._positions()[key]), value)
         shape = value.shape
         if kind is np.ndarray and key.dtype == np.intp:
-            parts = (key,)
+            parts: tuple[Any, ...] = (key,)
         else:
             parts = key if kind is tuple else (key,)
             if (basic := _basic(parts)) is not None:
@@ -210,8 +210,10 @@ class DualArray(Dual):
 
 def owner(value: np.ndarray, layers: Layers) -> DualArray:
     """A Dual with a buffer of its own. Nobody else may write to `value`."""
-    x = _new(DualArray)
-    x._value, x._cell = value, Cell(value, layers)
+    x, cell = _new(DualArray), _new(Cell)
+    x._value, x._cell, cell.value, cell.layers = value, cell, value, layers
+    if not layers:
+        cell.stands_for_ndarray = not state.outside
     return x
 
 

@@ -13,11 +13,21 @@ from dualad._dual.layout import address, mirrored
 from dualad._dual.scalar import Double, Scalar
 from dualad._tangents import silent
 
+_INTEGERS = {int, np.intp}
+
 
 def assign(x: Any, key: Any, new: Any) -> None:
     cell, memory = x._cell, x._value
     if type(new) is not Double:
         new = operands.operand(new)
+    elif type(key) is int and x._route is None and memory.ndim == 1:
+        if cell.write_double(key if key >= 0 else key + len(memory), new, memory, key):
+            return
+    elif type(key) is tuple and not x._part and set(map(type, key)) <= _INTEGERS:
+        if len(key) == memory.ndim and cell.write_double(
+            x._positions().item(key), new, memory, key
+        ):
+            return
     tags, value = (new._tags(), new._value) if isinstance(new, Dual) else ([], new)
     cell.admit(tags)
     if not tags and cell.layers == ():

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual.context import state
 from dualad._dual.layout import laid_out, position_table
-from dualad._dual.scalar import Scalar, scalar
+from dualad._dual.scalar import Double, Scalar, scalar
 from dualad._errors import BUFFER_ADVICE, DerivativeLostError
 from dualad._tangents import Tag, Tangent, iota, silent
 from dualad._tangents.positions import is_run
@@ -27,18 +26,14 @@ class Cell:
     Writes go to `stores`, one for each tag, and leave `layers` None until the next bulk read.
     """
 
+    value: np.ndarray
+    layers: Layers | None
     stores: list[Store] | None = None
     version = 0  # counts writes, for the views that keep what they last read
     exported = False  # a plain ndarray shares the memory, so it must never vary
     stands_for_ndarray = False  # it was made as a constant inside a transform
-    lock: threading.RLock | None = None
+    lock: Any = None  # from the first write on
     _table: tuple[np.ndarray, int] | None = None
-
-    def __init__(self, value: np.ndarray, layers: Layers) -> None:
-        self.value = value
-        self.layers: Layers | None = layers
-        if not layers:
-            self.stands_for_ndarray = not state.outside
 
     def tags(self) -> list[Tag]:
         return [x.tag for x in self.layers or self.stores or ()]
@@ -73,7 +68,7 @@ class Cell:
             for t in layers:
                 value = scalar(value, t.tag, t.element(at))
             return value
-        with self._lock():
+        with self.lock:
             for source in self.layers or self.stores or ():
                 value = scalar(value, source.tag, source.element(at))
         return value
@@ -117,6 +112,18 @@ class Cell:
                     silent().run(store.write, at, given.get(store.tag))
                 if all(store.snapshots_are_free for store in stores):
                     self.layers = tuple([store.snapshot() for store in stores])
+
+    def write_double(self, at: int, new: Double, memory: np.ndarray, key: Any) -> bool:
+        """The usual write in a loop, of a value with the one tag of the buffer, or else False."""
+        stores, tag = self.stores, new._tag
+        if stores is None or len(stores) != 1 or stores[0].tag is not tag or not tag.alive:
+            return False
+        memory[key] = new._value
+        with self.lock:
+            stores[0].write_element(at, new._row)
+            self.layers = None
+            self.version += 1
+        return True
 
     def write_element(self, at: int, new: Any) -> None:
         rows = {}

@@ -103,7 +103,10 @@ def _divide(x: Double, y: Any) -> Any:
     z = new(Double)
     if kind is Double and y._tag is tag and 1e-100 < abs(b := float(y._value)) < 1e100:
         z._value = x._value / b
-        z._row = tag.scale(1 / b, tag.mix(1.0, x._row, -float(z._value), y._row))
+        if 1e-100 < abs(ratio := float(z._value)) < 1e100:
+            z._row = tag.mix(1 / b, x._row, -ratio / b, y._row)
+        else:
+            z._row = tag.scale(1 / b, tag.mix(1.0, x._row, -ratio, y._row))
     elif kind in _CONSTANTS and 1e-100 < abs(y) < 1e100:
         z._value, z._row = x._value / y, tag.scale(1 / float(y), x._row)
     else:

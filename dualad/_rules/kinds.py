@@ -120,7 +120,7 @@ def primitive(*functions: Any, inputs: int = 1, linear: bool = False) -> Decorat
             value, tangent_of = rule(*primals, *args[inputs:], **kwargs)
             if tag is None and not any(isinstance(x, Dual) for x in args[:inputs]):
                 return value
-            return _joined(value, None if tag is None else silent().run(tangent_of, *tangents))
+            return silent().run(lambda: _joined(value, tag and tangent_of(*tangents)))
 
         return composed(*functions)(call)
 
@@ -129,7 +129,7 @@ def primitive(*functions: Any, inputs: int = 1, linear: bool = False) -> Decorat
 
 def _joined(value: Any, t: Any) -> Any:
     if not isinstance(value, tuple | list):
-        return silent().run(join, value, t.real if t and not np.iscomplexobj(plain(value)) else t)
+        return join(value, t.real if t and value.dtype.kind != "c" else t)
     return _like(value, [_joined(v, x) for v, x in zip(value, t or [None] * len(value))])
 
 
@@ -146,15 +146,27 @@ def multilinear(
     """
     tag, primals, tangents = split(args)
     value = function(*primals)
-    varying = [i for i, t in enumerate(tangents) if t is not None]
-    if tag is not None and tag.probe and len(varying) > 1:
+    if tag is not None and tag.probe and len(tangents) - tangents.count(None) > 1:
         raise Looked
-    total = None
-    for i in varying:
-        factors = [tangents[i] if j == i else as_array(p) for j, p in enumerate(primals)]
-        total = silent().run(lambda: partial(i, factors) + total)  # noqa: B023
-    if any(np.may_share_memory(plain(value), plain(p)) for p in primals):
-        value = value.copy()
+    for p in primals:
+        if np.may_share_memory(plain(value), plain(p)):
+            value = value.copy()
+    return silent().run(_product_rule, value, primals, tangents, partial)
+
+
+def _product_rule(
+    value: Any,
+    primals: list[Any],
+    tangents: list[Tangent | None],
+    partial: Callable[[int, list[Any]], Tangent],
+) -> Any:
+    arrays, total = [p if type(p) is np.ndarray else as_array(p) for p in primals], None
+    for i, t in enumerate(tangents):
+        if t is not None:
+            factors = arrays.copy()
+            factors[i] = t
+            t = partial(i, factors)
+            total = t if total is None else total + t
     return _joined(value, total)
 
 

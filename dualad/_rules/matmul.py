@@ -1,5 +1,6 @@
 """The matrix product, which tangents also need under nesting."""
 
+import functools
 import math
 import operator
 from typing import Any
@@ -24,7 +25,11 @@ def _matmul(a: Any, b: Any, /, *, axes: Any = None, **options: Any) -> Any:
         result = _matmul(a, b, **options)
         core = np.atleast_1d(axes[2]).tolist() if len(axes) > 2 else []
         return np.moveaxis(result, range(-len(core), 0), core)
-    return multilinear(lambda x, y: np.matmul(x, y, **options), (a, b), lambda i, f: f[0] @ f[1])
+    return multilinear(functools.partial(np.matmul, **options), (a, b), _with_tangent)
+
+
+def _with_tangent(i: int, factors: list[Any]) -> Tangent:
+    return factors[1].__rmatmul__(factors[0]) if i else factors[0] @ factors[1]
 
 
 def _last(x: Any, core: Any) -> Any:

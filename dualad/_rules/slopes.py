@@ -16,6 +16,8 @@ from dualad._tangents.numeric import widened
 from dualad._tangents.tag import refuse_leftover
 
 Slope = Callable[..., Any] | float | str | None
+Applier = Callable[[Tangent, tuple[Any, ...]], Tangent]
+_RAISING = float, bool  # where NumPy's numbers give an infinity
 _NUMBERS = {float, int, np.float64, bool, complex, np.complex128, np.int64, np.float32}
 _ndarray, _float64 = np.ndarray, np.float64
 
@@ -29,34 +31,93 @@ class Elementwise:
         linear: Sequence[set[int]],
     ) -> None:
         self.function, self.slopes, self.over, self.linear = function, slopes, over, linear
-        self.is_unary = len(slopes) == 1 and callable(slopes[0]) and over is None
         self.is_sum = function in (np.add, np.subtract)
         self.is_ufunc = isinstance(function, np.ufunc)
+        self._first, self._second, *_ = *map(self._applier, range(len(slopes))), None
+        self._subtracts = len(slopes) == 2 and slopes[1] == -1
+        usual = all(slope is not None for slope in slopes)
+        quick: Any = {1: self._on_one, 2: self._on_two}.get(len(slopes)) if usual else None
+        self.call: Callable[..., Any] = quick or self._on_any
 
-    def call(self, *args: Any, **kwargs: Any) -> Any:
-        if type(args[0]) is Double and self.is_unary and not kwargs:
-            return self._on_double(args[0])
-        # Most calls are on arrays with one tag between them: take those apart on the spot.
-        tag = None
-        primals, tangents = list(args), [None] * len(args)
-        for i, x in enumerate(args):
-            kind = type(x)
-            if kind is DualArray:
-                layers = x._layers()
-                if len(layers) != 1 or (tag is not None and layers[0].tag is not tag):
-                    break
-                primals[i], tangents[i], tag = x._value, layers[0], layers[0].tag
-            elif kind not in _NUMBERS and (kind is not _ndarray or x.dtype.hasobject):
-                break
-        else:
-            if tag is not None and tag.alive and not tag.probe:
-                out = self.function(*primals, **kwargs)
-                t = silent().run(self._tangent, primals, out, tangents)
-                return owner(out, (t,)) if t and type(out) is _ndarray else join(out, t)
+    # Nearly all calls have one tag between their operands, and dispatch is much of their cost.
+
+    def _on_one(self, x: Any, /, **kwargs: Any) -> Any:
+        if type(x) is Double and not kwargs:
+            if self.over is None and callable(self.slopes[0]):
+                return self._on_double(x)
+        elif type(x) is DualArray and len(layers := x._layers()) == 1 and not kwargs:
+            t, a = layers[0], x._value
+            if t.tag.is_ordinary and type(out := self.function(a)) is _ndarray:
+                if out.dtype is a.dtype:
+                    return owner(out, (silent().run(self._tangent_of_one, t, (a, out)),))
+                return join(out, silent().run(self._tangent, [a], out, [t]))
+        return self._on_any(x, **kwargs)
+
+    def _on_two(self, x: Any, y: Any, /, **kwargs: Any) -> Any:
+        a, b, dx, dy, left, right = x, y, None, None, type(x), type(y)
+        if left is DualArray and len(layers := x._layers()) == 1:
+            a, dx, left = x._value, layers[0], float
+        elif left is _ndarray and x.dtype.char != "O":
+            left = float
+        if right is DualArray and len(layers := y._layers()) == 1:
+            b, dy, right = y._value, layers[0], float
+        elif right is _ndarray and y.dtype.char != "O":
+            right = float
+        t = dx or dy
+        if t is None or kwargs or left not in _NUMBERS or right not in _NUMBERS:
+            return self._on_any(x, y, **kwargs)
+        if not t.tag.is_ordinary or (dy is not None and dy.tag is not t.tag):
+            return self._on_any(x, y)
+        out = self.function(a, b)
+        if type(out) is not _ndarray or out.dtype.char != "d" or not self.is_ufunc:
+            return silent().run(lambda: join(out, self._tangent([a, b], out, [dx, dy])))
+        return owner(out, (silent().run(self._tangent_of_two, a, b, out, dx, dy),))
+
+    def _on_any(self, *args: Any, **kwargs: Any) -> Any:
         for x in args:
             if type(x) not in _NUMBERS and not isinstance(x, Scalar):
                 return self._in_general(args, kwargs)
         return self._in_general(args, kwargs) if kwargs else self._on_scalars(args)
+
+    def _applier(self, i: int) -> Applier:
+        """From the tangent of argument i, and `(*primals, out)`, to its share of the result's."""
+        slope = self.slopes[i]
+        if callable(slope):
+            return lambda t, given: _scaled(t, slope(*given), given)
+        if type(slope) is not str:
+            return lambda t, given: t if slope == 1 else t.scale(slope)
+
+        def refuse(t: Tangent, given: tuple[Any, ...]) -> Tangent:
+            raise self._refuse(i)
+
+        return refuse
+
+    def _tangent_of_one(self, t: Tangent, given: tuple[Any, ...]) -> Tangent:
+        t = self._first(t, given)
+        return t if self.over is None else t.divide(self.over(*given))
+
+    def _tangent_of_two(self, a: Any, b: Any, out: Any, dx: Any, dy: Any) -> Tangent:
+        shape = out.shape
+        if dx is not None and dx.shape != shape:
+            dx = dx.broadcast_to(shape)
+        if dy is not None and dy.shape != shape:
+            dy = dy.broadcast_to(shape)
+        if self.is_sum and dx is not None:
+            if dy is None:
+                return dx
+            return (dx.subtract(dy) if self._subtracts else dx.add(dy)).cancelled(out)
+        given = (
+            _float64(a) if type(a) in _RAISING else a,
+            _float64(b) if type(b) in _RAISING else b,
+            out,
+        )
+        if dy is None:
+            t = self._first(dx, given)
+        elif dx is None:
+            t = self._second(dy, given)
+        else:
+            t = self._first(dx, given).add(self._second(dy, given))
+        return t if self.over is None else t.divide(self.over(*given))
 
     def _value(self, primals: list[Any], kwargs: dict[str, Any]) -> Any:
         if not self.is_ufunc and any(isinstance(p, Dual) for p in primals):
@@ -106,9 +167,7 @@ class Elementwise:
                     continue
                 t = t if slope == 1 else t.scale(slope)
             else:
-                factors = slope(*primals, out)
-                for factor in factors if type(factors) is tuple else (factors,):
-                    t = _scaled(t, factor, primals, out)
+                t = _scaled(t, slope(*primals, out), (*primals, out))
             total = t if total is None else total.add(t)
         if self.is_sum and tangents[0] is not None and tangents[1] is not None:
             total = total and total.cancelled(out)
@@ -190,7 +249,7 @@ def _wide(x: Any) -> Any:
     return x if type(x) in (int, _float64) else widened(x)[()]
 
 
-def _scaled(t: Tangent, factor: Any, primals: list[Any], out: Any) -> Tangent:
+def _scaled(t: Tangent, factor: Any, given: tuple[Any, ...]) -> Tangent:
     kind = type(factor)
     if kind is _ndarray or kind is np.bool_:
         if factor.dtype.kind == "b":
@@ -198,12 +257,14 @@ def _scaled(t: Tangent, factor: Any, primals: list[Any], out: Any) -> Tangent:
         memory = factor
     elif kind is DualArray:
         memory = factor._value
+    elif kind is tuple:
+        for each in factor:
+            t = _scaled(t, each, given)
+        return t
     else:
         return t.scale(factor)
     # A slope that was computed just now may be kept; an operand may be written to later.
-    if memory.base is not None or factor is out:
-        return t.scale(factor)
-    for p in primals:
-        if factor is p:
+    for x in given:
+        if factor is x:
             return t.scale(factor)
-    return t.scale(factor, True)
+    return t.scale(factor, memory.base is None)

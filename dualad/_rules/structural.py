@@ -129,6 +129,8 @@ def _sum(
     where: Any = UNSET,
 ) -> Any:
     a = operand(a)
+    if dtype is None and initial is where is UNSET:
+        return _total(a, axis, None, {} if keepdims is UNSET else {"keepdims": keepdims})
     if isinstance(initial, Dual):
         total = _sum(a, axis, dtype, None, keepdims, UNSET, where)
         return (total + initial).astype(total.dtype)

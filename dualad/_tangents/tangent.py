@@ -24,7 +24,7 @@ from dualad._tangents.tag import Lifetime, Name, Restart, TooLarge, refuse_lefto
 
 Row = Any  # opaque: a tuple, a dict or a step number, as the tag has it
 Key = tuple[int | slice | None | EllipsisType | np.ndarray, ...]
-Slope = Number | np.generic | Array
+Slope = Array  # or a number
 Part = tuple[int, "Tangent | None"]  # a length along an axis, and what fills it
 Listener = Callable[[np.ndarray], None]
 
@@ -39,6 +39,7 @@ class Tag(Lifetime):
     records = False  # whether linear steps are kept, to be multiplied out after the run
     may_switch_ends = False  # whether its job can start again in the other mode
     met_infinity = False  # until then, all its tangents are taken to be finite
+    is_ordinary = True  # alive, and with rules applied just as they are written
     probe = False  # its Duals stand for a custom rule's tangents, and have no value to look at
 
     # x + y, x - y, a x and a x + b y, for rows x, y and Python floats a, b.
@@ -81,7 +82,7 @@ class Tag(Lifetime):
     def new_probe(self) -> Tag:
         """A newer tag with the same directions, to and from which tangents can be `retagged`."""
         twin = self._twin()
-        twin.probe, twin.original = True, self.original or self
+        twin.is_ordinary, twin.probe, twin.original = False, True, self.original or self
         twin.met_infinity = self.met_infinity
         return twin
 
@@ -110,7 +111,7 @@ class Tag(Lifetime):
             raise Restart(self)
 
     def close(self) -> None:
-        self.alive = False
+        self.alive = self.is_ordinary = False
         self.add = self.subtract = self.scale = self.mix = refuse_leftover
 
     def _arguments(self) -> tuple[object, ...]:
@@ -132,10 +133,11 @@ def _find(name: Name, kind: type[Tag], arguments: tuple[Any, ...]) -> Lifetime:
 class Store(Protocol):
     """A write costs what it writes, not the buffer. Positions are flat, in C order."""
 
-    tag: Tag
     snapshots_are_free: bool
 
-    def write(self, at: np.ndarray, t: Tangent | None) -> None: ...
+    @property
+    def tag(self) -> Tag: ...
+    def write(self, at: np.ndarray, t: Any) -> None: ...
     def write_element(self, at: int, row: Row | None) -> None: ...
     def read(self, at: np.ndarray) -> Tangent: ...
     def element(self, at: int) -> Row: ...
@@ -150,7 +152,7 @@ class Tangent:
 
     # Each storage supplies these.
 
-    def add(self, other: Tangent) -> Tangent:
+    def add(self, other: Any) -> Tangent:
         """The sum with a tangent of the same shape."""
         raise NotImplementedError
 
@@ -246,7 +248,7 @@ class Tangent:
         """The same, keeping alive no memory of the larger tangents that it came from."""
         return self
 
-    def retagged(self, tag: Tag) -> Tangent:
+    def retagged(self, tag: Any) -> Tangent:
         raise NotImplementedError
 
     @property
@@ -304,7 +306,17 @@ class Tangent:
         lift = np.where(abs(raw(divisor)) < 2.0**-1000, 2.0**100, 1.0)
         return self.scale(1.0 / (divisor * lift), True).scale(lift, True)
 
-    def subtract(self, other: Tangent) -> Tangent:
+    def roll(self, shift: int, axis: int) -> Tangent:
+        """For a shift between 0 and the length of the axis, which is not negative."""
+        shape, before = self.shape, (slice(None),) * axis
+        cut = shape[axis] - shift
+        parts = [
+            (n, self.index((*before, run), (*shape[:axis], n, *shape[axis + 1 :])))
+            for n, run in ((shift, slice(cut, None)), (cut, slice(cut)))
+        ]
+        return self.tag.concatenate(shape, parts, axis)
+
+    def subtract(self, other: Any) -> Tangent:
         return self.add(other._scale_number(-1.0))
 
     def sum(self, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tangent:
@@ -374,7 +386,7 @@ class Tangent:
         return self._against(divisor).divide(divisor)
 
     def __getitem__(self, key: Any) -> Tangent:
-        shape = np.broadcast_to(False, self.shape)[key].shape
+        shape = np.ndarray(self.shape, bool, b"\0", 0, (0,) * self.ndim)[key].shape
         return self.index(integer_key(key), shape)
 
 

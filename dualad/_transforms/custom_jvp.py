@@ -79,7 +79,7 @@ def _on_each_direction(rule: Rule, call: Call, failure: list[BaseException]) -> 
         stack = silent().run(flat.dense).T
         if varies(stack):
             raise second_order(rule, failure)
-        wanted = [(i, plain(stack)[i]) for i in np.flatnonzero(plain(stack).any(axis=1))]
+        wanted = [(i, plain(stack)[i]) for i in map(int, np.flatnonzero(plain(stack).any(axis=1)))]
     columns = first = None
     for i, seed in wanted or [(0, np.zeros(flat.size))]:
         with on_plain_data(rule):

@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dualad._dual import Dual, DualArray, as_array, constant, operand, plain, value_of
+from dualad._dual.operands import layered
 from dualad._rules.arrays.results import at_axis, moved, reshaped, taken
 from dualad._rules.kinds import composed, moves_data
 from dualad._tangents import Tangent, iota, silent
@@ -87,24 +88,35 @@ composed(np.fliplr)(lambda m: moved(m, np.fliplr(m._value), lambda t: t[:, ::-1]
 
 @composed(np.roll)
 def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    shift = value_of(shift)
-    value = np.roll(a._value, shift, axis)
-    if not value.size:
-        return constant(value)
-    shape = (a.size,) if axis is None else a.shape
-    shifts = [0] * len(shape)
-    for by, along in np.broadcast(shift, 0 if axis is None else axis):
-        shifts[along] += int(by)
+    shift, x = value_of(shift), plain(a)
+    shape = (x.size,) if axis is None else x.shape
+    if type(shift) is int and type(axis or 0) is int and x.size and type(x) is np.ndarray:
+        along = normalize_axis_index(axis or 0, len(shape))
+        shifts = {along: shift % shape[along]}
+        value = _rolled(x, shifts[along], along) if shape == x.shape else np.roll(x, shift)
+    else:
+        value, shifts = np.roll(x, shift, axis), {}
+        if not value.size:
+            return constant(value)
+        for by, along in np.broadcast(shift, 0 if axis is None else axis):
+            along = int(along) % len(shape)
+            shifts[along] = (shifts.get(along, 0) + int(by)) % shape[along]
 
     def step(t: Tangent) -> Tangent:
-        t = t.reshape(shape)
-        for i, (n, by) in enumerate(zip(shape, shifts)):
-            if cut := -by % n:
-                tail, head = t[at_axis(i, slice(cut, n))], t[at_axis(i, slice(cut))]
-                t = silent().run(t.tag.concatenate, shape, [(n - cut, tail), (cut, head)], i)
-        return t.reshape(value.shape)
+        t = t.reshape(shape) if axis is None else t
+        for along, by in shifts.items():
+            t = silent().run(t.roll, by, along) if by else t
+        return t.reshape(value.shape) if axis is None else t
 
-    return moved(a, value, step)
+    return layered(value, tuple(map(step, a._layers())))
+
+
+def _rolled(x: np.ndarray, shift: int, axis: int) -> np.ndarray:
+    """np.roll without its planning, which takes longer than a stencil's arithmetic."""
+    value, cut = np.empty_like(x), x.shape[axis] - shift
+    value[at_axis(axis, slice(shift))] = x[at_axis(axis, slice(cut, None))]
+    value[at_axis(axis, slice(shift, None))] = x[at_axis(axis, slice(cut))]
+    return value
 
 
 @composed(np.tile)

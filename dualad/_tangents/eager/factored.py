@@ -192,11 +192,11 @@ class Factored(Eager):
         if 0 in shape:
             return Factored(self.tag, shape, [])
         ones = (1,) * len(shape)
-        moved: dict[int, Array] = {id(None): None}
+        moved: dict[int, Any] = {id(None): None}
         terms = self.terms
         for t in terms:
             for x in t.coef, t.row:
-                if id(x) not in moved:
+                if x is not None and id(x) not in moved:
                     moved[id(x)] = x.reshape(ones) if x.size == 1 else move(x)
         terms = [Term(s, moved[id(c)], moved[id(r)], b) for s, c, r, b in terms]
         return Factored(self.tag, shape, terms)

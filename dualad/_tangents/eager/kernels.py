@@ -4,6 +4,7 @@ import math
 from types import EllipsisType
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from dualad._tangents.limits import BLOCK
 from dualad._tangents.numeric import Number, Shape, expand
@@ -24,7 +25,7 @@ def add_scaled(target: np.ndarray, scale: Number, x: np.ndarray) -> None:
 
 
 def interleaved(
-    parts: list[tuple[Number, np.ndarray]], shape: Shape, dtype: np.dtype
+    parts: list[tuple[Number, np.ndarray]], shape: Shape, dtype: DTypeLike
 ) -> np.ndarray:
     """Each scale * x, stacked along a new last axis in blocks that stay in the cache."""
     out = np.empty((*shape, len(parts)), dtype)

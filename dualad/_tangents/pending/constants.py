@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from dualad._tangents import limits
-from dualad._tangents.numeric import Array, bytes_of, generic, silent
+from dualad._tangents.numeric import Array, bytes_of, generic, raw, silent
 
 
 class _Copy:
@@ -23,7 +23,7 @@ class _Copy:
             and (silent().run(a.dot, self.weights) == self.fingerprint).all()
         ):
             return True
-        if not (a == getattr(self.array, "_value", self.array)).all():
+        if np.count_nonzero(a != raw(self.array)):
             return False
         wide = a.ndim == 2 and min(a.shape) > limits.SPARSE_COST and a.dtype.char in "dD"
         if wide and a.size > limits.FINGERPRINTED and self.weights is None and a.flags.forc:
@@ -44,7 +44,7 @@ class Constants:
         self.largest = 0
 
     def keep(self, a: Array) -> Array:
-        value = a if type(a) is np.ndarray else getattr(a, "_value", a)
+        value = a if type(a) is np.ndarray else raw(a)
         size = value.size
         if size < limits.KEPT_ONCE:
             self.nbytes += value.nbytes if value is a else bytes_of(a)
@@ -72,10 +72,13 @@ class Constants:
         copy = a.copy("K")
         self._copies[key] = _Copy(copy)
         if known is not None or key not in self._met_before:
-            nbytes = bytes_of(copy)
-            self.nbytes += nbytes
-            self.largest = max(self.largest, nbytes)
+            self.count(copy.nbytes if value is a else bytes_of(copy))
         return copy
+
+    def count(self, nbytes: int) -> None:
+        self.nbytes += nbytes
+        if nbytes > self.largest:
+            self.largest = nbytes
 
     def next_window(self) -> None:
         """What comes back in the next window is there in every one, and so is not counted."""

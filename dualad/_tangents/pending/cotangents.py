@@ -24,7 +24,6 @@ from dualad._tangents.numeric import (
 )
 from dualad._tangents.pending.views import Move, moved
 from dualad._tangents.positions import iota
-from dualad._tangents.tangent import Key
 
 _ndarray = np.ndarray
 
@@ -100,7 +99,7 @@ class Cotangents:
             view = moved(self.buffer(node, shape, g), moves, self.lead)
             view += g
 
-    def add_at(self, node: int, shape: Shape, key: Key, g: Array) -> None:
+    def add_at(self, node: int, shape: Shape, key: Any, g: Array) -> None:
         """For any index; one that is a single array picks from the flattened shape."""
         size, count = math.prod(shape), math.prod(self.lead)
         flat = len(key) == 1 and key[0] is not Ellipsis

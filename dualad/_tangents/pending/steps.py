@@ -99,8 +99,14 @@ class Add(Step):
         return self.node, self.other
 
     def pull(self, g: Array, owned: bool, back: Cotangents) -> None:
-        taken = back.add_multiple(self.other, self.other_number, g, False)
-        back.add_multiple(self.node, self.number, g, owned and not taken)
+        if self.other_number == 1:
+            taken = back.add(self.other, g)
+        else:
+            taken = back.add_multiple(self.other, self.other_number, g, False)
+        if self.number == 1:
+            back.add(self.node, g, owned and not taken)
+        else:
+            back.add_multiple(self.node, self.number, g, owned and not taken)
 
     def of(self, t: Tangent, held: Replayed) -> Tangent:
         other = held.tangent(self.other, self.shape)
@@ -287,6 +293,22 @@ class Join(Step):
             for n, node, number in self.parts
         ]
         held.tangents[held.now] = held.tag.concatenate(self.shape, parts, self.axis)
+
+
+class Roll(Step):
+    __slots__ = ("shift", "axis")
+
+    def __init__(self, shift: int, axis: int) -> None:
+        self.shift, self.axis = shift, axis
+
+    def pull(self, g: Array, owned: bool, back: Cotangents) -> None:
+        axis, shift = len(back.lead) + self.axis, self.shift
+        before = (slice(None),) * axis
+        runs = g[(*before, slice(shift, None))], g[(*before, slice(shift))]
+        back.add(self.node, np.concatenate(runs, axis), True)
+
+    def of(self, t: Tangent, held: Replayed) -> Tangent:
+        return t.roll(self.shift, self.axis)
 
 
 class Stack(Step):

@@ -1,6 +1,6 @@
 """Multiplying kept steps out: backwards from the outputs, or forwards from the seeds."""
 
-from collections.abc import Iterator
+import itertools
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,10 @@ def sweep(steps: Steps, back: Cotangents, tape: Tape, consume: bool) -> None:
     of, owned, waiting = back.of, back.owned, back.outer_products
     pop, has_complex = of.pop, tape.has_complex
     plain = not (back.lead or tape.has_duals)
-    step: Any
-    for n, step in _consumed(steps) if consume else reversed(steps.items()):
+    newest_first: Any = reversed(steps.items())
+    if consume:
+        newest_first = itertools.islice(iter(steps.popitem, None), len(steps))
+    for n, step in newest_first:
         if waiting and n in waiting:
             back.add_outer_products(n)
         g = pop(n, None)
@@ -33,7 +35,6 @@ def sweep(steps: Steps, back: Cotangents, tape: Tape, consume: bool) -> None:
             else:
                 _pull_scalar(a, x, g, back)
                 _pull_scalar(b, y, g, back)
-            if owned:
                 owned.discard(n)
             continue
         mine = n in owned
@@ -44,11 +45,6 @@ def sweep(steps: Steps, back: Cotangents, tape: Tape, consume: bool) -> None:
         elif has_complex and not step.is_complex and type(g) is not float and g.dtype.kind == "c":
             g = g.real
         step.pull(g, mine, back)
-
-
-def _consumed(steps: Steps) -> Iterator[tuple[int, Step | ScalarStep]]:
-    while steps:
-        yield steps.popitem()
 
 
 def _pull_scalar(slope: Array, node: int, g: Array, back: Cotangents) -> None:

@@ -68,7 +68,7 @@ class PendingTag(Recorder):
         return Pending(self, shape, self.tape.tick(), is_complex)
 
     def _scaled(self, slope: Slope, row: int) -> int:
-        return Pending(self, (), row, self.tape.has_complex)._scale_array(slope, True).node  # type: ignore[attr-defined]
+        return Pending(self, (), row, self.tape.has_complex)._scale_array(slope, True).node
 
     def scale_row(self, slope: Slope, row: Row) -> Row:
         value = raw(slope)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -39,6 +39,7 @@ class Recorder(Tag):
     tape: Tape
 
 
+@final
 class Pending(Tangent):
     __slots__ = ("_source", "_moves", "_whole", "number", "_complex")
     tag: Recorder
@@ -80,7 +81,7 @@ class Pending(Tangent):
 
     # Arithmetic
 
-    def add(self, other: Any, sign: float = 1.0) -> Tangent:
+    def add(self, other: Pending, sign: float = 1.0) -> Pending:
         tag, a, b = self.tag, self.number, sign * other.number
         x, y = self._whole or self.node, other._whole or other.node
         if not y:
@@ -94,10 +95,10 @@ class Pending(Tangent):
         step.is_complex = is_complex = self._complex or other._complex
         return Pending(tag, self.shape, tag.tape.push(step), is_complex, common)
 
-    def subtract(self, other: Tangent) -> Tangent:
+    def subtract(self, other: Pending) -> Pending:
         return self.add(other, -1.0)
 
-    def _scale_number(self, slope: Number) -> Tangent:
+    def _scale_number(self, slope: Number) -> Pending:
         number = self.number * slope
         if type(number) is float and 1 / limits.MODERATE < abs(number) < limits.MODERATE:
             if self._whole is None:
@@ -108,9 +109,11 @@ class Pending(Tangent):
     def scale(self, slope: Slope, fresh: bool = False) -> Tangent:
         if type(slope) is _ndarray and slope.dtype.char in "dD":
             return self._scale_array(slope, fresh)
+        if type(slope) is np.float64 and math.isfinite(slope):
+            return self._scale_number(float(slope))
         return super().scale(slope, fresh)
 
-    def _scale_array(self, slope: Array, fresh: bool) -> Tangent:
+    def _scale_array(self, slope: Array, fresh: bool, size: float | None = None) -> Pending:
         node, tape = self._whole or self.node, self.tag.tape
         if not node:
             return self
@@ -120,7 +123,8 @@ class Pending(Tangent):
         if type(slope) is not _ndarray and (value := raw(slope)) is not slope:
             tape.has_duals, nbytes = True, bytes_of(slope)
         is_complex = self._complex or value.dtype.kind == "c"
-        size = squared_length(value)
+        if size is None:
+            size = squared_length(value)
         if (tape.has_extreme or size > limits.EXTREME**2) and (fused := self._fused(node, slope)):
             (node, slope), fresh = fused, True
             size = squared_length(value := raw(slope))
@@ -146,7 +150,14 @@ class Pending(Tangent):
                 return node, product
         return None
 
-    def _scale_carefully(self, slope: Array) -> Tangent:
+    def divide(self, divisor: Slope) -> Tangent:
+        if type(divisor) is _ndarray and divisor.dtype.char == "d" and divisor.ndim:
+            inverse = 1.0 / divisor
+            if (size := squared_length(inverse)) < np.inf:
+                return self._scale_array(inverse, True, size)
+        return super().divide(divisor)
+
+    def _scale_carefully(self, slope: Array) -> Pending:
         return self._scale_array(slope, False)
 
     def _stands_out(self, slope: np.ndarray) -> bool:
@@ -162,11 +173,11 @@ class Pending(Tangent):
         tape.has_steep = True
         return True
 
-    def mask(self, keep: np.ndarray) -> Tangent:
+    def mask(self, keep: np.ndarray) -> Pending:
         node = self._whole or self.node
         return self._then(node, steps.Mask(self.tag.tape.keep(keep)), self.shape, self._complex)
 
-    def part(self, name: str) -> Tangent:
+    def part(self, name: str) -> Pending:
         if not self._complex:
             return Pending(self.tag, self.shape, 0) if name == "imag" else self
         return self._then(self.node, steps.Part(name), self.shape, name == "conj")
@@ -174,7 +185,7 @@ class Pending(Tangent):
     def is_complex(self) -> bool:
         return self._complex
 
-    def sum(self, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tangent:
+    def sum(self, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Pending:
         full = self.shape
         axes = tuple(range(len(full))) if axis is None else normalize_axis_tuple(axis, len(full))
         if keepdims:
@@ -196,16 +207,16 @@ class Pending(Tangent):
         moves = (*moves, Move(kind, argument, self.shape))
         return Pending(self.tag, shape, source, self._complex, self.number, moves)
 
-    def reshape(self, shape: Shape) -> Tangent:
+    def reshape(self, shape: Shape) -> Pending:
         return self if shape == self.shape else self._view("reshape", shape, shape)
 
-    def transpose(self, axes: tuple[int, ...]) -> Tangent:
+    def transpose(self, axes: tuple[int, ...]) -> Pending:
         if axes == tuple(range(len(axes))):
             return self
         axes = tuple([a % len(axes) for a in axes])
         return self._view("transpose", axes, tuple([self.shape[a] for a in axes]))
 
-    def index(self, key: Key, shape: Shape) -> Tangent:
+    def index(self, key: Key, shape: Shape) -> Pending:
         for part in key:
             if type(part) is _ndarray:
                 break
@@ -225,7 +236,7 @@ class Pending(Tangent):
         size = math.prod(self.shape)
         return self._whole is None and size > limits.SERIAL_DOT + limits.SMALL_PART * count
 
-    def take(self, positions: np.ndarray, in_source: bool = False) -> Tangent:
+    def take(self, positions: np.ndarray, in_source: bool = False) -> Pending:
         if not in_source and self._is_better_read_directly(positions.size):
             positions, in_source = np.asarray(positions_of(self._moves).flat[positions]), True
         t = self
@@ -235,12 +246,16 @@ class Pending(Tangent):
         step = steps.Gather((self.tag.tape.keep(positions),))
         return t._then(node, step, positions.shape, self._complex)
 
-    def broadcast_to(self, shape: Shape) -> Tangent:
+    def broadcast_to(self, shape: Shape) -> Pending:
         if math.prod(shape) == math.prod(self.shape) > 0:
             return self.reshape(shape)
         return self._then(self._whole or self.node, steps.Broadcast(), shape, self._complex)
 
-    def scatter(self, positions: np.ndarray, size: int) -> Tangent:
+    def roll(self, shift: int, axis: int) -> Pending:
+        node = self._whole or self.node
+        return self._then(node, steps.Roll(shift, axis), self.shape, self._complex)
+
+    def scatter(self, positions: np.ndarray, size: int) -> Pending:
         node = self.node
         step = steps.Scatter(self.tag.tape.keep(positions).reshape(self.shape))
         return self._then(node, step, (size,), self._complex)
@@ -313,12 +328,12 @@ class Pending(Tangent):
         t = self.reshape((inner,) if columns == 1 else (inner, columns))
         return t.__rmatmul__(a[0, 0] if rows == 1 else a[0]).reshape(shape)
 
-    def sparse_product(self, matrix: Any) -> Tangent:
+    def sparse_product(self, matrix: Any) -> Pending:
         node, shape = self.node, (matrix.shape[0], *self.shape[1:])
         step = steps.SparseProduct(*self.tag.tape.keep_sparse(matrix))
         return self._then(node, step, shape, self._complex or matrix.dtype.kind == "c")
 
-    def apply(self, step: LinearMap) -> Tangent:
+    def apply(self, step: LinearMap) -> Pending:
         is_complex = self._complex if step.is_complex is None else step.is_complex
         self.tag.tape.replays_cheaply &= step.applies_cheaply
         return self._then(self.node, steps.Mapped(step), step.shape, is_complex, step.nbytes)
@@ -348,7 +363,7 @@ class Pending(Tangent):
             question = Question(self.shape, self.number, listener)
             tape.questions.setdefault(self.node, []).append(question)
 
-    def retagged(self, tag: Any) -> Tangent:
+    def retagged(self, tag: Any) -> Pending:
         return Pending(tag, self.shape, self._source, self._complex, self.number, self._moves)
 
     @property

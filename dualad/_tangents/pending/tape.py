@@ -65,7 +65,7 @@ class Tape:
 
     def _open_window(self) -> None:
         self._keeping = self._wanted(len(self.edges))
-        self._bytes = self._largest = 0
+        self._room = self._budget if self._given is None else math.inf  # for the arrays
         self._next_edge = math.inf if self._given is None else next(self._given)
 
     def is_discarding(self) -> bool:
@@ -93,33 +93,35 @@ class Tape:
     def push(self, step: Step, nbytes: int = 0, always: bool = False) -> int:
         """Number a step that holds `nbytes` apart from what `keep` gave it."""
         n = self.tick()
-        if self._keeping and (always or not (self.discarders and self.is_discarding())):
+        if self._keeping:
             self.steps[n] = step
-            self._bytes += nbytes
-            if nbytes > self._largest:
-                self._largest = nbytes
-        if n >= self._next_edge or (self._given is None and self._is_full()):
-            self._turn(n)
+            if nbytes:
+                self._constants.count(nbytes)
+        if n >= self.due or self._constants.nbytes > self._room:
+            self.attend(n, always)
         return n
 
-    def attend(self, n: int) -> None:
-        """After the scalar step n."""
-        if self.is_discarding():
-            del self.steps[n]
-        elif not self._keeping:
+    def attend(self, n: int, always: bool = False) -> None:
+        """After step n, when it is `due` or may have filled the window."""
+        if not self._keeping:
             self.steps.clear()
-        if n >= self._next_edge or (self._given is None and self._is_full()):
+        elif not always and self.is_discarding():
+            self.steps.pop(n, None)
+            self._constants.nbytes = self._counted
+        if self._given is None:
+            # One array is always let by, since no shorter window could do without it.
+            overhead = limits.STEP_BYTES * len(self.steps)
+            self._room = self._budget + self._constants.largest - overhead
+        if n >= self._next_edge or self._constants.nbytes > self._room:
             self._turn(n)
         self.schedule(n)
 
     def schedule(self, n: int = 0) -> None:
-        self.due = 0 if self.discarders else min(n + limits.STEPS_UNCOUNTED, self._next_edge)
-
-    def _is_full(self) -> bool:
-        """One array is always let by, since no shorter window could do without it."""
-        constants = self._constants
-        used = self._bytes + constants.nbytes + limits.STEP_BYTES * len(self.steps)
-        return used > self._budget and used - max(self._largest, constants.largest) > self._budget
+        self._counted = self._constants.nbytes
+        uncounted = min(
+            limits.STEPS_UNCOUNTED, self._budget / limits.STEP_BYTES / limits.SMALL_PART
+        )
+        self.due = 0 if self.discarders else min(n + uncounted, self._next_edge)
 
     def _turn(self, n: int) -> None:
         steps, kept = self.take(), self._keeping
@@ -140,5 +142,5 @@ class Tape:
         """Duals that outlive the run still refer to the tape, and must keep nothing alive."""
         self.take()
         self.questions = {}
-        self._keeping, self._given, self._next_edge = False, iter(()), math.inf
+        self._keeping, self._room, self._budget, self._next_edge = False, *[math.inf] * 3
         self.sample = self.on_window = refuse_leftover

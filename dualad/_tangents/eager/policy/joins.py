@@ -150,9 +150,7 @@ def _fill(tag: Policy, size: int, basis: Basis, slot: list[tuple[np.ndarray, Ter
     return Term(1.0, coef, row, basis)
 
 
-def concatenate(
-    tag: Policy, shape: Shape, parts: Sequence[tuple[int, Eager | None]], axis: int
-) -> Eager:
+def concatenate(tag: Policy, shape: Shape, parts: Sequence[tuple[int, Any]], axis: int) -> Eager:
     """Join tangents, each given with its length along the axis, into one of `shape`."""
     if all(type(t) is Dense for _, t in parts) and tag.fits(math.prod(shape) * tag.count):
         return Dense(tag, shape, np.concatenate([t.dense() for _, t in parts if t], axis))

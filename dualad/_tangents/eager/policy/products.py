@@ -64,7 +64,7 @@ def _by_blocks(f: Callable[[Array], Array], t: Eager, shape: Shape, batch: int) 
     blocks, block = math.prod(t.shape[:batch]), math.prod(t.shape[batch:])
     seeds = np.eye(block).reshape((block, *(1,) * batch, *t.shape[batch:]))
     seeds = np.broadcast_to(seeds, (block, *t.shape))
-    total = None
+    total: Any = None
     for part, unit in [(t.real, 1.0), (t.imag, 1j)] if t.is_complex() else [(t, 1.0)]:
         matrix = expand(f(unit * seeds), (block, *shape)).reshape((block, blocks, -1))
         total = product(matrix.transpose((1, 2, 0)), part.reshape((blocks, block, 1))) + total
