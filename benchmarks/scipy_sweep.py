@@ -42,6 +42,8 @@ MODULES = [
 SKIPPED = re.compile(r"plot|^test$|^show_|^set_|^get_|^save_|^load_|backend|dendrogram|use_solver")
 UNSAFE_LINE = re.compile(r"plt\.|matplotlib|\bax\w*[.\[]|fig\.|datasets|open\(|http|workers|Pool")
 STEPS = 1e-3, 1e-4
+# Differences see how a solver's error moves, as with its starting point. We leave that out.
+NOISE = {"scipy.optimize": 3e-3, "scipy.integrate": 3e-3}
 LARGEST = 20_000  # entries in one argument
 
 
@@ -98,6 +100,8 @@ def moving(x):
 def flattened(y):
     if hasattr(y, "toarray"):
         y = y.toarray()
+    elif isinstance(y, dict) and "t_events" in y:  # the times before the last are the solver's
+        y = y["y"][:, -1]
     elif isinstance(y, dict):  # a solver's counts and estimates are no part of its solution
         y = [y[key] for key in ("x", "y", "fun", "root", "integral", "df") if key in y] or y
     elif isinstance(y, tuple) and y:
@@ -125,7 +129,7 @@ def cases(module, name, args, kwargs):
     yield "buffers", lambda t: call({key: dualad.numpy.array(x) for key, x in arrays.items()})
 
 
-def reference(g):
+def reference(g, noise):
     """The value, and the slope with its tolerance in the entries where differences can tell it."""
     value = g(0.0)
     if not value.size or not np.array_equal(value, g(0.0), equal_nan=True):
@@ -137,8 +141,10 @@ def reference(g):
     )
     finite = np.isfinite(slope)
     scale = np.abs(slope[finite]).max(initial=0), np.abs(value[finite]).max(initial=0)
-    tolerance = 2e-3 * np.abs(slope) + 1e-5 * scale[0] + 1e-9 * scale[1] + 1e-12
+    tolerance = 2e-3 * np.abs(slope) + 1e-5 * scale[0] + 1e-9 * scale[1] + noise
     smooth = (np.abs(wide - slope) <= tolerance / 4) & (np.abs(bend) <= 5 * tolerance)
+    if np.any(np.abs(bend) * STEPS[1] > 0.1 * scale[1]):  # a jump, as in a vector's sign
+        smooth[:] = False
     return value, slope, np.where(smooth, tolerance, np.inf)
 
 
@@ -154,7 +160,7 @@ def prepared(module, name):
         try:
             for key, g in cases(module, name, args, kwargs):
                 with contextlib.suppress(Exception), quietly(2):
-                    if expected := reference(g):
+                    if expected := reference(g, NOISE.get(module.__name__, 1e-12)):
                         found.append((key, g, expected))
         except Timeout:
             break
@@ -172,7 +178,8 @@ def judge(g, value, slope, tolerance):
     scale = np.abs(value[np.isfinite(value)]).max(initial=0)
     if got.shape != value.shape or not np.allclose(got, value, 1e-6, 1e-9 * scale + 1e-13, True):
         return "wrong", f"value {got[:4]} of {got.size} for {value[:4]} of {value.size}"
-    bad = np.isfinite(tolerance) & ~(np.abs(tangent - slope) <= tolerance)
+    with np.errstate(invalid="ignore"):
+        bad = np.isfinite(tolerance) & ~(np.abs(tangent - slope) <= tolerance)
     return (
         ("wrong", f"slope {tangent[bad][:4]} for {slope[bad][:4]}") if bad.any() else ("right", "")
     )
