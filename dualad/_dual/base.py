@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dualad._dual.context import state
+from dualad._dual.neighbours import wraps_duals
 from dualad._dual.registry import RULES, Sparse
 from dualad._errors import BUFFER_ADVICE, RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._tangents import HAND_MADE, Tag, Tangent, TooLarge
@@ -56,6 +57,8 @@ def plain_again(result: Any, inputs: Iterable[Any]) -> Any:
 def _operator(ufunc: Any, reflected: bool = False) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         if type(other) not in _COMMON and not isinstance(other, Dual):
+            if wraps_duals(type(other)):  # as ndarray does, so that its __array_ufunc__ is asked
+                return ufunc(other, self) if reflected else ufunc(self, other)
             if _defers(other):
                 return NotImplemented
             if ufunc in _PLAIN and _is_foreign(other) and not self._tags():

@@ -12,6 +12,7 @@ import numpy as np
 from dualad._dual import operands
 from dualad._dual.registry import Sparse
 from dualad._dual.scalar import refuse_complex_objects
+from dualad._dual.tables import for_pandas
 from dualad._errors import BUFFER_ADVICE, VALUE_ADVICE, DenseFallbackWarning, DerivativeLostError
 
 _LARGE = 10_000
@@ -59,5 +60,7 @@ def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> np.ndarray:
         )
     objects = np.empty_like(x._value, object)
     objects[...] = np.fromiter(x.ravel(), object, x.size).reshape(x.shape)
+    if module.startswith("pandas."):
+        return for_pandas(objects, function)
     objects.flags.writeable = bool(copy)  # a write to a snapshot would not reach x
     return objects

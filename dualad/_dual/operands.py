@@ -12,6 +12,7 @@ from dualad._dual.array import DualArray, owner
 from dualad._dual.base import Dual
 from dualad._dual.cell import Layers
 from dualad._dual.flat import Flat
+from dualad._dual.neighbours import unlabelled
 from dualad._dual.scalar import ComplexScalar, Double, Scalar, scalar
 from dualad._tangents import HAND_MADE, Tag, Tangent, iota, silent
 from dualad._tangents.numeric import widened
@@ -68,11 +69,13 @@ def operand(x: Any) -> Any:
             f"A Dual can meet a sparse {kind.__name__} only through an operator, as in A @ x or "
             "x * A. For anything else, use dualad.scipy.sparse or A.toarray()."
         )
+    if (data := unlabelled(x)) is not x:
+        return operand(data)
     if hasattr(x, "__array_ufunc__") and not isinstance(x, np.memmap):
         raise TypeError(
             f"A Dual cannot be combined with a {kind.__name__} here, because the result would not "
             "behave as one. Convert it to a plain ndarray first: np.asarray(a), a.filled(...) "
-            "or a.to_numpy()."
+            "or a.magnitude."
         )
     array = np.asarray(x)
     if array.dtype == object and not array.ndim:

@@ -66,6 +66,8 @@ class _Walk:
         if _is_common_leaf(x):
             self.leaves.append(x)
             return _LEAF
+        if type(x) is np.memmap:
+            return self.visit(np.asarray(x))
         node: Structure
         if is_struct(type(x)):
             node = self.struct(x)

@@ -1,0 +1,37 @@
+"""Other people's arrays. They are known by the package of their class, so none is imported."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+
+@functools.lru_cache(256)
+def _package(kind: type) -> str | None:
+    packages = (str(base.__module__).partition(".")[0] for base in kind.__mro__)
+    return next((name for name in packages if name in ("xarray", "pint", "pandas")), None)
+
+
+def wraps_duals(kind: type) -> bool:
+    """Whether such an object holds a Dual as its data, and so has the first say (NEP 13)."""
+    return _package(kind) in ("xarray", "pint")
+
+
+def unlabelled(x: Any) -> Any:
+    """The data of a pandas or xarray object, which is all that NumPy's functions read of it."""
+    package = _package(type(x)) if hasattr(type(x), "__array__") else None
+    if package == "xarray" and hasattr(type(x), "data"):
+        return x.data
+    if package != "pandas":
+        return x
+    array = np.array(x)  # a copy, since pandas may later write behind a view that is read-only
+    if array.dtype.kind not in "biufcO" or (array.dtype == object and _holds_text(array)):
+        raise TypeError(
+            f"A Dual cannot be combined with a {type(x).__name__} that holds more than numbers. "
+            "Select the numeric columns first."
+        )
+    return array
+
+
+def _holds_text(array: np.ndarray) -> bool:
+    return not all(hasattr(type(item), "__float__") for item in array.flat)

@@ -1,0 +1,61 @@
+"""Duals inside pandas objects, which hold them as arrays of scalars."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dualad._dual.scalar import RealScalar, new, scalar
+from dualad._errors import VALUE_ADVICE, DerivativeLostError
+
+
+class Entry(RealScalar):
+    """A scalar Dual in a pandas object. One that becomes NaN turns plain, for pandas to skip."""
+
+    __slots__ = ()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return _entry(getattr(ufunc, method)(*map(_ordinary, inputs), **kwargs))
+
+
+def _entry(x: Any) -> Any:
+    if not isinstance(x, RealScalar):
+        return x
+    if math.isnan(x._value):
+        return math.nan
+    y = new(Entry)
+    y._value, y._tag, y._row, y._lower = x._value, x._tag, x._row, x._lower
+    return y
+
+
+def _ordinary(x: Any) -> Any:
+    if type(x) is not Entry:
+        return x
+    return scalar(x._value if x._lower is None else x._lower, x._tag, x._row)
+
+
+def _operator(name: str) -> Callable[..., Any]:
+    def method(self: Entry, *others: object) -> object:
+        return _entry(getattr(_ordinary(self), name)(*map(_ordinary, others)))
+
+    return method
+
+
+for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow":
+    for _method in f"__{_name}__", f"__r{_name}__":
+        setattr(Entry, _method, _operator(_method))
+
+
+def for_pandas(objects: np.ndarray, function: str) -> np.ndarray:
+    """What that function of pandas gets when it converts a varying array into these scalars.
+
+    `frame @ x` never leaves the product to x, so it has to be served.
+    """
+    if function not in ("dot", "_isna"):
+        raise DerivativeLostError(
+            "pandas would store a Dual as Python objects, and then leave it out wherever it picks "
+            "numeric columns. Keep what varies in an array: a numeric Series or DataFrame beside "
+            f"a Dual counts as one, and an xarray.DataArray can wrap a Dual. {VALUE_ADVICE}"
+        )
+    return np.asarray(np.frompyfunc(_entry, 1, 1)(objects), object)
