@@ -69,7 +69,7 @@ def recorded_calls(module, name):
 
 
 def generic_calls(f):
-    with contextlib.suppress(ValueError, TypeError):
+    if inspect.isfunction(inspect.unwrap(f)):  # compiled code can hang on odd arguments
         parameters = inspect.signature(f).parameters.values()
         count = sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
         rng = np.random.default_rng(0)

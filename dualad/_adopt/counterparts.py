@@ -9,9 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from dualad._dual import holds_duals, operand, value_of
+from dualad._dual import holds_duals
 from dualad._dual.context import activity, state
 from dualad.numpy._proxies import Function, class_proxy, original_of
 
@@ -27,11 +25,6 @@ def _paths(folder: Path, prefix: str = "") -> Iterator[str]:
 
 # The modules of dualad.scipy. Each is imported only when something of its namesake's is met.
 PATHS = tuple(_paths(Path(__file__).parents[1] / "scipy"))
-
-_TWINS: dict[tuple[str, str], Any] = {}
-# Options that mean the same in both, and options that cannot change the result.
-_SHARED = {"n", "s", "axis", "axes", "norm", "ord", "keepdims", "full_matrices", "compute_uv"}
-_IDLE = {"overwrite_a", "overwrite_x", "check_finite", "workers"}
 
 
 @functools.lru_cache(1)
@@ -52,8 +45,6 @@ def counterpart(x: object) -> Any:
             ours = importlib.import_module(f"dualad.scipy.{path}")
         if name in vars(ours).get("__all__", ()) and original_of(getattr(ours, name)) is not x:
             return getattr(ours, name)
-        if twin := _TWINS.get((path, name)):
-            return functools.partial(_by_numpy, x, twin)
     return None
 
 
@@ -136,17 +127,3 @@ def _redirected(method: Callable[..., Any], name: str, ours: Any) -> Callable[..
         return method(self, *args, **kwargs)
 
     return redirected
-
-
-def _by_numpy(function: Any, twin: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if holds_duals((*args, *kwargs.values())):
-        (_, x), *given = inspect.signature(function).bind(*args, **kwargs).arguments.items()
-        options = {name: value for name, value in given if name not in _IDLE}
-        if options.keys() <= _SHARED:
-            with activity(False):  # SciPy's own errors come first
-                function(np.array(value_of(x)), **dict(given))
-            for name in "s", "axes":  # NumPy takes no bare integer for these
-                if isinstance(options.get(name), int | np.integer):
-                    options[name] = [options[name]]
-            return twin(operand(x), **options)
-    return function(*args, **kwargs)

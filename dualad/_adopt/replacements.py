@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from dualad._adopt.counterparts import counterpart, switch
+from dualad._adopt.iterations import guard
 from dualad._adopt.scalars import BUILTINS, call_math
 from dualad._dual import DualArray, Scalar, holds_duals, varies
 from dualad._dual.context import state
@@ -53,6 +54,8 @@ def _make(x: Any) -> Any:
         method = getattr(replacement(owner), x.__name__, x)
         if issubclass(type(method), Proxy):
             return method
+    if kind is FunctionType and (guarded := guard(x)):
+        return Function(x, replacement, guarded)
     if kind is np.vectorize:
         twin = object.__new__(Vectorized)
         twin.__dict__ = vars(x)

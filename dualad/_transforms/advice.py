@@ -34,7 +34,7 @@ _ABOUT_OBJECTS = re.compile(
 def explained(error: Exception) -> Exception:
     """The error to raise in place of this one, which may be the same with more to say."""
     if _EXPLAINED in vars(error):  # each transform of a nest comes here
-        _trim(error.__traceback__)
+        shorten(error)
         return error
     said = _said(error)
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
@@ -46,6 +46,12 @@ def explained(error: Exception) -> Exception:
         vars(better)[_EXPLAINED] = True
         _trim(error.__traceback__)
     return better
+
+
+def shorten(error: Exception) -> None:
+    """Take out the frames of ours that an error has passed since it was explained."""
+    if _EXPLAINED in vars(error):
+        _trim(error.__traceback__)
 
 
 def _said(error: Exception) -> str:

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from dualad._transforms.advice import shorten
 from dualad._transforms.evaluation import Tree, describe
 
 
@@ -19,7 +20,11 @@ class Transformed:
         self.__name__ = f"derivative of {getattr(f, '__name__', type(f).__name__)}"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Tree:
-        return self._call(*args, **kwargs)
+        try:
+            return self._call(*args, **kwargs)
+        except Exception as error:
+            shorten(error)
+            raise
 
     def __repr__(self) -> str:
         return f"<{self.__name__}>"
