@@ -75,7 +75,8 @@ class Adoption:
         return self
 
     def _apply(self) -> None:
-        spaces, wanted = [], []
+        spaces: list[dict[str, Any]] = []
+        wanted: list[tuple[Any, str, Any]] = []
 
         def include(module: Any, compiled: bool) -> None:
             added = {**BUILTINS, NEAR_COMPILED: True} if compiled else BUILTINS

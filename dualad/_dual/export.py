@@ -60,7 +60,7 @@ def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> np.ndarray:
         )
     objects = np.empty_like(x._value, object)
     objects[...] = np.fromiter(x.ravel(), object, x.size).reshape(x.shape)
-    if module.startswith("pandas."):
+    if caller.f_globals.get("__name__", "").startswith("pandas."):
         return for_pandas(objects, function)
     objects.flags.writeable = bool(copy)  # a write to a snapshot would not reach x
     return objects

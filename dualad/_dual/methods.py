@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,11 @@ from dualad._dual.array import DualArray, owner
 from dualad._dual.base import Dual, plain_again
 from dualad._dual.context import state
 from dualad._dual.decisions import decided
-from dualad._dual.neighbours import unlabelled, wraps_duals
+from dualad._dual.neighbours import ORDINARY, unlabelled, wraps_duals
 from dualad._dual.registry import RULES
-from dualad._dual.scalar import Double, Scalar
+from dualad._dual.scalar import Scalar
 from dualad._tangents import HAND_MADE, TooLarge
 
-_FAMILIAR = {DualArray, Double, np.ndarray, np.float64, float, int, bool, tuple, list, NoneType}
 COMPARISONS = {
     "lt": np.less,
     "le": np.less_equal,
@@ -65,10 +63,12 @@ class _AnyDual(Dual):
         return operands.layered, (self._value.copy("A"), self._layers())
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if not _FAMILIAR.issuperset(map(type, inputs)):
-            if any(wraps_duals(type(x)) for x in inputs):
-                return NotImplemented
-            inputs = tuple(map(unlabelled, inputs))
+        for x in inputs:
+            if type(x) not in ORDINARY:
+                if any(map(wraps_duals, map(type, inputs))):
+                    return NotImplemented
+                inputs = tuple(map(unlabelled, inputs))
+                break
         rule = RULES.get(ufunc if method == "__call__" else (ufunc, method))
         rule = rule or dispatch.find_rule(ufunc, method)
         try:
@@ -85,11 +85,13 @@ class _AnyDual(Dual):
     def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if len(types) > 1 and any(map(wraps_duals, types)):
             return NotImplemented
-        if not _FAMILIAR.issuperset(map(type, (*args, *kwargs.values()) if kwargs else args)):
-            if func is np.clip and args and wraps_duals(type(args[0])):  # it keeps the labels
-                return args[0].copy(data=func(args[0].data, *args[1:], **kwargs))
-            args = tuple(map(unlabelled, args))
-            kwargs = {name: x if name == "out" else unlabelled(x) for name, x in kwargs.items()}
+        for x in (*args, *kwargs.values()) if kwargs else args:
+            if type(x) not in ORDINARY:
+                if func is np.clip and args and wraps_duals(type(args[0])):  # it keeps the labels
+                    return args[0].copy(data=func(args[0].data, *args[1:], **kwargs))
+                args = tuple(map(unlabelled, args))
+                kwargs = {k: y if k == "out" else unlabelled(y) for k, y in kwargs.items()}
+                break
         rule = RULES.get(func) or dispatch.find_rule(func)
         try:
             result = rule(*args, **kwargs)

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+# The types of Python, NumPy and dualad that have been met, so that the usual call costs a look-up.
+ORDINARY: set[type] = set()
+
 
 @functools.lru_cache(256)
 def _package(kind: type) -> str | None:
@@ -19,8 +22,11 @@ def wraps_duals(kind: type) -> bool:
 
 def unlabelled(x: Any) -> Any:
     """The data of a pandas or xarray object, which is all that NumPy's functions read of it."""
-    package = _package(type(x)) if hasattr(type(x), "__array__") else None
-    if package == "xarray" and hasattr(type(x), "data"):
+    kind: type = type(x)
+    if str(kind.__module__).partition(".")[0] in ("builtins", "numpy", "dualad"):
+        ORDINARY.add(kind)
+    package = _package(kind) if hasattr(kind, "__array__") else None
+    if package == "xarray" and hasattr(kind, "data"):
         return x.data
     if package != "pandas":
         return x
