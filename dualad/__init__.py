@@ -27,6 +27,7 @@ from dualad._transforms.jacobians import (
 )
 
 _Sparse.load = lambda: _importlib.import_module("dualad.scipy.sparse._mixing")
+from dualad._transforms.limiting import limit
 
 __all__ = [
     "DenseFallbackWarning",
@@ -43,6 +44,7 @@ __all__ = [
     "hvp",
     "jacobian",
     "jvp",
+    "limit",
     "move",
     "pushforward",
     "ravel",

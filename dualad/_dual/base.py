@@ -197,12 +197,6 @@ class Dual:
 
     # Conversions
 
-    def __bool__(self) -> bool:
-        return bool(self._look())
-
-    def __int__(self) -> int:
-        return int(self._look())
-
     def __format__(self, spec: str) -> str:
         return format(self._look(), spec)
 
@@ -300,6 +294,7 @@ class Dual:
         def __array_ufunc__(
             self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any
         ) -> Any: ...
+        def __int__(self) -> int: ...
         def __lt__(self, other: Any) -> Any: ...
         def __le__(self, other: Any) -> Any: ...
         def __gt__(self, other: Any) -> Any: ...

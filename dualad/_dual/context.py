@@ -9,6 +9,7 @@ from typing import Any
 class _State(threading.local):
     active = False
     watchers: tuple[list[Any], ...] = ()  # see decisions.py
+    doubts: Any = None  # of the outermost transform; see doubts.py
     outside = True  # of every transform, and of the work on plain data that one may do
 
 

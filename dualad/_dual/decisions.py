@@ -1,9 +1,10 @@
-"""Discrete results of varying values: comparisons, signs and roundings, for those who watch."""
+"""Discrete results of varying values: comparisons, signs and roundings."""
 
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from dualad._dual import fragility
 from dualad._dual.context import state
 from dualad._dual.operands import varies
 
@@ -26,6 +27,7 @@ def watching() -> Iterator[list[Decision]]:
 
 
 def decided(function: Callable[..., object], operands: tuple[object, ...], outcome: object) -> None:
+    fragility.check(function, operands, outcome)
     if state.watchers and any(map(varies, operands)):
         for seen in state.watchers:
             seen.append(Decision(function, operands, outcome))

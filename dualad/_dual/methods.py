@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +16,7 @@ from dualad._dual.context import state
 from dualad._dual.decisions import decided
 from dualad._dual.neighbours import ORDINARY, unlabelled, wraps_duals
 from dualad._dual.registry import RULES
-from dualad._dual.scalar import Scalar
+from dualad._dual.scalar import RealScalar, Scalar
 from dualad._tangents import HAND_MADE, TooLarge
 
 COMPARISONS = {
@@ -54,6 +55,16 @@ for _name in COMPARISONS:
 class _AnyDual(Dual):
     def __new__(cls, primal: Any, tangent: Any) -> Any:
         return operands.hand_made(primal, tangent)
+
+    def __bool__(self) -> bool:
+        outcome = bool(self._look())
+        if not outcome:
+            decided(bool, (self,), outcome)
+        return outcome
+
+    def __int__(self) -> int:
+        decided(int, (self,), outcome := int(self._look()))
+        return outcome
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._tags() == [HAND_MADE]:
@@ -117,11 +128,23 @@ class _AnyDual(Dual):
             if value.dtype.kind not in "biu":
                 self._constant_value(f"Converting a Dual to {value.dtype}")
             self._look()
+            decided(bool if value.dtype == bool else int, (self,), value)
             return value
         layers = self._layers()
         if value.dtype.kind != "c" == self.dtype.kind:
             layers = tuple(t.real for t in layers)
         return operands.layered(value, layers)
+
+
+@extends_its_base
+class _AnyRealScalar(RealScalar):
+    def __floor__(self) -> int:
+        decided(np.floor, (self,), outcome := math.floor(self._look()))
+        return outcome
+
+    def __ceil__(self) -> int:
+        decided(np.ceil, (self,), outcome := math.ceil(self._look()))
+        return outcome
 
 
 @extends_its_base

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 from collections.abc import Callable
 from typing import Any
@@ -73,12 +72,6 @@ class RealScalar(Scalar):
 
     def __trunc__(self) -> int:
         return int(self)
-
-    def __floor__(self) -> int:
-        return math.floor(self._look())
-
-    def __ceil__(self) -> int:
-        return math.ceil(self._look())
 
     def is_integer(self) -> bool:
         return self._look().is_integer()

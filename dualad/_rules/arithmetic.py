@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import Dual, value_of
+from dualad._dual.context import state
 from dualad._dual.decisions import decided
+from dualad._dual.fragility import NEAR
 from dualad._dual.methods import COMPARISONS
 from dualad._dual.registry import RULES
 from dualad._dual.scalar import Double, new
@@ -18,8 +20,8 @@ elementwise(np.add, 1, 1, linear=[{0, 1}])
 elementwise(np.subtract, 1, -1, linear=[{0, 1}])
 elementwise(np.negative, -1, linear=[{0}])
 elementwise(np.positive, 1, linear=[{0}])
-elementwise(np.multiply, lambda x, y, out: y, lambda x, y, out: x, linear=[{0}, {1}])
-elementwise(np.square, lambda x, out: x + x)
+elementwise(np.multiply, lambda x, y, out: y, lambda x, y, out: x, linear=[{0}, {1}], flat=True)
+elementwise(np.square, lambda x, out: x + x, flat=True)
 # (dx - out dy) / y, because x / y**2 overflows and underflows long before the derivative does.
 elementwise(np.divide, 1, lambda x, y, out: -out, over=lambda x, y, out: y, linear=[{0}])
 no_derivative(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
@@ -88,8 +90,10 @@ def _multiply(x: Double, y: Any) -> Any:
     kind, tag = type(y), x._tag
     z = new(Double)
     if kind is Double and y._tag is tag:
-        a, b = x._value, y._value
-        z._value, z._row = a * b, tag.mix(float(b), x._row, float(a), y._row)
+        a, b = float(x._value), float(y._value)
+        if not (a and b) and (a == b or not a * b == 0):
+            return Dual.__mul__(x, y)  # which looks into 0 * 0 and 0 * inf
+        z._value, z._row = x._value * y._value, tag.mix(b, x._row, a, y._row)
     elif kind in _CONSTANTS:
         z._value, z._row = x._value * y, tag.scale(float(y), x._row)
     else:
@@ -138,7 +142,11 @@ def _comparison(name: str) -> Callable[[Double, Any], Any]:
     compare, ufunc = getattr(operator, name), COMPARISONS[name]
 
     def method(x: Double, y: Any) -> Any:
-        outcome = compare(x._value, y if type(y) in _CONSTANTS else value_of(y))
+        a, b = x._value, y if type(y) in _CONSTANTS else value_of(y)
+        outcome = compare(a, b)
+        if type(b) in _CONSTANTS and not state.watchers:
+            if (gap := abs(float(a) - float(b))) > NEAR and gap > NEAR * abs(b):
+                return outcome
         decided(ufunc, (x, y), outcome)
         return outcome
 

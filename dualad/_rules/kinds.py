@@ -47,6 +47,7 @@ def elementwise(
     *slopes: Slope,
     over: Callable[..., Any] | None = None,
     linear: Sequence[set[int]] = (),
+    flat: bool = False,
 ) -> Rule:
     """d out = (sum of slope_i * d arg_i) / over, each a function of `(*args, out)`.
 
@@ -54,10 +55,11 @@ def elementwise(
     there is none. A function returns a number, an array, or a tuple of them that are applied in
     turn; a boolean array selects, dropping even an infinite tangent. If the output is real, the
     real part is taken. `linear` lists the sets of arguments in which the function is linear.
+    `flat` says that at zero its tangent may be zero although it varies, as that of x**2 is.
 
     A function that NumPy does not dispatch works on Duals through the rule that is returned.
     """
-    rule = Elementwise(function, slopes, over, linear).call
+    rule = Elementwise(function, slopes, over, linear, flat).call
     RULES[function] = rule
     return rule
 
@@ -148,6 +150,8 @@ def multilinear(
     value = function(*primals)
     if tag is not None and tag.probe and len(tangents) - tangents.count(None) > 1:
         raise Looked
+    if tag is not None and tag.suspicion and None not in tangents:
+        tag.suspicion.recent.append((primals[0], tangents[0]))
     for p in primals:
         if np.may_share_memory(plain(value), plain(p)):
             value = value.copy()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,10 +10,13 @@ import numpy as np
 
 from dualad._dual import Dual, DualArray, Looked, Scalar, constant, join, split, value_of
 from dualad._dual.array import owner
+from dualad._dual.kinked import smooth_square
 from dualad._dual.scalar import Double, new, scalar
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
+from dualad._rules import singular
+from dualad._rules.singular import HUGE as _HUGE
 from dualad._tangents import HAND_MADE, Tag, Tangent, silent
-from dualad._tangents.numeric import widened
+from dualad._tangents.numeric import raw, widened
 from dualad._tangents.tag import refuse_leftover
 
 Slope = Callable[..., Any] | float | str | None
@@ -29,8 +33,10 @@ class Elementwise:
         slopes: Sequence[Slope],
         over: Callable[..., Any] | None,
         linear: Sequence[set[int]],
+        flat: bool = False,
     ) -> None:
         self.function, self.slopes, self.over, self.linear = function, slopes, over, linear
+        self.flat = flat
         self.is_sum = function in (np.add, np.subtract)
         self.is_ufunc = isinstance(function, np.ufunc)
         self._first, self._second, *_ = *map(self._applier, range(len(slopes))), None
@@ -54,6 +60,9 @@ class Elementwise:
         return self._on_any(x, **kwargs)
 
     def _on_two(self, x: Any, y: Any, /, **kwargs: Any) -> Any:
+        if x is y and self.function is np.multiply and not kwargs:
+            if (square := smooth_square(x)) is not None:
+                return square
         a, b, dx, dy, left, right = x, y, None, None, type(x), type(y)
         if left is DualArray and len(layers := x._layers()) == 1:
             a, dx, left = x._value, layers[0], float
@@ -93,8 +102,15 @@ class Elementwise:
         return refuse
 
     def _tangent_of_one(self, t: Tangent, given: tuple[Any, ...]) -> Tangent:
-        t = self._first(t, given)
-        return t if self.over is None else t.divide(self.over(*given))
+        tag = t.tag
+        if not tag.met_infinity:
+            if self.flat and tag.suspicion:
+                tag.suspicion.recent.append((given[0], t))
+            result = self._first(t, given)
+            result = result if self.over is None else result.divide(self.over(*given))
+            if not tag.met_infinity:
+                return result
+        return self._tangent([given[0]], given[1], [t]) or tag.zero(t.shape)
 
     def _tangent_of_two(self, a: Any, b: Any, out: Any, dx: Any, dy: Any) -> Tangent:
         shape = out.shape
@@ -111,13 +127,24 @@ class Elementwise:
             _float64(b) if type(b) in _RAISING else b,
             out,
         )
-        if dy is None:
-            t = self._first(dx, given)
-        elif dx is None:
-            t = self._second(dy, given)
-        else:
-            t = self._first(dx, given).add(self._second(dy, given))
-        return t if self.over is None else t.divide(self.over(*given))
+        tag = (dx or dy).tag
+        if not tag.met_infinity:
+            if dy is None:
+                t = self._first(dx, given)
+            elif dx is None:
+                t = self._second(dy, given)
+            else:
+                t = self._first(dx, given).add(self._second(dy, given))
+            t = t if self.over is None else t.divide(self.over(*given))
+            if self.flat:
+                self._note_flat(a, dx, dy)
+            if not tag.met_infinity:
+                return t
+        return self._tangent([a, b], out, [dx, dy]) or tag.zero(shape)
+
+    def _note_flat(self, first: Any, dx: Tangent | None, dy: Tangent | None = None) -> None:
+        if dx is not None and dx.tag.suspicion and (dy or self.function is not np.multiply):
+            dx.tag.suspicion.recent.append((first, dx))
 
     def _value(self, primals: list[Any], kwargs: dict[str, Any]) -> Any:
         if not self.is_ufunc and any(isinstance(p, Dual) for p in primals):
@@ -146,12 +173,29 @@ class Elementwise:
         )
 
     def _tangent(self, primals: list[Any], out: Any, tangents: list[Any]) -> Tangent | None:
-        kind, shape = out.dtype.kind, out.shape
-        if kind not in "fc":
+        if out.dtype.kind not in "fc":
             return None
+        _to_numpy(primals)
+        if self.is_sum:
+            return self._combined(primals, out, tangents)
+        if self.flat:
+            self._note_flat(primals[0], *tangents)
+        tag = next(t.tag for t in tangents if t is not None)
+        if not tag.met_infinity:
+            total = self._combined(primals, out, tangents)
+            if not tag.met_infinity:
+                return total
+        if self.function is not np.multiply:
+            tangents = singular.flattened(self.function, primals, out, tangents)
+        before, total = tag.met_infinity, self._combined(primals, out, tangents)
+        if tag.met_infinity > before and tag.suspicion and self.is_ufunc:
+            singular.note_infinite_slope(self.function, primals, out, tangents)
+        return total
+
+    def _combined(self, primals: list[Any], out: Any, tangents: list[Any]) -> Tangent | None:
+        kind, shape = out.dtype.kind, out.shape
         total = None
         mixed = False
-        _to_numpy(primals)
         for i, t in enumerate(tangents):
             slope = self.slopes[i]
             if t is None or slope is None:
@@ -180,9 +224,13 @@ class Elementwise:
         out = self.function(value)
         slope = silent().run(self.slopes[0], value, out)  # type: ignore[arg-type]
         if type(slope) is not _float64 or type(out) is not _float64:
-            return scalar(out, tag, silent().run(self._row, tag, [value], out, [x._row]))
+            return silent().run(self._scalar, tag, [value], out, [x._row])
+        if not (abs(slope := float(slope)) < _HUGE > abs(float(value))) or (
+            self.flat and not slope
+        ):
+            return silent().run(self._scalar, tag, [value], out, [x._row])
         y = new(Double)
-        y._value, y._tag, y._row = out, tag, tag.scale(float(slope), x._row)
+        y._value, y._tag, y._row = out, tag, tag.scale(slope, x._row)
         return y
 
     def _on_scalars(self, args: Sequence[Any]) -> Any:
@@ -201,7 +249,23 @@ class Elementwise:
         if tag.probe:
             self._check_linear(rows)
         out = self._value(primals, {})
-        row = silent().run(self._row, tag, primals, out, rows)
+        return silent().run(self._scalar, tag, primals, out, rows)
+
+    def _scalar(self, tag: Tag, primals: list[Any], out: Any, rows: list[Any]) -> Any:
+        """Rows serve, unless a number is at the end of its range, which arrays know how to treat."""
+        try:
+            for p in primals if not self.is_sum else ():
+                if not abs(raw(p)) < _HUGE:
+                    tag.met_infinity += 1
+                    raise FloatingPointError
+            if self.flat and tag.suspicion and rows[0] is not None and not raw(primals[0]):
+                tangents = [None if row is None else tag.from_row(row, True) for row in rows]
+                self._note_flat(primals[0], *tangents)
+            row = self._row(tag, primals, out, rows)
+        except FloatingPointError:
+            pairs = zip(rows, map(np.iscomplexobj, map(raw, primals)))
+            tangents = [None if row is None else tag.from_row(row, kind) for row, kind in pairs]
+            return join(out, self._tangent(primals, out, tangents))
         if row is None and tag is HAND_MADE:  # so that it still has .primal and .tangent
             row = tag.zero_row
         return out if row is None else scalar(out, tag, row)
@@ -217,6 +281,8 @@ class Elementwise:
                 raise self._refuse(i)
             factors = slope(*primals, out) if callable(slope) else slope
             for factor in factors if type(factors) is tuple else (factors,):
+                if not abs(raw(factor)) < math.inf:
+                    raise FloatingPointError
                 if type(factor) is _float64:
                     row = tag.scale(float(factor), row)
                 elif not hasattr(factor, "dtype") or factor.dtype.kind != "b":
@@ -232,7 +298,7 @@ class Elementwise:
                 return tag.scale(1 / float(divisor), total)
             if 1e-300 < abs(value_of(divisor)) < np.inf:
                 return tag.scale_row(1.0 / _wide(divisor), total)
-            return tag.from_row(total, out.dtype.kind == "c").divide(divisor).element(0)
+            raise FloatingPointError
         return total
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from dualad._dual import Dual, DualArray, as_array, constant, operand, plain, value_of
+from dualad._dual.fragility import EQUALITY, doubt_where
 from dualad._dual.operands import from_scalars, layered
 from dualad._rules.kinds import by_tag, composed, primitive
 from dualad._tangents import Tangent, iota, silent
@@ -99,6 +100,8 @@ def _stack(
 
 @composed(np.where)
 def _where(condition: Any, /, *choices: Any) -> Any:
+    if isinstance(condition, Dual):
+        doubt_where(condition, 0, condition._value == 0, EQUALITY, ours_too=True)
     condition = np.asarray(value_of(condition))
     if len(choices) != 2:
         return np.where(condition, *map(value_of, choices))

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from dualad._tangents.linear import LinearMap
-from dualad._tangents.numeric import Array, Number, Shape, finite, raw, widened
+from dualad._tangents.numeric import Array, Number, Shape, finite, raw, squared_length, widened
 from dualad._tangents.tag import Lifetime, Name, Restart, TooLarge, refuse_leftover
 
 Row = Any  # opaque: a tuple, a dict or a step number, as the tag has it
@@ -38,7 +38,8 @@ class Tag(Lifetime):
     order = 1  # how many times its Duals are differentiated
     records = False  # whether linear steps are kept, to be multiplied out after the run
     may_switch_ends = False  # whether its job can start again in the other mode
-    met_infinity = False  # until then, all its tangents are taken to be finite
+    met_infinity = 0  # slopes so far that were infinite or nearly; until then, no tangent is
+    suspicion: Any = None  # what the layers above keep, to tell whether its run is smooth
     is_ordinary = True  # alive, and with rules applied just as they are written
     probe = False  # its Duals stand for a custom rule's tangents, and have no value to look at
 
@@ -112,6 +113,7 @@ class Tag(Lifetime):
 
     def close(self) -> None:
         self.alive = self.is_ordinary = False
+        self.suspicion = None
         self.add = self.subtract = self.scale = self.mix = refuse_leftover
 
     def _arguments(self) -> tuple[object, ...]:
@@ -291,10 +293,10 @@ class Tangent:
             slope = np.asarray(slope)
         if slope.dtype.char not in "dDgG":
             slope, fresh = widened(slope), True
-        if finite(slope):
+        if squared_length(raw(slope)) < math.inf:
             return self._scale_array(slope, fresh)
-        self.tag.met_infinity = True
-        return self._scale_carefully(slope)
+        self.tag.met_infinity += 1
+        return self._scale_array(slope, fresh) if finite(slope) else self._scale_carefully(slope)
 
     def divide(self, divisor: Slope) -> Tangent:
         divisor = np.float64(divisor) if type(divisor) in (int, float, bool) else divisor

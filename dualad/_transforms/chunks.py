@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualad._dual import DualArray, varies
+from dualad._dual.context import state
+from dualad._dual.doubts import Doubt, gathering
 from dualad._dual.operands import layered
 from dualad._errors import PACKAGE, DenseFallbackWarning, warn_user
 from dualad._tangents import Restart, TooLarge
@@ -120,7 +122,8 @@ class Chunker:
         ranges = ((start, min(start + size, total)) for start in range(0, total, size))
         shared = self.job, self.budget
         with contextlib.closing(on_executor(options.executor, _work, shared, ranges)) as results:
-            for chunks, causes in results:
+            for chunks, causes, doubts in results:
+                state.doubts.extend(doubts)
                 for cause in causes:
                     self._warn(cause)
                 yield from chunks
@@ -148,10 +151,14 @@ class Chunker:
             )
 
 
-def _work(shared: tuple[Job, float], span: tuple[int, int]) -> tuple[list[Chunk], list[str]]:
-    """A worker cuts its chunk further if need be, and leaves the warning to the caller."""
+def _work(
+    shared: tuple[Job, float], span: tuple[int, int]
+) -> tuple[list[Chunk], list[str], list[Doubt]]:
+    """A worker cuts its chunk further if need be, and leaves the warnings to the caller."""
     chunker = Chunker(*shared, causes=[""])
-    return list(chunker._serial(*span, span[1] - span[0])), chunker.causes[1:]
+    with gathering() as doubts:
+        chunks = list(chunker._serial(*span, span[1] - span[0]))
+    return chunks, chunker.causes[1:], doubts.all()
 
 
 def _cause(signal: TooLarge) -> str:

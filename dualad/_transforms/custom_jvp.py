@@ -46,7 +46,7 @@ def apply_jvp(rule: Rule, call: Call, pullback_rule: Rule | None) -> Tree:
         tangents = [probed(d, probe) for d in given]
         if not any(tangents) and not call.is_nested():
             raise Looked  # it may have given zeros only because a probe is no ndarray
-        tag.met_infinity |= probe.met_infinity
+        tag.met_infinity = probe.met_infinity
         return result(structure, values, [t and t.retagged(tag) for t in tangents])
 
     if failure and isinstance(failure[0], NotLinear) and not call.is_nested():

@@ -9,11 +9,19 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import operand, plain
+from dualad._dual.doubts import reporting
 from dualad._structs import Structure, flatten
 from dualad._tangents import EagerTag, silent
 from dualad._tangents.direction import typical_sizes
 from dualad._tangents.numeric import Array, generic, widened
-from dualad._transforms.evaluation import as_input, describe, evaluate, own_copy, seeded
+from dualad._transforms.evaluation import (
+    as_input,
+    describe,
+    evaluate,
+    own_copy,
+    seeded,
+    where_finite,
+)
 from dualad._transforms.forward import owned
 from dualad._transforms.transformed import Transformed
 
@@ -107,10 +115,15 @@ def _push(
         data = own_copy(widened(d.transpose((*range(1, d.ndim), 0)) if stacked else d[..., None]))
         return seeded(x, tag.given(data))
 
-    structure, values, out, aux = evaluate(call, tag, has_aux)
+    with reporting() as doubts:
+        structure, values, out, aux = evaluate(call, tag, has_aux)
+        stacks = [
+            silent().run(owned, t) if t else np.zeros((*np.shape(value), count))
+            for value, t in zip(values, out)
+        ]
+        doubts.weigh(where_finite(zip(values, stacks)))
     results = []
-    for value, t in zip(values, out):
-        data = silent().run(owned, t) if t else np.zeros((*np.shape(value), count))
+    for value, data in zip(values, stacks):
         data = data.transpose((-1, *range(data.ndim - 1))) if stacked else data[..., 0]
         results.append(finished(data, value))
     pair = structure.build(map(own_copy, values)), structure.tangent(results)

@@ -4,14 +4,25 @@ from __future__ import annotations
 
 import gc
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualad._dual import Dual, DualArray, Scalar, holds_duals, join, operand, value_of, varies
+from dualad._dual import (
+    Dual,
+    DualArray,
+    Scalar,
+    holds_duals,
+    join,
+    operand,
+    plain,
+    value_of,
+    varies,
+)
 from dualad._dual.array import owner
-from dualad._dual.context import activity
+from dualad._dual.context import activity, state
+from dualad._dual.suspicion import Suspicion
 from dualad._errors import DerivativeLostError
 from dualad._structs import Structure, flatten, map_leaves
 from dualad._tangents import Tag, Tangent, silent
@@ -34,6 +45,12 @@ class Outcome(NamedTuple):
     def value(self) -> Tree:
         """The output, for the caller to own."""
         return self.structure.build(map(own_copy, self.values))
+
+
+def where_finite(pairs: Iterable[tuple[Array, Array]]) -> Iterator[np.ndarray]:
+    """From values and derivatives whose first axes are theirs, those of the finite values."""
+    for value, derivative in pairs:
+        yield np.asarray(plain(derivative))[np.isfinite(plain(value))]
 
 
 def as_input(leaf: Any) -> Any:
@@ -79,6 +96,7 @@ def peel(x: Any, tag: Tag) -> tuple[Any, Tangent | None]:
 
 def evaluate(call: Callable[[], Any], tag: Tag, has_aux: bool) -> Outcome:
     """Run `call`, whose inputs carry `tag`, and end the tag's life."""
+    tag.suspicion = state.doubts and Suspicion(state.doubts)
     try:
         with activity(True):
             output, aux = call(), None

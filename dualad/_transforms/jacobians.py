@@ -11,6 +11,7 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from dualad._dual import plain, varies
+from dualad._dual.doubts import reporting
 from dualad._transforms import modes, reverse
 from dualad._transforms.directional import finished, jvp
 from dualad._transforms.evaluation import Outcome, Tree, describe
@@ -222,7 +223,9 @@ class _Derivative:
         if self.second and not self.sparse:
             refuse_if_huge(job.size, job.size)
         likely = 1 if self.scalar else self.rows.get(job.size, None if self.causes is None else 1)
-        found = modes.differentiate(job, self.options, likely, causes)
+        with reporting() as doubts:
+            found = modes.differentiate(job, self.options, likely, causes)
+            doubts.weigh([plain(found.blocks.data)] if self.sparse else found.where_finite())
         outcome = found.outcome
         if not self.scalar:
             self.rows.clear()

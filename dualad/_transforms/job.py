@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from dualad._structs import Structure, flatten
 from dualad._tangents import Tag
 from dualad._tangents.numeric import Array, is_complex
-from dualad._transforms.evaluation import Outcome, Tree, as_input, describe, evaluate
+from dualad._transforms.evaluation import Outcome, Tree, as_input, describe, evaluate, where_finite
 
 Argnums = int | Sequence[int]
 
@@ -21,6 +21,9 @@ class Derivatives(NamedTuple):
 
     outcome: Outcome
     blocks: Any
+
+    def where_finite(self) -> Iterator[np.ndarray]:
+        return where_finite((y, g) for y, row in zip(self.outcome.values, self.blocks) for g in row)
 
 
 @dataclasses.dataclass

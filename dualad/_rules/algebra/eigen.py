@@ -28,8 +28,9 @@ from dualad._rules.algebra.matrices import (
     rounding,
     turning,
     undefined,
+    with_close_values,
 )
-from dualad._rules.kinds import primitive
+from dualad._rules.kinds import composed, primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import widened
 
@@ -43,8 +44,14 @@ def _eigvalsh(a: Any, UPLO: Any = "L") -> Any:
     return np.linalg.eigvalsh(a, UPLO), tangent_of
 
 
-@primitive(np.linalg.eigh)
-def _eigh(a: Any, UPLO: Any = "L") -> Any:
+@composed(np.linalg.eigh)
+def _watched_eigh(a: Any, UPLO: Any = "L") -> Any:
+    result = _eigh(a, UPLO)
+    return result._replace(eigenvectors=with_close_values(*result[::-1]))
+
+
+@primitive()
+def _eigh(a: Any, UPLO: Any) -> Any:
     value = np.linalg.eigh(a, UPLO)
 
     def tangent_of(da: Tangent) -> Any:
@@ -90,7 +97,13 @@ def _in_order(dw: Tangent, w: np.ndarray, wanted: np.ndarray) -> Tangent:
     return dw.take(np.reshape(at, w.shape))
 
 
-@primitive(np.linalg.eig)
+@composed(np.linalg.eig)
+def _watched_eig(a: Any) -> Any:
+    result = _eig(a)
+    return result._replace(eigenvectors=with_close_values(*result[::-1]))
+
+
+@primitive()
 def _eig(a: Any) -> Any:
     value = w, v = np.linalg.eig(a)
 

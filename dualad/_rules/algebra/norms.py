@@ -8,16 +8,40 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from dualad._dual import Dual, as_array, constant, plain, value_of, varies
+from dualad._dual.doubts import is_our_own_step
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.algebra.formulas import by_formula, is_complex, with_value
 from dualad._rules.algebra.matrices import inverse_or_nan
 from dualad._rules.kinds import composed, primitive
+from dualad._rules.kinks import is_watched, on_cone, size_squared
+from dualad._rules.reductions.lanes import kept_shape
 from dualad._tangents import Tangent, silent
 from dualad._tangents.numeric import widened
 
 
+def _watched(result: Any, x: Any, ord: Any, axis: Any) -> Any:
+    """A norm has a cone at 0. Those made of sums and maxima have ties instead, as abs has."""
+    x = as_array(x)
+    if not is_watched(result) or not x.size or is_our_own_step(3):
+        return result
+    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    if ord in (0, 1, -1, np.inf, -np.inf):
+        for t in x._layers():
+            if t.tag.suspicion:
+                t.tag.suspicion.recent.append((plain(x), t))
+        return result
+    zeros = np.broadcast_to(plain(result).reshape(kept_shape(x, axes)) == 0, x.shape)
+    smooth = ord in (None, "fro", "f") or (ord == 2 and len(axes) == 1)
+    square = (lambda x: np.sum(size_squared(x), axes)) if smooth else None
+    return on_cone("A norm", result, [(x, zeros)], square)
+
+
 @composed(np.linalg.norm)
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def _watched_norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    return _watched(_norm(x, ord, axis, keepdims), x, ord, axis)
+
+
+def _norm(x: Any, ord: Any, axis: Any, keepdims: bool) -> Any:
     if ord is None:
         return _euclidean(x, axis, keepdims)
     x, ord = as_array(x), _fixed(ord)
@@ -34,12 +58,13 @@ def _vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: An
     if not x.size:
         return constant(value)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
-    return with_value(value, silent().run(_of_vectors, x, 2 if ord is None else ord, axes))
+    result = with_value(value, silent().run(_of_vectors, x, 2 if ord is None else ord, axes))
+    return _watched(result, x, None if ord == 2 else ord, axes)
 
 
 @composed(np.linalg.matrix_norm)
 def _matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
-    return _norm(x, ord, (-2, -1), keepdims)
+    return _watched(_norm(x, ord, (-2, -1), keepdims), x, ord, (-2, -1))
 
 
 def _fixed(ord: Any) -> Any:

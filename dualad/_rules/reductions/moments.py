@@ -8,9 +8,17 @@ import numpy as np
 from dualad._dual import as_array, operand, plain, value_of
 from dualad._dual.registry import RULES
 from dualad._rules.kinds import composed, primitive
-from dualad._rules.reductions.lanes import axes_of, is_inexact, numbers, valued, without_nans
+from dualad._rules.kinks import is_watched, on_cone
+from dualad._rules.reductions.lanes import (
+    axes_of,
+    is_inexact,
+    kept_shape,
+    numbers,
+    valued,
+    without_nans,
+)
 from dualad._rules.structural import UNSET
-from dualad._tangents import Tangent
+from dualad._tangents import Tangent, silent
 from dualad._tangents.numeric import is_complex, widened
 
 _SKIP_NANS = np.nanmean, np.nanvar, np.nanstd
@@ -97,7 +105,13 @@ def _register_spread(function: Any) -> None:
             total = _squares(x, axes, keep, count if mean is None else None, root)
             return total / (np.sqrt(freedom) if root else freedom)
 
-        return valued(value, formula)
+        result = valued(value, formula)
+        if function is not np.std or mean is not None or not is_watched(result):
+            return result
+        axes = axes_of(a, axis)
+        zeros = np.broadcast_to(value.reshape(kept_shape(a, axes)) == 0, a.shape)
+        spread = silent().run(lambda: a - a[tuple(slice(n) for n in kept_shape(a, axes))])
+        return on_cone("std", result, [(spread, zeros)], lambda x: np.var(x, axis, **options))
 
 
 @primitive()

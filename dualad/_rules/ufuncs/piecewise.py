@@ -7,6 +7,7 @@ import numpy as np
 from numpy._core.umath import clip  # type: ignore[attr-defined]
 
 from dualad._dual import operand, plain, value_of
+from dualad._dual.fragility import check
 from dualad._dual.scalar import Double, scalar
 from dualad._rules.kinds import composed, elementwise, no_derivative, primitive
 from dualad._rules.ufuncs.blocks import cast, flat_rule
@@ -26,13 +27,22 @@ def _absolute_slope(x: Any, out: Any) -> Any:
     return np.sign(plain(x))
 
 
-elementwise(np.absolute, _absolute_slope)
-elementwise(np.fabs, _absolute_slope)
-elementwise(np.copysign, lambda x, y, out: np.sign(plain(x)) * np.sign(plain(out)), None)
+elementwise(np.absolute, _absolute_slope, flat=True)
+elementwise(np.fabs, _absolute_slope, flat=True)
+_copysign = elementwise(
+    np.copysign, lambda x, y, out: np.sign(plain(x)) * np.sign(plain(out)), None
+)
 elementwise(np.heaviside, None, lambda x, y, out: np.equal(plain(x), 0))
 elementwise(np.nextafter, 1, None)
 
 _real_sign = flat_rule(np.sign)
+
+
+@composed(np.copysign)
+def _with_sign_of(x: Any, y: Any, /, **options: Any) -> Any:
+    result = _copysign(x, y, **options)
+    check(np.sign, (y,), None)
+    return result
 
 
 @composed(np.sign)

@@ -80,8 +80,8 @@ def _in_exponent(x: Any, y: Any, out: Any) -> Any:
     return _derivative(0, 1)(x, cast(y, out))
 
 
-elementwise(np.power, _in_base, _in_exponent)
-elementwise(np.float_power, _in_base, _in_exponent)
+elementwise(np.power, _in_base, _in_exponent, flat=True)
+elementwise(np.float_power, _in_base, _in_exponent, flat=True)
 
 
 def power_of_two(n: Any) -> tuple[Any, Any]:

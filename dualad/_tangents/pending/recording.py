@@ -55,7 +55,7 @@ class Recording(Generic[Result]):
         if edges:
             self._survey(len(edges), self._steps)
         if self._tape.has_steep or questions:
-            review = Review(self._direction(), questions, self._last_use)
+            review = Review(self._direction(), questions, self._last_use, self._tape.has_steep)
             if edges:
                 self._again(lambda window: window < len(edges), review.take_through)
             review.take_through(self._steps)

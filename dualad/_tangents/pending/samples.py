@@ -71,16 +71,20 @@ class Review(_Sampler):
         direction: list[np.ndarray],
         questions: dict[int, list[Question]],
         last_use: dict[int, int],
+        steep: bool,
     ) -> None:
         super().__init__(direction)
         self.patches: dict[int, Patch] = {}
-        self._questions, self._infinite = questions, False
+        self._questions, self._steep, self._infinite = questions, steep, False
         self._held.last_use = dict(last_use)
         for node in range(1, len(direction) + 1):
             self._answer(node)
 
     def take_through(self, steps: Steps) -> None:
         held = self._held
+        if not self._steep:  # only the questions are left, and they may be early
+            last = max(self._questions)
+            steps = dict(itertools.takewhile(lambda item: item[0] <= last, steps.items()))
         for n, step in reversed(steps.items()):
             note_uses(n, step, held)
         with np.errstate(all="ignore"):

@@ -165,7 +165,8 @@ class Pending(Tangent):
         size, tape = np.abs(slope), self.tag.tape
         largest = size.max()
         if not largest < np.inf:
-            self.tag.met_infinity = tape.has_infinite = True
+            self.tag.met_infinity += 1
+            tape.has_infinite = True
         else:
             sample = size.ravel("K")[:: size.size // limits.KEPT_ONCE + 1]
             if size.size > 1 and largest < limits.STEEP * sample.min():

@@ -1,0 +1,103 @@
+"""Finding out, for one run, whether the entries at which a step is not smooth vary at all."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from dualad._dual.doubts import Doubt, Doubts, Line
+from dualad._tangents import Tangent, silent
+from dualad._tangents.numeric import Array, raw
+
+_RECENT = 3  # enough for x**2 + y**2 + z**2
+_ASKED_FREELY = 100  # times at one line, after which asking thins out, to cost a loop nothing
+
+
+class Pole(NamedTuple):
+    """An infinity that grows as a power of a varying zero: 0 for a logarithm, inf for exp."""
+
+    line: Line
+    zero: Suspect
+    order: float
+
+
+class Suspicion:
+    """What a tag keeps for this, from the start of its run."""
+
+    def __init__(self, doubts: Doubts) -> None:
+        self.doubts = doubts
+        # The latest operands of steps that are flat at zero, such as x**2 and abs(x). A zero that
+        # comes of them varies although its tangent is zero.
+        self.recent: collections.deque[tuple[Array, Tangent]] = collections.deque(maxlen=_RECENT)
+        self.pole: Pole | None = None
+        self.roundings: set[str] = set()  # "down" or "up", of a varying whole number
+        self.close_calls: dict[Line, list[bool]] = {}  # the outcomes of comparisons that were near
+        self._asked: dict[Line, int] = {}
+
+    def may_ask(self, line: Line) -> bool:
+        count = self._asked[line] = self._asked.get(line, 0) + 1
+        return line not in self.doubts.certain and (count < _ASKED_FREELY or count.bit_count() == 1)
+
+
+class Suspect:
+    """Some entries of a tangent, whose size can be asked for, now or later.
+
+    If they are zeros of `value`, what has made them so is looked into as well.
+    """
+
+    def __init__(self, t: Tangent, where: Array, value: Array | None = None) -> None:
+        self._at = at = np.flatnonzero(np.broadcast_to(where, t.shape))
+        self._own = silent().run(t.take, at)
+        self._sources: list[Tangent] = []
+        suspicion = t.tag.suspicion
+        if value is not None and suspicion is not None and at.size:
+            zeros = np.broadcast_to(raw(value) == 0, t.shape)
+            for operand, source in reversed(suspicion.recent) if zeros.flat[at].all() else ():
+                if (lanes := _lanes(raw(operand), source, zeros)) is not None:
+                    self._sources.append(silent().run(source.take, lanes[at]))
+
+    def ask(self, listener: Callable[[np.ndarray], None]) -> None:
+        """It gets a size for each entry, and is called once more for each source of the zeros."""
+        if self._at.size:
+            self._own.ask(lambda sample: listener(abs(sample)))
+        self.ask_sources(listener)
+
+    def ask_sources(self, listener: Callable[[np.ndarray], None]) -> None:
+        for source in self._sources:
+            source.ask(lambda sample: listener(abs(sample).max(-1, initial=0)))
+
+    def if_varying(self, then: Callable[[], None], unseen_only: bool = False) -> None:
+        """With `unseen_only`, the entries count only if their own tangent is zero."""
+
+        def listener(sizes: np.ndarray) -> None:
+            if sizes.any():
+                then()
+
+        (self.ask_sources if unseen_only else self.ask)(listener)
+
+    def doubt(self, doubt: Doubt) -> None:
+        suspicion = self._own.tag.suspicion
+        if suspicion is not None:
+            self.if_varying(lambda: suspicion.doubts.add(doubt))
+
+
+def _lanes(operand: Array, t: Tangent, zeros: np.ndarray) -> np.ndarray | None:
+    """For each entry, the operand's positions that were summed into it, if its zeros fit ours."""
+    if np.shape(operand) != t.shape or not t.size or t.size % zeros.size:
+        return None
+    own, positions = np.asarray(operand == 0), np.arange(t.size).reshape(t.shape)
+    if t.size == zeros.size:
+        return positions.reshape(-1, 1) if own.ravel()[zeros.ravel()].all() else None
+    lengths = [n for n in zeros.shape if n != 1]
+    for count in range(1, t.ndim + 1):
+        for axes in itertools.combinations(range(t.ndim), count):
+            if [n for a, n in enumerate(t.shape) if a not in axes and n != 1] == lengths:
+                if np.array_equal(own.all(axes).ravel(), zeros.ravel()):
+                    width = math.prod(t.shape[a] for a in axes)
+                    return np.moveaxis(positions, axes, range(-count, 0)).reshape(-1, width)
+    return None
