@@ -25,9 +25,9 @@ from dualad._transforms.jacobians import (
     value_and_jacobian,
     vjp,
 )
+from dualad._transforms.limiting import limit
 
 _Sparse.load = lambda: _importlib.import_module("dualad.scipy.sparse._mixing")
-from dualad._transforms.limiting import limit
 
 __all__ = [
     "DenseFallbackWarning",

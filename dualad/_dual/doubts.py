@@ -1,4 +1,4 @@
-"""Doubts about the smoothness of a run: noted at the user's line, and warned of when it has ended."""
+"""Doubts about the smoothness of a run: noted at the user's line, and warned of at its end."""
 
 from __future__ import annotations
 
@@ -50,14 +50,14 @@ def users_line() -> Line:
 
 
 def is_our_own_step(depth: int = 1) -> bool:
-    """Whether the NumPy call that is under way was made by a rule, which answers for it.
+    """Whether the NumPy call that is under way was made or is watched by a rule of ours.
 
     The frames that lie less than `depth` above this one belong to that call.
     """
     frame = sys._getframe(depth)
     while frame.f_back and frame.f_code.co_filename.startswith(_DISPATCH):
         frame = frame.f_back
-    return frame.f_code.co_filename.startswith(PACKAGE)
+    return frame.f_code.co_filename.startswith(PACKAGE) or bool(state.watchers)
 
 
 class Doubts:

@@ -26,8 +26,8 @@ _CLOSE_CALLS = 4  # near outcomes at one line that make a search, if they change
 _BY_CHANCE = 100  # one entry in this many may be near in a large array, for no reason
 
 EQUALITY = (
-    "This test for equality holds at this very point and fails beside it, so the derivative is that "
-    "of the shortcut. Let the shortcut return the first terms of a series."
+    "This test for equality holds at this very point and fails beside it, so the derivative is "
+    "that of the shortcut. Let the shortcut return the first terms of a series."
 )
 _SMALL = (
     "A value that varies is below a small threshold here, so the derivative is that of a shortcut, "
@@ -38,7 +38,10 @@ _SEARCH = (
     "This comparison would go the other way if the inputs moved a little, as in a bisection, whose "
     "steps do not follow them. Find roots and minima with dualad.scipy.optimize."
 )
-_JUMP = "A value that varies sits on a jump of {}, whose slope is taken as 0. Write it without the jump."
+_JUMP = (
+    "A value that varies sits on a jump of {}, whose slope is taken as 0. "
+    "Write the formula without the jump."
+)
 KINK = (
     "A value that varies sits on a kink of {}, where a second derivative loses curvature. Use a "
     "smooth form, such as x**2 for abs(x)**2 or np.logaddexp(0, x) for a softplus."

@@ -91,7 +91,7 @@ def _multiply(x: Double, y: Any) -> Any:
     z = new(Double)
     if kind is Double and y._tag is tag:
         a, b = float(x._value), float(y._value)
-        if not (a and b) and (a == b or not a * b == 0):
+        if not (a and b) and (a == b or a * b != 0):
             return Dual.__mul__(x, y)  # which looks into 0 * 0 and 0 * inf
         z._value, z._row = x._value * y._value, tag.mix(b, x._row, a, y._row)
     elif kind in _CONSTANTS:

@@ -23,11 +23,13 @@ _ALGEBRAIC = *_DIVISIONS, *_POWERS, np.arctan, np.arctan2  # they approach their
 
 _POLE = (
     "A value that varies is zero here and makes an infinity, which a later step takes back to a "
-    "finite number with a slope that is lost. Rearrange the formula, as s / (s + 4) for 1 / (1 + 4 / s)."
+    "finite number with a slope that is lost. Rearrange the formula, as "
+    "s / (s + 4) for 1 / (1 + 4 / s)."
 )
 _UNDEFINED = (
     "A value that varies makes 0/0 or 0 * inf here, and whatever replaces that has no slope. Use "
-    "the first terms of a series near this point, or a function such as np.sinc or scipy.special.xlogy."
+    "the first terms of a series near this point, or a function "
+    "such as np.sinc or scipy.special.xlogy."
 )
 _STEEP = (
     "{} has no finite slope here, so the derivative is NaN. Simplify the formula, as x for "
@@ -66,7 +68,7 @@ def flattened(
 
 
 def _follow_pole(suspicion: Suspicion, function: Any, primals: Sequence[Array], ends: bool) -> None:
-    """An infinite operand is taken to be the latest pole. If that `ends` here, is it flat enough?"""
+    """An infinite operand counts as the latest pole. It must be flat enough where it `ends`."""
     pole = suspicion.pole
     if pole is None or not any(np.isinf(raw(x)).any() for x in primals):
         return

@@ -252,7 +252,7 @@ class Elementwise:
         return silent().run(self._scalar, tag, primals, out, rows)
 
     def _scalar(self, tag: Tag, primals: list[Any], out: Any, rows: list[Any]) -> Any:
-        """Rows serve, unless a number is at the end of its range, which arrays know how to treat."""
+        """Rows serve, unless a number is at the end of its range, which arrays can treat."""
         try:
             for p in primals if not self.is_sum else ():
                 if not abs(raw(p)) < _HUGE:

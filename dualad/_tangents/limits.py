@@ -2,6 +2,8 @@
 
 # Which end the linear steps are multiplied from.
 FEW_INPUTS = 10  # up to here a gradient goes forward: it costs little more, and keeps no record
+VERY_FEW_INPUTS = 4  # and up to here, however large its arrays are
+WIDE = 2**19  # entries of a dense tangent from which the other few go backward after all
 UNSEEN_INPUTS = 64  # up to here a Jacobian goes forward before its number of outputs is known
 FEW_OUTPUTS = 16  # up to here sweeping backwards beats even a sparse pass from the seeds
 SWEEP_ENTRIES = 2**20  # of a stack of cotangents: room for BLAS, and no more than stays in cache

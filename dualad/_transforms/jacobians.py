@@ -12,7 +12,7 @@ import numpy as np
 
 from dualad._dual import plain, varies
 from dualad._dual.doubts import reporting
-from dualad._transforms import modes, reverse
+from dualad._transforms import modes
 from dualad._transforms.directional import finished, jvp
 from dualad._transforms.evaluation import Outcome, Tree, describe
 from dualad._transforms.job import Argnums, Derivatives, Job, new_job, places_among, read_argnums
@@ -207,7 +207,7 @@ class _Derivative:
     with_value: bool = False
     second: bool = False  # `f` is the inner half of a Hessian
     causes: list[str] | None = None  # shared by the two halves, which warn once between them
-    rows: dict[int, int] = dataclasses.field(default_factory=dict)  # as last seen, by inputs
+    hints: modes.Hints = dataclasses.field(default_factory=modes.Hints)
 
     def __post_init__(self) -> None:
         read_argnums(self.argnums)
@@ -222,14 +222,12 @@ class _Derivative:
         job.sparse, job.check = self.sparse, _require_real_scalar if self.scalar else None
         if self.second and not self.sparse:
             refuse_if_huge(job.size, job.size)
-        likely = 1 if self.scalar else self.rows.get(job.size, None if self.causes is None else 1)
+        if self.scalar or job.size != self.hints.inputs:  # most Hessians are of a scalar
+            self.hints.rows = 1 if self.scalar or self.causes is not None else None
         with reporting() as doubts:
-            found = modes.differentiate(job, self.options, likely, causes)
+            found = modes.differentiate(job, self.options, self.hints, causes)
             doubts.weigh([plain(found.blocks.data)] if self.sparse else found.where_finite())
         outcome = found.outcome
-        if not self.scalar:
-            self.rows.clear()
-            self.rows[job.size] = reverse.count_rows(outcome)
         result = _one_matrix(found) if self.sparse else self._tree(job, found)
         if not self.with_value:
             return (result, outcome.aux) if self.has_aux else result

@@ -34,26 +34,45 @@ def of_hessian(options: Options) -> tuple[Options, Options]:
     return dataclasses.replace(options, mode="forward"), inner
 
 
-def differentiate(job: Job, options: Options, rows: int | None, causes: list[str]) -> Derivatives:
-    """`rows` is how many outputs the function is likely to have, if anything is known."""
-    chunker = Chunker(job, options.dense_budget, causes)
+@dataclasses.dataclass
+class Hints:
+    """What is known of a function from its last call, if that had as many inputs."""
+
+    inputs: int = -1
+    rows: int | None = None
+    is_wide: bool = False  # whether its tangents were too large for forward mode to be cheap
+
+
+def differentiate(job: Job, options: Options, hints: Hints, causes: list[str]) -> Derivatives:
+    """`hints` are brought up to date."""
+    if hints.inputs != job.size:
+        hints.inputs, hints.is_wide = job.size, False
+    found = _by_either_end(job, options, hints, Chunker(job, options.dense_budget, causes))
+    hints.rows = reverse.count_rows(found.outcome)
+    return found
+
+
+def _by_either_end(job: Job, options: Options, hints: Hints, chunker: Chunker) -> Derivatives:
     if options.mode == "reverse":
         return reverse.jacobian(job, reverse.record(job, options), options)
+    refusal, rows = None, hints.rows
     if is_forward(options):
-        return forward.by_input(job, chunker.run(options))
-    refusal = None
-    if _starts_forward(job, rows):
-        result = chunker.attempt(0, job.size, may_switch_ends=_suits_reverse(job, rows, 1))
+        found = None
+    elif hints.is_wide or not _starts_forward(job, rows):
+        found = _by_record(job, options, [], None)
+    else:
+        narrow = rows == 1 and job.size > limits.VERY_FEW_INPUTS
+        budget = min(chunker.budget, 8 * limits.WIDE) if narrow else chunker.budget
+        trial = dataclasses.replace(chunker, budget=budget)
+        result = trial.attempt(0, job.size, may_switch_ends=_suits_reverse(job, rows, 1))
         if isinstance(result, Columns):
             with progress_bar(job.size, "input", options.progress) as advance:
                 advance(job.size)
             return forward.by_input(job, result)
         refusal = result if result.size else None
-        if refusal and not _suits_reverse(job, rows, limits.FEW_INPUTS):
-            return forward.by_input(job, chunker.run(options, refusal))
-        found = _by_record(job, options, None, refusal)
-    else:
-        found = _by_record(job, options, [], None)
+        hints.is_wide = rows == 1 and refusal is not None
+        turns = not refusal or _suits_reverse(job, rows, limits.FEW_INPUTS)
+        found = _by_record(job, options, None, refusal) if turns else None
     return found or forward.by_input(job, chunker.run(options, refusal))
 
 

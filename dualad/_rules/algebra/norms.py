@@ -14,7 +14,6 @@ from dualad._rules.algebra.formulas import by_formula, is_complex, with_value
 from dualad._rules.algebra.matrices import inverse_or_nan
 from dualad._rules.kinds import composed, primitive
 from dualad._rules.kinks import is_watched, on_cone, size_squared
-from dualad._rules.reductions.lanes import kept_shape
 from dualad._tangents import Tangent, silent
 from dualad._tangents.numeric import widened
 
@@ -30,7 +29,7 @@ def _watched(result: Any, x: Any, ord: Any, axis: Any) -> Any:
             if t.tag.suspicion:
                 t.tag.suspicion.recent.append((plain(x), t))
         return result
-    zeros = np.broadcast_to(plain(result).reshape(kept_shape(x, axes)) == 0, x.shape)
+    zeros = np.broadcast_to(~plain(x).any(axes, keepdims=True), x.shape)
     smooth = ord in (None, "fro", "f") or (ord == 2 and len(axes) == 1)
     square = (lambda x: np.sum(size_squared(x), axes)) if smooth else None
     return on_cone("A norm", result, [(x, zeros)], square)

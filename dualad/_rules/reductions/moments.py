@@ -109,8 +109,8 @@ def _register_spread(function: Any) -> None:
         if function is not np.std or mean is not None or not is_watched(result):
             return result
         axes = axes_of(a, axis)
-        zeros = np.broadcast_to(value.reshape(kept_shape(a, axes)) == 0, a.shape)
         spread = silent().run(lambda: a - a[tuple(slice(n) for n in kept_shape(a, axes))])
+        zeros = np.broadcast_to(~plain(spread).any(axes, keepdims=True), a.shape)
         return on_cone("std", result, [(spread, zeros)], lambda x: np.var(x, axis, **options))
 
 

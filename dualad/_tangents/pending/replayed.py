@@ -2,12 +2,12 @@
 
 import math
 
-import numpy as np
-
 from dualad._tangents import limits
 from dualad._tangents.eager.policy.tag import EagerTag
 from dualad._tangents.numeric import Array, Shape, is_dual, raw
 from dualad._tangents.tangent import Row, Store, Tangent
+
+_NUDGE = 1e-13
 
 
 class Replayed:
@@ -24,10 +24,14 @@ class Replayed:
         self.now = 0
 
     def slope(self, x: Array) -> Array:
-        """Without its own derivatives, if those are not wanted. A zero that varies is then none."""
+        """Without its own derivatives, if those are not wanted.
+
+        What is zero only at this value of a slope that varies is not zero for good, so such a
+        slope is moved a little.
+        """
         if not self.values_only or not is_dual(x):
             return x
-        return np.where(raw(x) == 0, 1.0, raw(x))[()]
+        return raw(x) * (1 + _NUDGE * (2 + math.sin(self.now))) + (raw(x) == 0) / limits.EXTREME
 
     def tangent(self, node: int, shape: Shape) -> Tangent:
         if node in self.tangents:

@@ -80,7 +80,7 @@ def take(n: int, step: Step | ScalarStep, held: Replayed) -> None:
     if isinstance(step, tuple):
         a, x, b, y = step
         row = tag.scale_row(held.slope(a), held.row(x))
-        held.rows[n] = tag.add(row, tag.scale_row(b, held.row(y))) if y else row
+        held.rows[n] = tag.add(row, tag.scale_row(held.slope(b), held.row(y))) if y else row
     else:
         step.push(held)
 
