@@ -61,6 +61,10 @@ class Suspect:
                 if (lanes := _lanes(raw(operand), source, zeros)) is not None:
                     self._sources.append(silent().run(source.take, lanes[at]))
 
+    @property
+    def has_sources(self) -> bool:
+        return bool(self._sources)
+
     def ask(self, listener: Callable[[np.ndarray], None]) -> None:
         """It gets a size for each entry, and is called once more for each source of the zeros."""
         if self._at.size:

@@ -50,6 +50,8 @@ def on_cone(
         for t in (x._layers() if isinstance(x, Dual) else ())
         if t.tag.suspicion and t.tag.suspicion.may_ask(doubt.line)
     ]
+    if unseen_only and not any(suspect.has_sources for _, suspect in suspects):
+        return result
 
     def on_use() -> None:
         for suspicion, suspect in suspects:
