@@ -142,6 +142,12 @@ class _AnyRealScalar(RealScalar):
         decided(np.floor, (self,), outcome := math.floor(self._look()))
         return outcome
 
+    def __round__(self, ndigits: int | None = None) -> Any:
+        if ndigits is not None:
+            return np.round(self, ndigits)
+        decided(np.rint, (self,), outcome := round(self._look()))
+        return outcome
+
     def __ceil__(self) -> int:
         decided(np.ceil, (self,), outcome := math.ceil(self._look()))
         return outcome

@@ -67,9 +67,6 @@ class RealScalar(Scalar):
     real = property(lambda self: self)
     imag = property(lambda self: self._value.imag)
 
-    def __round__(self, ndigits: int | None = None) -> Any:
-        return round(self._look()) if ndigits is None else np.round(self, ndigits)
-
     def __trunc__(self) -> int:
         return int(self)
 

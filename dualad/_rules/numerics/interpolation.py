@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import operand, value_of, varies
+from dualad._dual.decisions import reporting
 from dualad._rules.algebra.formulas import by_formula
 from dualad._rules.numerics.differences import inexact
 from dualad._tangents.numeric import widened
@@ -39,3 +40,6 @@ def _interp(
     y = base + fraction * np.where(level, 0, fp[end] - base)
     y = y if left is None else np.where(below, left, y)
     return y if right is None else np.where(above, right, y)
+
+
+reporting(np.interp)

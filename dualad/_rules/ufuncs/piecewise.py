@@ -7,6 +7,7 @@ import numpy as np
 from numpy._core.umath import clip  # type: ignore[attr-defined]
 
 from dualad._dual import operand, plain, value_of
+from dualad._dual.decisions import reporting
 from dualad._dual.fragility import check
 from dualad._dual.scalar import Double, scalar
 from dualad._rules.kinds import composed, elementwise, no_derivative, primitive
@@ -131,6 +132,9 @@ def _fmod_in_divisor(*args: Any) -> Any:
 
 elementwise(np.fmod, 1, _fmod_in_divisor)
 elementwise(np.remainder, 1, lambda *args: -np.floor_divide(*_numbers(*args)[:2]))
+
+reporting(np.absolute, np.fabs, np.copysign, np.heaviside, clip, np.fmod, np.remainder)
+reporting(np.maximum, np.minimum, np.fmax, np.fmin)
 
 _fraction = elementwise(lambda x, **options: np.modf(x, **options)[0], 1)
 

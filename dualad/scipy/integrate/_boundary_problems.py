@@ -18,7 +18,9 @@ from dualad.scipy._shared.callbacks import Callback, tags_of
 from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.systems import Sparse
 from dualad.scipy._shared.wrapping import not_converged, revalued
+from dualad.scipy.integrate._branches import solving_on_values, watched
 from dualad.scipy.integrate._gauges import NOISE, Parts, parts_of, raise_to, rounding_noise
+from dualad.scipy.integrate._switches import probe, switches
 from dualad.scipy.interpolate import CubicHermiteSpline
 
 # With the ends and the middle of an interval, where the residual is zero, these fractions of it
@@ -64,7 +66,7 @@ def solve_bvp(
     tolerance, singular = float(value_of(tol)), value_of(S)
     jacobians = _steering(fun_jac), _steering(bc_jac)
     guess = np.array(value_of(y)), None if p is None else np.array(value_of(p))
-    with activity(False):
+    with solving_on_values(rates.tags):
         result = _solve_bvp(
             rates.detached_values, ends.detached_values, value_of(x), *guess, singular, *jacobians,
             tolerance, max_nodes, verbose, value_of(bc_tol),
@@ -88,6 +90,7 @@ def solve_bvp(
                 _SENSITIVITIES,
                 "They are singular or need too many nodes. Raise `tol` or `max_nodes`.",
             )
+    problem.refuse_moving_switches(mesh, states, unknowns, slopes)
     own = np.searchsorted(nodes, result.x)
     with activity(False):
         plain_slopes = result.sol(nodes, 1)
@@ -178,6 +181,31 @@ class _Collocation:
         f = self._slopes(x, y, p, x[0], nodes=True)
         errors, bounds = self._errors(x, y, p, f), self._bounds(x, y, p, jacobian, tolerance)
         return y, p, f, self._too_long(errors, bounds, system)
+
+    def refuse_moving_switches(self, x: Array, y: Array, p: Array, f: Array) -> None:
+        """Collocation sees nothing of a jump that moves between two nodes."""
+        nodes, changes = value_of(x), np.zeros(len(x) - 1, bool)
+        for branch in watched(self._slopes, x, y, p, x[0], True)[1]:
+            if branch.side.shape[-1:] == nodes.shape:
+                changes |= (
+                    (branch.side[..., 1:] != branch.side[..., :-1]).reshape(-1, len(changes)).any(0)
+                )
+        if not changes.any():
+            return
+        path = CubicHermiteSpline(nodes, y, f, axis=1)
+
+        def rate(t: Array, state: Array) -> Array:
+            place = np.interp(t, nodes, x).reshape(1)
+            return as_array(self._rates(place, state[:, None], *[p.copy()][: len(p)]))[:, 0]
+
+        for i in np.flatnonzero(changes):
+            ends = (probe(rate, t, path(t)) for t in nodes[i : i + 2].tolist())
+            if any(switch.is_clear() for switch in switches(rate, path, *ends)):
+                raise RuntimeError(
+                    f"The rates of solve_bvp have a jump or kink near x = {nodes[i]:.6g} whose "
+                    "position varies, which collocation cannot follow. Split the range there, map "
+                    "both parts to one interval, and solve for them together."
+                )
 
     def _errors(self, x: Array, y: Array, p: Array, f: Array) -> Array:
         """For each interval: the residual's share at both probes, and the error at its end."""

@@ -13,6 +13,7 @@ from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
 from dualad.scipy._shared.callbacks import on_values, tags_of
 from dualad.scipy._shared.wrapping import Withheld, not_converged, revalued
+from dualad.scipy.integrate._branches import solving_on_values
 from dualad.scipy.integrate._events import Event, vary_events
 from dualad.scipy.integrate._moving_ends import advanced, from_inside
 from dualad.scipy.integrate._rates import Rate
@@ -48,7 +49,7 @@ def solve_ivp(
     given = [] if events is None else [events] if callable(events) else events
     watched = [Event(event, rate.args) for event in given]
     options = {name: on_values(x) if name == "jac" else value_of(x) for name, x in options.items()}
-    with activity(False):
+    with solving_on_values(rate.callback.tags):
         result = _solve_ivp(
             rate.on_values,
             value_of(t_span),
@@ -194,7 +195,7 @@ def odeint(
     rate, own, times = Rate(func, args, tfirst), on_values(Dfun), value_of(t)
     rtol, atol, tcrit, h0, hmax, hmin = map(value_of, (rtol, atol, tcrit, h0, hmax, hmin))
     try:
-        with activity(False):
+        with solving_on_values(rate.callback.tags):
             value, info = _odeint(
                 rate.on_values, value_of(y0), times, rate.frozen_args, own, col_deriv, True, ml, mu,
                 rtol, atol, tcrit, h0, hmax, hmin, ixpr, mxstep, mxhnil, mxordn, mxords, printmessg,

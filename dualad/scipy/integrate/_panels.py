@@ -99,7 +99,7 @@ class Quadrature:
         return moments * np.cos(frequency * middle - phase + np.pi / 2 * _DEGREES) @ _SERIES
 
     def _bound(self, key: tuple) -> np.ndarray:
-        return self._share * self._areas[key] + self._noise.get(key, 0) + 1e-300
+        return self._share * (self._areas[key] + 1e-300) + self._noise.get(key, 0) + 1e-300
 
     def _accurate(self, panel: _Panel) -> bool:
         low, high, _, errors = panel

@@ -1,6 +1,7 @@
 """Leibniz's rule: integrate the derivative of the integrand, and add what the limits sweep."""
 
 import functools
+import itertools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -10,17 +11,20 @@ from scipy import LowLevelCallable
 from scipy.integrate import IntegrationWarning
 from scipy.integrate import quad as _quad
 
-from dualad._dual import as_array, value_of
+from dualad._dual import Scalar, as_array, value_of
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import Callback, frozen, tags_of
 from dualad.scipy._shared.wrapping import not_converged, revalued, withhold
+from dualad.scipy.integrate._branches import Audit, quietly, solving_on_values, watched
 from dualad.scipy.integrate._gauges import parts_of
 from dualad.scipy.integrate._moving_ends import from_inside, sliver
 from dualad.scipy.integrate._panels import Quadrature, Wave
+from dualad.scipy.integrate._switches import Probe, probe, switches
 
 _PHASES = {"cos": 0.0, "sin": np.pi / 2}
+_MARGIN = 1e-6  # a switch this near a limit, as a part of the way to the next node, is that limit
 _PANELS = 20  # for each interval that the value may take, since a derivative is rougher
 
 
@@ -63,7 +67,7 @@ def quad(
     options = {"epsabs": epsabs, "epsrel": epsrel, "points": points, "wvar": wvar}
     options = {name: value_of(x) for name, x in options.items()}
     options |= {"limit": limit, "weight": weight, "wopts": wopts, "maxp1": maxp1, "limlst": limlst}
-    with activity(False):
+    with solving_on_values(f.tags):
         integrand = func if compiled else f.detached_values
         result = _quad(integrand, *ends, frozen(args), 1, complex_func=complex_func, **options)
     # For each part of the integrand: a dict, and then a message if it failed.
@@ -81,7 +85,7 @@ def quad(
     low, high = sorted(map(float, ends))
 
     def weighted(t: Array) -> Array:
-        return f(t, *args) * _factor(weight, options["wvar"], low, high, t)
+        return quietly(f, t, *args) * _factor(weight, options["wvar"], low, high, t)
 
     total: Array = 0.0
     if low != high and (f.tags or tags_of(args)):
@@ -90,7 +94,7 @@ def quad(
         # The tolerance is for each derivative, as a part of the area under it, what it was here.
         asked = options["epsrel"], options["epsabs"] / max(abs(result[0]), 1)
         share = float(np.clip(max(asked), 1e-13, 1e-3))
-        total = _integral(lambda t: f(t, *args), cuts, {low, high, *given}, options, share)
+        total = _across_switches(lambda t: f(t, *args), cuts, {low, high, *given}, options, share)
         total = -total if ends[1] < ends[0] else total
     edge = from_inside(weighted, *map(float, ends))
     total = total + _swept(edge, b) - _swept(edge, a)
@@ -151,6 +155,54 @@ def _factor(weight: str | None, wvar: Array, low: float, high: float, t: Array) 
     return factor * np.log(high - t) if weight in ("alg-logb", "alg-log") else factor
 
 
+def _across_switches(
+    f: Callable[[Array], Array], cuts: list[float], points: set[float], options: dict, share: float
+) -> Array:
+    """The integral, split at each jump or kink whose position varies, and what their moves add."""
+    low, high, nothing = cuts[0], cuts[-1], np.zeros(1)
+    probes: dict[float, Probe] = {}
+    values: dict[float, Array] = {}
+
+    def rate(t: Array, _: Array) -> Array:
+        return as_array(
+            quietly(f, t) * _factor(options["weight"], options["wvar"], low, high, t)
+        ).reshape(1)
+
+    def noted(t: float) -> Array:
+        if t not in values:
+            value, branches = watched(f, t)
+            values[t] = value if isinstance(value, Scalar | float) else as_array(value).ravel()[0]
+            probes[t] = Probe(t, nothing, None, branches)
+        return values[t]
+
+    _integral(noted, cuts, points, options, np.inf)  # a first look, which refines nothing
+    for end, inner in (low, min(probes)), (high, max(probes)):
+        if np.isfinite(end) and any(found.branches for found in probes.values()):
+            noted(end + _MARGIN * (inner - end))
+    total, swept, settled = None, 0.0, set()
+    while True:
+        found = []
+        for a, b in itertools.pairwise(sorted(probes)):
+            if a not in settled and not probes[a].branches.agree(probes[b].branches, set()):
+                found += switches(
+                    rate, lambda _: nothing, *(probe(rate, t, nothing) for t in (a, b))
+                )
+        if total is not None and not found:
+            audit = Audit(min(probes), max(probes))
+            for a, b in itertools.pairwise(sorted(probes)):
+                audit.consider((a,), (b,))
+            audit.run(f)
+            return total + swept
+        for switch in found:
+            probes |= {side.t: side for side in (switch.left, switch.right)}
+            settled.add(switch.left.t)
+            swept = swept + switch.crossed()[0] if switch.matters() else swept
+        places = np.array([switch.right.t for switch in found])
+        apart = [t for t in cuts[1:-1] if not np.isclose(t, places, _MARGIN, 0).any()]
+        cuts, points = sorted({low, high, *apart, *places.tolist()}), points | {*places.tolist()}
+        total = _integral(noted, cuts, points, options, share)
+
+
 def _integral(
     f: Callable[[float], Array], cuts: list[float], points: set[float], options: dict, share: float
 ) -> Array:
@@ -159,7 +211,7 @@ def _integral(
     budget = _PANELS * (options["limit"] + len(cuts))
 
     def values(nodes: np.ndarray) -> Array:
-        return as_array([as_array(f(t)).reshape(())[()] for t in nodes.tolist()])
+        return as_array([f(t) for t in nodes.tolist()])
 
     def weighted(nodes: np.ndarray) -> Array:
         return values(nodes) * _factor(weight, wvar, low, high, nodes)

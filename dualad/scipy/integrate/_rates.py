@@ -10,6 +10,7 @@ from dualad._tangents import Tag
 from dualad._tangents.numeric import Array
 from dualad._transforms.directional import pushforward
 from dualad.scipy._shared.callbacks import Callback, frozen, plain_jacobian, tags_of
+from dualad.scipy.integrate._branches import quietly
 
 _FULL = 32  # states up to which a Jacobian is taken as dense
 Rates = Callable[[Array, Array], Array]
@@ -24,7 +25,7 @@ class Rate:
     def __init__(
         self, f: Callable[..., object], args: tuple, tfirst: bool = True, vectorized: bool = False
     ) -> None:
-        self._callback, self.args, self.frozen_args = Callback(f), args, frozen(args)
+        self.callback, self.args, self.frozen_args = Callback(f), args, frozen(args)
         self._tfirst, self._vectorized = tfirst, vectorized
         self.times: list[float] = []
         self._known: tuple[csc_array, np.ndarray] | None = None  # entries so far, and colours
@@ -32,13 +33,16 @@ class Rate:
     def on_values(self, *args: object) -> object:
         """What SciPy calls."""
         self.times.append(args[0 if self._tfirst else 1])  # type: ignore[arg-type]
-        return self._callback.detached_values(*args)
+        return self.callback.detached_values(*args)
 
     def tags(self) -> set[Tag]:
-        return self._callback.tags | tags_of(self.args)
+        return self.callback.tags | tags_of(self.args)
 
     def __call__(self, t: Array, y: Array) -> Array:
-        return self._shaped(self._callback, t, y, self.args)
+        return quietly(self.with_warnings, t, y)
+
+    def with_warnings(self, t: Array, y: Array) -> Array:
+        return self._shaped(self.callback, t, y, self.args)
 
     def _shaped(self, f: Callable[..., Array], t: Array, y: Array, args: tuple) -> Array:
         given = y[:, None] if self._vectorized else y
@@ -50,7 +54,7 @@ class Rate:
         """The value of df/dy. It only steers Newton's iteration, so what is not finite is 0."""
 
         def f(state: Array) -> Array:
-            return self._shaped(self._callback.detached, t, state, self.frozen_args)
+            return quietly(self._shaped, self.callback.detached, t, state, self.frozen_args)
 
         def columns(seeds: np.ndarray) -> np.ndarray:
             return value_of(pushforward(f, (y,), (seeds.astype(y.dtype),))[1])

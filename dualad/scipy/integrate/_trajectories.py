@@ -5,20 +5,24 @@ modes, closures and every order alike.
 """
 
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from dualad._dual import value_of
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.wrapping import not_converged
+from dualad.scipy.integrate._branches import Audit
 from dualad.scipy.integrate._gauges import NOISE, Tolerance, raise_to, rounding_noise
 from dualad.scipy.integrate._rates import Rate
 from dualad.scipy.integrate._steppers import Explicit, Implicit, Step, Stepper
+from dualad.scipy.integrate._switches import Probe, probe, switches
 
 _SPAN = 24  # a step covers at most this many of the times that the solve for the value visited
 _STIFF = 3  # an explicit step times the size of the Jacobian, when stability is what limits it
 _FORCED = 50  # steps in a row that are too short to shorten, before the solve has failed
+_HARMLESS = 2  # kinks of one call within a step, after which its other entries are taken for kinks
 _DOUBT = 4  # after this many rejected steps, rounding error is measured
 
 
@@ -53,7 +57,7 @@ class Trajectory:
         """A column for each time."""
         if not (self._steps and len(times)):
             return np.repeat(self._y0[:, None], len(times), 1)
-        own = np.maximum(np.searchsorted(self._starts, self._sign * times) - 1, 0)
+        own = np.maximum(np.searchsorted(self._starts, self._sign * times, "right") - 1, 0)
         order = np.argsort(own, kind="stable")
         used, firsts = np.unique(own[order], return_index=True)
         groups = np.split(times[order], firsts[1:])
@@ -79,7 +83,10 @@ class _March:
 
     def _inside(self, t: float, y: Array) -> Array:
         """The rates, but never from the very ends of the span, where a control often switches."""
-        return self._rate(min(max(t, self._low), self._high), y)
+        at = t if type(t) is float else float(value_of(t))
+        if not self._low <= at <= self._high:
+            t = t - at + min(max(at, self._low), self._high)
+        return self._rate(t, y)
 
     def _jacobian(self, t: float, y: np.ndarray) -> Array:
         return self._rate.jacobian(min(max(t, self._low), self._high), y)
@@ -87,8 +94,9 @@ class _March:
     def steps(self, wanted: np.ndarray) -> Iterator[Step]:
         """Those that hold a wanted time, or all of them for a dense output."""
         (t, end), y, sign = self._span, self._y0, self._sign
-        slope, length = self._inside(t, y.copy()).copy(), abs(end - t)
+        here, length = probe(self._inside, t, y), abs(end - t)
         taken, served, patience = 0, 0, 0 if self._settings.stiff else len(self._visited) + _SPAN
+        audit = Audit(t, end)
         while t != end:
             # A state at rest can hide from SciPy that its derivatives are stiff.
             if taken == patience:
@@ -97,13 +105,28 @@ class _March:
                 else:
                     patience *= 2
             taken += 1
-            t, y, length = self._advance(t, y, slope, length)
-            slope = self._inside(t, y.copy()).copy()
-            polynomial = self._stepper.accept(slope)
-            reached = np.searchsorted(wanted, sign * t, "right")
+            t, y, length = self._advance(t, y, here.f, length)
+            there = probe(self._inside, t, y)
+            audit.consider(here[:2], there[:2])
+            polynomial = functools.cache(self._stepper.accept(there.f))
+            here = self._past_switch(polynomial, here, there)
+            t, y = here.t, here.y
+            reached = np.searchsorted(wanted, sign * t, "right" if t == end else "left")
             if self._settings.dense_output or reached > served:
                 yield polynomial()
             served = reached
+        audit.run(self._rate.with_warnings)
+
+    def _past_switch(self, polynomial: Callable[[], Step], start: Probe, stop: Probe) -> Probe:
+        """Where to go on from: the end of the step, or just past a jump in it whose time varies."""
+
+        def path(t: float) -> Array:
+            return polynomial()(np.array([t]))[0]
+
+        for switch in switches(self._inside, path, start, stop, _HARMLESS):
+            if switch.matters():
+                return probe(self._inside, switch.right.t, switch.crossed())
+        return stop
 
     def _furthest(self, t: float) -> float:
         """Steps crowd where SciPy's did, so that they pass over no pulse that it found."""
