@@ -117,6 +117,6 @@ f_density = _in_shapes(
     lambda m, n, x: cases((m, n, x), value_of(x) == np.inf, zero, _f_density), log_f_weight
 )
 t_density = _in_shapes(_t_density, _log_t_weight)
-gamma_weight, beta_weight, f_weight = map(
-    _weight, (_log_gamma_weight, _log_beta_weight, log_f_weight)
-)
+gamma_weight = _weight(_log_gamma_weight)
+beta_weight = _weight(_log_beta_weight)
+f_weight = _weight(log_f_weight)

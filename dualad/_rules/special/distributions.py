@@ -53,6 +53,18 @@ def _gamma_distribution(rate: Jet, a: Jet, x: Jet) -> Jet:
     return incomplete_gamma_function(a, rate * x)
 
 
+def _slope_in_rate(rate: Array, a: Array, x: Array, out: Array) -> Array:
+    """x times the density of shape a is a multiple of that of shape a + 1, which is finite at 0."""
+    return cases(
+        (rate, a, x),
+        np.isinf(value_of(x)),
+        zero,
+        (value_of(x) == 0) & (value_of(rate) > 0),
+        lambda rate, a, x: a / rate * gamma_density(a + 1, rate * x),
+        lambda rate, a, x: x * gamma_density(a, rate * x),
+    )
+
+
 _gamma = tail_pair(
     "gammainc gammaincc", incomplete_gamma_function, JOINT, lambda a, x, out: gamma_density(a, x)
 )
@@ -65,7 +77,7 @@ _chi_squared = tail_pair(
 _rated_gamma = tail_pair(
     "gdtr gdtrc",
     _gamma_distribution,
-    lambda rate, a, x, out: np.where(np.isinf(value_of(x)), 0, x) * gamma_density(a, rate * x),
+    _slope_in_rate,
     JOINT,
     lambda rate, a, x, out: rate * gamma_density(a, rate * x),
 )
@@ -88,7 +100,7 @@ def _spread(density: Density, weight: Density) -> Density:
         args,
         (value_of(args[-1]) > 0) & (value_of(args[-1]) < _TINY),
         lambda *args: args[-1] / weight(*args),
-        lambda *args: 1 / density(*args),
+        lambda *args: np.divide(1, density(*args)),
     )
 
 
@@ -147,10 +159,10 @@ def _beta_quantile(sign: int, mirror: np.ufunc) -> Gradient:
         if not high.any():
             return direct(places, a, b, p, x)
         x = cases((a, b, p, x), high, lambda a, b, p, x: mirror(b, a, p), lambda a, b, p, x: x)
-        a, b = np.where(high, b, a)[()], np.where(high, a, b)[()]
+        a, b = np.where(high, b, a), np.where(high, a, b)
         needed = sorted({*places, *(1 - i for i in places if i < 2)})
         found = dict(zip(needed, direct(needed, a, b, p, x)))
-        return [np.where(high, -found[1 - i], found[i])[()] if i < 2 else found[i] for i in places]
+        return [np.where(high, -found[1 - i], found[i]) if i < 2 else found[i] for i in places]
 
     return gradient
 

@@ -2,7 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -73,7 +74,7 @@ def _exprel(x: Jet) -> Jet:
     return jets.choose((x,), abs(x.value) < 0.2, small, lambda x: (jets.exp(x) - 1) / x)
 
 
-def _solutions(m: int, a: Jet, b: Jet, e: Jet, y: Array, logarithm: Array) -> tuple[Sum, Sum]:
+def _solutions(m: Array, a: Jet, b: Jet, e: Jet, y: Array, logarithm: Array) -> tuple[Sum, Sum]:
     """The solutions near y = 0 of the hypergeometric equation whose exponents are 0 and m + e.
 
     The usual first solution has a pole at e = 0. This one is that less a multiple of the second,
@@ -82,9 +83,10 @@ def _solutions(m: int, a: Jet, b: Jet, e: Jet, y: Array, logarithm: Array) -> tu
     """
     head = second = rest = Sum(jets.flat(a))
     lead = term = a.constant(np.float64(1))
-    for n in range(m):
-        head = head + Sum(lead)
-        lead = lead * ((a + n) * (b + n) / (n + 1) / (n + 1 - m - e if n < m - 1 else -1.0)) * y
+    for n in range(int(m.max())):
+        head = head + Sum(lead * (n < m))
+        divisor = (n + 1 - m - e) * (n + 1 < m) - (n + 1 >= m)
+        lead = lead * ((a + n) * (b + n) / divisor * (y * (n < m) / (n + 1)) + (n >= m))
     other, least = jets.flat(a), np.max(abs(a.value) + abs(b.value))
     for k in itertools.count():
         second, rest = second + Sum(term), rest + Sum(other)
@@ -92,56 +94,94 @@ def _solutions(m: int, a: Jet, b: Jet, e: Jet, y: Array, logarithm: Array) -> tu
         if k % 4 == 3 and k > least and all(itertools.starmap(jets.converged, pairs)):
             break
         p, q, high, low = a + (m + k), b + (m + k), m + k + 1, k + 1
-        pq, shift, down, up = p * q, p + q + e, high * (low - e), low * (high + e)
-        mixed = (pq * (high + low) / down - shift) / up
-        term, other = term * ((pq + e * shift) / up) * y, (other * (pq / down) + term * mixed) * y
+        pq, shift, down, up = p * q, p + q + e, (low - e) * high, (e + high) * low
+        ratio = pq / down
+        mixed = (ratio * (high + low) - shift) / up
+        term, other = term * (ratio - e * mixed) * y, (other * ratio + term * mixed) * y
     first = head + (rest - second * (_exprel(e * logarithm) * logarithm)) * lead
     return first, second * (jets.exp(e * logarithm) * y**m)
 
 
-def _connected(y0: float, a: Jet, b: Jet, c: Jet, z: Jet) -> Sum:
-    """From the solutions in y = 1 - z, or in y = 1 / z if y0 is negative.
+class _Local(NamedTuple):
+    """A solution around a singular point: exp(power logarithm) 2F1(p, q; 1 - gap; y).
 
-    The weight of the first is a quotient of gamma functions. That of the second is a difference of
-    two such, which cancel where the exponents differ by a whole number, so it is found instead
-    from the function's value at y0.
+    Its weight in the function is gamma(c) gamma(gap) over the gamma functions of `under`.
     """
 
-    def ordered(m: int, a: Jet, b: Jet, c: Jet, z: Jet) -> Sum:
-        if y0 > 0:
-            y, z0, logarithm = 1 - z.value, 1 - y0, np.log(-(z.value - 1))
-            gap, power, p, q, under = c - a - b, jets.flat(a), a, b, (c - a, c - b)
-            if m < 0:
-                gap, power, p, q, under = -gap, gap, c - a, c - b, (a, b)
-        else:
-            y, z0, logarithm = 1 / z.value, 1 / y0, -np.log(-z.value)
-            a, b = (b, a) if m < 0 else (a, b)
-            gap, power, p, q, under = b - a, a, a, a - c + 1, (b, c - a)
-        m, log_y0 = abs(m), np.log(abs(y0))
-        u0, v0 = _solutions(m, p, q, gap - m, np.float64(y0), log_y0)
-        u, v = _solutions(m, p, q, gap - m, y, logarithm)
-        weight, weight0 = (
-            _quotient(c, gap if m else gap + 1, *under, power * at) for at in (logarithm, log_y0)
-        )
-        left = first_accurate(_FROM_ZERO, a, b, c, z.constant(np.float64(z0))) - weight0 * u0
-        return weight * u + left * v0.reciprocal() * v * jets.exp(power * (logarithm - log_y0))
+    y: Array
+    logarithm: Array
+    gap: Jet
+    power: Jet
+    p: Jet
+    q: Jet
+    under: tuple[Jet, Jet]
 
-    gap = np.rint((c - a - b if y0 > 0 else b - a).value)
-    return jets.grouped((a, b, c, z), gap, ordered, sums.merged)
+
+def _around_one(a: Jet, b: Jet, c: Jet, z: Array) -> tuple[_Local, _Local]:
+    at, gap = (1 - z, np.log(-(z - 1))), c - a - b
+    return (
+        _Local(*at, gap, jets.flat(a), a, b, (c - a, c - b)),
+        _Local(*at, -gap, gap, c - a, c - b, (a, b)),
+    )
+
+
+def _around_infinity(a: Jet, b: Jet, c: Jet, z: Array) -> tuple[_Local, _Local]:
+    at = 1 / z, -np.log(-z)
+    return (
+        _Local(*at, b - a, a, a, a - c + 1, (b, c - a)),
+        _Local(*at, a - b, b, b, b - c + 1, (a, c - b)),
+    )
+
+
+Around = Callable[[Jet, Jet, Jet, Array], tuple[_Local, _Local]]
+
+
+def _connected(around: Around, a: Jet, b: Jet, c: Jet, z: Jet) -> Sum:
+    """The sum of the two solutions, which cancel if their exponents differ by a whole number."""
+    first, second = (
+        series([s.p, s.q], [1 - s.gap], z.constant(s.y), Sum(jets.flat(z))).blurred(s.gap)
+        * _quotient(c, s.gap, *s.under, s.power * s.logarithm)
+        for s in around(a, b, c, z.value)
+    )
+    return first + second
+
+
+def _matched(around: Around, z0: float, a: Jet, b: Jet, c: Jet, z: Jet) -> Sum:
+    """As `_connected` for any exponents. The second weight comes from the value at z0."""
+
+    def ordered(lesser: int, a: Jet, b: Jet, c: Jet, z: Jet) -> Sum:
+        start = z.constant(np.float64(z0))
+        s, s0 = (around(a, b, c, x.value)[lesser] for x in (z, start))
+        m = abs(np.rint(s.gap.value))
+        (u, v), (u0, v0) = (_solutions(m, s.p, s.q, s.gap - m, x.y, x.logarithm) for x in (s, s0))
+        weight, weight0 = (
+            _quotient(c, s.gap + (m == 0), *s.under, s.power * x.logarithm) for x in (s, s0)
+        )
+        left = first_accurate(_FROM_ZERO, a, b, c, start) - weight0 * u0
+        return weight * u + left * v0.reciprocal() * v * jets.exp(
+            s.power * (s.logarithm - s0.logarithm)
+        )
+
+    lesser = around(a, b, c, z.value)[0].gap.value < 0
+    return jets.grouped((a, b, c, z), lesser, ordered, sums.merged)
 
 
 def _near_one(a: Array, b: Array, c: Array, z: Array) -> Array:
-    return (abs(1 - z) <= _QUICK) & (abs(a) + abs(b) + abs(c) < _MODERATE) & ~is_pole(c)
+    return (abs(1 - z) <= _QUICK) & (abs(a) + abs(b) + abs(c) < _MODERATE)
 
 
 def _near_infinity(a: Array, b: Array, c: Array, z: Array) -> Array:
-    return (abs(z) >= 1 / _QUICK) & (abs(a) + abs(b) + abs(c) < _MODERATE) & ~is_pole(c)
+    return (abs(z) >= 1 / _QUICK) & (abs(a) + abs(b) + abs(c) < _MODERATE)
 
 
-def _connections(y0: float) -> list[sums.Method]:
+def _is_apart(gap: Array) -> Array:
+    return abs(gap - np.rint(gap)) > 1e-3
+
+
+def _matchings(y0: float) -> list[sums.Method]:
     return [
-        (_near_one, functools.partial(_connected, y0)),
-        (_near_infinity, functools.partial(_connected, -y0)),
+        (_near_one, functools.partial(_matched, _around_one, 1 - y0)),
+        (_near_infinity, functools.partial(_matched, _around_infinity, -1 / y0)),
     ]
 
 
@@ -177,12 +217,20 @@ _METHODS: list[sums.Method] = [
     (lambda a, b, c, z: is_pole(a) | is_pole(b), _ending),
     *_series_between(-1, _QUICK),
     (lambda a, b, c, z: z == 1, _at_one),
-    *_connections(0.3),
+    (
+        lambda a, b, c, z: _near_one(a, b, c, z) & _is_apart(c - a - b),
+        functools.partial(_connected, _around_one),
+    ),
+    (
+        lambda a, b, c, z: _near_infinity(a, b, c, z) & _is_apart(b - a),
+        functools.partial(_connected, _around_infinity),
+    ),
+    *_matchings(0.3),
     *_series_between(_QUICK, _SLOW),
     (lambda a, b, c, z: abs(_disc(z)) < _QUICK, _precise),
-    *_connections(0.05),
+    *_matchings(0.05),
     _PRECISE,
-    *((applies, sums.leniently(method)) for applies, method in _connections(0.1)),
+    *((applies, sums.leniently(method)) for applies, method in _matchings(0.1)),
     (always, _refused),
 ]
 

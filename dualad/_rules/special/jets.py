@@ -196,8 +196,8 @@ def grouped(
     args: Sequence[Jet],
     keys: Array,
     function: Callable[..., Result],
-    merge: Callable[..., Result] = merged,
-) -> Result:  # type: ignore[assignment]
+    merge: Callable[..., Result] = merged,  # type: ignore[assignment]
+) -> Result:
     """`function(key, *args)` for each entry's own whole-numbered key."""
     distinct = np.unique(keys)
     if len(distinct) == 1:

@@ -7,6 +7,7 @@ next. The point z is a constant jet here: `with_point` supplies the derivatives 
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -18,12 +19,18 @@ from dualad._rules.special.sums import Sum, first_accurate
 from dualad._tangents.numeric import Array
 
 EPSILON = np.finfo(float).eps
-_STRIDE = 6  # terms between two looks at convergence
+_STRIDE = 12  # terms between two looks at convergence
+_MANY = 500  # entries, for which array operations cost more than the Python around them
 _HUGE = 1e100  # a term beyond this is scaled down, so that exp(z) times the sum can be finite
 
 
 def is_pole(x: Array) -> Array:
     return (x <= 0) & (x == np.rint(x))
+
+
+def _divisor(x: Jet) -> Jet:
+    """x, or 1 in place of 0. Only a series that has already ended meets a pole."""
+    return x if x.value.all() else x.with_value(x.value + (x.value == 0))
 
 
 def product(factors: Sequence[Jet], first: Jet | Array) -> Jet:
@@ -38,48 +45,68 @@ def series(
     most: int = precise.MOST_TERMS,
 ) -> Sum:
     """exp(exponent) times the hypergeometric series. What `most` terms leave out counts as lost."""
-    one = z.constant(np.float64(1))
-    return _continued(0, most, list(upper), list(lower), z.value, one, Sum(one), exponent)
 
-
-def _continued(
-    n: int,
-    most: int,
-    upper: list[Jet],
-    lower: list[Jet],
-    z: Array,
-    term: Jet,
-    total: Sum,
-    exponent: Sum,
-) -> Sum:
-    while True:
-        for k in range(n, n := n + _STRIDE):
-            ratio = product([p + k for p in upper], term.constant(1 / (k + 1)))
-            for q in lower:  # at a pole, a series that has ended stays so
-                ratio = ratio / (q + k + 1e-200)
-            term = term * (ratio * z) if np.ndim(ratio.value) else term * ratio * z
+    def continued(
+        n: int,
+        upper: Sequence[Jet],
+        lower: Sequence[Jet],
+        z: Array,
+        term: Jet,
+        total: Sum,
+        exponent: Sum,
+    ) -> Sum:
+        while True:
+            ratios = [_ratio(upper, lower, k) for k in range(n, n + _STRIDE)]
+            n += _STRIDE
+            term, total = _advanced(ratios, z, term, total)
             size = term.map(abs)
-            total = Sum(total.jet + term, total.size + size)
-        largest = functools.reduce(np.maximum, size.terms.values())
-        small = [c <= jets.NEGLIGIBLE * total.size.terms[m] / 100 for m, c in size.terms.items()]
-        # No later term is larger than this one if these bounds on their ratio are below 1.
-        top = abs(z) * math.prod(abs(p.value) + n for p in upper)
-        bottom = (n + 1) * math.prod(np.maximum(q.value + n, 0) for q in lower)
-        done = functools.reduce(np.logical_and, small, top < bottom)
-        done = done | (largest == 0) | ~(largest < np.inf)
-        if n >= most or done.all():
-            return (
-                Sum(total.jet, total.size + size * np.where(done, 0, 1 / EPSILON)) * exponent.exp()
-            )
-        if largest.max() > _HUGE:
-            scale = np.where(largest > _HUGE, 1 / _HUGE, 1)
-            term, total = term * scale, total * term.constant(scale)
-            exponent = exponent - Sum(term.constant(np.log(scale)))
-        if done.size > 500 and done.mean() > 0.5:
-            ended, going = np.flatnonzero(done), np.flatnonzero(~done)
-            left = [p[going] for p in upper], [q[going] for q in lower], z[going] if z.ndim else z
-            rest = _continued(n, most, *left, term[going], total[going], exponent[going])
-            return sums.merged([ended, going], [total[ended] * exponent[ended].exp(), rest])
+            largest = functools.reduce(np.maximum, size.terms.values())
+            small = [
+                c <= jets.NEGLIGIBLE / 100 * total.size.terms[m] for m, c in size.terms.items()
+            ]
+            # No later term is larger than this one if this bound on their ratio is below 1.
+            top = abs(z) * math.prod(abs(p.value) + n for p in upper)
+            bottom = (n + 1) * math.prod(np.maximum(q.value + n, 0) for q in lower)
+            done = functools.reduce(np.logical_and, small, top < bottom)
+            done = done | (largest == 0) | ~(largest < np.inf)
+            if n >= most or done.all():
+                left_out = size * np.where(done, 0, 1 / EPSILON)
+                return Sum(total.jet, total.size + left_out) * exponent.exp()
+            if largest.max() > _HUGE:
+                scale = np.where(largest > _HUGE, 1 / _HUGE, 1)
+                term, total = term * scale, total * term.constant(scale)
+                exponent = exponent - Sum(term.constant(np.log(scale)))
+            if done.size > _MANY and done.mean() > 0.5:
+                ended, on = np.flatnonzero(done), np.flatnonzero(~done)
+                left = [p[on] for p in upper], [q[on] for q in lower], z[on] if z.ndim else z
+                rest = continued(n, *left, term[on], total[on], exponent[on])
+                return sums.merged([ended, on], [total[ended] * exponent[ended].exp(), rest])
+
+    one = z.constant(np.float64(1))
+    return continued(0, upper, lower, z.value, one, Sum(one), exponent)
+
+
+def _ratio(upper: Sequence[Jet], lower: Sequence[Jet], k: int) -> Jet:
+    ratio = product([p + k for p in upper], 1 / (k + 1))
+    return ratio / _divisor(lower[0] + k) if lower else ratio
+
+
+def _advanced(ratios: list[Jet], z: Array, term: Jet, total: Sum) -> tuple[Jet, Sum]:
+    """The last term and the total, after a term for each ratio."""
+    if np.ndim(ratios[0].value) or z.size < _MANY or abs(z).max() > 1e10:
+        for ratio in ratios:
+            term = term * (ratio * z)
+            total = total + Sum(term)
+        return term, total
+    # All entries share their parameters, so these terms are one polynomial.
+    shared = list(itertools.accumulate(ratios, operator.mul))
+    rows = Jet(
+        {m: np.array([c.terms.get(m, 0) for c in shared]) for m in shared[-1].terms}, term.degree
+    )
+    powers = np.stack(list(itertools.accumulate([z] * len(ratios), operator.mul)))
+    sizes = abs(powers)
+    part = Sum(rows.map(lambda c: c @ powers), rows.map(lambda c: abs(c) @ sizes))
+    return term * shared[-1] * powers[-1], total + part * term
 
 
 def coefficients(uppers: int, *parameters: Jet) -> Iterator[Jet]:
@@ -112,11 +139,13 @@ def with_point(function: Callable[..., Sum], uppers: int, *args: Jet) -> Jet:
                 (*raised, point.truncated(z.degree - k)),
                 ended,
                 jets.flat,
+                is_pole(raised[-1].value),
+                lambda *a: series(a[:uppers], a[-2:-1], a[-1], Sum(jets.flat(*a))).jet,
                 lambda *a: function(*a).jet,
             )
             total = total + weight * Jet(found.terms, z.degree)
             weight = product([p + k for p in parameters[:uppers]], weight * z.change())
-            weight = weight / ((parameters[-1] + k) * (k + 1) + 1e-200)
+            weight = weight / (_divisor(parameters[-1] + k) * (k + 1))
         return total
 
     *upper, lower, z = args

@@ -85,7 +85,8 @@ def perm(N: Array, k: Array, exact: bool = False) -> Array:
 def _where_it_is(value: Array, formula: Array) -> Array:
     """The formula, except where SciPy has put a constant in its place."""
     used = (value == value_of(formula)) & (value != 0) | np.isnan(value)
-    return np.where(used, formula, value)[()]
+    chosen: Array = np.where(used, formula, value)
+    return chosen[()]
 
 
 def zeta(x: Array, q: Array = None, out: Array = None) -> Array:

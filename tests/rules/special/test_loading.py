@@ -28,6 +28,19 @@ def slope(f):
 with ThreadPoolExecutor(4) as pool:
     assert list(pool.map(slope, [s.expit, s.j1, s.exprel, s.dawsn])) == [0.25, 0.5, 0.5, 1]
 """,
+    "scipy follows the array API": """
+import os
+os.environ["SCIPY_ARRAY_API"] = "1"
+import scipy.special, dualad, dualad.scipy.special, numpy as np
+asks_the_namespace = np.lib.NumpyVersion(scipy.__version__) >= "1.17.0"
+for s in [dualad.scipy.special, scipy.special][: 1 + asks_the_namespace]:
+    assert np.allclose(dualad.jacobian(s.gammaln)(np.ones(1)), -np.euler_gamma)
+    assert np.isclose(dualad.grad(s.gammainc, argnums=1)(1, 2.0), np.exp(-2))
+    assert np.isclose(dualad.grad(s.polygamma, argnums=1)(0, 1.0), np.pi**2 / 6)
+    assert np.isclose(dualad.grad(s.zeta)(0.0), -np.log(2 * np.pi) / 2)
+    assert np.isclose(dualad.grad(s.sinc)(1.0), -1)
+    assert np.allclose(dualad.grad(s.logsumexp)(np.zeros(2)), 0.5)
+""",
     "scipy is adopted": """
 import scipy.special, dualad, numpy as np
 with dualad.adopt(scipy):
