@@ -26,12 +26,14 @@ STORAGES = {
         "SCIPY": 0,
     },
 }
+# The steps are kept, and then multiplied from the seeds; or no two copies of a constant are made.
+_CHOICES = {"recorded": {"FEW_INPUTS": 0, "UNSEEN_INPUTS": 0, "KEPT_ONCE": 1, "SERIAL_DOT": 4}}
 
 
 @contextlib.contextmanager
 def storage(name):
     """Force one way of storing tangents, even at tiny sizes."""
-    with mock.patch.dict(vars(limits), STORAGES[name]):
+    with mock.patch.dict(vars(limits), (STORAGES | _CHOICES)[name]):
         yield
 
 

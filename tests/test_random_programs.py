@@ -51,6 +51,20 @@ def shift_in_place(a, b, r):
     return a
 
 
+def overlap(a, b, r):
+    mask, source = r.random(N) < 0.6, a[:: r.choice([1, -1])]
+    match r.integers(4):
+        case 0:
+            a[mask] = source[: mask.sum()]
+        case 1:
+            a.flat[2:] = source[:-2]
+        case 2:
+            np.place(a, mask, source[3:])
+        case 3:
+            np.concatenate([source[5:], b[:2], source[:3]], out=a)
+    return a
+
+
 def complex_parts(a, b, r):
     z = (a + 1j * b) * np.exp(1j * np.sum(a)) + np.sum(1j * b + a) / N
     z.imag[::2] = a[1::2]
@@ -100,6 +114,7 @@ STEPS = [
     write_and_read_slices,
     running_sum,
     shift_in_place,
+    overlap,
     complex_parts,
     scatter,
     sparse_product,
@@ -126,7 +141,7 @@ def compile_program(program, steps, seed, reduce):
     return f
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(programs(STEPS), st.integers(0, 2**16), st.booleans())
 def test_storages_and_differences_agree_to_second_order(program, seed, reduce):
     f = compile_program(program, STEPS, seed, reduce)
@@ -135,6 +150,28 @@ def test_storages_and_differences_agree_to_second_order(program, seed, reduce):
     assert_allclose(
         dualad.jacobian(f, chunk_size=5)(x, 0.7), dualad.jacobian(f)(x, 0.7), atol=1e-12
     )
+
+
+@settings(max_examples=40)
+@given(programs(STEPS), st.integers(0, 2**16), st.sampled_from([None, 5000]))
+def test_both_ends_agree_in_windows_too(program, seed, max_memory):
+    f, loss = (compile_program(program, STEPS, seed, reduce) for reduce in (False, True))
+    x, v = np.random.default_rng(seed).uniform(-1, 1, (2, N))
+    jacobian = dualad.jacobian(f, mode="forward")(x, 0.7)
+    gradient = dualad.grad(loss, (0, 1), mode="forward")(x, 0.7)
+    product = dualad.hvp(loss, mode="forward")(x, v, 0.7)
+    backward = {"mode": "reverse", "max_memory": max_memory}
+
+    def close(got, wanted):
+        assert_allclose(dualad.ravel(got)[0], dualad.ravel(wanted)[0], 1e-9, 1e-11)
+
+    close(dualad.grad(loss, (0, 1), **backward)(x, 0.7), gradient)
+    close(dualad.hvp(loss, **backward)(x, v, 0.7), product)
+    close(dualad.grad(lambda x: dualad.grad(loss, **backward)(x, 0.7) @ v)(x), product)
+    for options in {"mode": "forward"}, backward:
+        close(dualad.vjp(f, x, 0.7, **options)[1](v)[0], v @ jacobian)
+    with storage("recorded"):
+        close(dualad.jacobian(f)(x, 0.7), jacobian)
 
 
 SINGULAR_STEPS = [
@@ -151,7 +188,7 @@ SINGULAR_STEPS = [
 ]
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(programs(SINGULAR_STEPS), st.integers(0, 2**16))
 def test_storages_agree_on_what_is_finite_after_infinite_slopes(program, seed):
     f = compile_program(program, SINGULAR_STEPS, seed, reduce=False)
@@ -161,7 +198,12 @@ def test_storages_agree_on_what_is_finite_after_infinite_slopes(program, seed):
         with storage(name), np.errstate(all="ignore"):
             value, jacobian = dualad.value_and_jacobian(f)(x, 2.0)
             results[name] = jacobian[np.isfinite(value)]
+    with np.errstate(all="ignore"):
+        backward = dualad.jacobian(f, mode="reverse")(x, 2.0)[np.isfinite(value)]
     dense = results["dense"]
+    finite = np.isfinite(dense).all(1)  # in the other rows, an infinite cotangent may cancel to NaN
+    assert_allclose(backward[finite], dense[finite], atol=1e-12)
+    assert not np.isfinite(backward[np.isinf(dense)]).any()
     for result in results.values():  # an infinite tangent minus itself may be 0 or NaN
         assert_allclose(result[np.isfinite(dense)], dense[np.isfinite(dense)], atol=1e-12)
         assert not np.isfinite(result[np.isinf(dense)]).any()

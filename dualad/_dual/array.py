@@ -192,7 +192,7 @@ class DualArray(Dual):
     shape = property(operator.attrgetter("_value.shape"), _set_shape)
     real = property(lambda x: x._get_part("real"), lambda x, new: x._set_part("real", new))
     imag = property(lambda x: x._get_part("imag"), lambda x, new: x._set_part("imag", new))
-    flat = property(Flat, lambda x, new: Flat(x).__setitem__(slice(None), new))
+    flat = property(Flat, lambda x, new: Flat(x).fill(new))
     T = property(transpose)
 
     @property

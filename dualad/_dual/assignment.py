@@ -9,7 +9,8 @@ import numpy as np
 from dualad._dual import operands
 from dualad._dual.base import Dual
 from dualad._dual.cell import Layers
-from dualad._dual.layout import address, mirrored
+from dualad._dual.layout import mirrored
+from dualad._dual.overlap import write_overlapping
 from dualad._dual.scalar import Double, Scalar
 from dualad._tangents import silent
 
@@ -48,6 +49,9 @@ def assign(x: Any, key: Any, new: Any) -> None:
         if _is_same_view(memory[key], value):  # the end of `a[key] += b`, which has written already
             memory[key] = value
             return
+        if _may_read_what_it_wrote(memory, key, value):
+            if write_overlapping(lambda a, b: a.__setitem__(key, b), x, [new]):
+                return
     layers = new._layers() if tags else ()  # before the write, which `new` may overlap
     memory[key] = value
     if at.size:
@@ -61,47 +65,38 @@ def _is_same_view(a: Any, b: np.ndarray) -> bool:
     return type(a) is np.ndarray and a.__array_interface__ == b.__array_interface__
 
 
+def _may_read_what_it_wrote(memory: np.ndarray, key: Any, value: np.ndarray) -> bool:
+    """NumPy guards against an overlap, but not for a mask or for vectors with different strides."""
+    indices = _indices(key)
+    if indices:
+        return len(indices) == 1 and indices[0].dtype == bool and indices[0].shape == memory.shape
+    target = memory[key]
+    return (
+        target.ndim == 1
+        and target.strides != value.strides[-1:]
+        and np.shares_memory(target, value)
+    )
+
+
+def _indices(key: Any) -> list[np.ndarray]:
+    parts = key if type(key) is tuple else (key,)
+    return [np.asarray(p) for p in parts if isinstance(p, np.ndarray | list | tuple | range)]
+
+
 def _landed(memory: np.ndarray, key: Any, value: np.ndarray) -> np.ndarray | None:
     """Which entry of `value` ended up in each place, where that depends on NumPy's order of work.
 
-    It does with repeated indices that are not in C order, and with vectors that overlap at
-    different strides. The write is then done again on position numbers with the same layout.
+    It does with repeated indices that are not in C order. The write is then done again on position
+    numbers with the same layout.
     """
-    parts = key if type(key) is tuple else (key,)
-    indices = [np.asarray(p) for p in parts if isinstance(p, np.ndarray | list | tuple | range)]
-    if indices:
-        in_order = all(a.flags.c_contiguous for a in (value, *indices))
-        if in_order or all(a.dtype == bool for a in indices):
-            return None
-        replay = np.empty(memory.shape, np.intp)
-        replay[key] = mirrored(value)
-        return replay[key]
-    target = memory[key]
-    if target.ndim != 1 or value.size != target.size or target.strides == value.strides[-1:]:
+    indices = _indices(key)
+    if all(a.dtype == bool for a in indices) or all(
+        a.flags.c_contiguous for a in (value, *indices)
+    ):
         return None
-    if target.dtype != value.dtype or not np.shares_memory(target, value):
-        return None
-    source = value.reshape(-1)
-    offset, *steps = (
-        n // value.itemsize
-        for n in (address(target) - address(source), *target.strides, *source.strides)
-    )
-    written, read = offset + steps[0] * np.arange(value.size), steps[1] * np.arange(value.size)
-    low = min(written.min(), read.min())
-    slots = np.empty(max(written.max(), read.max()) - low + 1, np.intp)
-    views = [
-        np.ndarray(
-            value.size,
-            np.intp,
-            slots.data,
-            (at[0] - low) * slots.itemsize,
-            (step * slots.itemsize,),
-        )
-        for at, step in zip((written, read), steps)
-    ]
-    views[1][...] = np.arange(value.size)
-    views[0][...] = views[1]
-    return views[0].copy()
+    replay = np.empty(memory.shape, np.intp)
+    replay[key] = mirrored(value)
+    return replay[key]
 
 
 def _fitted(x: Any, at: np.ndarray, layers: Layers) -> Layers:

@@ -21,7 +21,7 @@ LIMIT_ADVICE = (
 
 _DISPATCH = (
     *(PACKAGE + name for name in ("_dual", "_adopt", "numpy")),
-    *(f"{PACKAGE}_rules{os.sep}{name}.py" for name in ("arithmetic", "kinds", "kinks", "slopes")),
+    *(f"{PACKAGE}_rules{os.sep}{name}.py" for name in ("arithmetic", "kinds", "kinks")),
     *(f"{PACKAGE}_rules{os.sep}ufuncs{os.sep}{name}.py" for name in ("piecewise", "functions")),
 )
 _LIBRARIES = "dualad", "numpy", "scipy", "functools", "contextlib"

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dualad._dual.overlap import write_overlapping
 from dualad._tangents import iota
 from dualad._tangents.positions import unravel
 
@@ -26,11 +27,23 @@ class Flat:
         return array[key]
 
     def __setitem__(self, key: Any, new: Any) -> None:
-        array, key = self._key(key)
-        new = np.ravel(new.copy() if type(new) is Flat else new)
+        is_flat = type(new) is Flat
+
+        def write(target: np.ndarray, source: np.ndarray) -> None:
+            target.flat[key] = source.flat if is_flat else source
+
+        if write_overlapping(write, self.base, [new.base if is_flat else new]):
+            return
+        array, at = self._key(key)
+        new = np.ravel(new.copy() if is_flat else new)
         if new.size:  # the new values repeat as often as is needed
-            cycle = iota(np.size(key[0])).reshape(np.shape(key[0])) % new.size
-            array[key] = new[cycle]
+            cycle = iota(np.size(at[0])).reshape(np.shape(at[0])) % new.size
+            array[at] = new[cycle]
+
+    def fill(self, new: Any) -> None:
+        """`x.flat = new`"""
+        if not write_overlapping(lambda a, b: setattr(a, "flat", b), self.base, [new]):
+            self[:] = new
 
     def __len__(self) -> int:
         return self.base.size

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, NamedTuple, ParamSpec
 
 import numpy as np
 
@@ -21,10 +21,15 @@ from dualad._transforms.transformed import Transformed
 P = ParamSpec("P")
 
 _FARTHEST = 2.0**-4  # of an input's size
-_RUNGS = 36  # distances, each half the one before, down to where only rounding is left
+_NEAREST = 2.0**-44
+_CHECKPOINTS = 2.0**-14, 2.0**-20, 2.0**-26
 _POINTS = 6  # on each side, that one extrapolation goes through
 _SETTLED = 1e-9  # an error at which no nearer points are tried
 _ACCEPTED = 1e-5  # an error, or a gap between the sides, beyond which there is no limit
+_ROUNDING = 1e3  # an error that has grown by this much again shows that rounding has taken over
+_NOTHING = 1e-13  # a result this small that does not settle is the rounding error of a zero
+
+Pair = tuple[Array, Array]
 
 
 def limit(g: Callable[P, Tree], argnums: Argnums = 0) -> Callable[P, Tree]:
@@ -58,7 +63,13 @@ class _Line:
         self.failure: Exception | None = None
         self.rebuild: Callable[[Array], Tree]
 
-    def at(self, step: float) -> Array | None:
+    def around(self, step: float) -> Pair | None:
+        a, b = self._at(step), self._at(-step)
+        if a is None or b is None or a.shape != b.shape:
+            return None
+        return (a, b) if np.isfinite(plain(a)).all() and np.isfinite(plain(b)).all() else None
+
+    def _at(self, step: float) -> Array | None:
         """None if `g` fails there, as it may outside its domain."""
         args, moves = list(self._args), zip(self._point, self._direction)
         moved = self._form.build(x + (step * v).astype(x.dtype)[()] for x, v in moves)
@@ -95,45 +106,68 @@ class _Line:
         return matrix.data
 
 
+class _Estimate(NamedTuple):
+    value: Array
+    error: float  # relative, and in units of what the precision allows
+    farthest: float  # of the distances that it comes from
+
+
 def _limit(g: Callable[..., Tree], argnums: Argnums, /, *args: Any, **kwargs: Any) -> Tree:
     line = _Line(g, argnums, args, kwargs)
-    steps = _FARTHEST / 2.0 ** np.arange(_RUNGS)
-    pairs: list[tuple[Array, Array]] = []
-    best, best_error, best_steps, peak = None, np.inf, steps[:0], 0.0
-    for rung, step in enumerate(steps):
-        pair = line.at(step), line.at(-step)
-        if any(x is None or not np.isfinite(plain(x)).all() for x in pair):
-            pairs = []
-            continue
-        if pair[0].shape != pair[1].shape or (pairs and pairs[0][0].shape != pair[0].shape):  # type: ignore[union-attr]
-            pairs = []
-            continue
-        pairs = [*pairs[1 - _POINTS :], pair]
-        if len(pairs) < _POINTS:
-            continue
-        peak = peak or max(abs(plain(x)).max(initial=1e-300) for x in pairs[0])
-        value, error = _extrapolated(pairs, peak)
-        if error < best_error:
-            best, best_error, best_steps = value, error, steps[rung + 1 - _POINTS : rung + 1]
-        slack = np.finfo(pair[0].dtype).eps / np.finfo(float).eps  # type: ignore[union-attr]
-        if best_error < _SETTLED * slack**0.5 or (
-            best_error < _ACCEPTED and error > 1e3 * best_error
-        ):
-            break
+    best = _descent(line, _FARTHEST)
     if best is None and line.failure is not None:
         raise line.failure
-    if best is None or not best_error < _ACCEPTED * slack**0.3:
+    if best is None or not best.error < _ACCEPTED:
         raise ValueError(
             "There is no limit: the derivative is not finite around this point, does not settle as "
             "the point is approached, or differs on its two sides, as at a kink."
         )
+    for step in _CHECKPOINTS:
+        if step < best.farthest / 2**_POINTS and _contradicts(line, step, best.value):
+            nearer = _descent(line, step)
+            best = nearer if nearer and nearer.error < _ACCEPTED else best
     with reporting() as doubts:  # what is doubtful at the farthest point too is not the point's
-        doubts.extend(line.doubts[best_steps[0]])
-    return line.rebuild(best)
+        doubts.extend(line.doubts[best.farthest])
+    return line.rebuild(best.value)
 
 
-def _extrapolated(pairs: list[tuple[Array, Array]], peak: float) -> tuple[Array, float]:
-    """The value at distance 0, and its relative error, from pairs at halving distances.
+def _size(x: Array) -> float:
+    return float(abs(plain(x)).max(initial=0))
+
+
+def _descent(line: _Line, step: float) -> _Estimate | None:
+    """Halve the distance until the extrapolation has settled, or rounding takes over."""
+    pairs: list[Pair] = []
+    best = None
+    while step > _NEAREST:
+        pair = line.around(step)
+        fits = pair and (not pairs or pair[0].shape == pairs[0][0].shape)
+        pairs = [*pairs[1 - _POINTS :], pair] if pair and fits else []
+        if len(pairs) == _POINTS:
+            value, error = _extrapolated(pairs)
+            if best is None or error < best.error:
+                best = _Estimate(value, error, step * 2 ** (_POINTS - 1))
+            if best.error < _SETTLED or (best.error < _ACCEPTED and error > _ROUNDING * best.error):
+                break
+        step /= 2
+    return best
+
+
+def _contradicts(line: _Line, step: float, value: Array) -> bool:
+    """Whether much nearer points agree on something else, as within the step of tanh(1e4 * x).
+
+    Rounding errors do not agree, and a guard's shortcut gives itself away by its doubts.
+    """
+    pairs = line.around(step), line.around(step / 2)
+    if not pairs[0] or not pairs[1] or line.doubts[step] or pairs[0][0].shape != value.shape:
+        return False
+    far, near = ((a + b) / 2 for a, b in (pairs[0], pairs[1]))
+    off = _size(near - value)
+    return off > _ACCEPTED * _size(value) and _size(near - far) < off / 2
+
+
+def _extrapolated(pairs: list[Pair]) -> tuple[Array, float]:
+    """The value at distance 0, and its error, from pairs at halving distances.
 
     The mean of the sides is a series in the square of the distance. Half their difference is one
     in its odd powers, which leaves nothing at 0 unless the sides disagree.
@@ -141,8 +175,11 @@ def _extrapolated(pairs: list[tuple[Array, Array]], peak: float) -> tuple[Array,
     means, halves = [(a + b) / 2 for a, b in pairs], [(a - b) / 2 for a, b in pairs]
     value, change = _richardson(means, 2)
     gap, _ = _richardson(halves, 1)
-    scale = max(abs(plain(value)).max(initial=0), 1e-2 * peak)
-    return value, max(abs(plain(x)).max(initial=0) for x in (change, gap)) / scale
+    scale = max(_size(value), *map(_size, pairs[-1]))
+    if max(map(_size, (*pairs[0], *pairs[-1]))) < _NOTHING and _size(gap) < scale / 2:
+        return value, _ACCEPTED / 2 if scale else 0.0
+    slack = (np.finfo(value.dtype).eps / np.finfo(float).eps) ** 0.4
+    return value, max(_size(change), _size(gap)) / (scale or 1) / slack
 
 
 def _richardson(values: list[Array], power: int) -> tuple[Array, Array]:

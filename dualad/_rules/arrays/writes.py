@@ -1,11 +1,15 @@
 """Functions that write into their first argument. Each costs what it writes."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from dualad._dual import Dual, DualArray, as_array, operand, plain, value_of, varies
 from dualad._dual.dispatch import write
+from dualad._dual.overlap import write_overlapping
+from dualad._dual.registry import RULES
+from dualad._rules import structural  # noqa: F401  # registers the joins
 from dualad._rules.arrays.selection import along_axis
 from dualad._rules.kinds import composed
 from dualad._tangents import iota
@@ -36,6 +40,8 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
         np.copyto(np.empty(0, dst.dtype), np.empty(0, src.dtype), casting)  # NumPy's error
     if where is True:
         return write(dst, ..., src)
+    if write_overlapping(lambda a, b: np.copyto(a, b, where=where), dst, [src]):
+        return None
     mask = np.zeros(dst.shape, bool)
     np.copyto(mask, True, where=where)
     src = src.reshape(src.shape[max(src.ndim - dst.ndim, 0) :])
@@ -55,6 +61,8 @@ def _put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     _destination(np.put, a)
     if _stays_plain(a, v):
         return np.put(a, value_of(ind), value_of(v), mode)
+    if write_overlapping(lambda x, y: np.put(x, value_of(ind), y, mode), a, [v]):
+        return None
     at = iota(a.size).take(value_of(ind), mode=mode).ravel()
     _write_flat(a, at, v, iota(at.size))
 
@@ -73,6 +81,8 @@ def _place(arr: Any, mask: Any, vals: Any) -> None:
     _destination(np.place, arr)
     if _stays_plain(arr, vals):
         return np.place(arr, value_of(mask), value_of(vals))
+    if write_overlapping(lambda x, y: np.place(x, value_of(mask), y), arr, [vals]):
+        return None
     at = _selected(np.place, arr, mask, vals)
     if at.size and not as_array(vals).size:
         raise ValueError("Cannot insert from an empty array!")
@@ -84,6 +94,8 @@ def _putmask(a: Any, /, mask: Any, values: Any) -> None:
     _destination(np.putmask, a)
     if _stays_plain(a, values):
         return np.putmask(a, value_of(mask), value_of(values))
+    if write_overlapping(lambda x, y: np.putmask(x, value_of(mask), y), a, [values]):
+        return None
     at = _selected(np.putmask, a, mask, values)
     _write_flat(a, at, values, at)
 
@@ -94,6 +106,8 @@ def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     indices = value_of(indices)
     if _stays_plain(arr, values):
         return np.put_along_axis(arr, indices, value_of(values), axis)
+    if write_overlapping(lambda x, y: np.put_along_axis(x, indices, y, axis), arr, [values]):
+        return None
     if axis is None:
         at = np.take_along_axis(iota(arr.size), indices, None)
         return _write_flat(arr, at, np.broadcast_to(as_array(values), at.shape), iota(at.size))
@@ -107,7 +121,28 @@ def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
         raise ValueError("array must be at least 2-d")
     if a.ndim > 2 and len(set(a.shape)) > 1:
         raise ValueError("All dimensions of input must be of equal length")
+    if write_overlapping(lambda x, y: np.fill_diagonal(x, y, wrap), a, [val]):
+        return
     n = a.shape[1]
     end = a.size if wrap or a.ndim > 2 else min(a.size, n * n)
     at = np.arange(0, end, sum(n**power for power in range(a.ndim)))
     _write_flat(a, at, val, iota(at.size))
+
+
+def _into_out(function: Any) -> None:
+    """A join writes its arrays into `out` one after another, and may read what it wrote."""
+    rule = RULES[function]
+
+    @functools.wraps(rule)
+    def call(arrays: Any, axis: Any = 0, out: Any = None, **options: Any) -> Any:
+        if out is not None:
+            arrays = [as_array(x) for x in arrays]
+            if write_overlapping(lambda into, *xs: function(xs, axis, into), out, arrays):
+                return out
+        return rule(arrays, axis, out, **options)
+
+    RULES[function] = call
+
+
+_into_out(np.concatenate)
+_into_out(np.stack)

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from oracle import assert_matches_numpy
 from rules.arrays.comparing import assert_same, axes, each, layouts, numbers, positions, shapes
 
 import dualad
@@ -94,3 +95,43 @@ def test_a_read_only_destination_is_refused(call):
 
     with pytest.raises(ValueError, match="read-only"):
         f(dualad.Dual(np.ones(2), np.ones(2)))
+
+
+def _flat(a, key, b):
+    a.flat[key] = b
+
+
+OVERLAPS = {
+    "mask": lambda a, b, m: a.__setitem__(m, b[: m.sum()]),
+    "mask-of-a-view": lambda a, b, m: a[::-1].__setitem__(m, b[: m.sum()]),
+    "strides": lambda a, b, m: a.__setitem__(slice(0, 8, 2), b[1:5]),
+    "indices": lambda a, b, m: a.__setitem__(np.flatnonzero(m), b[: m.sum()]),
+    "flat": lambda a, b, m: _flat(a, slice(1, None), b[:-1]),
+    "flat-to-flat": lambda a, b, m: _flat(a.reshape(3, 4).T, slice(1, None), b[:5].flat),
+    "flat-indices": lambda a, b, m: _flat(a, [3, 4, 5, 6], b[2:6]),
+    "flat-mask": lambda a, b, m: _flat(a, m, b),
+    "whole-flat": lambda a, b, m: setattr(a[1:], "flat", b[:5]),
+    "place": lambda a, b, m: np.place(a, m, b[:5]),
+    "putmask": lambda a, b, m: np.putmask(a[1:], m[1:], b[:-1]),
+    "put": lambda a, b, m: np.put(a, [1, 2, 3], b[:3]),
+    "put-along": lambda a, b, m: np.put_along_axis(a, np.arange(1, 4), b[:3], 0),
+    "copyto": lambda a, b, m: np.copyto(a[1:], b[:-1], where=m[1:]),
+    "diagonal": lambda a, b, m: np.fill_diagonal(a[1:10].reshape(3, 3), b[:6:2]),
+    "concatenate": lambda a, b, m: np.concatenate([b[7:], 2 * b[:2], b[:5]], out=a),
+    "stack": lambda a, b, m: np.stack([b[6:], b[:6]], 1, a.reshape(6, 2)),
+    "take": lambda a, b, m: np.take(b, [3, 0, 1, 2], out=a[:4], mode="wrap"),
+    "compress": lambda a, b, m: np.compress(m, b, out=a[-m.sum() :]),
+}
+
+
+@pytest.mark.parametrize("name", OVERLAPS)
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("part", ["whole", "imag"])
+def test_a_write_that_overlaps_its_source_does_what_numpy_does(name, step, part):
+    def f(x):
+        z = x * (1 + 2j) if part == "imag" else x
+        a = z.imag if part == "imag" else z
+        OVERLAPS[name](a, a[::step], np.arange(12) % 3 > 0)
+        return z
+
+    assert_matches_numpy(f, np.arange(1.0, 13), order=1, storages=["default"])
