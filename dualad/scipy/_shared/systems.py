@@ -82,6 +82,7 @@ def solved_tangent(a: Array, t: Tangent, system: System, transposed: bool = Fals
 
     batch = t.ndim - (1 if system.by_columns and t.shape[-2] <= _SHORT else 2)
     nbytes = system.nbytes + (0 if a is None else a.nbytes)
+    system.nbytes = 0  # later solves keep the same factors, which are counted once
     rows = t.mT
     return rows.apply(LinearMap(solve, back, rows.shape, batch, not system.real or None, nbytes)).mT
 

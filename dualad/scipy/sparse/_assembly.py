@@ -40,13 +40,13 @@ class _Numbering:
         numbers = self._next(dense)
         return numbers if varies(dense) else numbers * (plain(dense) != 0)
 
-    def matrix(self, numbers: Constant, dtype: DTypeLike) -> Varying | Constant:
+    def matrix(self, numbers: Constant, dtype: DTypeLike | None) -> Varying | Constant:
         matrix = Varying._gathered(numbers, np.concatenate(self._parts))
         return matrix if dtype is None else matrix.astype(dtype, copy=False)
 
 
 def _diagonals(
-    by_scipy: Function, diagonals: ArrayLike, offsets: ArrayLike, dtype: object
+    by_scipy: Function, diagonals: Array, offsets: ArrayLike, dtype: DTypeLike
 ) -> Varying:
     numbering = _Numbering()
     if np.ndim(offsets):

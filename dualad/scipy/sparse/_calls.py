@@ -8,6 +8,7 @@ import numpy as np
 
 from dualad._dual import holds_duals, operand, value_of, varies
 from dualad._dual.context import activity
+from dualad._tangents.numeric import Array
 from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.wrapping import Function
 from dualad.scipy.sparse._matrix import is_varying, lifted
@@ -22,7 +23,7 @@ def holds_varying(x: object) -> bool:
     return is_varying(x) or (holds_duals(x) and varies(operand(x)))
 
 
-def value(x: object) -> object:
+def value(x: Array) -> object:
     """What SciPy gets in place of an argument."""
     if is_varying(x):
         return lifted(x)._value().asformat(x.format)

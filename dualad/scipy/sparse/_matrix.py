@@ -62,7 +62,7 @@ def _entrywise(function: Callable[[Array], Array], linear: bool = False) -> Call
     return method
 
 
-def _comparison(compare: Callable[[object, object], object]) -> Callable[..., Constant]:
+def _comparison(compare: Callable[[Constant, Array], object]) -> Callable[..., Constant]:
     def method(self: Varying, other: object) -> Constant:
         return compare(
             self._value(), other._value() if isinstance(other, Stored) else value_of(other)
@@ -180,9 +180,9 @@ class Varying(Stored):
         return self._new(pattern, product(a._pattern, a._data, b._pattern, b._data, pattern))
 
     def dot(self, other: object) -> Self | Array:
-        return self * other if np.isscalar(other) else self @ other
+        return self.multiply(other) if np.isscalar(other) else self @ other
 
-    def power(self, n: float, dtype: DTypeLike = None) -> Self:
+    def power(self, n: float, dtype: DTypeLike | None = None) -> Self:
         if np.ndim(n) or n == 0:
             self._value().power(value_of(n))  # it raises
         a = self._listed()._merged().astype(dtype or self.dtype, copy=False)
@@ -222,7 +222,9 @@ class Varying(Stored):
     def count_nonzero(self, axis: int | None = None) -> int | np.ndarray:
         return self._value().count_nonzero(axis)
 
-    def sum(self, axis: Axis = None, dtype: DTypeLike = None, out: Array | None = None) -> Array:
+    def sum(
+        self, axis: Axis = None, dtype: DTypeLike | None = None, out: Array | None = None
+    ) -> Array:
         a = self._listed()
         axes = range(self.ndim) if axis is None else normalize_axis_tuple(axis, self.ndim)
         if len(axes) == self.ndim:
@@ -231,7 +233,9 @@ class Varying(Stored):
         total = summed(a._data, a._pattern.coords[kept], self.shape[kept])
         return np.sum(np.expand_dims(total, axes), axes, dtype, out, isinstance(self, spmatrix))
 
-    def mean(self, axis: Axis = None, dtype: DTypeLike = None, out: Array | None = None) -> Array:
+    def mean(
+        self, axis: Axis = None, dtype: DTypeLike | None = None, out: Array | None = None
+    ) -> Array:
         axes = range(self.ndim) if axis is None else normalize_axis_tuple(axis, self.ndim)
         return self.multiply(1 / math.prod(self.shape[i] for i in axes)).sum(axis, dtype, out)
 
@@ -293,10 +297,10 @@ class VaryingMatrix(Varying, spmatrix):
         return self._pattern.numbers.getnnz(axis)
 
     def getrow(self, i: int) -> Varying:
-        return self.tocsr()[i]
+        return self.asformat("csr")[i]
 
     def getcol(self, j: int) -> Varying:
-        return self.tocsc()[:, j].tocsr()
+        return self.asformat("csr")[:, j]
 
     def asfptype(self) -> Varying:
         return self

@@ -21,18 +21,18 @@ def summed(terms: Array, places: np.ndarray, size: int) -> object:
 
 
 @primitive(inputs=2)
-def times(data: Array, x: Array, pattern: Pattern, dense: bool = False) -> object:
-    """A @ x for a 2-D x. `dense` says that the tangents have no sparsity that is worth keeping."""
+def times(data: Array, x: Array, pattern: Pattern) -> object:
+    """A @ x for a 2-D x."""
     if varies(data) or varies(x):
-        value = times(data, x, pattern, dense)
+        value = times(data, x, pattern)
     else:
         value = holding(pattern.numbers, data) @ x
 
     def tangent_of(d_data: Tangent | None, dx: Tangent | None) -> Tangent | None:
         if not pattern.count or not x.size:
             return None
-        first = d_data and (data_times if dense else _data_times_sparsely)(d_data, x, pattern)
-        second = dx and (_times_tangent if dense else _times_sparsely)(data, dx, pattern)
+        first = d_data and data_times(d_data, x, pattern)
+        second = dx and _times_tangent(data, dx, pattern)
         return second if first is None else first + second
 
     return value, tangent_of
@@ -44,44 +44,44 @@ def _by_row(terms: Tangent, pattern: Pattern) -> Tangent:
     return terms.scatter(places, pattern.rows * width).reshape((pattern.rows, width))
 
 
-def _data_times_sparsely(d_data: Tangent, x: Array, pattern: Pattern) -> Tangent:
-    return _by_row(d_data[:, None] * x[pattern.coords[1]], pattern)
-
-
-def _times_sparsely(data: Array, dx: Tangent, pattern: Pattern) -> Tangent:
-    return _by_row(dx[pattern.coords[1]] * data[:, None], pattern)
-
-
 def data_times(d_data: Tangent, x: Array, pattern: Pattern) -> Tangent:
-    """dA @ x, as a step that keeps x alone, and not a number for each entry of the matrix."""
+    """dA @ x. Where the step is kept, it holds x alone, and no number for each entry of A."""
     x, (row, column) = x.copy(), pattern.coords
-    return d_data.apply(
-        LinearMap(
-            lambda stack: np.stack([times(d, x, pattern, True) for d in stack]),
-            lambda g: (np.take(g, row, 1) * np.take(x.conj(), column, 0)).sum(-1),
-            (pattern.rows, x.shape[1]),
-            is_complex=x.dtype.kind == "c" or None,
-            nbytes=x.nbytes,
-        )
+
+    def adjoint(g: Array) -> Array:
+        terms = np.take(g, row, 1) * np.take(x.conj(), column, 0)
+        return terms[..., 0] if x.shape[1] == 1 else terms.sum(-1)
+
+    step = LinearMap(
+        lambda stack: np.stack([times(d, x, pattern) for d in stack]),
+        adjoint,
+        (pattern.rows, x.shape[1]),
+        is_complex=x.dtype.kind == "c" or None,
+        nbytes=x.nbytes,
     )
+    width = pattern.count // max(pattern.rows, 1)
+    return d_data.apply_band(step, width, lambda t: _by_row(t[:, None] * x[column], pattern))
 
 
 def _times_tangent(data: Array, dx: Tangent, pattern: Pattern) -> Tangent:
-    """A @ dx, as a step that shares the data. The caller sees to it that nobody writes to them."""
+    """A @ dx, where A may vary with an older tag."""
+    if not varies(data):
+        return dx.sparse_product(holding(pattern.numbers, data))
+    data = dx.tag.kept(data)
 
     def each(data: Array, pattern: Pattern, stack: Array) -> Array:
         count, rows, width = stack.shape
-        product = times(data, stack.transpose(1, 0, 2).reshape(rows, -1), pattern, True)
+        product = times(data, stack.transpose(1, 0, 2).reshape(rows, -1), pattern)
         return product.reshape(-1, count, width).transpose(1, 0, 2)
 
-    return dx.apply(
-        LinearMap(
-            lambda stack: each(data, pattern, stack),
-            lambda g: each(data.conj(), pattern.transposed, g),
-            (pattern.rows, dx.shape[1]),
-            is_complex=data.dtype.kind == "c" or None,
-        )
+    step = LinearMap(
+        lambda stack: each(data, pattern, stack),
+        lambda g: each(data.conj(), pattern.transposed, g),
+        (pattern.rows, dx.shape[1]),
+        is_complex=data.dtype.kind == "c" or None,
     )
+    width, column = pattern.count // max(pattern.rows, 1), pattern.coords[1]
+    return dx.apply_band(step, width, lambda t: _by_row(t[column] * data[:, None], pattern))
 
 
 def product(a: Pattern, a_data: Array, b: Pattern, b_data: Array, result: Pattern) -> Array:

@@ -130,7 +130,7 @@ class Stored:
         data = visit(self._data)
         return self._with(data) if varies(data) else self._filled(plain(data))
 
-    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         """A 0-d object array, as for SciPy's. That makes SciPy's operators defer to ours."""
         caller = sys._getframe(1)
         if caller.f_globals.get("__name__", "").startswith("scipy."):
@@ -192,6 +192,8 @@ class Stored:
     def asformat(self, format: str | None, copy: bool = False) -> Self:
         if format is None or format == self.format:
             return self.copy() if copy else self
+        if self.format in ("csr", "csc") and format in LISTED:  # SciPy keeps duplicates apart here
+            return self._gathered(self._pattern.numbers.asformat(format), self._data)
         return self._moved(lambda numbers: numbers.asformat(format, copy=True))
 
     tocoo, tocsr, tocsc = map(_conversion, LISTED)

@@ -66,6 +66,7 @@ CASES = {
     "one axis": lambda s, x: s.coo_array((x, (COLUMNS,))) * 2 + s.csr_array(x[:4]),
     "empty": lambda s, x: s.csr_array((x[:0], ([], [])), shape=(2, 3)) @ coo(s, x),
     "data": lambda s, x: np.concatenate([coo(s, x).T.data, coo(s, x).tocsc().tocoo().data]),
+    "data with duplicates": lambda s, x: csr(s, x).tocsc().tocoo().data,
     "diags": lambda s, x: s.diags([x[0], x[:4], [1, 2, 3]], [-1, 0, 2], shape=(4, 5)),
     "diags data": lambda s, x: s.diags_array(x.reshape(2, 3), offsets=[1, -1]).data,
     "diags_array": lambda s, x: s.diags_array(x[:3], offsets=-1, format="csc"),

@@ -140,7 +140,12 @@ def test_a_repeated_eigenvalue_leaves_the_other_pairs_alone(k):
         w, v = pairs(x)
         return w[0] + v[0, 0] * v[3, 0]
 
-    assert_allclose(dualad.derivative(lowest)(0.0), 0.5)
+    for mode in "forward", "reverse":
+        assert_allclose(dualad.grad(lowest, mode=mode)(0.0), 0.5)
+        with pytest.warns(dualad.NonsmoothWarning, match="equal"):
+            assert np.isnan(dualad.grad(lambda x: pairs(x)[1][0, 1], mode=mode)(0.0))
+    curvature = dualad.hessian(lambda x: pairs(x)[0][0], mode="forward")(0.0)
+    assert_allclose(curvature, -2 * (1 + 1 + 1 / 2 + 1 / 3 + 1 / 4))
 
 
 def test_the_log_determinant_of_a_grid_with_many_fronts():
@@ -154,7 +159,7 @@ def test_the_log_determinant_of_a_grid_with_many_fronts():
         return np.log(abs(lu.U.diagonal() * lu.L.diagonal())).sum()
 
     inverse = np.linalg.inv(scipy.sparse.csc_array((data, grid.indices, grid.indptr)).toarray())
-    assert_allclose(dualad.grad(f)(data), inverse.T[grid.tocoo().coords], atol=1e-9)
+    assert_allclose(dualad.grad(f, mode="reverse")(data), inverse.T[grid.tocoo().coords], atol=1e-9)
 
 
 def test_plain_factors_act_as_scipys():
@@ -167,8 +172,56 @@ def test_cg_on_a_matrix_with_replaced_rows_has_the_true_adjoint():
     a = stiffness(X).toarray()
     a[0] = np.eye(N)[0]  # cg converges, since T[0] is 0
     replaced = linalg.LinearOperator((N, N), lambda v: a @ v, dtype=float)
-    gradient = dualad.grad(lambda b: linalg.cg(replaced, b, rtol=1e-10)[0].sum())(T)
+    gradient = dualad.grad(lambda b: linalg.cg(replaced, b, rtol=1e-10)[0].sum(), mode="reverse")(T)
     assert_allclose(gradient, np.linalg.inv(a).sum(0))
+
+
+def test_a_huge_row_does_not_hide_that_an_operator_is_not_symmetric():
+    a = transport(X).toarray()
+    a[0, 0] = 1e20
+    m = np.diag(1 / a.diagonal())
+    held = linalg.LinearOperator((N, N), lambda v: a @ v, dtype=float)
+    gradient = dualad.grad(lambda b: linalg.gmres(held, b, M=m, rtol=1e-10)[0][1], mode="reverse")
+    assert_allclose(gradient(T), np.linalg.inv(a)[1], atol=1e-8)
+
+
+def test_the_adjoint_of_compiled_code_comes_from_its_columns_if_those_are_few():
+    def total(b):
+        lu = scipy.sparse.linalg.splu(
+            scipy.sparse.diags_array([2.0, 1], offsets=[0, 1], shape=2 * b.shape, format="csc")
+        )
+        return linalg.gmres(linalg.LinearOperator(lu.shape, lu.solve), b, rtol=1e-10)[0].sum()
+
+    gradient = dualad.grad(total, mode="reverse")
+    assert_allclose(gradient(T), [2, 3, 3, 3, 3, 3])
+    with pytest.raises(dualad.DerivativeLostError, match="rmatvec"):
+        gradient(np.ones(2001))
+
+
+def test_an_operator_that_changes_afterwards_is_right_or_refused():
+    def f(u, k):
+        for _ in range(2):
+            k = k + 1
+            u = linalg.cg(linalg.LinearOperator((N, N), lambda v: k * v, dtype=float), u)[0]  # noqa: B023
+        return u[-1]
+
+    assert_allclose(dualad.grad(f, 1, mode="reverse")(T, 0.0), -0.75)
+    with pytest.raises(RuntimeError, match="has changed"):
+        dualad.grad(f, mode="reverse")(T, 0.0)
+
+
+def test_many_solves_keep_their_factors_once():
+    runs = []
+
+    def f(x):
+        runs.append(1)
+        solve, u = linalg.factorized(sparse.csc_array(np.eye(60) + 1) * x[0]), np.ones(60)
+        for _ in range(30):
+            u = solve(u)
+        return u.sum()
+
+    dualad.grad(f, mode="reverse", max_memory=500_000)(X)
+    assert len(runs) == 1
 
 
 def test_tolerances_do_not_depend_on_the_units_of_a_parameter():

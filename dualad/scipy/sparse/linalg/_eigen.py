@@ -13,9 +13,11 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy.sparse.linalg
+from scipy.sparse.linalg import LinearOperator
 
 from dualad._dual import value_of
-from dualad._dual.context import activity
+from dualad._dual.context import activity, state
+from dualad._dual.doubts import Doubt, users_line
 from dualad._tangents.numeric import Array
 from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.callbacks import tags_of
@@ -24,7 +26,7 @@ from dualad.scipy._shared.wrapping import Function, not_converged, revalued
 from dualad.scipy.sparse._calls import wraps
 from dualad.scipy.sparse._classes import csc_array
 from dualad.scipy.sparse.linalg._krylov import METHODS, converged
-from dualad.scipy.sparse.linalg._operators import LinearOperator, as_map, may_vary
+from dualad.scipy.sparse.linalg._operators import as_map, may_vary
 
 _splu = original_of(scipy.sparse.linalg.splu)
 Product = Callable[[Array], Array]
@@ -57,6 +59,7 @@ class _Pencil:
         inverse_gram = np.linalg.inv(v.conj().T @ mv)
         self._v, self._mv, self.left = v.copy(), mv, v @ inverse_gram
         self._rounding = np.finfo(v.dtype).eps
+        self._doubts, self._line = state.doubts, users_line()
 
     def resolvent(self) -> Operator:
         """R, for each column with its own eigenvalue. It is Hermitian."""
@@ -80,7 +83,17 @@ class _Pencil:
         a, m, _ = self._kept()
         probe = np.random.default_rng(0).normal(size=len(self._v))
         probe /= np.linalg.norm(probe)
-        return np.linalg.norm(a @ probe), np.linalg.norm(m @ probe) if m else 1.0
+        return float(np.linalg.norm(a @ probe)), float(np.linalg.norm(m @ probe)) if m else 1.0
+
+    def _undefined(self, r: np.ndarray) -> np.ndarray:
+        """For the vector of a repeated eigenvalue. The user is warned if it reaches the result."""
+        if self._doubts is not None:
+            message = (
+                "Two eigenvalues or singular values are equal here, so their vectors have no "
+                "derivative. Choose a k that leaves them out, or break the symmetry."
+            )
+            self._doubts.add(Doubt(self._line, message, ("nan",)))
+        return r * np.nan
 
     def _column(self, i: int, r: np.ndarray) -> np.ndarray:
         r = r.astype(np.result_type(r, self._v))
@@ -91,7 +104,7 @@ class _Pencil:
         gaps = np.where(np.arange(known) == i, np.inf, self._w - w)
         masses = np.linalg.norm(self._mv, axis=0) / np.linalg.norm(self._v, axis=0)
         if (abs(gaps) * masses <= noise).any():
-            return r * np.nan
+            return self._undefined(r)
         x = self._v @ (self.left.conj().T @ r / gaps)
         if known == n:
             return x
@@ -115,7 +128,7 @@ class _Pencil:
                 method, operator, self._outside(self._outside(r)), preconditioner, self._rtol
             )
         except _Repeated:
-            return r * np.nan
+            return self._undefined(r)
         if rest is None:
             raise not_converged(
                 "The solve for the derivative of an eigenvector",
@@ -143,7 +156,7 @@ def _differentiated(
     return w, x
 
 
-def _inverse(a: object) -> LinearOperator | None:
+def _inverse(a: Array) -> LinearOperator | None:
     """SciPy would factor this matrix too, and keep the factors to itself."""
     if isinstance(a, LinearOperator):
         return None
@@ -153,7 +166,7 @@ def _inverse(a: object) -> LinearOperator | None:
     return LinearOperator(a.shape, lambda b: lu.solve(b.astype(a.dtype)), dtype=a.dtype)
 
 
-def _shifted(a: object, m: object, sigma: float) -> object:
+def _shifted(a: Array, m: Array, sigma: float) -> Array:
     if isinstance(a, LinearOperator) or isinstance(m, LinearOperator):
         return a if isinstance(a, LinearOperator) else m
     m = scipy.sparse.eye_array(a.shape[0], dtype=a.dtype) if m is None else m

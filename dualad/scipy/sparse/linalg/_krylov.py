@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse.linalg
 from numpy.typing import ArrayLike
+from scipy.sparse.linalg import LinearOperator
 
 from dualad._dual import as_array, value_of, varies
 from dualad._tangents.numeric import Array
@@ -15,7 +16,7 @@ from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.systems import Solve, System
 from dualad.scipy._shared.wrapping import Function, not_converged, revalued
 from dualad.scipy.sparse._calls import wraps
-from dualad.scipy.sparse.linalg._operators import LinearOperator, as_map, may_vary
+from dualad.scipy.sparse.linalg._operators import as_map, may_vary
 
 Method = Callable[..., tuple[np.ndarray, int]]
 METHODS: dict[str, Method] = {
@@ -49,7 +50,7 @@ def converged(
             better = x + left * attempt(a, residual / left, rtol=rtol, M=m)[0]
             new = b - a.matvec(better)
         if np.linalg.norm(new) < left:
-            x, residual, left = better, new, np.linalg.norm(new)
+            x, residual, left = better, new, float(np.linalg.norm(new))
         if left <= enough:
             return size * x
     return None
@@ -118,7 +119,7 @@ def _solution(
 
 
 @wraps(scipy.sparse.linalg.cg, may_vary)
-def cg(by_scipy: Function, **arguments: object) -> tuple[Array, int]:
+def cg(by_scipy: Function, **arguments: Array) -> tuple[Array, int]:
     """`scipy.sparse.linalg.cg`, in the matrix or operator and in the right-hand side.
 
     >>> import dualad, numpy as np
@@ -130,7 +131,7 @@ def cg(by_scipy: Function, **arguments: object) -> tuple[Array, int]:
 
 
 @wraps(scipy.sparse.linalg.gmres, may_vary)
-def gmres(by_scipy: Function, **arguments: object) -> tuple[Array, int]:
+def gmres(by_scipy: Function, **arguments: Array) -> tuple[Array, int]:
     """`scipy.sparse.linalg.gmres`, in the matrix or operator and in the right-hand side.
 
     >>> import dualad, numpy as np
@@ -145,7 +146,7 @@ def gmres(by_scipy: Function, **arguments: object) -> tuple[Array, int]:
 
 
 @wraps(scipy.sparse.linalg.minres, may_vary)
-def minres(by_scipy: Function, **arguments: object) -> tuple[Array, int]:
+def minres(by_scipy: Function, **arguments: Array) -> tuple[Array, int]:
     """`scipy.sparse.linalg.minres`, in the matrix or operator, the right-hand side and the shift.
 
     >>> import dualad, numpy as np
@@ -157,7 +158,7 @@ def minres(by_scipy: Function, **arguments: object) -> tuple[Array, int]:
 
 
 @wraps(scipy.sparse.linalg.bicgstab, may_vary)
-def bicgstab(by_scipy: Function, **arguments: object) -> tuple[Array, int]:
+def bicgstab(by_scipy: Function, **arguments: Array) -> tuple[Array, int]:
     """`scipy.sparse.linalg.bicgstab`, in the matrix or operator and in the right-hand side.
 
     >>> import dualad, numpy as np

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 
 import numpy as np
-import scipy.sparse.linalg
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from dualad._dual import as_array, plain, value_of, varies
 from dualad._dual.operands import layered
@@ -18,18 +18,17 @@ from dualad._errors import DerivativeLostError
 from dualad._tangents import Tag
 from dualad._tangents.numeric import Array
 from dualad._transforms.jacobians import vjp
-from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.callbacks import Callback
 from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy.sparse._calls import holds_varying
 from dualad.scipy.sparse._matrix import is_sparse, lifted
 from dualad.scipy.sparse._products import times
 
-LinearOperator = original_of(scipy.sparse.linalg.LinearOperator)
 Product = Callable[[np.ndarray], np.ndarray]
 
 # Two results count as the same if they differ by this many roundings of their size.
 _ROUNDINGS = 1000
+_MOST_COLUMNS = 2000  # past this, a product for each column takes too much time and memory
 
 
 def may_vary(x: object) -> bool:
@@ -45,17 +44,17 @@ class Matrix:
     """An array or a sparse matrix, as a private copy."""
 
     def __init__(self, a: object) -> None:
-        self._a = lifted(a).copy() if is_sparse(a) else np.atleast_2d(as_array(a)).copy()
+        self._a: Array = (lifted(a) if is_sparse(a) else np.atleast_2d(as_array(a))).copy()
         self.shape, self.dtype = self._a.shape, self._a.dtype
         if is_sparse(a):
-            self.varies, self.value = varies(self._a.data), self._a._value()
+            self.varies, self.value = varies(self._a.data), lifted(self._a)._value()
         else:
             self.varies, self.value = varies(self._a), value_of(self._a)
 
     def __matmul__(self, x: Array) -> Array:
         """For a 2-D x."""
         if is_sparse(self._a):
-            return times(self._a._data, x, self._a._pattern, dense=True)
+            return times(self._a._data, x, self._a._pattern)
         return self._a @ x
 
     def adjoint(self) -> "Matrix":
@@ -63,7 +62,7 @@ class Matrix:
 
     def kept(self, exactly: bool = True) -> LinearOperator:
         """The value, which may be asked for and used at any later time."""
-        return scipy.sparse.linalg.aslinearoperator(self.value)
+        return aslinearoperator(self.value)
 
 
 class Functions:
@@ -81,14 +80,11 @@ class Functions:
         self._image = np.array(self._forward.on_values(self._probe.copy()))
         self.dtype = self._image.dtype if declared.kind == "O" else declared
         self.varies = bool(self._forward.tags)
-        self.value = LinearOperator(
-            self.shape, self._forward.on_values, self._backward.on_values, dtype=self.dtype
-        )
-        self._recorded: Product | None = None
+        self._recorded = self._transposed(self._forward, self._probe) if self.varies else None
         if self.varies:
-            with contextlib.suppress(DerivativeLostError):  # forward mode can do without
-                self._recorded = self._transposed(self._forward, self._probe)
-                self.value = self.kept()
+            self.value = self.kept()
+        else:
+            self.value = aslinearoperator(a).H if is_adjoint else aslinearoperator(a)
 
     def __matmul__(self, x: Array) -> Array:
         if self.varies:
@@ -109,14 +105,15 @@ class Functions:
         """A preconditioner need not be kept `exactly`, and may stand in for its own adjoint."""
         if self._recorded:
             return self._operator(lambda v: self._replayed(v), self._recorded)
+        live = self._forward.on_values
         if not exactly:
-            return self._operator(self.value.matvec, self._given_adjoint or self.value.matvec)
-        if not self._same(self.value.matvec(self._probe.copy()), self._image):
+            return self._operator(live, self._given_adjoint or live)
+        if not self._is_unchanged():
             raise RuntimeError(
                 "A LinearOperator has changed since it was solved with, and the derivative needs "
                 "it as it was. Give each operator data of its own, as in `lambda v, k=k: k * v`."
             )
-        return self._operator(self.value.matvec, lambda v: self._found_adjoint(v))
+        return self._operator(live, lambda v: self._found_adjoint(v))
 
     def _operator(self, matvec: Product, rmatvec: Product) -> LinearOperator:
         rows, columns = self.shape
@@ -128,9 +125,25 @@ class Functions:
             dtype=self.dtype,
         )
 
-    def _same(self, a: np.ndarray, b: np.ndarray) -> bool:
-        rounding = np.finfo(np.result_type(self._image, np.float32)).eps
-        return bool(np.linalg.norm(a - b) <= _ROUNDINGS * rounding * np.linalg.norm(b))
+    @property
+    def _rounding(self) -> float:
+        return _ROUNDINGS * float(np.finfo(np.result_type(self._image, np.float32)).eps)
+
+    def _is_unchanged(self) -> bool:
+        change, size = (
+            abs(self._forward.on_values(self._probe.copy()) - self._image),
+            abs(self._image),
+        )
+        return bool((change <= self._rounding * (size + np.median(size))).all())
+
+    def _is_symmetric(self) -> bool:
+        """Whether u . A v = A u . v, for vectors scaled so that no large row hides the others."""
+        if self.shape[0] != self.shape[1]:
+            return False
+        scale = np.sqrt(np.where(self._image != 0, abs(self._image), 1))
+        u, v = np.random.default_rng(1).normal(size=(2, len(scale))) / scale
+        au, av = (np.array(self._forward.on_values(x.astype(self._probe.dtype))) for x in (u, v))
+        return bool(abs(u @ av - np.vdot(au, v)) <= self._rounding * np.linalg.norm(u * av))
 
     @functools.cached_property
     def _replayed(self) -> Product:
@@ -140,31 +153,34 @@ class Functions:
     @functools.cached_property
     def _given_adjoint(self) -> Product | None:
         try:
-            self.value.rmatvec(self._image.copy())
+            self._backward.on_values(self._image.copy())
         except NotImplementedError:
             return None
-        return self.value.rmatvec
+        return self._backward.on_values
 
     @functools.cached_property
     def _found_adjoint(self) -> Product:
-        """Its `rmatvec`, or itself if |A p|**2 = p . A A p shows it symmetric, or its pullback."""
         if self._given_adjoint:
             return self._given_adjoint
-        twice = self.value.matvec(self._image.copy())
-        if self._same(np.vdot(self._probe, twice), np.vdot(self._image, self._image)):
-            return self.value.matvec
-        return self._transposed(functools.partial(_product, self._a, False), self._probe)
+        if self._is_symmetric():
+            return self._forward.on_values
+        return self._transposed(self._forward, self._probe)
 
     def _transposed(self, product: Product, point: np.ndarray) -> Product:
+        """From a record of the product's steps or, if it takes no Dual, from its columns."""
+        point = point.astype(np.promote_types(self.dtype, float))
         try:
-            return _recorded_adjoint(
-                product, point.astype(np.promote_types(self.dtype, float)), self._forward.tags
-            )
-        except DerivativeLostError as error:
-            raise DerivativeLostError(
-                "The adjoint of this LinearOperator cannot be found from its matvec. If nothing in "
-                f"it varies, give it an rmatvec. Otherwise its matvec must take a Dual.\n{error}"
-            ) from error
+            return _recorded_adjoint(product, point, self._forward.tags)
+        except Exception as error:  # compiled code refuses a Dual in many ways
+            if len(point) > _MOST_COLUMNS:
+                raise DerivativeLostError(
+                    "The adjoint of this LinearOperator cannot be found, because its matvec does "
+                    "not take a Dual. Write it with NumPy and dualad.scipy or, if nothing in it "
+                    f"varies, give it an rmatvec.\n{error}"
+                ) from error
+        units = (np.eye(1, len(point), i, self._probe.dtype)[0] for i in range(len(point)))
+        rows = np.array([np.conj(value_of(product(unit))) for unit in units])
+        return rows.__matmul__
 
 
 def _recorded_adjoint(product: Product, point: np.ndarray, outer: set[Tag]) -> Product:
