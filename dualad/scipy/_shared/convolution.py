@@ -92,9 +92,11 @@ def _summed(u: np.ndarray, v: np.ndarray, start: Sequence[int], shape: Shape) ->
     for axis, first in enumerate(start):
         if u.shape[axis] == 1 < v.shape[axis]:  # a stack of kernels, which no sum mixes
             kernels = np.split(extended(v, axis, first, first + shape[axis]), shape[axis], axis)
-            at, each = list(start), list(shape)
-            at[axis], each[axis] = 0, 1
-            return np.concatenate([_summed(u, k, at, tuple(each)) for k in kernels], axis)
+            y, at = np.zeros(shape, dtype), (*start[:axis], 0, *start[axis + 1 :])
+            for kernel, part in zip(kernels, np.split(y, shape[axis], axis)):
+                if kernel.any():  # many directions leave a kernel as it is
+                    part[...] = _summed(u, kernel, at, part.shape)
+            return y
     for axis, first in enumerate(start):
         u = extended(u, axis, first + 1 - v.shape[axis], first + shape[axis])
     # The compiled loops run along the last axis, so that should be the kernel's longest.
@@ -111,6 +113,8 @@ def _summed(u: np.ndarray, v: np.ndarray, start: Sequence[int], shape: Shape) ->
 
 def _by_rows(u: np.ndarray, v: np.ndarray) -> np.ndarray:
     """The "valid" correlation. Each row of v slides along all of u, laid out as one line."""
+    if u.size == u.shape[-1]:
+        return np.correlate(u.ravel(), v.ravel()).reshape(*u.shape[:-1], -1)
     line, total = u.ravel(), np.zeros(u.size, u.dtype)
     span = u.size - np.ravel_multi_index([n - 1 for n in v.shape], u.shape)
     for row in np.ndindex(v.shape[:-1]):

@@ -178,7 +178,8 @@ def _expansion(c: Array, points: Sequence[Array], order: int, operator: Function
     reach, total = (sum(tag.order for tag in tags_of(*x)) for x in (points, (c, *points)))
     itself = operator([0] * len(points))
     shape = c.shape[: -len(points)] + itself.target
-    y = applied(c, itself, np.zeros(shape, np.result_type(c.dtype, float)))
+    # The value is not used. Zeros in its place would make each sum look for terms that cancel.
+    y = applied(c, itself, np.ones(shape, np.result_type(c.dtype, float)))
     for degree in range(1, reach + 1):
         for along in itertools.combinations_with_replacement(steps, degree):
             degrees = [along.count(axis) for axis in range(len(points))]

@@ -32,17 +32,17 @@ def causal(
 
 
 def _along_time(x: Array, taps: Array, start: int, length: int, wanted: bool = True) -> Array:
-    """A window of x * taps, along the last axis. Its value is left at zero unless `wanted`."""
+    """A window of x * taps, along the last axis. Unless `wanted`, ones stand for its value."""
     lead = x.ndim - 1
     shape = (*x.shape[:-1], length)
-    value = None if wanted else np.zeros(shape, np.result_type(x.dtype, taps.dtype, float))
+    value = None if wanted else np.ones(shape, np.result_type(x.dtype, taps.dtype, float))
     return convolved(x, taps[(None,) * lead], (0,) * lead + (start,), shape, value)
 
 
 def _filtered(b: Array, a: Array, x: Array, zi: Array | None, value: np.ndarray) -> Array:
     """The output along the last axis, for a[0] == 1, given its value.
 
-    With a0 for the value of a, it solves a0 * y = b * x + zi - (a - a0) * y. Each pass through
+    With a0 for the value of a, it solves a0 * y = b * x + zi + (a0 - a) * y. Each pass through
     that equation makes one more order of derivative exact, and none needs the right side's value.
     """
     length = x.shape[-1]
@@ -54,9 +54,9 @@ def _filtered(b: Array, a: Array, x: Array, zi: Array | None, value: np.ndarray)
     poles = causal(lambda a, x: _plain_lfilter([1.0], a, x), value_of(a), length)
     if not varies(a):
         return applied(forcing, poles, value)
-    y, change = value, a - value_of(a)
+    y, change = value, value_of(a) - a
     for _ in range(sum(tag.order for tag in tags_of(forcing, a))):
-        y = applied(forcing - _along_time(y, change, 0, length, wanted=False), poles, value)
+        y = applied(forcing + _along_time(y, change, 0, length, wanted=False), poles, value)
     return y
 
 

@@ -54,7 +54,7 @@ def test_a_later_write_to_the_kernel_changes_nothing():
         kernel[:] = 0
         return y.sum()
 
-    assert_allclose(dualad.grad(f)(np.ones(20)), 12)
+    assert_allclose(dualad.grad(f)(np.ones(300)), 12)
 
 
 def test_an_empty_signal():
