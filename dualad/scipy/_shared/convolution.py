@@ -15,6 +15,7 @@ from dualad.scipy._shared.boundaries import extended
 # A kernel within both limits is a sum of shifted slices, which keeps a Jacobian sparse and costs
 # a few times the compiled loop. They admit the usual stencils, up to 5 by 5 and 3 by 3 by 3.
 _STENCIL_WIDTH, _STENCIL_TAPS = 9, 27
+_WASTE = 4  # sums for each one that is wanted, from which a dot product for each is quicker
 
 
 @primitive(inputs=2)
@@ -104,7 +105,7 @@ def _summed(u: np.ndarray, v: np.ndarray, start: Sequence[int], shape: Shape) ->
     u, v = (
         np.ascontiguousarray(x.swapaxes(longest, -1), dtype) for x in (u, np.flip(v).conjugate())
     )
-    if v.size > math.prod(shape):
+    if u.size > _WASTE * math.prod(shape):
         y = np.vecdot(v, sliding_window_view(u, v.shape)).sum(tuple(range(u.ndim, 2 * u.ndim - 1)))
     else:
         y = _by_rows(u, v)
