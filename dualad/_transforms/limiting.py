@@ -61,7 +61,8 @@ class _Line:
         self._direction = generic_direction(self._point)
         self.doubts: dict[float, list[Doubt]] = {}
         self.failure: Exception | None = None
-        self.rebuild: Callable[[Array], Tree]
+        self.builders: dict[int, Callable[[Array], Tree]] = {}  # of a result, by its length
+        self._keys = np.zeros(0, np.intp)
 
     def around(self, step: float) -> Pair | None:
         a, b = self._at(step), self._at(-step)
@@ -96,14 +97,20 @@ class _Line:
             parts = [p if x.dtype.kind == "c" else p.real for p, x in zip(parts, leaves)]
             return form.build(p.astype(x.dtype)[()] for p, x in zip(parts, leaves))
 
-        self.rebuild = rebuild
+        self.builders[int(ends[-1])] = rebuild
         return np.concatenate([np.zeros(0, np.float32), *map(np.ravel, leaves)])
 
     def _entries(self, matrix: Any) -> Array:
-        """At points with no pattern to them, a sparse result has the same entries."""
-        at = matrix.row, matrix.col
-        self.rebuild = lambda data: sparse_module(data).csr_array((data, at), shape=matrix.shape)
-        return matrix.data
+        """The entries that any point has had so far, since one may cancel to zero by chance."""
+        keys = np.ravel_multi_index((matrix.row, matrix.col), matrix.shape)
+        self._keys = np.union1d(self._keys, keys)
+        at = np.unravel_index(self._keys, matrix.shape)
+        self.builders[len(self._keys)] = lambda data: sparse_module(data).csr_array(
+            (data, at), shape=matrix.shape
+        )
+        vector = np.zeros_like(matrix.data, shape=len(self._keys))
+        vector[np.searchsorted(self._keys, keys)] = matrix.data
+        return vector
 
 
 class _Estimate(NamedTuple):
@@ -128,7 +135,7 @@ def _limit(g: Callable[..., Tree], argnums: Argnums, /, *args: Any, **kwargs: An
             best = nearer if nearer and nearer.error < _ACCEPTED else best
     with reporting() as doubts:  # what is doubtful at the farthest point too is not the point's
         doubts.extend(line.doubts[best.farthest])
-    return line.rebuild(best.value)
+    return line.builders[best.value.size](best.value)
 
 
 def _size(x: Array) -> float:
@@ -159,7 +166,9 @@ def _contradicts(line: _Line, step: float, value: Array) -> bool:
     Rounding errors do not agree, and a guard's shortcut gives itself away by its doubts.
     """
     pairs = line.around(step), line.around(step / 2)
-    if not pairs[0] or not pairs[1] or line.doubts[step] or pairs[0][0].shape != value.shape:
+    if not pairs[0] or not pairs[1] or line.doubts[step]:
+        return False
+    if not pairs[0][0].shape == pairs[1][0].shape == value.shape:
         return False
     far, near = ((a + b) / 2 for a, b in (pairs[0], pairs[1]))
     off = _size(near - value)
