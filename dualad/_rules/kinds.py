@@ -152,7 +152,7 @@ def multilinear(
         raise Looked
     if tag is not None and tag.suspicion and None not in tangents:
         tag.suspicion.recent.append((primals[0], tangents[0]))
-    for p in primals:
+    for p in primals if plain(value).base is not None else ():
         if np.may_share_memory(plain(value), plain(p)):
             value = value.copy()
     return silent().run(_product_rule, value, primals, tangents, partial)

@@ -21,7 +21,8 @@ from dualad._tangents.tag import refuse_leftover
 
 Slope = Callable[..., Any] | float | str | None
 Applier = Callable[[Tangent, tuple[Any, ...]], Tangent]
-_RAISING = float, bool  # where NumPy's numbers give an infinity
+# Slopes divide and overflow, which Python's own numbers answer by raising.
+_AS_NUMPY: dict[type, type] = {float: np.float64, bool: np.float64, complex: np.complex128}
 _NUMBERS = {float, int, np.float64, bool, complex, np.complex128, np.int64, np.float32}
 _ndarray, _float64 = np.ndarray, np.float64
 
@@ -72,13 +73,17 @@ class Elementwise:
             b, dy, right = y._value, layers[0], float
         elif right is _ndarray and y.dtype.char != "O":
             right = float
+        if left is Double and type(b) is _ndarray and x._tag.alive:
+            a, dx, left = x._value, x._tag.from_row(x._row, False), float
+        elif right is Double and type(a) is _ndarray and y._tag.alive:
+            b, dy, right = y._value, y._tag.from_row(y._row, False), float
         t = dx or dy
         if t is None or kwargs or left not in _NUMBERS or right not in _NUMBERS:
             return self._on_any(x, y, **kwargs)
         if not t.tag.is_ordinary or (dy is not None and dy.tag is not t.tag):
             return self._on_any(x, y)
         out = self.function(a, b)
-        if type(out) is not _ndarray or out.dtype.char != "d" or not self.is_ufunc:
+        if type(out) is not _ndarray or out.dtype.char not in "dD" or not self.is_ufunc:
             return silent().run(lambda: join(out, self._tangent([a, b], out, [dx, dy])))
         return owner(out, (silent().run(self._tangent_of_two, a, b, out, dx, dy),))
 
@@ -123,8 +128,8 @@ class Elementwise:
                 return dx
             return (dx.subtract(dy) if self._subtracts else dx.add(dy)).cancelled(out)
         given = (
-            _float64(a) if type(a) in _RAISING else a,
-            _float64(b) if type(b) in _RAISING else b,
+            _AS_NUMPY[type(a)](a) if type(a) in _AS_NUMPY else a,
+            _AS_NUMPY[type(b)](b) if type(b) in _AS_NUMPY else b,
             out,
         )
         tag = (dx or dy).tag
@@ -303,12 +308,9 @@ class Elementwise:
 
 
 def _to_numpy(primals: list[Any]) -> None:
-    """Slopes divide and overflow, which Python's own numbers answer by raising."""
     for i, p in enumerate(primals):
-        if type(p) is float or type(p) is bool:
-            primals[i] = _float64(p)
-        elif type(p) is complex:
-            primals[i] = np.complex128(p)
+        if type(p) in _AS_NUMPY:
+            primals[i] = _AS_NUMPY[type(p)](p)
 
 
 def _wide(x: Any) -> Any:

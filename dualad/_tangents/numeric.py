@@ -4,9 +4,9 @@ Under nested transforms those numbers are themselves Duals of an older tag. This
 imports Dual: it calls NumPy, which dispatches, and finds a Dual's plain value in `_value`.
 """
 
-import cmath
 import contextvars
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -19,6 +19,7 @@ from dualad._tangents.positions import Shape, iota
 Array = Any  # an ndarray, or a Dual of an older tag
 Number = float | complex
 
+_vdot = np.vdot.__wrapped__  # type: ignore[attr-defined]  # without the dispatch
 _FLOAT = np.dtype(float)
 _PLAIN_NUMBERS = {float, int, complex, np.float64, np.complex128, np.longdouble, np.clongdouble}
 
@@ -50,18 +51,15 @@ def is_complex(x: Array) -> bool:
 
 
 def finite(x: Array) -> bool:
-    x = raw(x)
-    # On small arrays a sum of squares is quickest; on large ones it would wake BLAS's threads.
-    if x.size <= limits.SERIAL_DOT and cmath.isfinite(np.vdot(x, x)):
-        return True
-    return bool(np.isfinite(x).all())
+    x = x if type(x) is np.ndarray else raw(x)
+    return squared_length(x) < math.inf or bool(np.isfinite(x).all())
 
 
 def squared_length(x: np.ndarray) -> float:
     """The sum of |x|**2, in one pass on one thread."""
     n = limits.SERIAL_DOT
     if x.size <= n:
-        return np.vdot(x, x).real
+        return _vdot(x, x).real
     flat = x.ravel("K")
     blocks, rest = flat[: x.size // n * n].reshape(-1, n), flat[x.size // n * n :]
     return (silent().run(np.vecdot, blocks, blocks).sum() + np.vdot(rest, rest)).real

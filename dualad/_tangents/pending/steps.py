@@ -257,7 +257,7 @@ class Sum(Step):
         if g.ndim:
             kept = [1 if a in self.axes else n for a, n in enumerate(self.source)]
             g = g.reshape((*back.lead, *kept))
-        if is_dual(g) or math.prod(shape) > limits.SERIAL_DOT:
+        if is_dual(g) or math.prod(shape) > limits.BLOCK:
             back.add(self.node, np.broadcast_to(g, shape))
         else:
             filled = np.empty(shape, g.dtype)  # quicker than a view, to make and to use
