@@ -94,6 +94,9 @@ class Callback:
         if hasattr(result, "tocoo"):
             self.tags |= tags_of(result)
             return stop_gradient(result)
+        if hasattr(result, "tocoo"):  # a sparse Jacobian
+            self.tags |= tags_of(result)
+            return frozen(result)
         if not holds_duals(result):
             return result
         result = operand(result)

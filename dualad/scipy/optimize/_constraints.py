@@ -12,7 +12,8 @@ from dualad._dual import Dual, as_array, holds_duals, value_of
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import Callback, OnValues, frozen
 from dualad.scipy.optimize._calls import Call
-from dualad.scipy.optimize._optimum import UNBOUNDED, Constraint, Limits, Term
+from dualad.scipy.optimize._newton import Limits
+from dualad.scipy.optimize._optimum import UNBOUNDED, Constraint, Term
 
 _OBJECTS = Bounds, LinearConstraint, NonlinearConstraint
 

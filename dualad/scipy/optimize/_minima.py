@@ -9,7 +9,8 @@ from dualad._errors import DerivativeLostError
 from dualad.scipy._shared.wrapping import not_converged
 from dualad.scipy.optimize._calls import Call, is_discrete, solver, with_value
 from dualad.scipy.optimize._constraints import from_pairs, plain_limits, read_constraints
-from dualad.scipy.optimize._optimum import UNBOUNDED, Limits, Term, minimizer
+from dualad.scipy.optimize._newton import Limits
+from dualad.scipy.optimize._optimum import UNBOUNDED, Term, minimizer
 
 # The methods that warn and then go on without the constraints, or without the bounds too.
 _IGNORE_BOUNDS = {"bfgs", "cg", "newton-cg", "dogleg", "trust-ncg", "trust-exact", "trust-krylov"}

@@ -3,6 +3,8 @@
 The derivative is taken at the sharpened point, so it does not depend on the solver's tolerances.
 """
 
+import contextlib
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -15,9 +17,11 @@ from dualad._transforms.directional import jvp
 from dualad.scipy._shared.callbacks import plain_jacobian
 from dualad.scipy._shared.systems import General, Sparse, System
 from dualad.scipy._shared.wrapping import not_converged
+from dualad.scipy.optimize._products import Products, Unsuitable, is_large_and_dense
 
 Matrix = Array  # a plain ndarray, or one of SciPy's sparse arrays
 Equations = Callable[[Array], Array]
+Limits = tuple[Array, Array]  # lower and upper
 
 _STEPS = 20  # two or three are usual, but a narrow, curved valley can take ten
 _STEADY = 1e-7  # the relative error that the Jacobian may bring into a derivative
@@ -27,6 +31,7 @@ _CONVERGING = 1 / 8  # and leaves at least a quarter of itself for the next
 _ROUNDING = 1e-10  # a step that cannot be told from standing still
 _SHORT = 1e-2  # further than any of SciPy's default tolerances leaves a solver from its solution
 _SINGULAR = 1e14  # the condition number at which a solve keeps less than two digits
+_KRYLOV = 1e-6  # the tolerance of a Newton step that is solved by iteration
 _DENSE_SIZE, _DENSE_SHARE = 64, 0.2  # LAPACK beats SuperLU on a matrix this small, or this full
 
 
@@ -60,9 +65,8 @@ class Linearization:
             raise Singular(solver) from None
         rows = row_maxima(matrix)
         self._columns = row_maxima((matrix * (1 / rows)[:, None]).T)
-        wave = np.cos(np.arange(n) ** 1.5)
         # Solving for a generic vector magnifies the direction in which the matrix is weakest.
-        self.weakest = self.solve(rows * (wave + np.sign(wave)) / 2)
+        self.weakest = self.solve(rows * _generic(n))
         if not self.size(self.weakest) < _SINGULAR:
             raise Singular(solver)
 
@@ -78,6 +82,29 @@ class Linearization:
         return error, self.size(self.solve(slope) - self.weakest) / self.size(self.weakest)
 
 
+class _Unformed(Linearization):
+    """The same by Krylov solves. That one for a generic vector converges shows it to be regular."""
+
+    def __init__(self, equations: Equations, y: np.ndarray, positive: bool) -> None:
+        self.system = self._products = Products(equations, y, positive)
+        self.matrix, self._columns = None, np.ones(y.size)
+        self.weakest = self.solve(_generic(y.size))
+
+    def solve(self, b: np.ndarray) -> np.ndarray:
+        return self._products.iterated(b.astype(float), False, _KRYLOV)
+
+    def compared(self, equations: Equations, y: np.ndarray) -> tuple[np.ndarray, float]:
+        error, slope = map(value_of, jvp(equations, (y,), (self.weakest,)))
+        change = self.solve(slope - self._products.product(self.weakest))
+        return error, self.size(change) / self.size(self.weakest)
+
+
+def _generic(n: int) -> np.ndarray:
+    """A vector with no pattern, and with no entry near zero."""
+    wave = np.cos(np.arange(n) ** 1.5)
+    return (wave + np.sign(wave)) / 2
+
+
 def row_maxima(matrix: Matrix) -> np.ndarray:
     return abs(matrix).max(1).toarray().ravel() if issparse(matrix) else abs(matrix).max(1)
 
@@ -87,16 +114,39 @@ def sharpened(
     equations: Equations,
     start: np.ndarray,
     noise: np.ndarray,
-    limits: tuple[np.ndarray | float, np.ndarray | float] = (-np.inf, np.inf),
+    limits: Limits = (-np.inf, np.inf),
     reach: float = np.inf,
     matrix: Matrix | None = None,
+    positive: bool = False,
 ) -> tuple[np.ndarray, Linearization]:
     """The simple root next to `start`, and the Jacobian there. It raises if there is none.
 
     Steps within `noise` need not converge, as when the equations are solved to a tolerance
     themselves. No step may be longer than `reach`, and nothing is evaluated beyond `limits`.
-    `matrix` is the Jacobian at the start, or close to it, if that is known.
+    `matrix` is the Jacobian at the start, or close to it, if that is known. With `positive`, a
+    Jacobian that is never formed has been seen to be positive definite.
     """
+    if matrix is None and is_large_and_dense(equations, start):
+        with contextlib.suppress(Unsuitable):
+            unformed = functools.partial(_Unformed, equations, positive=positive)
+            return _newton(solver, equations, unformed, start, noise, limits, reach)
+
+    def formed(y: np.ndarray) -> Linearization:
+        known = y is start and matrix is not None
+        return Linearization(solver, matrix if known else plain_jacobian(equations, y))
+
+    return _newton(solver, equations, formed, start, noise, limits, reach)
+
+
+def _newton(
+    solver: str,
+    equations: Equations,
+    linearized: Callable[[np.ndarray], Linearization],
+    start: np.ndarray,
+    noise: np.ndarray,
+    limits: Limits,
+    reach: float,
+) -> tuple[np.ndarray, Linearization]:
 
     def inside(y: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(y, limits[0]), limits[1])
@@ -105,10 +155,8 @@ def sharpened(
     with np.errstate(all="ignore"):
         error = value_of(equations(y))
         for _ in range(_STEPS):
-            linear = Linearization(
-                solver, plain_jacobian(equations, y) if matrix is None else matrix
-            )
-            step, matrix = linear.solve(error), None
+            linear = linearized(y)
+            step = linear.solve(error)
             if not abs(step).max() <= reach:
                 raise not_converged(solver, "It stopped at a jump, where there is no root.")
             if (abs(step) <= 4 * np.spacing(abs(y))).all():

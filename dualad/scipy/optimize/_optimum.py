@@ -22,13 +22,12 @@ from dualad.scipy.optimize._active import (
     is_minimum,
     is_weak,
 )
-from dualad.scipy.optimize._newton import Equations, Singular, sharpened, warn_if_short
+from dualad.scipy.optimize._newton import Equations, Limits, Singular, sharpened, warn_if_short
 
 # Newton's steps may stall at these sizes, relative to one unknown and to them all. Larger steps
 # that do not converge may cross a kink, where a minimum has other derivatives than beside it.
 _OWN_NOISE, _SHARED_NOISE = 1e-6, 1e-9
 
-Limits = tuple[Array, Array]  # lower and upper
 UNBOUNDED: Limits = -np.inf, np.inf
 
 
@@ -124,9 +123,10 @@ def minimizer(
             np.concatenate([noise, free]),
             (np.concatenate([box[0], -free]), np.concatenate([box[1], free])),
             matrix=active.matrix,
+            positive=True,
         )
         x, active = y[:n], ActiveSet(active.sides, y[n:], linear.matrix)
-        if not is_minimum(linear.matrix, n):
+        if linear.matrix is not None and not is_minimum(linear.matrix, n):
             raise not_converged(solver, "It stopped at a saddle point or a maximum.")
         weak = sum(sizes) and is_weak(plain.rows(x, sizes), active, x, value_of(plain.cost(x)))
     warn_if_short(solver, x, start)

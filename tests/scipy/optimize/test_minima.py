@@ -62,12 +62,19 @@ def on_a_bound(p):
     return at(np.stack([p[1] ** 2, np.log(p[1])]), p)
 
 
-@pytest.mark.parametrize("method", ["L-BFGS-B", "Powell", "trust-constr"])
+@pytest.mark.parametrize("method", ["L-BFGS-B", "Powell"])
 def test_a_bound_that_varies(method, agrees):
     def f(p):
         return both(minimize(bowl, START, p, method, bounds=[(None, p[1] ** 2), (-1, 1)]))
 
     agrees(f, on_a_bound, P)
+
+
+def test_an_interior_method_stops_beside_the_bound():
+    def f(p):
+        return both(minimize(bowl, START, p, "trust-constr", bounds=Bounds(-1, [p[1] ** 2, 1])))
+
+    assert_allclose(dualad.jacobian(f)(P), dualad.jacobian(on_a_bound)(P), atol=1e-7)
 
 
 CAPS = {
@@ -258,7 +265,7 @@ REFUSED = {
     "fmin_l_bfgs_b": lambda f, a: f(bowl, [0.0], slope, (a,))[0],
     "fmin_slsqp": lambda f, a: f(lambda x: bowl(x, 2), [0.0], [lambda x: x[0] - a], iprint=0),
     "brute": lambda f, a: f(lambda x: bowl(x, a), [(0, 1)], Ns=3),
-    "shgo": lambda f, a: f(lambda x: bowl(x, 2), Bounds(0, a)).x,
+    "milp": lambda f, a: f([1], bounds=Bounds(a, 9)).x,
     "linprog": lambda f, a: f([1], bounds=(a, None)).x,
     "bracket": lambda f, a: f(lambda x: bowl(x, a))[0],
 }
