@@ -11,6 +11,7 @@ RNG = np.random.default_rng(0)
 A, U, V = RNG.normal(size=(3, 3, 3)) + 1j * RNG.normal(size=(3, 3, 3))
 SYSTEMS = {
     "general": systems.General,
+    "stacked": systems.Stacked,
     "positive": lambda a: systems.Positive(a @ a.conj().T),
     "triangular": lambda a: systems.Triangular(np.tril(a), True),
     "banded": lambda a: systems.Banded(a, 1, 1),

@@ -114,6 +114,17 @@ class General(System):
         return _side_by_side(lambda b, t: _lapack("getrs", lu, b)(lu, pivots, b, int(t))[0])
 
 
+class Stacked(System):
+    """Many small matrices, for which factoring again in compiled code beats a loop over factors."""
+
+    def __init__(self, a: Array) -> None:
+        self._matrices = value_of(a).copy()
+        self.real, self.nbytes = a.dtype.kind != "c", a.nbytes
+
+    def solve(self, b: np.ndarray, transposed: bool) -> np.ndarray:
+        return np.linalg.solve(self._matrices.mT if transposed else self._matrices, b)
+
+
 class Positive(System):
     def factor(self, a: np.ndarray) -> Solve:
         c, info = _lapack("potrf", a)(a)
@@ -141,6 +152,12 @@ class Banded(System):
 
     def factor(self, a: np.ndarray) -> Solve:
         widths = self.lower, self.upper
+        if widths == (1, 1) and a.shape[1] > 2:  # several times quicker, but SciPy's needs 3 rows
+            *factors, info = _lapack("gttrf", a)(a[2, :-1], a[1], a[0, 1:])
+            self._judge(info, 1.0, float)
+            return _side_by_side(
+                lambda b, t: _lapack("gttrs", factors[0], b)(*factors, b, "NT"[t])[0]
+            )
         room = np.zeros((self.lower, a.shape[1]), a.dtype)
         lu, pivots, info = _lapack("gbtrf", a)(np.concatenate([room, a]), *widths)
         self._judge(info, 1.0, float)

@@ -3,7 +3,6 @@
 The recurrences are those of de Boor, "A Practical Guide to Splines".
 """
 
-import functools
 import math
 from collections.abc import Sequence
 
@@ -16,6 +15,7 @@ from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.systems import Banded, Sparse, System, solved
 from dualad.scipy._shared.wrapping import double_array
 from dualad.scipy.interpolate._local import (
+    ALL,
     Axis,
     column,
     evaluated,
@@ -24,8 +24,8 @@ from dualad.scipy.interpolate._local import (
 )
 
 Conditions = Sequence[tuple[int, Array]]  # the order and the value of derivatives at one end
+Rows = list[tuple[Axis, int]]  # of a system: some points, and the order of the derivative there
 _CROWDED = 4  # with more points than this to a knot, it pays to expand each piece in powers
-_BLOCK = 2**13  # points at a time, so that the recurrence stays in the cache
 
 
 def spline_axis(t: Array, k: int, at: Array, interval: np.ndarray | None = None) -> Axis:
@@ -33,20 +33,17 @@ def spline_axis(t: Array, k: int, at: Array, interval: np.ndarray | None = None)
     points = value_of(at)
     if interval is None:
         interval = np.searchsorted(value_of(t)[k + 1 : len(t) - k - 1], points, "right")
-    points, block = finite(points), max(len(points), 1) if varies(t) else _BLOCK
+    points = finite(points)
 
-    @functools.cache
-    def weights(order: int) -> Array:
-        parts = [slice(i, i + block) for i in range(0, max(len(points), 1), block)]
-        found = [_basis(t, k, interval[part], points[part], order) for part in parts]
-        return found[0] if len(found) == 1 else np.concatenate(found)
+    def weights(order: int, part: slice) -> Array:
+        return _basis(t, k, interval[part], points[part], order)
 
-    return Axis(interval[:, None] + np.arange(k + 1), weights, k, at, t)
+    return Axis(interval, np.arange(k + 1), weights, at, t)
 
 
 def _basis(t: Array, k: int, interval: np.ndarray, x: np.ndarray, order: int) -> Array:
     """A derivative of the k + 1 B-splines that are not zero at each point."""
-    near = [t[interval + j] for j in range(1, 2 * k + 1)]  # each point's piece is in the middle
+    near = [t[j:][interval] for j in range(1, 2 * k + 1)]  # each point's piece is in the middle
     distances = [x - knot for knot in near] if order < k else []
     values: list[Array] = [np.full(len(x), float(order <= k))]
     for degree in range(1, k + 1):
@@ -62,7 +59,7 @@ def _basis(t: Array, k: int, interval: np.ndarray, x: np.ndarray, order: int) ->
                 falling, rising = distances[high] * share, distances[low] * share
             raised += [raised.pop() - falling if raised else -falling, rising]
         values = raised
-    return np.stack(values, 1)
+    return np.stack(values)
 
 
 def spline_at(t: Array, c: Array, k: int, at: Array, order: int = 0) -> Array:
@@ -113,41 +110,43 @@ def interpolating(
         [double_array(value).reshape(1, *y.shape[1:]) for _, value in end] for end in (left, right)
     )
     sides = np.concatenate([*before, y, *after]) if before or after else y
-    row, position, weight = _entries(rows)
-    distance = row - position
-    lower, upper = int(distance.max(initial=0)), int(-distance.min(initial=0))
+    first, weights = _entries(rows)
+    behind, used = np.arange(len(first)) - first, [w != 0 for w in weights]
+    lower = max((behind[kept] - j).max(initial=0) for j, kept in enumerate(used))
+    upper = max((j - behind[kept]).max(initial=0) for j, kept in enumerate(used))
     band = np.zeros((lower + upper + 1, len(sides)))
-    band[upper + distance, position] = weight
-    return _solution(rows, sides, Banded(band, lower, upper))
+    for j, kept in enumerate(used):
+        band[upper - j + behind[kept], first[kept] + j] = weights[j][kept]
+    return _solution(rows, sides, Banded(band, int(lower), int(upper)), ALL)
 
 
 def periodic_interpolating(t: Array, k: int, x: Array, y: Array) -> Array:
     """The last k coefficients repeat the first, and the last sample is not read."""
-    n, axis = len(x) - 1, spline_axis(t, k, x[:-1])
-    rows = [(axis._replace(positions=axis.positions % n), 0)]
-    row, position, weight = _entries(rows)
-    system = Sparse(coo_array((weight, (row, position)), (n, n)).tocsc(), "NATURAL")
-    return _solution(rows, y[:-1], system)[np.arange(n + k) % n]
+    n, rows = len(x) - 1, [(spline_axis(t, k, x[:-1]), 0)]
+    first, weights = _entries(rows)
+    at = np.tile(np.arange(n), k + 1), np.add.outer(np.arange(k + 1), first).ravel() % n
+    system = Sparse(coo_array((weights.ravel(), at), (n, n)).tocsc())
+    return _solution(rows, y[:-1], system, np.arange(n + k) % n)
 
 
-def _entries(rows: list[tuple[Axis, int]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row, the column and the value of each entry of the matrix that is not zero."""
-    weights = np.concatenate([value_of(axis.weights(order)) for axis, order in rows])
-    kept = weights != 0
-    positions = np.concatenate([axis.positions for axis, _ in rows])
-    return np.repeat(np.arange(len(kept)), kept.sum(1)), positions[kept], weights[kept]
+def _entries(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """The column at which each row of the matrix starts, and the values from there."""
+    weights = [value_of(axis.weights(order, ALL)) for axis, order in rows]
+    return np.concatenate([axis.first for axis, _ in rows]), np.concatenate(weights, 1)
 
 
-def _solution(rows: list[tuple[Axis, int]], sides: Array, system: System) -> Array:
+def _solution(rows: Rows, sides: Array, system: System, unfolded: slice | np.ndarray) -> Array:
+    """`unfolded` picks the coefficients from the unknowns."""
     columns = sides.reshape(len(sides), math.prod(sides.shape[1:]))
-    if not any(varies(axis.points) or varies(axis.knots) for axis, _ in rows):
-        return solved(None, columns, system).reshape(sides.shape)
 
     def residual(c: Array) -> Array:
-        return np.concatenate([evaluated(c, [axis], [order]) for axis, order in rows]) - columns
+        return np.concatenate([evaluated(c[unfolded], [axis], [nu]) for axis, nu in rows]) - columns
 
-    c = at_solution(residual, system.solve(value_of(columns), False), system)
-    return c.reshape(sides.shape)
+    if any(varies(axis.points) or varies(axis.knots) for axis, _ in rows):
+        c = at_solution(residual, system.solve(value_of(columns), False), system)
+    else:
+        c = solved(None, columns, system)
+    return c.reshape(sides.shape)[unfolded]
 
 
 def gridded(

@@ -74,6 +74,9 @@ class BSpline(Curve, _BSpline):  # type: ignore[misc,valid-type]
             self._refuse("`insert_knot`", "Call the spline as it is: its values are the same.")
         return self._around(self._by_scipy("insert_knot", x, m))
 
+    def _degree(self) -> int:
+        return self.k
+
     def _ends(self) -> Array:
         return self.t[[self.k, -self.k - 1]]
 

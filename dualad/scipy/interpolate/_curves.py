@@ -5,7 +5,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualad._dual import value_of
+from dualad._dual import value_of, varies
+from dualad._rules.kinds import primitive
+from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.wrapping import any_varies, double_array, revalued
 from dualad.scipy.interpolate._interpolant import Interpolant, field, on_values
@@ -16,6 +18,9 @@ Extrapolate = bool | str | None
 
 class Curve(Interpolant):
     c, axis, extrapolate = field("c"), field("axis"), field("extrapolate")
+
+    def _degree(self) -> int:
+        raise NotImplementedError
 
     def _ends(self) -> Array:
         raise NotImplementedError
@@ -34,6 +39,8 @@ class Curve(Interpolant):
 
     def __call__(self, x: ArrayLike, nu: int = 0, extrapolate: Extrapolate = None) -> Array:
         """The curve, or its derivative of order `nu`, at x."""
+        if any_varies(x) and not self._varies():
+            return _at_moving_points(double_array(x), self, nu, extrapolate)
         value = self._by_scipy("__call__", x, nu, extrapolate)
         if not self._varies(x):
             return self._unvarying(value, x)
@@ -77,6 +84,23 @@ class Curve(Interpolant):
             cls._refuse(f"`{name}`", "Call the curve as it is, or build this one from its data.")
         source = source._scipy if ours else source  # type: ignore[attr-defined]
         return cls._around(on_values(getattr(cls._ORIGINAL, name), source, option))
+
+
+@primitive()
+def _at_moving_points(x: Array, curve: Curve, nu: int, extrapolate: Extrapolate) -> object:
+    """A constant curve has SciPy's own slopes, which are quicker to come by."""
+    if varies(x):
+        value = _at_moving_points(x, curve, nu, extrapolate)
+    else:
+        value = curve._by_scipy("__call__", x, nu, extrapolate)
+
+    def tangent_of(dx: Tangent) -> Tangent | None:
+        if nu >= curve._degree():
+            return None
+        shape = x.shape + (1,) * (value.ndim - x.ndim - curve.axis)
+        return dx.reshape(shape) * _at_moving_points(x, curve, nu + 1, extrapolate)
+
+    return value, tangent_of
 
 
 def _wrapped(at: Array, start: Array, end: Array) -> tuple[np.ndarray, Array]:

@@ -19,15 +19,16 @@ from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.wrapping import revalued
 
 _FEW = 512  # so few weights are gathered sooner than a sparse matrix is built
-_BLOCK = 2**17  # weights at a time, where none need be kept, so that they stay in the cache
+_BLOCK = 2**13  # points at a time, so that their weights stay in the cache
+ALL = slice(None)
 
 
 class Axis(NamedTuple):
-    """How some points weigh the coefficients along one axis. Arrays have a row for each point."""
+    """How some points weigh the coefficients along one axis."""
 
-    positions: np.ndarray  # of the coefficients
-    weights: Callable[[int], Array]  # in the derivative of this order
-    degree: int
+    first: np.ndarray  # for each point, the position of its first coefficient
+    spread: np.ndarray  # the positions of all its coefficients, counted from there
+    weights: Callable[[int, slice], Array]  # in a derivative, with a column for each of some points
     points: Array  # of which only the derivatives are used
     knots: Array = None  # if the weights vary with them
 
@@ -43,22 +44,19 @@ def finite(x: np.ndarray) -> np.ndarray:
 
 def evaluated(c: Array, axes: Sequence[Axis], orders: Sequence[int]) -> Array:
     """The derivative of these orders, with one axis of points in place of the first axes of c."""
-    count, rest = len(axes[0].positions), c.shape[len(axes) :]
+    count, rest = len(axes[0].first), c.shape[len(axes) :]
     depth = sum(tag.order for tag in tags_of(c, [(a.points, a.knots) for a in axes]))
     steps = [revalued(a.points, np.zeros(count)) if varies(a.points) else None for a in axes]
     lengths = [
-        1 if step is None else max(a.degree - order, 0) + 1
+        1 if step is None else max(len(a.spread) - order, 1)
         for a, step, order in zip(axes, steps, orders)
     ]
     total = None
     for powers in itertools.product(*map(range, lengths)):
         if sum(powers) > depth:
             continue
-        weights = [a.weights(order + p) for a, order, p in zip(axes, orders, powers)]
-        if sum(powers) == depth:  # any further derivative would be one too many
-            term = _weighted(value_of(c), axes, [value_of(w) for w in weights])
-        else:
-            term = _weighted(c, axes, weights)
+        # At the full depth, any further derivative would be one too many.
+        term = _weighted(c, axes, np.add(orders, powers).tolist(), sum(powers) == depth)
         for step, power in zip(steps, powers):
             if power:
                 term = term * column(step if power == 1 else step**power / math.factorial(power), 2)
@@ -66,32 +64,37 @@ def evaluated(c: Array, axes: Sequence[Axis], orders: Sequence[int]) -> Array:
     return total.reshape(count, *rest)  # type: ignore[union-attr]
 
 
-def _weighted(c: Array, axes: Sequence[Axis], weights: list[Array]) -> Array:
-    shape, count = c.shape[: len(axes)], len(weights[0])
-    c = c.reshape(math.prod(shape), math.prod(c.shape[len(axes) :]))
-    width = math.prod(w.shape[1] for w in weights)
+def _weighted(c: Array, axes: Sequence[Axis], orders: list[int], values_only: bool) -> Array:
+    first, spread = axes[0].first, axes[0].spread
+    for size, axis in zip(c.shape[1:], axes[1:]):
+        first, spread = size * first + axis.first, np.add.outer(size * spread, axis.spread).ravel()
+    c = value_of(c) if values_only else c
+    c = c.reshape(math.prod(c.shape[: len(axes)]), math.prod(c.shape[len(axes) :]))
+    count, width = len(first), len(spread)
+    moving = not values_only and any(varies(axis.knots) for axis in axes)
 
-    def rows(part: slice) -> tuple[np.ndarray, Array]:
-        at, w = axes[0].positions[part], weights[0][part]
-        for size, axis, factor in zip(shape[1:], axes[1:], weights[1:]):
-            joined = len(at), at.shape[1] * factor.shape[1]
-            at = (size * at[:, :, None] + axis.positions[part, None]).reshape(joined)
-            w = (w[:, :, None] * factor[part, None]).reshape(joined)
-        return at, w
+    def weights(part: slice) -> Array:
+        factors = [axis.weights(order, part) for axis, order in zip(axes, orders)]
+        total, *others = factors if moving else map(value_of, factors)
+        for factor in others:
+            total = (total[:, None] * factor).reshape(len(total) * len(factor), factor.shape[1])
+        return total
 
-    def product(part: slice) -> Array:
-        at, w = rows(part)
-        starts = np.arange(0, at.size + 1, width)
-        return csr_array((w.ravel(), at.ravel(), starts), (len(at), len(c))) @ c
+    def matrix(start: int, stop: int) -> csr_array:
+        kind = np.int32 if max(count * width, len(c)) < 2**31 else np.int64
+        data, at = np.empty((stop - start, width)), np.empty((stop - start, width), kind)
+        for i in range(start, stop, _BLOCK):
+            part, rows = slice(i, i + _BLOCK), slice(i - start, i - start + _BLOCK)
+            data[rows], at[rows] = weights(part).T, np.add.outer(spread, first[part]).T
+        starts = np.arange(0, at.size + 1, width, dtype=kind)
+        return csr_array((data.ravel(), at.ravel(), starts), (len(at), len(c)))
 
-    if count * width <= _FEW or any(map(varies, weights)):
-        at, w = rows(slice(None))
-        return (w[..., None] * c[at]).sum(1)
-    weights = [value_of(w) for w in weights]
+    if moving or count * width <= _FEW:
+        return (weights(ALL)[..., None] * c[np.add.outer(spread, first)]).sum(0)
     if varies(c):
-        return product(slice(None))
-    c, block = np.ascontiguousarray(value_of(c)), max(_BLOCK // width, 1)
-    return np.concatenate([product(slice(i, i + block)) for i in range(0, count, block)])
+        return matrix(0, count) @ c
+    c = np.ascontiguousarray(value_of(c), np.result_type(c.dtype, float))
+    return np.concatenate([matrix(i, min(i + _BLOCK, count)) @ c for i in range(0, count, _BLOCK)])
 
 
 def polynomials_at(c: Array, x: Array, at: Array, order: int = 0) -> Array:
@@ -103,31 +106,31 @@ def polynomials_at(c: Array, x: Array, at: Array, order: int = 0) -> Array:
     offsets = at - x[interval]
     s = finite(value_of(offsets))
 
-    def weights(order: int) -> np.ndarray:
-        w, power = np.zeros((len(s), terms)), np.ones(())
+    def weights(order: int, part: slice) -> np.ndarray:
+        w, power = np.zeros((terms, len(s[part]))), np.ones(())
         for p in range(order, terms):
-            power = power * s if p > order else power
-            np.multiply(power, math.perm(p, order), w[:, terms - 1 - p])
+            power = power * s[part] if p > order else power
+            np.multiply(power, math.perm(p, order), w[terms - 1 - p])
         return w
 
-    axis = Axis(interval[:, None] + pieces * np.arange(terms), weights, terms - 1, offsets)
+    axis = Axis(interval, pieces * np.arange(terms), weights, offsets)
     return evaluated(c.reshape(terms * pieces, *c.shape[2:]), [axis], [order])
 
 
 def chord_axis(x: Array, at: Array, side: Array = "right") -> Axis:
     """Straight lines between samples. `side` picks the line for a point that two share."""
-    points, last = value_of(at), len(x) - 1
-    low = np.searchsorted(value_of(x)[1:-1], points, side)
-    positions = np.minimum(low[:, None] + [0, 1], last)
-    start, span = x[low], x[positions[:, 1]] - x[low]
-    empty = value_of(span) == 0
-    slope = 1 / (np.where(empty, np.inf, span) if empty.any() else span)
+    first = np.searchsorted(value_of(x)[1:-1], value_of(at), side)
+    points, step = finite(value_of(at)), min(len(x) - 1, 1)
 
-    def weights(order: int) -> Array:
-        share = slope if order else (finite(points) - start) * slope + empty
-        return np.stack([(not order) - share, share], 1)
+    def weights(order: int, part: slice) -> Array:
+        start = x[first[part]]
+        span = x[step:][first[part]] - start
+        rise = 1 if order else points[part] - start
+        empty = value_of(span) == 0  # the later sample then holds
+        share = np.where(empty, not order, rise / (span + empty)) if empty.any() else rise / span
+        return np.stack([(not order) - share, share])
 
-    return Axis(positions, weights, 1, at, x)
+    return Axis(first, np.array([0, step]), weights, at, x)
 
 
 def placed(y: Array, shape: Shape, axis: int) -> Array:

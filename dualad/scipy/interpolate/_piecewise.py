@@ -37,6 +37,9 @@ class _Piecewise(Curve):
         data = np.moveaxis(double_array(y), self.axis, 0)
         return data.reshape(len(data), math.prod(data.shape[1:]))
 
+    def _degree(self) -> int:
+        return len(self.c) - 1
+
     def _ends(self) -> Array:
         return self.x[[0, -1]]
 

@@ -11,6 +11,7 @@ from dualad.scipy.interpolate import _basis
 from dualad.scipy.interpolate._bsplines import BSpline, through
 from dualad.scipy.interpolate._interpolant import Interpolant, field
 from dualad.scipy.interpolate._local import (
+    ALL,
     chord_axis,
     column,
     evaluated,
@@ -165,7 +166,7 @@ class RegularGridInterpolator(Interpolant, scipy.interpolate.RegularGridInterpol
             return evaluated(values, list(map(chord_axis, grid, at)), orders)
         if method == "nearest":
             axes = map(chord_axis, map(value_of, grid), map(value_of, at))
-            return values[tuple(np.where(a.weights(0)[:, 1] <= 0.5, *a.positions.T) for a in axes)]
+            return values[tuple(a.first + a.spread[1] * (a.weights(0, ALL)[1] > 0.5) for a in axes)]
         if method == "pchip":
             return _monotone(grid, double_array(values), at)
         k = _DEGREES[method.removesuffix("_legacy")]

@@ -11,6 +11,7 @@ from dualad.scipy._shared.systems import (
     Banded,
     General,
     Positive,
+    Stacked,
     System,
     Triangular,
     solved,
@@ -28,6 +29,7 @@ from dualad.scipy.linalg._triangles import (
 )
 
 _WHOLE = None, "gen", "general", "banded"
+_SMALL = 32  # up to this size, factoring a matrix takes less time than a call from Python
 
 
 def operands(a: Array, b: Array) -> tuple[Array, Array, bool]:
@@ -101,7 +103,8 @@ def solve(
     """
     a, b, vector = operands(a, b)
     n = a.shape[-1]
-    usual = assume_a in (*_WHOLE, *MIRRORED, "tridiagonal") and n > 1
+    stacked = a.ndim > 2 and n <= _SMALL
+    usual = assume_a in (*_WHOLE, *MIRRORED, "tridiagonal") and n > 1 and not stacked
     usual = usual and fits(a, b, n, check_finite) and not (transposed and a.dtype.kind == "c")
     value = None if usual else by_scipy()
     if value is not None and not value.size:
@@ -110,6 +113,8 @@ def solve(
     a = a.mT if transposed else a
     if n == 1:
         x = b / a
+    elif stacked:
+        x = solved(a, b, Stacked(a))
     elif assume_a in TRIANGULAR:
         x = substituted(a, b, TRIANGULAR[assume_a] != bool(transposed))
     else:
