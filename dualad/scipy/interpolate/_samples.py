@@ -38,6 +38,7 @@ class interp1d(Interpolant, scipy.interpolate.interp1d):
     x, y, fill_value = field("x", writable=False), field("y", writable=False), field("fill_value")
     axis, bounds_error, dtype = field("axis"), field("bounds_error"), field("dtype")
     _fit: BSpline | None = None
+    _table: Array = None  # y as it was at first, where SciPy reads a copy that no write reaches
 
     def __init__(
         self,
@@ -59,6 +60,8 @@ class interp1d(Interpolant, scipy.interpolate.interp1d):
             order = np.argsort(value_of(x), kind="stable")
             x, y = x[order], np.take(y, order, axis)
         self._hold(x=x, y=y)
+        if not np.may_share_memory(self._scipy._y, self._scipy.y):
+            self._table = np.moveaxis(y, axis, 0).copy()
         if self._scipy._kind == "spline" and np.isfinite(value_of(x)).all():
             columns = np.moveaxis(double_array(y), axis, 0).reshape(len(x), -1)
             self._fit = through(self._scipy._spline, double_array(x), columns)
@@ -88,8 +91,11 @@ class interp1d(Interpolant, scipy.interpolate.interp1d):
         if theirs._kind == "spline":
             spline = self._fit or BSpline._around(theirs._spline)
             return spline._at(at).reshape(len(at), *y.shape[1:])
+        by_numpy = theirs._call is self._ORIGINAL._call_linear_np
+        if not by_numpy and not np.may_share_memory(theirs._y, theirs.y):
+            y = theirs._y.reshape(y.shape) if self._table is None else self._table
         if theirs._kind == "linear":
-            side = "right" if theirs._call is self._ORIGINAL._call_linear_np else "left"
+            side = "right" if by_numpy else "left"
             return evaluated(y, [chord_axis(double_array(x), at, side)], [0])
         edges, side = {
             "previous": (value_of(x)[1:], "right"),

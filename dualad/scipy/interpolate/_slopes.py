@@ -27,7 +27,8 @@ def monotone_slopes(h: Array, chords: Array) -> Array:
     if len(h) == 1:
         return np.concatenate([chords, chords])
     before, after, signs = chords[:-1], chords[1:], np.sign(value_of(chords))
-    steady = signs[:-1] * signs[1:] > 0
+    flat = chords == 0  # asked of the Duals, since the slopes have a kink if such a chord varies
+    steady = (signs[:-1] == signs[1:]) & ~flat[1:]
     weight = (2 * h[1:] + h[:-1]) / (3 * (h[1:] + h[:-1]))
     mean = np.where(steady, before + weight * (after - before), np.inf)
     first, last = _monotone_end(h[:2], chords[:2]), _monotone_end(h[:-3:-1], chords[:-3:-1])

@@ -16,6 +16,7 @@ from dualad.scipy.linalg._triangles import adjoint
 
 _plain_expm, _plain_frechet = scipy.linalg.expm, scipy.linalg.expm_frechet
 _plain_sqrtm, _schur = scipy.linalg.sqrtm, scipy.linalg.schur
+_complex_schur = scipy.linalg.rsf2csf
 
 _LARGE = 32  # from this size, SciPy's own derivative of expm is quicker than doubling the matrix
 _NEAR = 0.5  # within this distance of I, the 14 nodes below give a logarithm to rounding
@@ -105,6 +106,8 @@ def _logarithm(a: Array) -> Array:
         raise np.linalg.LinAlgError("The matrix is singular, so there is no derivative.")
     identity, mean = np.eye(a.shape[-1]), size[..., None, None] / a.shape[-1]
     triangle, basis = _schur(value_of(a))
+    if np.isrealobj(triangle) and (triangle.diagonal(0, -2, -1) < 0).any():
+        triangle, basis = _complex_schur(triangle, basis)  # or SciPy 1.17 finds a wrong root
     root, factor = revalued(adjoint(basis) @ a @ basis, triangle) / np.exp(mean), 0.5
     while _size(value_of(root) - identity) > _NEAR:
         value = _plain_sqrtm(value_of(root))

@@ -51,7 +51,12 @@ def qr(by_scipy: Function, a: ArrayLike, mode: str, pivoting: bool, **_: object)
 
 @wraps(scipy.linalg.svd)
 def svd(
-    by_scipy: Function, a: ArrayLike, full_matrices: bool, compute_uv: bool, **_: object
+    by_scipy: Function,
+    a: ArrayLike,
+    full_matrices: bool,
+    compute_uv: bool,
+    lapack_driver: str,
+    **_: object,
 ) -> object:
     """`scipy.linalg.svd`, with SciPy's signs.
 
@@ -63,6 +68,12 @@ def svd(
     result, matrix = by_scipy(), in_lapack_type(a)
     if not compute_uv:
         return revalued(np.linalg.svdvals(matrix), result)
+    one_extra = full_matrices and abs(matrix.shape[-2] - matrix.shape[-1]) == 1
+    if one_extra and lapack_driver == "gesvd" and np.iscomplexobj(matrix) and varies(matrix):
+        raise DerivativeLostError(
+            'With lapack_driver="gesvd", the phase of the extra complex vector has no derivative. '
+            'Use "gesdd", or full_matrices=False.'
+        )
     u, s, vh = np.linalg.svd(matrix, full_matrices)
     return all_revalued([aligned(u, result[0]), s, aligned(vh.mT, result[2].mT).mT], result)
 

@@ -207,6 +207,16 @@ def test_a_spline_follows_writes_to_its_coefficients_as_scipys_does():
     assert_matches_numpy(f, P, order=1, storages=["default"])
 
 
+@pytest.mark.parametrize("shape", [(1, 7, 6), (2, 7, 3)])
+def test_a_write_to_samples_counts_only_where_scipy_sees_it(shape):
+    def f(p):
+        samples = interpolate.interp1d(SITES, table(p).reshape(shape), axis=1)
+        samples.y[...] *= p[0]
+        return samples(1.0)
+
+    assert_matches_numpy(f, P, order=1, storages=["default"])
+
+
 def test_points_that_are_not_finite_spoil_no_others():
     points = np.r_[np.nan, np.inf, crowd(P)]
 

@@ -110,7 +110,7 @@ CASES = {
     "eigvalsh_tridiagonal": lambda s, x: s.eigvalsh_tridiagonal(*diagonals(x), "v", (0.5, 9)),
     "logm": lambda s, x: s.logm(turning(x)),
     "logm, complex": lambda s, x: s.logm(twisted(square(x))),
-    "logm, negative": lambda s, x: s.logm(square(x) * [1, -1, 1]),
+    "logm, negative": lambda s, x: s.logm(turning(x) - 4 * EYE),
     "fractional_matrix_power": lambda s, x: s.fractional_matrix_power(turning(x), -x[1]),
     "fractional_matrix_power, whole": lambda s, x: s.fractional_matrix_power(thin(x)[1:], 3),
     "polar": lambda s, x: s.polar(twisted(tall(x))),
@@ -244,6 +244,7 @@ def test_single_precision_values_are_scipys(name):
         (lambda a: linalg.qr(a, mode="raw"), "raw"),
         (lambda a: linalg.eigvals(a, EYE, homogeneous_eigvals=True), "homogeneous_eigvals"),
         (lambda a: abs(linalg.eig(a, EYE)[1]), r"eig\(solve\(b, a\)\)"),
+        (lambda a: linalg.svd(1j * a[1:], lapack_driver="gesvd"), "gesvd"),
         (lambda a: linalg.lstsq(a, M, 0.7, lapack_driver="gelsy")[0], "gelsy"),
     ],
 )
