@@ -58,7 +58,7 @@ def evaluated(c: Array, axes: Sequence[Axis], orders: Sequence[int]) -> Array:
         # At the full depth, any further derivative would be one too many.
         term = _weighted(c, axes, np.add(orders, powers).tolist(), sum(powers) == depth)
         for step, power in zip(steps, powers):
-            if power:
+            if step is not None and power:
                 term = term * column(step if power == 1 else step**power / math.factorial(power), 2)
         total = term if total is None else total + term
     return total.reshape(count, *rest)  # type: ignore[union-attr]

@@ -101,7 +101,7 @@ class interp1d(Interpolant, scipy.interpolate.interp1d):
             "previous": (value_of(x)[1:], "right"),
             "next": (value_of(x)[:-1], "left"),
         }.get(theirs._kind) or (theirs.x_bds, theirs._side)
-        return y[np.searchsorted(edges, value_of(at), side)]  # type: ignore[call-overload]
+        return y[np.searchsorted(edges, value_of(at), side)]  # type: ignore[arg-type]
 
 
 class RegularGridInterpolator(Interpolant, scipy.interpolate.RegularGridInterpolator):
@@ -139,7 +139,7 @@ class RegularGridInterpolator(Interpolant, scipy.interpolate.RegularGridInterpol
         grid = [double_array(x) for x in points]
         descending = [i for i, x in enumerate(grid) if value_of(x)[-1] < value_of(x)[0]]
         grid = [x[::-1] if i in descending else x for i, x in enumerate(grid)]
-        self._hold(grid=grid, values=np.flip(as_array(values), descending))
+        self._hold(grid=grid, values=np.flip(as_array(values), tuple(descending)))
         if method in _DEGREES:
             knots, c = self._fitted(_DEGREES[method])
             self._fit = knots, revalued(c, self._scipy._spline.c.copy())

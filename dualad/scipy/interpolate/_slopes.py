@@ -4,16 +4,19 @@
 with one column for each curve.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from dualad._dual import as_array, value_of
+from dualad._dual.doubts import Doubt, users_line
+from dualad._dual.fragility import differences
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.systems import Banded, solved
 
 End = Array  # the name of a condition, or the order and the value of a derivative
 _AKIMA_FLAT = 1e-9  # SciPy takes weights below this fraction of the largest for zero
+_ROUNDING = 1e-9  # of the largest change in a chord, which is a difference of differences
 
 
 def cubics(h: Array, y: Array, chords: Array, slopes: Array) -> Array:
@@ -22,13 +25,26 @@ def cubics(h: Array, y: Array, chords: Array, slopes: Array) -> Array:
     return np.stack([bend / h, (chords - slopes[:-1]) / h - bend, slopes[:-1], y[:-1]])
 
 
+def _doubt(chords: Array, departure: Callable[[np.ndarray], np.ndarray], case: str) -> None:
+    """Warn if the data sit on a special case, and move off it by more than rounding."""
+    for tag, tangent in differences(chords, 0).items():
+        moved = tangent.sample()
+        if tag.suspicion and (abs(departure(moved)) > _ROUNDING * abs(moved).max()).any():
+            message = (
+                f"{case} at this very point, where this interpolant has a kink in its data. "
+                "Start from other data, or use CubicSpline."
+            )
+            tag.suspicion.doubts.add(Doubt(users_line(), message))
+
+
 def monotone_slopes(h: Array, chords: Array) -> Array:
     """A weighted harmonic mean of the chords on both sides (Fritsch and Butland), or zero."""
     if len(h) == 1:
         return np.concatenate([chords, chords])
     before, after, signs = chords[:-1], chords[1:], np.sign(value_of(chords))
-    flat = chords == 0  # asked of the Duals, since the slopes have a kink if such a chord varies
-    steady = (signs[:-1] == signs[1:]) & ~flat[1:]
+    steady = signs[:-1] * signs[1:] > 0
+    if not signs.all():
+        _doubt(chords, lambda moved: moved[signs == 0], "Two neighbouring values are equal")
     weight = (2 * h[1:] + h[:-1]) / (3 * (h[1:] + h[:-1]))
     mean = np.where(steady, before + weight * (after - before), np.inf)
     first, last = _monotone_end(h[:2], chords[:2]), _monotone_end(h[:-3:-1], chords[:-3:-1])
@@ -50,11 +66,16 @@ def akima_slopes(chords: Array, modified: bool) -> Array:
     m = chords
     for _ in range(2):
         m = np.concatenate([2 * m[:1] - m[1:2], m, 2 * m[-1:] - m[-2:-1]])
-    change = abs(m[1:] - m[:-1])
-    if modified:
-        change = change + abs(m[1:] + m[:-1]) / 2
-    total = change[2:] + change[:-2]
-    defined = total > _AKIMA_FLAT * value_of(total).max(initial=0)
+
+    def changes(m: Array) -> tuple[Array, Array]:
+        change = abs(m[1:] - m[:-1])
+        change = change + abs(m[1:] + m[:-1]) / 2 if modified else change
+        return change, change[2:] + change[:-2]
+
+    change, total = changes(m)
+    defined = value_of(total) > _AKIMA_FLAT * value_of(total).max(initial=0)
+    if not defined.all():
+        _doubt(m, lambda moved: changes(moved)[1][~defined], "The data are straight beside a knot")
     slopes = m[1:-2] + change[:-2] / np.where(defined, total, 1) * (m[2:-1] - m[1:-2])
     return slopes if defined.all() else np.where(defined, slopes, (m[3:] + m[:-3]) / 2)
 

@@ -33,7 +33,7 @@ class RectBivariateSpline(Interpolant, _Original):  # type: ignore[misc,valid-ty
     _ORIGINAL = _Original
     tck, degrees, fp = field("tck"), field("degrees"), field("fp")
 
-    @functools.wraps(_Original.__init__, assigned=())
+    @functools.wraps(_Original.__init__, assigned=())  # type: ignore[misc]
     def __init__(self, *args: object, **kwargs: object) -> None:
         self._build(*args, **kwargs)
         given = _SIGNATURE.bind(self, *args, **kwargs).arguments
@@ -64,12 +64,9 @@ class RectBivariateSpline(Interpolant, _Original):  # type: ignore[misc,valid-ty
         if not self._varies(x, y) or not value.size:
             return self._unvarying(value, x, y)
         axes, c = self._parts()
-        at = (
-            (double_array(x), double_array(y))
-            if grid
-            else np.broadcast_arrays(*map(double_array, (x, y)))
-        )
-        at = [clamped(points.ravel(), t[k], t[-k - 1]) for points, (t, k) in zip(at, axes)]
+        given = [double_array(x), double_array(y)]
+        given = given if grid else list(np.broadcast_arrays(*given))
+        at = [clamped(points.ravel(), t[k], t[-k - 1]) for points, (t, k) in zip(given, axes)]
         if not grid:
             along = [_basis.spline_axis(t, k, points) for points, (t, k) in zip(at, axes)]
             return matched(evaluated(c, along, (dx, dy)), value)

@@ -70,7 +70,10 @@ def norm(
     """
     value = by_scipy()
     with np.errstate(all="ignore"):  # NumPy's value overflows where SciPy's does not
-        return revalued(np.linalg.norm(in_lapack_type(a), ord, axis, keepdims), value)  # type: ignore[arg-type]
+        size = np.linalg.norm(in_lapack_type(a), ord, axis, keepdims)  # type: ignore[arg-type]
+    # NumPy's own result knows that its square is smooth at zero.
+    same = size.dtype == np.result_type(value) and np.array_equal(value_of(size), value)
+    return size if same else revalued(size, value)
 
 
 def _cutoff(a: Array, rank: ArrayLike) -> np.ndarray:
@@ -118,7 +121,7 @@ def lstsq(by_scipy: Function, a: ArrayLike, b: ArrayLike, **_: object) -> object
     matrix = np.broadcast_to(matrix, rank.shape + matrix.shape[-2:])
     sides = np.broadcast_to(sides, rank.shape + sides.shape[-2:])
     cutoff = _cutoff(matrix, rank)
-    fits = [np.linalg.lstsq(matrix[i], sides[i], cutoff[i]) for i in np.ndindex(rank.shape)]
+    fits = [np.linalg.lstsq(matrix[i], sides[i], float(cutoff[i])) for i in np.ndindex(rank.shape)]
     x, s = (np.stack([fit[part] for fit in fits]) for part in (0, 3))
     has_values = np.asarray(values).dtype.kind == "f"
     if not has_values and (rank < min(matrix.shape[-2:])).any() and not agree(x, solution):

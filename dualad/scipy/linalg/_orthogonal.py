@@ -5,7 +5,8 @@ import scipy.linalg
 from numpy.typing import ArrayLike
 
 from dualad._dual import constant, varies
-from dualad._errors import VALUE_ADVICE, DerivativeLostError, NonsmoothWarning, warn_user
+from dualad._dual.doubts import Doubt, users_line
+from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
@@ -13,6 +14,12 @@ from dualad.scipy._shared.systems import Solve, Sylvester, solved, solved_tangen
 from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
 from dualad.scipy.linalg._results import aligned, all_revalued, in_lapack_type
 from dualad.scipy.linalg._triangles import adjoint, rows_in
+
+_NOT_UNIQUE = (
+    "The orthogonal factor of a matrix without full rank is not unique, so polar and "
+    "orthogonal_procrustes have no derivative here. The free part was held still. Drop the "
+    "dimensions that the data do not span."
+)
 
 
 @wraps(scipy.linalg.qr)
@@ -38,7 +45,7 @@ def qr(by_scipy: Function, a: ArrayLike, mode: str, pivoting: bool, **_: object)
     parts = [result] if alone else result
     wanted, k = parts[mode != "r"], min(matrix.shape[-2:])
     if mode == "r":
-        r = np.linalg.qr(matrix, "r")
+        r: Array = np.linalg.qr(matrix, "r")
         factors = [
             np.concatenate([aligned(r.mT, wanted[..., :k, :].mT).mT, wanted[..., k:, :]], -2)
         ]
@@ -125,14 +132,8 @@ def _nearest_isometry(a: Array, value: np.ndarray) -> object:
         p = adjoint(u) @ a
         p, inside = (p + adjoint(p)) / 2, adjoint(u) @ da
         system = _Stretch(p)
-        if system.doubtful:
-            warn_user(
-                NonsmoothWarning(
-                    "The orthogonal factor of a matrix without full rank is not unique, so polar "
-                    "and orthogonal_procrustes have no derivative here. The free part was held "
-                    "still. Drop the dimensions that the data do not span."
-                )
-            )
+        if system.doubtful and da.tag.suspicion:
+            da.tag.suspicion.doubts.add(Doubt(users_line(), _NOT_UNIQUE))
         du = u @ solved_tangent(p, inside - adjoint(inside), system)
         if a.shape[-2] > a.shape[-1]:
             identity = np.broadcast_to(np.eye(p.shape[-1]), p.shape)

@@ -73,7 +73,7 @@ def _repeated(d: np.ndarray, e: np.ndarray, w: np.ndarray, dtype: np.dtype) -> n
     return repeated
 
 
-def _over_stack(rule: Function, d: ArrayLike, e: ArrayLike, w: Array, v: Array) -> list[object]:
+def _over_stack(rule: Function, d: ArrayLike, e: ArrayLike, w: Array, v: Array) -> list[Array]:
     stack = w.shape[:-1]
     d, e = (np.broadcast_to(x, stack + x.shape[-1:]) for x in map(double_array, (d, e)))
     return [rule(d[i], e[i], w[i].copy(), v[i].T.copy()) for i in np.ndindex(stack)]

@@ -146,7 +146,8 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_values_and_derivatives(name):
     np.testing.assert_equal(CASES[name](interpolate, P), CASES[name](scipy.interpolate, P))
-    assert_matches_numpy(lambda p: CASES[name](interpolate, p), P, storages=["default"])
+    storages = [] if "," in name else ["default"]  # a variant is still run in both modes
+    assert_matches_numpy(lambda p: CASES[name](interpolate, p), P, storages=storages)
 
 
 def test_under_adopt():
@@ -215,6 +216,16 @@ def test_a_write_to_samples_counts_only_where_scipy_sees_it(shape):
         return samples(1.0)
 
     assert_matches_numpy(f, P, order=1, storages=["default"])
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@pytest.mark.parametrize("kind", [interpolate.PchipInterpolator, interpolate.Akima1DInterpolator])
+def test_a_kink_in_the_data_warns_only_if_they_move_off_it(kind, mode):
+    ramp = np.maximum(SITES - 1.1, 0)
+    with pytest.warns(dualad.NonsmoothWarning, match="kink in its data"):
+        dualad.grad(lambda y: kind(SITES, y)(1.3), mode=mode)(ramp)
+    slope = dualad.grad(lambda k: kind(SITES, k * ramp)(1.3), mode=mode)(0.7)
+    assert_allclose(slope, kind(SITES, ramp)(1.3))
 
 
 def test_points_that_are_not_finite_spoil_no_others():

@@ -156,7 +156,8 @@ if VERSION >= (1, 17):
 
 @pytest.mark.parametrize("name", CASES)
 def test_values_and_derivatives(name):
-    assert_matches_numpy(lambda x: CASES[name](linalg, x), X, storages=["default"])
+    storages = [] if "," in name else ["default"]  # a variant is still run in both modes
+    assert_matches_numpy(lambda x: CASES[name](linalg, x), X, storages=storages)
 
 
 FUNCTIONS = {
@@ -212,14 +213,18 @@ def test_a_few_levels_of_a_long_chain():
     assert_allclose(dualad.derivative(ground_state)(1.0), [0.25, -0.25], 1e-5)
 
 
-@pytest.mark.filterwarnings("ignore::dualad.NonsmoothWarning")
 def test_only_the_vectors_of_repeated_levels_are_undefined():
     def f(e):
         return linalg.eigh_tridiagonal([1.0, 1.0, 3.0], e, select="i", select_range=(1, 2))[1]
 
-    slopes = dualad.jvp(f, (np.zeros(2),), (np.ones(2),))[1]
+    with pytest.warns(dualad.NonsmoothWarning):
+        slopes = dualad.jvp(f, (np.zeros(2),), (np.ones(2),))[1]
     assert np.isnan(slopes[:, 0]).all()
     assert_allclose(abs(slopes[:, 1]), [0, 0.5, 0])
+
+
+def test_the_square_of_a_norm_is_smooth_at_zero():
+    assert_array_equal(dualad.hessian(lambda x: linalg.norm(x) ** 2)(np.zeros(3)), 2 * EYE)
 
 
 def test_a_riccati_solution_varies_with_the_symmetric_part_of_a_weight():
