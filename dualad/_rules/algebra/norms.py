@@ -19,9 +19,13 @@ from dualad._tangents.numeric import widened
 
 
 def _watched(result: Any, x: Any, ord: Any, axis: Any) -> Any:
+    quiet = not is_watched(result) or is_our_own_step(3)
+    return result if quiet else with_cone(result, as_array(x), ord, axis)
+
+
+def with_cone(result: Any, x: Any, ord: Any, axis: Any) -> Any:
     """A norm has a cone at 0. Those made of sums and maxima have ties instead, as abs has."""
-    x = as_array(x)
-    if not is_watched(result) or not x.size or is_our_own_step(3):
+    if not is_watched(result) or not x.size:
         return result
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if ord in (0, 1, -1, np.inf, -np.inf):

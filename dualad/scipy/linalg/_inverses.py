@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import constant, value_of, varies
 from dualad._errors import DerivativeLostError
+from dualad._rules.algebra.norms import with_cone
 from dualad._rules.kinds import primitive
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
@@ -68,12 +69,10 @@ def norm(
     >>> dualad.grad(norm)(np.array([3.0, 4.0]))
     array([0.6, 0.8])
     """
-    value = by_scipy()
+    value, x = by_scipy(), in_lapack_type(a)
     with np.errstate(all="ignore"):  # NumPy's value overflows where SciPy's does not
-        size = np.linalg.norm(in_lapack_type(a), ord, axis, keepdims)  # type: ignore[arg-type]
-    # NumPy's own result knows that its square is smooth at zero.
-    same = size.dtype == np.result_type(value) and np.array_equal(value_of(size), value)
-    return size if same else revalued(size, value)
+        size = np.linalg.norm(x, ord, axis, keepdims)  # type: ignore[arg-type]
+    return with_cone(revalued(size, value), x, ord, axis)
 
 
 def _cutoff(a: Array, rank: ArrayLike) -> np.ndarray:

@@ -225,6 +225,8 @@ def test_only_the_vectors_of_repeated_levels_are_undefined():
 
 def test_the_square_of_a_norm_is_smooth_at_zero():
     assert_array_equal(dualad.hessian(lambda x: linalg.norm(x) ** 2)(np.zeros(3)), 2 * EYE)
+    with pytest.warns(dualad.NonsmoothWarning):
+        dualad.grad(lambda x: np.cos(linalg.norm(x)))(np.zeros(3))
 
 
 def test_a_riccati_solution_varies_with_the_symmetric_part_of_a_weight():
