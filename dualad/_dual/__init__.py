@@ -2,7 +2,7 @@
 
 from dualad._dual import methods  # noqa: F401  # completes the classes
 from dualad._dual.array import DualArray
-from dualad._dual.base import Dual, Looked
+from dualad._dual.base import Dual
 from dualad._dual.operands import (
     as_array,
     constant,
@@ -15,6 +15,7 @@ from dualad._dual.operands import (
     varies,
 )
 from dualad._dual.scalar import Scalar
+from dualad._tangents.step import Looked
 
 __all__ = [
     "Dual",

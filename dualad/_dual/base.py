@@ -17,6 +17,7 @@ from dualad._dual.neighbours import wraps_duals
 from dualad._dual.registry import RULES, Sparse
 from dualad._errors import BUFFER_ADVICE, RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._tangents import HAND_MADE, Tag, Tangent, TooLarge
+from dualad._tangents.step import Looked
 
 _OPERANDS = (np.ndarray, np.generic, numbers.Number, list, tuple, range)
 _COMMON = {float, int, np.ndarray, np.float64}
@@ -26,10 +27,6 @@ _PLAIN = {
     np.multiply: operator.mul,
     np.divide: operator.truediv,
 }
-
-
-class Looked(BaseException):
-    """A custom rule used the value of a probe, which stands for every tangent and has none."""
 
 
 def plain_again(result: Any, inputs: Iterable[Any]) -> Any:

@@ -17,6 +17,7 @@ from dualad._dual.scalar import ComplexScalar, Double, Scalar, scalar
 from dualad._tangents import HAND_MADE, Tag, Tangent, iota, silent
 from dualad._tangents.numeric import widened
 from dualad._tangents.tag import refuse_leftover
+from dualad._tangents.tangent import OVERSEERS
 
 _READY = {DualArray, Double, float, int, bool, complex, np.float64, type(None)}
 _NUMBERS = {float, int, bool, complex, np.float64, np.int64}
@@ -145,6 +146,14 @@ def split(args: Sequence[Any]) -> tuple[Tag | None, list[Any], list[Tangent | No
             args[i] = x._value if x._lower is None else x._lower
         tangents.append(t)
     return tag, args, tangents
+
+
+def taker(newest: Tag, operands: Sequence[Any]) -> Tag | None:
+    """The tag that takes over a step. There is none if `newest.is_ordinary and not OVERSEERS`."""
+    if not newest.is_ordinary:
+        return newest
+    tags = [t for x in operands if isinstance(x, Dual) for t in x._tags() if t in OVERSEERS]
+    return max(tags, key=lambda tag: tag.level, default=None)
 
 
 def join(primal: Any, t: Tangent | None) -> Any:

@@ -75,7 +75,7 @@ class RealScalar(Scalar):
 
 
 class Double(RealScalar):
-    """A float64 with one tag, which is no probe. The rules give it quick operators of its own."""
+    """A float64 with one tag, which is ordinary. The rules give it quick operators of its own."""
 
     __slots__ = ()
     _lower = None
@@ -105,7 +105,7 @@ def refuse_complex_objects() -> DerivativeLostError:
 def scalar(primal: Any, tag: Tag, row: Row) -> Scalar:
     """`primal` is a NumPy scalar or a scalar Dual of an older tag."""
     s: Scalar
-    if type(primal) is np.float64 and not tag.probe:
+    if type(primal) is np.float64 and tag.is_ordinary:
         s = new(Double)
         s._value = primal
     else:

@@ -23,21 +23,23 @@ import numpy as np
 from dualad._dual import (
     Dual,
     DualArray,
-    Looked,
     Scalar,
     as_array,
     constant,
     join,
+    operand,
     plain,
     split,
     value_of,
 )
 from dualad._dual.decisions import decided
 from dualad._dual.dispatch import deliver
-from dualad._dual.operands import layered, numbered
+from dualad._dual.operands import layered, numbered, taker
 from dualad._dual.registry import REFUSED, RULES, Rule
 from dualad._rules.slopes import Elementwise, Slope
 from dualad._tangents import HAND_MADE, Tag, Tangent, silent
+from dualad._tangents.step import Step
+from dualad._tangents.tangent import OVERSEERS
 
 Decorator = Callable[[Rule], Rule]
 
@@ -97,13 +99,13 @@ def _with_out(rule: Rule) -> Rule:
     return call
 
 
-def primitive(*functions: Any, inputs: int = 1, linear: bool = False) -> Decorator:
+def primitive(*functions: Any, inputs: int = 1, linear: bool | set[int] = False) -> Decorator:
     """Register `rule(*primals, **options) -> (value, tangent_of)`.
 
     The first `inputs` parameters may vary. `tangent_of` takes a tangent or None for each, at least
     one of them a tangent, and runs with warnings off. It returns a tangent or None, or a sequence
     of them if the value is a tuple. The value must be new memory. `linear` says that the function
-    is linear in those inputs together.
+    is linear in those inputs together, or names the ones in which it is.
 
     The decorated function works on Duals and plain arrays alike, so one with no `functions` to
     register can serve as a building block, and can call itself for its value under nesting.
@@ -111,14 +113,32 @@ def primitive(*functions: Any, inputs: int = 1, linear: bool = False) -> Decorat
 
     def register(rule: Rule) -> Rule:
         names = list(inspect.signature(rule).parameters)[:inputs]
+        allowed = linear if isinstance(linear, set) else set(range(inputs * linear))
 
         @functools.wraps(rule)
         def call(*args: Any, **kwargs: Any) -> Any:
             if len(args) < inputs:
                 args = (*args, *(kwargs.pop(name) for name in names[len(args) :] if name in kwargs))
             tag, primals, tangents = split(args[:inputs])
-            if tag is not None and tag.probe and not linear:
-                raise Looked
+            if tag is not None and (OVERSEERS or not tag.is_ordinary):
+                operands, rest = [*map(operand, args[:inputs])], args[inputs:]
+                if special := taker(tag, operands):
+                    return special.take_over(step_of(operands, rest, kwargs))
+            return as_written(tag, primals, tangents, args, kwargs)
+
+        def step_of(operands: list[Any], rest: Any, kwargs: Any) -> Step:
+            tag, primals, tangents = split(operands)
+            return Step(
+                "primitive",
+                rule,
+                operands,
+                (rest, kwargs),
+                all(i in allowed for i, t in enumerate(tangents) if t is not None),
+                lambda *others: call(*others, *rest, **kwargs),
+                lambda: as_written(tag, primals, tangents, (*operands, *rest), kwargs),
+            )
+
+        def as_written(tag: Any, primals: Any, tangents: Any, args: Any, kwargs: Any) -> Any:
             value, tangent_of = rule(*primals, *args[inputs:], **kwargs)
             if tag is None and not any(isinstance(x, Dual) for x in args[:inputs]):
                 return value
@@ -140,22 +160,38 @@ def _like(sequence: Any, items: list[Any]) -> Any:
 
 
 def multilinear(
-    function: Callable[..., Any], args: Sequence[Any], partial: Callable[[int, list[Any]], Tangent]
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    partial: Callable[[int, list[Any]], Tangent],
+    offer: bool = True,
 ) -> Any:
     """function(*args), for a function that is linear in each argument alone.
 
     `partial(i, factors)` computes it with a tangent as the i-th factor and primals as the others.
     """
     tag, primals, tangents = split(args)
+    if tag is not None and (OVERSEERS or not tag.is_ordinary) and offer:
+        if special := taker(tag, args := [*map(operand, args)]):
+            return special.take_over(_product_step(function, args, partial, tangents))
     value = function(*primals)
-    if tag is not None and tag.probe and len(tangents) - tangents.count(None) > 1:
-        raise Looked
     if tag is not None and tag.suspicion and None not in tangents:
         tag.suspicion.recent.append((primals[0], tangents[0]))
     for p in primals if plain(value).base is not None else ():
         if np.may_share_memory(plain(value), plain(p)):
             value = value.copy()
     return silent().run(_product_rule, value, primals, tangents, partial)
+
+
+def _product_step(function: Any, args: Sequence[Any], partial: Any, tangents: list[Any]) -> Step:
+    return Step(
+        "product",
+        function,
+        args,
+        None,
+        len(tangents) - tangents.count(None) == 1,
+        lambda *others: multilinear(function, others, partial),
+        lambda: multilinear(function, args, partial, False),
+    )
 
 
 def _product_rule(

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from dualad._dual import Dual, DualArray, Looked, Scalar, constant, join, split, value_of
+from dualad._dual import Dual, DualArray, Scalar, constant, join, operand, split, value_of
 from dualad._dual.array import owner
 from dualad._dual.kinked import smooth_square
+from dualad._dual.operands import taker
 from dualad._dual.scalar import Double, new, scalar
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._rules import singular
 from dualad._rules.singular import HUGE as _HUGE
 from dualad._tangents import HAND_MADE, Tag, Tangent, silent
 from dualad._tangents.numeric import raw, widened
+from dualad._tangents.step import Step
 from dualad._tangents.tag import refuse_leftover
+from dualad._tangents.tangent import OVERSEERS
 
 Slope = Callable[..., Any] | float | str | None
 Applier = Callable[[Tangent, tuple[Any, ...]], Tangent]
@@ -156,20 +160,26 @@ class Elementwise:
             return self.call(*primals, **kwargs)
         return self.function(*primals, **kwargs)
 
-    def _in_general(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def _in_general(self, args: Sequence[Any], kwargs: dict[str, Any], offer: bool = True) -> Any:
         tag, primals, tangents = split(args)
         if tag is None:
             out = self.function(*primals, **kwargs)
             return constant(out) if any(isinstance(x, Dual) for x in args) else out
-        if tag.probe:
-            self._check_linear(tangents)
+        if (OVERSEERS or not tag.is_ordinary) and offer:
+            args = [*map(operand, args)]
+            if special := taker(tag, args):
+                as_written = functools.partial(self._in_general, args, kwargs, False)
+                return special.take_over(self._step(args, kwargs, tangents, as_written))
         out = self._value(primals, kwargs)
         return silent().run(lambda: join(out, self._tangent(primals, out, tangents)))
 
-    def _check_linear(self, tangents: Sequence[Any]) -> None:
+    def _step(
+        self, args: Sequence[Any], kwargs: dict[str, Any], tangents: list[Any], as_written: Any
+    ) -> Step:
         varying = {i for i, t in enumerate(tangents) if t is not None}
-        if not any(varying <= allowed for allowed in self.linear):
-            raise Looked
+        is_linear = any(varying <= allowed for allowed in self.linear)
+        again = functools.partial(self.call, **kwargs) if kwargs else self.call
+        return Step("elementwise", self, args, kwargs, is_linear, again, as_written)
 
     def _refuse(self, i: int) -> DerivativeLostError:
         return DerivativeLostError(
@@ -238,7 +248,7 @@ class Elementwise:
         y._value, y._tag, y._row = out, tag, tag.scale(slope, x._row)
         return y
 
-    def _on_scalars(self, args: Sequence[Any]) -> Any:
+    def _on_scalars(self, args: Sequence[Any], offer: bool = True) -> Any:
         tag = None
         for x in args:
             if isinstance(x, Scalar) and (tag is None or x._tag.level > tag.level):
@@ -251,8 +261,9 @@ class Elementwise:
         for i, x in enumerate(args):
             if isinstance(x, Scalar) and x._tag is tag:
                 primals[i], rows[i] = x._value if x._lower is None else x._lower, x._row
-        if tag.probe:
-            self._check_linear(rows)
+        if (OVERSEERS or not tag.is_ordinary) and offer and (special := taker(tag, args)):
+            as_written = functools.partial(self._on_scalars, args, False)
+            return special.take_over(self._step(args, {}, rows, as_written))
         out = self._value(primals, {})
         return silent().run(self._scalar, tag, primals, out, rows)
 

@@ -20,6 +20,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import Array, Number, Shape, finite, raw, squared_length, widened
+from dualad._tangents.step import Looked, Step
 from dualad._tangents.tag import Lifetime, Name, Restart, TooLarge, refuse_leftover
 
 Row = Any  # opaque: a tuple, a dict or a step number, as the tag has it
@@ -30,6 +31,9 @@ Listener = Callable[[np.ndarray], None]
 
 _NUMBERS: dict[type, type] = {float: float, int: float, bool: float, np.float64: float}
 _NUMBERS |= {complex: complex, np.complex128: complex}
+
+# The tags that take over steps even where a newer tag is present, from `oversee` until they close.
+OVERSEERS: set[Tag] = set()
 
 
 class Tag(Lifetime):
@@ -80,6 +84,16 @@ class Tag(Lifetime):
     def open_store(self, shape: Shape, start: Tangent | None, is_complex: bool) -> Store:
         raise NotImplementedError
 
+    def take_over(self, step: Step) -> Any:
+        """The result of a step, if this tag is the newest in it and not ordinary, or oversees."""
+        if self.probe and not step.is_linear:
+            raise Looked
+        return step.first_order()
+
+    def oversee(self) -> None:
+        """Be offered every step that has this tag in an operand, unless the newest is special."""
+        OVERSEERS.add(self)
+
     def new_probe(self) -> Tag:
         """A newer tag with the same directions, to and from which tangents can be `retagged`."""
         twin = self._twin()
@@ -114,6 +128,7 @@ class Tag(Lifetime):
     def close(self) -> None:
         self.alive = self.is_ordinary = False
         self.suspicion = None
+        OVERSEERS.discard(self)
         self.add = self.subtract = self.scale = self.mix = refuse_leftover
 
     def _arguments(self) -> tuple[object, ...]:

@@ -10,10 +10,13 @@ from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 import numpy as np
 
-from dualad._dual import Looked, plain
-from dualad._structs import copy_fields, find_duals
+from dualad._dual import Dual, holds_duals, operand, plain
+from dualad._dual.operands import taker
+from dualad._structs import copy_fields, find_duals, map_leaves
 from dualad._tangents import Tag
+from dualad._tangents.step import Step
 from dualad._tangents.tag import refuse_leftover
+from dualad._tangents.tangent import OVERSEERS
 from dualad._transforms.custom_call import Call, Rule
 from dualad._transforms.custom_jvp import apply_jvp
 from dualad._transforms.custom_vjp import apply_vjp
@@ -71,13 +74,37 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
             owner = next((c for c in mro if vars(c).get("__init__") is custom), mro[0])
             given = owner, *args[1:]
         call = Call(signature.bind(*given, **kwargs), tag)
-        fitting = [r for r in rules.values() if r.wrt is None or call.varying <= r.wrt]
-        if not fitting:
+        if not fitting_rules(call):
             return f(*args, **kwargs)
-        if not tag.alive:
+        result = offered(call, given, kwargs)
+        if initializes:
+            return copy_fields(result, args[0])
+        return result
+
+    def fitting_rules(call: Call) -> list[Rule]:
+        return [r for r in rules.values() if r.wrt is None or call.varying <= r.wrt]
+
+    def offered(call: Call, given: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not call.tag.alive:
             refuse_leftover()
-        if tag.probe:  # called on another rule's tangent, and not known to be linear
-            raise Looked
+        if OVERSEERS or not call.tag.is_ordinary:
+            operands, others = _taken_out((given, kwargs))
+            if special := taker(call.tag, operands):
+                again = functools.partial(on_operands, given, kwargs)
+                as_written = functools.partial(by_rule, call, given)
+                step = Step("custom", custom, operands, others, False, again, as_written)
+                return special.take_over(step)
+        return by_rule(call, given)
+
+    def on_operands(given: tuple[Any, ...], kwargs: dict[str, Any], *operands: Any) -> Any:
+        given, kwargs = _put_back((given, kwargs), operands)
+        if not initializes:
+            return custom(*given, **kwargs)
+        custom(instance := object.__new__(given[0]), *given[1:], **kwargs)
+        return instance
+
+    def by_rule(call: Call, given: tuple[Any, ...]) -> Any:
+        fitting = fitting_rules(call)
         every = signature.parameters
         narrowest = min(len(r.wrt or every) for r in fitting)
         kinds = {r.kind: r for r in reversed(fitting) if len(r.wrt or every) == narrowest}
@@ -90,11 +117,9 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
                 result = apply_vjp(rule, call)
         finally:
             _RULE_OF.reset(token)
-        if not initializes:
-            return result
-        if not isinstance(result, owner):
+        if initializes and not isinstance(result, owner := given[0]):
             raise TypeError(f"{rule} must give a {owner.__name__}, not a {type(result).__name__}.")
-        copy_fields(result, args[0])
+        return result
 
     def register(kind: str, rule: Any = None, *, wrt: str | Sequence[str] | None = None) -> Any:
         names = None if wrt is None else frozenset([wrt] if isinstance(wrt, str) else wrt)
@@ -111,6 +136,24 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
         defjvp=functools.partial(register, "jvp"), defvjp=functools.partial(register, "vjp")
     )
     return cast(CustomFunction[P, R], custom)
+
+
+def _taken_out(tree: Any) -> tuple[list[Dual], Any]:
+    """The Duals among the arguments, and the arguments with zeros in their places."""
+    found: list[Dual] = []
+
+    def take(x: Any) -> Any:
+        if not holds_duals(x):
+            return x
+        found.append(x := operand(x))
+        return np.zeros_like(x._value)
+
+    return found, map_leaves(take, tree)
+
+
+def _put_back(tree: Any, operands: Sequence[Any]) -> Any:
+    remaining = iter(operands)
+    return map_leaves(lambda x: next(remaining) if holds_duals(x) else x, tree)
 
 
 def _without_writes(f: Callable[..., Any], args: Any, kwargs: Any, skip: int) -> Any:

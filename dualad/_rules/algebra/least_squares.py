@@ -91,7 +91,7 @@ def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     return _least_squares(as_array(a), as_array(b), value_of(rcond))
 
 
-@primitive(inputs=2, linear=True)
+@primitive(inputs=2, linear={1})
 def _least_squares(a: Any, b: Any, rcond: Any) -> Any:
     """X = Y B gives dX = dY B + Y dB. At full rank one of L and R is zero, and dY is not formed."""
     value = solution, squares, rank, s = np.linalg.lstsq(a, b, rcond)

@@ -50,7 +50,7 @@ def _solve(a: Any, b: Any) -> Any:
     return x.reshape(b.shape).copy() if b.ndim == 1 else x
 
 
-@primitive(inputs=2, linear=True)
+@primitive(inputs=2, linear={1})
 def _solution(a: Any, b: Any) -> Any:
     """A X = B gives dA X + A dX = dB, so dX = inv(A) (dB - dA X)."""
     x = np.linalg.solve(a, b)
@@ -64,7 +64,7 @@ def _solution(a: Any, b: Any) -> Any:
     return x, tangent_of
 
 
-@primitive(inputs=2, linear=True)
+@primitive(inputs=2, linear={1})
 def _by_factors(a: Any, b: Any, factors: _Factors, transposed: bool) -> Any:
     """The same, for the matrix or its transpose. `a` may be None if it is constant."""
     nested = varies(a) or varies(b)

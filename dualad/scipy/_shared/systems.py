@@ -57,7 +57,7 @@ class System:
         self.doubtful |= not rcond > 100 * np.finfo(dtype).eps
 
 
-@primitive(inputs=2, linear=True)  # in b; a System has looked at the value of a
+@primitive(inputs=2, linear={1})
 def solved(a: Array, b: Array, system: System, transposed: bool = False) -> Array:
     """L(a) x = b gives L(a) dx = db - L(da) x. `a` may be None if it is constant."""
     x = solved(a, b, system, transposed) if varies(a) or varies(b) else system.solve(b, transposed)
