@@ -39,7 +39,8 @@ MODULES = [
     *("sparse.linalg", "spatial", "spatial.distance", "special", "stats", "stats.contingency"),
     *("stats.mstats", "stats.qmc"),
 ]
-SKIPPED = re.compile(r"plot|^test$|^show_|^set_|^get_|^save_|^load_|backend|dendrogram|use_solver")
+# They draw or change settings, but for the last, which never returns if a node's number is a float.
+SKIPPED = re.compile(r"plot|^test$|^(show|[sg]et|save|load|use)_|backend|dendrogram|maximum_flow")
 UNSAFE_LINE = re.compile(r"plt\.|matplotlib|\bax\w*[.\[]|fig\.|datasets|open\(|http|workers|Pool")
 STEPS = 1e-3, 1e-4
 # Differences see how a solver's error moves, as with its starting point. We leave that out.
@@ -108,6 +109,8 @@ def flattened(y):
         return np.concatenate([flattened(part) for part in y])
     elif callable(y) and not isinstance(y, dualad.Dual):
         y = y(0.6)
+    elif hasattr(y, "__dict__") and not isinstance(y, np.ndarray | dualad.Dual):
+        return flattened(tuple(x for name, x in vars(y).items() if not name.startswith("_")))
     return np.concatenate(numbers(y) or [[]])
 
 

@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from dualad._adopt import places
-from dualad._adopt.counterparts import redirections
+from dualad._adopt.counterparts import classes_of, redirections
 from dualad._adopt.places import MISSING, read, within, write
 from dualad._adopt.replacements import replacement, restored
 from dualad._adopt.scalars import BUILTINS
@@ -90,16 +90,23 @@ class Adoption:
         if places.uses_polynomials(spaces):
             # It does not dispatch. Everyone shares it, so it takes buffers only beside a Dual.
             include(importlib.import_module("numpy.polynomial"), compiled=True)
-        self._seen, kinds = spaces, {}
+        self._seen, kinds, reached = spaces, {}, set()
         for holder, name in places.places(spaces):
             change = _changes.get((id(holder), name))
             old = read(holder, name)
             kind = restored(old) if issubclass(type(old), type) else type(old)
             kinds[id(kind)] = kind
+            if type(module := restored(old)) is ModuleType and within(
+                home := places.namespace_of(module).get("__name__"), "scipy"
+            ):
+                reached.add(str(home))
             if change and change.new is old:
                 wanted.append((holder, name, old))
             elif (new := _replaced(holder, name, old)) is not old:
                 wanted.append((holder, name, new))
+        kinds |= {
+            id(kind): kind for name in reached if "._" not in name for kind in classes_of(name)
+        }
         for kind in kinds.values():
             wanted += [(kind, *method) for method in redirections(kind).items()]
         for holder, name, new in wanted:

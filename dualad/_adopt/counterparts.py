@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import itertools
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator
@@ -96,6 +97,13 @@ def redirections(theirs: object) -> dict[str, Callable[..., Any]]:
     if not hasattr(ours, "_from_scipy") or theirs.__flags__ & _IMMUTABLE:  # type: ignore[attr-defined]
         return {}
     return _redirections(theirs, ours)
+
+
+def classes_of(module: str) -> list[object]:
+    """The public classes in a module of SciPy's and below it, whose instances a user may hold."""
+    entries = itertools.chain.from_iterable(_exports(len(sys.modules)).values())
+    inside = (x for path, _, x in entries if f"scipy.{path}.".startswith(f"{module}."))
+    return [x for x in inside if issubclass(type(x), type)]
 
 
 def _for_frozen(theirs: Any) -> type | None:

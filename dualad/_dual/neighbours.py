@@ -23,9 +23,11 @@ def wraps_duals(kind: type) -> bool:
 def unlabelled(x: Any) -> Any:
     """The data of a pandas or xarray object, which is all that NumPy's functions read of it."""
     kind: type = type(x)
-    if str(kind.__module__).partition(".")[0] in ("builtins", "numpy", "dualad"):
+    package = _package(kind)
+    if not package and str(kind.__module__).partition(".")[0] in ("builtins", "numpy", "dualad"):
         ORDINARY.add(kind)
-    package = _package(kind) if hasattr(kind, "__array__") else None
+    if not hasattr(kind, "__array__"):
+        return x
     if package == "xarray" and hasattr(kind, "data"):
         return x.data
     if package != "pandas":

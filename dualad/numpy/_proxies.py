@@ -4,6 +4,7 @@ import abc
 import copyreg
 import functools
 import operator
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -37,7 +38,10 @@ class Proxy:
     def __repr__(self) -> str:
         return repr(self._original)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        home = getattr(sys.modules.get(vars(self).get("__module__") or ""), "__dict__", {})
+        if home.get(vars(self).get("__name__")) is self:  # where pickle would seek the original
+            return vars(self)["__name__"]
         return self._find, (self._original,)
 
 

@@ -105,3 +105,18 @@ def test_scipys_own_instance_takes_varying_arguments(module):
         assert inside(lambda: table.setdiag(dualad.Dual(1.0, 1.0))) == "ours"
         assert inside(lambda: table.setdiag(1.0)) is None
     assert vars(scipy.sparse.dok_array) == before
+
+
+def test_an_instance_that_was_made_through_a_module(library):
+    module = library("""
+        import scipy.interpolate as si
+        tables = [si.PchipInterpolator([0, 1, 2], [0, 3, 6])]
+    """)
+    with dualad.adopt(module):
+        assert dualad.grad(lambda x: module.tables[0](x))(0.5) == pytest.approx(3)
+
+
+def test_a_function_that_is_rebound_in_its_own_module_pickles():
+    with dualad.adopt(scipy.spatial):
+        function = scipy.spatial.distance.pdist
+        assert pickle.loads(pickle.dumps(function)) is function
