@@ -47,9 +47,8 @@ def wraps(
             if not any(map(needed, (*args, *kwargs.values()))):
                 with activity(False):
                     return original(*args, **kwargs)
-            old = {
-                name: kwargs.pop(name) for name in list(kwargs) if name not in signature.parameters
-            }
+            renamed = "rng" in signature.parameters and "random_state" in kwargs  # its old name
+            old = {"random_state": kwargs.pop("random_state")} if renamed else {}
             bound = signature.bind(*args, **kwargs)
             given = dict(bound.arguments)
 

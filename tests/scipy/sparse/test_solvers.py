@@ -123,7 +123,9 @@ def test_eigenvalues_alone_come_in_scipys_order(which, sigma, unit):
 @pytest.mark.parametrize("wanted", [False, "u", "vh"])
 def test_svds_returns_what_is_asked_for(wanted):
     def f(k):
-        result = linalg.svds(sparse.diags_array(T * k), 2, return_singular_vectors=wanted)
+        result = linalg.svds(
+            sparse.diags_array(T * k), 2, return_singular_vectors=wanted, random_state=0
+        )
         assert not wanted or result[2 if wanted == "u" else 0] is None
         return result[1] if wanted else result
 
@@ -244,6 +246,7 @@ def floating(x):
         (lambda x: linalg.minres(floating(X), T - 0.5 + x[0] - X[0])[0], RuntimeError, "singular"),
         (lambda x: linalg.spsolve(mass(x) * 0, T), np.linalg.LinAlgError, "singular"),
         (lambda x: linalg.spsolve(floating(x), T), dualad.NonsmoothWarning, "singular"),
+        (lambda x: linalg.spsolve(mass(x), T, order="NATURAL"), TypeError, "order"),
         (lambda x: linalg.spsolve(mass(x), T[1:]), ValueError, "shapes"),
         (lambda x: linalg.spsolve(mass(x).tocoo(), T), sparse.SparseEfficiencyWarning, "CSC"),
         (lambda x: linalg.splu(mass(x)).solve(T, "X"), ValueError, "trans"),
