@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import value_of
+from dualad._dual.decisions import decided
+from dualad._dual.methods import COMPARISONS
 from dualad._dual.scalar import RealScalar, new, scalar
 from dualad._rules.arrays.results import valued
 
@@ -68,7 +70,12 @@ def _arithmetic(operation: Callable[..., Any], reflected: bool = False) -> Calla
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    return lambda x, y: compare(_as_python(x), value_of(_as_python(y)))
+    def method(x: Float, y: Any) -> Any:
+        outcome = compare(_as_python(x), value_of(_as_python(y)))
+        decided(COMPARISONS[compare.__name__], (_as_numpy(x), _as_numpy(y)), outcome)
+        return outcome
+
+    return method
 
 
 for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "divmod":

@@ -4,6 +4,7 @@ import cmath
 import functools
 import importlib
 import math
+import numbers
 import sys
 from types import FunctionType
 from typing import Any
@@ -11,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from dualad._adopt.floats import Float, as_float
-from dualad._dual import Dual, holds_duals, plain, value_of, varies
+from dualad._dual import Dual, Scalar, holds_duals, plain, value_of, varies
 from dualad._dual.context import state
+from dualad._dual.decisions import decided
 from dualad._dual.scalar import Double
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._rules.arrays.results import valued
@@ -146,6 +148,19 @@ def _values(x: Any, read: Any = plain) -> Any:
     return [read(item) for item in x] if type(x) is list else read(x)
 
 
+def _report_decision(name: str, args: tuple[Any, ...], options: Any, outcome: object) -> None:
+    """A shortcut or a jump in these functions is noticed as it is in NumPy's."""
+    if not all(isinstance(x, Scalar | numbers.Number) for x in args):
+        return
+    if name == "isclose" and len(args) == 2:
+        largest = max(abs(value_of(x)) for x in args)
+        limit = max(options.get("rel_tol", 1e-9) * largest, options.get("abs_tol", 0.0))
+        with np.errstate(invalid="ignore"):
+            decided(np.less_equal, (abs(args[0] - args[1]), limit), outcome)
+    elif name in ("ceil", "floor", "trunc"):
+        decided(getattr(np, name), args, outcome)
+
+
 def call_math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The function itself sees the values first, so that its errors are raised as ever."""
     name = function.__name__
@@ -157,6 +172,7 @@ def call_math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     options = {key: read(x) for key, x in kwargs.items()}
     value = function(*[_values(x, read) for x in args], **options)
     if name in _NO_DERIVATIVE:
+        _report_decision(name, args, options, value)
         return value
     formula = _FORMULAS[function.__module__].get(name)
     if formula is None or kwargs:

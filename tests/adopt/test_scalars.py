@@ -170,3 +170,20 @@ def test_identity_tests_of_types_hold_inside_a_transform(library):
     module = library(f"{PRELUDE}def f(a): return a * sum([{tests}, type(a) is float])")
     with dualad.adopt(module):
         assert dualad.grad(module.f)(1.0) == 4
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "1.0 if float(x) == 0 else math.expm1(x) / x",
+        "1.0 if math.fabs(x) < 1e-12 else math.expm1(x) / x",
+        "1.0 if math.isclose(x, 0, abs_tol=1e-9) else math.expm1(x) / x",
+        "math.floor(x) + (x - math.floor(x)) * (math.ceil(x) - math.floor(x))",
+    ],
+)
+def test_a_shortcut_in_pythons_own_terms_warns_only_at_its_point(library, expression):
+    module = library(f"import math\ndef f(x): return {expression}")
+    with dualad.adopt(module):
+        assert dualad.grad(module.f)(0.5) > 0
+        with pytest.warns(dualad.NonsmoothWarning):
+            dualad.grad(module.f)(0.0)
