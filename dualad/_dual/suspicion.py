@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualad._dual.doubts import Doubt, Doubts, Line
-from dualad._tangents import Tangent, silent
+from dualad._tangents import Tangent, limits, silent
 from dualad._tangents.numeric import Array, raw
 
 _RECENT = 3  # enough for x**2 + y**2 + z**2
@@ -38,6 +38,12 @@ class Suspicion:
         self.roundings: set[str] = set()  # "down" or "up", of a varying whole number
         self.close_calls: dict[Line, list[bool]] = {}  # the outcomes of comparisons that were near
         self._asked: dict[Line, int] = {}
+
+    def note_flat(self, operand: Array, t: Tangent) -> None:
+        """Looking for zeros would slow a small array down, and holding it, a large one."""
+        if getattr(operand, "size", 0) > limits.BLOCK and (operand := raw(operand) != 0).all():
+            return
+        self.recent.append((operand, t))
 
     def may_ask(self, line: Line) -> bool:
         count = self._asked[line] = self._asked.get(line, 0) + 1

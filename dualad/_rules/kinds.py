@@ -175,7 +175,7 @@ def multilinear(
             return special.take_over(_product_step(function, args, partial, tangents))
     value = function(*primals)
     if tag is not None and tag.suspicion and None not in tangents:
-        tag.suspicion.recent.append((primals[0], tangents[0]))
+        tag.suspicion.note_flat(primals[0], tangents[0])
     for p in primals if plain(value).base is not None else ():
         if np.may_share_memory(plain(value), plain(p)):
             value = value.copy()

@@ -114,7 +114,7 @@ class Elementwise:
         tag = t.tag
         if not tag.met_infinity:
             if self.flat and tag.suspicion:
-                tag.suspicion.recent.append((given[0], t))
+                tag.suspicion.note_flat(given[0], t)
             result = self._first(t, given)
             result = result if self.over is None else result.divide(self.over(*given))
             if not tag.met_infinity:
@@ -153,7 +153,7 @@ class Elementwise:
 
     def _note_flat(self, first: Any, dx: Tangent | None, dy: Tangent | None = None) -> None:
         if dx is not None and dx.tag.suspicion and (dy or self.function is not np.multiply):
-            dx.tag.suspicion.recent.append((first, dx))
+            dx.tag.suspicion.note_flat(first, dx)
 
     def _value(self, primals: list[Any], kwargs: dict[str, Any]) -> Any:
         if not self.is_ufunc and any(isinstance(p, Dual) for p in primals):

@@ -31,7 +31,7 @@ def with_cone(result: Any, x: Any, ord: Any, axis: Any) -> Any:
     if ord in (0, 1, -1, np.inf, -np.inf):
         for t in x._layers():
             if t.tag.suspicion:
-                t.tag.suspicion.recent.append((plain(x), t))
+                t.tag.suspicion.note_flat(plain(x), t)
         return result
     zeros = np.broadcast_to(~plain(x).any(axes, keepdims=True), x.shape)
     smooth = ord in (None, "fro", "f") or (ord == 2 and len(axes) == 1)
