@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from dualad._dual.base import Dual, plain_again
-from dualad._dual.cell import Cell, Layers, Route, Step
+from dualad._dual.cell import Cell, Layers, Route, Viewer
 from dualad._dual.context import state
 from dualad._dual.flat import Flat
 from dualad._dual.layout import mirrored
@@ -57,7 +57,7 @@ class DualArray(Dual):
             self._at = self._cell.positions(self._value)
         return self._at
 
-    def _view(self, value: np.ndarray, step: Step | None = None) -> DualArray:
+    def _view(self, value: np.ndarray, step: Viewer | None = None) -> DualArray:
         view = _new(DualArray)
         view._value, view._cell = value, self._cell
         view._route = Route(self._route, step)
@@ -65,7 +65,7 @@ class DualArray(Dual):
             view._part = self._part
         return view
 
-    def _derived(self, value: np.ndarray, step: Step) -> DualArray:
+    def _derived(self, value: np.ndarray, step: Viewer) -> DualArray:
         """The result of moving data: a view if NumPy made one, or else a new buffer."""
         if np.may_share_memory(value, self._value):
             return self._view(value, step)

@@ -17,7 +17,7 @@ from dualad._tangents.tag import refuse_leftover
 from dualad._tangents.tangent import Store
 
 Layers = tuple[Tangent, ...]
-Step = Callable[[Any], Any]  # takes a tangent of an array to that of its view
+Viewer = Callable[[Any], Any]  # takes a tangent of an array to that of its view
 
 
 class Cell:
@@ -144,12 +144,12 @@ class Route:
 
     __slots__ = ("parent", "step", "depth", "seen")
 
-    def __init__(self, parent: Route | None, step: Step | None) -> None:
+    def __init__(self, parent: Route | None, step: Viewer | None) -> None:
         self.depth: int = 1 if parent is None else parent.depth + 1
         if parent is not None and (parent.step is None or self.depth > 6):
             parent = step = None
         self.parent = parent
-        self.step: Step | None = step
+        self.step: Viewer | None = step
         self.seen: tuple[int, Layers] = -1, ()
 
     def follow(self, cell: Cell) -> Layers:

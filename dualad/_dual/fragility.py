@@ -118,7 +118,7 @@ def _any(operands: Sequence[Any], outcome: Any) -> None:
 
 def _closeness(operands: Sequence[Any], outcome: Any) -> None:
     if len(operands) > 1:
-        doubt_where(*operands[:2], outcome, EQUALITY)
+        doubt_where(operands[0], operands[1], outcome, EQUALITY)
 
 
 def _inequality(operands: Sequence[Any], outcome: Any) -> None:
