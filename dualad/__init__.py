@@ -14,7 +14,7 @@ from dualad._dual.registry import Sparse as _Sparse
 from dualad._errors import DenseFallbackWarning, DerivativeLostError, NonsmoothWarning
 from dualad._structs import NoDerivative, differentiable, move, ravel, zero_tangent
 from dualad._transforms.custom import custom_derivative
-from dualad._transforms.directional import derivative, jvp, pushforward
+from dualad._transforms.directional import jvp, pushforward
 from dualad._transforms.evaluation import stop_gradient
 from dualad._transforms.jacobians import (
     grad,
@@ -26,6 +26,7 @@ from dualad._transforms.jacobians import (
     vjp,
 )
 from dualad._transforms.limiting import limit
+from dualad._transforms.one_variable import derivative, taylor
 
 _Sparse.load = lambda: _importlib.import_module("dualad.scipy.sparse._mixing")
 
@@ -49,6 +50,7 @@ __all__ = [
     "pushforward",
     "ravel",
     "stop_gradient",
+    "taylor",
     "value_and_grad",
     "value_and_jacobian",
     "vjp",

@@ -23,7 +23,6 @@ from dualad._transforms.evaluation import (
     where_finite,
 )
 from dualad._transforms.forward import owned
-from dualad._transforms.transformed import Transformed
 
 
 def jvp(
@@ -50,29 +49,6 @@ def pushforward(
     array([ 6., 12.])
     """
     return _push(f, primals, tangents, has_aux, stacked=True)
-
-
-def derivative(f: Callable[..., Any], order: int = 1) -> Callable[..., Any]:
-    """The derivative of a function of one real scalar. Further arguments are passed on.
-
-    >>> import dualad
-    >>> float(dualad.derivative(lambda t: t**4, order=2)(1.0))
-    12.0
-    """
-    if not isinstance(order, int | np.integer) or order < 0:
-        raise ValueError(f"order must be a non-negative int, not {order!r}")
-    return Transformed(f, functools.partial(_derivative, f, order))
-
-
-def _derivative(f: Callable[..., Any], order: int, x: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if not flatten(x)[1].is_leaf or np.ndim(x) or as_input(x).dtype.kind == "c":
-        raise TypeError(
-            f"derivative takes one real scalar, not {describe(x)}. Use grad or jacobian for "
-            "arrays and trees; for a complex number, use jvp or pass its real and imaginary parts."
-        )
-    if not order:
-        return f(x, *args, **kwargs)
-    return jvp(lambda y: _derivative(f, order - 1, y, *args, **kwargs), (x,), (1.0,))[1]
 
 
 def _push(

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from typing import Any
 
 import numpy as np
 
-from dualad._dual import value_of
-from dualad._rules.algebra.formulas import is_complex
+from dualad._dual import as_array, plain, value_of
+from dualad._rules.algebra.formulas import is_complex, with_value
 from dualad._rules.algebra.matrices import adjoint, inverse_of_lower, inverse_or_nan, order_of
-from dualad._rules.kinds import primitive
-from dualad._tangents import Tangent
+from dualad._rules.kinds import composed, primitive
+from dualad._tangents import Tangent, silent
 from dualad._tangents.numeric import widened
 
 _NEXT, _PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])
@@ -20,10 +22,62 @@ _MINORS = [
     for i, j in [(_NEXT, _NEXT), (_PREVIOUS, _PREVIOUS), (_NEXT, _PREVIOUS), (_PREVIOUS, _NEXT)]
 ]
 _LARGE = 48  # from this order a Cholesky factor is worth trying for
+_FEW_ORDERS = 3  # beyond which cofactors of cofactors are too many
+_EXPANDED = 8  # rows of the block that is expanded in minors, of which it has 2**8
 _SignAndLog: Any = type(np.linalg.slogdet(np.eye(0)))
 
 
-@primitive(np.linalg.det)
+@composed(np.linalg.det)
+def _determinant(a: Any) -> Any:
+    a = as_array(a)
+    if order_of(a) <= _FEW_ORDERS or a.ndim < 2 or a.shape[-1] <= 3 or not a.size:
+        return _det(a)
+    value = np.linalg.det(plain(a))
+    return with_value(value, silent().run(_to_any_order, widened(a)))
+
+
+def _to_any_order(a: Any) -> Any:
+    """det(A) = det(P) det(S - R inv(P) Q), with B cut as in `_by_rotation`.
+
+    The second factor has the smallest singular values, and is found without dividing.
+    """
+    here, n = value_of(a), a.shape[-1]
+    if n <= _EXPANDED:
+        return _by_expansion(a)
+    regular = np.isfinite(here).all((-2, -1))
+    u, s, vh = np.linalg.svd(np.where(regular[..., None, None], here, 0))
+    lost = int((s <= 1e-13 * s[..., :1])[regular].sum(-1).max(initial=0))
+    r = max(n - max(_EXPANDED, min(lost, order_of(a) + 1)), 1)
+    size = np.where((s > 1e-50 * s[..., :1]) & (np.arange(n) < r), s, 1)
+    b = adjoint(u) @ (a - here) @ adjoint(vh) / size[..., None]
+    b = b + np.where(np.arange(n) < r, 1, s)[..., None] * np.eye(n)
+    p, q = b[..., :r, :r], b[..., :r, r:]
+    sign, logarithm = np.linalg.slogdet(p)
+    rest = _by_expansion(b[..., r:, r:] - b[..., r:, :r] @ np.linalg.inv(p) @ q)
+    return np.linalg.det(u @ vh) * s[..., :r].prod(-1) * sign * np.exp(logarithm) * rest
+
+
+def _by_expansion(a: Any) -> Any:
+    """Laplace's expansion, in which each minor of the first rows is found once."""
+    minors = a[..., 0, :]
+    for row in range(1, a.shape[-1]):
+        columns, smaller = _subsets(a.shape[-1], row + 1)
+        signs = (-1.0) ** np.arange(row, -1, -1)
+        minors = (a[..., row, columns] * minors[..., smaller]) @ signs
+    return minors[..., 0]
+
+
+@functools.cache
+def _subsets(n: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each choice of k among n, and for each member, the number of the choice that lacks it."""
+    numbers = {c: i for i, c in enumerate(itertools.combinations(range(n), k - 1))}
+    chosen = list(itertools.combinations(range(n), k))
+    return np.array(chosen), np.array(
+        [[numbers[c[:j] + c[j + 1 :]] for j in range(k)] for c in chosen]
+    )
+
+
+@primitive()
 def _det(a: Any) -> Any:
     """d det(A) is the sum of dA times the cofactors."""
     value = np.linalg.det(a)

@@ -80,7 +80,7 @@ def _invert_lower(low: np.ndarray) -> None:
 
 def order_of(x: Any) -> int:
     """How many times x is being differentiated."""
-    return len(x._tags()) if isinstance(x, Dual) else 0
+    return sum(tag.order for tag in x._tags()) if isinstance(x, Dual) else 0
 
 
 def rounding(values: Any) -> np.ndarray:

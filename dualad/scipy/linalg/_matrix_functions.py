@@ -6,8 +6,9 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
+from dualad._rules.algebra.matrices import order_of
 from dualad._rules.kinds import primitive
-from dualad._tangents import LinearMap, Tangent
+from dualad._tangents import LinearMap, Tangent, silent
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.systems import Sylvester, solved_tangent
 from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
@@ -20,11 +21,33 @@ _complex_schur = scipy.linalg.rsf2csf
 
 _LARGE = 32  # from this size, SciPy's own derivative of expm is quicker than doubling the matrix
 _NEAR = 0.5  # within this distance of I, the 14 nodes below give a logarithm to rounding
+_FEW_ORDERS = 3  # each doubles the matrix
+_TERMS = 16  # of the series for a matrix of norm 1/2, after which the rest is below rounding
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(14)
 
 
+def _expm(a: Array) -> Array:
+    if order_of(a) <= _FEW_ORDERS or not a.size:
+        return _by_doubling(a)
+    with activity(False):
+        value = _plain_expm(value_of(a))
+    return revalued(silent().run(_by_squaring, double_array(a)), value)
+
+
+def _by_squaring(a: Array) -> Array:
+    """Each derivative uses up a term of the series, so it has that many more."""
+    identity = np.eye(a.shape[-1])
+    halvings = max(int(np.frexp(abs(value_of(a)).sum(-1).max())[1]) + 1, 0)
+    small, total = a * 0.5**halvings, identity
+    for k in range(_TERMS + order_of(a), 0, -1):
+        total = identity + small @ total / k
+    for _ in range(halvings):
+        total = total @ total
+    return total
+
+
 @primitive()
-def _expm(a: Array) -> object:
+def _by_doubling(a: Array) -> object:
     with activity(False):
         value = _expm(a) if varies(a) else _plain_expm(a)
 

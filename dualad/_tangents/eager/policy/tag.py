@@ -37,11 +37,15 @@ from dualad._tangents.tangent import Row, Slope, Store, Tag
 
 
 class EagerTag(Policy):
+    rows_are_full = False  # whether a scalar that varies has a number in nearly every direction
+
     def __init__(self, count: int, max_memory: float = math.inf, outer: int = 0) -> None:
         """`outer` is how many directions the numbers in its tangents carry themselves, if any."""
         super().__init__(count, max_memory)
         self.outer = outer
-        self.rows_are_tuples = count <= (limits.FEW // 8 if outer else limits.FEW)
+        self.rows_are_tuples = self.rows_are_full or count <= (
+            limits.FEW // 8 if outer else limits.FEW
+        )
         self.dense_size = limits.SMALL // (max(count, 1) * max(outer, 1))
         arithmetic = tuple_arithmetic(count) if self.rows_are_tuples else dict_arithmetic(self)
         self.add, self.subtract, self.scale, self.mix = arithmetic

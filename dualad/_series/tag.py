@@ -1,0 +1,75 @@
+"""The tag of `taylor`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dualad._dual import join, plain
+from dualad._dual.context import state
+from dualad._series.expansion import ExpandingTag, leaves_of, parted
+from dualad._series.lazy import Lazy
+from dualad._tangents import EagerTag, Tag
+from dualad._tangents.numeric import Array, finite, widened
+from dualad._tangents.step import Step
+
+
+class SeriesTag(EagerTag):
+    """Direction k holds the Taylor coefficient of degree k + 1."""
+
+    is_ordinary = False
+    rows_are_full = True
+
+    def __init__(self, order: int) -> None:
+        super().__init__(order)
+        self.order = order
+
+    def _arguments(self) -> tuple[object, ...]:
+        return (self.count,)
+
+    def _twin(self) -> Tag:
+        twin = SeriesTag(self.count)
+        twin.order = 1  # a probe has the same rows, and takes only linear steps
+        return twin
+
+    def take_over(self, step: Step) -> Any:
+        """The rule as written supplies the value, the errors, the warnings and the doubts."""
+        if step.is_linear or self.order == 1:
+            return super().take_over(step)
+        leaves, build = leaves_of(step.first_order())
+        values, tangents = zip(*[parted(x, self) for x in leaves]) if leaves else ((), ())
+        if not any(tangents):
+            return build(leaves)
+        lazy = ExpandingTag(self.order)
+        lazy.met_infinity = self.met_infinity
+        watchers, state.watchers = state.watchers, ()  # they have seen this step
+        try:
+            with np.errstate(all="ignore"):
+                operands = self._lazily(step.operands, lazy)
+                results, _ = lazy.expanded(step._replace(operands=operands), ([*values], build))
+                for i, result in enumerate(results):
+                    if tangents[i] is not None:
+                        leaves[i] = join(values[i], self._gathered(parted(result, lazy)[1]))
+        finally:
+            state.watchers = watchers
+            lazy.close()
+        return build(leaves)
+
+    def _lazily(self, operands: Any, lazy: ExpandingTag) -> list[Array]:
+        made: dict[int, Array] = {}
+        for x in operands:
+            primal, t = parted(x, self)
+            if t is not None:
+                series, data = Lazy(lazy, t.shape, t.is_complex()), t.dense()
+                data = data.transpose((-1, *range(t.ndim)))
+                series.known = list(data.copy() if data is plain(data) else data)
+                primal = join(primal, series)
+            made[id(x)] = primal
+        return [made[id(x)] for x in operands]
+
+    def _gathered(self, series: Lazy) -> Any:
+        series.up_to(self.order)
+        data = widened(series.stacked(self.order))
+        self.met_infinity += not finite(data)
+        return self.given(data.transpose((*range(1, data.ndim), 0)))
