@@ -117,8 +117,11 @@ def _any(operands: Sequence[Any], outcome: Any) -> None:
 
 
 def _closeness(operands: Sequence[Any], outcome: Any) -> None:
-    if len(operands) > 1:
-        doubt_where(operands[0], operands[1], outcome, EQUALITY)
+    """A wide tolerance that holds by a wide margin is an inequality like any other."""
+    if len(operands) > 1 and np.any(outcome):
+        a, b = operands
+        tight = abs(plain(a) * 1.0 - plain(b)) <= _THRESHOLD * np.maximum(abs(plain(b)), 1.0)
+        doubt_where(a, b, outcome & tight, EQUALITY)
 
 
 def _inequality(operands: Sequence[Any], outcome: Any) -> None:

@@ -149,6 +149,8 @@ QUIET = {
         np.zeros(15),
     ),
     "fermi-at-zero": (1, lambda t: 1 / (1 + np.exp(1 / t)), 0, 0),
+    "bump": (2, lambda x: np.exp(-1 / x**2) + x**2, 0, 2),
+    "wide-tolerance": (1, lambda x: x * np.isclose(x, 1.1, atol=0.2), 1, 1),
     "planck": (2, lambda t: 1 / np.expm1(5 / t), 1e-3, 0),
     "hill": (2, lambda k: 1 / (1 + (k / DOSES[:2]) ** 2), 1, [0, 0.5]),
     "hill-in-the-dose": (1, lambda d: 1 / (1 + (2 / d) ** 3), 0, 0),

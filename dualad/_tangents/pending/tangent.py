@@ -146,8 +146,8 @@ class Pending(Tangent):
         else:
             return None
         if max(np.max(abs(raw(x))) for x in (first, slope)) > limits.EXTREME:
-            if finite(product := silent().run(np.multiply, first, slope)):
-                return node, product
+            if finite(silent().run(np.multiply, raw(first), raw(slope))):
+                return node, silent().run(np.multiply, first, slope)
         return None
 
     def divide(self, divisor: Slope) -> Tangent:
