@@ -25,6 +25,7 @@ from dualad._transforms.jacobians import (
     value_and_jacobian,
     vjp,
 )
+from dualad._transforms.laplacians import laplacian
 from dualad._transforms.limiting import limit
 from dualad._transforms.one_variable import derivative, taylor
 
@@ -45,6 +46,7 @@ __all__ = [
     "hvp",
     "jacobian",
     "jvp",
+    "laplacian",
     "limit",
     "move",
     "pushforward",

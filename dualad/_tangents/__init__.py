@@ -5,6 +5,7 @@ from dualad._tangents.eager.dense import Dense
 from dualad._tangents.eager.policy.products import transposed_product
 from dualad._tangents.eager.policy.tag import HAND_MADE, EagerTag
 from dualad._tangents.eager.storage import Eager
+from dualad._tangents.eager.traced import Traced, TracedTag
 from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import silent
 from dualad._tangents.pending.recording import Recording
@@ -25,6 +26,8 @@ __all__ = [
     "Tag",
     "Tangent",
     "TooLarge",
+    "Traced",
+    "TracedTag",
     "contract",
     "iota",
     "silent",

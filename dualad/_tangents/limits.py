@@ -29,6 +29,7 @@ TINY_PRODUCT = 64  # entries up to which planning a matrix product costs more th
 FEW_TAPS = 4  # a band this narrow costs no more than a call to NumPy for each direction
 INFINITE_DEPTH = 16  # infinite slopes that may wait on top of each other to be worked out
 MODERATE = 1e15  # a number kept apart from an array stays below this, so as not to overflow first
+WAITING_STEPS = 16  # of a Laplacian's rule whose gradients may be put off, and keep memory alive
 
 # The pending storage.
 STEEP = 1e6  # a slope this large, beside its neighbours, would magnify what should cancel

@@ -17,7 +17,7 @@ from dualad._dual.context import state
 from dualad._dual.doubts import Doubt, gathering
 from dualad._dual.operands import layered
 from dualad._errors import PACKAGE, DenseFallbackWarning, warn_user
-from dualad._tangents import Restart, TooLarge
+from dualad._tangents import EagerTag, Restart, TooLarge
 from dualad._tangents.numeric import Array, zeros
 from dualad._transforms import forward
 from dualad._transforms.evaluation import Outcome
@@ -54,11 +54,14 @@ class Chunker:
     budget: float
     causes: list[str]
 
+    def columns(self, tag: EagerTag, start: int, stop: int) -> Columns:
+        return forward.columns(self.job, tag, start, stop)
+
     def attempt(self, start: int, stop: int, may_switch_ends: bool = False) -> Columns | Refusal:
         tag = forward.new_tag(self.job, start, stop, self.budget)
         tag.may_switch_ends = may_switch_ends
         try:
-            return forward.columns(self.job, tag, start, stop)
+            return self.columns(tag, start, stop)
         except Restart as signal:
             if signal.tag is not tag:
                 raise
@@ -142,13 +145,14 @@ class Chunker:
     def _warn(self, cause: str) -> None:
         self.causes.append(cause)
         if len(self.causes) == 1:
-            warn_user(
-                DenseFallbackWarning(
-                    f"The tangent of {cause} is dense and would pass max_memory={self.budget}, so "
-                    "the function now runs once for each chunk of inputs. Raise max_memory for "
-                    "fewer chunks, or set chunk_size to choose them yourself."
-                )
-            )
+            warn_user(DenseFallbackWarning(self.explanation(cause)))
+
+    def explanation(self, cause: str) -> str:
+        return (
+            f"The tangent of {cause} is dense and would pass max_memory={self.budget}, so the "
+            "function now runs once for each chunk of inputs. Raise max_memory for fewer chunks, "
+            "or set chunk_size to choose them yourself."
+        )
 
 
 def _work(

@@ -1,0 +1,137 @@
+"""The Laplacian, in one run that forms no Hessian.
+
+Each value carries two tangents: its gradient, under an ordinary tag, and its Laplacian, under a
+newer tag of one direction. Linear steps treat the two alike. For any other step the newer tangent
+is paired with the gradient, and the step's own rule then gives the Laplacian of its result.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from dualad._dual import Dual, join, plain, split
+from dualad._dual.doubts import reporting
+from dualad._structs import map_leaves
+from dualad._tangents import EagerTag, Tag, Traced, TracedTag, silent
+from dualad._tangents.numeric import Array
+from dualad._tangents.step import Step
+from dualad._transforms import forward
+from dualad._transforms.chunks import Chunker
+from dualad._transforms.directional import finished
+from dualad._transforms.evaluation import Outcome, Tree, peel, seeded, where_finite
+from dualad._transforms.forward import Columns
+from dualad._transforms.job import Argnums, new_job, places_among, read_argnums
+from dualad._transforms.options import Options
+from dualad._transforms.repeats import Referee
+from dualad._transforms.transformed import Transformed
+
+P = ParamSpec("P")
+
+
+def laplacian(f: Callable[P, Tree], argnums: Argnums = 0) -> Callable[P, Tree]:
+    """The sum of the second derivatives of `f` in each of its inputs, in the form of its output.
+
+    That is the trace of `hessian(f)`, which is never formed. `argnums` picks the argument, or a
+    tuple of them that are all summed over. If each output depends on its own row of the input, as
+    for many points at once, each gets its own Laplacian in the one call.
+
+    >>> import dualad, numpy as np
+    >>> dualad.laplacian(lambda x: np.sum(x**3, axis=1))(np.array([[1.0, 2.0], [0.0, 1.0]]))
+    array([18.,  6.])
+    """
+    read_argnums(argnums)
+    return Transformed(f, functools.partial(_laplacian, f, argnums))
+
+
+def _laplacian(f: Callable[..., Tree], argnums: Argnums, /, *args: Any, **kwargs: Any) -> Tree:
+    job = new_job(f, args, kwargs, places_among(argnums, len(args)), False, real_inputs=True)
+    with reporting() as doubts:
+        outcome, traces = _Runs(job, Options().dense_budget, []).total()
+        doubts.weigh(where_finite(zip(outcome.values, traces)))
+    return outcome.structure.tangent(map(finished, traces, outcome.values))
+
+
+class _Runs(Chunker):
+    """Each chunk of inputs gives its share of the sum."""
+
+    def total(self) -> Columns:
+        size, referee, sums = max(self.job.size, 1), None, []
+        for start, stop, (outcome, traces) in self._serial(0, size, size):
+            repeat = functools.partial(self._repeat, start, stop)
+            if referee is None:
+                referee, sums = Referee(outcome, repeat), traces
+            else:
+                referee.admit(outcome, repeat)
+                sums = silent().run(list, map(np.add, sums, traces))
+        return Columns(outcome, sums)
+
+    def columns(self, tag: EagerTag, start: int, stop: int) -> Columns:
+        tag.order = 2
+        traced = TracedTag(tag, functools.partial(_peeled, tag))
+        second = traced.second = _TraceTag(traced)
+
+        def duals() -> list[Array]:
+            tag.suspicion, second.suspicion = second.suspicion, None  # it is gradients that tell
+            pairs = zip(self.job.inputs, forward.seeds(self.job, tag, start))
+            return [join(seeded(x, t), second.zero(x.shape)) for x, t in pairs]
+
+        try:
+            structure, values, tangents, _ = self.job.run(second, duals)
+            values = [peel(x, tag)[0] for x in values]
+        finally:
+            traced.close()
+            tag.close()
+        traces = [
+            silent().run(forward.owned, t)[..., 0] if t else np.zeros(np.shape(plain(x)))
+            for x, t in zip(values, tangents)
+        ]
+        return Columns(Outcome(structure, values, [], None), traces)
+
+    def explanation(self, cause: str) -> str:
+        return (
+            f"The tangent of {cause} is dense and would take over {self.budget} bytes, so the "
+            "function now runs once for each chunk of inputs. If these are many separate points, "
+            "it is much quicker to pass fewer of them at a time."
+        )
+
+
+def _peeled(tag: Tag, x: Any) -> tuple[Array, Any]:
+    if not isinstance(x, Dual):
+        return x, None
+    newest, (primal,), (t,) = split([x])
+    return (primal, t) if newest in (tag, None) else (x, None)
+
+
+class _TraceTag(EagerTag):
+    order = 0  # the gradient's tag counts for both
+    is_ordinary = False
+
+    def __init__(self, traced: TracedTag) -> None:
+        super().__init__(1, traced.max_memory, traced.first.outer)
+        self._traced = traced
+
+    def __reduce__(self) -> tuple[object, ...]:
+        find, (name, _, arguments) = super().__reduce__()  # type: ignore[misc]
+        return find, (name, EagerTag, arguments)
+
+    def take_over(self, step: Step) -> Any:
+        if step.is_linear:
+            return step.first_order()
+        result = step.again(*map(self._paired, step.operands))
+        return self._alone(result) if isinstance(result, Dual) else map_leaves(self._alone, result)
+
+    def _paired(self, x: Any) -> Any:
+        primal, trace = _peeled(self, x)
+        if trace is None:
+            return x
+        traced = self._traced
+        gradient = traced.peel(primal)[1] or traced.first.zero(trace.shape)
+        return join(primal, Traced(traced, trace, gradient))
+
+    def _alone(self, x: Any) -> Any:
+        primal, t = _peeled(self._traced, x)
+        return x if t is None else join(primal, t.trace)
