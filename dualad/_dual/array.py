@@ -21,12 +21,12 @@ from dualad._dual.layout import mirrored
 from dualad._tangents import Tag
 from dualad._tangents.tangent import integer_key
 
-_new = object.__new__
+_new, _ndarray = object.__new__, np.ndarray
 
 
 class DualArray(Dual):
     _cell: Cell
-    _route: Route | None = None  # None for the buffer itself
+    _route: Route | None  # None for the buffer itself
     _part: str | None = None  # for a view of the "real" or "imag" part of a complex buffer
     _at: np.ndarray | None = None
 
@@ -76,11 +76,11 @@ class DualArray(Dual):
     def __getitem__(self, key: Any) -> Any:
         value = self._value[key]
         kind = type(key)
-        if type(value) is not np.ndarray:
-            if self._part:
-                return self[(*(key if kind is tuple else (key,)), ...)].copy()[()]
+        if type(value) is not _ndarray:
             if kind is int and self._route is None:
                 return self._cell.element(key if key >= 0 else key + len(self._value), value)
+            if self._part:
+                return self[(*(key if kind is tuple else (key,)), ...)].copy()[()]
             return self._cell.element(int(self._positions()[key]), value)
         shape = value.shape
         if kind is np.ndarray and key.dtype == np.intp:
@@ -204,14 +204,15 @@ class DualArray(Dual):
         if self._route is None:
             return None
         whole = _new(DualArray)
-        whole._value, whole._cell = self._cell.value, self._cell
+        whole._value, whole._cell, whole._route = self._cell.value, self._cell, None
         return whole
 
 
 def owner(value: np.ndarray, layers: Layers) -> DualArray:
     """A Dual with a buffer of its own. Nobody else may write to `value`."""
     x, cell = _new(DualArray), _new(Cell)
-    x._value, x._cell, cell.value, cell.layers = value, cell, value, layers
+    x._value, x._cell, x._route = value, cell, None
+    cell.value, cell.layers, cell.stores, cell.version = value, layers, None, 0
     if not layers:
         cell.stands_for_ndarray = not state.outside
     return x
@@ -226,7 +227,7 @@ def _basic(parts: tuple[Any, ...]) -> tuple[Any, ...] | None:
     basic = []
     for p in parts:
         if type(p) is slice:
-            if np.ndarray in (type(p.start), type(p.stop), type(p.step)):
+            if type(p.start) is _ndarray or type(p.stop) is _ndarray or type(p.step) is _ndarray:
                 p = slice(*(i if i is None else int(i) for i in (p.start, p.stop, p.step)))
         elif type(p) is not int and p is not None and p is not Ellipsis:
             if isinstance(p, np.ndarray | bool) or not hasattr(p, "__index__"):

@@ -15,6 +15,7 @@ from dualad._dual.scalar import Double, Scalar
 from dualad._tangents import silent
 
 _INTEGERS = {int, np.intp}
+_BASIC = {int, slice}
 
 
 def assign(x: Any, key: Any, new: Any) -> None:
@@ -89,6 +90,8 @@ def _landed(memory: np.ndarray, key: Any, value: np.ndarray) -> np.ndarray | Non
     It does with repeated indices that are not in C order. The write is then done again on position
     numbers with the same layout.
     """
+    if type(key) is int or (type(key) is tuple and _BASIC.issuperset(map(type, key))):
+        return None
     indices = _indices(key)
     if all(a.dtype == bool for a in indices) or all(
         a.flags.c_contiguous for a in (value, *indices)

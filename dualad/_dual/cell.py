@@ -28,8 +28,8 @@ class Cell:
 
     value: np.ndarray
     layers: Layers | None
-    stores: list[Store] | None = None
-    version = 0  # counts writes, for the views that keep what they last read
+    stores: list[Store] | None
+    version: int  # counts writes, for the views that keep what they last read
     exported = False  # a plain ndarray shares the memory, so it must never vary
     stands_for_ndarray = False  # it was made as a constant inside a transform
     lock: Any = None  # from the first write on
@@ -68,9 +68,12 @@ class Cell:
             for t in layers:
                 value = scalar(value, t.tag, t.element(at))
             return value
-        with self.lock:
+        (lock := self.lock).acquire()  # `with` takes twice as long, and loops come here often
+        try:
             for source in self.layers or self.stores or ():
                 value = scalar(value, source.tag, source.element(at))
+        finally:
+            lock.release()
         return value
 
     def admit(self, tags: list[Tag]) -> None:
@@ -119,10 +122,13 @@ class Cell:
         if stores is None or len(stores) != 1 or stores[0].tag is not tag or not tag.alive:
             return False
         memory[key] = new._value
-        with self.lock:
+        (lock := self.lock).acquire()
+        try:
             stores[0].write_element(at, new._row)
             self.layers = None
             self.version += 1
+        finally:
+            lock.release()
         return True
 
     def write_element(self, at: int, new: Any) -> None:

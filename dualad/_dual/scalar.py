@@ -13,7 +13,7 @@ from dualad._errors import DerivativeLostError
 from dualad._tangents import Tag, Tangent
 from dualad._tangents.tangent import Row
 
-new = object.__new__
+new, _float64 = object.__new__, np.float64
 
 
 def _through_array(name: str) -> Callable[..., Any]:
@@ -105,7 +105,7 @@ def refuse_complex_objects() -> DerivativeLostError:
 def scalar(primal: Any, tag: Tag, row: Row) -> Scalar:
     """`primal` is a NumPy scalar or a scalar Dual of an older tag."""
     s: Scalar
-    if type(primal) is np.float64 and tag.is_ordinary:
+    if type(primal) is _float64 and tag.is_ordinary:
         s = new(Double)
         s._value = primal
     else:

@@ -44,5 +44,5 @@ OUTER_PRODUCTS = 64  # that wait for a matrix's cotangent, to be added in one BL
 
 # Both.
 BLOCK = 2**15  # entries of a temporary that stays in the cache
-SERIAL_DOT = 8192  # entries up to which BLAS takes a dot product without waking its threads
+SERIAL_DOT = 10_000  # entries up to which BLAS takes a dot product without waking its threads
 KEPT_RANGE = 2**21  # a longer array of position numbers lives only as long as its views

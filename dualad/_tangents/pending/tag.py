@@ -37,7 +37,11 @@ class PendingTag(Recorder):
             return n
 
         def subtract(x: int, y: int) -> int:
-            return mix(1.0, x, -1.0, y)
+            n = tick()
+            tape.steps[n] = 1.0, x, -1.0, y
+            if n >= tape.due:
+                tape.attend(n)
+            return n
 
         def scale(a: float, x: int) -> int:
             if not -steep < a < steep or (tape.has_extreme and abs(a) < 1 / steep):
