@@ -1,71 +1,95 @@
-"""Each library's way to take a workload's derivative, as a function of no arguments."""
+"""Each library's way to take a workload's derivative, as a function of no arguments.
+
+The direction of a Hessian-vector product is the point itself.
+"""
 
 import importlib.util
 
 import numpy
+import scipy
 
 import dualad
+import dualad.scipy
 
 
-def with_dualad(workload, *size):
-    f, x = workload.build(numpy, *size)
+def plain(workload, size):
+    """The function and the point, with no library of derivatives."""
+    return workload.built(scipy if workload.scipy_name else numpy, size)
+
+
+def with_dualad(workload, size):
+    f, x = workload.built(dualad.scipy if workload.scipy_name else numpy, size)
     transform = getattr(dualad, workload.task.removeprefix("sparse_"))
     g = transform(f, sparse=True) if workload.task.startswith("sparse") else transform(f)
-    return lambda: g(x)
+    return (lambda: g(x, x)) if workload.task == "hvp" else (lambda: g(x))
 
 
-def with_autograd(workload, *size):
+def with_autograd(workload, size):
     import autograd
     import autograd.numpy
 
-    f, x = workload.build(autograd.numpy, *size)
-    if is_tall(workload, *size):
+    f, x = workload.built(autograd.numpy, size)
+    if workload.task == "hvp":
+        return lambda: autograd.hessian_vector_product(f)(x, x)
+    if workload.task == "jacobian" and outputs_per_input(workload, size) > 1:
         seeds = numpy.eye(x.size)
         return lambda: numpy.stack([autograd.make_jvp(f)(x)(v)[1] for v in seeds], -1)
     g = getattr(autograd, workload.task)(f)
     return lambda: g(x)
 
 
-def with_torch(workload, *size):
+def with_torch(workload, size):
     import torch
 
-    f, x = workload.build(torch, *size)
-    name = workload.task
+    torch.set_default_dtype(torch.float64)
+    f, x = workload.built(torch, size)
+    x, name = torch.asarray(x), workload.task
+    if name == "grad":  # torch.func.grad adds a cost to every operation
+        x.requires_grad_()
+        return lambda: torch.autograd.grad(f(x), x)[0].numpy()
+    if name == "hvp":
+        return lambda: torch.autograd.functional.vhp(f, x, x)[1].numpy()
     if name == "jacobian":
-        name = "jacfwd" if is_tall(workload, *size) else "jacrev"
+        name = "jacfwd" if outputs_per_input(workload, size) > 1 else "jacrev"
     g = getattr(torch.func, name)(f)
-    return lambda: g(torch.asarray(x)).numpy()
+    return lambda: g(x).numpy()
 
 
-def with_jax(workload, *size):
+def with_jax(workload, size):
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    f, x = workload.build(jax.numpy, *size)
-    x = jax.numpy.asarray(x)
+    f, x = workload.built(jax.numpy, size)
+    x, name = jax.numpy.asarray(x), workload.task
+    if name == "jacobian":
+        name = "jacfwd" if outputs_per_input(workload, size) >= 1 else "jacrev"
     compiled = []
+
+    def transformed():
+        if name.startswith("sparse"):
+            import asdex
+
+            return getattr(asdex, name.removeprefix("sparse_"))(f, x)
+        if name == "hvp":
+            return lambda x: jax.jvp(jax.grad(f), (x,), (x,))[1]
+        return getattr(jax, name)(f)
 
     def job():
         if not compiled:  # the first call pays for finding the pattern and for compiling
-            if workload.task.startswith("sparse"):
-                import asdex
-
-                g = getattr(asdex, workload.task.removeprefix("sparse_"))(f, x)
-            else:
-                g = getattr(jax, workload.task.replace("jacobian", "jacfwd"))(f)
-            compiled.append(jax.jit(g))
+            compiled.append(jax.jit(transformed()))
         return jax.block_until_ready(compiled[0](x))
 
     return job
 
 
-def is_tall(workload, *size):
-    """Whether forward mode is the better choice for a library that has both."""
-    f, x = workload.build(numpy, *size)
-    return numpy.size(f(x)) > x.size
+def outputs_per_input(workload, size):
+    """Above 1, forward mode is the better choice for a library that has both."""
+    f, x = plain(workload, size)
+    return numpy.size(f(x)) / x.size
 
 
 LIBRARIES = {"dualad": with_dualad, "autograd": with_autograd, "torch": with_torch, "jax": with_jax}
+TITLES = {"dualad": "dualad", "autograd": "autograd", "torch": "PyTorch", "jax": "JAX"}
 
 
 def installed(workload):

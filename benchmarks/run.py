@@ -1,59 +1,37 @@
-"""Print the tables of docs/performance.md.
+"""Print the tables of docs/performance.md, and save the measurements for plot.py.
 
-    python benchmarks/run.py [NAME ...]    cost beside autograd, PyTorch and JAX, where installed
-    python benchmarks/run.py --tenfold     time and peak memory at ten times the size
-    python benchmarks/run.py --plot FILE   cost against the number of inputs
+    python benchmarks/run.py                          every table
+    python benchmarks/run.py gradients longer         some tables
+    python benchmarks/run.py --rows 'sparse.*' entropy --libraries dualad
+    python benchmarks/run.py --saved                  print again, and measure nothing
 
-Cost is the time of the derivative over the time of the plain NumPy function. Each is the best of
-interleaved rounds in one process, and every result is first checked against differences.
+    jobs        Jacobians, Hessians and gradients, beside the libraries that are installed
+    gradients   the same for jobs in which many inputs mix more than once
+    tenfold     the jobs at ten times the size
+    wider       the gradients at ten times the inputs
+    longer      the gradients' loops at ten times the steps
+    scipy       gradients through SciPy, at the usual size and ten times that
+    inputs      one gradient, from ten inputs to a million
+
+Cost is the time of the derivative over the time of the plain function. Each is the best of
+interleaved rounds, and every result is first checked against differences. A new measurement
+replaces the saved one of the same row and library, and the others are kept and printed.
 """
 
 import argparse
-import time
-import tracemalloc
+import fnmatch
+import json
+import sys
+from pathlib import Path
 
-import numpy
-from libraries import LIBRARIES, installed
+from gradient_workloads import GRADIENT_WORKLOADS
+from libraries import LIBRARIES, TITLES, installed
+from measure import BY_NAME, Bench
+from scipy_workloads import SCIPY_WORKLOADS
 from workloads import WORKLOADS
 
-
-def timed(job):
-    start = time.perf_counter()
-    result = job()
-    return time.perf_counter() - start, result
-
-
-def best_times(jobs, rounds=4, slot=0.1):
-    best = dict.fromkeys(jobs, float("inf"))
-    for _ in range(rounds):
-        for name, job in jobs.items():
-            end = time.perf_counter() + slot
-            while time.perf_counter() < end:
-                best[name] = min(best[name], timed(job)[0])
-    return best
-
-
-def verify(workload, library, result, *size):
-    f, x = workload.build(numpy, *size)
-    v = numpy.random.default_rng(1).normal(size=x.size)
-    got = numpy.asarray(result @ v)
-    if workload.task.endswith("hessian"):
-        got, expected = v @ got, (f(x + 1e-4 * v) - 2 * f(x) + f(x - 1e-4 * v)) / 1e-8
-    else:
-        expected = (f(x + 1e-5 * v) - f(x - 1e-5 * v)) / 2e-5
-    if not numpy.max(abs(got - expected)) <= 1e-4 * numpy.max(abs(expected)):
-        raise SystemExit(f"{library} is wrong on {workload.name}")
-
-
-def measure(workload, libraries, *size):
-    """The best time of each library and of "numpy", and the time of each one's first call."""
-    f, x = workload.build(numpy, *size)
-    jobs = {name: LIBRARIES[name](workload, *size) for name in libraries}
-    first = {}
-    for name, job in jobs.items():
-        first[name], result = timed(job)
-        verify(workload, name, result, *size)
-    return best_times({"numpy": lambda: f(x), **jobs}), first
+RESULTS = Path(__file__).parents[1] / "build/benchmarks.json"
+INPUTS = [10, 100, 1_000, 10_000, 100_000, 1_000_000]
 
 
 def row(*cells):
@@ -66,72 +44,118 @@ def header(*cells):
 
 
 def figure(x):
-    return f"{x:.1f}" if x < 20 else f"{x:,.0f}"
+    return f"{x:.2f}" if x < 1 else f"{x:.1f}" if x < 20 else f"{x:,.0f}"
 
 
-def compare(workloads):
-    header("Workload", "Plain, ms", *LIBRARIES, "dualad, first call", "jax, first call")
-    for workload in workloads:
-        best, first = measure(workload, installed(workload))
-        costs = [figure(best[name] / best["numpy"]) if name in best else "-" for name in LIBRARIES]
-        starts = [f"{first[name]:.3f} s" if name in first else "-" for name in ("dualad", "jax")]
-        row(f"`{workload.name}`", f"{1e3 * best['numpy']:.2f}", *costs, *starts)
+def shown(record, key, unit=1.0, suffix=""):
+    """A figure of the record in that unit, or a dash if either is missing."""
+    return figure(record[key] / unit) + suffix if record.get(key) and unit else "-"
 
 
-def peak_memory(job):
-    tracemalloc.start()
-    job()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
+def cost(record):
+    return record.get("failure") or shown(record, "time", record.get("plain"))
 
 
-def tenfold(workloads):
-    header("Workload", "Plain time grows", "dualad's time grows", "Peak, MB", "Peak grows")
-    for workload in (w for w in workloads if w.tenfold):
-        sizes = (), (workload.tenfold,)
-        small, large = (measure(workload, ["dualad"], *size)[0] for size in sizes)
-        peaks = [peak_memory(LIBRARIES["dualad"](workload, *size)) for size in sizes]
-        times = [f"{large[name] / small[name]:.1f}x" for name in ("numpy", "dualad")]
-        row(f"`{workload.name}`", *times, f"{peaks[0] / 1e6:.0f}", f"{peaks[1] / peaks[0]:.1f}x")
+def plain_ms(records):
+    return shown(next((r for r in records.values() if "plain" in r), {}), "plain", 1e-3)
 
 
-def plot(file):
-    from matplotlib.figure import Figure
+class Tables:
+    def __init__(self, options):
+        self.options, self.bench = options, Bench(options.timeout)
+        self.saved = json.loads(options.results.read_text()) if options.results.exists() else {}
+        self.measured, self.has_failed = set(), False
 
-    workload = next(w for w in WORKLOADS if w.name == "rosenbrock")
-    sizes = [10, 30, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000]
-    libraries = installed(workload)
-    times = [measure(workload, libraries, n)[0] for n in sizes]
-    figure = Figure(figsize=(7, 3.8), layout="constrained")
-    axes = figure.subplots()
-    for name in libraries:
-        label = {"jax": "JAX, compiled", "torch": "PyTorch"}.get(name, name)
-        axes.loglog(sizes, [t[name] / t["numpy"] for t in times], "o-", markersize=4, label=label)
-    axes.set(xlabel="inputs", ylabel="time of gradient / time of function")
-    axes.set_title("Gradient of the Rosenbrock function")
-    axes.grid(alpha=0.3)
-    axes.legend(frameon=False)
-    figure.savefig(file, dpi=110)
+    def records(self, workload, size="usual", with_peers=True):
+        """The record of each library, which is empty where there is none. Each is measured once."""
+        key, options = f"{workload.name} {size}", self.options
+        able = installed(workload) if with_peers else ["dualad"]
+        due = [n for n in able if n in options.libraries and (key, n) not in self.measured]
+        if due and not options.saved:
+            new = self.bench.row(workload, size, due)
+            self.measured |= {(key, name) for name in due}
+            self.has_failed |= "failure" in new.get("dualad", {})
+            self.saved[key] = self.saved.get(key, {}) | new
+            options.results.parent.mkdir(parents=True, exist_ok=True)
+            options.results.write_text(json.dumps(self.saved, indent=1))
+        return {name: self.saved.get(key, {}).get(name, {}) for name in LIBRARIES}
+
+    def compare(self, workloads):
+        header("Workload", "Plain, ms", *TITLES.values(), "dualad, first call", "JAX, first call")
+        for workload in workloads:
+            records = self.records(workload)
+            firsts = (shown(records[name], "first", suffix=" s") for name in ("dualad", "jax"))
+            row(f"`{workload.name}`", plain_ms(records), *map(cost, records.values()), *firsts)
+
+    def growth(self, workloads, size, with_peers):
+        names = list(LIBRARIES) if with_peers else ["dualad"]
+        grown = "Plain time grows", "dualad's time grows", "Peak, MB", "Peak grows"
+        header("Workload", *grown, *(f"{TITLES[name]}, cost" for name in names))
+        for workload in workloads:
+            small = self.records(workload, with_peers=False)["dualad"]
+            records = self.records(workload, size, with_peers)
+            large = records["dualad"]
+            *times, peak = (shown(large, k, small.get(k), "x") for k in ("plain", "time", "peak"))
+            costs = (cost(records[name]) for name in names)
+            row(f"`{workload.name}`", *times, shown(large, "peak", 1e6), peak, *costs)
+
+    def through_scipy(self, workloads):
+        titles = "SciPy, ms", "Cost", "Peak, MB", "Peak over SciPy's"
+        header("Job", *titles, *(f"Tenfold: {title}" for title in titles))
+        for workload in workloads:
+            cells = []
+            for size in ("usual", "tenfold"):
+                r = self.records(workload, size)["dualad"]
+                memory = shown(r, "peak", 1e6), shown(r, "peak", r.get("plain_peak"))
+                cells += [shown(r, "plain", 1e-3), cost(r), *memory]
+            row(f"`{workload.name}`", *cells)
+
+    def by_inputs(self, workloads):
+        header(f"Inputs of `{workloads[0].name}`", "Plain, µs", *TITLES.values())
+        for n in INPUTS:
+            records = self.records(workloads[0], n)
+            plain = next((r for r in records.values() if "plain" in r), {})
+            row(f"{n:,}", shown(plain, "plain", 1e-6), *map(cost, records.values()))
+
+
+# For each table, the method that prints it, its workloads and the method's other arguments.
+TABLES = {
+    "jobs": (Tables.compare, WORKLOADS),
+    "gradients": (Tables.compare, GRADIENT_WORKLOADS),
+    "tenfold": (Tables.growth, [w for w in WORKLOADS if w.tenfold], "tenfold", False),
+    "wider": (Tables.growth, GRADIENT_WORKLOADS, "tenfold", True),
+    "longer": (Tables.growth, [w for w in GRADIENT_WORKLOADS if w.longer], "longer", True),
+    "scipy": (Tables.through_scipy, SCIPY_WORKLOADS),
+    "inputs": (Tables.by_inputs, [BY_NAME["rosenbrock"]]),
+}
 
 
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("names", nargs="*", metavar="NAME")
-    parser.add_argument("--tenfold", action="store_true")
-    parser.add_argument("--plot", metavar="FILE")
-    args = parser.parse_args()
-    if unknown := set(args.names) - {w.name for w in WORKLOADS}:
-        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
-    numpy.ones(4_000_000)  # freeing one large block settles malloc, as in a long-lived process
-    chosen = [w for w in WORKLOADS if w.name in args.names or not args.names]
-    if args.plot:
-        plot(args.plot)
-    else:
-        (tenfold if args.tenfold else compare)(chosen)
+    add = parser.add_argument
+    add("tables", nargs="*", default=list(TABLES), metavar="TABLE")
+    add("--rows", nargs="+", default=["*"], metavar="NAME", help="names or patterns")
+    add("--libraries", nargs="+", default=list(LIBRARIES), choices=LIBRARIES, help="to measure")
+    add("--timeout", type=float, default=40, help="seconds for any one call of a cell")
+    add("--results", type=Path, default=RESULTS, metavar="FILE", help="of saved measurements")
+    add("--saved", action="store_true", help="measure nothing")
+    options = parser.parse_args()
+    if unknown := [name for name in options.tables if name not in TABLES]:
+        parser.error(f"no such table: {', '.join(unknown)}. There are {', '.join(TABLES)}")
+    known = {w.name for name in options.tables for w in TABLES[name][1]}
+    if unknown := [pattern for pattern in options.rows if not fnmatch.filter(known, pattern)]:
+        parser.error(f"no such row in these tables: {', '.join(unknown)}")
+    chosen = {name for pattern in options.rows for name in fnmatch.filter(known, pattern)}
+    tables = Tables(options)
+    for name in options.tables:
+        method, workloads, *args = TABLES[name]
+        if workloads := [w for w in workloads if w.name in chosen]:
+            print(f"\n<!-- python benchmarks/run.py {name} -->\n")
+            method(tables, workloads, *args)
+    return tables.has_failed
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -4,6 +4,7 @@ A builder takes the namespace and returns the function and a point (a plain ndar
 """
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy
@@ -12,21 +13,31 @@ Built = tuple[Callable[[Any], Any], numpy.ndarray]
 
 
 class Workload(NamedTuple):
-    task: str  # "jacobian", "grad", "hessian", "sparse_jacobian" or "sparse_hessian"
+    task: str  # "jacobian", "grad", "hvp", "hessian", "sparse_jacobian" or "sparse_hessian"
     build: Callable[..., Built]
     peers: tuple[str, ...] = ("autograd", "torch", "jax")  # those that can run it in useful time
-    tenfold: int | None = None  # for a large job, the builder's size for ten times the work
+    tenfold: int | None = None  # the builder's size for ten times the inputs or the data
+    longer: int | None = None  # its `steps` for a loop that is ten times as long
+    scipy_name: str = ""  # of a job whose namespace is like SciPy, and not like NumPy
 
     @property
     def name(self) -> str:
-        return self.build.__name__
+        return self.scipy_name or self.build.__name__
+
+    def built(self, namespace: ModuleType, size: str | int) -> Built:
+        """The job at the size "usual", "tenfold" or "longer", or at a given size."""
+        if size == "usual":
+            return self.build(namespace)
+        if size == "longer":
+            return self.build(namespace, steps=self.longer)
+        return self.build(namespace, self.tenfold if size == "tenfold" else size)
 
 
 def rng() -> numpy.random.Generator:
     return numpy.random.default_rng(0)
 
 
-def scalar_ode(np: Any) -> Built:
+def scalar_ode(np: ModuleType) -> Built:
     """Predator and prey by 200 midpoint steps on scalars: pure call overhead."""
 
     def f(p):
@@ -41,7 +52,7 @@ def scalar_ode(np: Any) -> Built:
     return f, numpy.array([1.5, 1.0, 3.0, 1.0])
 
 
-def vector_ode(np: Any) -> Built:
+def vector_ode(np: ModuleType) -> Built:
     """A ring of 40 Lorenz-96 cells by 25 RK4 steps: sensitivity to the start."""
     ahead, behind, behind2 = ((numpy.arange(40) + s) % 40 for s in (1, -1, -2))
 
@@ -61,7 +72,7 @@ def vector_ode(np: Any) -> Built:
     return f, 8.0 + rng().normal(size=40)
 
 
-def element_loop(np: Any, n: int = 10_000) -> Built:
+def element_loop(np: ModuleType, n: int = 10_000) -> Built:
     """Reads, writes and a running sum over 10,000 elements of a much longer array."""
 
     def f(x):
@@ -74,7 +85,7 @@ def element_loop(np: Any, n: int = 10_000) -> Built:
     return f, rng().normal(size=20 * n)
 
 
-def curve_fit(np: Any, n: int = 20_000) -> Built:
+def curve_fit(np: ModuleType, n: int = 20_000) -> Built:
     """Residuals of two peaks on a decay: 8 parameters, 20,000 samples."""
     t = np.asarray(numpy.linspace(1.0, 250.0, n))
     y = np.asarray(rng().normal(size=n))
@@ -87,7 +98,7 @@ def curve_fit(np: Any, n: int = 20_000) -> Built:
     return f, numpy.array([97.0, 0.009, 100.0, 65.0, 20.0, 70.0, 178.0, 16.5])
 
 
-def dense_layers(np: Any) -> Built:
+def dense_layers(np: ModuleType) -> Built:
     """Four dense layers of width 400: bound by matrix products."""
     weights = [np.asarray(w) for w in rng().normal(size=(4, 400, 400)) / 20]
 
@@ -99,7 +110,7 @@ def dense_layers(np: Any) -> Built:
     return f, rng().normal(size=400)
 
 
-def gaussian_process(np: Any) -> Built:
+def gaussian_process(np: ModuleType) -> Built:
     """Log marginal likelihood of 300 points in 3 hyperparameters."""
     t = rng().uniform(0, 10, 300)
     distance2 = np.asarray((t[:, None] - t) ** 2)
@@ -112,7 +123,7 @@ def gaussian_process(np: Any) -> Built:
     return f, numpy.array([0.1, 0.5, -2.0])
 
 
-def cluster_hessian(np: Any) -> Built:
+def cluster_hessian(np: ModuleType) -> Built:
     """Lennard-Jones energy of 20 atoms: a dense 60 by 60 Hessian."""
     i, j = numpy.triu_indices(20, 1)
     grid = numpy.indices((2, 2, 5)).reshape(3, -1).T * 1.1
@@ -125,14 +136,14 @@ def cluster_hessian(np: Any) -> Built:
     return f, (grid + 0.03 * rng().normal(size=grid.shape)).ravel()
 
 
-def rosenbrock(np: Any, n: int = 1_000_000) -> Built:
+def rosenbrock(np: ModuleType, n: int = 1_000_000) -> Built:
     def f(x):
         return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
 
     return f, rng().uniform(-1, 1, n)
 
 
-def entropy(np: Any, n: int = 1_000_000) -> Built:
+def entropy(np: ModuleType, n: int = 1_000_000) -> Built:
     """Entropy of a softmax: every entry depends on every input, through one sum."""
 
     def f(x):
@@ -143,7 +154,7 @@ def entropy(np: Any, n: int = 1_000_000) -> Built:
     return f, rng().normal(size=n)
 
 
-def logistic(np: Any, n: int = 20_000) -> Built:
+def logistic(np: ModuleType, n: int = 20_000) -> Built:
     """Ridge logistic regression: 20,000 rows, 500 weights."""
     features = np.asarray(rng().normal(size=(n, 500)))
     labels = np.asarray(rng().choice([-1.0, 1.0], n))
@@ -154,7 +165,7 @@ def logistic(np: Any, n: int = 20_000) -> Built:
     return f, rng().normal(size=500) / 20
 
 
-def reaction_diffusion(np: Any, n: int = 300) -> Built:
+def reaction_diffusion(np: ModuleType, n: int = 300) -> Built:
     """Residual of the Bratu equation on an n by n grid: five entries a row."""
 
     def f(x):
@@ -166,7 +177,7 @@ def reaction_diffusion(np: Any, n: int = 300) -> Built:
     return f, rng().uniform(0, 1, n * n)
 
 
-def bundle_adjustment(np: Any, seen: int = 50_000) -> Built:
+def bundle_adjustment(np: ModuleType, seen: int = 50_000) -> Built:
     """Reprojection errors of 50 cameras (9 numbers each) and seen / 5 points."""
     cameras, points = 50, seen // 5
     r = rng()
@@ -191,7 +202,7 @@ def bundle_adjustment(np: Any, seen: int = 50_000) -> Built:
     return f, numpy.concatenate([start.ravel(), r.normal(size=3 * points)])
 
 
-def rosenbrock_hessian(np: Any, n: int = 100_000) -> Built:
+def rosenbrock_hessian(np: ModuleType, n: int = 100_000) -> Built:
     return rosenbrock(np, n)
 
 
