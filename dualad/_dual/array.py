@@ -125,10 +125,10 @@ class DualArray(Dual):
     def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
         np.put(self, indices, values, mode)  # type: ignore[arg-type]
 
-    def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+    def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
         self[...] = np.sort(self, operator.index(axis), *args, **kwargs)
 
-    def partition(self, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+    def partition(self, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
         self[...] = np.partition(self, kth, operator.index(axis), *args, **kwargs)
 
     def setflags(self, *args: Any, **kwargs: Any) -> None:

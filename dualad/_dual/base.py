@@ -98,7 +98,13 @@ def _of_value(name: str) -> Any:
     return property(operator.attrgetter(f"_value.{name}"))
 
 
-class Dual:
+if TYPE_CHECKING:  # so that a Dual is accepted wherever an array is
+    _StandIn = np.ndarray
+else:
+    _StandIn = object
+
+
+class Dual(_StandIn):
     """A scalar or array that carries a derivative through NumPy.
 
     Transforms make their own Duals. One made by hand has a single tangent direction, and all those
@@ -184,10 +190,10 @@ class Dual:
     __mod__, __rmod__ = _operator(np.remainder), _operator(np.remainder, True)
     __divmod__, __rdivmod__ = _operator(np.divmod), _operator(np.divmod, True)
     __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, True)
-    _power, __rpow__ = _operator(np.power), _operator(np.power, True)
+    _power, __rpow__ = _operator(np.power), _operator(np.power, True)  # type: ignore[assignment]
     __neg__, __pos__, __abs__ = _forward(np.negative), _forward(np.positive), _forward(np.absolute)
 
-    def __pow__(self, other: Any) -> Any:
+    def __pow__(self, other: Any) -> Any:  # type: ignore[override]
         if type(other) is int and other == 2:  # as ndarray does
             return np.square(self) if state.outside else RULES[np.square](self)
         return self._power(other)
@@ -299,3 +305,12 @@ class Dual:
         def __setitem__(self, key: Any, new: Any) -> None: ...
         def __getattr__(self, name: str) -> Any: ...
         def __getitem__(self, key: Any) -> Any: ...
+
+        # These give Duals, where ndarray's are declared to give arrays.
+        real: Any
+        imag: Any
+        T: Any
+        reshape: Any
+        ravel: Any
+        transpose: Any
+        astype: Any

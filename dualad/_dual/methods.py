@@ -111,7 +111,7 @@ class _AnyDual(Dual):
             signal.operation = func.__name__
             raise
 
-    def astype(
+    def astype(  # type: ignore[override]
         self,
         dtype: Any,
         order: Any = "K",
@@ -175,7 +175,7 @@ class _AnyArray(DualArray):
     __ifloordiv__, __imod__ = _in_place(operator.floordiv), _in_place(operator.mod)
     __ipow__, __imatmul__ = _in_place(operator.pow), _in_place(operator.matmul)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:  # type: ignore[override]
         return export.to_ndarray(self, dtype, copy)
 
     def fill(self, value: Any) -> None:

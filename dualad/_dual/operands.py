@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -23,7 +23,7 @@ _READY = {DualArray, Double, float, int, bool, complex, np.float64, type(None)}
 _NUMBERS = {float, int, bool, complex, np.float64, np.int64}
 
 
-def varies(x: Any) -> bool:
+def varies(x: object) -> TypeGuard[Dual]:
     return isinstance(x, Dual) and bool(x._tags())
 
 

@@ -28,7 +28,7 @@ class Scalar(Dual):
     """`_lower` is the primal if that is a Dual of an older tag; `_value` is always plain."""
 
     __slots__ = ("_tag", "_row", "_lower")
-    __iter__ = None  # although it can be indexed, as in s[..., None]
+    __iter__ = None  # type: ignore[assignment]  # although it can be indexed, as in s[..., None]
     _tag: Tag
     _row: Row
     _lower: Scalar | None

@@ -70,7 +70,7 @@ def _squarer(
 
     def squared() -> Array:
         smooth = silent().run(square, *operands)
-        return layered(value * value, tuple(t.reshape(value.shape) for t in smooth._layers()))
+        return layered(value * value, tuple(t.reshape(value.shape) for t in smooth._layers()))  # type: ignore[attr-defined]
 
     return squared
 

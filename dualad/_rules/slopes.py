@@ -103,7 +103,7 @@ class Elementwise:
         if callable(slope):
             return lambda t, given: _scaled(t, slope(*given), given)
         if type(slope) is not str:
-            return lambda t, given: t if slope == 1 else t.scale(slope)
+            return lambda t, given: t if slope == 1 else t.scale(slope)  # type: ignore[arg-type]
 
         def refuse(t: Tangent, given: tuple[Any, ...]) -> Tangent:
             raise self._refuse(i)

@@ -24,7 +24,7 @@ Build = Callable[[Sequence[Array]], Any]
 def leaves_of(result: Any) -> tuple[list[Array], Build]:
     """The arrays in what a step returned, and how to put others in their places."""
     if isinstance(result, Dual | np.ndarray | np.generic):
-        return [result], lambda leaves: leaves[0]
+        return [result], lambda leaves: leaves[0]  # type: ignore[list-item]
     leaves, structure = flatten(result, "value")
     return [
         np.asarray(x)[()] if type(x) in (float, complex) else x for x in leaves

@@ -40,7 +40,7 @@ def key_of(x: object, depth: int = _DEPTH) -> Hashable:
     if x is None or isinstance(x, int | str | np.ufunc | np.dtype | type):
         return type(x), x
     if isinstance(x, np.generic):
-        return type(x), x.tobytes()
+        return type(x), x.tobytes()  # type: ignore[return-value]
     if isinstance(x, float | complex | slice):
         return repr(x)
     if type(x) is np.ndarray and x.dtype != object:

@@ -28,7 +28,7 @@ class Lazy(Tangent):
     ) -> None:
         self.tag, self.shape, self._is_complex, self.sources = tag, shape, is_complex, sources
         self.known: list[Array] = []
-        self._stack: Array = None
+        self._stack: Array = None  # type: ignore[assignment]
         self._stacked = 0
         tag.series.append(self)
 

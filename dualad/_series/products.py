@@ -26,7 +26,7 @@ def _middle(a: Lazy, b: Lazy, degree: int) -> Array:
     return x @ y if x.ndim == y.ndim == 1 else np.einsum("k...,k...->...", x, y)
 
 
-def _coefficient(a: Factor, b: Factor, degree: int, first: Array, zero_wins: bool) -> Array:
+def _coefficient(a: Factor, b: Factor, degree: int, first: Array | float, zero_wins: bool) -> Array:
     """Of a product, where `first` stands for the term that takes the value of b."""
     last = b.series.known[degree - 1]
     total = first + a.value * last

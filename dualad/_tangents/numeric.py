@@ -16,8 +16,10 @@ import numpy as np
 from dualad._tangents import limits
 from dualad._tangents.positions import Shape, iota
 
-Array = Any  # an ndarray, or a Dual of an older tag
+Array = np.ndarray  # or a Dual or a NumPy scalar, which stand in for one
 Number = float | complex
+Real = Array | float
+Operand = Array | Number  # a Python number has no shape or dtype
 
 _vdot = np.vdot.__wrapped__  # type: ignore[attr-defined]  # without the dispatch
 _FLOAT = np.dtype(float)
@@ -43,7 +45,7 @@ def raw(x: Any) -> Any:
 
 def bytes_of(x: Array) -> int:
     """Of an array, or of a Dual and its tangents."""
-    return x.nbytes + sum(t.nbytes for t in x._layers()) if is_dual(x) else x.nbytes
+    return x.nbytes + sum(t.nbytes for t in x._layers()) if is_dual(x) else x.nbytes  # type: ignore[attr-defined]
 
 
 def is_complex(x: Array) -> bool:
@@ -110,7 +112,7 @@ def times(tangent: Array, slope: Array) -> Array:
 
 def may_hide_infinity(x: Array) -> bool:
     """Whether x is a Dual whose own derivative need not be finite."""
-    return type(x) is not np.ndarray and is_dual(x) and any(t.met_infinity for t in x._tags())
+    return type(x) is not np.ndarray and is_dual(x) and any(t.met_infinity for t in x._tags())  # type: ignore[attr-defined]
 
 
 def scaled(data: Array, slope: Array) -> Array:

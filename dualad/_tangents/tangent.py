@@ -25,7 +25,7 @@ from dualad._tangents.tag import Lifetime, Name, Restart, TooLarge, refuse_lefto
 
 Row = Any  # opaque: a tuple, a dict or a step number, as the tag has it
 Key = tuple[int | slice | None | EllipsisType | np.ndarray, ...]
-Slope = Array  # or a number
+Slope = Array | Number
 Part = tuple[int, "Tangent | None"]  # a length along an axis, and what fills it
 Listener = Callable[[np.ndarray], None]
 
@@ -306,19 +306,19 @@ class Tangent:
             if cmath.isfinite(slope):
                 return self._scale_number(convert(slope))
             slope = np.asarray(slope)
-        if slope.dtype.char not in "dDgG":
-            slope, fresh = widened(slope), True
+        if slope.dtype.char not in "dDgG":  # type: ignore[union-attr]
+            slope, fresh = widened(slope), True  # type: ignore[arg-type]
         if squared_length(raw(slope)) < math.inf:
-            return self._scale_array(slope, fresh)
+            return self._scale_array(slope, fresh)  # type: ignore[arg-type]
         self.tag.met_infinity += 1
-        return self._scale_array(slope, fresh) if finite(slope) else self._scale_carefully(slope)
+        return self._scale_array(slope, fresh) if finite(slope) else self._scale_carefully(slope)  # type: ignore[arg-type]
 
     def divide(self, divisor: Slope) -> Tangent:
-        divisor = np.float64(divisor) if type(divisor) in (int, float, bool) else divisor
-        divisor = np.complex128(divisor) if type(divisor) is complex else widened(divisor)
+        divisor = np.float64(divisor) if type(divisor) in (int, float, bool) else divisor  # type: ignore[arg-type]
+        divisor = np.complex128(divisor) if type(divisor) is complex else widened(divisor)  # type: ignore[arg-type]
         inverse = 1.0 / divisor
-        if finite(inverse):
-            return self._scale_array(inverse, True) if inverse.ndim else self.scale(inverse)
+        if finite(inverse):  # type: ignore[arg-type]
+            return self._scale_array(inverse, True) if inverse.ndim else self.scale(inverse)  # type: ignore[arg-type]
         # The inverse of a subnormal number overflows where the quotient need not.
         lift = np.where(abs(raw(divisor)) < 2.0**-1000, 2.0**100, 1.0)
         return self.scale(1.0 / (divisor * lift), True).scale(lift, True)

@@ -56,7 +56,8 @@ def _seed(x: Array, tag: EagerTag, first: int) -> Tangent:
 
 def columns(job: Job, tag: EagerTag, start: int, stop: int) -> Columns:
     def duals() -> list[Array]:
-        found, first = [], -start
+        found: list[Array] = []
+        first = -start
         for x in job.inputs:
             if isinstance(x, np.generic | Scalar) and not is_complex(x):
                 found.append(scalar(x, tag, tag.seed_row(first)))

@@ -71,7 +71,7 @@ def _derivative(f: Callable[..., Tree], order: int, x: Any, /, *args: Any, **kwa
     unit = 2 ** max(math.floor(math.log2(order / math.e)), 0)
     structure, values, series = _series(lambda y: f(y, *args, **kwargs), order, x, unit)
     factor = math.factorial(order) / unit**order
-    last = [silent().run(np.multiply, data[..., -1], factor) for data in series]
+    last = [silent().run(np.multiply, data[..., -1], factor) for data in series]  # type: ignore[arg-type]
     return structure.tangent(map(finished, last, values))
 
 

@@ -184,7 +184,7 @@ def _accumulate(n: int, terms: list[Term]) -> Array:
         values = expand(weight(scale, coef, row.ndim), row.shape)
         piece = scatter_add(values.ravel(), row.ravel(), n)
         out = piece if out is None else out + piece
-    return out
+    return out  # type: ignore[return-value]
 
 
 def is_low_rank(tag: Tag, size: int, t: Term) -> bool:

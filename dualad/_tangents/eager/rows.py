@@ -43,7 +43,7 @@ Arithmetic = tuple[Callable[..., Row], Callable[..., Row], Callable[..., Row], C
 
 def _times(weight: Any, slope: Slope) -> Any:
     if is_dual(weight) or is_dual(slope):
-        return silent().run(times, weight, slope)
+        return silent().run(times, weight, slope)  # type: ignore[arg-type]
     return weight * slope if weight else 0.0
 
 

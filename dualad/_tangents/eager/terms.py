@@ -20,6 +20,8 @@ from dualad._tangents.numeric import (
 )
 from dualad._tangents.positions import in_step
 
+Part = tuple[Any, Any, Any]  # scale, coef and slope: only if there is a coef is there a slope
+
 
 class Term(NamedTuple):
     """scale * coef[i] * basis[row[i], :]
@@ -67,7 +69,7 @@ def by_basis(terms: Iterable[Term]) -> dict[Basis, list[Term]]:
 
 def merge(*sums: Scaled) -> list[Term]:
     """Multiply in the waiting slopes, and add up the terms that pick the same rows of a basis."""
-    groups: dict[Any, tuple[np.ndarray, Basis, list[tuple[Any, Array, Array]]]] = {}
+    groups: dict[Any, tuple[np.ndarray, Basis, list[Part]]] = {}
     for terms, number, slope in sums:
         for scale, coef, row, basis in terms:
             key: Any = basis, row.shape, row.item(0), row.item(row.size // 2), row.item(-1)
@@ -95,7 +97,7 @@ def merge(*sums: Scaled) -> list[Term]:
     return merged
 
 
-def _add_parts(parts: list[tuple[Any, Array, Array]]) -> tuple[Any, Array]:
+def _add_parts(parts: list[Part]) -> tuple[Any, Array]:
     """The sum of scale * coef * slope, built up in the first product that is new memory."""
     parts.sort(key=lambda part: (part[2] is None, part[1] is None or -part[1].size))
     scale, total, slope = parts[0]
@@ -128,10 +130,10 @@ def _same(a: np.ndarray, b: np.ndarray) -> bool:
     return bool((a == b).all())
 
 
-def add_coefs(s: Any, a: Array, t: Any, b: Array) -> tuple[Any, Array]:
+def add_coefs(s: Any, a: Array | None, t: Any, b: Array | None) -> tuple[Any, Array]:
     """s a + t b in as few passes as may be."""
     if a is None:
-        return t, b + s / t
+        return t, b + s / t  # type: ignore[operator]  # they are not both None
     if b is None:
         return s, a + t / s
     if s == t:
@@ -141,13 +143,13 @@ def add_coefs(s: Any, a: Array, t: Any, b: Array) -> tuple[Any, Array]:
     return s, a + b * (t / s)  # NumPy adds into the temporary
 
 
-def multiplied_in(terms: list[Term], number: Any, slope: Array) -> list[Term]:
+def multiplied_in(terms: list[Term], number: Any, slope: Array | None) -> list[Term]:
     if slope is not None:
         terms = with_coefs(terms, lambda coef: slope if coef is None else coef * slope)
     return terms if number == 1 else [term(s * number, c, r, b) for s, c, r, b in terms]
 
 
-def with_coefs(terms: list[Term], change: Callable[[Array], Array]) -> list[Term]:
+def with_coefs(terms: list[Term], change: Callable[[Any], Array]) -> list[Term]:
     """Terms often share a coef, and go on sharing it."""
     changed: dict[int, Array] = {}
     for t in terms:
@@ -166,7 +168,7 @@ def sum_coef(t: Term, shape: Shape, axes: tuple[int, ...]) -> Term:
                 scale = scale * shape[a]
             else:
                 summed.append(a)
-    return term(scale, sum_over(coef, summed) if summed else coef, row, basis)
+    return term(scale, sum_over(coef, summed) if summed else coef, row, basis)  # type: ignore[arg-type]
 
 
 def slice_term(t: Term, axes: tuple[int, ...], at: tuple[int, ...]) -> Term:

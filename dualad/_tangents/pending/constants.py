@@ -65,7 +65,7 @@ class Constants:
             item(-1),
         )
         if value is not a:
-            key = key, *map(id, a._layers())  # the copy keeps those alive
+            key = key, *map(id, a._layers())  # type: ignore[attr-defined]  # the copy keeps those alive
         known = self._copies.get(key)
         if known is not None and known.equals(value):
             return known.array

@@ -159,7 +159,7 @@ def _where_it_counts(x: Array, other: Array, axis: int) -> Array:
 
     `axis` is -2 for the left factor and -1 for the right. Beyond second order a zero may vary.
     """
-    if not may_hide_infinity(x) or len({*x._tags(), *getattr(other, "_tags", list)()}) > 1:
+    if not may_hide_infinity(x) or len({*x._tags(), *getattr(other, "_tags", list)()}) > 1:  # type: ignore[attr-defined]
         return x
     met = raw(other) != 0
     if other.ndim > 1:

@@ -72,13 +72,13 @@ class PendingTag(Recorder):
         return Pending(self, shape, self.tape.tick(), is_complex)
 
     def _scaled(self, slope: Slope, row: int) -> int:
-        return Pending(self, (), row, self.tape.has_complex)._scale_array(slope, True).node
+        return Pending(self, (), row, self.tape.has_complex)._scale_array(slope, True).node  # type: ignore[arg-type]
 
     def scale_row(self, slope: Slope, row: Row) -> Row:
         value = raw(slope)
         if not isinstance(value, complex | np.complexfloating):
             if not is_dual(slope):
-                return row if slope == 1 else self.scale(float(slope), row)
+                return row if slope == 1 else self.scale(float(slope), row)  # type: ignore[arg-type]
             if abs(value) < limits.STEEP and not np.iscomplexobj(value):
                 self.tape.has_duals = True
                 n = self.tape.tick()

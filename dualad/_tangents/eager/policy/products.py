@@ -67,7 +67,7 @@ def _by_blocks(f: Callable[[Array], Array], t: Eager, shape: Shape, batch: int) 
     total: Any = None
     for part, unit in [(t.real, 1.0), (t.imag, 1j)] if t.is_complex() else [(t, 1.0)]:
         matrix = expand(f(unit * seeds), (block, *shape)).reshape((block, blocks, -1))
-        total = product(matrix.transpose((1, 2, 0)), part.reshape((blocks, block, 1))) + total
+        total = product(matrix.transpose((1, 2, 0)), part.reshape((blocks, block, 1))) + total  # type: ignore[arg-type]
     assert total is not None
     return total.reshape(shape)
 
@@ -155,7 +155,7 @@ def sparse_product(matrix: Any, t: Eager) -> Eager:
     width = math.prod(t.shape[1:])
     picked = t.reshape((t.shape[0], width))[entries.col].scale(entries.data[:, None])
     at = entries.row.astype(np.intp)[:, None] * width + iota(width)
-    return picked.scatter(at, size * width).reshape(shape)
+    return picked.scatter(at, size * width).reshape(shape)  # type: ignore[return-value]
 
 
 def transposed_product(matrix: Eager, t: Tangent) -> Tangent:

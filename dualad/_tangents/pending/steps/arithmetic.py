@@ -92,7 +92,7 @@ class Part(Step):
         elif self.name == "conj":
             back.add(self.node, g.conj(), owned)
         else:
-            back.add(self.node, careful_product(g, _I) if back.careful else g * 1j, True)
+            back.add(self.node, careful_product(g, _I) if back.careful else g * 1j, True)  # type: ignore[arg-type]
 
     def of(self, t: Tangent, held: Replayed) -> Tangent:
         return t.part(self.name)
@@ -108,7 +108,7 @@ class Broadcast(Step):
         source, first = self.source, len(back.lead)
         if not source and not first:
             total = g.sum()
-            back.add(self.node, float(total) if type(total) is np.float64 else total)
+            back.add(self.node, float(total) if type(total) is np.float64 else total)  # type: ignore[arg-type]
             return
         padded = (1,) * (len(self.shape) - len(source)) + source
         axes = [first + a for a, (m, n) in enumerate(zip(padded, self.shape)) if m != n]
