@@ -1,4 +1,25 @@
-"""Exact derivatives of ordinary NumPy code, by forward-mode dual numbers.
+"""Exact derivatives of ordinary NumPy and SciPy code, by dual numbers.
+
+A *transform*, such as `grad`, takes your function `f` and gives its derivative. It runs `f` on
+*Duals*, which are numbers and arrays that carry derivatives along with their values. A value
+*varies* if it depends on what is being differentiated. The value itself is called the *primal*, and
+its rate of change along some direction of the inputs is its *tangent*.
+
+These rules hold for every transform:
+
+- Arguments and outputs are *trees*. A tree is a number, an array, a *struct* (an instance of a
+  class that is marked `differentiable`), or a tuple, namedtuple, list or dict of trees. The numbers
+  and arrays in it are its *leaves*. Its tangent is a tree of the same form.
+- Python numbers and integer arrays in a differentiated argument are taken as float64. Indices
+  therefore belong in another argument, or in an `int` field of a struct.
+- `f` gets copies of what is differentiated, and may write to them. Results are plain NumPy data
+  that the caller owns.
+- Gradients and the results of `vjp`'s pullback have the dtype of the input. Other derivatives have
+  that of the output. Tangents are carried in double precision, so those of `longdouble` values are
+  no more accurate.
+- Complex values may appear anywhere inside `f`, and in any output but that of `grad`.
+- Transforms nest to any depth, and may run in several threads at once. The function that a
+  transform returns can be pickled if `f` can.
 
 >>> import dualad, numpy as np
 >>> dualad.grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))

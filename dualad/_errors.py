@@ -8,7 +8,10 @@ PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class DerivativeLostError(TypeError):
-    """This step would have dropped a derivative. The message says what to write instead.
+    """A step would have dropped a derivative. The message says what to write instead.
+
+    It is a `TypeError`. The usual causes are `float(x)`, the `math` module, a write into a plain
+    array, and compiled code.
 
     >>> import math, dualad
     >>> try:
@@ -22,13 +25,16 @@ class DerivativeLostError(TypeError):
 
 
 class DenseFallbackWarning(UserWarning):
-    """A large job lost its structure and now costs a pass for each chunk of inputs.
+    """A large job in forward mode no longer fits in `max_memory`, and runs in chunks of inputs.
 
-    The message names the operation and the line that called it. To make it an error:
+    The result is still right, but the function runs once for each chunk. The message names the
+    operation whose tangent was too large, and the line that called it.
 
-    >>> import warnings, dualad
-    >>> with warnings.catch_warnings():
-    ...     warnings.simplefilter("error", dualad.DenseFallbackWarning)
+    >>> import warnings, dualad, numpy as np
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     matrix = dualad.jacobian(np.fft.fft, max_memory=2**16)(np.ones(200))
+    >>> caught[0].category
+    <class 'dualad.DenseFallbackWarning'>
     """
 
     __module__ = "dualad"
@@ -37,11 +43,14 @@ class DenseFallbackWarning(UserWarning):
 class NonsmoothWarning(RuntimeWarning):
     """The steps that ran are not smooth at this point, so the result may not be the derivative.
 
-    To make it an error:
+    It is a `RuntimeWarning`. It points at your line and names a way out, such as `limit`. To make
+    it an error, call `warnings.simplefilter("error", dualad.NonsmoothWarning)`.
 
-    >>> import warnings, dualad
-    >>> with warnings.catch_warnings():
-    ...     warnings.simplefilter("error", dualad.NonsmoothWarning)
+    >>> import warnings, dualad, numpy as np
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     slope = dualad.grad(lambda x: 1.0 if x == 0 else np.expm1(x) / x)(0.0)
+    >>> caught[0].category
+    <class 'dualad.NonsmoothWarning'>
     """
 
     __module__ = "dualad"

@@ -4,6 +4,7 @@ import doctest
 import importlib
 import pkgutil
 import re
+import runpy
 import sys
 import types
 from pathlib import Path
@@ -53,10 +54,15 @@ def test_docstring_examples():
     assert runner.tries > 100 and not runner.failures
 
 
-def test_every_public_name_has_an_example_and_is_in_the_reference():
-    reference = (ROOT / "docs/api.md").read_text("utf-8")
+def test_every_public_name_is_listed():
     for module in dualad, dualad.testing:
         public = {name for name in vars(module) if not name.startswith("_")}
         assert public - {"numpy", "scipy", "testing"} == set(module.__all__)
-        for name in module.__all__:
-            assert ">>>" in getattr(module, name).__doc__ and name in reference, name
+
+
+def test_the_reference_is_current_and_has_an_example_of_every_name():
+    script = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
+    written = script["PAGE"].read_text("utf-8")
+    assert written == script["page"](), "run python docs/make_reference.py"
+    for name, member in script["public"]().items():
+        assert ">>>" in member.__doc__ and f"### `{name}`" in written, name

@@ -107,8 +107,15 @@ else:
 class Dual(_StandIn):
     """A scalar or array that carries a derivative through NumPy.
 
-    Transforms make their own Duals. One made by hand has a single tangent direction, and all those
-    made by hand share one perturbation; to nest derivatives, use `jvp`.
+    A Dual has the values, shapes, dtypes, broadcasting, views, in-place writes, exceptions and
+    warnings of its primal. A scalar one is immutable, and none is hashable. Comparisons, `bool`,
+    `int`, `astype(int)` and `format` see the value alone, so branches and loops take the path of
+    the plain run. `copy`, `deepcopy`, `pickle`, `item` and `tolist` keep the derivative.
+
+    Transforms make their own Duals, so you rarely need to. One that you make by hand has a single
+    tangent, and you read its parts back as `.primal` and `.tangent`; on a transform's Dual those
+    raise. All hand-made Duals are derivatives in one and the same variable, so they do not nest,
+    and they never give a `NonsmoothWarning`. `jvp` has neither limit.
 
     >>> import dualad, numpy as np
     >>> y = np.square(dualad.Dual(3.0, 1.0)) + 1

@@ -17,7 +17,19 @@ _SELF = "self_field_"  # attrs cannot write an `__init__` that has a parameter n
 
 
 class TangentVector:
-    """The base of every `Cls.TangentVector`. A field that is `None` counts as zero."""
+    """The tangent of a struct, which has a field for each of the struct's fields that can vary.
+
+    `differentiable` generates one such attrs class for each struct, as `Cls.TangentVector`. It has
+    `+`, `-` and `==`, and `*` and `/` by a scalar. A field that is `None` counts as zero.
+
+    >>> import dualad
+    >>> @dualad.differentiable
+    ... class Point:
+    ...     x: float
+    ...     y: float
+    >>> 2 * Point.TangentVector(x=1.0, y=2.0) + Point.TangentVector(x=0.5, y=None)
+    Point.TangentVector(x=2.5, y=4.0)
+    """
 
     __slots__ = ()
     __array_ufunc__ = None  # So that `np.float64(2) * tangent` reaches `__rmul__`.

@@ -19,7 +19,9 @@ _Spec = tuple[tuple[int, ...] | None, np.dtype]  # A leaf's shape, None for a sc
 
 
 def zero_tangent(tree: Any) -> Any:
-    """The tangent of `tree` that is zero everywhere, as plain NumPy data.
+    """Return the tangent of `tree` that is zero everywhere, as plain NumPy data.
+
+    A leaf that cannot vary, such as a string, has the tangent `None`.
 
     >>> import numpy as np, dualad
     >>> dualad.zero_tangent({"weights": np.ones(2), "name": "first"})
@@ -31,9 +33,10 @@ def zero_tangent(tree: Any) -> Any:
 
 
 def move(tree: T, by: Any) -> T:
-    """A new tree: `tree` plus the tangent `by`. Where `by` is `None`, nothing moves.
+    """Return a new tree, which is `tree` plus the tangent `by`.
 
-    Float leaves keep their dtype, and what a struct derives from its fields is computed again.
+    Where `by` is `None`, nothing moves. Float leaves keep their dtype, and what a struct derives
+    from its fields is computed again.
 
     >>> import dualad
     >>> @dualad.differentiable
@@ -76,10 +79,11 @@ def _add(leaf: Any, step: Any, shape: tuple[int, ...] | None, dtype: np.dtype) -
 
 
 def ravel(tree: Any) -> tuple[Any, Any]:
-    """`(flat, unravel)`: the leaves of `tree` that can vary as one vector, and the way back.
+    """Return `(flat, unravel)`: the leaves that can vary as one vector, and the way back.
 
-    Fields come in order and dict keys sorted. Both directions work on Duals and on tangents.
-    Given a vector with the dtype of `flat`, `unravel` restores each leaf's own float dtype.
+    Use it for code that wants a vector, such as SciPy's optimizers. Fields come in order, and dict
+    keys sorted. Both directions work on Duals and on tangents. Given a vector with the dtype of
+    `flat`, the function `unravel` restores each leaf's own float dtype.
 
     >>> import numpy as np, dualad
     >>> flat, unravel = dualad.ravel({"w": np.array([1.0, 2.0]), "b": 3.0})

@@ -37,11 +37,16 @@ class CustomFunction(Protocol[P, R]):
 
 
 def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
-    """Let a function, method or `__init__` be given its derivative by `.defjvp` or `.defvjp`.
+    """Mark a function, method or `__init__`, so that you can supply its derivative as a *rule*.
 
-    `@f.defjvp` takes `rule(primals, tangents) -> (value, tangent)`, and `@f.defvjp` takes
-    `rule(*args) -> (value, pullback)`. With `wrt=`, a rule serves only when no other parameter
-    varies. Where no rule fits, the body is differentiated.
+    Either kind of rule serves every transform:
+
+    - `@f.defjvp` registers `rule(primals, tangents)`, which gets two tuples with an entry for each
+      parameter, and returns `(value, tangent)`.
+    - `@f.defvjp` registers `rule(*args)`, which returns `(value, pullback)` as `vjp` does.
+
+    With `@f.defjvp(wrt="x")` or `@f.defvjp(wrt=("x", "y"))`, a rule serves only when no other
+    parameter varies. Where no rule fits, the body of the function is differentiated.
 
     >>> import dualad, math
     >>> @dualad.custom_derivative

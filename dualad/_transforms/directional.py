@@ -28,9 +28,10 @@ from dualad._transforms.forward import owned
 def jvp(
     f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
-    """`(f(*primals), its derivative along tangents)`, and `aux` third with `has_aux`.
+    """Evaluate `f(*primals)`, and return the value and its derivative along `tangents`.
 
-    A tangent of None holds its argument constant and leaves it untouched.
+    `primals` and `tangents` are tuples with an entry for each argument. A tangent of `None` holds
+    its argument constant and leaves it untouched. With `has_aux`, `aux` comes third.
 
     >>> import dualad, numpy as np
     >>> dualad.jvp(np.square, (np.array([1.0, 3.0]),), (np.array([1.0, 0.5]),))
@@ -42,7 +43,9 @@ def jvp(
 def pushforward(
     f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
-    """`jvp` for many directions in one evaluation: every tangent has an extra leading axis.
+    """Do what `jvp` does for many directions, in one run of `f`.
+
+    Every leaf of the tangents, given or returned, has an extra leading axis for the directions.
 
     >>> import dualad, numpy as np
     >>> dualad.pushforward(np.square, (3.0,), (np.array([1.0, 2.0]),))[1]

@@ -126,7 +126,9 @@ def _without(x: Any, tag: Tag) -> Any:
 
 
 def stop_gradient(tree: Any) -> Any:
-    """The same values as plain NumPy data, with every derivative dropped on purpose.
+    """Return the same values as plain NumPy data, with every derivative dropped on purpose.
+
+    Use it for a value that is meant as a constant, or that is only logged or plotted.
 
     >>> import dualad
     >>> float(dualad.grad(lambda x: x * dualad.stop_gradient(x))(3.0))

@@ -35,18 +35,29 @@ def grad(
     executor: Executor | None = None,
     progress: bool = False,
 ) -> Callable[P, Tree]:
-    """The gradient of a function with a real scalar output, in the form of its argument.
+    """Return a function that gives the gradient of `f`, whose output must be a real scalar.
 
-    `argnums` picks the argument, or a tuple of them. With `has_aux`, `f` returns `(output, aux)`
-    and the result is `(gradient, aux)`.
+    The new function takes the arguments of `f`, and the gradient has the form of the argument that
+    is differentiated. For a complex input `z = x + iy` it is `df/dx + i df/dy`, so that a step against
+    it descends.
 
-    `mode` is the end from which the derivative is multiplied out: "forward" keeps nothing, and
-    "reverse" keeps a record of the run. By default it is the cheaper one. `max_memory` bounds, in
-    bytes, that record and any dense tangent. Past it the function runs again: for each window of
-    the record, or for each chunk of at most `chunk_size` inputs. Chunks run on `executor`, and
-    `progress` shows a bar.
+    These options mean the same in every transform that has them:
 
-    For a complex input x + iy the gradient is df/dx + i df/dy.
+    - `argnums` is the position of the argument to differentiate. A tuple of positions gives a tuple
+      of derivatives. Other arguments and all keywords reach `f` untouched.
+    - `has_aux=True` says that `f` returns `(output, aux)`, where `aux` is not differentiated. The
+      result is then `(derivative, aux)`, with `aux` as plain data.
+    - `mode="forward"` computes derivatives as `f` runs, and keeps no record of its steps.
+      `mode="reverse"` keeps a record, and goes through it backwards afterwards. By default dualad
+      picks the one that it expects to be cheaper.
+    - `chunk_size` is the most inputs that one run of `f` handles in forward mode. Without a `mode`,
+      it selects forward mode.
+    - `max_memory` is the number of bytes that any one array of tangents may take (by default
+      `2**28`), and that the record may take (by default a quarter of the memory that the process
+      may use). Past that, `f` runs several times and does a part of the work in each.
+    - `executor` is a `concurrent.futures.Executor` that runs the chunks of forward mode. Without a
+      `mode`, it selects forward mode.
+    - `progress=True` shows a progress bar.
 
     >>> import dualad, numpy as np
     >>> dualad.grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
@@ -67,7 +78,9 @@ def value_and_grad(
     executor: Executor | None = None,
     progress: bool = False,
 ) -> Callable[P, Tree]:
-    """As `grad`, returning `(value, gradient)`, or `((value, aux), gradient)` with `has_aux`.
+    """Return a function that gives `(value, gradient)`, at the cost of the gradient alone.
+
+    With `has_aux` the result is `((value, aux), gradient)`. The options are those of `grad`.
 
     >>> import dualad, numpy as np
     >>> dualad.value_and_grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
@@ -89,9 +102,13 @@ def jacobian(
     executor: Executor | None = None,
     progress: bool = False,
 ) -> Callable[P, Tree]:
-    """The Jacobian, of shape `out.shape + in.shape`; for trees, the output's form is outside.
+    """Return a function that gives the derivative of every output of `f` in every input.
 
-    With `sparse`, it is one `scipy.sparse.csr_array` in `ravel` order. `grad` explains the rest.
+    The Jacobian has the shape `out.shape + in.shape`. For trees, the output's form is outside and
+    the input's is inside. The input must be real, so pass a complex one as its two parts.
+
+    With `sparse=True` the result is one 2-D `scipy.sparse.csr_array`, whose rows and columns are in
+    the order of `ravel`. The other options are those of `grad`.
 
     >>> import dualad, numpy as np
     >>> dualad.jacobian(lambda x: x[1:] * x[0])(np.array([2.0, 3.0, 4.0]))
@@ -114,7 +131,9 @@ def value_and_jacobian(
     executor: Executor | None = None,
     progress: bool = False,
 ) -> Callable[P, Tree]:
-    """As `jacobian`, returning `(value, jacobian)`, or `((value, aux), jacobian)` with `has_aux`.
+    """Return a function that gives `(value, jacobian)`, at the cost of the Jacobian alone.
+
+    With `has_aux` the result is `((value, aux), jacobian)`. The options are those of `jacobian`.
 
     >>> import dualad, numpy as np
     >>> dualad.value_and_jacobian(np.square)(np.array([3.0]))
@@ -136,7 +155,12 @@ def hessian(
     executor: Executor | None = None,
     progress: bool = False,
 ) -> Callable[P, Tree]:
-    """The second derivatives, of shape `out.shape + in.shape + in.shape`. Options as `jacobian`.
+    """Return a function that gives the second derivatives of `f`.
+
+    The Hessian has the shape `out.shape + in.shape + in.shape`, and the input must be real. It is
+    the forward-mode Jacobian of the first derivative. The options are those of `jacobian`: `mode`
+    applies to the first derivative, `max_memory` to both, and the other ways to divide the work
+    apply to the second.
 
     >>> import dualad, numpy as np
     >>> dualad.hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 3.0]))
@@ -153,9 +177,10 @@ def hessian(
 def hvp(
     f: Callable[..., Tree], *, mode: Mode = None, max_memory: float | None = None
 ) -> Callable[..., Tree]:
-    """A function `(x, v, *args)` that gives the Hessian at `x` times `v`, as SciPy's `hessp=`.
+    """Return a function `(x, v, *args)` that gives the Hessian of `f` at `x` times `v`.
 
-    It is the derivative along `v` of `grad(f, mode=mode, max_memory=max_memory)`.
+    It does not form the Hessian, and it fits the `hessp=` option of SciPy's `minimize`. The product
+    is the derivative along `v` of `grad(f, mode=mode, max_memory=max_memory)`.
 
     >>> import dualad, numpy as np
     >>> dualad.hvp(lambda x: np.sum(x**3))(np.array([1.0, 2.0]), np.array([1.0, 0.0]))
@@ -179,11 +204,15 @@ def vjp(
     executor: Executor | None = None,
     progress: bool = False,
 ) -> tuple[Any, ...]:
-    """`(value, pullback)`, and `aux` third with `has_aux`. `grad` explains the options.
+    """Evaluate `f(*primals)`, and return the value and its *pullback*.
 
-    `pullback(cotangent)` gives a tuple with a tangent for each primal, and can be called many
-    times. It holds the record of the run. In forward mode, or past `max_memory`, it runs `f` again
-    on copies taken now, and raises if the value then differs.
+    The pullback is a function. It takes a *cotangent*, which has a weight for each entry of the
+    output, and gives the gradient of the weighted sum: a tuple with an entry for each primal. For
+    complex values that sum is `np.vdot(cotangent, output).real`.
+
+    The pullback can be called many times, and holds the record of the run until you drop it. In
+    forward mode, or past `max_memory`, it runs `f` again on copies that `vjp` took, and raises if
+    the value then differs. With `has_aux`, `aux` comes third. The options are those of `grad`.
 
     >>> import dualad, numpy as np
     >>> value, pullback = dualad.vjp(np.square, np.array([1.0, 3.0]))

@@ -33,12 +33,13 @@ Pair = tuple[Array, Array]
 
 
 def limit(g: Callable[P, Tree], argnums: Argnums = 0) -> Callable[P, Tree]:
-    """The limit of a derivative `g`, such as `grad(f)`, as its argument approaches the given point.
+    """Return a function that finds the derivative `g`, such as `grad(f)`, from nearby points.
 
-    This is the way out where a smooth function is computed by steps that are not smooth at the
-    point. `g` is evaluated on both sides along one generic direction, a few dozen times, and the
-    results are extrapolated, to about seven digits. Where the sides disagree it raises a
-    `ValueError`. `argnums` picks the arguments that move.
+    Use it where a smooth function is computed by steps that are not smooth at the point, as a
+    `NonsmoothWarning` reports. The new function takes the arguments of `g`, and `argnums` picks
+    those that move. It evaluates `g` a few dozen times, on both sides of the point along one line,
+    and extrapolates to the point, to about seven digits. Where the two sides disagree, as for `abs`
+    at 0, it raises a `ValueError`.
 
     >>> import dualad, numpy as np
     >>> def f(x):

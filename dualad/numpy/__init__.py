@@ -1,8 +1,11 @@
 """NumPy whose arrays can hold derivatives. Change one import: `import dualad.numpy as np`.
 
-Inside a transform, constructors and converters take Duals and give buffers that Duals can be
-written into. Outside one, every function returns exactly what NumPy returns. This module is also
-the Array API namespace of a Dual.
+It has all of NumPy's names. Inside a transform, constructors and converters such as `zeros` and
+`asarray` take Duals, and give arrays that Duals can be written into. Draws from the location and
+scale families of `random`, such as `normal`, move with their parameters.
+
+Outside a transform, every function returns exactly what NumPy returns, except that a random
+`Generator` is of a subclass. This module is also the Array API namespace of a Dual.
 
 >>> import dualad, dualad.numpy as np
 >>> def f(x):

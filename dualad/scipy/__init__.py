@@ -1,6 +1,8 @@
-"""SciPy's solvers and linear algebra for Duals, under SciPy's own module paths and signatures.
+"""SciPy's functions with derivatives, under SciPy's own module paths and signatures.
 
-SciPy computes every value, and a name that needs no wrapper, or has none, is SciPy's own.
+With plain arguments, each function gives SciPy's result. Solvers are differentiated at their
+solution, not through their iterations. The `__all__` of each module lists the names that carry
+derivatives, each with an example in its docstring. Any other name is SciPy's own.
 
 >>> import dualad, dualad.scipy
 >>> def root(a):
