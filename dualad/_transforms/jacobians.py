@@ -38,8 +38,8 @@ def grad(
     """Return a function that gives the gradient of `f`, whose output must be a real scalar.
 
     The new function takes the arguments of `f`, and the gradient has the form of the argument that
-    is differentiated. For a complex input `z = x + iy` it is `df/dx + i df/dy`, so that a step against
-    it descends.
+    is differentiated. For a complex input `z = x + iy` it is `df/dx + i df/dy`, so that a step
+    against it descends.
 
     These options mean the same in every transform that has them:
 
