@@ -8,7 +8,7 @@ from pathlib import Path
 
 import dualad
 
-LAYERS = ["_errors", "_tangents", "_dual", "_rules", "_structs", "_series", "_transforms"]
+LAYERS = ["_errors", "_types", "_tangents", "_dual", "_rules", "_structs", "_series", "_transforms"]
 LAYERS += ["testing", "numpy", "scipy", "_adopt"]
 PACKAGE = Path(dualad.__file__).parent
 FILES = {
