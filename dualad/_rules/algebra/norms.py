@@ -85,15 +85,29 @@ def _euclidean(x: Any, axis: Any, keepdims: bool) -> Any:
     value = np.linalg.norm(x, None, axis, keepdims)
 
     def tangent_of(dx: Tangent) -> Tangent:
-        size = value_of(value)
+        size, zero = value_of(value), None
         low, high = (size.min(initial=1), size.max(initial=1)) if size.ndim else (size, size)
+        if low == 0 and size.ndim and not value_of(x)[_lanes_of(size == 0, x, axis)].any():
+            zero = size == 0  # as on the diagonal of a matrix of distances
+            low = (size := size + zero).min()
         safe = np.finfo(size.dtype).max ** 0.45  # beyond it, NumPy's squares lose digits
         if not (1 / safe < low and high < safe):
             return (dx * _slope(x, 2, axis)).sum(axis, keepdims)
-        length = value if keepdims or axis is None else np.expand_dims(value, axis)
-        return (dx * (x.conj() / length)).sum(axis, keepdims)
+        unit = size if keepdims or axis is None else np.expand_dims(size, axis)
+        t = dx.scale(x.conj() / unit, True).sum(axis, keepdims)
+        if not varies(value):
+            return t
+        # The divisor's own derivatives come in after the sum, where there are fewer entries.
+        return t.scale(size / value if zero is None else ~zero * size / (value + zero), True)
 
     return value, tangent_of
+
+
+def _lanes_of(chosen: np.ndarray, x: Any, axis: Any) -> np.ndarray:
+    """The entries of x that went into the chosen ones of its norms."""
+    return np.broadcast_to(
+        chosen if chosen.ndim == x.ndim else np.expand_dims(chosen, axis), x.shape
+    )
 
 
 @primitive()
