@@ -89,7 +89,7 @@ def at_second_order(a: Any, b: Any, where: Any) -> Callable[[Doubt], None]:
         orders: dict[Tag, int] = {}
 
         def count(tag: Tag, suspicion: Suspicion) -> None:
-            orders[tag] = tag.order
+            orders[tag] = tag.order + tag.implied_order
             if sum(orders.values()) > 1:
                 suspicion.doubts.add(doubt)
 

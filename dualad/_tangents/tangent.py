@@ -40,6 +40,7 @@ class Tag(Lifetime):
     """`count` is the number of directions, and `max_memory` the bytes of one dense tangent."""
 
     order = 1  # how many times its Duals are differentiated
+    implied_order = 0  # and how many more, under another tag, wherever its own tangent is not zero
     records = False  # whether linear steps are kept, to be multiplied out after the run
     may_switch_ends = False  # whether its job can start again in the other mode
     met_infinity = 0  # slopes so far that were infinite or nearly; until then, no tangent is

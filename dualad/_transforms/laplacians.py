@@ -70,7 +70,7 @@ class _Runs(Chunker):
         return Columns(outcome, sums)
 
     def columns(self, tag: EagerTag, start: int, stop: int) -> Columns:
-        tag.order = 2
+        tag.implied_order = 1
         traced = TracedTag(tag, functools.partial(_peeled, tag))
         second = traced.second = _TraceTag(traced)
 
@@ -107,7 +107,6 @@ def _peeled(tag: Tag, x: Any) -> tuple[Array, Any]:
 
 
 class _TraceTag(EagerTag):
-    order = 0  # the gradient's tag counts for both
     is_ordinary = False
 
     def __init__(self, traced: TracedTag) -> None:

@@ -128,8 +128,8 @@ def _of_rows(tag: Policy, x: Basis, i: np.ndarray, y: Basis, j: np.ndarray) -> A
     if y is IDENTITY:
         return _entries(x, i, j)
     count = math.prod(np.broadcast_shapes(i.shape, j.shape))
-    if x is y and x.size < count and _equal(i, j) is True:
-        return _of_rows(tag, x, iota(x.size), x, iota(x.size))[i]
+    if x is y and x.size <= limits.GROWTH * count and _equal(i, j) is True:
+        return _squares(tag, x)[i]
     if isinstance(x, Matrix) and isinstance(y, Matrix):
         if x.size * y.size <= limits.GROWTH * count and x.finite and y.finite:
             return (x.data @ y.data.T)[i, j]
@@ -142,8 +142,20 @@ def _of_rows(tag: Policy, x: Basis, i: np.ndarray, y: Basis, j: np.ndarray) -> A
     if (visited := x.count(tag, i)) > limits.SPARSE_COST * count:
         tag.reserve(visited)
     which, columns, data = x.sparse().pick(i.ravel())
-    others = data if x is y and _equal(i, j) is True else _entries(y, j.ravel()[which], columns)
+    others = _entries(y, j.ravel()[which], columns)
     return scatter_add(_times(tag, data, others), which, count).reshape(i.shape)
+
+
+def _squares(tag: Policy, basis: Basis) -> Array:
+    """<row, row> for each row, which is kept with the basis."""
+    kept = vars(basis)
+    if "squares" not in kept:
+        if isinstance(basis, Matrix):
+            kept["squares"] = _dot(tag, basis.data, basis.data)
+        else:
+            own = basis.sparse()
+            kept["squares"] = scatter_add(_times(tag, own.data, own.data), own.rows(), own.size)
+    return kept["squares"]
 
 
 def _equal(i: np.ndarray, j: np.ndarray) -> np.ndarray | bool | None:

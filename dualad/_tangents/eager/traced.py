@@ -35,7 +35,6 @@ class TracedTag(Tag):
     Its Duals live for the length of one rule, so a scalar's row is simply its tangent.
     """
 
-    order = 0  # the primals count for both
     second: EagerTag
 
     def __init__(self, first: EagerTag, peel: Peel) -> None:
