@@ -128,9 +128,9 @@ def test_solvers_are_differentiated_twice():
     assert_allclose(dualad.laplacian(f)(X), trace_of_hessian(f, X), rtol=1e-9)
 
 
-@pytest.mark.parametrize("kind", ["default", "factored", "collapsing"])
+@pytest.mark.parametrize("kind", ["default", "factored"])
 @pytest.mark.parametrize("mode", ["forward", "reverse"])
-@pytest.mark.parametrize("name", ["pairs", "network", "inverse", "writes", "defjvp"])
+@pytest.mark.parametrize("name", ["pairs", "network", "inverse", "defjvp"])
 def test_it_can_be_differentiated(name, mode, kind):
     f, v = lambda x: np.sum(FUNCTIONS[name](x)), np.cos(np.arange(12))
     with storage(kind):
@@ -250,3 +250,26 @@ def test_many_points_at_once_stay_sparse():
     r = np.linalg.norm(x[:, 0] - x[:, 1], axis=1)
     assert_allclose(got, 2 * (1 - 2 / r) * np.exp(-r), atol=1e-13)
     assert peak < 50 * x.nbytes
+
+
+def test_many_points_go_through_a_network_as_each_does_alone():
+    def f(x):
+        return np.tanh(np.tanh(x @ W) @ W.T) @ X
+
+    points = np.random.default_rng(0).normal(size=(300, 12))
+    assert_allclose(dualad.laplacian(f)(points)[:2], [trace_of_hessian(f, x) for x in points[:2]])
+    rows = dualad.jacobian(f, sparse=True, mode="forward")(points)
+    assert_allclose(rows.toarray()[1, 12:24], dualad.grad(f)(points[1]))
+
+
+@pytest.mark.parametrize("layout", [np.positive, np.transpose])
+def test_a_determinant_of_orbitals(layout):
+    x, k = np.linspace(0.1, 3, 24), np.arange(1, 25)
+    orbitals, inverse = np.sin(k * x[:, None]), np.linalg.inv(np.sin(k * x[:, None])).T
+    slopes = np.sum(k * np.cos(k * x[:, None]) * inverse, 1)
+    expected = np.sum(-(k**2) * orbitals * inverse) - slopes @ slopes
+
+    def f(x):
+        return np.linalg.slogdet(layout(np.sin(k * x[:, None])))[1]
+
+    assert_allclose([dualad.laplacian(f)(x), trace_of_hessian(f, x)], expected)

@@ -21,6 +21,7 @@ _MINORS = [
     3 * i[:, None] + j
     for i, j in [(_NEXT, _NEXT), (_PREVIOUS, _PREVIOUS), (_NEXT, _PREVIOUS), (_PREVIOUS, _NEXT)]
 ]
+_FEW_ENTRIES = 500  # up to which the derivative of an inverse is cheap, although it is dense
 _LARGE = 48  # from this order a Cholesky factor is worth trying for
 _FEW_ORDERS = 3  # beyond which cofactors of cofactors are too many
 _EXPANDED = 8  # rows of the block that is expanded in minors, of which it has 2**8
@@ -156,10 +157,22 @@ def _slogdet(a: Any) -> Any:
     value, y = _by_cholesky(a) or (np.linalg.slogdet(a), None)
 
     def tangent_of(da: Tangent) -> Any:
-        d = da.weighted_sum(inverse_or_nan(widened(a).mT) if y is None else y, 2)
+        d = _trace_of_quotient(da, widened(a)) if y is None else da.weighted_sum(y, 2)
         return d.imag * (1j * value.sign) if is_complex(a) else None, d.real
 
     return value, tangent_of
+
+
+def _trace_of_quotient(da: Tangent, a: Any) -> Tangent:
+    """trace(dA inv(A)). The derivative of an inverse is dense, so it is avoided where it can be.
+
+    With Y the inverse's value, inv(A) = Y (2 I - A Y) to first order. Where each row of A has its
+    own inputs, as in a determinant of orbitals, A Y and dA Y stay as sparse as A.
+    """
+    if order_of(a) != 1 or a.shape[-1] <= 3 or a.size <= _FEW_ENTRIES:
+        return da.weighted_sum(inverse_or_nan(a.mT), 2)
+    y = inverse_or_nan(value_of(a))
+    return (da @ y).weighted_sum(np.eye(a.shape[-1]) - ((a - value_of(a)) @ y).mT, 2)
 
 
 def _by_cholesky(a: Any) -> tuple[Any, np.ndarray] | None:

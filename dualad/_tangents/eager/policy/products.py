@@ -12,9 +12,10 @@ from dualad._tangents import limits
 from dualad._tangents.eager.bases import (
     IDENTITY,
     Matrix,
+    SparseRows,
 )
 from dualad._tangents.eager.collapse import height
-from dualad._tangents.eager.dense import Dense
+from dualad._tangents.eager.dense import Dense, of_basis
 from dualad._tangents.eager.factored import Factored, factored
 from dualad._tangents.eager.local import Local, stays_local
 from dualad._tangents.eager.policy.compaction import compact
@@ -101,7 +102,33 @@ def product(a: Array, t: Eager) -> Eager:
         rest = [x for x in t.terms if x.row.shape[1] > 1 or not x.basis.finite]
         done = compact(tag, shape, terms)
         return done.add(product(a, Factored(tag, t.shape, rest))) if rest else done
-    return _factored_product(a, t)
+    return _same_columns_product(a, t) or _factored_product(a, t)
+
+
+def _same_columns_product(a: Array, t: Factored) -> Eager | None:
+    """By BLAS, if the sparse rows that are added up have the same columns.
+
+    They do where many points go through one network, each with its own inputs.
+    """
+    (blocks, inner, columns), rows = t.shape, a.shape[1]
+    if len(t.terms) != 1 or inner <= limits.SHORT_AXIS:
+        return None
+    scale, coef, row, basis = t.terms[0]
+    if type(basis) is not SparseRows or row.size != t.size or not (basis.finite and finite(a)):
+        return None
+    length = basis.stored // basis.size
+    if not length or (basis.lengths != length).any():
+        return None
+    if not t.tag.fits(blocks * max(rows, inner) * columns * length):
+        return None
+    pattern = basis.columns.reshape(basis.size, length)[row]
+    if (pattern != pattern[:, :1]).any():
+        return None
+    data = basis.data.reshape((basis.size, length))[row] * weight(scale, coef, 3)[..., None]
+    data = (a @ data.reshape((blocks, inner, columns * length))).ravel()
+    pattern = np.broadcast_to(pattern[:, :1], (blocks, rows, columns, length)).ravel()
+    result = SparseRows(np.arange(0, len(pattern) + 1, length), pattern, data, basis.width)
+    return of_basis(t.tag, (blocks, rows, columns), result)
 
 
 def _is_whole(t: Factored) -> bool:
