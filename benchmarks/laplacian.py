@@ -1,0 +1,126 @@
+"""Print the cost of a Laplacian beside the trace of a Hessian, and beside folx if it is installed.
+
+    python benchmarks/laplacian.py [NAME ...]
+
+Cost is the time of the Laplacian over the time of the plain NumPy function. folx is compiled by
+JAX beforehand, and gets the better of its dense and sparse settings. All results must agree.
+"""
+
+import argparse
+import functools
+import importlib.util
+
+import numpy
+from run import best_times, figure, header, row, timed
+
+import dualad
+
+MOST_INPUTS = 1000  # for which the Hessian or a dense folx run is tried
+
+
+def normal(*shape):
+    return numpy.random.default_rng(shape).normal(size=shape)
+
+
+def pairs(np, n):
+    i, j = numpy.triu_indices(n, 1)
+
+    def f(x):
+        r = np.linalg.norm(x[i] - x[j], axis=1)
+        return np.sum(r / (1 + r))
+
+    return f, normal(n, 3)
+
+
+def determinant(np, n):
+    centres = 2 * normal(n, 3)
+
+    def f(x):
+        return np.linalg.slogdet(np.exp(-np.sum((x[:, None] - centres) ** 2, axis=2) / 2))[1]
+
+    return f, centres + 0.1 * normal(3, n).T
+
+
+def network(np, n, width=128):
+    first, hidden, last = (
+        normal(n, width) / n**0.5,
+        normal(width, width) / width**0.5,
+        normal(width),
+    )
+    return lambda x: np.tanh(np.tanh(np.tanh(x @ first) @ hidden) @ hidden.T) @ last, normal(n)
+
+
+def walkers(np, n):
+    return network(np, 6, 32)[0], normal(n, 6)
+
+
+JOBS = {
+    "pairs": (pairs, "{} particles", [30, 100, 300, 1000]),
+    "determinant": (determinant, "{} orbitals", [10, 100, 300]),
+    "network": (network, "{} inputs", [30, 300]),
+    "walkers": (walkers, "{} points", [4000]),
+}
+
+
+def by_folx(build, n):
+    """Its compiled variants. It takes many points as JAX does, by vmap."""
+    import folx
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    f, x = build(jax.numpy, n)
+    x = jax.numpy.asarray(x)
+
+    def compiled(threshold):
+        def one(x):
+            return folx.forward_laplacian(f, threshold)(x).laplacian
+
+        run = jax.jit(jax.vmap(one) if build is walkers else one)
+        return lambda: run(x).block_until_ready()
+
+    if build is walkers:
+        return {"folx, dense": compiled(0)}
+    if x.size > MOST_INPUTS and build is not pairs:
+        return {}
+    small = x.size <= MOST_INPUTS // 2
+    return {"folx, sparse": compiled(6)} | ({"folx, dense": compiled(0)} if small else {})
+
+
+def measure(build, n):
+    f, x = build(numpy, n)
+    jobs = {"laplacian": functools.partial(dualad.laplacian(f), x)}
+    if x.size <= MOST_INPUTS:
+        jobs["hessian"] = lambda: numpy.trace(dualad.hessian(f)(x).reshape(x.size, x.size))
+    if importlib.util.find_spec("folx"):
+        jobs |= by_folx(build, n)
+    first, expected = {}, jobs["laplacian"]()
+    for name, job in jobs.items():
+        first[name], result = timed(job)
+        numpy.testing.assert_allclose(result, expected, rtol=1e-6, atol=1e-9, err_msg=name)
+    best = best_times({"numpy": lambda: f(x), **jobs}, rounds=2)
+    peer = min((name for name in jobs if name.startswith("folx")), key=best.get, default=None)
+    costs = [
+        figure(best[k] / best["numpy"]) if k in best else "-"
+        for k in ("laplacian", "hessian", peer)
+    ]
+    return f"{1e3 * best['numpy']:.2f}", *costs, f"{first[peer]:.1f} s" if peer else "-"
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(JOBS))
+    names = parser.parse_args().names or list(JOBS)
+    if unknown := set(names) - set(JOBS):
+        parser.error(f"no such job: {', '.join(sorted(unknown))}")
+    numpy.ones(4_000_000)  # freeing one large block settles malloc, as in a long-lived process
+    header("Job", "Plain, ms", "`laplacian`", "Trace of `hessian`", "folx", "folx, first call")
+    for name in names:
+        build, size, sizes = JOBS[name]
+        for n in sizes:
+            row(f"`{name}`, {size.format(n)}", *measure(build, n))
+
+
+if __name__ == "__main__":
+    main()
