@@ -28,7 +28,8 @@ class DenseFallbackWarning(UserWarning):
     """A large job in forward mode no longer fits in `max_memory`, and runs in chunks of inputs.
 
     The result is still right, but the function runs once for each chunk. The message names the
-    operation whose tangent was too large, and the line that called it.
+    operation whose tangent was too large, and the line that called it. The same warning is given
+    when `np.asarray` turns a large Dual into a slow array of Python objects.
 
     >>> import warnings, dualad, numpy as np
     >>> with warnings.catch_warnings(record=True, action="always") as caught:
