@@ -8,6 +8,7 @@ import numpy as np
 
 from dualad._errors import DerivativeLostError, not_deterministic
 from dualad._tangents.direction import generic_direction
+from dualad._tangents import limits
 from dualad._tangents.eager.policy.tag import EagerTag
 from dualad._tangents.numeric import Array, Shape, finite, is_dual, raw
 from dualad._tangents.pending.cotangents import Cotangents
@@ -102,7 +103,10 @@ class Recording(Generic[Result]):
                 raise _TooLateToFollow(tape)
             follower, self._followed = follower or Follower(self._direction()), True
             follower.catch_up(tape.steps)
-            return follower.value(node, shape)
+            value = follower.value(node, shape)
+            if follower.entries > limits.FOLLOWED:
+                follower.forget_dead(tag)
+            return value
 
         def on_window(window: int, steps: Steps) -> None:
             if follower:

@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -40,16 +41,18 @@ class Follower(_Sampler):
 
     def __init__(self, direction: list[np.ndarray]) -> None:
         super().__init__(direction, values_only=False)
-        self._done = 0
+        self._done = self.entries = 0  # of the arrays made since the dead ones were dropped
 
     def catch_up(self, steps: Steps) -> None:
         new = list(itertools.takewhile(lambda item: item[0] > self._done, reversed(steps.items())))
         with np.errstate(all="ignore"):
             for self._done, step in reversed(new):
                 take(self._done, step, self._held)
+                self.entries += 0 if isinstance(step, tuple) else math.prod(step.shape)
 
     def forget_dead(self, tag: Tag) -> None:
-        """At the edge of a window, drop the arrays that no tangent refers to any more."""
+        """Having caught up, drop the arrays that no tangent refers to any more."""
+        self.entries = 0
         held, alive = self._held, [t for t in gc.get_referrers(tag) if type(t) is Pending]
         wanted = {node for t in alive for node in t.nodes()}
         for node in [*held.stores, *(n for n, t in held.tangents.items() if t.shape)]:

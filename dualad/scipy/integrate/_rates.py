@@ -48,6 +48,7 @@ class Rate:
         given = y[:, None] if self._vectorized else y
         pair = (t, given) if self._tfirst else (given, t)
         rate = as_array(f(*pair, *args))
+        rate = rate if rate.dtype == y.dtype else rate.astype(y.dtype)
         return rate if rate.shape == y.shape else np.broadcast_to(rate.ravel(), y.shape)
 
     def jacobian(self, t: float, y: np.ndarray) -> np.ndarray | csc_array:

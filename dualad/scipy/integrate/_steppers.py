@@ -13,7 +13,7 @@ import scipy.sparse
 from numpy.polynomial import legendre
 from scipy.integrate import DOP853
 
-from dualad._dual import constant, value_of
+from dualad._dual import join, split, value_of
 from dualad._dual.context import activity
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.linear import Operator, applied
@@ -65,36 +65,52 @@ def _dop853_weights(x: np.ndarray, h: float) -> np.ndarray:
     return np.hstack([np.ones_like(x), h * total])
 
 
+def _combined(weights: list[float], arrays: list[Array]) -> Array:
+    """The weighted sum as one operation, since a small system spends most of its time here."""
+    tag, primals, tangents = split(arrays)
+    if tag is None:
+        return np.dot(weights, primals)
+    terms = [t.scale(weight) for weight, t in zip(weights, tangents) if t is not None]
+    return join(_combined(weights, primals), functools.reduce(lambda a, b: a.add(b), terms))
+
+
+def _nonzeros(row: np.ndarray) -> list[tuple[int, float]]:
+    return [(i, weight) for i, weight in enumerate(row.tolist()) if weight]
+
+
 class Explicit:
     """DOP853."""
 
     stages, order, growth, inertia = 12, 8, 10.0, 1.0
+    _STAGES = [*zip(DOP853.C.tolist(), map(_nonzeros, DOP853.A))][1:]
+    _DENSE_STAGES = [*zip(DOP853.C_EXTRA.tolist(), map(_nonzeros, DOP853.A_EXTRA))]
+    _END, _ERRORS = _nonzeros(DOP853.B), [_nonzeros(DOP853.E5), _nonzeros(DOP853.E3)]
 
     def __init__(self, rate: Rates, tolerance: Tolerance) -> None:
         self._rate, self._tolerance = rate, tolerance
-        self._errors = np.pad(np.stack([DOP853.E5, DOP853.E3])[:, :12], [(0, 0), (1, 0)])
 
     def attempt(self, t: float, y: Array, slope: Array, h: float) -> tuple[Array, float]:
-        self._t, self._h = t, h
-        self._rows = rows = constant(np.zeros((17, len(y)), y.dtype))
-        rows[0], rows[1] = y, slope
-        self._fill(range(1, 12), DOP853.A[1:], DOP853.C[1:])
-        known = rows[:13]
-        y = np.r_[1.0, h * DOP853.B] @ known
-        fifth, third = self._tolerance.excess(h * self._errors @ known, y)
+        self._t, self._y, self._h, self._slopes = t, y, h, [slope]
+        self._evaluate(self._STAGES)
+        y = self._sum(self._END, y)
+        fifth, third = self._tolerance.excess(np.stack([*map(self._sum, self._ERRORS)]), y)
         return y, np.max(fifth * (fifth / (np.hypot(fifth, third / 10) + 1e-300)))
 
-    def _fill(self, stages: range, weights: np.ndarray, fractions: np.ndarray) -> None:
-        weights = np.hstack([np.ones((len(weights), 1)), self._h * weights])
-        for i, row, c in zip(stages, weights, fractions.tolist()):
-            state = row[: i + 1] @ self._rows[: i + 1]
-            self._rows[i + 1] = self._rate(self._t + c * self._h, state)
+    def _sum(self, row: list[tuple[int, float]], *start: Array) -> Array:
+        weights = [self._h * weight for _, weight in row] + [1.0] * len(start)
+        return _combined(weights, [self._slopes[i] for i, _ in row] + [*start])
+
+    def _evaluate(self, stages: list[tuple[float, list[tuple[int, float]]]]) -> None:
+        for fraction, row in stages:
+            slope = self._rate(self._t + fraction * self._h, self._sum(row, self._y))
+            self._slopes.append(slope.copy())  # it may be a buffer that the next call fills again
 
     def accept(self, slope: Array) -> Callable[[], Step]:
         def polynomial() -> Step:
-            self._rows[13] = slope
-            self._fill(range(13, 16), DOP853.A_EXTRA, DOP853.C_EXTRA)
-            return Step(self._t, self._h, functools.partial(_dop853_weights, h=self._h), self._rows)
+            self._slopes.append(slope)
+            self._evaluate(self._DENSE_STAGES)
+            weights = functools.partial(_dop853_weights, h=self._h)
+            return Step(self._t, self._h, weights, np.stack([self._y, *self._slopes]))
 
         return polynomial
 
@@ -164,15 +180,14 @@ class Implicit:
         self._attempt = t, h, y, increments
         gap = h * slope - method.first_slope @ increments
         error = applied(method.eigenvalues[method.real].real * gap[None], self._damping)
+        self._damping = self._damping._replace(nbytes=0)  # the factors are counted once
         y = y + increments[-1]
         return y, np.max(self._tolerance.excess(error, y))
 
     def _newton(self, times: list[float], y: Array, increments: Array, h: float) -> Array | None:
         before = np.inf
         for left in reversed(range(_ITERATIONS)):
-            rates = constant(np.zeros(increments.shape, y.dtype))
-            for i, t in enumerate(times):
-                rates[i] = self._rate(t, y + increments[i])
+            rates = np.stack([self._rate(*point).copy() for point in zip(times, y + increments)])
             change = applied((h * self._method.matrix) @ rates - increments, self._inverse)
             increments = increments + change
             size = np.max(self._tolerance.excess(change, y + increments[-1]))
@@ -197,7 +212,8 @@ class Implicit:
         into, out = method.inverse[kept], method.vectors[:, kept] * twice
         self._inverse = _solving(into, [*systems.values()], out, n, is_complex)
         one = np.ones((1, 1))
-        self._damping = _solving(one, [systems[method.real]], one, n, is_complex)
+        damping = _solving(one, [systems[method.real]], one, n, is_complex)
+        self._damping = damping._replace(nbytes=sum(x.nbytes for x in systems.values()))
         self._h = h
 
     def accept(self, slope: Array) -> Callable[[], Step]:
