@@ -199,8 +199,8 @@ class _Collocation:
             return as_array(self._rates(place, state[:, None], *[p.copy()][: len(p)]))[:, 0]
 
         for i in np.flatnonzero(changes):
-            ends = (probe(rate, t, path(t)) for t in nodes[i : i + 2].tolist())
-            if any(switch.is_clear() for switch in switches(rate, path, *ends)):
+            left, right = (probe(rate, t, path(t)) for t in nodes[i : i + 2].tolist())
+            if any(switch.is_clear() for switch in switches(rate, path, left, right)):
                 raise RuntimeError(
                     f"The rates of solve_bvp have a jump or kink near x = {nodes[i]:.6g} whose "
                     "position varies, which collocation cannot follow. Split the range there, map "

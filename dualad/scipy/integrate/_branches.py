@@ -49,7 +49,9 @@ class Branch(NamedTuple):
 
     def is_same_call(self, other: "Branch") -> bool:
         pairs = zip(self.operands, other.operands)
-        return self.resembles(other) and all(np.array_equal(*map(value_of, x), True) for x in pairs)
+        return self.resembles(other) and all(
+            np.array_equal(value_of(a), value_of(b), equal_nan=True) for a, b in pairs
+        )
 
     def is_undecided(self) -> np.ndarray:
         """Where the result is neither of the two that last for a while."""
@@ -89,7 +91,7 @@ def _side(name: str, values: tuple[np.ndarray, ...], outcome: object) -> np.ndar
     if name == "interp":
         return np.searchsorted(values[1], values[0], "right")
     if name in _KINKS or name in ("copysign", "heaviside"):
-        return np.sign(_margins(name, values))
+        return np.sign(np.asarray(_margins(name, values)))
     return np.array(value_of(outcome))
 
 
@@ -152,7 +154,8 @@ class _Tags(list):
 def solving_on_values(tags: set[Tag]) -> Iterator[None]:
     """Around SciPy's call. A result that is a plain number may still depend on a closure's Dual,
     as `1.0 if t < a else 0.0` does, so this adds the tags that steered any branch."""
-    with activity(False), watching(_Tags()) as seen:
+    seen = _Tags()
+    with activity(False), watching(seen):
         yield
     tags.update(tag for tag in seen if tag.alive)
 

@@ -1,39 +1,41 @@
 """Initial value problems. SciPy solves for the value, then once more for the sensitivities."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy.sparse
-from scipy.integrate import ODEintWarning, OdeSolution
+from numpy.typing import ArrayLike
+from scipy.integrate import ODEintWarning, OdeSolution, OdeSolver
 from scipy.integrate import odeint as _odeint
 from scipy.integrate import solve_ivp as _solve_ivp
+from scipy.optimize import OptimizeResult
 
 from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
+from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import on_values, tags_of
 from dualad.scipy._shared.wrapping import Withheld, not_converged, revalued
 from dualad.scipy.integrate._branches import solving_on_values
 from dualad.scipy.integrate._events import Event, vary_events
 from dualad.scipy.integrate._moving_ends import advanced, from_inside
-from dualad.scipy.integrate._rates import Rate
+from dualad.scipy.integrate._rates import Rate, Rates
 from dualad.scipy.integrate._trajectories import Settings, Trajectory
 
 _SUCCESS = "Integration successful.", "Nothing was done; the integration time was 0."
 
 
 def solve_ivp(
-    fun: Callable[..., Any],
-    t_span: Any,
-    y0: Any,
-    method: Any = "RK45",
-    t_eval: Any = None,
+    fun: Callable[..., ArrayLike],
+    t_span: Array,
+    y0: Array,
+    method: str | type[OdeSolver] = "RK45",
+    t_eval: ArrayLike | None = None,
     dense_output: bool = False,
-    events: Any = None,
+    events: Callable[..., float] | Sequence[Callable[..., float]] | None = None,
     vectorized: bool = False,
-    args: Any = None,
-    **options: Any,
-) -> Any:
+    args: tuple | None = None,
+    **options: Array,
+) -> OptimizeResult:
     """`scipy.integrate.solve_ivp`, in `y0`, the times, `args` and whatever `fun` closes over.
 
     The times and states of events vary too, also with what the event functions close over.
@@ -92,12 +94,12 @@ def solve_ivp(
     return result
 
 
-def _state(y0: Any) -> Any:
+def _state(y0: Array) -> Array:
     y0 = as_array(y0).ravel()
     return y0.astype(complex if y0.dtype.kind == "c" else float)
 
 
-def _pattern(rate: Rate, n: int, **options: Any) -> Any:
+def _pattern(rate: Rate, n: int, **options: Array) -> Callable[[float, np.ndarray], object] | None:
     """What the user's options say about where the Jacobian is nonzero."""
     own, sparsity, *band = map(options.get, ("jac", "jac_sparsity", "lband", "uband"))
     if any(width is not None and width >= 0 for width in band):
@@ -119,7 +121,7 @@ def _tighten(settings: Settings) -> None:
         settings.atol = np.multiply(settings.atol, factor)
 
 
-def _at_times(rate: Callable[..., Any], y: Any, times: Any) -> Any:
+def _at_times(rate: Rates, y: Array, times: Array) -> Array:
     """y has a column for the value of each time."""
     y = constant(y)
     for i, t in enumerate(times if tags_of(times) else ()):
@@ -131,7 +133,9 @@ def _at_times(rate: Callable[..., Any], y: Any, times: Any) -> Any:
 class _Solution(OdeSolution):
     """A dense output with derivatives, in the time at which it is called as well."""
 
-    def __init__(self, values: Any, solution: Trajectory, rate: Any, t0: Any, t1: Any) -> None:
+    def __init__(
+        self, values: OdeSolution, solution: Trajectory, rate: Rates, t0: Array, t1: Array
+    ) -> None:
         self.__dict__.update(vars(values))
         self._values, self._solution, self._rate = values, solution, rate
         self.ts = as_array([t0, *values.ts[1:-1], t1])
@@ -146,7 +150,7 @@ class _Solution(OdeSolution):
     def _sampled(self) -> np.ndarray:
         return np.array([np.array(value_of(self._rate(t, y.copy()))) for t, y in self._points])
 
-    def __call__(self, t: Any) -> Any:
+    def __call__(self, t: Array) -> Array:
         with activity(False):
             value = np.array(self._values(value_of(t)))
         times = as_array(t).ravel()
@@ -160,29 +164,29 @@ class _Solution(OdeSolution):
 
 
 def odeint(
-    func: Callable[..., Any],
-    y0: Any,
-    t: Any,
-    args: Any = (),
-    Dfun: Any = None,
-    col_deriv: Any = 0,
-    full_output: Any = 0,
-    ml: Any = None,
-    mu: Any = None,
-    rtol: Any = None,
-    atol: Any = None,
-    tcrit: Any = None,
-    h0: Any = 0.0,
-    hmax: Any = 0.0,
-    hmin: Any = 0.0,
-    ixpr: Any = 0,
+    func: Callable[..., ArrayLike],
+    y0: Array,
+    t: Array,
+    args: tuple = (),
+    Dfun: Callable[..., ArrayLike] | None = None,
+    col_deriv: int = 0,
+    full_output: int = 0,
+    ml: int | None = None,
+    mu: int | None = None,
+    rtol: ArrayLike | None = None,
+    atol: ArrayLike | None = None,
+    tcrit: ArrayLike | None = None,
+    h0: float = 0.0,
+    hmax: float = 0.0,
+    hmin: float = 0.0,
+    ixpr: int = 0,
     mxstep: int = 0,
     mxhnil: int = 0,
     mxordn: int = 12,
     mxords: int = 5,
-    printmessg: Any = 0,
+    printmessg: int = 0,
     tfirst: bool = False,
-) -> Any:
+) -> Array:
     """`scipy.integrate.odeint`, in `y0`, `t`, `args` and whatever `func` closes over.
 
     >>> import dualad

@@ -149,7 +149,7 @@ class Quadrature:
             stop = origin + 2 * (start - origin)
             if period and abs(stop - origin) >= period:  # in step with the wave from here on
                 stop = origin + period * round((stop - origin) / period)
-            total = total + self._refined(self._panel(*sorted((start, stop))))
+            total = total + self._refined(self._panel(min(start, stop), max(start, stop)))
             start = stop
             if abs(stop - origin) >= period:
                 yield total

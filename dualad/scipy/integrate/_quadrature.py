@@ -4,9 +4,9 @@ import functools
 import itertools
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import LowLevelCallable
 from scipy.integrate import IntegrationWarning
 from scipy.integrate import quad as _quad
@@ -21,7 +21,7 @@ from dualad.scipy.integrate._branches import Audit, quietly, solving_on_values, 
 from dualad.scipy.integrate._gauges import parts_of
 from dualad.scipy.integrate._moving_ends import from_inside, sliver
 from dualad.scipy.integrate._panels import Quadrature, Wave
-from dualad.scipy.integrate._switches import Probe, probe, switches
+from dualad.scipy.integrate._switches import Probe, Switch, probe, switches
 
 _PHASES = {"cos": 0.0, "sin": np.pi / 2}
 _MARGIN = 1e-6  # a switch this near a limit, as a part of the way to the next node, is that limit
@@ -29,22 +29,22 @@ _PANELS = 20  # for each interval that the value may take, since a derivative is
 
 
 def quad(
-    func: Any,
-    a: Any,
-    b: Any,
-    args: Any = (),
-    full_output: Any = 0,
-    epsabs: Any = 1.49e-08,
-    epsrel: Any = 1.49e-08,
+    func: Callable[..., Array],
+    a: Array,
+    b: Array,
+    args: object = (),
+    full_output: int = 0,
+    epsabs: float = 1.49e-08,
+    epsrel: float = 1.49e-08,
     limit: int = 50,
-    points: Any = None,
-    weight: Any = None,
-    wvar: Any = None,
-    wopts: Any = None,
+    points: ArrayLike | None = None,
+    weight: str | None = None,
+    wvar: ArrayLike | None = None,
+    wopts: tuple | None = None,
     maxp1: int = 50,
     limlst: int = 50,
     complex_func: bool = False,
-) -> Any:
+) -> tuple:
     """`scipy.integrate.quad`, in the limits, `args` and whatever `func` closes over.
 
     >>> import dualad, numpy as np
@@ -181,12 +181,11 @@ def _across_switches(
             noted(end + _MARGIN * (inner - end))
     total, swept, settled = None, 0.0, set()
     while True:
-        found = []
+        found: list[Switch] = []
         for a, b in itertools.pairwise(sorted(probes)):
             if a not in settled and not probes[a].branches.agree(probes[b].branches, set()):
-                found += switches(
-                    rate, lambda _: nothing, *(probe(rate, t, nothing) for t in (a, b))
-                )
+                left, right = probe(rate, a, nothing), probe(rate, b, nothing)
+                found += switches(rate, lambda _: nothing, left, right)
         if total is not None and not found:
             audit = Audit(min(probes), max(probes))
             for a, b in itertools.pairwise(sorted(probes)):

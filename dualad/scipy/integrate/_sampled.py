@@ -1,15 +1,14 @@
 """Integrals of samples, in the samples and in where they were taken."""
 
-from typing import Any
-
 import numpy as np
 import scipy.integrate
 
 from dualad._dual import as_array, value_of
+from dualad._tangents.numeric import Array
 from dualad.scipy._shared.wrapping import Function, revalued, wraps
 
 
-def _samples_and_steps(y: Any, x: Any, dx: Any, axis: int) -> tuple[Any, Any]:
+def _samples_and_steps(y: Array, x: Array, dx: Array, axis: int) -> tuple[Array, Array]:
     """Both with the axis of integration last."""
     y = as_array(y)
     if x is None:
@@ -23,14 +22,14 @@ def _samples_and_steps(y: Any, x: Any, dx: Any, axis: int) -> tuple[Any, Any]:
     return np.moveaxis(y, axis, -1), steps
 
 
-def _ratio(a: Any, b: Any) -> Any:
+def _ratio(a: Array, b: Array) -> Array:
     """Zero where two samples coincide, as in SciPy."""
     apart = value_of(b) != 0
     return a / b if apart.all() else np.where(apart, a / np.where(apart, b, 1), 0)
 
 
 @wraps(scipy.integrate.simpson)
-def simpson(by_scipy: Function, y: Any, x: Any, dx: Any, axis: int) -> Any:
+def simpson(by_scipy: Function, y: Array, x: Array, dx: Array, axis: int) -> Array:
     """`scipy.integrate.simpson`, in `y`, `x` and `dx`.
 
     >>> import dualad, numpy as np
@@ -60,8 +59,8 @@ def simpson(by_scipy: Function, y: Any, x: Any, dx: Any, axis: int) -> Any:
 
 @wraps(scipy.integrate.cumulative_trapezoid)
 def cumulative_trapezoid(
-    by_scipy: Function, y: Any, x: Any, dx: Any, axis: int, initial: Any
-) -> Any:
+    by_scipy: Function, y: Array, x: Array, dx: Array, axis: int, initial: Array
+) -> Array:
     """`scipy.integrate.cumulative_trapezoid`, in `y`, `x` and `dx`.
 
     >>> import dualad

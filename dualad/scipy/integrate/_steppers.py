@@ -149,6 +149,7 @@ class Implicit:
     """
 
     growth, inertia = 4.0, 1.5
+    _damping: Operator  # the inverse of I - h e J, for the real eigenvalue e
 
     def __init__(self, rate: Rates, jacobian: Rates, tolerance: Tolerance) -> None:
         self._rate, self._jacobian_at, self._tolerance = rate, jacobian, tolerance
@@ -208,7 +209,7 @@ class Implicit:
         # For a real state, the systems and their solutions come in conjugate pairs.
         kept = np.flatnonzero((method.eigenvalues.imag >= 0) | is_complex)
         twice = 1 + (method.eigenvalues[kept].imag > 0) * (not is_complex)
-        systems = {i: _shifted(self._jacobian, h * method.eigenvalues[i]) for i in kept}
+        systems = {i: _shifted(self._jacobian, h * method.eigenvalues[i]) for i in kept.tolist()}
         into, out = method.inverse[kept], method.vectors[:, kept] * twice
         self._inverse = _solving(into, [*systems.values()], out, n, is_complex)
         one = np.ones((1, 1))

@@ -57,8 +57,8 @@ class Switch:
         order, largest = order_of(tags_of(self.left.f, self.right.f, operands)), 0.0
         for key in left.keys() | right.keys():
             if len(key) < max(order, 1):
-                size = sum(abs(parts.get(key, 0)) for parts in (left, right, *ends))
-                change = abs(left.get(key, 0) - right.get(key, 0)) / (size + 1e-300)
+                found = [parts.get(key, np.zeros(1)) for parts in (left, right, *ends)]
+                change = abs(found[0] - found[1]) / (sum(map(np.abs, found)) + 1e-300)
                 largest = max(largest, np.max(np.nan_to_num(change, nan=1.0)))
         return largest
 
@@ -70,7 +70,7 @@ class Switch:
         for i, entries in left.branches.changes(right.branches):
             here, there = left.branches[i], right.branches[i]
             before = earlier[i] if i < len(earlier) and earlier[i].resembles(here) else None
-            steady = True
+            steady = np.ones(here.side.shape, bool)
             for j, x in enumerate(map(value_of, here.operands)):
                 if before and x.shape == there.operands[j].shape == before.operands[j].shape:
                     drift, change = (
@@ -78,8 +78,7 @@ class Switch:
                     )
                     close = ~(change > drift + _ROUNDING * abs(x))
                     steady = steady & (close if x.shape == here.side.shape else close.all())
-            steady = np.broadcast_to(steady, here.side.shape).ravel()
-            yield from ((i, entry) for entry in entries[steady[entries]].tolist())
+            yield from ((i, entry) for entry in entries[steady.ravel()[entries]].tolist())
 
     def matters(self) -> bool:
         return bool(self._causes)

@@ -111,7 +111,7 @@ class _March:
             polynomial = functools.cache(self._stepper.accept(there.f))
             here = self._past_switch(polynomial, here, there)
             t, y = here.t, here.y
-            reached = np.searchsorted(wanted, sign * t, "right" if t == end else "left")
+            reached = int(np.searchsorted(wanted, sign * t, "right" if t == end else "left"))
             if self._settings.dense_output or reached > served:
                 yield polynomial()
             served = reached
