@@ -19,9 +19,12 @@ class Decision(NamedTuple):
 
 @contextlib.contextmanager
 def watching(seen: list[Decision] | None = None) -> Iterator[list[Decision]]:
-    """Yields a list, a new one by default, that gathers the decisions which this thread takes."""
+    """Yields a list, a new one by default, that gathers the decisions which this thread takes.
+
+    An outer watcher sees none of them: a solver inside a callback deals with its own switches.
+    """
     seen = [] if seen is None else seen
-    before, state.watchers = state.watchers, (*state.watchers, seen)
+    before, state.watchers = state.watchers, (seen,)
     try:
         yield seen
     finally:

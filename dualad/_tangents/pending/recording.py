@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from dualad._errors import DerivativeLostError, not_deterministic
-from dualad._tangents.direction import generic_direction
 from dualad._tangents import limits
+from dualad._tangents.direction import generic_direction
 from dualad._tangents.eager.policy.tag import EagerTag
 from dualad._tangents.numeric import Array, Shape, finite, is_dual, raw
 from dualad._tangents.pending.cotangents import Cotangents

@@ -20,7 +20,7 @@ from dualad.scipy._shared.systems import Sparse
 from dualad.scipy._shared.wrapping import not_converged, revalued
 from dualad.scipy.integrate._branches import solving_on_values, watched
 from dualad.scipy.integrate._gauges import NOISE, Parts, parts_of, raise_to, rounding_noise
-from dualad.scipy.integrate._switches import probe, switches
+from dualad.scipy.integrate._switches import Patience, probe, switches
 from dualad.scipy.interpolate import CubicHermiteSpline
 
 # With the ends and the middle of an interval, where the residual is zero, these fractions of it
@@ -200,7 +200,9 @@ class _Collocation:
 
         for i in np.flatnonzero(changes):
             left, right = (probe(rate, t, path(t)) for t in nodes[i : i + 2].tolist())
-            if any(switch.is_clear() for switch in switches(rate, path, left, right)):
+            if any(
+                switch.is_clear() for switch in switches(rate, path, left, right, Patience(len(y)))
+            ):
                 raise RuntimeError(
                     f"The rates of solve_bvp have a jump or kink near x = {nodes[i]:.6g} whose "
                     "position varies, which collocation cannot follow. Split the range there, map "

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualad._dual import as_array, split, value_of, varies
-from dualad._dual.context import activity
+from dualad._dual.context import activity, state
 from dualad._dual.decisions import Decision, watching
 from dualad._tangents import Tag
 from dualad._tangents.numeric import Array
@@ -160,10 +160,14 @@ def solving_on_values(tags: set[Tag]) -> Iterator[None]:
     tags.update(tag for tag in seen if tag.alive)
 
 
-def quietly(f: Callable[..., Array], *args: object) -> Array:
+def quiet() -> contextlib.AbstractContextManager[object]:
     """With no NonsmoothWarning: steps crowd round each switch, and single points do not count."""
-    with watching():
-        return f(*args)
+    return watching(_Nothing())
+
+
+class _Nothing(list):
+    def append(self, decision: Decision) -> None:
+        pass
 
 
 class Audit:
@@ -180,6 +184,10 @@ class Audit:
         if third not in self._widest or width > self._widest[third][0]:
             self._widest[third] = width, first, last
 
-    def run(self, f: Callable[..., Array]) -> None:
+    def run(self, f: Callable[..., Array], *fixed: Array) -> None:
+        """Inside another solver's callback, show that solver the branches at one `fixed` point."""
+        if state.watchers:
+            f(*fixed)
+            return
         for _, first, last in self._widest.values():
             f(*((a + b) / 2 for a, b in zip(first, last)))

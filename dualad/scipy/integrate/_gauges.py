@@ -18,7 +18,13 @@ Parts = dict[tuple[Tag, ...], np.ndarray]
 
 EPS = float(np.finfo(float).eps)
 NOISE = 100  # how far above the measured rounding error an error has to be to count
+# On a shorter interval, as a part of its distance from 0, the last digits of t are no noise: a
+# singularity would pass for it.
+RESOLVED = 1e-6
 _LEAST = 0.01  # what passes through zero is held to this part of the size that it has nearby
+_NUDGE, _NUDGES = 2.0**-52, np.array([1, 7919, 17389, 48611, 104729, 224737])  # with no pattern
+_LINES = np.vander(_NUDGES / _NUDGES[-1], 2)
+_DETREND = np.eye(len(_NUDGES)) - _LINES @ np.linalg.pinv(_LINES)
 
 
 def parts_of(x: Array) -> Parts:
@@ -37,16 +43,18 @@ def order_of(tags: set[Tag]) -> int:
 
 
 def rounding_noise(f: Callable[[float], Array]) -> Parts:
-    """How far f(k) scatters as k moves from 1 in its last digits.
+    """How far f(k) scatters about a straight line as k moves a little from 1.
 
     A parameter that cancels, as the mass of a pendulum does, has a derivative that is all rounding
     error, which no mesh can follow to within a part of itself. A jump lies on one side of 1 at
     most, so the quieter side counts.
     """
     sides = []
-    for side in -EPS, EPS:
-        near = parts_of(np.stack([1.0 * f(1 + n * side) for n in (1, 2, 4, 7, 11)]))
-        sides.append({key: abs(part - part[0]).max(0) for key, part in near.items()})
+    for side in -_NUDGE, _NUDGE:
+        near = parts_of(np.stack([1.0 * f(1 + n * side) for n in _NUDGES.tolist()]))
+        sides.append(
+            {key: abs(np.tensordot(_DETREND, x - x[0], 1)).max(0) for key, x in near.items()}
+        )
     below, above = sides
     return {
         key: np.nan_to_num(np.minimum(x, above.get(key, 0)), posinf=0) for key, x in below.items()

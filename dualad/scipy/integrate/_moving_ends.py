@@ -15,6 +15,7 @@ from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.systems import General
+from dualad.scipy.integrate._branches import quiet
 from dualad.scipy.integrate._gauges import order_of
 
 
@@ -37,6 +38,10 @@ def from_inside(f: Callable[..., Array], start: float, stop: float) -> Callable[
     nudge = np.copysign(8 * np.spacing(max([*ends, 1e-100])), stop - start)
 
     def limit(t: Array, *rest: Array) -> Array:
+        with quiet():
+            return one_sided(t, *rest)
+
+    def one_sided(t: Array, *rest: Array) -> Array:
         at = value_of(t)
         if at not in (start, stop) or not abs(stop - start) > 4 * abs(nudge):
             return f(t, *rest)

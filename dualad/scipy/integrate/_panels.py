@@ -16,7 +16,15 @@ from dualad._dual import as_array
 from dualad._dual.context import activity
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.wrapping import not_converged
-from dualad.scipy.integrate._gauges import EPS, NOISE, Parts, parts_of, raise_to, rounding_noise
+from dualad.scipy.integrate._gauges import (
+    EPS,
+    NOISE,
+    RESOLVED,
+    Parts,
+    parts_of,
+    raise_to,
+    rounding_noise,
+)
 
 _DEGREES = np.arange(22)  # the last two are the first that QUADPACK's own estimate sees
 _NODES, _WEIGHTS = legendre.leggauss(len(_DEGREES))
@@ -108,9 +116,12 @@ class Quadrature:
         if all((error <= slack * self._bound(key)).all() for key, error in errors.items()):
             return True
         if slack > 1:
-            _fail(f"It is singular near {low:.6g}. If it can be integrated, give that in `points`.")
+            _fail(
+                f"It is singular near {low:.6g}. Give a fixed singularity in `points`. If it "
+                "moves, split the range there and change variables so that it stays in place."
+            )
         self._rejected += 1
-        if self._rejected % _DOUBT == 1:
+        if self._rejected % _DOUBT == 1 and high - low > RESOLVED * abs(low):
             nodes = low + (high - low) * np.array([0.3, 0.6])
             noise = rounding_noise(lambda k: self._f(k * nodes)).items()
             raise_to(self._noise, {key: NOISE * (high - low) * x.max(0) for key, x in noise})

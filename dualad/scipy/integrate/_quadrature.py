@@ -17,11 +17,11 @@ from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import Callback, frozen, tags_of
 from dualad.scipy._shared.wrapping import not_converged, revalued, withhold
-from dualad.scipy.integrate._branches import Audit, quietly, solving_on_values, watched
+from dualad.scipy.integrate._branches import Audit, quiet, solving_on_values, watched
 from dualad.scipy.integrate._gauges import parts_of
 from dualad.scipy.integrate._moving_ends import from_inside, sliver
 from dualad.scipy.integrate._panels import Quadrature, Wave
-from dualad.scipy.integrate._switches import Probe, Switch, probe, switches
+from dualad.scipy.integrate._switches import Patience, Probe, Switch, probe, switches, too_many
 
 _PHASES = {"cos": 0.0, "sin": np.pi / 2}
 _MARGIN = 1e-6  # a switch this near a limit, as a part of the way to the next node, is that limit
@@ -84,8 +84,11 @@ def quad(
 
     low, high = sorted(map(float, ends))
 
+    def integrand_at(t: Array) -> Array:
+        return f(t, *args)
+
     def weighted(t: Array) -> Array:
-        return quietly(f, t, *args) * _factor(weight, options["wvar"], low, high, t)
+        return integrand_at(t) * _factor(weight, options["wvar"], low, high, t)
 
     total: Array = 0.0
     if low != high and (f.tags or tags_of(args)):
@@ -94,7 +97,9 @@ def quad(
         # The tolerance is for each derivative, as a part of the area under it, what it was here.
         asked = options["epsrel"], options["epsabs"] / max(abs(result[0]), 1)
         share = float(np.clip(max(asked), 1e-13, 1e-3))
-        total = _across_switches(lambda t: f(t, *args), cuts, {low, high, *given}, options, share)
+        with quiet():
+            total, audit = _across_switches(integrand_at, cuts, {low, high, *given}, options, share)
+        audit.run(integrand_at, _somewhere(low, high))
         total = -total if ends[1] < ends[0] else total
     edge = from_inside(weighted, *map(float, ends))
     total = total + _swept(edge, b) - _swept(edge, a)
@@ -155,18 +160,22 @@ def _factor(weight: str | None, wvar: Array, low: float, high: float, t: Array) 
     return factor * np.log(high - t) if weight in ("alg-logb", "alg-log") else factor
 
 
+def _somewhere(low: float, high: float) -> float:
+    """A point of the range that is unlikely to be special."""
+    low = low if low > -np.inf else min(high, 1.0) - 1
+    return low + 0.382 * (high - low if high < np.inf else 1.0)
+
+
 def _across_switches(
     f: Callable[[Array], Array], cuts: list[float], points: set[float], options: dict, share: float
-) -> Array:
+) -> tuple[Array, Audit]:
     """The integral, split at each jump or kink whose position varies, and what their moves add."""
     low, high, nothing = cuts[0], cuts[-1], np.zeros(1)
     probes: dict[float, Probe] = {}
     values: dict[float, Array] = {}
 
     def rate(t: Array, _: Array) -> Array:
-        return as_array(
-            quietly(f, t) * _factor(options["weight"], options["wvar"], low, high, t)
-        ).reshape(1)
+        return as_array(f(t) * _factor(options["weight"], options["wvar"], low, high, t)).reshape(1)
 
     def noted(t: float) -> Array:
         if t not in values:
@@ -179,19 +188,24 @@ def _across_switches(
     for end, inner in (low, min(probes)), (high, max(probes)):
         if np.isfinite(end) and any(found.branches for found in probes.values()):
             noted(end + _MARGIN * (inner - end))
-    total, swept, settled = None, 0.0, set()
+    total, swept, settled = None, 0.0, set[float]()
+    patience, most = Patience(options["limit"]), _PANELS * options["limit"]
     while True:
         found: list[Switch] = []
         for a, b in itertools.pairwise(sorted(probes)):
-            if a not in settled and not probes[a].branches.agree(probes[b].branches, set()):
+            if a not in settled and not probes[a].branches.agree(
+                probes[b].branches, patience.muted
+            ):
                 left, right = probe(rate, a, nothing), probe(rate, b, nothing)
-                found += switches(rate, lambda _: nothing, left, right)
+                between = switches(rate, lambda _: nothing, left, right, patience)
+                found += itertools.islice(between, most + 1)
+                if len(found) + len(settled) > most:
+                    raise too_many(b)
         if total is not None and not found:
             audit = Audit(min(probes), max(probes))
             for a, b in itertools.pairwise(sorted(probes)):
                 audit.consider((a,), (b,))
-            audit.run(f)
-            return total + swept
+            return total + swept, audit
         for switch in found:
             probes |= {side.t: side for side in (switch.left, switch.right)}
             settled.add(switch.left.t)
@@ -222,7 +236,7 @@ def _integral(
         return Quadrature(weighted, points, share, budget).over(cuts)
     # Around the pole, the principal value is the integral of (f(c + u) - f(c - u)) / u.
     reach = min(wvar - low, high - wvar) / 2
-    folded = Quadrature(lambda u: weighted(wvar + u) + weighted(wvar - u), set(), share, budget)
+    folded = Quadrature(lambda u: (values(wvar + u) - values(wvar - u)) / u, set(), share, budget)
     rest = Quadrature(weighted, points, share, budget)
     return (
         folded.over(sorted({0.0, reach, *(abs(t - wvar) for t in cuts if abs(t - wvar) < reach)}))

@@ -10,7 +10,6 @@ from dualad._tangents import Tag
 from dualad._tangents.numeric import Array
 from dualad._transforms.directional import pushforward
 from dualad.scipy._shared.callbacks import Callback, frozen, plain_jacobian, tags_of
-from dualad.scipy.integrate._branches import quietly
 
 _FULL = 32  # states up to which a Jacobian is taken as dense
 Rates = Callable[[Array, Array], Array]
@@ -39,9 +38,6 @@ class Rate:
         return self.callback.tags | tags_of(self.args)
 
     def __call__(self, t: Array, y: Array) -> Array:
-        return quietly(self.with_warnings, t, y)
-
-    def with_warnings(self, t: Array, y: Array) -> Array:
         return self._shaped(self.callback, t, y, self.args)
 
     def _shaped(self, f: Callable[..., Array], t: Array, y: Array, args: tuple) -> Array:
@@ -55,7 +51,7 @@ class Rate:
         """The value of df/dy. It only steers Newton's iteration, so what is not finite is 0."""
 
         def f(state: Array) -> Array:
-            return quietly(self._shaped, self.callback.detached, t, state, self.frozen_args)
+            return self._shaped(self.callback.detached, t, state, self.frozen_args)
 
         def columns(seeds: np.ndarray) -> np.ndarray:
             return value_of(pushforward(f, (y,), (seeds.astype(y.dtype),))[1])

@@ -27,7 +27,7 @@ from dualad.scipy.integrate._rates import Rates
 _ROUNDING = 1e-10  # a change of f by this part of itself is no jump
 _SLIGHT = 1e-6  # nor, if it cannot be followed, is this: a square root leaves 1e-8 at its foot
 _NEARBY = 1e-7  # the part of the time over which a margin should change more than at its switch
-WAY_OUT = "Stop there with a terminal event and start again, or split the range there."
+_WAY_OUT = "Stop there with a terminal event and start again, or split the range there."
 
 
 class Probe(NamedTuple):
@@ -45,12 +45,14 @@ def probe(rate: Rates, t: float, y: Array) -> Probe:
 class Switch:
     """Two probes that are as close as can be, and between which some branch changes."""
 
-    def __init__(self, rate: Rates, left: Probe, right: Probe, ends: tuple[Probe, Probe]) -> None:
+    def __init__(
+        self, rate: Rates, left: Probe, right: Probe, ends: tuple[Probe, Probe], usual: Array
+    ) -> None:
         self._rate, self.left, self.right, self._ends = rate, left, right, ends
-        self._jump = self._relative_jump()
+        self._jump = self._relative_jump(np.reshape(usual, (-1, 1)))
         self._causes = list(self._moving()) if self._jump > _ROUNDING else []
 
-    def _relative_jump(self) -> float:
+    def _relative_jump(self, usual: np.ndarray) -> float:
         """In f, and in its derivatives below the highest, whose own jumps integrate as they are."""
         left, right, *ends = (parts_of(x.f) for x in (self.left, self.right, *self._ends))
         operands = [branch.operands for branch in self.left.branches]
@@ -58,7 +60,8 @@ class Switch:
         for key in left.keys() | right.keys():
             if len(key) < max(order, 1):
                 found = [parts.get(key, np.zeros(1)) for parts in (left, right, *ends)]
-                change = abs(found[0] - found[1]) / (sum(map(np.abs, found)) + 1e-300)
+                size = sum(map(np.abs, found)) + (0 if key else usual) + 1e-300
+                change = abs(found[0] - found[1]) / size
                 largest = max(largest, np.max(np.nan_to_num(change, nan=1.0)))
         return largest
 
@@ -97,7 +100,7 @@ class Switch:
             reason = error if isinstance(error, _Obstacle) else "the function needs a plain t"
             raise RuntimeError(
                 f"There is a jump or kink at t = {self.right.t:.6g} whose position varies, and its "
-                f"effect cannot be followed, because {reason}. {WAY_OUT}"
+                f"effect cannot be followed, because {reason}. {_WAY_OUT}"
             ) from error
 
     def _crossed(self) -> Array:
@@ -141,20 +144,43 @@ class _Obstacle(Exception):
     pass
 
 
+def too_many(t: float) -> RuntimeError:
+    return RuntimeError(
+        f"By t = {t:.6g} there are more jumps whose position varies than the solver has noticed, "
+        "as when a search or a table with fine steps gives the function's value. Find roots with "
+        f"dualad.scipy.optimize, and interpolate tables. For a true jump: {_WAY_OUT}"
+    )
+
+
+class Patience:
+    """A call that has switched `limit` times to no effect, as a ramp on a long vector does, is
+    `muted`. Calls go by their place in the callback, and -1 stands for their number."""
+
+    def __init__(self, limit: float) -> None:
+        self._limit, self._counts = limit, collections.Counter[int]()
+        self.muted: set[int] = set()
+
+    def spend(self, switch: Switch) -> None:
+        changes = switch.left.branches.changes(switch.right.branches)
+        self._counts.update([i for i, _ in changes if i not in self.muted] or [-1])
+        self.muted = {i for i, count in self._counts.items() if count >= self._limit}
+
+
 def switches(
-    rate: Rates, path: Callable[[float], Array], start: Probe, stop: Probe, patience: float = np.inf
+    rate: Rates,
+    path: Callable[[float], Array],
+    start: Probe,
+    stop: Probe,
+    patience: Patience,
+    usual: Array = 0.0,
 ) -> Iterator[Switch]:
-    """Those between two probes, in order. A call that has switched `patience` times to no effect,
-    as a ramp on a long vector does, is followed no further."""
-    harmless: collections.Counter[int] = collections.Counter()
-    muted: set[int] = set()
+    """Those between two probes, in order. A jump is measured by f there and its `usual` size."""
     left = start
-    while not left.branches.agree(stop.branches, muted):
-        left, right = _bracket(lambda t: probe(rate, t, path(t)), left, stop, muted)
-        yield (switch := Switch(rate, left, right, (start, stop)))
+    while not left.branches.agree(stop.branches, patience.muted):
+        left, right = _bracket(lambda t: probe(rate, t, path(t)), left, stop, patience.muted)
+        yield (switch := Switch(rate, left, right, (start, stop), usual))
         if not switch.matters():
-            harmless.update([i for i, _ in left.branches.changes(right.branches)] or [-1])
-            muted = {i for i, count in harmless.items() if count >= patience}
+            patience.spend(switch)
         left = right
 
 

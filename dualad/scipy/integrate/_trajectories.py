@@ -13,11 +13,11 @@ import numpy as np
 from dualad._dual import value_of
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.wrapping import not_converged
-from dualad.scipy.integrate._branches import Audit
-from dualad.scipy.integrate._gauges import NOISE, Tolerance, raise_to, rounding_noise
+from dualad.scipy.integrate._branches import Audit, quiet
+from dualad.scipy.integrate._gauges import NOISE, RESOLVED, Tolerance, raise_to, rounding_noise
 from dualad.scipy.integrate._rates import Rate
 from dualad.scipy.integrate._steppers import Explicit, Implicit, Step, Stepper
-from dualad.scipy.integrate._switches import Probe, probe, switches
+from dualad.scipy.integrate._switches import Patience, Probe, probe, switches, too_many
 
 _SPAN = 24  # a step covers at most this many of the times that the solve for the value visited
 _STIFF = 3  # an explicit step times the size of the Jacobian, when stability is what limits it
@@ -48,9 +48,10 @@ class Trajectory:
         self._y0, self._sign = y0, 1.0 if span[1] >= span[0] else -1.0
         self._steps: list[Step] = []
         if span[0] != span[1] and len(y0):
-            with np.errstate(all="ignore"):  # a step that is too long may overflow
+            with quiet(), np.errstate(all="ignore"):  # a step that is too long may overflow
                 march = _March(rate, y0, span, settings)
                 self._steps = list(march.steps(np.unique(self._sign * np.asarray(times))))
+            march.audit.run(rate, span[0], y0.copy())
         self._starts = self._sign * np.array([step.start for step in self._steps])
 
     def __call__(self, times: np.ndarray) -> Array:
@@ -77,8 +78,9 @@ class _March:
         low, high = sorted(span)
         gaps = [min(8 * np.spacing(max(abs(t), 1e-100)), (high - low) / 2) for t in (low, high)]
         self._low, self._high = float(low + gaps[0]), float(high - gaps[1])
-        self._longest = 0.0
-        self._rejected = self._forced = 0
+        self._longest, self.audit = 0.0, Audit(*span)
+        self._fastest = np.zeros(len(y0))
+        self._rejected = self._forced = self._switched = 0
         self._stepper: Stepper = Explicit(self._inside, self._tolerance)
 
     def _inside(self, t: float, y: Array) -> Array:
@@ -96,7 +98,6 @@ class _March:
         (t, end), y, sign = self._span, self._y0, self._sign
         here, length = probe(self._inside, t, y), abs(end - t)
         taken, served, patience = 0, 0, 0 if self._settings.stiff else len(self._visited) + _SPAN
-        audit = Audit(t, end)
         while t != end:
             # A state at rest can hide from SciPy that its derivatives are stiff.
             if taken == patience:
@@ -107,7 +108,7 @@ class _March:
             taken += 1
             t, y, length = self._advance(t, y, here.f, length)
             there = probe(self._inside, t, y)
-            audit.consider(here[:2], there[:2])
+            self.audit.consider(here[:2], there[:2])
             polynomial = functools.cache(self._stepper.accept(there.f))
             here = self._past_switch(polynomial, here, there)
             t, y = here.t, here.y
@@ -115,7 +116,6 @@ class _March:
             if self._settings.dense_output or reached > served:
                 yield polynomial()
             served = reached
-        audit.run(self._rate.with_warnings)
 
     def _past_switch(self, polynomial: Callable[[], Step], start: Probe, stop: Probe) -> Probe:
         """Where to go on from: the end of the step, or just past a jump in it whose time varies."""
@@ -123,8 +123,13 @@ class _March:
         def path(t: float) -> Array:
             return polynomial()(np.array([t]))[0]
 
-        for switch in switches(self._inside, path, start, stop, _HARMLESS):
+        self._fastest = np.fmax(self._fastest, abs(value_of(start.f)))
+        patience = Patience(_HARMLESS)
+        for switch in switches(self._inside, path, start, stop, patience, self._fastest):
             if switch.matters():
+                self._switched += 1
+                if self._switched > len(self._visited) + _SPAN:
+                    raise too_many(switch.right.t)
                 return probe(self._inside, switch.right.t, switch.crossed())
         return stop
 
@@ -163,9 +168,10 @@ class _March:
             length, growth = h * max(factor, 0.2), 1.0
             self._rejected += 1
             if self._rejected % _DOUBT == 0:
-                self._allow_for_rounding(t, y)
+                self._allow_for_rounding(t, y, h)
 
-    def _allow_for_rounding(self, t: float, y: Array) -> None:
-        noise = rounding_noise(lambda k: self._inside(k * t, k * y))
+    def _allow_for_rounding(self, t: float, y: Array, h: float) -> None:
+        moves = h > RESOLVED * abs(t)
+        noise = rounding_noise(lambda k: self._inside(k * t if moves else t, k * y))
         effects = {key: NOISE * self._stepper.effect(push) for key, push in noise.items()}
         raise_to(self._tolerance.noise, effects)

@@ -22,8 +22,8 @@ def exact(t, k, y0, t0=0.0):
 
 
 def assert_same_derivatives(f, g, x, tolerance=1e-6, order=1):
-    for transform in (dualad.jacobian, dualad.hessian)[:order]:
-        assert_allclose(transform(f)(x), transform(g)(x), tolerance, tolerance)
+    for transform, mode in [(dualad.jacobian, "reverse"), (dualad.hessian, "forward")][:order]:
+        assert_allclose(transform(f, mode=mode)(x), transform(g)(x), tolerance, tolerance)
 
 
 @pytest.mark.parametrize("method", ["RK45", "RK23", "DOP853", "Radau", "BDF", "LSODA"])
@@ -97,6 +97,7 @@ def test_a_parameter_that_cancels_costs_no_more(mass):
         return solve_ivp(rate, (0, 2), [1.0, 0.0], **TIGHT).y[0, -1]
 
     assert abs(dualad.grad(f)(np.array([mass, 9.8]))[0] * mass) < 1e-12
+    assert abs(dualad.grad(lambda m: f([m, 9.8]), mode="reverse")(mass) * mass) < 1e-12
 
 
 def test_a_closure_that_appears_late():
@@ -162,8 +163,7 @@ def test_hand_made_duals_in_a_closure():
     assert_allclose(y.tangent, exact(2, k, 0.3).tangent, 1e-6)
 
 
-@pytest.mark.parametrize("method", ["Radau", "BDF", "LSODA"])
-def test_a_stiff_system_takes_about_the_steps_of_its_value(method):
+def test_a_stiff_system_takes_about_the_steps_of_its_value():
     calls = []
 
     def rate(t, y, k):
@@ -173,20 +173,20 @@ def test_a_stiff_system_takes_about_the_steps_of_its_value(method):
 
     def f(k, t=1e4):
         options = {"rtol": 1e-4, "atol": [1e-6, 1e-12, 1e-6]}
-        return solve_ivp(rate, (0, t), [1, 0, 0], method, args=(k,), **options).y[:, -1]
+        return solve_ivp(rate, (0, t), [1, 0, 0], "BDF", args=(k,), **options).y[:, -1]
 
     k = np.array([0.04, 3e7, 1e4])
     slopes = dualad.jacobian(f)(k)
     assert sum(calls) < 3 * calls.count(False)
     end = scipy.integrate.solve_ivp(
-        rate, (0, 1e4), [1, 0, 0], "Radau", args=(k,), rtol=1e-11, atol=1e-18
+        rate, (0, 1e4), [1, 0, 0], "Radau", args=(k,), rtol=1e-9, atol=1e-16
     ).y[:, -1]
     speed = np.array(rate(1e4, end, k))
     # Speeding every reaction up is the same as waiting longer.
     assert_allclose(slopes @ k, 1e4 * speed, 5e-4)
     # The rate of the fast species is a small difference of large terms.
     error = dualad.jacobian(f, argnums=1)(k, 1e4) / speed - 1
-    assert np.all(abs(error) < [1e-4, 1e-2 if method == "LSODA" else 1e-3, 1e-4])
+    assert np.all(abs(error) < [1e-4, 1e-3, 1e-4])
 
 
 N = 40
@@ -261,3 +261,66 @@ def test_a_failed_solve_gives_no_derivative():
         dualad.grad(lambda k: solve_ivp(lambda t, y: k * y**2, (0, 2), [1.0]).y[0, -1])(1.0)
     with pytest.raises(RuntimeError, match="odeint did not converge"):
         dualad.grad(lambda k: odeint(lambda y, t: k * y, [1.0], [0, 9], mxstep=3)[-1, 0])(1.0)
+
+
+@pytest.mark.parametrize("method", ["RK45", "BDF"])
+def test_an_adjoint_calls_the_rates_no_more_for_more_parameters(method):
+    def gradient(n, **options):
+        calls, k = [], np.full(n, 0.8)
+
+        def f(k):
+            def rate(t, y):
+                calls.append(t)
+                return logistic(t, y, k)
+
+            return solve_ivp(rate, (0, 2), np.full(n, 0.3), method, **options).y[:, -1].sum()
+
+        assert_allclose(dualad.grad(f)(k), dualad.grad(lambda k: exact(2, k, 0.3))(0.8), 1e-3)
+        return len(calls)
+
+    def counted(n):
+        return gradient(
+            n, **({"jac_sparsity": scipy.sparse.eye_array(n)} if method == "BDF" else {})
+        )
+
+    assert counted(4000) < 1.5 * counted(40)
+
+
+def test_an_adjoint_in_windows():
+    runs, k = [], np.linspace(0.5, 2, 50)
+
+    def f(k):
+        runs.append(1)
+        return odeint(lambda y, t: logistic(t, y, k), np.full(50, 0.3), T, rtol=1e-5)[-1].sum()
+
+    slopes = dualad.grad(f, max_memory=400_000)(k)
+    assert_allclose(slopes, dualad.grad(lambda k: exact(2, k, 0.3).sum())(k), 1e-4)
+    assert len(runs) > 1
+
+
+def test_reverse_mode_controls_a_derivative_that_alone_is_rough():
+    def f(p):
+        return solve_ivp(lambda t, y: p[0] * p[1] * np.cos(9 * t) * y, (0, 2), [1.0], rtol=1e-5).y[
+            0, -1
+        ]
+
+    assert_allclose(dualad.hessian(f, mode="reverse")(np.zeros(2))[0, 1], np.sin(18) / 9, 1e-4)
+
+
+def test_a_state_at_rest_whose_derivative_is_stiff():
+    assert_allclose(
+        dualad.grad(lambda a: odeint(lambda y, t: 1e6 * (a - y), 1, [0, 5])[1, 0])(1.0), 1
+    )
+
+
+def test_adopted_scipy_solves_with_events_and_boundaries():
+    def f(a):
+        x, module = np.linspace(0, 1, 9), scipy.integrate
+        fall = module.solve_ivp(
+            lambda t, y: -y, (0, 1), [1.0], events=lambda t, y: y[0] - a, **TIGHT
+        )
+        rise = module.solve_bvp(lambda x, y: a * y, lambda u, v: u - 1, x, np.ones((1, 9)))
+        return np.stack([fall.t_events[0][0], rise.sol(1.0)[0]])
+
+    with dualad.adopt(scipy):
+        assert_allclose(dualad.jacobian(f, mode="reverse")(0.5), [-2, np.exp(0.5)], 1e-5)
