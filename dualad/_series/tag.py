@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import join, plain
+from dualad._dual import Dual, Scalar, join, plain
 from dualad._dual.context import state
+from dualad._dual.scalar import scalar
 from dualad._series.expansion import ExpandingTag, leaves_of, parted
 from dualad._series.lazy import Lazy
 from dualad._tangents import EagerTag, Tag
 from dualad._tangents.numeric import Array, finite, widened
 from dualad._tangents.step import Step
+
+_FLOATS = {float, np.float64}
 
 
 class SeriesTag(EagerTag):
@@ -41,6 +44,9 @@ class SeriesTag(EagerTag):
         values, tangents = zip(*[parted(x, self) for x in leaves]) if leaves else ((), ())
         if not any(tangents):
             return build(leaves)
+        if step.kind == "elementwise" and step.rule.function in (np.multiply, np.square):
+            if (row := _scalar_product(step.operands[0], step.operands[-1])) is not None:
+                return scalar(values[0], self, row)
         lazy = ExpandingTag(self.order)
         lazy.met_infinity = self.met_infinity
         watchers, state.watchers = state.watchers, ()  # they have seen this step
@@ -73,3 +79,14 @@ class SeriesTag(EagerTag):
         data = widened(series.stacked(self.order))
         self.met_infinity += not finite(data)
         return self.given(data.transpose((*range(1, data.ndim), 0)))
+
+
+def _scalar_product(x: Dual, y: Dual) -> tuple[float, ...] | None:
+    """The row of the commonest step in a loop, if the series hold only plain, finite floats."""
+    if not (isinstance(x, Scalar) and isinstance(y, Scalar)):
+        return None
+    a, b = (x._value, *x._row), (y._value, *y._row)
+    if x._lower is not None or y._lower is not None or not {*map(type, a + b)} <= _FLOATS:
+        return None
+    product = np.convolve(a, b)[1 : len(a)]
+    return tuple(product.tolist()) if finite(product) else None

@@ -48,13 +48,15 @@ def _to_any_order(a: Any) -> Any:
     regular = np.isfinite(here).all((-2, -1))
     u, s, vh = np.linalg.svd(np.where(regular[..., None, None], here, 0))
     lost = int((s <= 1e-13 * s[..., :1])[regular].sum(-1).max(initial=0))
-    r = max(n - max(_EXPANDED, min(lost, order_of(a) + 1)), 1)
+    r = n - max(_EXPANDED, min(lost, order_of(a) + 1))
     size = np.where((s > 1e-50 * s[..., :1]) & (np.arange(n) < r), s, 1)
     b = adjoint(u) @ (a - here) @ adjoint(vh) / size[..., None]
     b = b + np.where(np.arange(n) < r, 1, s)[..., None] * np.eye(n)
     p, q = b[..., :r, :r], b[..., :r, r:]
     sign, logarithm = np.linalg.slogdet(p)
-    rest = _by_expansion(b[..., r:, r:] - b[..., r:, :r] @ np.linalg.inv(p) @ q)
+    rest = (_by_expansion if n - r == _EXPANDED else _by_products)(
+        b[..., r:, r:] - b[..., r:, :r] @ np.linalg.inv(p) @ q
+    )
     return np.linalg.det(u @ vh) * s[..., :r].prod(-1) * sign * np.exp(logarithm) * rest
 
 
@@ -66,6 +68,15 @@ def _by_expansion(a: Any) -> Any:
         signs = (-1.0) ** np.arange(row, -1, -1)
         minors = (a[..., row, columns] * minors[..., smaller]) @ signs
     return minors[..., 0]
+
+
+def _by_products(a: Any) -> Any:
+    """For a larger block, whose value is zero, by Bird's algorithm without divisions."""
+    n, x = a.shape[-1], a
+    later = np.tri(n, k=-1)
+    for _ in range(n - 1):
+        x = (np.triu(x, 1) - (np.linalg.diagonal(x) @ later)[..., None] * np.eye(n)) @ a
+    return (-1) ** (n - 1) * x[..., 0, 0]
 
 
 @functools.cache

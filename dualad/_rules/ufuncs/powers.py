@@ -49,6 +49,8 @@ def _derivative(m: int, k: int) -> Rule:
 
 def _in_base(x: Any, y: Any, out: Any) -> Any:
     x = cast(x, out)
+    if _is_series(out) and (_is_series(y) or _has_pole(y)) and _is_regular(x, out):
+        return y * (out / x)
     if isinstance(y, Dual) or (type(y) is np.ndarray and y.ndim > 0):
         return _derivative(1, 0)(x, cast(y, out))
     if y == 2:
@@ -65,6 +67,21 @@ def _in_base(x: Any, y: Any, out: Any) -> Any:
     return y * x ** (y - 1)
 
 
+def _is_series(x: Any) -> bool:
+    """Then a slope in terms of the power itself saves a new function for each order."""
+    return isinstance(x, Dual) and any(tag.order > 2 for tag in x._tags())
+
+
+def _has_pole(y: Any) -> bool:
+    """Whether x**y is singular at 0. If not, dividing by a small x would cost its series digits."""
+    y = np.asarray(plain(y))
+    return bool(np.all((y != np.rint(y.real)) | (y.real < 0)))
+
+
+def _is_regular(x: Any, out: Any) -> bool:
+    return out.size > 0 and all(_is_normal(np.asarray(abs(plain(z)))) for z in (x, out))
+
+
 def _is_normal(x: np.ndarray) -> bool:
     """Whether no entry is zero or has underflowed or overflowed."""
     if is_complex(x):
@@ -75,7 +92,8 @@ def _is_normal(x: np.ndarray) -> bool:
 
 def _in_exponent(x: Any, y: Any, out: Any) -> Any:
     x = cast(x, out)
-    if not isinstance(out, Dual) and finite(slope := out * np.log(x)):
+    is_simple = not isinstance(out, Dual) or (_is_series(y) and _is_regular(x, out))
+    if is_simple and finite(slope := out * np.log(x)):
         return slope
     return _derivative(0, 1)(x, cast(y, out))
 

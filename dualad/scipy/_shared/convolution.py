@@ -7,22 +7,38 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dualad._dual import value_of, varies
-from dualad._rules.kinds import primitive
+from dualad._rules.algebra.matrices import order_of
+from dualad._rules.kinds import multilinear, primitive
 from dualad._tangents import LinearMap, Tangent
 from dualad._tangents.numeric import Array, Shape
 from dualad.scipy._shared.boundaries import extended
+from dualad.scipy._shared.wrapping import revalued
 
 # A kernel within both limits is a sum of shifted slices, which keeps a Jacobian sparse and costs
 # a few times the compiled loop. They admit the usual stencils, up to 5 by 5 and 3 by 3 by 3.
 _STENCIL_WIDTH, _STENCIL_TAPS = 9, 27
+_FEW_ORDERS = 2  # beyond which it pays to compute the value again, as a product of two series
 _WASTE = 4  # sums for each one that is wanted, from which a dot product for each is quicker
 
 
-@primitive(inputs=2)
 def convolved(
     u: Array, v: Array, start: Sequence[int], shape: Shape, value: np.ndarray | None = None
-) -> object:
+) -> Array:
     """y[i] = sum over k of u[start + i - k] v[k], with zeros outside. `value` is y, if known."""
+    if min(order_of(u), order_of(v)) <= _FEW_ORDERS:
+        return _convolved(u, v, start, shape, value)
+    y = multilinear(
+        lambda u, v: convolved(u, v, start, shape),
+        (u, v),
+        lambda i, factors: _tangent(factors[i], factors[1 - i], start, shape),
+    )
+    return y if value is None else revalued(y, value)
+
+
+@primitive(inputs=2)
+def _convolved(
+    u: Array, v: Array, start: Sequence[int], shape: Shape, value: np.ndarray | None
+) -> object:
     if varies(u) or varies(v):
         y = convolved(u, v, start, shape, value)
     else:

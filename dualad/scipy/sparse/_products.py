@@ -1,9 +1,11 @@
 """Sums and products of the data of sparse matrices, whose patterns are in LISTED formats."""
 
+from typing import Any
+
 import numpy as np
 
-from dualad._dual import varies
-from dualad._rules.kinds import primitive
+from dualad._dual import Dual, varies
+from dualad._rules.kinds import multilinear, primitive
 from dualad._tangents import LinearMap, Tangent
 from dualad._tangents.numeric import Array
 from dualad.scipy.sparse._pattern import Pattern, holding
@@ -20,22 +22,17 @@ def summed(terms: Array, places: np.ndarray, size: int) -> object:
     return value, lambda d: d.scatter(places, size) if d.size else None
 
 
-@primitive(inputs=2)
-def times(data: Array, x: Array, pattern: Pattern) -> object:
+def times(data: Array, x: Array, pattern: Pattern) -> Array:
     """A @ x for a 2-D x."""
-    if varies(data) or varies(x):
-        value = times(data, x, pattern)
-    else:
-        value = holding(pattern.numbers, data) @ x
+    if not isinstance(data, Dual) and not isinstance(x, Dual):
+        return holding(pattern.numbers, data) @ x
 
-    def tangent_of(d_data: Tangent | None, dx: Tangent | None) -> Tangent | None:
+    def partial(i: int, factors: list[Any]) -> Tangent:
         if not pattern.count or not x.size:
-            return None
-        first = d_data and data_times(d_data, x, pattern)
-        second = dx and _times_tangent(data, dx, pattern)
-        return second if first is None else first + second
+            return factors[i].tag.zero((pattern.rows, x.shape[1]))
+        return (_times_tangent if i else data_times)(factors[0], factors[1], pattern)
 
-    return value, tangent_of
+    return multilinear(lambda data, x: times(data, x, pattern), (data, x), partial)
 
 
 def _by_row(terms: Tangent, pattern: Pattern) -> Tangent:
