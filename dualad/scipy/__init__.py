@@ -5,10 +5,10 @@ solution, not through their iterations. The `__all__` of each module lists the n
 derivatives, each with an example in its docstring. Any other name is SciPy's own.
 
 >>> import dualad, dualad.scipy
->>> def root(a):
-...     return dualad.scipy.optimize.brentq(lambda x: x**2 - a, 0, 9)
->>> print(f"{dualad.grad(root)(4.0):.6f}")
-0.250000
+>>> def width(a):
+...     return dualad.scipy.stats.norm(scale=a).ppf(0.975)
+>>> print(f"{dualad.grad(width)(4.0):.2f}")
+1.96
 """
 
 import importlib
