@@ -49,6 +49,7 @@ from dualad._transforms.jacobians import (
 from dualad._transforms.laplacians import laplacian
 from dualad._transforms.limiting import limit
 from dualad._transforms.one_variable import derivative, taylor
+from dualad._transforms.sparsity import sparsity
 
 _Sparse.load = lambda: _importlib.import_module("dualad.scipy.sparse._mixing")
 
@@ -72,6 +73,7 @@ __all__ = [
     "move",
     "pushforward",
     "ravel",
+    "sparsity",
     "stop_gradient",
     "taylor",
     "value_and_grad",

@@ -13,12 +13,15 @@ from dualad._dual.layout import mirrored
 from dualad._dual.overlap import write_overlapping
 from dualad._dual.scalar import Double, Scalar
 from dualad._tangents import silent
+from dualad._tangents.tangent import OVERSEERS
 
 _INTEGERS = {int, np.intp}
 _BASIC = {int, slice}
 
 
 def assign(x: Any, key: Any, new: Any) -> None:
+    if OVERSEERS and hasattr(key, "assign_to"):  # a mask that varies, while a pattern is sought
+        return key.assign_to(x, new)
     cell, memory = x._cell, x._value
     if type(new) is not Double:
         new = operands.operand(new)

@@ -17,7 +17,6 @@ from dualad._dual.neighbours import wraps_duals
 from dualad._dual.registry import RULES, Sparse
 from dualad._errors import BUFFER_ADVICE, RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._tangents import HAND_MADE, Tag, Tangent, TooLarge
-from dualad._tangents.step import Looked
 
 _OPERANDS = (np.ndarray, np.generic, numbers.Number, list, tuple, range)
 _COMMON = {float, int, np.ndarray, np.float64}
@@ -141,11 +140,11 @@ class Dual(_StandIn):
     def _as_array(self) -> Any:
         raise NotImplementedError
 
-    def _look(self) -> Any:
-        """The plain value, for a decision that depends on it."""
+    def _look(self, branches: bool = False) -> Any:
+        """The plain value, for a decision that depends on it. Python itself `branches` on some."""
         for tag in self._tags():
-            if tag.probe and tag.alive:
-                raise Looked
+            if not tag.is_ordinary and tag.alive:
+                tag.look(self, branches)
         return self._value
 
     def _is_hand_made(self) -> bool:
@@ -208,7 +207,7 @@ class Dual(_StandIn):
     # Conversions
 
     def __format__(self, spec: str) -> str:
-        return format(self._look(), spec)
+        return format(self._look(True), spec)
 
     def __float__(self) -> float:
         return float(self._constant_value("Converting a Dual to a float"))

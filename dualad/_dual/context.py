@@ -10,6 +10,7 @@ class _State(threading.local):
     active = False
     watchers: tuple[list[Any], ...] = ()  # see decisions.py
     doubts: Any = None  # of the outermost transform; see doubts.py
+    inspector: Any = None  # makes each call while a pattern is sought; see patterns/calls.py
     outside = True  # of every transform, and of the work on plain data that one may do
 
 

@@ -40,6 +40,8 @@ def _comparison(name: str) -> Callable[[Dual, object], object]:
     compare, ufunc = getattr(operator, name), COMPARISONS[name]
 
     def method(self: Dual, other: object) -> object:
+        if state.inspector:
+            return state.inspector(ufunc, compare, (self, other), {})
         outcome = compare(self._look(), operands.value_of(other))
         decided(ufunc, (self, other), outcome)
         return outcome
@@ -57,13 +59,13 @@ class _AnyDual(Dual):
         return operands.hand_made(primal, tangent)
 
     def __bool__(self) -> bool:
-        outcome = bool(self._look())
+        outcome = bool(self._look(True))
         if not outcome:
             decided(bool, (self,), outcome)
         return outcome
 
     def __int__(self) -> int:
-        decided(int, (self,), outcome := int(self._look()))
+        decided(int, (self,), outcome := int(self._look(True)))
         return outcome
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -74,6 +76,9 @@ class _AnyDual(Dual):
         return operands.layered, (self._value.copy("A"), self._layers())
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if state.inspector:
+            function = ufunc if method == "__call__" else getattr(ufunc, method)
+            return state.inspector(function, function, inputs, kwargs)
         for x in inputs:
             if type(x) not in ORDINARY:
                 if any(map(wraps_duals, map(type, inputs))):
@@ -105,6 +110,8 @@ class _AnyDual(Dual):
                 break
         rule = RULES.get(func) or dispatch.find_rule(func)
         try:
+            if state.inspector:
+                return state.inspector(func, rule, args, kwargs)
             result = rule(*args, **kwargs)
             return plain_again(result, (*args, *kwargs.values())) if state.outside else result
         except TooLarge as signal:
@@ -127,6 +134,8 @@ class _AnyDual(Dual):
         if value.dtype.kind not in "fc":
             if value.dtype.kind not in "biu":
                 self._constant_value(f"Converting a Dual to {value.dtype}")
+            if state.inspector:
+                return state.inspector(np.astype, Dual.astype, (self, dtype, order), {})
             self._look()
             decided(bool if value.dtype == bool else int, (self,), value)
             return value
@@ -139,17 +148,17 @@ class _AnyDual(Dual):
 @extends_its_base
 class _AnyRealScalar(RealScalar):
     def __floor__(self) -> int:
-        decided(np.floor, (self,), outcome := math.floor(self._look()))
+        decided(np.floor, (self,), outcome := math.floor(self._look(True)))
         return outcome
 
     def __round__(self, ndigits: int | None = None) -> Any:
         if ndigits is not None:
             return np.round(self, ndigits)
-        decided(np.rint, (self,), outcome := round(self._look()))
+        decided(np.rint, (self,), outcome := round(self._look(True)))
         return outcome
 
     def __ceil__(self) -> int:
-        decided(np.ceil, (self,), outcome := math.ceil(self._look()))
+        decided(np.ceil, (self,), outcome := math.ceil(self._look(True)))
         return outcome
 
 

@@ -17,7 +17,7 @@ def _package(kind: type) -> str | None:
 
 def wraps_duals(kind: type) -> bool:
     """Whether such an object holds a Dual as its data, and so has the first say (NEP 13)."""
-    return _package(kind) in ("xarray", "pint")
+    return _package(kind) in ("xarray", "pint") or hasattr(kind, "wraps_duals")
 
 
 def unlabelled(x: Any) -> Any:

@@ -70,6 +70,8 @@ def operand(x: Any) -> Any:
             f"A Dual can meet a sparse {kind.__name__} only through an operator, as in A @ x or "
             "x * A. For anything else, use dualad.scipy.sparse or A.toarray()."
         )
+    if hasattr(kind, "wraps_duals"):  # a mask that varies, while a pattern is sought
+        return x.astype(float)
     if (data := unlabelled(x)) is not x:
         return operand(data)
     if hasattr(x, "__array_ufunc__") and not isinstance(x, np.memmap):

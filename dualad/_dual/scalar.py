@@ -71,7 +71,7 @@ class RealScalar(Scalar):
         return int(self)
 
     def is_integer(self) -> bool:
-        return self._look().is_integer()
+        return self._look(True).is_integer()
 
 
 class Double(RealScalar):

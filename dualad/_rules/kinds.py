@@ -32,6 +32,7 @@ from dualad._dual import (
     split,
     value_of,
 )
+from dualad._dual.context import state
 from dualad._dual.decisions import decided
 from dualad._dual.dispatch import deliver
 from dualad._dual.operands import layered, numbered, taker
@@ -191,6 +192,7 @@ def _product_step(function: Any, args: Sequence[Any], partial: Any, tangents: li
         len(tangents) - tangents.count(None) == 1,
         lambda *others: multilinear(function, others, partial),
         lambda: multilinear(function, args, partial, False),
+        partial,
     )
 
 
@@ -217,6 +219,8 @@ def no_derivative(*functions: Any) -> None:
 
 
 def _on_values(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if state.inspector:
+        return state.inspector(function, functools.partial(_on_values, function), args, kwargs)
     out = kwargs.pop("out", None) if isinstance(kwargs.get("out"), Dual) else None
     result = function(*map(_values, args), **{key: _values(x) for key, x in kwargs.items()})
     decided(function, args, result)

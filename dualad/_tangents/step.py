@@ -24,3 +24,4 @@ class Step(NamedTuple):
     is_linear: bool  # in the operands that have the newest tag, taken together
     again: Callable[..., Any]  # the same call on other operands, which is offered in its turn
     first_order: Callable[[], Any]  # the result that an ordinary newest tag would get
+    partial: Any = None  # of a product: as `multilinear` takes it

@@ -91,6 +91,11 @@ class Tag(Lifetime):
             raise Looked
         return step.first_order()
 
+    def look(self, x: Any, branches: bool) -> None:
+        """The value of a Dual is about to decide something. Only a tag not ordinary is told."""
+        if self.probe:
+            raise Looked
+
     def oversee(self) -> None:
         """Be offered every step that has this tag in an operand, unless the newest is special."""
         OVERSEERS.add(self)

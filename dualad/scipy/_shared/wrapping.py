@@ -42,6 +42,8 @@ def wraps(original: Function) -> Callable[[Function], Function]:
             duals = holds_duals((*args, *kwargs.values()))
             if not duals and not state.active:
                 return original(*args, **kwargs)
+            if state.inspector:
+                return state.inspector(original, call, args, kwargs)
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
             arguments = dict(bound.arguments)
@@ -58,6 +60,18 @@ def wraps(original: Function) -> Callable[[Function], Function]:
         return call
 
     return decorate
+
+
+def inspected(function: Function) -> Function:
+    """Let `sparsity` take a call as one step, since the function looks at values that vary."""
+
+    @functools.wraps(function)
+    def call(*args: object, **kwargs: object) -> object:
+        if state.inspector:
+            return state.inspector(function, function, args, kwargs)
+        return function(*args, **kwargs)
+
+    return call
 
 
 def _memory(x: Any) -> Any:

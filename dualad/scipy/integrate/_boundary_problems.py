@@ -17,7 +17,7 @@ from dualad._transforms.evaluation import stop_gradient
 from dualad.scipy._shared.callbacks import Callback, tags_of
 from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.systems import Sparse
-from dualad.scipy._shared.wrapping import not_converged, revalued
+from dualad.scipy._shared.wrapping import inspected, not_converged, revalued
 from dualad.scipy.integrate._branches import solving_on_values, watched
 from dualad.scipy.integrate._gauges import NOISE, Parts, parts_of, raise_to, rounding_noise
 from dualad.scipy.integrate._switches import Patience, probe, switches
@@ -31,6 +31,7 @@ _NODES = 20  # the mesh of the derivative may have this many times `max_nodes`
 _LOCAL, _GLOBAL = 0.1, 10  # the error of one interval, and of the solution, over the tolerance
 
 
+@inspected
 def solve_bvp(
     fun: Callable[..., ArrayLike],
     bc: Callable[..., ArrayLike],

@@ -14,7 +14,7 @@ from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import on_values, tags_of
-from dualad.scipy._shared.wrapping import Withheld, not_converged, revalued
+from dualad.scipy._shared.wrapping import Withheld, inspected, not_converged, revalued
 from dualad.scipy.integrate._branches import solving_on_values
 from dualad.scipy.integrate._events import Event, vary_events
 from dualad.scipy.integrate._moving_ends import advanced, from_inside
@@ -24,6 +24,7 @@ from dualad.scipy.integrate._trajectories import Settings, Trajectory
 _SUCCESS = "Integration successful.", "Nothing was done; the integration time was 0."
 
 
+@inspected
 def solve_ivp(
     fun: Callable[..., ArrayLike],
     t_span: Array,
@@ -163,6 +164,7 @@ class _Solution(OdeSolution):
         return revalued(_at_times(self._rate, self._solution(value_of(times)), times), value)
 
 
+@inspected
 def odeint(
     func: Callable[..., ArrayLike],
     y0: Array,

@@ -16,7 +16,7 @@ from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import Callback, frozen, tags_of
-from dualad.scipy._shared.wrapping import not_converged, revalued, withhold
+from dualad.scipy._shared.wrapping import inspected, not_converged, revalued, withhold
 from dualad.scipy.integrate._branches import Audit, quiet, solving_on_values, watched
 from dualad.scipy.integrate._gauges import parts_of
 from dualad.scipy.integrate._moving_ends import from_inside, sliver
@@ -28,6 +28,7 @@ _MARGIN = 1e-6  # a switch this near a limit, as a part of the way to the next n
 _PANELS = 20  # for each interval that the value may take, since a derivative is rougher
 
 
+@inspected
 def quad(
     func: Callable[..., Array],
     a: Array,

@@ -23,7 +23,9 @@ def wraps_with_output(original: Function) -> Callable[[Function], Function]:
     def decorate(rule: Function) -> Function:
         @functools.wraps(rule)
         def function(_: Function, output: Array, **arguments: Array) -> Array:
-            values = {name: value_of(x) for name, x in arguments.items()}
+            # No decision is taken from the image, so `sparsity` need not hear of it.
+            image = {"input": plain(as_array(arguments["input"]))}
+            values = {name: value_of(x) for name, x in (arguments | image).items()}
             call = functools.partial(original, **values)
             out = output if isinstance(output, np.ndarray | Dual) else None
             # `output` may be the input, and must stay as it is if the call is refused.

@@ -7,7 +7,7 @@ from typing import Any
 from dualad._dual.context import activity
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import Callback, OnValues, frozen, tags_of
-from dualad.scipy._shared.wrapping import Function, Withheld, revalued
+from dualad.scipy._shared.wrapping import Function, Withheld, inspected, revalued
 
 # Functions that steer a solver, and have no say in where the solution is.
 _STEERING = {"jac", "hess", "hessp", "fprime", "fprime2", "fhess", "fhess_p", "Dfun", "callback"}
@@ -123,4 +123,4 @@ def solver(
     function.__module__ = "dualad.scipy.optimize"
     function.__signature__ = signature  # type: ignore[attr-defined]
     function.__doc__ = _DOCSTRING.format(name=name, summary=summary, example=example, output=output)
-    return function
+    return inspected(function)

@@ -10,7 +10,7 @@ from dualad._dual import holds_duals, operand, value_of, varies
 from dualad._dual.context import activity
 from dualad._tangents.numeric import Array
 from dualad.numpy._proxies import original_of
-from dualad.scipy._shared.wrapping import Function
+from dualad.scipy._shared.wrapping import Function, inspected
 from dualad.scipy.sparse._matrix import is_varying, lifted
 
 
@@ -62,6 +62,6 @@ def wraps(
             return rule(by_scipy, **bound.arguments)
 
         call.__signature__ = signature  # type: ignore[attr-defined]
-        return call
+        return inspected(call) if ".linalg" in original.__module__ else call
 
     return decorate
