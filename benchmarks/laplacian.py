@@ -2,20 +2,21 @@
 
     python benchmarks/laplacian.py [NAME ...]
 
-Cost is the time of the Laplacian over the time of the plain NumPy function. folx is compiled by
-JAX beforehand, and gets the better of its dense and sparse settings. All results must agree.
+Cost is the processor time of the Laplacian over that of the plain NumPy function. folx is compiled
+beforehand, and gets the better of its dense and sparse settings. All results must agree.
 """
 
 import argparse
 import functools
 import importlib.util
+import time
 
 import numpy
-from run import best_times, figure, header, row, timed
 
 import dualad
 
-MOST_INPUTS = 1000  # for which the Hessian or a dense folx run is tried
+MOST_INPUTS = 500  # for which the Hessian or a dense folx run is tried
+PATIENCE = 0.3  # seconds spent on repeating each job
 
 
 def normal(*shape):
@@ -79,31 +80,44 @@ def by_folx(build, n):
         return lambda: run(x).block_until_ready()
 
     if build is walkers:
-        return {"folx, dense": compiled(0)}
-    if x.size > MOST_INPUTS and build is not pairs:
-        return {}
-    small = x.size <= MOST_INPUTS // 2
-    return {"folx, sparse": compiled(6)} | ({"folx, dense": compiled(0)} if small else {})
+        return [compiled(0)]
+    if build is pairs:
+        return [compiled(6), *([compiled(0)] if x.size <= MOST_INPUTS else [])]
+    return [compiled(6), compiled(0)] if x.size <= MOST_INPUTS else []
+
+
+def timed(job):
+    """The result, and the processor times of the first call and of the best."""
+    times = []
+    while len(times) < 2 or sum(times[1:]) < PATIENCE:
+        start = time.process_time()
+        result = job()
+        times.append(time.process_time() - start)
+    return result, times[0], min(times)
 
 
 def measure(build, n):
     f, x = build(numpy, n)
-    jobs = {"laplacian": functools.partial(dualad.laplacian(f), x)}
-    if x.size <= MOST_INPUTS:
-        jobs["hessian"] = lambda: numpy.trace(dualad.hessian(f)(x).reshape(x.size, x.size))
-    if importlib.util.find_spec("folx"):
-        jobs |= by_folx(build, n)
-    first, expected = {}, jobs["laplacian"]()
-    for name, job in jobs.items():
-        first[name], result = timed(job)
-        numpy.testing.assert_allclose(result, expected, rtol=1e-6, atol=1e-9, err_msg=name)
-    best = best_times({"numpy": lambda: f(x), **jobs}, rounds=2)
-    peer = min((name for name in jobs if name.startswith("folx")), key=best.get, default=None)
-    costs = [
-        figure(best[k] / best["numpy"]) if k in best else "-"
-        for k in ("laplacian", "hessian", peer)
-    ]
-    return f"{1e3 * best['numpy']:.2f}", *costs, f"{first[peer]:.1f} s" if peer else "-"
+    plain = timed(lambda: f(x))[2]
+    expected, _, best = timed(functools.partial(dualad.laplacian(f), x))
+
+    def cells(*jobs):
+        runs = [timed(job) for job in jobs]
+        for result, _, _ in runs:
+            numpy.testing.assert_allclose(result, expected, rtol=1e-6, atol=1e-9)
+        _, first, best = min(runs, key=lambda run: run[2], default=(None, 0, 0))
+        return (f"{best / plain:,.1f}", f"{first:.1f} s") if runs else ("-", "-")
+
+    def by_hessian():
+        return numpy.trace(dualad.hessian(f)(x).reshape(x.size, x.size))
+
+    hessian = cells(by_hessian)[0] if x.size <= MOST_INPUTS else "-"
+    peer = cells(*by_folx(build, n)) if importlib.util.find_spec("folx") else cells()
+    return f"{1e3 * plain:.2f}", f"{best / plain:,.1f}", hessian, *peer
+
+
+def row(*cells):
+    print("| " + " | ".join(cells) + " |", flush=True)
 
 
 def main():
@@ -115,7 +129,8 @@ def main():
     if unknown := set(names) - set(JOBS):
         parser.error(f"no such job: {', '.join(sorted(unknown))}")
     numpy.ones(4_000_000)  # freeing one large block settles malloc, as in a long-lived process
-    header("Job", "Plain, ms", "`laplacian`", "Trace of `hessian`", "folx", "folx, first call")
+    row("Job", "Plain, ms", "`laplacian`", "Trace of `hessian`", "folx", "folx, first call")
+    row("---", *["--:"] * 5)
     for name in names:
         build, size, sizes = JOBS[name]
         for n in sizes:
