@@ -7,19 +7,22 @@ warns. The tangents then follow.
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike
 
 from dualad._dual.base import Dual, plain_again
 from dualad._dual.cell import Cell, Layers, Route, Viewer
 from dualad._dual.context import state
 from dualad._dual.flat import Flat
 from dualad._dual.layout import mirrored
-from dualad._tangents import Tag
+from dualad._tangents import Tag, Tangent
+from dualad._tangents.numeric import Array
 from dualad._tangents.tangent import integer_key
+from dualad._types import Order
 
 _new, _ndarray = object.__new__, np.ndarray
 
@@ -106,7 +109,7 @@ class DualArray(Dual):
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self._value)))
 
-    def __contains__(self, x: Any) -> bool:
+    def __contains__(self, x: object) -> bool:
         return bool((self == x).any())
 
     def tolist(self) -> Any:
@@ -119,10 +122,10 @@ class DualArray(Dual):
     def __dlpack__(self, **kwargs: Any) -> Any:
         return self._memory("__dlpack__")(**kwargs)
 
-    def __dlpack_device__(self) -> Any:
+    def __dlpack_device__(self) -> tuple[Literal[1], Literal[0]]:
         return self._value.__dlpack_device__()
 
-    def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
+    def put(self, indices: ArrayLike, values: ArrayLike, mode: Any = "raise") -> None:
         np.put(self, indices, values, mode)  # type: ignore[arg-type]
 
     def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
@@ -136,14 +139,14 @@ class DualArray(Dual):
 
     # Views and copies
 
-    def copy(self, order: Any = "C") -> Any:
+    def copy(self, order: Order = "C") -> Any:
         result = owner(self._value.copy(order), self._layers())
         return plain_again(result, (self,)) if state.outside else result
 
     def __copy__(self) -> DualArray:
         return self.copy("K")
 
-    def __deepcopy__(self, memo: Any) -> DualArray:
+    def __deepcopy__(self, memo: object) -> DualArray:
         return self.copy("K")
 
     def reshape(self, *shape: Any, order: Any = "C", **kwargs: Any) -> DualArray:
@@ -154,7 +157,7 @@ class DualArray(Dual):
             return self._derived(value, lambda t: _reversed(_reversed(t).reshape(new[::-1])))
         return self._derived(value, lambda t: t.reshape(new))
 
-    def ravel(self, order: Any = "C") -> DualArray:
+    def ravel(self, order: Order = "C") -> DualArray:
         value = self._value.ravel(order)
         if order == "C" or not value.size:
             return self._derived(value, lambda t: t.reshape(value.shape))
@@ -169,14 +172,14 @@ class DualArray(Dual):
         order = normalize_axis_tuple(given, value.ndim)
         return self._view(value, lambda t: t.transpose(order))
 
-    def _become(self, other: Any) -> None:
+    def _become(self, other: DualArray) -> None:
         self._value = other._value
         self.__dict__ = vars(other).copy()
 
-    def _set_shape(self, shape: Any) -> None:
+    def _set_shape(self, shape: int | Sequence[int]) -> None:
         self._become(self.reshape(shape, copy=False))
 
-    def _get_part(self, name: str) -> Any:
+    def _get_part(self, name: str) -> Array:
         value = getattr(self._value, name)
         if self.dtype.kind != "c":
             return self if name == "real" else value
@@ -184,7 +187,7 @@ class DualArray(Dual):
         view._part = name
         return view
 
-    def _set_part(self, name: str, new: Any) -> None:
+    def _set_part(self, name: str, new: ArrayLike) -> None:
         if name == "imag" and self.dtype.kind != "c":
             raise TypeError("array does not have imaginary part to set")
         self._get_part(name)[...] = new
@@ -218,7 +221,7 @@ def owner(value: np.ndarray, layers: Layers) -> DualArray:
     return x
 
 
-def _reversed(t: Any) -> Any:
+def _reversed(t: Tangent) -> Tangent:
     return t.transpose(tuple(range(t.ndim))[::-1])
 
 
@@ -239,5 +242,5 @@ def _basic(parts: tuple[Any, ...]) -> tuple[Any, ...] | None:
     return tuple(basic)
 
 
-def _arrays(parts: tuple[Any, ...]) -> Iterator[Any]:
+def _arrays(parts: tuple[object, ...]) -> Iterator[ArrayLike]:
     return (p for p in parts if isinstance(p, np.ndarray | bool | np.bool_))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import operands
+from dualad._dual.array import DualArray
 from dualad._dual.base import Dual
 from dualad._dual.cell import Layers
 from dualad._dual.layout import mirrored
@@ -19,7 +20,7 @@ _INTEGERS = {int, np.intp}
 _BASIC = {int, slice}
 
 
-def assign(x: Any, key: Any, new: Any) -> None:
+def assign(x: DualArray, key: Any, new: Any) -> None:
     if OVERSEERS and hasattr(key, "assign_to"):  # a mask that varies, while a pattern is sought
         return key.assign_to(x, new)
     cell, memory = x._cell, x._value
@@ -65,7 +66,7 @@ def assign(x: Any, key: Any, new: Any) -> None:
         cell.write(at, silent().run(_fitted, x, at, layers))
 
 
-def _is_same_view(a: Any, b: np.ndarray) -> bool:
+def _is_same_view(a: object, b: np.ndarray) -> bool:
     return type(a) is np.ndarray and a.__array_interface__ == b.__array_interface__
 
 
@@ -82,7 +83,7 @@ def _may_read_what_it_wrote(memory: np.ndarray, key: Any, value: np.ndarray) -> 
     )
 
 
-def _indices(key: Any) -> list[np.ndarray]:
+def _indices(key: object) -> list[np.ndarray]:
     parts = key if type(key) is tuple else (key,)
     return [np.asarray(p) for p in parts if isinstance(p, np.ndarray | list | tuple | range)]
 
@@ -105,7 +106,7 @@ def _landed(memory: np.ndarray, key: Any, value: np.ndarray) -> np.ndarray | Non
     return replay[key]
 
 
-def _fitted(x: Any, at: np.ndarray, layers: Layers) -> Layers:
+def _fitted(x: DualArray, at: np.ndarray, layers: Layers) -> Layers:
     """What is written, as the buffer will hold it: broadcast, cast, and with its other part."""
     fitted = {}
     for t in layers:

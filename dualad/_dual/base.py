@@ -8,15 +8,20 @@ from __future__ import annotations
 import numbers
 import operator
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual.context import state
 from dualad._dual.neighbours import wraps_duals
 from dualad._dual.registry import RULES, Sparse
 from dualad._errors import BUFFER_ADVICE, RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._tangents import HAND_MADE, Tag, Tangent, TooLarge
+from dualad._tangents.numeric import Array
+from dualad._types import Order
+
+T = TypeVar("T")
 
 _OPERANDS = (np.ndarray, np.generic, numbers.Number, list, tuple, range)
 _COMMON = {float, int, np.ndarray, np.float64}
@@ -28,13 +33,13 @@ _PLAIN = {
 }
 
 
-def plain_again(result: Any, inputs: Iterable[Any]) -> Any:
+def plain_again(result: T, inputs: Iterable[object]) -> T:
     """Outside a transform, what is computed from the buffers that outlived one is plain again."""
     if not isinstance(result, Dual | tuple):
         return result
     cells = []
     for x in inputs:
-        for part in x if type(x) in (list, tuple) else (x,):
+        for part in x if type(x) in (list, tuple) else (x,):  # type: ignore[attr-defined]
             if isinstance(part, Dual):
                 if part._tags() or not part._cell.stands_for_ndarray:
                     return result
@@ -47,11 +52,11 @@ def plain_again(result: Any, inputs: Iterable[Any]) -> Any:
 
     if not isinstance(result, tuple):
         return plain(result)
-    return getattr(result, "_make", tuple)(map(plain, result))
+    return getattr(result, "_make", tuple)(map(plain, result))  # type: ignore[return-value]
 
 
-def _operator(ufunc: Any, reflected: bool = False) -> Callable[[Any, Any], Any]:
-    def method(self: Any, other: Any) -> Any:
+def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: object) -> Any:
         if type(other) not in _COMMON and not isinstance(other, Dual):
             if wraps_duals(type(other)):  # as ndarray does, so that its __array_ufunc__ is asked
                 return ufunc(other, self) if reflected else ufunc(self, other)
@@ -72,11 +77,11 @@ def _operator(ufunc: Any, reflected: bool = False) -> Callable[[Any, Any], Any]:
     return method
 
 
-def _is_foreign(x: Any) -> bool:
+def _is_foreign(x: object) -> bool:
     return hasattr(x, "tocoo") or isinstance(x, np.matrix) or hasattr(type(x), "filled")
 
 
-def _defers(other: Any) -> bool:
+def _defers(other: object) -> bool:
     """Whether the other operand should have its say. Foreign arrays get a refusal instead."""
     if isinstance(other, _OPERANDS):
         return False
@@ -128,7 +133,7 @@ class Dual(_StandIn):
     __slots__ = ("_value",)
     __hash__ = None  # type: ignore[assignment]
     __array_priority__ = __pandas_priority__ = 10_000  # other array types leave operators to us
-    _value: Any
+    _value: Array
 
     def _layers(self) -> tuple[Tangent, ...]:
         """A tangent for each tag, oldest first. Each may hold Duals of the tags before it."""
@@ -137,10 +142,10 @@ class Dual(_StandIn):
     def _tags(self) -> list[Tag]:
         raise NotImplementedError
 
-    def _as_array(self) -> Any:
+    def _as_array(self) -> Dual:
         raise NotImplementedError
 
-    def _look(self, branches: bool = False) -> Any:
+    def _look(self, branches: bool = False) -> Array:
         """The plain value, for a decision that depends on it. Python itself `branches` on some."""
         for tag in self._tags():
             if not tag.is_ordinary and tag.alive:
@@ -199,7 +204,7 @@ class Dual(_StandIn):
     _power, __rpow__ = _operator(np.power), _operator(np.power, True)  # type: ignore[assignment]
     __neg__, __pos__, __abs__ = _forward(np.negative), _forward(np.positive), _forward(np.absolute)
 
-    def __pow__(self, other: Any) -> Any:  # type: ignore[override]
+    def __pow__(self, other: object) -> Any:  # type: ignore[override]
         if type(other) is int and other == 2:  # as ndarray does
             return np.square(self) if state.outside else RULES[np.square](self)
         return self._power(other)
@@ -215,7 +220,7 @@ class Dual(_StandIn):
     def __complex__(self) -> complex:
         return complex(self._constant_value("Converting a Dual to a complex number"))
 
-    def _constant_value(self, action: str) -> Any:
+    def _constant_value(self, action: str) -> Array:
         if self._tags():
             raise DerivativeLostError(
                 f"{action} would drop its derivative. If this is float(x), leave it out; if it is "
@@ -247,7 +252,7 @@ class Dual(_StandIn):
             )
         raise AttributeError("_mask")
 
-    def view(self, dtype: Any = None, type: Any = None) -> Any:
+    def view(self, dtype: DTypeLike | None = None, type: DTypeLike | None = None) -> Any:
         for wanted in dtype, type:
             if wanted is not None and wanted is not np.ndarray and wanted != self.dtype:
                 return self._memory("view")(*(x for x in (dtype, type) if x is not None))
@@ -262,7 +267,7 @@ class Dual(_StandIn):
         scalar = array[at if type(at) is tuple else np.unravel_index(at % self.size, self.shape)]
         return scalar if scalar.dtype.char in "dDgG" else scalar.astype(type(value))
 
-    def to_device(self, device: Any, /, *, stream: Any = None) -> Any:
+    def to_device(self, device: Literal["cpu"], /, *, stream: int | None = None) -> Self:
         np.empty(0).to_device(device, stream=stream)
         return self
 
@@ -288,13 +293,21 @@ class Dual(_StandIn):
 
     conj = conjugate
 
-    def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Any:
-        return np.clip(self, min, max, out, **kwargs)
+    def clip(
+        self,
+        min: ArrayLike | None = None,
+        max: ArrayLike | None = None,
+        out: Array | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        return np.clip(self, min, max, out, **kwargs)  # type: ignore[arg-type]
 
-    def compress(self, condition: Any, axis: Any = None, out: Any = None) -> Any:
-        return np.compress(condition, self, axis, out)
+    def compress(
+        self, condition: ArrayLike, axis: SupportsIndex | None = None, out: Array | None = None
+    ) -> Any:
+        return np.compress(condition, self, axis, out)  # type: ignore[arg-type]
 
-    def flatten(self, order: Any = "C") -> Any:
+    def flatten(self, order: Order = "C") -> Any:
         return self._as_array().ravel(order).copy()
 
     if TYPE_CHECKING:  # the two kinds of Dual have more in common than is declared here
@@ -304,10 +317,10 @@ class Dual(_StandIn):
             self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any
         ) -> Any: ...
         def __int__(self) -> int: ...
-        def __lt__(self, other: Any) -> Any: ...
-        def __le__(self, other: Any) -> Any: ...
-        def __gt__(self, other: Any) -> Any: ...
-        def __ge__(self, other: Any) -> Any: ...
+        def __lt__(self, other: object) -> Any: ...
+        def __le__(self, other: object) -> Any: ...
+        def __gt__(self, other: object) -> Any: ...
+        def __ge__(self, other: object) -> Any: ...
         def __setitem__(self, key: Any, new: Any) -> None: ...
         def __getattr__(self, name: str) -> Any: ...
         def __getitem__(self, key: Any) -> Any: ...

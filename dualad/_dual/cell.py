@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
 
@@ -12,12 +11,13 @@ from dualad._dual.layout import laid_out, position_table
 from dualad._dual.scalar import Double, Scalar, scalar
 from dualad._errors import BUFFER_ADVICE, DerivativeLostError
 from dualad._tangents import Tag, Tangent, iota, silent
+from dualad._tangents.numeric import Array, Operand
 from dualad._tangents.positions import is_run
 from dualad._tangents.tag import refuse_leftover
 from dualad._tangents.tangent import Store
 
 Layers = tuple[Tangent, ...]
-Viewer = Callable[[Any], Any]  # takes a tangent of an array to that of its view
+Viewer = Callable[[Tangent], Tangent]  # takes a tangent of an array to that of its view
 
 
 class Cell:
@@ -32,7 +32,7 @@ class Cell:
     version: int  # counts writes, for the views that keep what they last read
     exported = False  # a plain ndarray shares the memory, so it must never vary
     stands_for_ndarray = False  # it was made as a constant inside a transform
-    lock: Any = None  # from the first write on
+    lock: threading.RLock = None  # type: ignore[assignment]  # from the first write on
     _table: tuple[np.ndarray, int] | None = None
 
     def tags(self) -> list[Tag]:
@@ -62,7 +62,7 @@ class Cell:
                 return tuple([t.take(at) for t in self.layers])
             return tuple([silent().run(store.read, at) for store in self.stores or ()])
 
-    def element(self, at: int, value: Any) -> Any:
+    def element(self, at: int, value: Array) -> Array:
         layers = self.layers
         if layers is not None:
             for t in layers:
@@ -116,7 +116,9 @@ class Cell:
                 if all(store.snapshots_are_free for store in stores):
                     self.layers = tuple([store.snapshot() for store in stores])
 
-    def write_double(self, at: int, new: Double, memory: np.ndarray, key: Any) -> bool:
+    def write_double(
+        self, at: int, new: Double, memory: np.ndarray, key: int | tuple[int, ...]
+    ) -> bool:
         """The usual write in a loop, of a value with the one tag of the buffer, or else False."""
         stores, tag = self.stores, new._tag
         if stores is None or len(stores) != 1 or stores[0].tag is not tag or not tag.alive:
@@ -131,7 +133,7 @@ class Cell:
             lock.release()
         return True
 
-    def write_element(self, at: int, new: Any) -> None:
+    def write_element(self, at: int, new: Operand | None) -> None:
         rows = {}
         while isinstance(new, Scalar):
             rows[new._tag] = new._row

@@ -51,7 +51,7 @@ def reporting(*functions: Callable[..., object]) -> None:
 
 
 def decided(function: Callable[..., object], operands: tuple[object, ...], outcome: object) -> None:
-    fragility.check(function, operands, outcome)
+    fragility.check(function, operands, outcome)  # type: ignore[arg-type]
     if state.watchers and any(map(varies, operands)):
         for seen in state.watchers:
             seen.append(Decision(function, operands, outcome))

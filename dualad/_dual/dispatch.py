@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import operands
 from dualad._dual.registry import LOADERS, REFUSED, RULES, Rule
 from dualad._errors import BUFFER_ADVICE, RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
+from dualad._tangents.numeric import Array
+from dualad._types import Casting
 
 
-def find_rule(function: Any, method: str = "__call__") -> Rule:
+def find_rule(function: Callable[..., object], method: str = "__call__") -> Rule:
     """The slow half of a look-up, for when RULES has no entry."""
     for load in LOADERS:
         load()
@@ -26,7 +30,9 @@ def find_rule(function: Any, method: str = "__call__") -> Rule:
     return functools.partial(call_on_constants, getattr(function, method), name, reason)
 
 
-def call_on_constants(function: Any, name: str, reason: str, /, *args: Any, **kwargs: Any) -> Any:
+def call_on_constants(
+    function: Callable[..., object], name: str, reason: str, /, *args: object, **kwargs: object
+) -> object:
     """Call a function that cannot carry derivatives, provided that there are none to lose."""
 
     def plain(x: Any) -> Any:
@@ -41,7 +47,9 @@ def call_on_constants(function: Any, name: str, reason: str, /, *args: Any, **kw
     return function(*plain(args), **{key: plain(x) for key, x in kwargs.items()})
 
 
-def deliver(result: Any, out: Any, casting: Any = "unsafe", *, broadcast: bool = False) -> Any:
+def deliver(
+    result: Array, out: Array | None, casting: Casting = "unsafe", *, broadcast: bool = False
+) -> Array:
     """Write a result into the array given as `out=`, and return that array."""
     if out is None:
         return result
@@ -55,13 +63,13 @@ def deliver(result: Any, out: Any, casting: Any = "unsafe", *, broadcast: bool =
     return out
 
 
-def _check_cast(result: Any, out: Any, casting: Any) -> None:
+def _check_cast(result: Array, out: Array, casting: Casting) -> None:
     dtype = np.result_type(operands.plain(result))
     if dtype != out.dtype and not np.can_cast(dtype, out.dtype, casting):
         raise TypeError(f"Cannot cast the result from {dtype!r} to {out.dtype!r} by {casting!r}")
 
 
-def write(target: Any, key: Any, new: Any) -> None:
+def write(target: Array, key: Any, new: ArrayLike) -> None:
     """target[key] = new, where the target may be a plain array."""
     new = operands.operand(new)
     if type(target) is not np.ndarray:
@@ -79,8 +87,8 @@ def write(target: Any, key: Any, new: Any) -> None:
 
 
 def call_with_keywords(
-    rule: Rule, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
+    rule: Rule, ufunc: np.ufunc, method: str, inputs: tuple[object, ...], kwargs: dict[str, Any]
+) -> Array | tuple[Array, ...]:
     outs = kwargs.pop("out", None)
     if method not in ("__call__", "outer"):
         if outs and kwargs.get("dtype") is None and outs[0].dtype.kind in "fc":

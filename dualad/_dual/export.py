@@ -5,11 +5,12 @@ from __future__ import annotations
 import sys
 import warnings
 from types import FrameType
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from dualad._dual import operands
+from dualad._dual.array import DualArray
 from dualad._dual.registry import Sparse
 from dualad._dual.scalar import refuse_complex_objects
 from dualad._dual.tables import for_pandas
@@ -22,7 +23,7 @@ def _is_in_sparse(frame: FrameType) -> bool:
     return frame.f_globals.get("__name__", "").startswith("scipy.sparse._")
 
 
-def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> np.ndarray:
+def to_ndarray(x: DualArray, dtype: DTypeLike | None, copy: bool | None) -> np.ndarray:
     caller = sys._getframe(2)
     function, is_sparse = caller.f_code.co_name, _is_in_sparse(caller)
     if is_sparse and function in ("_matmul_dispatch", "_rmatmul_dispatch", "_divide"):

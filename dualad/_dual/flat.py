@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual.overlap import write_overlapping
 from dualad._tangents import iota
+from dualad._tangents.numeric import Array
 from dualad._tangents.positions import unravel
 
 
@@ -15,14 +17,14 @@ def _comparison(name: str) -> Any:
 
 
 class Flat:
-    def __init__(self, base: Any) -> None:
+    def __init__(self, base: Array) -> None:
         self.base, self.index = base, 0
 
-    def _key(self, key: Any) -> tuple[Any, Any]:
+    def _key(self, key: Any) -> tuple[Array, tuple[np.ndarray, ...]]:
         array = self.base if self.base.ndim else self.base[None]
         return array, unravel(iota(array.size).flat[key], array.shape)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> Array:
         array, key = self._key(key)
         return array[key]
 
@@ -40,7 +42,7 @@ class Flat:
             cycle = iota(np.size(at[0])).reshape(np.shape(at[0])) % new.size
             array[at] = new[cycle]
 
-    def fill(self, new: Any) -> None:
+    def fill(self, new: ArrayLike) -> None:
         """`x.flat = new`"""
         if not write_overlapping(lambda a, b: setattr(a, "flat", b), self.base, [new]):
             self[:] = new
@@ -48,10 +50,10 @@ class Flat:
     def __len__(self) -> int:
         return self.base.size
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Array]:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> Array:
         if self.index >= self.base.size:
             raise StopIteration
         self.index += 1
@@ -60,8 +62,8 @@ class Flat:
     __lt__, __le__, __eq__ = map(_comparison, ("__lt__", "__le__", "__eq__"))
     __gt__, __ge__, __ne__ = map(_comparison, ("__gt__", "__ge__", "__ne__"))
 
-    def copy(self) -> Any:
+    def copy(self) -> Array:
         return self.base.flatten()
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.copy(), dtype)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from dualad._dual.doubts import Doubt, Line, is_our_own_step, users_line
 from dualad._dual.operands import operand, plain
 from dualad._dual.suspicion import Suspect, Suspicion
 from dualad._tangents import Tag, Tangent, silent
+from dualad._tangents.numeric import Array, Operand
 
 NEAR = 1e-3  # of the values, or of 1: a larger gap is not looked into
 _TIE = 1e-14  # of the reach: a smaller gap is rounding, and ties have their convention
@@ -48,7 +48,7 @@ KINK = (
 )
 
 
-def differences(a: Any, b: Any) -> dict[Tag, Tangent]:
+def differences(a: Operand, b: Operand) -> dict[Tag, Tangent]:
     """The tangent of a - b for each tag that notes doubts."""
     shape = np.broadcast_shapes(np.shape(plain(a)), np.shape(plain(b)))
     found: dict[Tag, Tangent] = {}
@@ -59,16 +59,16 @@ def differences(a: Any, b: Any) -> dict[Tag, Tangent]:
     return found
 
 
-def _suspects(a: Any, b: Any, where: Any, line: Line) -> list[tuple[Suspicion, Suspect]]:
+def _suspects(a: Operand, b: Operand, where: Array, line: Line) -> list[tuple[Suspicion, Suspect]]:
     varying = a if isinstance(a, Dual) and a._tags() else b
     return [
-        (tag.suspicion, Suspect(t, where, plain(varying)))
+        (tag.suspicion, Suspect(t, where, plain(varying)))  # type: ignore[arg-type]
         for tag, t in differences(a, b).items()
         if tag.suspicion is not None and tag.suspicion.may_ask(line)
     ]
 
 
-def doubt_where(a: Any, b: Any, where: Any, message: str, ours_too: bool = False) -> None:
+def doubt_where(a: Operand, b: Operand, where: Array, message: str, ours_too: bool = False) -> None:
     """Note a doubt if a - b varies in any of these entries."""
     if np.count_nonzero(where) and (ours_too or not is_our_own_step()):
         line = users_line()
@@ -76,12 +76,12 @@ def doubt_where(a: Any, b: Any, where: Any, message: str, ours_too: bool = False
             suspect.doubt(Doubt(line, message))
 
 
-def order_of(*xs: Any) -> int:
+def order_of(*xs: object) -> int:
     """How many times these are being differentiated."""
     return sum(tag.order for tag in {tag for x in xs if isinstance(x, Dual) for tag in x._tags()})
 
 
-def at_second_order(a: Any, b: Any, where: Any) -> Callable[[Doubt], None]:
+def at_second_order(a: Operand, b: Operand, where: Array) -> Callable[[Doubt], None]:
     """What raises a doubt, if a - b varies in those entries to second order or more."""
     suspects = [(tag, Suspect(t, where)) for tag, t in differences(a, b).items()]
 
@@ -100,23 +100,23 @@ def at_second_order(a: Any, b: Any, where: Any) -> Callable[[Doubt], None]:
     return raise_it
 
 
-def _equality(operands: Sequence[Any], outcome: Any) -> None:
+def _equality(operands: Sequence[Array], outcome: Array) -> None:
     a, b = operands
     doubt_where(a, b, plain(a) == plain(b), EQUALITY)
 
 
-def _truth(operands: Sequence[Any], outcome: Any) -> None:
+def _truth(operands: Sequence[Array], outcome: Array) -> None:
     for x in operands:
         if isinstance(x, Dual):
             doubt_where(x, 0, x._value == 0, EQUALITY)
 
 
-def _any(operands: Sequence[Any], outcome: Any) -> None:
+def _any(operands: Sequence[Array], outcome: Array) -> None:
     if not np.all(outcome) and np.ndim(outcome) == 0:
         _truth(operands[:1], outcome)
 
 
-def _closeness(operands: Sequence[Any], outcome: Any) -> None:
+def _closeness(operands: Sequence[Array], outcome: Array) -> None:
     """A wide tolerance that holds by a wide margin is an inequality like any other."""
     if len(operands) > 1 and np.any(outcome):
         a, b = operands
@@ -124,7 +124,7 @@ def _closeness(operands: Sequence[Any], outcome: Any) -> None:
         doubt_where(a, b, outcome & tight, EQUALITY)
 
 
-def _inequality(operands: Sequence[Any], outcome: Any) -> None:
+def _inequality(operands: Sequence[Array], outcome: Array) -> None:
     a, b = operands
     x, y = plain(a), plain(b)
     if np.iscomplexobj(x) or np.iscomplexobj(y):
@@ -169,16 +169,16 @@ def _weigh(
         suspicion.doubts.add(Doubt(line, _SEARCH))
 
 
-def _sign(operands: Sequence[Any], outcome: Any) -> None:
+def _sign(operands: Sequence[Array], outcome: Array) -> None:
     (x,) = operands
     doubt_where(x, 0, plain(x) == 0, _JUMP.format("sign"))
-    _inequality((x, 0.0), plain(x) > 0)
+    _inequality((x, 0.0), plain(x) > 0)  # type: ignore[arg-type]
 
 
-def _rounding(way: str) -> Callable[[Sequence[Any], Any], None]:
+def _rounding(way: str) -> Callable[[Sequence[Array], Array], None]:
     """One rounding at a whole number is an index, as on a grid point. Two may disagree."""
 
-    def check(operands: Sequence[Any], outcome: Any) -> None:
+    def check(operands: Sequence[Array], outcome: Array) -> None:
         x = operands[0]
         whole = plain(x) == outcome
         if not np.count_nonzero(whole) or is_our_own_step():
@@ -196,7 +196,7 @@ def _rounding(way: str) -> Callable[[Sequence[Any], Any], None]:
     return check
 
 
-_CHECKS: dict[object, Callable[[Sequence[Any], Any], None]] = {
+_CHECKS: dict[object, Callable[[Sequence[Array], Array], None]] = {
     **dict.fromkeys([np.equal, np.not_equal], _equality),
     **dict.fromkeys([np.less, np.less_equal, np.greater, np.greater_equal], _inequality),
     **dict.fromkeys([bool, np.logical_not, np.logical_and, np.logical_or], _truth),
@@ -209,7 +209,7 @@ _CHECKS: dict[object, Callable[[Sequence[Any], Any], None]] = {
 }
 
 
-def check(function: object, operands: Sequence[Any], outcome: Any) -> None:
+def check(function: object, operands: Sequence[Array], outcome: Array) -> None:
     """Note a doubt if this decision was fragile."""
     if (test := _CHECKS.get(function)) is None:
         return

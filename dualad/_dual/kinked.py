@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from dualad._dual.array import DualArray
 from dualad._dual.cell import Cell, Layers
 from dualad._dual.scalar import RealScalar, new
 from dualad._tangents import Tag
+from dualad._tangents.numeric import Array
 from dualad._tangents.tangent import Row
 
 
 class Kink:
-    def __init__(self, on_use: Callable[[], None], square: Callable[[], Any] | None) -> None:
+    def __init__(self, on_use: Callable[[], None], square: Callable[[], Array] | None) -> None:
         self._on_use: Callable[[], None] | None = on_use
         self.square = square
 
@@ -50,7 +50,7 @@ class _KinkedCell(Cell):
         return [t.tag for t in vars(self)["layers"]]
 
 
-def kinked(x: Any, kink: Kink) -> Any:
+def kinked(x: Array, kink: Kink) -> Array:
     """A new result, which tells the kink when its tangent is read."""
     if type(x) is DualArray:
         x._cell.__class__, x._cell.kink = _KinkedCell, kink  # type: ignore[attr-defined]
@@ -67,7 +67,7 @@ def kinked(x: Any, kink: Kink) -> Any:
     return x
 
 
-def smooth_square(x: Any) -> Any:
+def smooth_square(x: object) -> Array | None:
     """The square of a result that sits on a kink, or else None."""
     if type(x) is _KinkedScalar:
         kink = x._kink

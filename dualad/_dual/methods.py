@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import assignment, dispatch, export, operands
 from dualad._dual.array import DualArray, owner
@@ -18,6 +19,8 @@ from dualad._dual.neighbours import ORDINARY, unlabelled, wraps_duals
 from dualad._dual.registry import RULES
 from dualad._dual.scalar import RealScalar, Scalar
 from dualad._tangents import HAND_MADE, TooLarge
+from dualad._tangents.numeric import Array
+from dualad._types import Casting, Order
 
 COMPARISONS = {
     "lt": np.less,
@@ -55,7 +58,7 @@ for _name in COMPARISONS:
 
 @extends_its_base
 class _AnyDual(Dual):
-    def __new__(cls, primal: Any, tangent: Any) -> Any:
+    def __new__(cls, primal: ArrayLike, tangent: ArrayLike) -> Any:
         return operands.hand_made(primal, tangent)
 
     def __bool__(self) -> bool:
@@ -68,7 +71,7 @@ class _AnyDual(Dual):
         decided(int, (self,), outcome := int(self._look(True)))
         return outcome
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[object, ...]:
         if self._tags() == [HAND_MADE]:
             return Dual, (self.primal, self.tangent)
         if not self._tags():
@@ -120,9 +123,9 @@ class _AnyDual(Dual):
 
     def astype(  # type: ignore[override]
         self,
-        dtype: Any,
-        order: Any = "K",
-        casting: Any = "unsafe",
+        dtype: DTypeLike,
+        order: Order = "K",
+        casting: Casting = "unsafe",
         subok: bool = True,
         copy: bool = True,
     ) -> Any:
@@ -154,7 +157,7 @@ class _AnyRealScalar(RealScalar):
     def __round__(self, ndigits: int | None = None) -> Any:
         if ndigits is not None:
             return np.round(self, ndigits)
-        decided(np.rint, (self,), outcome := round(self._look(True)))
+        decided(np.rint, (self,), outcome := round(self._look(True)))  # type: ignore[call-overload]
         return outcome
 
     def __ceil__(self) -> int:
@@ -169,7 +172,7 @@ class _AnyScalar(Scalar):
 
 
 def _in_place(operate: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    def method(self: DualArray, other: Any) -> DualArray:
+    def method(self: DualArray, other: object) -> Array:
         return dispatch.deliver(operate(self, other), self, "same_kind")
 
     return method
@@ -184,10 +187,10 @@ class _AnyArray(DualArray):
     __ifloordiv__, __imod__ = _in_place(operator.floordiv), _in_place(operator.mod)
     __ipow__, __imatmul__ = _in_place(operator.pow), _in_place(operator.matmul)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:  # type: ignore[override]
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:  # type: ignore[override]
         return export.to_ndarray(self, dtype, copy)
 
-    def fill(self, value: Any) -> None:
+    def fill(self, value: ArrayLike) -> None:
         np.empty(1, self.dtype).fill(operands.plain(operands.operand(value)))  # NumPy's checks
         self[...] = value
 
@@ -199,4 +202,4 @@ class _AnyArray(DualArray):
         elif self._route is not None:
             raise ValueError("cannot resize this array: it does not own its data")
         else:
-            self._become(np.where(at > 0, self.ravel()[at - 1], 0))
+            self._become(np.where(at > 0, self.ravel()[at - 1], 0))  # type: ignore[arg-type]

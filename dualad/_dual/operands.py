@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Sequence
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, TypeVar, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual.array import DualArray, owner
 from dualad._dual.base import Dual
@@ -15,9 +16,11 @@ from dualad._dual.flat import Flat
 from dualad._dual.neighbours import unlabelled
 from dualad._dual.scalar import ComplexScalar, Double, Scalar, scalar
 from dualad._tangents import HAND_MADE, Tag, Tangent, iota, silent
-from dualad._tangents.numeric import widened
+from dualad._tangents.numeric import Array, widened
 from dualad._tangents.tag import refuse_leftover
-from dualad._tangents.tangent import OVERSEERS
+from dualad._tangents.tangent import OVERSEERS, Row
+
+T = TypeVar("T")
 
 _READY = {DualArray, Double, float, int, bool, complex, np.float64, type(None)}
 _NUMBERS = {float, int, bool, complex, np.float64, np.int64}
@@ -27,12 +30,20 @@ def varies(x: object) -> TypeGuard[Dual]:
     return isinstance(x, Dual) and bool(x._tags())
 
 
-def plain(x: Any) -> Any:
+@overload
+def plain(x: Array) -> Array: ...
+@overload
+def plain(x: T) -> T: ...
+def plain(x: object) -> object:
     """The memory behind a Dual. A decision that depends on the numbers needs `value_of`."""
     return x._value if isinstance(x, Dual) else x
 
 
-def value_of(x: Any) -> Any:
+@overload
+def value_of(x: Array) -> Array: ...
+@overload
+def value_of(x: T) -> T: ...
+def value_of(x: object) -> object:
     """The plain value of a Dual, or of a list or object array that holds some. Not a copy."""
     if type(x) is Double:
         return x._value
@@ -41,7 +52,7 @@ def value_of(x: Any) -> Any:
     return x._look() if isinstance(x, Dual) else x
 
 
-def holds_duals(x: Any) -> bool:
+def holds_duals(x: object) -> bool:
     """Whether x is a Dual, or a nest of lists, tuples and object arrays with one in it."""
     if isinstance(x, np.ndarray):
         return x.dtype == object and any(map(holds_duals, x.flat))
@@ -50,7 +61,7 @@ def holds_duals(x: Any) -> bool:
     return isinstance(x, Dual | Flat)
 
 
-def operand(x: Any) -> Any:
+def operand(x: Any) -> Array:
     """x as a Dual, a plain ndarray or a number. Python numbers stay, to keep their weak dtype."""
     kind = type(x)
     if kind in _READY or isinstance(x, Dual | np.generic):
@@ -62,9 +73,9 @@ def operand(x: Any) -> Any:
     if kind is Flat:
         return x.copy()
     if isinstance(x, int | float | complex):
-        return x
+        return x  # type: ignore[return-value]
     if isinstance(x, numbers.Real):
-        return float(x)
+        return float(x)  # type: ignore[return-value]
     if hasattr(x, "tocoo"):
         raise TypeError(
             f"A Dual can meet a sparse {kind.__name__} only through an operator, as in A @ x or "
@@ -86,13 +97,13 @@ def operand(x: Any) -> Any:
     return operand(array)
 
 
-def as_array(x: Any) -> Any:
+def as_array(x: object) -> Array:
     """What np.asarray would be if it kept Duals: an array Dual or a plain ndarray."""
     x = operand(x)
     return x._as_array() if isinstance(x, Dual) else np.asarray(x)
 
 
-def _gather(items: Sequence[Any]) -> Any:
+def _gather(items: Sequence[object]) -> Array:
     if all(type(x) in _NUMBERS or isinstance(x, Scalar | np.generic) for x in items):
         return from_scalars(items)
     if any(x is None for x in items):
@@ -100,10 +111,10 @@ def _gather(items: Sequence[Any]) -> Any:
     return np.stack([operand(x) for x in items])
 
 
-def from_scalars(items: Sequence[Any]) -> Any:
+def from_scalars(items: Sequence[object]) -> Array:
     """A vector from numbers and scalar Duals."""
     value = np.array([x._value if isinstance(x, Scalar) else x for x in items])
-    rows: dict[Tag, list[Any]] = {}
+    rows: dict[Tag, list[Row]] = {}
     for i, x in enumerate(items):
         while isinstance(x, Scalar):
             column = rows.get(x._tag) or rows.setdefault(x._tag, [x._tag.zero_row] * len(items))
@@ -116,7 +127,7 @@ def from_scalars(items: Sequence[Any]) -> Any:
     return owner(value, layers) if layers else value
 
 
-def split(args: Sequence[Any]) -> tuple[Tag | None, list[Any], list[Tangent | None]]:
+def split(args: Sequence[object]) -> tuple[Tag | None, list[Array], list[Tangent | None]]:
     """The newest tag among operands, and each one's primal and tangent with respect to it.
 
     A primal shares the operand's memory. It may be a Dual of an older tag, so rules nest.
@@ -147,10 +158,10 @@ def split(args: Sequence[Any]) -> tuple[Tag | None, list[Any], list[Tangent | No
             t = x._tag.from_row(x._row, type(x) is ComplexScalar)
             args[i] = x._value if x._lower is None else x._lower
         tangents.append(t)
-    return tag, args, tangents
+    return tag, args, tangents  # type: ignore[return-value]
 
 
-def taker(newest: Tag, operands: Sequence[Any]) -> Tag | None:
+def taker(newest: Tag, operands: Sequence[object]) -> Tag | None:
     """The tag that takes over a step. There is none if `newest.is_ordinary and not OVERSEERS`."""
     if not newest.is_ordinary:
         return newest
@@ -158,7 +169,7 @@ def taker(newest: Tag, operands: Sequence[Any]) -> Tag | None:
     return max(tags, key=lambda tag: tag.level, default=None)
 
 
-def join(primal: Any, t: Tangent | None) -> Any:
+def join(primal: Array, t: Tangent | None) -> Array:
     """The Dual with this primal, which must be new memory, and a tangent of a newer tag."""
     if t is None:
         return constant(primal)
@@ -171,7 +182,7 @@ def join(primal: Any, t: Tangent | None) -> Any:
     return scalar(primal, t.tag, t.element(0))
 
 
-def layered(value: Any, layers: Layers) -> Any:
+def layered(value: Array, layers: Layers) -> Array:
     """The Dual with a plain value, which must be new memory, and a tangent for each tag."""
     if type(value) is np.ndarray:
         return owner(value, layers)
@@ -180,10 +191,10 @@ def layered(value: Any, layers: Layers) -> Any:
     return value
 
 
-def constant(value: Any) -> Any:
+def constant(value: T) -> T:
     """A new float array as a buffer that can take derivatives; anything else as it is."""
-    if type(value) is np.ndarray and value.dtype.kind in "fc":
-        return owner(value, ())
+    if type(value) is np.ndarray and value.dtype.kind in "fc":  # type: ignore[attr-defined]
+        return owner(value, ())  # type: ignore[arg-type, return-value]
     return value
 
 
@@ -197,7 +208,7 @@ def numbered(value: np.ndarray) -> np.ndarray:
     return layout
 
 
-def hand_made(primal: Any, tangent: Any) -> Dual:
+def hand_made(primal: ArrayLike, tangent: ArrayLike) -> Dual:
     if any(map(varies, (operand(primal), operand(tangent)))):
         raise TypeError(
             "Hand-made Duals do not nest. Use dualad.jvp for derivatives of derivatives."
@@ -212,4 +223,4 @@ def hand_made(primal: Any, tangent: Any) -> Dual:
         raise TypeError("A real primal cannot have a complex tangent")
     value = value if value.dtype.kind in "fc" else value.astype(float)
     t = HAND_MADE.given(widened(data)[..., None])
-    return join(value if value.ndim or isinstance(primal, np.ndarray) else value[()], t)
+    return join(value if value.ndim or isinstance(primal, np.ndarray) else value[()], t)  # type: ignore[return-value]

@@ -15,7 +15,7 @@ from dualad._dual.base import Dual
 from dualad._dual.layout import laid_out
 
 
-def write_overlapping(write: Callable[..., object], target: Any, sources: Sequence[Any]) -> bool:
+def write_overlapping(write: Callable[..., object], target: object, sources: Sequence[Any]) -> bool:
     """Do `write(target, *sources)`, which only moves entries, if a source overlaps."""
     if not isinstance(target, Dual) or not target._tags():
         return False

@@ -8,10 +8,10 @@ Rule = Callable[..., Any]
 
 # Keyed by a function, a ufunc, or (ufunc, method name). A bare method name is the fallback for
 # that method, and gets the ufunc as its first argument.
-RULES: dict[Any, Rule] = {}
+RULES: dict[object, Rule] = {}
 
 # Functions that have no derivative here, each with the reason and the way out.
-REFUSED: dict[Any, str] = {}
+REFUSED: dict[object, str] = {}
 
 # Called before giving up on a function, to register rules whose library has been imported since.
 LOADERS: list[Callable[[], None]] = []

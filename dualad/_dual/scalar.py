@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from dualad._dual.base import Dual
 from dualad._errors import DerivativeLostError
 from dualad._tangents import Tag, Tangent
+from dualad._tangents.numeric import Array
 from dualad._tangents.tangent import Row
+from dualad._types import Order
 
 new, _float64 = object.__new__, np.float64
 
@@ -49,7 +52,7 @@ class Scalar(Dual):
     T = property(lambda self: self)
     flat = property(lambda self: self._as_array().flat)
 
-    def copy(self, order: Any = "C") -> Scalar:
+    def copy(self, order: Order = "C") -> Scalar:
         return self
 
     def tolist(self) -> Any:
@@ -58,7 +61,7 @@ class Scalar(Dual):
     def __copy__(self) -> Scalar:
         return self
 
-    def __deepcopy__(self, memo: Any) -> Scalar:
+    def __deepcopy__(self, memo: object) -> Scalar:
         return self
 
 
@@ -71,7 +74,7 @@ class RealScalar(Scalar):
         return int(self)
 
     def is_integer(self) -> bool:
-        return self._look(True).is_integer()
+        return self._look(True).is_integer()  # type: ignore[attr-defined]
 
 
 class Double(RealScalar):
@@ -90,7 +93,7 @@ class ComplexScalar(Scalar):
     real = property(lambda self: self._as_array().real[()])
     imag = property(lambda self: self._as_array().imag[()])
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NoReturn:
         raise refuse_complex_objects()
 
 
@@ -102,7 +105,7 @@ def refuse_complex_objects() -> DerivativeLostError:
     )
 
 
-def scalar(primal: Any, tag: Tag, row: Row) -> Scalar:
+def scalar(primal: Array, tag: Tag, row: Row) -> Scalar:
     """`primal` is a NumPy scalar or a scalar Dual of an older tag."""
     s: Scalar
     if type(primal) is _float64 and tag.is_ordinary:
@@ -110,9 +113,9 @@ def scalar(primal: Any, tag: Tag, row: Row) -> Scalar:
         s._value = primal
     else:
         nested = isinstance(primal, Scalar)
-        value = primal._value if nested else primal
+        value = primal._value if nested else primal  # type: ignore[attr-defined]
         s = new(ComplexScalar if isinstance(value, np.complexfloating) else RealScalar)
-        s._value, s._lower = value, primal if nested else None
+        s._value, s._lower = value, primal if nested else None  # type: ignore[assignment]
     s._tag, s._row = tag, row
     return s
 

@@ -15,11 +15,13 @@ class Entry(RealScalar):
 
     __slots__ = ()
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: object
+    ) -> Any:
         return _entry(getattr(ufunc, method)(*map(_ordinary, inputs), **kwargs))
 
 
-def _entry(x: Any) -> Any:
+def _entry(x: object) -> object:
     if not isinstance(x, RealScalar):
         return x
     if math.isnan(x._value):
@@ -29,13 +31,13 @@ def _entry(x: Any) -> Any:
     return y
 
 
-def _ordinary(x: Any) -> Any:
+def _ordinary(x: object) -> object:
     if type(x) is not Entry:
         return x
     return scalar(x._value if x._lower is None else x._lower, x._tag, x._row)
 
 
-def _operator(name: str) -> Callable[..., Any]:
+def _operator(name: str) -> Callable[..., object]:
     def method(self: Entry, *others: object) -> object:
         return _entry(getattr(_ordinary(self), name)(*map(_ordinary, others)))
 

@@ -39,6 +39,7 @@ from dualad._dual.operands import layered, numbered, taker
 from dualad._dual.registry import REFUSED, RULES, Rule
 from dualad._rules.slopes import Elementwise, Slope
 from dualad._tangents import HAND_MADE, Tag, Tangent, silent
+from dualad._tangents.numeric import Array
 from dualad._tangents.step import Step
 from dualad._tangents.tangent import OVERSEERS
 
@@ -206,7 +207,7 @@ def _product_rule(
     for i, t in enumerate(tangents):
         if t is not None:
             factors = arrays.copy()
-            factors[i] = t
+            factors[i] = t  # type: ignore[call-overload]
             t = partial(i, factors)
             total = t if total is None else total + t
     return _joined(value, total)
@@ -275,7 +276,7 @@ def rearrange(move: Callable[..., Any], *operands: Any) -> Any:
         return result
     several = isinstance(result, list | tuple)
     positions = None
-    finished = []
+    finished: list[Array] = []
     for n, value in enumerate(result if several else [result]):
         viewed = [x for x in duals if value is x._value or np.may_share_memory(value, x._value)]
         if viewed:

@@ -21,7 +21,7 @@ from dualad._tangents import HAND_MADE, Tag, Tangent, silent
 from dualad._tangents.numeric import raw, widened
 from dualad._tangents.step import Step
 from dualad._tangents.tag import refuse_leftover
-from dualad._tangents.tangent import OVERSEERS
+from dualad._tangents.tangent import OVERSEERS, Row
 
 Slope = Callable[..., Any] | float | str | None
 Applier = Callable[[Tangent, tuple[Any, ...]], Tangent]
@@ -245,7 +245,7 @@ class Elementwise:
         ):
             return silent().run(self._scalar, tag, [value], out, [x._row])
         y = new(Double)
-        y._value, y._tag, y._row = out, tag, tag.scale(slope, x._row)
+        y._value, y._tag, y._row = out, tag, tag.scale(slope, x._row)  # type: ignore[assignment]
         return y
 
     def _on_scalars(self, args: Sequence[Any], offer: bool = True) -> Any:
@@ -257,7 +257,8 @@ class Elementwise:
             return self.function(*args)
         if not tag.alive:
             refuse_leftover()
-        primals, rows = list(args), [None] * len(args)
+        primals = list(args)
+        rows: list[Row] = [None] * len(args)
         for i, x in enumerate(args):
             if isinstance(x, Scalar) and x._tag is tag:
                 primals[i], rows[i] = x._value if x._lower is None else x._lower, x._row

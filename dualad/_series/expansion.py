@@ -147,7 +147,7 @@ class _Rates:
 
 def _rate_in(x: Array, along: EagerTag) -> Array:
     if isinstance(x, Scalar) and x._tag is along:
-        return x._row[0] if isinstance(x._row[0], Dual) else np.asarray(x._row[0])
+        return x._row[0] if isinstance(x._row[0], Dual) else np.asarray(x._row[0])  # type: ignore[index]
     t: Tangent | None = parted(operand(x), along)[1]
     return np.zeros(np.shape(plain(x))) if t is None else t.dense()[..., 0]
 

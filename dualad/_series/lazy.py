@@ -187,7 +187,7 @@ class _Mapped(Lazy):
         return self.function(*[s.known[degree - 1] for s in self.sources], *self.constants)
 
 
-class LazyTag(Tag):
+class LazyTag(Tag[Lazy]):
     """It lives for one step of the function. A row is a `Lazy` with no axes."""
 
     is_ordinary = False
@@ -197,9 +197,9 @@ class LazyTag(Tag):
         self.order = order
         self.series: list[Lazy] = []
         self.made: dict[Hashable, Any] = {}  # what each step gave, for when it comes again
-        self.add, self.subtract = Lazy.add, Lazy.subtract
-        self.scale = self.scale_row
-        self.mix = lambda a, x, b, y: x.scale(a).add(y.scale(b))
+        self.add, self.subtract = Lazy.add, Lazy.subtract  # type: ignore[assignment]
+        self.scale = self.scale_row  # type: ignore[assignment]
+        self.mix = lambda a, x, b, y: x.scale(a).add(y.scale(b))  # type: ignore[assignment, return-value]
         self.zero_row = self.zero(())
 
     def mapped(
@@ -217,7 +217,7 @@ class LazyTag(Tag):
             found.function, found.constants = function, _copied(constants)
         return found
 
-    def scale_row(self, slope: Slope, row: Lazy) -> Tangent:
+    def scale_row(self, slope: Slope, row: Lazy) -> Tangent:  # type: ignore[override]
         return row.scale(slope)
 
     def from_row(self, row: Lazy, is_complex: bool) -> Lazy:

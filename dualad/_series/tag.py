@@ -45,7 +45,7 @@ class SeriesTag(EagerTag):
         if not any(tangents):
             return build(leaves)
         if step.kind == "elementwise" and step.rule.function in (np.multiply, np.square):
-            if (row := _scalar_product(step.operands[0], step.operands[-1])) is not None:
+            if (row := _scalar_product(step.operands[0], step.operands[-1])) is not None:  # type: ignore[arg-type]
                 return scalar(values[0], self, row)
         lazy = ExpandingTag(self.order)
         lazy.met_infinity = self.met_infinity
@@ -85,8 +85,8 @@ def _scalar_product(x: Dual, y: Dual) -> tuple[float, ...] | None:
     """The row of the commonest step in a loop, if the series hold only plain, finite floats."""
     if not (isinstance(x, Scalar) and isinstance(y, Scalar)):
         return None
-    a, b = (x._value, *x._row), (y._value, *y._row)
+    a, b = (x._value, *x._row), (y._value, *y._row)  # type: ignore[misc]
     if x._lower is not None or y._lower is not None or not {*map(type, a + b)} <= _FLOATS:
         return None
-    product = np.convolve(a, b)[1 : len(a)]
+    product = np.convolve(a, b)[1 : len(a)]  # type: ignore[type-var]
     return tuple(product.tolist()) if finite(product) else None

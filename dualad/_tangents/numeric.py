@@ -9,7 +9,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ Array = np.ndarray  # or a Dual or a NumPy scalar, which stand in for one
 Number = float | complex
 Real = Array | float
 Operand = Array | Number  # a Python number has no shape or dtype
+T = TypeVar("T")
 
 _vdot = np.vdot.__wrapped__  # type: ignore[attr-defined]  # without the dispatch
 _FLOAT = np.dtype(float)
@@ -35,11 +36,11 @@ _STRICT.run(np.seterr, over="raise", under="raise")
 strict = _STRICT.copy
 
 
-def is_dual(x: Any) -> bool:
+def is_dual(x: object) -> bool:
     return hasattr(x, "_value")
 
 
-def raw(x: Any) -> Any:
+def raw(x: T) -> T:
     return getattr(x, "_value", x)
 
 
@@ -90,15 +91,15 @@ def zeros(shape: Shape, *contents: Array) -> Array:
     return np.zeros(shape, dtype)
 
 
-def is_nested(numbers: Iterable[Any]) -> bool:
+def is_nested(numbers: Iterable[object]) -> bool:
     return not _PLAIN_NUMBERS.issuperset(map(type, numbers))
 
 
-def vector(numbers: Sequence[Any]) -> Array:
+def vector(numbers: Sequence[Operand]) -> Array:
     return widened(np.stack(numbers) if is_nested(numbers) else np.array(numbers))
 
 
-def _dispatch(function: Callable[..., Any], dual: Any, *args: Any) -> Any:
+def _dispatch(function: Callable[..., Array], dual: Array, *args: object) -> Array:
     return dual.__array_function__(function, (), args, {})
 
 

@@ -13,7 +13,7 @@ import contextlib
 import math
 from collections.abc import Callable, Sequence
 from types import EllipsisType
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -23,11 +23,13 @@ from dualad._tangents.numeric import Array, Number, Shape, finite, raw, squared_
 from dualad._tangents.step import Looked, Step
 from dualad._tangents.tag import Lifetime, Name, Restart, TooLarge, refuse_leftover
 
-Row = Any  # opaque: a tuple, a dict or a step number, as the tag has it
+Row = object  # opaque: a tuple, a dict or a step number, as the tag has it
 Key = tuple[int | slice | None | EllipsisType | np.ndarray, ...]
 Slope = Array | Number
 Part = tuple[int, "Tangent | None"]  # a length along an axis, and what fills it
 Listener = Callable[[np.ndarray], None]
+T = TypeVar("T")
+R = TypeVar("R")  # the kind of row that a tag has
 
 _NUMBERS: dict[type, type] = {float: float, int: float, bool: float, np.float64: float}
 _NUMBERS |= {complex: complex, np.complex128: complex}
@@ -36,7 +38,7 @@ _NUMBERS |= {complex: complex, np.complex128: complex}
 OVERSEERS: set[Tag] = set()
 
 
-class Tag(Lifetime):
+class Tag(Lifetime, Generic[R]):
     """`count` is the number of directions, and `max_memory` the bytes of one dense tangent."""
 
     order = 1  # how many times its Duals are differentiated
@@ -49,29 +51,29 @@ class Tag(Lifetime):
     probe = False  # its Duals stand for a custom rule's tangents, and have no value to look at
 
     # x + y, x - y, a x and a x + b y, for rows x, y and Python floats a, b.
-    add: Callable[[Row, Row], Row]
-    subtract: Callable[[Row, Row], Row]
-    scale: Callable[[float, Row], Row]
-    mix: Callable[[float, Row, float, Row], Row]
-    zero_row: Row
+    add: Callable[[R, R], R]
+    subtract: Callable[[R, R], R]
+    scale: Callable[[float, R], R]
+    mix: Callable[[float, R, float, R], R]
+    zero_row: R
 
     def __init__(self, count: int, max_memory: float = math.inf) -> None:
         super().__init__()
         self.count, self.max_memory = count, max_memory
         self.original: Tag | None = None  # the tag whose directions a probe has
 
-    def scale_row(self, slope: Slope, row: Row) -> Row:
+    def scale_row(self, slope: Slope, row: R) -> R:
         """slope * row for any kind of number."""
         raise NotImplementedError
 
-    def real_row(self, row: Row) -> Row:
-        return self.from_row(row, True).real.element(0)
+    def real_row(self, row: R) -> R:
+        return self.from_row(row, True).real.element(0)  # type: ignore[return-value]
 
-    def from_row(self, row: Row, is_complex: bool) -> Tangent:
+    def from_row(self, row: R, is_complex: bool) -> Tangent:
         """A row as a tangent of shape (). Unless its value `is_complex`, it is real."""
         raise NotImplementedError
 
-    def from_rows(self, rows: Sequence[Row], is_complex: bool) -> Tangent:
+    def from_rows(self, rows: Sequence[R], is_complex: bool) -> Tangent:
         """The rows of many scalars as the tangent of a vector."""
         raise NotImplementedError
 
@@ -82,7 +84,7 @@ class Tag(Lifetime):
     def concatenate(self, shape: Shape, parts: Sequence[Part], axis: int) -> Tangent:
         raise NotImplementedError
 
-    def open_store(self, shape: Shape, start: Tangent | None, is_complex: bool) -> Store:
+    def open_store(self, shape: Shape, start: Tangent | None, is_complex: bool) -> Store[R]:
         raise NotImplementedError
 
     def take_over(self, step: Step) -> Any:
@@ -114,7 +116,7 @@ class Tag(Lifetime):
         """For work of which only the values will be used. Using more raises, or is right."""
         return contextlib.nullcontext()
 
-    def kept(self, x: Any) -> Any:
+    def kept(self, x: T) -> T:
         """An array as it is now, for a step that may need it after its owner has written to it."""
         return x
 
@@ -153,7 +155,7 @@ def _find(name: Name, kind: type[Tag], arguments: tuple[Any, ...]) -> Lifetime:
     return tag
 
 
-class Store(Protocol):
+class Store(Protocol[R]):
     """A write costs what it writes, not the buffer. Positions are flat, in C order."""
 
     snapshots_are_free: bool
@@ -161,9 +163,9 @@ class Store(Protocol):
     @property
     def tag(self) -> Tag: ...
     def write(self, at: np.ndarray, t: Any) -> None: ...
-    def write_element(self, at: int, row: Row | None) -> None: ...
+    def write_element(self, at: int, row: R | None) -> None: ...
     def read(self, at: np.ndarray) -> Tangent: ...
-    def element(self, at: int) -> Row: ...
+    def element(self, at: int) -> R: ...
     def snapshot(self) -> Tangent: ...
 
 
@@ -314,7 +316,7 @@ class Tangent:
             slope = np.asarray(slope)
         if slope.dtype.char not in "dDgG":  # type: ignore[union-attr]
             slope, fresh = widened(slope), True  # type: ignore[arg-type]
-        if squared_length(raw(slope)) < math.inf:
+        if squared_length(raw(slope)) < math.inf:  # type: ignore[arg-type]
             return self._scale_array(slope, fresh)  # type: ignore[arg-type]
         self.tag.met_infinity += 1
         return self._scale_array(slope, fresh) if finite(slope) else self._scale_carefully(slope)  # type: ignore[arg-type]
@@ -326,7 +328,7 @@ class Tangent:
         if finite(inverse):  # type: ignore[arg-type]
             return self._scale_array(inverse, True) if inverse.ndim else self.scale(inverse)  # type: ignore[arg-type]
         # The inverse of a subnormal number overflows where the quotient need not.
-        lift = np.where(abs(raw(divisor)) < 2.0**-1000, 2.0**100, 1.0)
+        lift = np.where(abs(raw(divisor)) < 2.0**-1000, 2.0**100, 1.0)  # type: ignore[operator]
         return self.scale(1.0 / (divisor * lift), True).scale(lift, True)
 
     def roll(self, shift: int, axis: int) -> Tangent:
@@ -380,7 +382,7 @@ class Tangent:
 
     # Operators, so that a rule reads as its formula. They broadcast, and add None as zero.
 
-    def _against(self, other: Any) -> Tangent:
+    def _against(self, other: object) -> Tangent:
         shape = getattr(other, "shape", ())
         if shape == self.shape or not shape:
             return self
@@ -415,7 +417,7 @@ class Tangent:
 
 def integer_key(key: object) -> Key:
     """An index as `Tangent.index` takes it. It must be valid and hold no lone True or False."""
-    parts: list[Any] = []
+    parts: list[int | slice | None | EllipsisType | np.ndarray] = []
     for part in key if type(key) is tuple else (key,):
         if part is None or part is Ellipsis or type(part) in (int, slice):
             parts.append(part)

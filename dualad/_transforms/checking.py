@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._structs import flatten
+from dualad._tangents.numeric import Array, Real
 from dualad._transforms.custom import PREFERRED
 from dualad._transforms.custom_call import is_float
 from dualad._transforms.directional import jvp, pushforward
-from dualad._transforms.evaluation import own_copy
+from dualad._transforms.evaluation import Tree, own_copy
 from dualad._transforms.jacobians import vjp
 
-Function = Callable[..., Any]  # from arrays to one vector
+Function = Callable[..., Array]  # from arrays to one vector
 _STEPS = 10.0 ** -np.arange(2.5, 9)
 
 
-def check(f: Callable[..., Any], args: Sequence[Any], order: int) -> None:
+def check(f: Callable[..., Tree], args: Sequence[Tree], order: int) -> None:
     trees, names, inputs = {}, [], []
     for place, arg in enumerate(args):
         try:
@@ -37,7 +38,7 @@ def check(f: Callable[..., Any], args: Sequence[Any], order: int) -> None:
     if not inputs:
         raise ValueError("There is nothing to check: no argument holds a float (write 2.0 for 2).")
 
-    def vector(*xs: Any) -> Any:
+    def vector(*xs: Array) -> Array:
         given, moving = list(args), iter(xs)
         for place, (leaves, structure) in trees.items():
             given[place] = structure.build(
@@ -54,23 +55,23 @@ def check(f: Callable[..., Any], args: Sequence[Any], order: int) -> None:
         directions = tuple(_direction(x, random) for x in inputs)
         if len(inputs) > 1:  # a rule for all the parameters may differ from those for each
             where = "all arguments together" + (f", in derivative {n}" if n > 1 else "")
-            _check_input(_along(vector, inputs, directions), np.float64(0), where, random)
+            _check_input(_along(vector, inputs, directions), np.float64(0), where, random)  # type: ignore[arg-type]
         vector = functools.partial(_slope, vector, directions)
 
 
-def _only(f: Function, xs: list[Any], i: int) -> Function:
+def _only(f: Function, xs: list[Array], i: int) -> Function:
     return lambda x: f(*xs[:i], x, *xs[i + 1 :])
 
 
-def _along(f: Function, xs: list[Any], directions: Sequence[Any]) -> Function:
+def _along(f: Function, xs: list[Array], directions: Sequence[Array]) -> Function:
     return lambda s: f(*(x + s * v for x, v in zip(xs, directions)))
 
 
-def _slope(f: Function, directions: Sequence[Any], *xs: Any) -> Any:
+def _slope(f: Function, directions: Sequence[Array], *xs: Array) -> Array:
     return jvp(f, xs, directions)[1]
 
 
-def _direction(x: Any, random: np.random.Generator) -> Any:
+def _direction(x: Array, random: np.random.Generator) -> Array:
     """Random, and on the scale of each entry."""
     size = np.nan_to_num(np.abs(x), posinf=0)
     scale = np.maximum(size, 1e-3 * size.max(initial=0)) if size.any() else 1.0
@@ -78,8 +79,10 @@ def _direction(x: Any, random: np.random.Generator) -> Any:
     return v * np.exp(2j * np.pi * random.random(x.shape)) if np.iscomplexobj(x) else v
 
 
-def _check_input(f: Function, x: Any, where: str, random: np.random.Generator) -> None:
-    def compare(what: str, got: Any, source: str, expected: Any, tolerance: Any) -> None:
+def _check_input(f: Function, x: Array, where: str, random: np.random.Generator) -> None:
+    def compare(
+        what: str, got: ArrayLike, source: str, expected: ArrayLike, tolerance: Real
+    ) -> None:
         got, expected = np.atleast_1d(got, expected)
         if got.shape != expected.shape:
             raise AssertionError(f"{what} has {got.size} entries for {where}, not {expected.size}.")
@@ -117,7 +120,9 @@ def _check_input(f: Function, x: Any, where: str, random: np.random.Generator) -
         compare("vjp", np.vdot(pulled, u).real, differences, expected, error)
 
 
-def _difference(f: Function, x: Any, v: Any, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _difference(
+    f: Function, x: Array, v: Array, value: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The slope along v by fourth-order differences, and how far the truth may be from it.
 
     Each entry takes the step at which it agrees best with the next smaller one.

@@ -10,28 +10,30 @@ from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 import numpy as np
 
-from dualad._dual import Dual, holds_duals, operand, plain
+from dualad._dual import holds_duals, operand, plain
 from dualad._dual.operands import taker
 from dualad._structs import copy_fields, find_duals, map_leaves
 from dualad._tangents import Tag
+from dualad._tangents.numeric import Array, Operand
 from dualad._tangents.step import Step
 from dualad._tangents.tag import refuse_leftover
 from dualad._tangents.tangent import OVERSEERS
 from dualad._transforms.custom_call import Call, Rule
 from dualad._transforms.custom_jvp import apply_jvp
 from dualad._transforms.custom_vjp import apply_vjp
+from dualad._transforms.evaluation import Tree
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 
 # The only kind to use where a function has both. The checker sets it, to test each of them.
 PREFERRED = contextvars.ContextVar("preferred", default="")
-_RULE_OF: contextvars.ContextVar[Any] = contextvars.ContextVar("rule_of", default=None)
+_RULE_OF: contextvars.ContextVar[object] = contextvars.ContextVar("rule_of", default=None)
 
 
 class CustomFunction(Protocol[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
-    def __get__(self, instance: Any, owner: Any = None) -> Callable[..., R]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., R]: ...
     def defjvp(self, rule: Any = None, *, wrt: str | Sequence[str] | None = None) -> Any: ...
     def defvjp(self, rule: Any = None, *, wrt: str | Sequence[str] | None = None) -> Any: ...
 
@@ -89,7 +91,7 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
     def fitting_rules(call: Call) -> list[Rule]:
         return [r for r in rules.values() if r.wrt is None or call.varying <= r.wrt]
 
-    def offered(call: Call, given: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def offered(call: Call, given: tuple[Any, ...], kwargs: dict[str, Tree]) -> Tree:
         if not call.tag.alive:
             refuse_leftover()
         if OVERSEERS or not call.tag.is_ordinary:
@@ -101,14 +103,14 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
                 return special.take_over(step)
         return by_rule(call, given)
 
-    def on_operands(given: tuple[Any, ...], kwargs: dict[str, Any], *operands: Any) -> Any:
+    def on_operands(given: tuple[Any, ...], kwargs: dict[str, Tree], *operands: Operand) -> Tree:
         given, kwargs = _put_back((given, kwargs), operands)
         if not initializes:
             return custom(*given, **kwargs)
         custom(instance := object.__new__(given[0]), *given[1:], **kwargs)
         return instance
 
-    def by_rule(call: Call, given: tuple[Any, ...]) -> Any:
+    def by_rule(call: Call, given: tuple[Any, ...]) -> Tree:
         fitting = fitting_rules(call)
         every = signature.parameters
         narrowest = min(len(r.wrt or every) for r in fitting)
@@ -126,7 +128,12 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
             raise TypeError(f"{rule} must give a {owner.__name__}, not a {type(result).__name__}.")
         return result
 
-    def register(kind: str, rule: Any = None, *, wrt: str | Sequence[str] | None = None) -> Any:
+    def register(
+        kind: str,
+        rule: Callable[..., object] | None = None,
+        *,
+        wrt: str | Sequence[str] | None = None,
+    ) -> Callable[..., object]:
         names = None if wrt is None else frozenset([wrt] if isinstance(wrt, str) else wrt)
         if names is not None and not (names and names <= signature.parameters.keys()):
             raise ValueError(f"wrt={wrt!r} must name parameters among {[*signature.parameters]}.")
@@ -143,25 +150,27 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
     return cast(CustomFunction[P, R], custom)
 
 
-def _taken_out(tree: Any) -> tuple[list[Dual], Any]:
+def _taken_out(tree: Tree) -> tuple[list[Array], Tree]:
     """The Duals among the arguments, and the arguments with zeros in their places."""
-    found: list[Dual] = []
+    found: list[Array] = []
 
-    def take(x: Any) -> Any:
+    def take(x: Tree) -> Tree:
         if not holds_duals(x):
             return x
         found.append(x := operand(x))
-        return np.zeros_like(x._value)
+        return np.zeros_like(x._value)  # type: ignore[attr-defined]
 
     return found, map_leaves(take, tree)
 
 
-def _put_back(tree: Any, operands: Sequence[Any]) -> Any:
+def _put_back(tree: Tree, operands: Sequence[Operand]) -> Any:
     remaining = iter(operands)
     return map_leaves(lambda x: next(remaining) if holds_duals(x) else x, tree)
 
 
-def _without_writes(f: Callable[..., Any], args: Any, kwargs: Any, skip: int) -> Any:
+def _without_writes(
+    f: Callable[..., Tree], args: Sequence[Any], kwargs: dict[str, Any], skip: int
+) -> Tree:
     """Call the body for its rule. It has copies, so a write that its caller expects is lost."""
     arrays = [
         plain(x) for x in (*args[skip:], *kwargs.values()) if isinstance(plain(x), np.ndarray)
@@ -177,7 +186,7 @@ def _without_writes(f: Callable[..., Any], args: Any, kwargs: Any, skip: int) ->
     return result
 
 
-def _signature(f: Callable[..., Any]) -> inspect.Signature:
+def _signature(f: Callable[..., object]) -> inspect.Signature:
     try:
         signature = inspect.signature(f)
     except ValueError:  # compiled functions may have none
@@ -187,6 +196,6 @@ def _signature(f: Callable[..., Any]) -> inspect.Signature:
     return signature
 
 
-def _newest_tag(tree: Any) -> Tag | None:
+def _newest_tag(tree: Tree) -> Tag | None:
     tags = [tag for x in find_duals(tree) for tag in x._tags()]
     return max(tags, key=lambda tag: tag.level, default=None)

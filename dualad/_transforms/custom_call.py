@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,13 +12,16 @@ from dualad._dual import Dual, constant, join, operand, plain, split, varies
 from dualad._errors import DerivativeLostError
 from dualad._structs import Structure, find_duals, flatten, map_leaves
 from dualad._tangents import Tag, Tangent, silent
+from dualad._tangents.numeric import Array, Operand
 from dualad._transforms.directional import read_tangent
-from dualad._transforms.evaluation import describe, own_copy
+from dualad._transforms.evaluation import Tree, describe, own_copy
+
+T = TypeVar("T")
 
 
 class Rule(NamedTuple):
     kind: str
-    function: Callable[..., Any]
+    function: Callable[..., object]
     wrt: frozenset[str] | None
     target: str
 
@@ -27,11 +30,11 @@ class Rule(NamedTuple):
         return f"The def{self.kind} rule {name} of {self.target}"
 
 
-def is_float(leaf: Any) -> bool:
+def is_float(leaf: Operand) -> bool:
     return np.result_type(plain(leaf)).kind in "fc"
 
 
-def zeros_for(leaf: Any) -> Any:
+def zeros_for(leaf: Operand) -> Array:
     zeros = np.zeros(np.shape(plain(leaf)), np.result_type(plain(leaf), 1.0))
     return zeros if isinstance(plain(leaf), np.ndarray) else zeros[()]
 
@@ -39,11 +42,11 @@ def zeros_for(leaf: Any) -> Any:
 class Argument:
     """One entry of a rule's `primals`. Its `tangents` has one for each leaf, or None."""
 
-    def __init__(self, name: str, value: Any, tag: Tag) -> None:
+    def __init__(self, name: str, value: Tree, tag: Tag) -> None:
         self.name, self.value = name, value
         self.varies = any(tag in x._tags() for x in find_duals(value))
         self.structure: Structure | None = None
-        self.leaves: list[Any] = []
+        self.leaves: list[Array] = []
         self.tangents: list[Tangent | None] = []
 
     def take_apart(self, tag: Tag) -> None:
@@ -80,7 +83,7 @@ class Call:
         bound.apply_defaults()
         self.tag, self._whole = tag, True
         self.arguments: list[Argument] = []
-        self.kinds: list[Any] = []
+        self.kinds: list[inspect._ParameterKind] = []
         for name, value in bound.arguments.items():
             kind = bound.signature.parameters[name].kind
             for item in value if kind is inspect.Parameter.VAR_POSITIONAL else [value]:
@@ -88,7 +91,7 @@ class Call:
                 self.kinds.append(kind)
         self.varying = {a.name for a in self.arguments if a.varies}
 
-    def take_apart(self) -> list[tuple[Any, Tangent]]:
+    def take_apart(self) -> list[tuple[Array, Tangent]]:
         """Each leaf that varies, with its tangent."""
         for a in self.arguments if self._whole else ():
             a.take_apart(self.tag)
@@ -108,11 +111,13 @@ class Call:
     def is_nested(self) -> bool:
         return any(varies(x) for a in self.arguments for x in a.leaves)
 
-    def run_jvp(self, rule: Rule, moving: Iterable[Any], buffers: bool = False) -> tuple[Any, Any]:
+    def run_jvp(
+        self, rule: Rule, moving: Iterable[Array], buffers: bool = False
+    ) -> tuple[Tree, Tree]:
         """`moving` has a tangent for each leaf that varies; the other leaves get zeros."""
         moving = iter(moving)
         zero = (lambda x: constant(zeros_for(x))) if buffers else zeros_for
-        tangents: list[Any] = []
+        tangents: list[Tree] = []
         for a in self.arguments:
             if a.structure is None or (rule.wrt is not None and a.name not in rule.wrt):
                 tangents.append(None)
@@ -122,7 +127,7 @@ class Call:
         primals = tuple(a.primal() for a in self.arguments)
         return _pair(rule, rule.function(primals, tuple(tangents)), "(value, tangent)")
 
-    def run_vjp(self, rule: Rule) -> tuple[Any, Callable[[Any], Any]]:
+    def run_vjp(self, rule: Rule) -> tuple[Tree, Callable[[Tree], Tree]]:
         args, kwargs = [], {}
         for a, kind in zip(self.arguments, self.kinds):
             if kind is inspect.Parameter.KEYWORD_ONLY:
@@ -138,7 +143,7 @@ class Call:
             )
         return value, pullback
 
-    def read_value(self, rule: Rule, value: Any) -> tuple[list[Any], Structure]:
+    def read_value(self, rule: Rule, value: Tree) -> tuple[list[Array], Structure]:
         self._refuse_closure(rule, value)
         leaves, structure = _blaming(rule, flatten, value, "value")
         return [
@@ -146,12 +151,12 @@ class Call:
         ], structure
 
     def read_tangent(
-        self, rule: Rule, structure: Structure, leaves: list[Any], tangent: Any, name: str
-    ) -> list[Any]:
+        self, rule: Rule, structure: Structure, leaves: list[Array], tangent: Tree, name: str
+    ) -> list[Array | None]:
         self._refuse_closure(rule, tangent)
         return _blaming(rule, read_tangent, structure, leaves, tangent, name)
 
-    def read_pulled(self, rule: Rule, pulled: Any) -> list[Any]:
+    def read_pulled(self, rule: Rule, pulled: Tree) -> list[Array | None]:
         """From a pullback's result, what it gives for each leaf that varies."""
         names = [a.name for a in self.arguments]
         if not isinstance(pulled, tuple | list) or len(pulled) != len(names):
@@ -171,7 +176,7 @@ class Call:
                 found += [part for part, t in zip(parts, a.tangents) if t]
         return found
 
-    def _refuse_closure(self, rule: Rule, result: Any) -> None:
+    def _refuse_closure(self, rule: Rule, result: Tree) -> None:
         for x in find_duals(result):
             if any(t.level >= self.tag.level and not t.probe for t in x._tags()):
                 raise closure_error(rule)
@@ -184,7 +189,7 @@ def closure_error(rule: Rule) -> DerivativeLostError:
     )
 
 
-def result(structure: Structure, values: list[Any], tangents: list[Tangent | None]) -> Any:
+def result(structure: Structure, values: list[Array], tangents: list[Tangent | None]) -> Tree:
     joined = [
         silent().run(join, np.asarray(x)[()] if type(x) in (float, complex) else x, t)
         if is_float(x)
@@ -194,13 +199,13 @@ def result(structure: Structure, values: list[Any], tangents: list[Tangent | Non
     return structure.build(joined)
 
 
-def _pair(rule: Rule, returned: Any, form: str) -> tuple[Any, Any]:
+def _pair(rule: Rule, returned: object, form: str) -> tuple[Tree, Tree]:
     if not isinstance(returned, tuple | list) or len(returned) != 2:
         raise TypeError(f"{rule} must return {form}, not {describe(returned)}.")
     return returned[0], returned[1]
 
 
-def _blaming(rule: Rule, read: Callable[..., Any], *args: Any) -> Any:
+def _blaming(rule: Rule, read: Callable[..., T], *args: object) -> T:
     try:
         return read(*args)
     except (TypeError, ValueError) as error:

@@ -10,8 +10,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -20,7 +19,9 @@ from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
 from dualad._structs import Structure
 from dualad._tangents import EagerTag, Tag, Tangent, TooLarge, silent, transposed_product
+from dualad._tangents.numeric import Array
 from dualad._transforms.custom_call import Rule, closure_error, result, zeros_for
+from dualad._transforms.evaluation import Tree
 
 
 class NotLinear(Exception):
@@ -52,7 +53,7 @@ def on_plain_data(rule: Rule) -> Iterator[None]:
         raise DerivativeLostError(f"{closure_error(rule)}\n{error}") from error
 
 
-def probed(d: Any, probe: Tag) -> Tangent | None:
+def probed(d: Array | None, probe: Tag) -> Tangent | None:
     if d is None:
         return None
     if (abs(plain(d)) > 0).any():
@@ -75,12 +76,12 @@ def times_jacobian(jacobian: np.ndarray, t: Tangent) -> Tangent:
     return transposed_product(EagerTag(len(jacobian)).given(jacobian.T), t)
 
 
-def refuse_complex(rule: Rule, leaves: list[Any]) -> None:
+def refuse_complex(rule: Rule, leaves: list[Array]) -> None:
     if any(np.iscomplexobj(plain(x)) for x in leaves):
         raise TypeError(f"{rule} meets complex values. Give a defjvp rule for those.")
 
 
-def starts_of(leaves: list[Any]) -> list[int]:
+def starts_of(leaves: list[Array]) -> list[int]:
     return [0, *itertools.accumulate(np.size(plain(x)) for x in leaves)]
 
 
@@ -91,7 +92,7 @@ def flattened(tag: Tag, tangents: list[Tangent]) -> Tangent:
     return silent().run(tag.concatenate, (sum(n for n, _ in parts),), parts, 0)
 
 
-def cut_like(vector: np.ndarray, leaves: list[Any]) -> list[Any]:
+def cut_like(vector: np.ndarray, leaves: list[Array]) -> list[Array]:
     """A vector as new arrays and scalars like these leaves."""
     parts = []
     for zeros, start in zip(map(zeros_for, leaves), starts_of(leaves)):
@@ -101,12 +102,12 @@ def cut_like(vector: np.ndarray, leaves: list[Any]) -> list[Any]:
     return parts
 
 
-def joined(parts: list[Any], leaves: list[Any]) -> Any:
+def joined(parts: Sequence[Array | None], leaves: list[Array]) -> Array:
     vectors = [np.ravel(zeros_for(x) if d is None else d) for d, x in zip(parts, leaves)]
     return np.concatenate([np.zeros(0), *vectors])
 
 
-def with_tangent(structure: Structure, values: list[Any], flat: Tangent) -> Any:
+def with_tangent(structure: Structure, values: list[Array], flat: Tangent) -> Tree:
     tangents: list[Tangent | None] = []
     for x, start in zip(values, starts_of(values)):
         shape, size = np.shape(plain(x)), np.size(plain(x))

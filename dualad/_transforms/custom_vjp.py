@@ -78,7 +78,7 @@ class _Pullback:
         self.size = starts_of(self.values)[-1]
         self._forms = [zeros_for(x) for x in self.values]
 
-    def _run(self) -> tuple[Tree, Callable[[Tree], Any]]:
+    def _run(self) -> tuple[Tree, Callable[[Tree], Tree]]:
         if self._call.is_nested():
             with attempt(None) as failure:
                 return self._call.run_vjp(self._rule)

@@ -13,8 +13,9 @@ from dualad._dual.doubts import reporting
 from dualad._structs import Structure, flatten
 from dualad._tangents import EagerTag, silent
 from dualad._tangents.direction import typical_sizes
-from dualad._tangents.numeric import Array, generic, widened
+from dualad._tangents.numeric import Array, Operand, generic, widened
 from dualad._transforms.evaluation import (
+    Tree,
     as_input,
     describe,
     evaluate,
@@ -26,7 +27,7 @@ from dualad._transforms.forward import owned
 
 
 def jvp(
-    f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+    f: Callable[..., Tree], primals: Sequence[Tree], tangents: Sequence[Tree], has_aux: bool = False
 ) -> tuple[Any, ...]:
     """Evaluate `f(*primals)`, and return the value and its derivative along `tangents`.
 
@@ -41,7 +42,7 @@ def jvp(
 
 
 def pushforward(
-    f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+    f: Callable[..., Tree], primals: Sequence[Tree], tangents: Sequence[Tree], has_aux: bool = False
 ) -> tuple[Any, ...]:
     """Do what `jvp` does for many directions, in one run of `f`.
 
@@ -55,7 +56,11 @@ def pushforward(
 
 
 def _push(
-    f: Callable[..., Any], primals: Any, tangents: Any, has_aux: bool, stacked: bool
+    f: Callable[..., Tree],
+    primals: Sequence[Tree],
+    tangents: Sequence[Tree],
+    has_aux: bool,
+    stacked: bool,
 ) -> tuple[Any, ...]:
     for name, x in ("primals", primals), ("tangents", tangents):
         if not isinstance(x, tuple | list):
@@ -82,13 +87,13 @@ def _push(
     pairs = [(x, d) for *_, xs, ds in varied for x, d in zip(xs, ds) if d is not None]
     tag.find_mixture = functools.partial(_mixture, pairs, count)
 
-    def call() -> Any:
+    def call() -> Tree:
         args = list(primals)
         for place, structure, leaves, given in varied:
             args[place] = structure.build(map(lift, leaves, given))
         return f(*args)
 
-    def lift(x: Any, d: Any) -> Any:
+    def lift(x: Array, d: Array | None) -> Array:
         if d is None:
             return seeded(x, None)
         data = own_copy(widened(d.transpose((*range(1, d.ndim), 0)) if stacked else d[..., None]))
@@ -119,8 +124,8 @@ def _mixture(pairs: list[tuple[Array, Array]], count: int) -> np.ndarray:
 
 
 def read_tangent(
-    structure: Structure, leaves: list[Any], tangent: Any, name: str, stacked: bool = False
-) -> list[Any]:
+    structure: Structure, leaves: list[Array], tangent: Tree, name: str, stacked: bool = False
+) -> list[Array | None]:
     """What a user's tangent holds for each leaf, as floats of the right shape, or None."""
     found = structure.match(tangent, name)
     for i, (x, d) in enumerate(zip(leaves, found)):
@@ -139,7 +144,7 @@ def read_tangent(
     return found
 
 
-def finished(data: Any, like: Any) -> Any:
+def finished(data: Array, like: Operand) -> Array:
     """A derivative for the caller: in the floats of `like`, and a scalar if it has no axis."""
     dtype = getattr(like, "dtype", None) or np.result_type(like, 1.0)
     if data.dtype != dtype and dtype.kind in "fc":

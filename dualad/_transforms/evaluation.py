@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import types
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -30,7 +30,8 @@ from dualad._tangents.numeric import Array, is_complex
 from dualad._tangents.tag import refuse_leftover
 from dualad._transforms.advice import explained
 
-Tree = Any  # a number, an array, a struct, or a tuple, list or dict of trees
+T = TypeVar("T")
+Tree = object  # a number, an array, a struct, or a tuple, list or dict of trees
 
 
 class Outcome(NamedTuple):
@@ -53,7 +54,7 @@ def where_finite(pairs: Iterable[tuple[Array, Array]]) -> Iterator[np.ndarray]:
         yield np.asarray(plain(derivative))[np.isfinite(plain(value))]
 
 
-def as_input(leaf: Any) -> Any:
+def as_input(leaf: object) -> Array:
     """A leaf as floats: a NumPy scalar, an array or a Dual. Not a copy."""
     leaf = operand(leaf)
     if isinstance(leaf, int | float | complex) and not isinstance(leaf, np.generic):
@@ -63,15 +64,15 @@ def as_input(leaf: Any) -> Any:
     return leaf if leaf.dtype.kind in "fc" else leaf.astype(float)
 
 
-def own_copy(x: Any) -> Any:
-    return x.copy("K") if isinstance(x, np.ndarray | DualArray) else x
+def own_copy(x: T) -> T:
+    return x.copy("K") if isinstance(x, np.ndarray | DualArray) else x  # type: ignore[return-value]
 
 
-def seeded(primal: Any, t: Tangent | None) -> Any:
+def seeded(primal: Array, t: Tangent | None) -> Array:
     return join(own_copy(primal), t)
 
 
-def peel(x: Any, tag: Tag) -> tuple[Any, Tangent | None]:
+def peel(x: Array, tag: Tag) -> tuple[Array, Tangent | None]:
     """An output leaf's primal and tangent. Whatever else varies in it must still be running."""
     if isinstance(x, np.ndarray) and x.dtype == object:
         x = operand(x)
@@ -94,7 +95,7 @@ def peel(x: Any, tag: Tag) -> tuple[Any, Tangent | None]:
     return owner(x._value, tuple(lower)) if lower else x._value, t
 
 
-def evaluate(call: Callable[[], Any], tag: Tag, has_aux: bool) -> Outcome:
+def evaluate(call: Callable[[], Tree], tag: Tag, has_aux: bool) -> Outcome:
     """Run `call`, whose inputs carry `tag`, and end the tag's life."""
     tag.suspicion = state.doubts and Suspicion(state.doubts)
     try:
@@ -121,11 +122,11 @@ def evaluate(call: Callable[[], Any], tag: Tag, has_aux: bool) -> Outcome:
         tag.close()
 
 
-def _without(x: Any, tag: Tag) -> Any:
+def _without(x: Any, tag: Tag) -> Tree:
     return own_copy(peel(x, tag)[0]) if holds_duals(x) else x
 
 
-def stop_gradient(tree: Any) -> Any:
+def stop_gradient(tree: Tree) -> Any:
     """Return the same values as plain NumPy data, with every derivative dropped on purpose.
 
     Use it for a value that is meant as a constant, or that is only logged or plotted.
@@ -142,7 +143,7 @@ def stop_gradient(tree: Any) -> Any:
 _OPAQUE = (np.ndarray, np.generic, str, float, int, type, types.ModuleType, types.FunctionType)
 
 
-def _refuse_hidden(tree: Any, who: str, tag: Tag | None = None) -> None:
+def _refuse_hidden(tree: Tree, who: str, tag: Tag | None = None) -> None:
     """Look a few references deep into the objects that `map_leaves` cannot rebuild."""
     level = [tree]
     seen: set[int] = set()
@@ -157,7 +158,7 @@ def _refuse_hidden(tree: Any, who: str, tag: Tag | None = None) -> None:
         level = gc.get_referents(*(x for x in level if not isinstance(x, Dual)))
 
 
-def describe(x: Any) -> str:
+def describe(x: object) -> str:
     if isinstance(x, np.ndarray | np.generic | Dual):
         return f"an array of shape {x.shape}" if x.ndim else f"a {x.dtype} scalar"
     return "None" if x is None else f"a {type(x).__name__}"

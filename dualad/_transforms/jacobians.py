@@ -34,7 +34,7 @@ def grad(
     max_memory: float | None = None,
     executor: Executor | None = None,
     progress: bool = False,
-) -> Callable[P, Tree]:
+) -> Callable[P, Any]:
     """Return a function that gives the gradient of `f`, whose output must be a real scalar.
 
     The new function takes the arguments of `f`, and the gradient has the form of the argument that
@@ -77,7 +77,7 @@ def value_and_grad(
     max_memory: float | None = None,
     executor: Executor | None = None,
     progress: bool = False,
-) -> Callable[P, Tree]:
+) -> Callable[P, Any]:
     """Return a function that gives `(value, gradient)`, at the cost of the gradient alone.
 
     With `has_aux` the result is `((value, aux), gradient)`. The options are those of `grad`.
@@ -101,7 +101,7 @@ def jacobian(
     max_memory: float | None = None,
     executor: Executor | None = None,
     progress: bool = False,
-) -> Callable[P, Tree]:
+) -> Callable[P, Any]:
     """Return a function that gives the derivative of every output of `f` in every input.
 
     The Jacobian has the shape `out.shape + in.shape`. For trees, the output's form is outside and
@@ -130,7 +130,7 @@ def value_and_jacobian(
     max_memory: float | None = None,
     executor: Executor | None = None,
     progress: bool = False,
-) -> Callable[P, Tree]:
+) -> Callable[P, Any]:
     """Return a function that gives `(value, jacobian)`, at the cost of the Jacobian alone.
 
     With `has_aux` the result is `((value, aux), jacobian)`. The options are those of `jacobian`.
@@ -154,7 +154,7 @@ def hessian(
     max_memory: float | None = None,
     executor: Executor | None = None,
     progress: bool = False,
-) -> Callable[P, Tree]:
+) -> Callable[P, Any]:
     """Return a function that gives the second derivatives of `f`.
 
     The Hessian has the shape `out.shape + in.shape + in.shape`, and the input must be real. It is
@@ -176,7 +176,7 @@ def hessian(
 
 def hvp(
     f: Callable[..., Tree], *, mode: Mode = None, max_memory: float | None = None
-) -> Callable[..., Tree]:
+) -> Callable[..., Any]:
     """Return a function `(x, v, *args)` that gives the Hessian of `f` at `x` times `v`.
 
     It does not form the Hessian, and it fits the `hessp=` option of SciPy's `minimize`. The product
@@ -190,7 +190,9 @@ def hvp(
     return Transformed(f, functools.partial(_hvp, gradient), extra="v")
 
 
-def _hvp(gradient: Callable[..., Tree], x: Tree, v: Tree, /, *args: Any, **kwargs: Any) -> Tree:
+def _hvp(
+    gradient: Callable[..., Tree], x: Tree, v: Tree, /, *args: object, **kwargs: object
+) -> Tree:
     return jvp(lambda y: gradient(y, *args, **kwargs), (x,), (v,))[1]
 
 
@@ -241,7 +243,7 @@ class _Derivative:
     def __post_init__(self) -> None:
         read_argnums(self.argnums)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Tree:
+    def __call__(self, /, *args: object, **kwargs: object) -> Tree:
         f, causes = self.f, [] if self.causes is None else self.causes
         if self.second:
             assert isinstance(f, _Derivative)

@@ -31,8 +31,8 @@ class Job:
     """All that a run needs, in a form that can be sent to another process."""
 
     f: Callable[..., Tree]
-    args: tuple[Any, ...]
-    kwargs: Mapping[str, Any]
+    args: tuple[object, ...]
+    kwargs: Mapping[str, object]
     argnums: tuple[int, ...]
     structures: list[Structure]  # of the differentiated arguments
     inputs: list[Array]  # their leaves
@@ -90,8 +90,8 @@ def directions_of(x: Array) -> int:
 
 def new_job(
     f: Callable[..., Tree],
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
     places: tuple[int, ...],
     has_aux: bool,
     real_inputs: bool = False,

@@ -32,7 +32,7 @@ from dualad._transforms.transformed import Transformed
 P = ParamSpec("P")
 
 
-def laplacian(f: Callable[P, Tree], argnums: Argnums = 0) -> Callable[P, Tree]:
+def laplacian(f: Callable[P, Tree], argnums: Argnums = 0) -> Callable[P, Any]:
     """The sum of the second derivatives of `f` in each of its inputs, in the form of its output.
 
     That is the trace of `hessian(f)`, which is never formed. `argnums` picks the argument, or a
@@ -47,7 +47,9 @@ def laplacian(f: Callable[P, Tree], argnums: Argnums = 0) -> Callable[P, Tree]:
     return Transformed(f, functools.partial(_laplacian, f, argnums))
 
 
-def _laplacian(f: Callable[..., Tree], argnums: Argnums, /, *args: Any, **kwargs: Any) -> Tree:
+def _laplacian(
+    f: Callable[..., Tree], argnums: Argnums, /, *args: object, **kwargs: object
+) -> Tree:
     job = new_job(f, args, kwargs, places_among(argnums, len(args)), False, real_inputs=True)
     with reporting() as doubts:
         outcome, traces = _Runs(job, Options().dense_budget, []).total()
@@ -115,7 +117,7 @@ class _TraceTag(EagerTag):
 
     def __reduce__(self) -> tuple[object, ...]:
         find, (name, _, arguments) = super().__reduce__()  # type: ignore[misc]
-        return find, (name, EagerTag, arguments)
+        return find, (name, EagerTag, arguments)  # type: ignore[has-type]
 
     def take_over(self, step: Step) -> Any:
         if step.is_linear:

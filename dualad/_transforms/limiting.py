@@ -32,7 +32,7 @@ _NOTHING = 1e-13  # a result this small that does not settle is the rounding err
 Pair = tuple[Array, Array]
 
 
-def limit(g: Callable[P, Tree], argnums: Argnums = 0) -> Callable[P, Tree]:
+def limit(g: Callable[P, Tree], argnums: Argnums = 0) -> Callable[P, Any]:
     """Return a function that finds the derivative `g`, such as `grad(f)`, from nearby points.
 
     Use it where a smooth function is computed by steps that are not smooth at the point, as a
@@ -120,7 +120,7 @@ class _Estimate(NamedTuple):
     farthest: float  # of the distances that it comes from
 
 
-def _limit(g: Callable[..., Tree], argnums: Argnums, /, *args: Any, **kwargs: Any) -> Tree:
+def _limit(g: Callable[..., Tree], argnums: Argnums, /, *args: object, **kwargs: object) -> Tree:
     line = _Line(g, argnums, args, kwargs)
     best = _descent(line, _FARTHEST)
     if best is None and line.failure is not None:

@@ -15,7 +15,7 @@ from dualad._series import SeriesTag
 from dualad._structs import Structure, flatten
 from dualad._tangents import silent
 from dualad._tangents.direction import typical_sizes
-from dualad._tangents.numeric import Array, generic
+from dualad._tangents.numeric import Array, Operand, generic
 from dualad._transforms.directional import finished, jvp
 from dualad._transforms.evaluation import Tree, as_input, describe, evaluate, seeded, where_finite
 from dualad._transforms.forward import owned
@@ -25,7 +25,7 @@ _NESTED = 2  # up to this order, nested first derivatives are quicker than a ser
 _FAINT = 1e-100  # in a sample, higher degrees show that a value varies, but not how far it reaches
 
 
-def derivative(f: Callable[..., Tree], order: int = 1) -> Callable[..., Tree]:
+def derivative(f: Callable[..., Tree], order: int = 1) -> Callable[..., Any]:
     """The derivative of a function of one real scalar. Further arguments are passed on.
 
     >>> import dualad
@@ -35,7 +35,7 @@ def derivative(f: Callable[..., Tree], order: int = 1) -> Callable[..., Tree]:
     return Transformed(f, functools.partial(_derivative, f, _read_order(order)))
 
 
-def taylor(f: Callable[..., Tree], order: int) -> Callable[..., Tree]:
+def taylor(f: Callable[..., Tree], order: int) -> Callable[..., Any]:
     """The Taylor coefficients of a function of one real scalar, from degree 0 to `order`.
 
     They are on a new leading axis of each leaf of the output. Further arguments are passed on.
@@ -53,7 +53,7 @@ def _read_order(order: object) -> int:
     return int(order)
 
 
-def _require_scalar(name: str, x: Any) -> None:
+def _require_scalar(name: str, x: Operand) -> None:
     if not flatten(x)[1].is_leaf or np.ndim(x) or as_input(x).dtype.kind == "c":
         raise TypeError(
             f"{name} takes one real scalar, not {describe(x)}. Use grad or jacobian for "
@@ -61,7 +61,9 @@ def _require_scalar(name: str, x: Any) -> None:
         )
 
 
-def _derivative(f: Callable[..., Tree], order: int, x: Any, /, *args: Any, **kwargs: Any) -> Tree:
+def _derivative(
+    f: Callable[..., Tree], order: int, x: Operand, /, *args: object, **kwargs: object
+) -> Tree:
     _require_scalar("derivative", x)
     if not order:
         return f(x, *args, **kwargs)
@@ -75,7 +77,9 @@ def _derivative(f: Callable[..., Tree], order: int, x: Any, /, *args: Any, **kwa
     return structure.tangent(map(finished, last, values))
 
 
-def _taylor(f: Callable[..., Tree], order: int, x: Any, /, *args: Any, **kwargs: Any) -> Tree:
+def _taylor(
+    f: Callable[..., Tree], order: int, x: Operand, /, *args: object, **kwargs: object
+) -> Tree:
     _require_scalar("taylor", x)
     structure, values, series = _series(lambda y: f(y, *args, **kwargs), order, x, 1)
     return structure.tangent(
@@ -85,7 +89,7 @@ def _taylor(f: Callable[..., Tree], order: int, x: Any, /, *args: Any, **kwargs:
 
 
 def _series(
-    f: Callable[[Array], Tree], order: int, x: Any, unit: int
+    f: Callable[[Array], Tree], order: int, x: Operand, unit: int
 ) -> tuple[Structure, list[Array], list[Array]]:
     """The leaves of f(x + unit * h), and their coefficients in h from degree 1, on a last axis."""
     x, tag = as_input(x), SeriesTag(max(order, 1))

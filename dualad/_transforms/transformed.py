@@ -3,7 +3,6 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
 
 from dualad._transforms.advice import shorten
 from dualad._transforms.evaluation import Tree, describe
@@ -19,7 +18,7 @@ class Transformed:
         self.f, self._call, self._extra = f, call, extra
         self.__name__ = f"derivative of {getattr(f, '__name__', type(f).__name__)}"
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Tree:
+    def __call__(self, /, *args: object, **kwargs: object) -> Tree:
         try:
             return self._call(*args, **kwargs)
         except Exception as error:

@@ -11,7 +11,7 @@ from dualad._rules.kinds import composed, primitive
 
 @composed(np.arange)
 def _arange(*args: Any, **kwargs: Any) -> Any:
-    value = np.arange(*map(value_of, args), **{name: value_of(x) for name, x in kwargs.items()})
+    value = np.arange(*map(value_of, args), **{name: value_of(x) for name, x in kwargs.items()})  # type: ignore[call-overload]
     given = dict(zip(("start", "stop", "step"), args), **kwargs)
     if not holds_duals(list(given.values())):
         return constant(value)

@@ -48,7 +48,7 @@ def valued(value: Any, formula: Callable[[], Any]) -> Any:
     for t in result._layers() if isinstance(result, Dual) else ():
         t = t if t.shape == value.shape else t.broadcast_to(value.shape)
         layers.append(t if value.dtype.kind == "c" else t.real)
-    return layered(value, tuple(layers))
+    return layered(value, tuple(layers))  # type: ignore[arg-type]
 
 
 def at_axis(axis: int, index: Any) -> tuple[Any, ...]:

@@ -42,7 +42,7 @@ _real_sign = flat_rule(np.sign)
 @composed(np.copysign)
 def _with_sign_of(x: Any, y: Any, /, **options: Any) -> Any:
     result = _copysign(x, y, **options)
-    check(np.sign, (y,), None)
+    check(np.sign, (y,), None)  # type: ignore[arg-type]
     return result
 
 
@@ -95,7 +95,7 @@ def _choice(ufunc: np.ufunc, beats: Any, slope: Any) -> None:
                 if beats(one._value, rival):
                     return one
                 if beats(rival, one._value):
-                    return scalar(rival, one._tag, one._tag.zero_row) if is_constant else other
+                    return scalar(rival, one._tag, one._tag.zero_row) if is_constant else other  # type: ignore[arg-type]
         return general(x, y, **options)
 
 

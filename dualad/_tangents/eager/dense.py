@@ -7,7 +7,6 @@ they are, and `data` is a basis for a factored tangent without a copy.
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -142,7 +141,7 @@ class Dense(Unpacked):
         row = self.data[position if len(shape) == 1 else _index_of(position, shape)]
         return dense_row(self.tag, row)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Dense, (self.tag, self.shape, self.data)
 
     def retagged(self, tag: Policy) -> Eager:

@@ -24,7 +24,7 @@ from dualad._tangents.eager.bases import (
 from dualad._tangents.eager.cancelling import cancel_overlaps
 from dualad._tangents.eager.collapse import total, weights
 from dualad._tangents.eager.infinite import InfiniteRows
-from dualad._tangents.eager.storage import Eager, Policy
+from dualad._tangents.eager.storage import DictRow, Eager, Policy
 from dualad._tangents.eager.sums import sparse_sum
 from dualad._tangents.eager.terms import (
     Scaled,
@@ -42,6 +42,7 @@ from dualad._tangents.eager.terms import (
 from dualad._tangents.numeric import (
     Array,
     Number,
+    Operand,
     Shape,
     bytes_of,
     expand,
@@ -263,7 +264,7 @@ class Factored(Eager):
             done.append(Term(1.0, None, np.zeros(shape, np.intp), total(tag, long)))
         elif long:
             order = (*(a for a in range(len(full)) if a not in axes), *axes)
-            groups: dict[Any, list[Term]] = {}
+            groups: dict[tuple[Basis, Shape], list[Term]] = {}
             for s, c, r, b in long:
                 extent = tuple(r.shape[a] if a in axes else full[a] for a in order)
                 t = Term(s, None if c is None else c.transpose(order), r.transpose(order), b)
@@ -315,7 +316,7 @@ class Factored(Eager):
                 (s, c if c is None else _reader(c, full), _reader(r, full), b)
                 for s, c, r, b in self.terms
             ]
-        entries: dict[Any, Any] = {}
+        entries: DictRow = {}
         for scale, coef, row, basis in self._readers:
             if coef is not None:
                 scale = scale * coef(position)
@@ -350,7 +351,7 @@ def _without(at: np.ndarray, shape: Shape) -> np.ndarray:
     return keep
 
 
-def _reader(x: Array, shape: Shape) -> Callable[[int], Any]:
+def _reader(x: Array, shape: Shape) -> Callable[[int], Operand]:
     """From a flat position to the entry of x that broadcasts there."""
     if x.size == 1:
         only = x.item()
@@ -358,7 +359,7 @@ def _reader(x: Array, shape: Shape) -> Callable[[int], Any]:
     return expand(x, shape).item
 
 
-def _narrowed(key: Key, x: Array, shape: Shape) -> tuple[Any, ...]:
+def _narrowed(key: Key, x: Array, shape: Shape) -> Key:
     """The key for an array that broadcasts to `shape`, leaving its broadcast axes unexpanded."""
     parts = []
     axis = 0

@@ -37,7 +37,7 @@ def inner(a: Eager, b: Eager, known: Squares) -> Array:
         return _dot(tag, a.data[..., [i for i, _ in both]], b.data[..., [j for _, j in both]])
     (left, s, x), (right, t, y) = factored(a)._state, factored(b)._state
     if not _go_in_pairs(left, right):
-        return _of_rows(tag, a.basis(), iota(a.size), b.basis(), iota(b.size)).reshape(a.shape)
+        return _of_rows(tag, a.basis(), iota(a.size), b.basis(), iota(b.size)).reshape(a.shape)  # type: ignore[union-attr]
     total = _square(tag, left, known) if left is right else _of_terms(tag, left, right)
     for slope in x, y:
         total = total if slope is None else total * slope
@@ -116,10 +116,10 @@ def _of_terms(tag: Policy, left: list[Term], right: list[Term]) -> Array:
         if part is not None:
             part = part if a is None else a * part
             total = part if total is None else total + part
-    return np.asarray(total or 0.0) if not hasattr(total, "shape") else total
+    return np.asarray(total or 0.0) if not hasattr(total, "shape") else total  # type: ignore[return-value]
 
 
-def _of_rows(tag: Policy, x: Basis, i: np.ndarray, y: Basis, j: np.ndarray) -> Array:
+def _of_rows(tag: Policy, x: Basis, i: np.ndarray, y: Basis, j: np.ndarray) -> Array | bool | None:
     """<x[i], y[j]>, for indices that broadcast. On the identity, None is all 0 and True all 1."""
     if x is IDENTITY and y is IDENTITY:
         return _equal(i, j)
@@ -135,7 +135,7 @@ def _of_rows(tag: Policy, x: Basis, i: np.ndarray, y: Basis, j: np.ndarray) -> A
             return (x.data @ y.data.T)[i, j]
         return _dot(tag, _picked(tag, x, i), _picked(tag, y, j))
     if x.size * y.size < count:
-        return _of_rows(tag, x, iota(x.size)[:, None], y, iota(y.size))[i, j]
+        return _of_rows(tag, x, iota(x.size)[:, None], y, iota(y.size))[i, j]  # type: ignore[index]
     i, j = np.broadcast_arrays(i, j)
     if isinstance(x, Matrix) or (not isinstance(y, Matrix) and y.count(tag, j) < x.count(tag, i)):
         x, i, y, j = y, j, x, i

@@ -7,7 +7,7 @@ alone. This is what keeps a Python loop over elements, particles or time steps q
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,13 +21,14 @@ from dualad._tangents.eager.rows import (
     any_complex,
     terms_of_row,
 )
-from dualad._tangents.eager.storage import Eager, Policy, Unpacked
+from dualad._tangents.eager.storage import DictRow, Eager, Policy, Unpacked
 from dualad._tangents.eager.terms import (
     Term,
 )
 from dualad._tangents.numeric import (
     Array,
     Number,
+    Operand,
     Shape,
     is_complex,
     is_dual,
@@ -38,7 +39,7 @@ from dualad._tangents.numeric import (
     vector,
     zeros,
 )
-from dualad._tangents.tangent import Key, Row
+from dualad._tangents.tangent import Key
 
 
 class Local(Unpacked):
@@ -46,7 +47,7 @@ class Local(Unpacked):
 
     __slots__ = ("keys", "_terms")
 
-    def __init__(self, tag: Policy, keys: tuple[Any, ...], data: Array) -> None:
+    def __init__(self, tag: Policy, keys: tuple[Hashable, ...], data: Array) -> None:
         self.tag, self.shape, self.keys, self.data = tag, data.shape[:-1], keys, data
         self._terms: list[Term] | None = None
 
@@ -128,13 +129,13 @@ class Local(Unpacked):
             self._terms = t.reshape(self.shape).terms
         return self._terms
 
-    def element(self, position: int) -> Row:
+    def element(self, position: int) -> DictRow:
         return self._row(self._rows()[position].tolist())
 
     def elements(self) -> list[Any]:
         return [self._row(weights) for weights in self._rows().tolist()]
 
-    def _row(self, weights: list[Any]) -> Any:
+    def _row(self, weights: list[Operand]) -> DictRow:
         if is_dual(self.data):  # a Dual whose value is zero may still vary
             return dict(zip(self.keys, weights))
         return {key: weight for key, weight in zip(self.keys, weights) if weight}
@@ -159,17 +160,19 @@ def _most_keys(size: int) -> int:
 
 
 def localized(t: Eager) -> Local:
-    return of_rows(t.tag, t.shape, t.elements())
+    return of_rows(t.tag, t.shape, t.elements())  # type: ignore[arg-type]
 
 
-def of_rows(tag: Policy, shape: Shape, entries: Sequence[Any]) -> Local:
-    place: dict[Any, int] = {}
+def of_rows(tag: Policy, shape: Shape, entries: Sequence[DictRow]) -> Local:
+    place: dict[Hashable, int] = {}
     columns = [place.setdefault(key, len(place)) for row in entries for key in row]
     width = len(place)
     if width > _most_keys(len(entries)):
-        shared = [{Shared(tag, row): 1.0} if len(row) > 1 else row for row in entries]
+        shared: list[DictRow] = [
+            {Shared(tag, row): 1.0} if len(row) > 1 else row for row in entries
+        ]
         return of_rows(tag, shape, shared)
-    weights = [0.0] * (len(entries) * width)
+    weights: list[Operand] = [0.0] * (len(entries) * width)
     at = iter(columns)
     for i, row in enumerate(entries):
         for weight in row.values():

@@ -23,12 +23,13 @@ from dualad._tangents.eager.bases import (
 )
 from dualad._tangents.eager.collapse import total
 from dualad._tangents.eager.dense import of_basis
-from dualad._tangents.eager.storage import Eager, Policy
+from dualad._tangents.eager.storage import DictRow, Eager, Policy, TupleRow
 from dualad._tangents.eager.terms import (
     Term,
     term,
 )
 from dualad._tangents.numeric import (
+    Operand,
     is_dual,
     is_nested,
     raw,
@@ -41,13 +42,13 @@ from dualad._tangents.tangent import Row, Slope
 Arithmetic = tuple[Callable[..., Row], Callable[..., Row], Callable[..., Row], Callable[..., Row]]
 
 
-def _times(weight: Any, slope: Slope) -> Any:
+def _times(weight: Operand, slope: Slope) -> Operand:
     if is_dual(weight) or is_dual(slope):
         return silent().run(times, weight, slope)  # type: ignore[arg-type]
     return weight * slope if weight else 0.0
 
 
-def scale_tuple(slope: Slope, row: Row) -> Row:
+def scale_tuple(slope: Slope, row: TupleRow) -> TupleRow:
     if not cmath.isfinite(raw(slope)):
         return tuple([_times(x, slope) for x in row])
     return tuple([slope * x if is_dual(x) or x else 0.0 for x in row])
@@ -85,7 +86,7 @@ def mix(a, x, b, y):
 
 
 def dict_arithmetic(tag: Policy) -> Arithmetic:
-    def add(x: Row, y: Row) -> Row:
+    def add(x: DictRow, y: DictRow) -> DictRow:
         if len(x) < len(y):
             x, y = y, x
         z = x.copy()
@@ -93,28 +94,28 @@ def dict_arithmetic(tag: Policy) -> Arithmetic:
             z[key] = z[key] + weight if key in z else weight
         return z if len(z) <= limits.LONG_ROW else {Shared(tag, z): 1.0}
 
-    def subtract(x: Row, y: Row) -> Row:
+    def subtract(x: DictRow, y: DictRow) -> DictRow:
         return add(x, {key: -weight for key, weight in y.items()})
 
-    def scale(a: float, x: Row) -> Row:
+    def scale(a: float, x: DictRow) -> DictRow:
         if a - a or not a:
             return scale_dict(tag, a, x)
         return {key: a * weight for key, weight in x.items()}
 
-    def mix(a: float, x: Row, b: float, y: Row) -> Row:
+    def mix(a: float, x: DictRow, b: float, y: DictRow) -> DictRow:
         return add(scale(a, x), scale(b, y))
 
     return add, subtract, scale, mix
 
 
-def scale_dict(tag: Policy, slope: Slope, row: Row) -> Row:
+def scale_dict(tag: Policy, slope: Slope, row: DictRow) -> DictRow:
     value = raw(slope)
     if cmath.isfinite(value):
         if value or all_finite(row):
             return {key: slope * weight for key, weight in row.items()}
     elif all(type(key) is int for key in row):
         return {key: _times(weight, slope) for key, weight in row.items()}
-    return silent().run(lambda: terms_of_row(tag, row).scale(slope).element(0))
+    return silent().run(lambda: terms_of_row(tag, row).scale(slope).element(0))  # type: ignore[arg-type, return-value]
 
 
 class Shared:
@@ -127,7 +128,7 @@ class Shared:
     __slots__ = ("row", "age", "oldest", "waiting", "longest", "finite", "is_complex")
     _ages = itertools.count()
 
-    def __init__(self, tag: Policy, row: Row) -> None:
+    def __init__(self, tag: Policy, row: DictRow) -> None:
         self.row = row
         self.age = self.oldest = next(self._ages)
         self.waiting: int = len(row)
@@ -177,7 +178,7 @@ def basis_of(tag: Policy, key: Any) -> tuple[Basis, int]:
     return (IDENTITY, key) if type(key) is int else key if type(key) is tuple else key.added_up(tag)
 
 
-def _add_up(tag: Policy, row: Row) -> Basis:
+def _add_up(tag: Policy, row: DictRow) -> Basis:
     row = row.copy()
     queue = [(-key.age, key) for key in row if type(key) is Shared]
     heapq.heapify(queue)
@@ -191,7 +192,7 @@ def _add_up(tag: Policy, row: Row) -> Basis:
                 row[key] = factor * weight
                 if type(key) is Shared:
                     heapq.heappush(queue, (-key.age, key))
-    groups: dict[Basis, tuple[list[int], list[Any]]] = {}
+    groups: dict[Basis, tuple[list[int], list[Operand]]] = {}
     for key, weight in row.items():
         basis, index = (IDENTITY, key) if type(key) is int else key
         indices, weights = groups.get(basis) or groups.setdefault(basis, ([], []))
@@ -200,14 +201,14 @@ def _add_up(tag: Policy, row: Row) -> Basis:
     return total(tag, [Term(1.0, vector(w), np.array(i), b) for b, (i, w) in groups.items()])
 
 
-def terms_of_row(tag: Policy, row: Row) -> Eager:
+def terms_of_row(tag: Policy, row: DictRow) -> Eager:
     terms = []
     for key, weight in row.items():
         basis, index = basis_of(tag, key)
         if not cmath.isfinite(raw(weight)):
             return of_basis(tag, (), _add_up(tag, row))
         if type(weight) in (float, complex):
-            terms.append(term(weight, None, np.array(index), basis))
+            terms.append(term(weight, None, np.array(index), basis))  # type: ignore[arg-type]
         else:
             terms.append(Term(1.0, vector([weight]).reshape(()), np.array(index), basis))
     return tag.of_terms((), terms)

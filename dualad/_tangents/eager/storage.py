@@ -28,6 +28,7 @@ from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import (
     Array,
     Number,
+    Operand,
     Shape,
     bytes_of,
     generic,
@@ -37,8 +38,12 @@ from dualad._tangents.numeric import (
 )
 from dualad._tangents.tangent import Key, Row, Slope, Tag, Tangent
 
+# A row has a weight for each direction, or else a dict has one for some keys (see rows.py).
+TupleRow = tuple[Operand, ...]
+DictRow = dict[Any, Operand]
 
-class Policy(Tag):
+
+class Policy(Tag[Row]):
     rows_are_tuples: bool  # with a number for each direction, and not dicts
     dense_size: int  # the largest array whose tangent is dense whatever its structure
     find_mixture: Callable[[], np.ndarray] | None = None
@@ -99,7 +104,7 @@ class Eager(Tangent):
         def scatter(self, positions: np.ndarray, size: int) -> Eager: ...
         def part(self, name: str) -> Eager: ...
         def scale(self, slope: Slope, fresh: bool = False) -> Eager: ...
-        def sum(self, axis: Any = None, keepdims: bool = False) -> Eager: ...
+        def sum(self, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Eager: ...
         def cancelled(self, value: Array) -> Eager: ...
         def retagged(self, tag: Any) -> Eager: ...
         def _scale_number(self, slope: Number) -> Eager: ...

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from dualad._tangents.numeric import (
 )
 from dualad._tangents.positions import in_step
 
-Part = tuple[Any, Any, Any]  # scale, coef and slope: only if there is a coef is there a slope
+Part = tuple[Number, Any, Any]  # scale, coef and slope: only if there is a coef is there a slope
 
 
 class Term(NamedTuple):
@@ -29,7 +29,7 @@ class Term(NamedTuple):
     `coef` and `row` have as many axes as the tangent, of length 1 where they broadcast.
     """
 
-    scale: Any  # a Python number, so that constants cost nothing
+    scale: Number  # so that constants cost nothing
     coef: Array | None  # None for 1
     row: np.ndarray
     basis: Basis
@@ -39,7 +39,7 @@ class Scaled(NamedTuple):
     """Terms, times a number and a slope that have not been multiplied into them yet."""
 
     terms: list[Term]
-    number: Any = 1.0
+    number: Number = 1.0
     slope: Array | None = None
 
 
@@ -69,10 +69,10 @@ def by_basis(terms: Iterable[Term]) -> dict[Basis, list[Term]]:
 
 def merge(*sums: Scaled) -> list[Term]:
     """Multiply in the waiting slopes, and add up the terms that pick the same rows of a basis."""
-    groups: dict[Any, tuple[np.ndarray, Basis, list[Part]]] = {}
+    groups: dict[Hashable, tuple[np.ndarray, Basis, list[Part]]] = {}
     for terms, number, slope in sums:
         for scale, coef, row, basis in terms:
-            key: Any = basis, row.shape, row.item(0), row.item(row.size // 2), row.item(-1)
+            key: Hashable = basis, row.shape, row.item(0), row.item(row.size // 2), row.item(-1)
             while (group := groups.get(key)) is not None and not _same(group[0], row):
                 key = key, None
             part = (
@@ -97,7 +97,7 @@ def merge(*sums: Scaled) -> list[Term]:
     return merged
 
 
-def _add_parts(parts: list[Part]) -> tuple[Any, Array]:
+def _add_parts(parts: list[Part]) -> tuple[Number, Array]:
     """The sum of scale * coef * slope, built up in the first product that is new memory."""
     parts.sort(key=lambda part: (part[2] is None, part[1] is None or -part[1].size))
     scale, total, slope = parts[0]
@@ -116,7 +116,7 @@ def _add_parts(parts: list[Part]) -> tuple[Any, Array]:
     return scale, total
 
 
-def _can_hold(total: Array, x: Array, scale: Any) -> bool:
+def _can_hold(total: Array, x: Array, scale: Number) -> bool:
     if not (
         type(total) is type(x) is np.ndarray and total.dtype == x.dtype and type(scale) is float
     ):
@@ -130,10 +130,10 @@ def _same(a: np.ndarray, b: np.ndarray) -> bool:
     return bool((a == b).all())
 
 
-def add_coefs(s: Any, a: Array | None, t: Any, b: Array | None) -> tuple[Any, Array]:
+def add_coefs(s: Number, a: Array | None, t: Number, b: Array | None) -> tuple[Number, Array]:
     """s a + t b in as few passes as may be."""
     if a is None:
-        return t, b + s / t  # type: ignore[operator]  # they are not both None
+        return t, b + s / t  # type: ignore[operator, return-value]  # they are not both None
     if b is None:
         return s, a + t / s
     if s == t:
@@ -143,7 +143,7 @@ def add_coefs(s: Any, a: Array | None, t: Any, b: Array | None) -> tuple[Any, Ar
     return s, a + b * (t / s)  # NumPy adds into the temporary
 
 
-def multiplied_in(terms: list[Term], number: Any, slope: Array | None) -> list[Term]:
+def multiplied_in(terms: list[Term], number: Number, slope: Array | None) -> list[Term]:
     if slope is not None:
         terms = with_coefs(terms, lambda coef: slope if coef is None else coef * slope)
     return terms if number == 1 else [term(s * number, c, r, b) for s, c, r, b in terms]

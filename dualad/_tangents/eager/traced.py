@@ -26,10 +26,10 @@ from dualad._tangents.eager.policy.tag import EagerTag
 from dualad._tangents.eager.storage import Eager
 from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import Array, Number, Shape, expand, silent, widened
-from dualad._tangents.tangent import Key, Part, Row, Slope, Store, Tag, Tangent
+from dualad._tangents.tangent import Key, Part, Slope, Store, Tag, Tangent
 
 
-class TracedTag(Tag):
+class TracedTag(Tag["Traced"]):
     """Gradients belong to the tag `first`, and traces to `second`, which has one direction.
 
     Its Duals live for the length of one rule, so a scalar's row is simply its tangent.
@@ -54,7 +54,7 @@ class TracedTag(Tag):
         self.first.met_infinity = count
 
     @property
-    def zero_row(self) -> Row:  # type: ignore[override]
+    def zero_row(self) -> Traced:  # type: ignore[override]
         return self.zero(())
 
     def _twin(self) -> Tag:
@@ -62,13 +62,13 @@ class TracedTag(Tag):
         twin.second = self.second
         return twin
 
-    def scale_row(self, slope: Slope, row: Row) -> Row:
+    def scale_row(self, slope: Slope, row: Traced) -> Traced:
         return silent().run(row.scale, slope)
 
-    def from_row(self, row: Row, is_complex: bool) -> Tangent:
+    def from_row(self, row: Traced, is_complex: bool) -> Tangent:
         return row
 
-    def from_rows(self, rows: Sequence[Row], is_complex: bool) -> Tangent:
+    def from_rows(self, rows: Sequence[Traced], is_complex: bool) -> Tangent:
         return self.concatenate((len(rows),), [(1, row.reshape((1,))) for row in rows], 0)
 
     def zero(self, shape: Shape) -> Traced:
@@ -87,7 +87,7 @@ class TracedTag(Tag):
         return self.second.given(expand(widened(values), shape)[..., None])
 
 
-def _quietly(f: Callable[[Row, Row], Row]) -> Callable[[Row, Row], Row]:
+def _quietly(f: Callable[[Traced, Traced], Traced]) -> Callable[[Traced, Traced], Traced]:
     return lambda x, y: silent().run(f, x, y)
 
 
@@ -109,7 +109,7 @@ class Traced(Tangent):
     def gradient(self) -> Eager:
         if not isinstance(self._gradient, Tangent):
             self._gradient, self._waiting = silent().run(self._gradient), 0
-        return self._gradient
+        return self._gradient  # type: ignore[return-value]
 
     def _later(self, step: Callable[[Any], Any], trace: Eager | None = None) -> Traced:
         """A step that holds no memory which anyone may write to."""
@@ -126,7 +126,7 @@ class Traced(Tangent):
     # The steps whose constants may vary.
 
     def scale(self, slope: Slope, fresh: bool = False) -> Traced:
-        tag, (value, moving) = self.tag, self.tag.peel(slope)
+        tag, (value, moving) = self.tag, self.tag.peel(slope)  # type: ignore[arg-type]
         if np.ndim(value) or isinstance(value, np.ndarray):
             value = value if fresh else value.copy("K")
         trace = self.trace.scale(value, True)
@@ -214,7 +214,7 @@ class Traced(Tangent):
     def sparse_product(self, matrix: Any) -> Traced:
         return self._now(lambda t: t.sparse_product(matrix))
 
-    def element(self, position: int) -> Row:
+    def element(self, position: int) -> Traced:
         return self.take(np.array(position)) if self.shape else self
 
     def is_complex(self) -> bool:
@@ -245,7 +245,7 @@ class _Stores:
         self._traces.write(at, t and t.trace)
         self._gradients.write(at, t and t.gradient)
 
-    def write_element(self, at: int, row: Row | None) -> None:
+    def write_element(self, at: int, row: Traced | None) -> None:
         self._traces.write_element(at, row and row.trace.element(0))
         self._gradients.write_element(at, row and row.gradient.element(0))
 
@@ -255,7 +255,7 @@ class _Stores:
     def read(self, at: np.ndarray) -> Traced:
         return self._both(lambda store: store.read(at))
 
-    def element(self, at: int) -> Row:
+    def element(self, at: int) -> Traced:
         return self._both(lambda store: store.tag.from_row(store.element(at), True))
 
     def snapshot(self) -> Traced:

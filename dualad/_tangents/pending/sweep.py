@@ -79,8 +79,8 @@ def take(n: int, step: Step | ScalarStep, held: Replayed) -> None:
     held.now, tag = n, held.tag
     if isinstance(step, tuple):
         a, x, b, y = step
-        row = tag.scale_row(held.slope(a), held.row(x))
-        held.rows[n] = tag.add(row, tag.scale_row(held.slope(b), held.row(y))) if y else row
+        row = tag.scale_row(held.slope(a), held.row(x))  # type: ignore[arg-type]
+        held.rows[n] = tag.add(row, tag.scale_row(held.slope(b), held.row(y))) if y else row  # type: ignore[arg-type]
     else:
         step.push(held)
 

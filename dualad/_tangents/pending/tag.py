@@ -6,7 +6,7 @@ import contextlib
 import math
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from dualad._tangents.numeric import Shape, is_dual, raw
 from dualad._tangents.pending import steps
 from dualad._tangents.pending.tangent import Pending, Recorder
 from dualad._tangents.pending.tape import Tape
-from dualad._tangents.tangent import Part, Row, Slope, Store, Tag, Tangent
+from dualad._tangents.tangent import Part, Slope, Store, Tag, Tangent
+
+T = TypeVar("T")
 
 
 class PendingTag(Recorder):
@@ -74,12 +76,12 @@ class PendingTag(Recorder):
     def _scaled(self, slope: Slope, row: int) -> int:
         return Pending(self, (), row, self.tape.has_complex)._scale_array(slope, True).node  # type: ignore[arg-type]
 
-    def scale_row(self, slope: Slope, row: Row) -> Row:
+    def scale_row(self, slope: Slope, row: int) -> int:
         value = raw(slope)
         if not isinstance(value, complex | np.complexfloating):
             if not is_dual(slope):
                 return row if slope == 1 else self.scale(float(slope), row)  # type: ignore[arg-type]
-            if abs(value) < limits.STEEP and not np.iscomplexobj(value):
+            if abs(value) < limits.STEEP and not np.iscomplexobj(value):  # type: ignore[operator]
                 self.tape.has_duals = True
                 n = self.tape.tick()
                 self.tape.steps[n] = slope, row, 0.0, 0
@@ -88,10 +90,10 @@ class PendingTag(Recorder):
                 return n
         return self._scaled(slope if is_dual(slope) else np.asarray(slope, complex), row)
 
-    def from_row(self, row: Row, is_complex: bool) -> Pending:
+    def from_row(self, row: int, is_complex: bool) -> Pending:
         return Pending(self, (), row, is_complex)
 
-    def from_rows(self, rows: Sequence[Row], is_complex: bool, always: bool = False) -> Pending:
+    def from_rows(self, rows: Sequence[int], is_complex: bool, always: bool = False) -> Pending:
         step = steps.Stack(rows)
         step.shape, step.is_complex = (len(rows),), is_complex
         node = self.tape.push(step, 8 * len(rows), always) if any(rows) else 0
@@ -112,9 +114,9 @@ class PendingTag(Recorder):
     def open_store(self, shape: Shape, start: Any, is_complex: bool) -> Store:
         return PendingStore(start or self.zero(shape), is_complex)
 
-    def kept(self, x: Any) -> Any:
-        is_numbers = isinstance(raw(x), np.ndarray) and x.dtype.kind in "biufc"
-        return self.tape.keep(x) if is_numbers else x
+    def kept(self, x: T) -> T:
+        is_numbers = isinstance(raw(x), np.ndarray) and x.dtype.kind in "biufc"  # type: ignore[attr-defined]
+        return self.tape.keep(x) if is_numbers else x  # type: ignore[arg-type, return-value]
 
     @contextlib.contextmanager
     def discarding(self) -> Iterator[None]:
@@ -133,7 +135,7 @@ class PendingStore:
     snapshots_are_free = True
 
     def __init__(self, start: Pending, is_complex: bool) -> None:
-        self.tag: Any = start.tag
+        self.tag: PendingTag = start.tag  # type: ignore[assignment]
         self._whole, self._is_complex = start, is_complex
         self._elements: dict[int, int] = {}
 
@@ -148,12 +150,12 @@ class PendingStore:
     def write(self, at: np.ndarray, t: Any) -> None:
         self._whole = self.snapshot().written(at, t)
 
-    def write_element(self, at: int, row: Row | None) -> None:
+    def write_element(self, at: int, row: int | None) -> None:
         self._elements[at] = row or 0
 
     def read(self, at: np.ndarray) -> Tangent:
         return self.snapshot().take(at)
 
-    def element(self, at: int) -> Row:
+    def element(self, at: int) -> int:
         row = self._elements.get(at)
         return self._whole.element(at) if row is None else row

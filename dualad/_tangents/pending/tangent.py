@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, final
+from typing import Any, Literal, final
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -27,12 +27,12 @@ from dualad._tangents.pending import steps
 from dualad._tangents.pending.tape import Question, Tape
 from dualad._tangents.pending.views import Move, positions_of, stays_contiguous
 from dualad._tangents.positions import is_strided
-from dualad._tangents.tangent import Key, Listener, Row, Slope, Tag, Tangent
+from dualad._tangents.tangent import Key, Listener, Slope, Tag, Tangent
 
 _ndarray = np.ndarray
 
 
-class Recorder(Tag):
+class Recorder(Tag[int]):
     """A tag whose tangents are pending. A row is a node of its tape."""
 
     records = True
@@ -142,11 +142,11 @@ class Pending(Tangent):
         if type(before) is steps.Scale:
             node, first = before.node, before.slope
         elif type(before) is tuple and not before[3]:
-            node, first = before[1], before[0]
+            node, first = before[1], before[0]  # type: ignore[assignment]
         else:
             return None
         if max(np.max(abs(raw(x))) for x in (first, slope)) > limits.EXTREME:
-            if finite(silent().run(np.multiply, raw(first), raw(slope))):
+            if finite(silent().run(np.multiply, raw(first), raw(slope))):  # type: ignore[arg-type]
                 return node, silent().run(np.multiply, first, slope)
         return None
 
@@ -197,7 +197,9 @@ class Pending(Tangent):
 
     # Moving data
 
-    def _view(self, kind: Any, argument: Any, shape: Shape) -> Pending:
+    def _view(
+        self, kind: Literal["reshape", "transpose", "slice"], argument: Key, shape: Shape
+    ) -> Pending:
         if not self._source or 0 in shape:
             return Pending(self.tag, shape, 0)
         source, moves = self._source, self._moves
@@ -278,7 +280,7 @@ class Pending(Tangent):
         n = tape.push(step, 0 if step.at is at else at.nbytes, always)
         return Pending(self.tag, self.shape, n, is_complex)
 
-    def element(self, position: int) -> Row:
+    def element(self, position: int) -> int:
         node = self._source
         if node and (self.shape or self._moves):
             moves = self._moves
@@ -290,7 +292,7 @@ class Pending(Tangent):
             node = self.tag.tape.push(step)
         return node if self.number == 1 else self._scaled_row(node)
 
-    def _scaled_row(self, node: int) -> Row:
+    def _scaled_row(self, node: int) -> int:
         return self.tag.scale(self.number, node)
 
     # Maps that mix entries

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualad._tangents import limits
-from dualad._tangents.numeric import Array, Shape
+from dualad._tangents.numeric import Array, Operand, Shape
 from dualad._tangents.pending.constants import Constants
 from dualad._tangents.pending.steps import Step
 from dualad._tangents.tag import refuse_leftover
 from dualad._tangents.tangent import Listener
 
-ScalarStep = tuple[Any, int, Any, int]  # a x + b y
+ScalarStep = tuple[Operand, int, Operand, int]  # a x + b y
 Steps = dict[int, Step | ScalarStep]
 
 

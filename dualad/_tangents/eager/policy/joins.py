@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ from dualad._tangents.eager.rows import (
     Shared,
     basis_of,
 )
-from dualad._tangents.eager.storage import Eager, Policy
+from dualad._tangents.eager.storage import DictRow, Eager, Policy
 from dualad._tangents.eager.sums import sparse_sum
 from dualad._tangents.eager.terms import (
     Term,
@@ -43,7 +43,6 @@ from dualad._tangents.numeric import (
     zeros,
 )
 from dualad._tangents.positions import in_step, iota, is_run, window
-from dualad._tangents.tangent import Row
 
 Piece = tuple[np.ndarray, Eager]
 
@@ -63,7 +62,7 @@ def assemble(tag: Policy, shape: Shape, pieces: Sequence[Piece]) -> Eager:
         for at, t in pieces:
             for position, row in zip(at.ravel().tolist(), t.elements()):
                 entries[position] = row
-        return of_rows(tag, shape, entries)
+        return of_rows(tag, shape, entries)  # type: ignore[arg-type]
     filled = sum(at.size for at, t in pieces if type(t) is Dense)
     if (
         size <= tag.dense_size
@@ -78,7 +77,7 @@ def assemble(tag: Policy, shape: Shape, pieces: Sequence[Piece]) -> Eager:
     small = [piece for piece in pieces if type(piece[1]) is Local]
     if len(small) > 1:
         at = np.concatenate([at.ravel() for at, _ in small])
-        stacked = stack_rows(tag, [row for _, t in small for row in t.elements()])
+        stacked = stack_rows(tag, [row for _, t in small for row in t.elements()])  # type: ignore[misc]
         pieces = [(at, stacked), *(p for p in pieces if type(p[1]) is not Local)]
     return overlay(tag, size, pieces).reshape(shape)
 
@@ -202,7 +201,7 @@ def spread(t: Factored, positions: np.ndarray, size: int) -> Eager:
     return compact(tag, (size,), sparse_sum(tag, size, maps))
 
 
-def stack_rows(tag: Policy, rows: Sequence[Row]) -> Eager:
+def stack_rows(tag: Policy, rows: Sequence[DictRow]) -> Eager:
     keys = list(itertools.chain.from_iterable(rows))
     out = iota(len(rows)).repeat(list(map(len, rows)))
     numbers = vector([weight for row in rows for weight in row.values()])
@@ -217,11 +216,11 @@ def stack_rows(tag: Policy, rows: Sequence[Row]) -> Eager:
     return spread(factored(picked).times_coefs(numbers, True), out, len(rows))
 
 
-def _rows_of(tag: Policy, basis: Basis, indices: Any) -> Eager:
+def _rows_of(tag: Policy, basis: Basis, indices: Sequence[int] | np.ndarray) -> Eager:
     return Factored(tag, (len(indices),), [Term(1.0, None, np.array(indices), basis)])
 
 
-def _pick(tag: Policy, keys: list[Any]) -> Eager:
+def _pick(tag: Policy, keys: list[Hashable]) -> Eager:
     """What each of these keys stands for."""
     for shared in sorted({key for key in keys if type(key) is Shared}, key=lambda s: s.age):
         shared.added_up(tag)  # oldest first, so that each builds on the one before

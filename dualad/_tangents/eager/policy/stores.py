@@ -56,7 +56,7 @@ class DenseStore:
             values = np.zeros(())
         else:
             values = (
-                vector(row)
+                vector(row)  # type: ignore[arg-type]
                 if self.tag.rows_are_tuples
                 else silent().run(self.tag.from_row(row, True).dense)
             )
@@ -148,7 +148,7 @@ class LogStore:
 
     def read(self, at: np.ndarray) -> Eager:
         if starts_local(self.tag, at.size):
-            return of_rows(self.tag, at.shape, [self.element(i) for i in at.ravel().tolist()])
+            return of_rows(self.tag, at.shape, [self.element(i) for i in at.ravel().tolist()])  # type: ignore[misc]
         self._flush()
         numbers = self._sources()[at.ravel()]
         order = np.argsort(numbers, kind="stable")

@@ -75,27 +75,27 @@ class EagerTag(Policy):
             slope = slope.item()
         if type(slope) is float or type(slope) is int or type(slope) is bool:
             return row if slope == 1 else self.scale(float(slope), row)
-        return scale_tuple(slope, row) if self.rows_are_tuples else scale_dict(self, slope, row)
+        return scale_tuple(slope, row) if self.rows_are_tuples else scale_dict(self, slope, row)  # type: ignore[arg-type]
 
     def real_row(self, row: Row) -> Row:
-        return tuple([x.real for x in row]) if self.rows_are_tuples else super().real_row(row)
+        return tuple([x.real for x in row]) if self.rows_are_tuples else super().real_row(row)  # type: ignore[attr-defined]
 
     def from_row(self, row: Row, is_complex: bool) -> Eager:
         if self.rows_are_tuples:
-            return Dense(self, (), vector(row))
+            return Dense(self, (), vector(row))  # type: ignore[arg-type]
         if starts_local(self, 1):
-            return Local(self, tuple(row), vector(list(row.values())))
-        return terms_of_row(self, row)
+            return Local(self, tuple(row), vector(list(row.values())))  # type: ignore[arg-type, attr-defined]
+        return terms_of_row(self, row)  # type: ignore[arg-type]
 
     def from_rows(self, rows: Sequence[Row], is_complex: bool) -> Eager:
         n = len(rows)
         if self.rows_are_tuples:
-            numbers = vector(list(itertools.chain.from_iterable(rows)))
+            numbers = vector(list(itertools.chain.from_iterable(rows)))  # type: ignore[arg-type]
             return Dense(self, (n,), numbers.reshape((n, self.count)))
-        return of_rows(self, (n,), rows) if starts_local(self, n) else stack_rows(self, rows)
+        return of_rows(self, (n,), rows) if starts_local(self, n) else stack_rows(self, rows)  # type: ignore[arg-type]
 
     def stack_rows(self, rows: Sequence[Row]) -> list[Term]:
-        return stack_rows(self, rows).terms
+        return stack_rows(self, rows).terms  # type: ignore[arg-type]
 
     def zero(self, shape: Shape) -> Eager:
         if math.prod(shape) <= self.dense_size or self.count < 2:
@@ -121,7 +121,7 @@ class EagerTag(Policy):
 
 
 class _HandMade(EagerTag):
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> str:  # type: ignore[override]
         return "HAND_MADE"
 
 
