@@ -27,12 +27,12 @@ _BY_CHANCE = 100  # one entry in this many may be near in a large array, for no 
 
 EQUALITY = (
     "This test for equality holds at this very point and fails beside it, so the derivative is "
-    "that of the shortcut. Let the shortcut return the first terms of a series."
+    "that of the shortcut. Use the first terms of a series, over a range such as abs(x) < 1e-4."
 )
 _SMALL = (
     "A value that varies is below a small threshold here, so the derivative is that of a shortcut, "
-    "or of a loop that has stopped before its derivative has converged. Let a shortcut return the "
-    "first terms of a series; find a root or solve a system with dualad.scipy."
+    "or of a loop that has stopped before its derivative has converged. Use the first terms of a "
+    "series, over a range such as abs(x) < 1e-4; find a root or solve a system with dualad.scipy."
 )
 _SEARCH = (
     "This comparison would go the other way if the inputs moved a little, as in a bisection, whose "
@@ -194,6 +194,25 @@ def _rounding(way: str) -> Callable[[Sequence[Array], Array], None]:
             suspect.if_varying(functools.partial(note, suspicion))
 
     return check
+
+
+def note_tie(a: Dual, extreme: Dual, way: str) -> None:
+    """A tie in np.max alone is most often the shift in a softmax, which cancels at every order.
+
+    With one in np.min, curvature is lost.
+    """
+    tied = plain(a) == plain(extreme)
+    if np.count_nonzero(tied) <= extreme.size:
+        return
+    line = users_line()
+
+    def note(suspicion: Suspicion) -> None:
+        suspicion.ties.add(way)
+        if len(suspicion.ties) > 1:
+            suspicion.doubts.add(Doubt(line, KINK.format("a tie in max and min")))
+
+    for suspicion, suspect in _suspects(a, extreme, tied, line):
+        suspect.if_varying(functools.partial(note, suspicion))
 
 
 _CHECKS: dict[object, Callable[[Sequence[Array], Array], None]] = {

@@ -36,6 +36,7 @@ class Suspicion:
         self.recent: collections.deque[tuple[Array, Tangent]] = collections.deque(maxlen=_RECENT)
         self.pole: Pole | None = None
         self.roundings: set[str] = set()  # "down" or "up", of a varying whole number
+        self.ties: set[str] = set()  # "max" or "min", of varying entries at second order
         self.close_calls: dict[Line, list[bool]] = {}  # the outcomes of comparisons that were near
         self._asked: dict[Line, int] = {}
 

@@ -106,5 +106,5 @@ def note_infinite_slope(
             suspicion.pole = Pole(line, Suspect(t, at_pole, x), order)
         name = getattr(function, "__name__", "A function")
         edge = finite & np.isfinite(result) & (zero if function in _POWERS else True)
-        if function not in (np.divide, np.multiply):
-            Suspect(t, edge).doubt(Doubt(line, _STEEP.format(name), ("nan",)))
+        if function not in (np.divide, np.multiply) and edge.any():
+            suspicion.doubts.add(Doubt(line, _STEEP.format(name), ("nan",)))

@@ -20,13 +20,16 @@ from dualad._transforms.transformed import Transformed
 
 P = ParamSpec("P")
 
-_FARTHEST = 2.0**-4  # of an input's size
+_FARTHEST = 2.0**-1  # of an input's size; a formula that cancels keeps its digits out there
+_NEAR_ENOUGH = 2.0**-9  # before which no descent ends
 _NEAREST = 2.0**-44
 _CHECKPOINTS = 2.0**-14, 2.0**-20, 2.0**-26
-_POINTS = 6  # on each side, that one extrapolation goes through
+_POINTS = 4, 5, 6  # on each side, that one extrapolation goes through
 _SETTLED = 1e-9  # an error at which no nearer points are tried
 _ACCEPTED = 1e-5  # an error, or a gap between the sides, beyond which there is no limit
 _ROUNDING = 1e3  # an error that has grown by this much again shows that rounding has taken over
+_NUDGE = 1e-3  # of a distance: over this little, a smooth derivative is straight
+_CLEAR = 1e4  # a change this many times the roughness is not rounding
 _NOTHING = 1e-13  # a result this small that does not settle is the rounding error of a zero
 
 Pair = tuple[Array, Array]
@@ -37,7 +40,7 @@ def limit(g: Callable[P, Tree], argnums: Argnums = 0) -> Callable[P, Any]:
 
     Use it where a smooth function is computed by steps that are not smooth at the point, as a
     `NonsmoothWarning` reports. The new function takes the arguments of `g`, and `argnums` picks
-    those that move. It evaluates `g` a few dozen times, on both sides of the point along one line,
+    those that move. It evaluates `g` dozens of times, on both sides of the point along one line,
     and extrapolates to the point, to about seven digits. Where the two sides disagree, as for `abs`
     at 0, it raises a `ValueError`.
 
@@ -66,12 +69,12 @@ class _Line:
         self._keys = np.zeros(0, np.intp)
 
     def around(self, step: float) -> Pair | None:
-        a, b = self._at(step), self._at(-step)
+        a, b = self.at(step), self.at(-step)
         if a is None or b is None or a.shape != b.shape:
             return None
         return (a, b) if np.isfinite(plain(a)).all() and np.isfinite(plain(b)).all() else None
 
-    def _at(self, step: float) -> Array | None:
+    def at(self, step: float) -> Array | None:
         """None if `g` fails there, as it may outside its domain."""
         args, moves = list(self._args), zip(self._point, self._direction)
         moved = self._form.build(x + (step * v).astype(x.dtype)[()] for x, v in moves)
@@ -118,6 +121,7 @@ class _Estimate(NamedTuple):
     value: Array
     error: float  # relative, and in units of what the precision allows
     farthest: float  # of the distances that it comes from
+    nearest: float
 
 
 def _limit(g: Callable[..., Tree], argnums: Argnums, /, *args: object, **kwargs: object) -> Tree:
@@ -125,15 +129,14 @@ def _limit(g: Callable[..., Tree], argnums: Argnums, /, *args: object, **kwargs:
     best = _descent(line, _FARTHEST)
     if best is None and line.failure is not None:
         raise line.failure
+    for step in _CHECKPOINTS:
+        if best and best.error < _ACCEPTED and (onset := _nearer_feature(line, best, step)):
+            best = _descent(line, onset)
     if best is None or not best.error < _ACCEPTED:
         raise ValueError(
             "There is no limit: the derivative is not finite around this point, does not settle as "
             "the point is approached, or differs on its two sides, as at a kink."
         )
-    for step in _CHECKPOINTS:
-        if step < best.farthest / 2**_POINTS and _contradicts(line, step, best.value):
-            nearer = _descent(line, step)
-            best = nearer if nearer and nearer.error < _ACCEPTED else best
     with reporting() as doubts:  # what is doubtful at the farthest point too is not the point's
         doubts.extend(line.doubts[best.farthest])
     return line.builders[best.value.size](best.value)
@@ -150,30 +153,66 @@ def _descent(line: _Line, step: float) -> _Estimate | None:
     while step > _NEAREST:
         pair = line.around(step)
         fits = pair and (not pairs or pair[0].shape == pairs[0][0].shape)
-        pairs = [*pairs[1 - _POINTS :], pair] if pair and fits else []
-        if len(pairs) == _POINTS:
-            value, error = _extrapolated(pairs)
-            if best is None or error < best.error:
-                best = _Estimate(value, error, step * 2 ** (_POINTS - 1))
-            if best.error < _SETTLED or (best.error < _ACCEPTED and error > _ROUNDING * best.error):
+        pairs = [*pairs[1 - max(_POINTS) :], pair] if pair and fits else []
+        found = [
+            _Estimate(*_extrapolated(pairs[-n:]), step * 2 ** (n - 1), step)
+            for n in _POINTS
+            if n <= len(pairs)
+        ]
+        if found:
+            latest = min(found, key=lambda estimate: estimate.error)
+            if best is None or latest.error < max(best.error, _SETTLED):
+                best = latest
+            rounds = best.error < _ACCEPTED and latest.error > _ROUNDING * best.error
+            if step <= _NEAR_ENOUGH and (best.error < _SETTLED or rounds):
                 break
         step /= 2
     return best
 
 
-def _contradicts(line: _Line, step: float, value: Array) -> bool:
-    """Whether much nearer points agree on something else, as within the step of tanh(1e4 * x).
+def _nearer_feature(line: _Line, far: _Estimate, checkpoint: float) -> float | None:
+    """The distance from which nearer points truly differ, as within the step of tanh(1e4 * x).
 
-    Rounding errors do not agree, and a guard's shortcut gives itself away by its doubts.
+    They may also differ inside a guard's shortcut, which gives what the doubted point itself does,
+    or through rounding, which makes them rough before it makes them wrong.
     """
-    pairs = line.around(step), line.around(step / 2)
-    if not pairs[0] or not pairs[1] or line.doubts[step]:
+
+    def offset(step: float) -> float:
+        pair = line.around(step)
+        fits = pair and pair[0].shape == far.value.shape
+        return _size((pair[0] + pair[1]) / 2 - far.value) if pair and fits else 0.0
+
+    if checkpoint >= far.nearest:
+        return None
+    step, before, off = far.nearest, offset(far.nearest), offset(checkpoint)
+    tolerance = _ACCEPTED * max(_size(far.value), min(off, before) if before else off)
+    if off <= tolerance:
+        return None
+    roughness = 0.0
+    while (step := step / 2) >= checkpoint:
+        off, roughness = offset(step), max(roughness, _roughness(line, step))
+        if off > max(tolerance, before, _CLEAR * roughness):
+            return None if _is_shortcut(line, step / 2, tolerance) else step
+        if roughness > max(tolerance, _ACCEPTED * off):
+            return None
+        before = off
+    return None
+
+
+def _roughness(line: _Line, step: float) -> float:
+    """How far three close points are from a line. Evenly spaced ones often round alike."""
+    k = np.sqrt(2)
+    a, b, c = (line.at(step * (1 + shift * _NUDGE)) for shift in (-1, 0, k))
+    if a is None or b is None or c is None or not a.shape == b.shape == c.shape:
+        return np.inf
+    return _size((c - b) / k - (b - a))
+
+
+def _is_shortcut(line: _Line, step: float, tolerance: float) -> bool:
+    here, pair = line.at(0.0), line.around(step)
+    if here is None or not line.doubts[0.0] or not pair or here.shape != pair[0].shape:
         return False
-    if not pairs[0][0].shape == pairs[1][0].shape == value.shape:
-        return False
-    far, near = ((a + b) / 2 for a, b in (pairs[0], pairs[1]))
-    off = _size(near - value)
-    return off > _ACCEPTED * _size(value) and _size(near - far) < off / 2
+    return _size((pair[0] + pair[1]) / 2 - here) <= tolerance
 
 
 def _extrapolated(pairs: list[Pair]) -> tuple[Array, float]:
@@ -183,20 +222,31 @@ def _extrapolated(pairs: list[Pair]) -> tuple[Array, float]:
     in its odd powers, which leaves nothing at 0 unless the sides disagree.
     """
     means, halves = [(a + b) / 2 for a, b in pairs], [(a - b) / 2 for a, b in pairs]
-    value, change = _richardson(means, 2)
-    gap, _ = _richardson(halves, 1)
+    value, gap = _richardson(means, 2), _richardson(halves, 1)
+    change = value - _richardson(means[:-1], 2)  # without the point that has most rounding
     scale = max(_size(value), *map(_size, pairs[-1]))
     if max(map(_size, (*pairs[0], *pairs[-1]))) < _NOTHING and _size(gap) < scale / 2:
         return value, _ACCEPTED / 2 if scale else 0.0
     slack = (np.finfo(value.dtype).eps / np.finfo(float).eps) ** 0.4
-    return value, max(_size(change), _size(gap)) / (scale or 1) / slack
+    error = max(_size(change), _size(gap)) / (scale or 1) / slack
+    if error > _ACCEPTED and _falls_as_a_power(pairs):
+        return np.zeros_like(value), _ACCEPTED / 2
+    return value, error
 
 
-def _richardson(values: list[Array], power: int) -> tuple[Array, Array]:
-    """Take out the terms of degree `power`, `power + 2`, and so on; and how much the last did."""
-    before = values[-1]
+def _falls_as_a_power(pairs: list[Pair]) -> bool:
+    """As abs(x) does, which has the limit 0 and no series."""
+    sizes = np.array([max(map(_size, pair)) for pair in pairs])
+    if not sizes.all():
+        return False
+    ratios = sizes[:-1] / sizes[1:]
+    return bool(ratios.min() > 2**0.25 and np.ptp(ratios) < _SETTLED)
+
+
+def _richardson(values: list[Array], power: int) -> Array:
+    """Take out the terms of degree `power`, `power + 2`, and so on."""
     while len(values) > 1:
-        before, factor = values[-1], 2.0**power
+        factor = 2.0**power
         values = [near + (near - far) / (factor - 1) for far, near in zip(values, values[1:])]
         power += 2
-    return values[0], values[0] - before
+    return values[0]

@@ -70,3 +70,40 @@ def test_what_is_not_smooth_anywhere_still_warns():
 
     with pytest.warns(dualad.NonsmoothWarning, match="bisection"):
         dualad.limit(dualad.grad(bisected))(2.0)
+
+
+def clipped(t):
+    return np.clip((np.exp(t) - 1) / t, 0.999, 1.001)
+
+
+@pytest.mark.parametrize(
+    "f, order, expected",
+    [
+        (lambda t: 1.0 if abs(t) < 1e-8 else np.expm1(t) / t, 1, 1 / 2),
+        (lambda t: 1.0 if abs(t) < 1e-5 else np.expm1(t) / t, 1, 1 / 2),
+        (lambda t: np.cbrt(t - np.sin(t)), 1, 6 ** (-1 / 3)),
+        (lambda t: (1 - np.cos(t)) / t, 1, 1 / 2),
+        (lambda t: t + 1e-3 * (1 - np.cos(t)) / t, 1, 1.0005),
+        (lambda t: 1 / t - 1 / np.tan(t), 1, 1 / 3),
+        (lambda t: (1 - np.cos(t)) / t**2, 2, -1 / 12),
+        (lambda t: (t - np.sin(t)) / t**3, 2, -1 / 60),
+        (lambda t: np.sin(8 * np.pi * t) / t, 2, -((8 * np.pi) ** 3) / 3),
+        (lambda t: np.clip(t, -1e-5, 1e-5), 1, 1),
+        (lambda t: t - np.clip(t, -1e-5, 1e-5), 1, 0),
+        (clipped, 1, 1 / 2),
+    ],
+)
+def test_shortcuts_and_lost_digits_are_told_from_narrow_features(f, order, expected):
+    g = dualad.grad(f) if order == 1 else dualad.hessian(f)
+    assert_allclose(dualad.limit(g)(0.0), expected, 1e-7)
+
+
+def test_a_feature_too_narrow_for_the_digits_that_are_left_raises():
+    with pytest.raises(ValueError, match="no limit"):
+        dualad.limit(dualad.hessian(clipped))(0.0)
+
+
+def test_a_limit_of_zero_that_has_no_series():
+    hessian = dualad.limit(dualad.hessian(lambda w: np.linalg.norm(w) ** 3))(np.zeros(3))
+    assert not hessian.any()
+    assert_allclose(dualad.limit(dualad.grad(lambda t: t * abs(t) + 1e-3 * t))(0.0), 1e-3, 1e-7)

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import Dual, as_array, value_of
+from dualad._dual.doubts import is_our_own_step
+from dualad._dual.fragility import note_tie, order_of
 from dualad._rules.kinds import composed
 from dualad._rules.reductions.lanes import (
     axes_of,
@@ -35,7 +37,10 @@ def _register(function: Any) -> None:
         a, initial = as_array(a), checked(initial)
         options = numbers(keepdims=keepdims, initial=initial, where=where)
         value = function(value_of(a), axis, **options)
-        return valued(value, lambda: winners(a, value, axes_of(a, axis), initial, where))
+        result = valued(value, lambda: winners(a, value, axes_of(a, axis), initial, where))
+        if order_of(a) > 1 and a.size and not is_our_own_step(2):
+            note_tie(a, result.reshape(kept_shape(a, axes_of(a, axis))), function.__name__[-3:])
+        return result
 
 
 for _function in np.max, np.amax, np.nanmax, np.min, np.amin, np.nanmin:

@@ -20,9 +20,9 @@ elementwise(np.log2, 1 / LN2, over=lambda x, out: x)
 elementwise(np.log10, 1 / math.log(10), over=lambda x, out: x)
 elementwise(np.log1p, lambda x, out: 1 / (1 + x))
 elementwise(np.sin, lambda x, out: np.cos(x))
-elementwise(np.cos, lambda x, out: -np.sin(x))
+elementwise(np.cos, lambda x, out: -np.sin(x), flat=True)
 elementwise(np.sinh, lambda x, out: np.cosh(x))
-elementwise(np.cosh, lambda x, out: np.sinh(x))
+elementwise(np.cosh, lambda x, out: np.sinh(x), flat=True)
 for _convert in np.deg2rad, np.radians, np.rad2deg, np.degrees:
     elementwise(_convert, float(_convert(1.0)), linear=[{0}])
 
