@@ -82,6 +82,14 @@ def _holds_varying(frame: FrameType) -> bool:
     return any(map(varies, find_duals(list(frame.f_locals.values()))))
 
 
+def _wrappers_for(frame: FrameType) -> str | None:
+    """The module of dualad.scipy that serves for the one of SciPy's in which this frame runs."""
+    parts = frame.f_globals["__name__"].partition("._")[0].split(".")
+    while not os.path.isdir(os.path.join(PACKAGE, *parts)):
+        parts.pop()
+    return ".".join(["dualad", *parts]) if len(parts) > 1 else None
+
+
 def _point_to_scipy_wrappers(error: Exception, frames: list[FrameType]) -> None:
     """If the user's code handed a Dual to SciPy itself, say so before any other advice."""
     text = str(error)
@@ -98,13 +106,13 @@ def _point_to_scipy_wrappers(error: Exception, frames: list[FrameType]) -> None:
     about_duals = about_duals or isinstance(error, DerivativeLostError)
     if not (about_duals or (in_scipy and _holds_varying(entry))):
         return
-    parts = [p for p in entry.f_globals["__name__"].split(".") if not p.startswith("_")]
-    while not os.path.isdir(os.path.join(PACKAGE, *parts)):
-        parts.pop()
-    advice = (
-        f"SciPy's own code was given a Dual. The functions in dualad.{'.'.join(parts)}.__all__ "
-        "carry derivatives, and take the same arguments; one that is not there may need a "
-        "dualad.custom_derivative."
+    homes = (_wrappers_for(frame) for frame in frames[start + 1 :] if _package(frame) == "scipy")
+    home = next(filter(None, homes), None)
+    advice = "SciPy's own code was given a Dual. " + (
+        f"The functions in {home}.__all__ carry derivatives, and take the same arguments; one "
+        "that is not there may need a dualad.custom_derivative."
+        if home
+        else "A function that has no version in dualad.scipy needs a dualad.custom_derivative."
     )
     if error.args == (text,):
         error.args = (f"{advice}\n{text}" if about_duals else f"{text}\n{advice}",)
