@@ -26,6 +26,7 @@ BY_NAME = {w.name: w for w in WORKLOADS + GRADIENT_WORKLOADS + SCIPY_WORKLOADS}
 ROUNDS, SLOT = 4, 0.08  # the libraries take turns of this many seconds, so all meet the same noise
 ENOUGH = 0.5  # seconds of timed calls, after which a slow job sits out the other rounds
 TOLERANCE = 1e-4  # relative, between a derivative and a difference
+SCIPY_TOLERANCE = 1e-3  # differences through an adaptive solver are no better than this
 # No one step suits both a solver's noise and a sharply curved function, so these are tried in turn.
 FIRST_STEPS, SECOND_STEPS = (1e-5, 1e-3, 1e-7, 1e-4, 1e-8), (1e-4, 1e-3, 1e-5)
 
@@ -165,7 +166,7 @@ class Bench:
             errors = []
             for expected in map(difference, steps):
                 errors.append(numpy.max(abs(got - expected)) / numpy.max(abs(expected)))
-                if errors[-1] <= TOLERANCE:
+                if errors[-1] <= (SCIPY_TOLERANCE if workload.scipy_name else TOLERANCE):
                     return {key: reading}
             raise Failure("wrong", f"by {min(errors):.1e} of the nearest difference")
 
