@@ -13,8 +13,8 @@ from dualad._dual.fragility import NEAR
 from dualad._dual.methods import COMPARISONS
 from dualad._dual.registry import RULES
 from dualad._dual.scalar import Double, new
-from dualad._rules.kinds import elementwise, no_derivative, primitive
-from dualad._tangents.numeric import times
+from dualad._rules.kinds import Linearized, elementwise, no_derivative, primitive
+from dualad._tangents.numeric import Array, times
 
 elementwise(np.add, 1, 1, linear=[{0, 1}])
 elementwise(np.subtract, 1, -1, linear=[{0, 1}])
@@ -30,14 +30,14 @@ no_derivative(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.gre
 elementwise(times, lambda t, slope, out: slope, lambda t, slope, out: (_counts(t, slope), t))
 
 
-def _counts(t: Any, slope: Any) -> Any:
+def _counts(t: Array, slope: Array) -> Array:
     """Where `t` is not zero for good. A Dual's zero may still vary, and then it matters."""
     nonzero = value_of(t) != 0
     return nonzero | np.isfinite(value_of(slope)) if isinstance(t, Dual) else nonzero
 
 
 @primitive(np.conjugate, linear=True)
-def _conjugate(x: Any, /, **options: Any) -> Any:
+def _conjugate(x: Array, /, **options: Any) -> Linearized:
     return np.conjugate(x, **options), lambda dx: dx.conj()
 
 
@@ -46,7 +46,7 @@ def _conjugate(x: Any, /, **options: Any) -> Any:
 _CONSTANTS = {float, int, np.float64}
 
 
-def _add(x: Double, y: Any) -> Any:
+def _add(x: Double, y: Any) -> Array:
     kind, tag = type(y), x._tag
     z = new(Double)
     if kind is Double and y._tag is tag:
@@ -59,7 +59,7 @@ def _add(x: Double, y: Any) -> Any:
     return z
 
 
-def _subtract(x: Double, y: Any) -> Any:
+def _subtract(x: Double, y: Any) -> Array:
     kind, tag = type(y), x._tag
     z = new(Double)
     if kind is Double and y._tag is tag:
@@ -72,7 +72,7 @@ def _subtract(x: Double, y: Any) -> Any:
     return z
 
 
-def _subtract_from(x: Double, y: Any) -> Any:
+def _subtract_from(x: Double, y: Any) -> Array:
     if type(y) not in _CONSTANTS:
         return Dual.__rsub__(x, y)
     z = new(Double)
@@ -80,13 +80,13 @@ def _subtract_from(x: Double, y: Any) -> Any:
     return z
 
 
-def _negate(x: Double) -> Any:
+def _negate(x: Double) -> Array:
     z = new(Double)
     z._value, z._row, z._tag = -x._value, x._tag.scale(-1.0, x._row), x._tag
     return z
 
 
-def _multiply(x: Double, y: Any) -> Any:
+def _multiply(x: Double, y: Any) -> Array:
     kind, tag = type(y), x._tag
     z = new(Double)
     if kind is Double and y._tag is tag:
@@ -102,7 +102,7 @@ def _multiply(x: Double, y: Any) -> Any:
     return z
 
 
-def _divide(x: Double, y: Any) -> Any:
+def _divide(x: Double, y: Any) -> Array:
     kind, tag = type(y), x._tag
     z = new(Double)
     if kind is Double and y._tag is tag and 1e-100 < abs(b := float(y._value)) < 1e100:
@@ -119,7 +119,7 @@ def _divide(x: Double, y: Any) -> Any:
     return z
 
 
-def _divide_into(x: Double, y: Any) -> Any:
+def _divide_into(x: Double, y: Any) -> Array:
     b = float(x._value)
     if type(y) not in _CONSTANTS or not (1e-100 < abs(b) < 1e100 and 1e-100 < abs(y) < 1e100):
         return Dual.__rtruediv__(x, y)
@@ -128,7 +128,7 @@ def _divide_into(x: Double, y: Any) -> Any:
     return z
 
 
-def _power(x: Double, y: Any) -> Any:
+def _power(x: Double, y: Any) -> Array:
     a = float(x._value)
     if type(y) not in _CONSTANTS or not (1e-30 < abs(a) < 1e30 and -9 < y < 9):
         return Dual.__pow__(x, y)
@@ -161,7 +161,7 @@ _FROM_THE_LEFT = {
 }
 
 
-def _array_ufunc(x: Double, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+def _array_ufunc(x: Double, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> object:
     """`np.float64(2) * x` arrives here, and not at __rmul__."""
     if type(inputs[0]) is np.float64 and ufunc in _FROM_THE_LEFT:
         if method == "__call__" and not kwargs:

@@ -19,6 +19,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import (
     Dual,
@@ -44,12 +45,16 @@ from dualad._tangents.step import Step
 from dualad._tangents.tangent import OVERSEERS
 
 Decorator = Callable[[Rule], Rule]
+# What a primitive returns: its value, and the function that gives the tangent of that value.
+Linearized = tuple[
+    Array | Sequence[Array], Callable[..., Tangent | Sequence[Tangent | None] | None]
+]
 
 
 def elementwise(
-    function: Any,
+    function: Callable[..., object],
     *slopes: Slope,
-    over: Callable[..., Any] | None = None,
+    over: Callable[..., Array] | None = None,
     linear: Sequence[set[int]] = (),
     flat: bool = False,
 ) -> Rule:
@@ -68,7 +73,7 @@ def elementwise(
     return rule
 
 
-def composed(*functions: Any) -> Decorator:
+def composed(*functions: object) -> Decorator:
     """Register a function with NumPy's signature that computes the result from other functions.
 
     If it has an `out` parameter, it always sees None there, and the result is written for it.
@@ -90,7 +95,7 @@ def _with_out(rule: Rule) -> Rule:
     place = 1 << 30 if by_keyword else list(parameters).index("out")
 
     @functools.wraps(rule)
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: Any, **kwargs: Any) -> object:
         if len(args) > place:
             out, args = args[place], (*args[:place], None, *args[place + 1 :])
         else:
@@ -101,7 +106,7 @@ def _with_out(rule: Rule) -> Rule:
     return call
 
 
-def primitive(*functions: Any, inputs: int = 1, linear: bool | set[int] = False) -> Decorator:
+def primitive(*functions: object, inputs: int = 1, linear: bool | set[int] = False) -> Decorator:
     """Register `rule(*primals, **options) -> (value, tangent_of)`.
 
     The first `inputs` parameters may vary. `tangent_of` takes a tangent or None for each, at least
@@ -118,7 +123,7 @@ def primitive(*functions: Any, inputs: int = 1, linear: bool | set[int] = False)
         allowed = linear if isinstance(linear, set) else set(range(inputs * linear))
 
         @functools.wraps(rule)
-        def call(*args: Any, **kwargs: Any) -> Any:
+        def call(*args: Any, **kwargs: Any) -> object:
             if len(args) < inputs:
                 args = (*args, *(kwargs.pop(name) for name in names[len(args) :] if name in kwargs))
             tag, primals, tangents = split(args[:inputs])
@@ -128,7 +133,9 @@ def primitive(*functions: Any, inputs: int = 1, linear: bool | set[int] = False)
                     return special.take_over(step_of(operands, rest, kwargs))
             return as_written(tag, primals, tangents, args, kwargs)
 
-        def step_of(operands: list[Any], rest: Any, kwargs: Any) -> Step:
+        def step_of(
+            operands: list[Array], rest: tuple[object, ...], kwargs: dict[str, object]
+        ) -> Step:
             tag, primals, tangents = split(operands)
             return Step(
                 "primitive",
@@ -140,7 +147,13 @@ def primitive(*functions: Any, inputs: int = 1, linear: bool | set[int] = False)
                 lambda: as_written(tag, primals, tangents, (*operands, *rest), kwargs),
             )
 
-        def as_written(tag: Any, primals: Any, tangents: Any, args: Any, kwargs: Any) -> Any:
+        def as_written(
+            tag: Tag | None,
+            primals: list[Array],
+            tangents: list[Tangent | None],
+            args: Sequence[object],
+            kwargs: dict[str, object],
+        ) -> object:
             value, tangent_of = rule(*primals, *args[inputs:], **kwargs)
             if tag is None and not any(isinstance(x, Dual) for x in args[:inputs]):
                 return value
@@ -157,16 +170,16 @@ def _joined(value: Any, t: Any) -> Any:
     return _like(value, [_joined(v, x) for v, x in zip(value, t or [None] * len(value))])
 
 
-def _like(sequence: Any, items: list[Any]) -> Any:
+def _like(sequence: Any, items: list[Array]) -> Any:
     return type(sequence)(*items) if hasattr(sequence, "_fields") else type(sequence)(items)
 
 
 def multilinear(
-    function: Callable[..., Any],
-    args: Sequence[Any],
+    function: Callable[..., Array],
+    args: Sequence[ArrayLike],
     partial: Callable[[int, list[Any]], Tangent],
     offer: bool = True,
-) -> Any:
+) -> Array:
     """function(*args), for a function that is linear in each argument alone.
 
     `partial(i, factors)` computes it with a tangent as the i-th factor and primals as the others.
@@ -184,7 +197,12 @@ def multilinear(
     return silent().run(_product_rule, value, primals, tangents, partial)
 
 
-def _product_step(function: Any, args: Sequence[Any], partial: Any, tangents: list[Any]) -> Step:
+def _product_step(
+    function: Callable[..., Array],
+    args: Sequence[Array],
+    partial: Callable[[int, list[Any]], Tangent],
+    tangents: list[Tangent | None],
+) -> Step:
     return Step(
         "product",
         function,
@@ -198,11 +216,11 @@ def _product_step(function: Any, args: Sequence[Any], partial: Any, tangents: li
 
 
 def _product_rule(
-    value: Any,
-    primals: list[Any],
+    value: Array,
+    primals: list[Array],
     tangents: list[Tangent | None],
     partial: Callable[[int, list[Any]], Tangent],
-) -> Any:
+) -> Array:
     arrays, total = [p if type(p) is np.ndarray else as_array(p) for p in primals], None
     for i, t in enumerate(tangents):
         if t is not None:
@@ -213,13 +231,13 @@ def _product_rule(
     return _joined(value, total)
 
 
-def no_derivative(*functions: Any) -> None:
+def no_derivative(*functions: Callable[..., Any]) -> None:
     """The result is computed from the values alone: it is discrete, or constant piece by piece."""
     for function in functions:
         RULES[function] = functools.partial(_on_values, function)
 
 
-def _on_values(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _on_values(function: Callable[..., Array], /, *args: Any, **kwargs: Any) -> Array:
     if state.inspector:
         return state.inspector(function, functools.partial(_on_values, function), args, kwargs)
     out = kwargs.pop("out", None) if isinstance(kwargs.get("out"), Dual) else None
@@ -231,7 +249,7 @@ def _on_values(function: Any, /, *args: Any, **kwargs: Any) -> Any:
                 x[...] = result.copy()
                 return x
     given = (*args, *kwargs.values()) if isinstance(result, np.inexact) else ()
-    if any(isinstance(x, Scalar) and x._tag is HAND_MADE for x in given):
+    if any(isinstance(x, Scalar) and x._tag is HAND_MADE for x in given):  # type: ignore[var-annotated]
         return join(result, HAND_MADE.zero(()))  # so that it still has .primal and .tangent
     return deliver(constant(result), out)
 
@@ -240,18 +258,18 @@ def _values(x: Any) -> Any:
     return type(x)(map(_values, x)) if type(x) in (list, tuple) else value_of(x)
 
 
-def refused(reason: str, *functions: Any) -> None:
+def refused(reason: str, *functions: object) -> None:
     """The call raises with this reason, which should give the way out, if an argument varies."""
     REFUSED.update(dict.fromkeys(functions, reason))
 
 
-def moves_data(*functions: Any) -> None:
+def moves_data(*functions: Callable[..., Any]) -> None:
     """Each output entry is an entry of the first argument, or zero. No other argument may vary."""
     for function in functions:
         RULES[function] = _data_movement(function)
 
 
-def _data_movement(function: Any) -> Rule:
+def _data_movement(function: Callable[..., Array]) -> Rule:
     first = next(iter(inspect.signature(function).parameters))
 
     @functools.wraps(function)
@@ -263,7 +281,7 @@ def _data_movement(function: Any) -> Rule:
     return _with_out(rule)
 
 
-def rearrange(move: Callable[..., Any], *operands: Any) -> Any:
+def rearrange(move: Callable[..., Any], *operands: ArrayLike) -> Any:
     """move(*arrays), where each output entry is an entry of one of the arrays, or zero.
 
     `move` is called on plain values, and again on integers, so it must not look at what it moves.
@@ -283,13 +301,13 @@ def rearrange(move: Callable[..., Any], *operands: Any) -> Any:
             finished.append(viewed[0] if value is viewed[0]._value else viewed[0]._view(value))
             continue
         if positions is None:
-            positions = move(*_numbered(arrays))
+            positions = move(*_numbered(arrays))  # type: ignore[arg-type]
         at = np.asarray(positions[n] if several else positions, np.intp)
         finished.append(layered(value, silent().run(_picked, duals, at)))
     return _like(result, finished) if several else finished[0]
 
 
-def _numbered(arrays: list[Any]) -> list[np.ndarray]:
+def _numbered(arrays: list[Array]) -> list[np.ndarray]:
     """The entries of the Duals counted through from 1, and 0 for those of a constant."""
     numbers, start = [], 1
     for x in arrays:
@@ -315,7 +333,7 @@ def _picked(duals: list[DualArray], at: np.ndarray) -> tuple[Tangent, ...]:
     return tuple(layers)
 
 
-def by_tag(arrays: Sequence[Any]) -> list[tuple[Tag, list[Tangent | None]]]:
+def by_tag(arrays: Sequence[Array]) -> list[tuple[Tag, list[Tangent | None]]]:
     """For each tag among these arrays, oldest first, each one's tangent. For moving data only."""
     found: dict[Tag, list[Tangent | None]] = {}
     for i, x in enumerate(arrays):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from dualad._dual.registry import RULES
 from dualad._dual.scalar import Double
 from dualad._dual.suspicion import Suspect
 from dualad._tangents import silent
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Operand
 
 _CONE = (
     "{} is taken at zero, of something that varies, and has no slope there: 0 is used. Write the "
@@ -24,7 +24,7 @@ _CONE = (
 )
 
 
-def is_watched(result: Any) -> bool:
+def is_watched(result: object) -> TypeGuard[Dual]:
     """Whether a Dual of a transform has an entry that is zero."""
     if not isinstance(result, Dual) or np.count_nonzero(result._value) == result.size:
         return False
@@ -33,11 +33,11 @@ def is_watched(result: Any) -> bool:
 
 def on_cone(
     name: str,
-    result: Any,
-    sources: Sequence[tuple[Any, Any]],
+    result: Dual,
+    sources: Sequence[tuple[Any, Array]],
     square: Callable[..., Array] | None,
     unseen_only: bool = False,
-) -> Any:
+) -> Array:
     """A length that is zero somewhere. Each source is an operand and its entries that made it so.
 
     `square` is a smooth formula for the result's square, in those operands. With `unseen_only`,
@@ -61,7 +61,7 @@ def on_cone(
 
 
 def _squarer(
-    result: Any, square: Callable[..., Array] | None, operands: list[Any]
+    result: Dual, square: Callable[..., Array] | None, operands: list[Any]
 ) -> Callable[[], Array] | None:
     if square is None:
         return None
@@ -79,12 +79,12 @@ def size_squared(x: Array) -> Array:
     return x.real**2 + x.imag**2 if np.iscomplexobj(plain(x)) else x * 1.0 * x
 
 
-def _after(ufunc: np.ufunc, inspect: Callable[..., Any]) -> None:
+def _after(ufunc: np.ufunc, inspect: Callable[..., Array]) -> None:
     rule = RULES[ufunc]
     RULES[ufunc] = lambda *args, **options: inspect(rule(*args, **options), *args)
 
 
-def _absolute(result: Any, x: Any) -> Any:
+def _absolute(result: Array, x: Dual) -> Array:
     if type(x) is Double or order_of(x) < 2 or not is_watched(result) or is_our_own_step():
         return result
     raise_doubt, doubt = (
@@ -94,14 +94,14 @@ def _absolute(result: Any, x: Any) -> Any:
     return kinked(result, Kink(lambda: raise_doubt(doubt), _squarer(result, size_squared, [x])))
 
 
-def _hypot(result: Any, x: Any, y: Any) -> Any:
+def _hypot(result: Array, x: Array, y: Array) -> Array:
     if not is_watched(result) or is_our_own_step():
         return result
     sources = [(operand(z), np.asarray(result._value == 0)) for z in (x, y)]
     return on_cone("hypot", result, sources, lambda x, y: x * x + y * y)
 
 
-def _root(result: Any, x: Any, power: Any = 0.5) -> Any:
+def _root(result: Array, x: Array, power: Operand = 0.5) -> Array:
     """Where the tangent is not zero, the infinite slope speaks for itself."""
     if type(result) is Double and result._value:
         return result
@@ -116,7 +116,7 @@ def _root(result: Any, x: Any, power: Any = 0.5) -> Any:
 
 
 def _choice(name: str) -> Callable[..., Any]:
-    def inspect(result: Any, x: Any, *rivals: Any) -> Any:
+    def inspect(result: Array, x: Array, *rivals: Array) -> Array:
         if type(result) is not Double and order_of(result) > 1 and not is_our_own_step():
             for rival in map(operand, rivals):
                 if np.count_nonzero(tied := plain(operand(x)) == plain(rival)):
@@ -130,11 +130,11 @@ def watch(clip: np.ufunc) -> None:
     """Wrap the rules of these ufuncs, once they are registered."""
     square, power = RULES[np.square], RULES[np.power]
 
-    def squared(x: Any, /, **options: Any) -> Any:
+    def squared(x: Array, /, **options: object) -> Array:
         smooth = None if options else smooth_square(x)
         return square(x, **options) if smooth is None else smooth
 
-    def raised(x: Any, y: Any, /, **options: Any) -> Any:
+    def raised(x: Array, y: Array, /, **options: object) -> Array:
         smooth = smooth_square(x) if type(y) in (int, float) and y == 2 and not options else None
         return _root(power(x, y, **options), x, y) if smooth is None else smooth
 

@@ -3,18 +3,21 @@
 import functools
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from dualad._dual import Dual, operand
 from dualad._dual.registry import Sparse
-from dualad._rules.kinds import composed, multilinear, primitive
+from dualad._rules.kinds import Linearized, composed, multilinear, primitive
 from dualad._tangents import Tangent
+from dualad._tangents.numeric import Array
+from dualad._types import Integers
 
 
 @composed(np.matmul)
-def _matmul(a: Any, b: Any, /, *, axes: Any = None, **options: Any) -> Any:
+def _matmul(a: Any, b: Any, /, *, axes: Sequence[Integers] | None = None, **options: Any) -> Array:
     if hasattr(a, "tocoo") or hasattr(b, "tocoo"):
         x, matrix = (b, a) if hasattr(a, "tocoo") else (a, b)
         if isinstance(getattr(matrix, "data", None), Dual) or hasattr(matrix, "_map_leaves"):
@@ -32,13 +35,13 @@ def _with_tangent(i: int, factors: list[Any]) -> Tangent:
     return factors[1].__rmatmul__(factors[0]) if i else factors[0] @ factors[1]
 
 
-def _last(x: Any, core: Any) -> Any:
+def _last(x: Array, core: Integers) -> Array:
     core = np.atleast_1d(core).tolist()
     return np.moveaxis(x, core, range(-len(core), 0))
 
 
 @primitive(linear=True)
-def _sparse_matmul(x: Any, matrix: Any, reflected: bool) -> Any:
+def _sparse_matmul(x: Array, matrix: Any, reflected: bool) -> Linearized:
     """matrix @ x, or x @ matrix if `reflected`, for one of SciPy's sparse matrices."""
     if isinstance(x, np.ndarray | np.generic):
         value = x @ matrix if reflected else matrix @ x

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -42,7 +41,10 @@ _OVERFLOW = (
 
 
 def flattened(
-    function: Any, primals: Sequence[Array], out: Array, tangents: list[Any]
+    function: Callable[..., object],
+    primals: Sequence[Array],
+    out: Array,
+    tangents: list[Tangent | None],
 ) -> list[Tangent | None]:
     """The tangents, without the entries in which an infinite operand gives a finite result.
 
@@ -67,14 +69,16 @@ def flattened(
     return kept
 
 
-def _follow_pole(suspicion: Suspicion, function: Any, primals: Sequence[Array], ends: bool) -> None:
+def _follow_pole(
+    suspicion: Suspicion, function: Callable[..., object], primals: Sequence[Array], ends: bool
+) -> None:
     """An infinite operand counts as the latest pole. It must be flat enough where it `ends`."""
     pole = suspicion.pole
     if pole is None or not any(np.isinf(raw(x)).any() for x in primals):
         return
     order = pole.order
     if function in _POWERS:
-        known = {np.square: 2, np.sqrt: 1 / 2, np.cbrt: 1 / 3}.get(function)
+        known = {np.square: 2, np.sqrt: 1 / 2, np.cbrt: 1 / 3}.get(function)  # type: ignore[arg-type]
         order *= known or float(np.min(abs(raw(primals[1]))))
     elif function in _LOGARITHMS:
         order = 0 if order < math.inf else 1
@@ -86,7 +90,10 @@ def _follow_pole(suspicion: Suspicion, function: Any, primals: Sequence[Array], 
 
 
 def note_infinite_slope(
-    function: Any, primals: Sequence[Array], out: Array, tangents: Sequence[Tangent | None]
+    function: Callable[..., object],
+    primals: Sequence[Array],
+    out: Array,
+    tangents: Sequence[Tangent | None],
 ) -> None:
     """After a step that had a slope which is not finite."""
     values, result, line = [raw(x) for x in primals], raw(out), users_line()

@@ -18,13 +18,14 @@ from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._rules import singular
 from dualad._rules.singular import HUGE as _HUGE
 from dualad._tangents import HAND_MADE, Tag, Tangent, silent
-from dualad._tangents.numeric import raw, widened
+from dualad._tangents.numeric import Array, Operand, raw, widened
 from dualad._tangents.step import Step
 from dualad._tangents.tag import refuse_leftover
 from dualad._tangents.tangent import OVERSEERS, Row
 
-Slope = Callable[..., Any] | float | str | None
-Applier = Callable[[Tangent, tuple[Any, ...]], Tangent]
+Factors = Operand | np.bool_ | tuple[Operand, ...]  # what a slope gives
+Slope = Callable[..., Factors] | float | str | None
+Applier = Callable[[Tangent, tuple[Array, ...]], Tangent]
 # Slopes divide and overflow, which Python's own numbers answer by raising.
 _AS_NUMPY: dict[type, type] = {float: np.float64, bool: np.float64, complex: np.complex128}
 _NUMBERS = {float, int, np.float64, bool, complex, np.complex128, np.int64, np.float32}
@@ -36,7 +37,7 @@ class Elementwise:
         self,
         function: Any,
         slopes: Sequence[Slope],
-        over: Callable[..., Any] | None,
+        over: Callable[..., Array] | None,
         linear: Sequence[set[int]],
         flat: bool = False,
     ) -> None:
@@ -52,7 +53,7 @@ class Elementwise:
 
     # Nearly all calls have one tag between their operands, and dispatch is much of their cost.
 
-    def _on_one(self, x: Any, /, **kwargs: Any) -> Any:
+    def _on_one(self, x: Any, /, **kwargs: object) -> Array:
         if type(x) is Double and not kwargs:
             if self.over is None and callable(self.slopes[0]):
                 return self._on_double(x)
@@ -64,7 +65,7 @@ class Elementwise:
                 return join(out, silent().run(self._tangent, [a], out, [t]))
         return self._on_any(x, **kwargs)
 
-    def _on_two(self, x: Any, y: Any, /, **kwargs: Any) -> Any:
+    def _on_two(self, x: Any, y: Any, /, **kwargs: object) -> Array:
         if x is y and self.function is np.multiply and not kwargs:
             if (square := smooth_square(x)) is not None:
                 return square
@@ -91,7 +92,7 @@ class Elementwise:
             return silent().run(lambda: join(out, self._tangent([a, b], out, [dx, dy])))
         return owner(out, (silent().run(self._tangent_of_two, a, b, out, dx, dy),))
 
-    def _on_any(self, *args: Any, **kwargs: Any) -> Any:
+    def _on_any(self, *args: Any, **kwargs: object) -> Array:
         for x in args:
             if type(x) not in _NUMBERS and not isinstance(x, Scalar):
                 return self._in_general(args, kwargs)
@@ -105,12 +106,12 @@ class Elementwise:
         if type(slope) is not str:
             return lambda t, given: t if slope == 1 else t.scale(slope)  # type: ignore[arg-type]
 
-        def refuse(t: Tangent, given: tuple[Any, ...]) -> Tangent:
+        def refuse(t: Tangent, given: tuple[Array, ...]) -> Tangent:
             raise self._refuse(i)
 
         return refuse
 
-    def _tangent_of_one(self, t: Tangent, given: tuple[Any, ...]) -> Tangent:
+    def _tangent_of_one(self, t: Tangent, given: tuple[Array, ...]) -> Tangent:
         tag = t.tag
         if not tag.met_infinity:
             if self.flat and tag.suspicion:
@@ -121,7 +122,7 @@ class Elementwise:
                 return result
         return self._tangent([given[0]], given[1], [t]) or tag.zero(t.shape)
 
-    def _tangent_of_two(self, a: Any, b: Any, out: Any, dx: Any, dy: Any) -> Tangent:
+    def _tangent_of_two(self, a: Any, b: Any, out: Array, dx: Any, dy: Any) -> Tangent:
         shape = out.shape
         if dx is not None and dx.shape != shape:
             dx = dx.broadcast_to(shape)
@@ -151,16 +152,18 @@ class Elementwise:
                 return t
         return self._tangent([a, b], out, [dx, dy]) or tag.zero(shape)
 
-    def _note_flat(self, first: Any, dx: Tangent | None, dy: Tangent | None = None) -> None:
+    def _note_flat(self, first: Array, dx: Tangent | None, dy: Tangent | None = None) -> None:
         if dx is not None and dx.tag.suspicion and (dy or self.function is not np.multiply):
             dx.tag.suspicion.note_flat(first, dx)
 
-    def _value(self, primals: list[Any], kwargs: dict[str, Any]) -> Any:
+    def _value(self, primals: list[Array], kwargs: dict[str, object]) -> Array:
         if not self.is_ufunc and any(isinstance(p, Dual) for p in primals):
             return self.call(*primals, **kwargs)
         return self.function(*primals, **kwargs)
 
-    def _in_general(self, args: Sequence[Any], kwargs: dict[str, Any], offer: bool = True) -> Any:
+    def _in_general(
+        self, args: Sequence[Any], kwargs: dict[str, object], offer: bool = True
+    ) -> Array:
         tag, primals, tangents = split(args)
         if tag is None:
             out = self.function(*primals, **kwargs)
@@ -174,7 +177,11 @@ class Elementwise:
         return silent().run(lambda: join(out, self._tangent(primals, out, tangents)))
 
     def _step(
-        self, args: Sequence[Any], kwargs: dict[str, Any], tangents: list[Any], as_written: Any
+        self,
+        args: Sequence[Array],
+        kwargs: dict[str, object],
+        tangents: Sequence[object],
+        as_written: Callable[[], Array],
     ) -> Step:
         varying = {i for i, t in enumerate(tangents) if t is not None}
         is_linear = any(varying <= allowed for allowed in self.linear)
@@ -187,7 +194,9 @@ class Elementwise:
             f"{self.slopes[i]} {VALUE_ADVICE} {RULE_ADVICE}"
         )
 
-    def _tangent(self, primals: list[Any], out: Any, tangents: list[Any]) -> Tangent | None:
+    def _tangent(
+        self, primals: list[Array], out: Array, tangents: list[Tangent | None]
+    ) -> Tangent | None:
         if out.dtype.kind not in "fc":
             return None
         _to_numpy(primals)
@@ -207,7 +216,9 @@ class Elementwise:
             singular.note_infinite_slope(self.function, primals, out, tangents)
         return total
 
-    def _combined(self, primals: list[Any], out: Any, tangents: list[Any]) -> Tangent | None:
+    def _combined(
+        self, primals: list[Array], out: Array, tangents: list[Tangent | None]
+    ) -> Tangent | None:
         kind, shape = out.dtype.kind, out.shape
         total = None
         mixed = False
@@ -224,7 +235,7 @@ class Elementwise:
                 if slope == -1 and total is not None:
                     total = total.subtract(t)
                     continue
-                t = t if slope == 1 else t.scale(slope)
+                t = t if slope == 1 else t.scale(slope)  # type: ignore[arg-type]
             else:
                 t = _scaled(t, slope(*primals, out), (*primals, out))
             total = t if total is None else total.add(t)
@@ -234,7 +245,7 @@ class Elementwise:
             total = total.divide(self.over(*primals, out))
         return total.real if mixed and total else total
 
-    def _on_double(self, x: Double) -> Any:
+    def _on_double(self, x: Double) -> Array:
         tag, value = x._tag, x._value
         out = self.function(value)
         slope = silent().run(self.slopes[0], value, out)  # type: ignore[arg-type]
@@ -243,12 +254,12 @@ class Elementwise:
         if not (abs(slope := float(slope)) < _HUGE > abs(float(value))) or (
             self.flat and not slope
         ):
-            return silent().run(self._scalar, tag, [value], out, [x._row])
+            return silent().run(self._scalar, tag, [value], out, [x._row])  # type: ignore[arg-type]
         y = new(Double)
         y._value, y._tag, y._row = out, tag, tag.scale(slope, x._row)  # type: ignore[assignment]
         return y
 
-    def _on_scalars(self, args: Sequence[Any], offer: bool = True) -> Any:
+    def _on_scalars(self, args: Sequence[Any], offer: bool = True) -> Array:
         tag = None
         for x in args:
             if isinstance(x, Scalar) and (tag is None or x._tag.level > tag.level):
@@ -268,7 +279,7 @@ class Elementwise:
         out = self._value(primals, {})
         return silent().run(self._scalar, tag, primals, out, rows)
 
-    def _scalar(self, tag: Tag, primals: list[Any], out: Any, rows: list[Any]) -> Any:
+    def _scalar(self, tag: Tag, primals: list[Array], out: Array, rows: list[Row]) -> Array:
         """Rows serve, unless a number is at the end of its range, which arrays can treat."""
         try:
             for p in primals if not self.is_sum else ():
@@ -287,7 +298,7 @@ class Elementwise:
             row = tag.zero_row
         return out if row is None else scalar(out, tag, row)
 
-    def _row(self, tag: Tag, primals: list[Any], out: Any, rows: list[Any]) -> Any:
+    def _row(self, tag: Tag, primals: list[Array], out: Array, rows: list[Row]) -> Row:
         total = None
         _to_numpy(primals)
         for i, row in enumerate(rows):
@@ -298,12 +309,12 @@ class Elementwise:
                 raise self._refuse(i)
             factors = slope(*primals, out) if callable(slope) else slope
             for factor in factors if type(factors) is tuple else (factors,):
-                if not abs(raw(factor)) < math.inf:
+                if not abs(raw(factor)) < math.inf:  # type: ignore[arg-type, operator]
                     raise FloatingPointError
                 if type(factor) is _float64:
                     row = tag.scale(float(factor), row)
                 elif not hasattr(factor, "dtype") or factor.dtype.kind != "b":
-                    row = tag.scale_row(factor[()] if type(factor) is DualArray else factor, row)
+                    row = tag.scale_row(factor[()] if type(factor) is DualArray else factor, row)  # type: ignore[arg-type]
                 elif not factor:
                     row = tag.zero_row
             if type(out) is not _float64 or type(primals[i]) is not _float64:
@@ -319,17 +330,17 @@ class Elementwise:
         return total
 
 
-def _to_numpy(primals: list[Any]) -> None:
+def _to_numpy(primals: list[Array]) -> None:
     for i, p in enumerate(primals):
         if type(p) in _AS_NUMPY:
             primals[i] = _AS_NUMPY[type(p)](p)
 
 
-def _wide(x: Any) -> Any:
+def _wide(x: Array) -> Array:
     return x if type(x) in (int, _float64) else widened(x)[()]
 
 
-def _scaled(t: Tangent, factor: Any, given: tuple[Any, ...]) -> Tangent:
+def _scaled(t: Tangent, factor: Any, given: tuple[Array, ...]) -> Tangent:
     kind = type(factor)
     if kind is _ndarray or kind is np.bool_:
         if factor.dtype.kind == "b":

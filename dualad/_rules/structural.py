@@ -1,21 +1,24 @@
 """The functions that tangents are themselves computed with, and so need under nesting."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import Dual, DualArray, as_array, constant, operand, plain, value_of
 from dualad._dual.fragility import EQUALITY, doubt_where
 from dualad._dual.operands import from_scalars, layered
-from dualad._rules.kinds import by_tag, composed, primitive
+from dualad._rules.kinds import Linearized, by_tag, composed, primitive
 from dualad._tangents import Tangent, iota, silent
-from dualad._tangents.numeric import scatter_add
+from dualad._tangents.numeric import Array, Operand, scatter_add
+from dualad._types import Axis, Casting, Mask, Order
 
 UNSET: Any = np._NoValue  # type: ignore[attr-defined]  # NumPy's own default for "not given"
 
 
-def given(**options: Any) -> dict[str, Any]:
+def given(**options: object) -> dict[str, Any]:
     """The options that the caller passed, to hand on to NumPy."""
     return {name: x for name, x in options.items() if x is not UNSET}
 
@@ -32,30 +35,36 @@ composed(np.copy)(lambda a, order="K", subok=False: as_array(a).copy(order))
 
 @composed(np.reshape)
 def _reshape(
-    a: Any, /, shape: Any = None, order: Any = "C", *, copy: Any = None, **old: Any
-) -> Any:
+    a: Array,
+    /,
+    shape: Any = None,
+    order: Literal["A", "C", "F"] | None = "C",
+    *,
+    copy: bool | None = None,
+    **old: Any,
+) -> Array:
     shape = old.pop("newshape", shape)  # NumPy before 2.4 still takes this name
     return a.reshape(shape, order=order, **({} if copy is None else {"copy": copy}), **old)
 
 
 @composed(np.broadcast_to)
-def _broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
+def _broadcast_to(array: ArrayLike, shape: int | Sequence[int], subok: bool = False) -> Array:
     array = as_array(array)
-    value = np.broadcast_to(array._value, shape)
-    return array._view(value, lambda t: t.broadcast_to(value.shape))
+    value = np.broadcast_to(array._value, shape)  # type: ignore[attr-defined]
+    return array._view(value, lambda t: t.broadcast_to(value.shape))  # type: ignore[attr-defined]
 
 
-def _buffer_like(make: Any) -> None:
+def _buffer_like(make: Callable[..., Array]) -> None:
     @composed(make)
     def rule(
-        a: Any,
-        dtype: Any = None,
-        order: Any = "K",
+        a: ArrayLike,
+        dtype: DTypeLike | None = None,
+        order: Order = "K",
         subok: bool = True,
-        shape: Any = None,
+        shape: int | Sequence[int] | None = None,
         *,
-        device: Any = None,
-    ) -> Any:
+        device: Literal["cpu"] | None = None,
+    ) -> Array:
         return constant(make(plain(a), dtype, order, subok, shape, device=device))
 
 
@@ -65,8 +74,14 @@ _buffer_like(np.ones_like)
 
 @composed(np.concatenate)
 def _concatenate(
-    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Any:
+    arrays: Sequence[ArrayLike],
+    /,
+    axis: int | None = 0,
+    out: None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
+) -> Array:
     arrays = [as_array(x) for x in arrays]
     value = np.concatenate([plain(x) for x in arrays], axis, dtype=dtype, casting=casting)
     if value.dtype.kind not in "fc":
@@ -84,8 +99,13 @@ def _concatenate(
 
 @composed(np.stack)
 def _stack(
-    arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Any:
+    arrays: Sequence[ArrayLike],
+    axis: int = 0,
+    out: None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
+) -> Array:
     arrays = [operand(x) for x in arrays]
     if axis in (0, -1) and not any(isinstance(x, DualArray | np.ndarray) for x in arrays):
         vector = from_scalars(arrays)
@@ -99,7 +119,7 @@ def _stack(
 
 
 @composed(np.where)
-def _where(condition: Any, /, *choices: Any) -> Any:
+def _where(condition: Mask, /, *choices: ArrayLike) -> Array:
     if isinstance(condition, Dual):
         doubt_where(condition, 0, condition._value == 0, EQUALITY, ours_too=True)
     condition = np.asarray(value_of(condition))
@@ -111,26 +131,26 @@ def _where(condition: Any, /, *choices: Any) -> Any:
 
 
 @primitive(inputs=2, linear=True)
-def _select(x: Any, y: Any, condition: np.ndarray) -> Any:
+def _select(x: Operand, y: Operand, condition: np.ndarray) -> Linearized:
     value = np.where(condition, x, y)
 
-    def tangent_of(dx: Any, dy: Any) -> Tangent:
+    def tangent_of(dx: Tangent | None, dy: Tangent | None) -> Tangent:
         dx = dx and dx.broadcast_to(value.shape).mask(condition)
-        return dx + (dy and dy.broadcast_to(value.shape).mask(np.asarray(~condition)))
+        return dx + (dy and dy.broadcast_to(value.shape).mask(np.asarray(~condition)))  # type: ignore[operator]
 
     return value, tangent_of
 
 
 @composed(np.sum)
 def _sum(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = UNSET,
-    initial: Any = UNSET,
-    where: Any = UNSET,
-) -> Any:
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: None = None,
+    keepdims: bool = UNSET,
+    initial: ArrayLike = UNSET,
+    where: Mask = UNSET,
+) -> Array:
     a = operand(a)
     if dtype is None and initial is where is UNSET:
         return _total(a, axis, None, {} if keepdims is UNSET else {"keepdims": keepdims})
@@ -145,7 +165,7 @@ def _sum(
 
 
 @primitive(linear=True)
-def _total(a: Any, axis: Any, dtype: Any, options: dict[str, Any]) -> Any:
+def _total(a: Array, axis: Axis, dtype: DTypeLike, options: dict[str, Any]) -> Linearized:
     def tangent_of(da: Tangent) -> Tangent:
         if "where" in options:
             da = da.mask(np.asarray(options["where"], bool))
@@ -156,7 +176,7 @@ def _total(a: Any, axis: Any, dtype: Any, options: dict[str, Any]) -> Any:
 
 
 @primitive(scatter_add, linear=True)
-def _scatter_add(values: Any, index: np.ndarray, size: int) -> Any:
+def _scatter_add(values: Array, index: np.ndarray, size: int) -> Linearized:
     out = scatter_add(values, index, size)
 
     def tangent_of(d: Tangent) -> Tangent:

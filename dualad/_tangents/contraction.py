@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from dualad._tangents.numeric import Array, widened
-from dualad._tangents.tangent import Tangent
+from dualad._tangents.tangent import Linear, Tangent
 
 Labels = Sequence[Hashable]
-Factor = TypeVar("Factor", Array, Tangent)
 
 
 def matmul(a: Any, b: Any) -> Tangent:
@@ -43,7 +42,7 @@ def contract(t: Tangent, own: Labels, constant: Array, other: Labels, out: Label
     rows = [label for label in other if label not in mine]
     columns = [label for label in own if label not in theirs]
 
-    def arranged(x: Factor, labels: Labels, *groups: list[Hashable]) -> Factor:
+    def arranged(x: Linear, labels: Labels, *groups: list[Hashable]) -> Linear:
         x = x.transpose(tuple(labels.index(label) for group in groups for label in group))
         return x.reshape(tuple(math.prod(lengths[label] for label in g) for g in groups))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from dualad._tangents.numeric import Operand
+from dualad._tangents.numeric import Array
 
 
 class Looked(BaseException):
@@ -21,7 +21,7 @@ class Step(NamedTuple):
 
     kind: Literal["elementwise", "product", "primitive", "custom"]
     rule: Any
-    operands: Sequence[Operand]  # what may vary, with all its tags, as Duals, arrays or numbers
+    operands: Sequence[Array]  # what may vary, with all its tags, as Duals, arrays or numbers
     options: object  # the rest of the call, which with `rule` says what is computed
     is_linear: bool  # in the operands that have the newest tag, taken together
     again: Callable[..., Any]  # the same call on other operands, which is offered in its turn

@@ -415,6 +415,9 @@ class Tangent:
         return self.index(integer_key(key), shape)
 
 
+Linear = TypeVar("Linear", Array, Tangent)  # for a formula that serves both alike
+
+
 def integer_key(key: object) -> Key:
     """An index as `Tangent.index` takes it. It must be valid and hold no lone True or False."""
     parts: list[int | slice | None | EllipsisType | np.ndarray] = []

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
 from dualad._dual import as_array
 from dualad._rules.kinds import composed, multilinear
 from dualad._tangents import LinearMap, Tangent, iota
+from dualad._tangents.numeric import Array
 
 
 @composed(np.convolve)
-def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+def _convolve(a: ArrayLike, v: ArrayLike, mode: Literal["valid", "same", "full"] = "full") -> Array:
     a, v = np.atleast_1d(as_array(a), as_array(v))
 
     def partial(i: int, factors: list[Any]) -> Tangent:
@@ -24,7 +26,9 @@ def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
 
 
 @composed(np.correlate)
-def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+def _correlate(
+    a: ArrayLike, v: ArrayLike, mode: Literal["valid", "same", "full"] = "valid"
+) -> Array:
     a, v = as_array(a), as_array(v)
 
     def partial(i: int, factors: list[Any]) -> Tangent:
@@ -38,19 +42,19 @@ def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     return multilinear(lambda x, y: np.correlate(x, y, mode), (a, v), partial)
 
 
-def _length(m: int, n: int, mode: Any) -> int:
+def _length(m: int, n: int, mode: Literal["valid", "same", "full"]) -> int:
     """NumPy has several spellings for each mode, and tells them apart on a small example."""
     return [abs(m - n) + 1, max(m, n), m + n - 1][len(np.correlate([1, 1], [1, 1], mode)) - 1]
 
 
-def _convolved(t: Tangent, c: Any, start: int, length: int) -> Tangent:
+def _convolved(t: Tangent, c: Array, start: int, length: int) -> Tangent:
     """Entries `start` to `start + length` of the full convolution of a tangent with a constant."""
     taps = min(t.size, len(c))
     step = _by_direction(t, c.copy(), start, length)
     return t.apply_band(step, taps, lambda t: _as_band(t, c, start, length))
 
 
-def _as_band(t: Tangent, c: Any, start: int, length: int) -> Tangent:
+def _as_band(t: Tangent, c: Array, start: int, length: int) -> Tangent:
     """Each entry of the result is a window on the longer operand, times the shorter."""
     n, m = t.size, len(c)
     taps = min(m, n)
@@ -66,20 +70,20 @@ def _as_band(t: Tangent, c: Any, start: int, length: int) -> Tangent:
     return sum(shifted, next(shifted))
 
 
-def _by_direction(t: Tangent, c: Any, start: int, length: int) -> LinearMap:
+def _by_direction(t: Tangent, c: Array, start: int, length: int) -> LinearMap:
     n = t.size
 
-    def convolve(d: Any) -> Any:
+    def convolve(d: Array) -> Array:
         return np.stack([_part(row, c, start, length) for row in d])
 
-    def correlate(g: Any) -> Any:
+    def correlate(g: Array) -> Array:
         return np.stack([_part(row, c[::-1].conj(), len(c) - 1 - start, n) for row in g])
 
     is_complex = t.is_complex() or c.dtype.kind == "c"
     return LinearMap(convolve, correlate, (length,), 0, is_complex, c.nbytes)
 
 
-def _part(a: Any, v: Any, start: int, length: int) -> Any:
+def _part(a: Array, v: Array, start: int, length: int) -> Array:
     """The mode "valid" spares the ends, which are most of the work for operands of one length."""
     skipped = min(len(a), len(v)) - 1
     if skipped <= start and start + length <= max(len(a), len(v)):

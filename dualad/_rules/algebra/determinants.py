@@ -7,13 +7,14 @@ import itertools
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, plain, value_of
 from dualad._rules.algebra.formulas import is_complex, with_value
 from dualad._rules.algebra.matrices import adjoint, inverse_of_lower, inverse_or_nan, order_of
-from dualad._rules.kinds import composed, primitive
+from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import Tangent, silent
-from dualad._tangents.numeric import widened
+from dualad._tangents.numeric import Array, widened
 
 _NEXT, _PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])
 # Flat positions in a 3 by 3 matrix of p, q, r and s, where each cofactor is p q - r s.
@@ -29,7 +30,7 @@ _SignAndLog: Any = type(np.linalg.slogdet(np.eye(0)))
 
 
 @composed(np.linalg.det)
-def _determinant(a: Any) -> Any:
+def _determinant(a: ArrayLike) -> Array:
     a = as_array(a)
     if order_of(a) <= _FEW_ORDERS or a.ndim < 2 or a.shape[-1] <= 3 or not a.size:
         return _det(a)
@@ -37,7 +38,7 @@ def _determinant(a: Any) -> Any:
     return with_value(value, silent().run(_to_any_order, widened(a)))
 
 
-def _to_any_order(a: Any) -> Any:
+def _to_any_order(a: Array) -> Array:
     """det(A) = det(P) det(S - R inv(P) Q), with B cut as in `_by_rotation`.
 
     The second factor has the smallest singular values, and is found without dividing.
@@ -60,7 +61,7 @@ def _to_any_order(a: Any) -> Any:
     return np.linalg.det(u @ vh) * s[..., :r].prod(-1) * sign * np.exp(logarithm) * rest
 
 
-def _by_expansion(a: Any) -> Any:
+def _by_expansion(a: Array) -> Array:
     """Laplace's expansion, in which each minor of the first rows is found once."""
     minors = a[..., 0, :]
     for row in range(1, a.shape[-1]):
@@ -70,7 +71,7 @@ def _by_expansion(a: Any) -> Any:
     return minors[..., 0]
 
 
-def _by_products(a: Any) -> Any:
+def _by_products(a: Array) -> Array:
     """For a larger block, whose value is zero, by Bird's algorithm without divisions."""
     n, x = a.shape[-1], a
     later = np.tri(n, k=-1)
@@ -90,13 +91,13 @@ def _subsets(n: int, k: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @primitive()
-def _det(a: Any) -> Any:
+def _det(a: Array) -> Linearized:
     """d det(A) is the sum of dA times the cofactors."""
     value = np.linalg.det(a)
     return value, lambda da: da.weighted_sum(_cofactors(widened(a), value), 2) if a.size else None
 
 
-def _cofactors(a: Any, det: Any) -> Any:
+def _cofactors(a: Array, det: Array) -> Array:
     """det(A) inv(A)^T where that is accurate, and otherwise a form that divides by nothing small.
 
     The quotient itself is accurate unless A is singular or its determinant is out of range. Each
@@ -119,7 +120,7 @@ def _cofactors(a: Any, det: Any) -> Any:
     return cofactors
 
 
-def _by_minors(a: Any) -> Any:
+def _by_minors(a: Array) -> Array:
     *batch, n, _ = a.shape
     if n == 1:
         return np.ones(a.shape)
@@ -134,7 +135,7 @@ def _by_minors(a: Any) -> Any:
     return signs * np.linalg.det(a[..., others[:, None, :, None], others[:, None]])
 
 
-def _by_rotation(a: Any, k: int) -> Any:
+def _by_rotation(a: Array, k: int) -> Array:
     """Cofactors that can be differentiated k - 1 times, whatever the rank.
 
     Constant rotations give B = U' A V, whose value is the diagonal of singular values. Cut it into
@@ -163,18 +164,18 @@ def _by_rotation(a: Any, k: int) -> Any:
 
 
 @primitive(np.linalg.slogdet)
-def _slogdet(a: Any) -> Any:
+def _slogdet(a: Array) -> Linearized:
     """d log det(A) = trace(inv(A) dA). Its imaginary part turns the sign of a complex A."""
     value, y = _by_cholesky(a) or (np.linalg.slogdet(a), None)
 
-    def tangent_of(da: Tangent) -> Any:
+    def tangent_of(da: Tangent) -> tuple[Tangent | None, ...]:
         d = _trace_of_quotient(da, widened(a)) if y is None else da.weighted_sum(y, 2)
         return d.imag * (1j * value.sign) if is_complex(a) else None, d.real
 
     return value, tangent_of
 
 
-def _trace_of_quotient(da: Tangent, a: Any) -> Tangent:
+def _trace_of_quotient(da: Tangent, a: Array) -> Tangent:
     """trace(dA inv(A)). The derivative of an inverse is dense, so it is avoided where it can be.
 
     With Y the inverse's value, inv(A) = Y (2 I - A Y) to first order. Where each row of A has its
@@ -186,7 +187,7 @@ def _trace_of_quotient(da: Tangent, a: Any) -> Tangent:
     return (da @ y).weighted_sum(np.eye(a.shape[-1]) - ((a - value_of(a)) @ y).mT, 2)
 
 
-def _by_cholesky(a: Any) -> tuple[Any, np.ndarray] | None:
+def _by_cholesky(a: Array) -> tuple[Any, np.ndarray] | None:
     """slogdet and the inverse of a large covariance matrix, the usual case, in half the time."""
     if type(a) is not np.ndarray or a.ndim != 2 or len(a) <= _LARGE or a.dtype != float:
         return None

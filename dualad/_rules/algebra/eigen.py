@@ -11,9 +11,10 @@ basis, but their sum does not, and it is all that a smooth symmetric function se
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import value_of
 from dualad._rules.algebra.formulas import is_complex
@@ -30,13 +31,13 @@ from dualad._rules.algebra.matrices import (
     undefined,
     with_close_values,
 )
-from dualad._rules.kinds import composed, primitive
+from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import Tangent
-from dualad._tangents.numeric import widened
+from dualad._tangents.numeric import Array, widened
 
 
 @primitive(np.linalg.eigvalsh)
-def _eigvalsh(a: Any, UPLO: Any = "L") -> Any:
+def _eigvalsh(a: Array, UPLO: Literal["L", "U", "l", "u"] = "L") -> Linearized:
     def tangent_of(da: Tangent) -> Tangent:
         v = np.linalg.eigh(a, UPLO)[1]
         return diagonal_of(adjoint(v), as_read(da, UPLO in "Uu"), v)
@@ -45,22 +46,22 @@ def _eigvalsh(a: Any, UPLO: Any = "L") -> Any:
 
 
 @composed(np.linalg.eigh)
-def _watched_eigh(a: Any, UPLO: Any = "L") -> Any:
+def _watched_eigh(a: ArrayLike, UPLO: Literal["L", "U", "l", "u"] = "L") -> tuple[Array, Array]:
     result = _eigh(a, UPLO)
     return result._replace(eigenvectors=with_close_values(*result[::-1]))
 
 
 @primitive()
-def _eigh(a: Any, UPLO: Any) -> Any:
+def _eigh(a: Array, UPLO: Literal["L", "U", "l", "u"]) -> Linearized:
     value = np.linalg.eigh(a, UPLO)
 
-    def tangent_of(da: Tangent) -> Any:
+    def tangent_of(da: Tangent) -> tuple[Tangent | None, ...]:
         upper = UPLO in "Uu"
         da, v = as_read(da, upper), widened(value.eigenvectors)
         same = coincident(value.eigenvalues, rounding(value.eigenvalues))
         f = inverse_gaps(widened(value.eigenvalues), same)
 
-        def eigh(d: Any) -> Any:
+        def eigh(d: Array) -> Array:
             return v @ (f * (adjoint(v) @ d @ v))
 
         dv = mapped(eigh, da, v.shape)
@@ -74,7 +75,7 @@ def _eigh(a: Any, UPLO: Any) -> Any:
 
 
 @primitive(np.linalg.eigvals)
-def _eigvals(a: Any) -> Any:
+def _eigvals(a: Array) -> Linearized:
     value = np.linalg.eigvals(a)
 
     def tangent_of(da: Tangent) -> Tangent:
@@ -98,20 +99,20 @@ def _in_order(dw: Tangent, w: np.ndarray, wanted: np.ndarray) -> Tangent:
 
 
 @composed(np.linalg.eig)
-def _watched_eig(a: Any) -> Any:
+def _watched_eig(a: ArrayLike) -> tuple[Array, Array]:
     result = _eig(a)
     return result._replace(eigenvectors=with_close_values(*result[::-1]))
 
 
 @primitive()
-def _eig(a: Any) -> Any:
+def _eig(a: Array) -> Linearized:
     value = w, v = np.linalg.eig(a)
 
-    def tangent_of(da: Tangent) -> Any:
+    def tangent_of(da: Tangent) -> tuple[Tangent | None, ...]:
         basis = _eigenbasis(a, w, v)
         f, unit = inverse_gaps(widened(w), basis.same), widened(v)
 
-        def eig(d: Any) -> Any:
+        def eig(d: Array) -> Array:
             p = basis.left @ d @ basis.right
             c = f * p
             for _ in range(basis.depth):  # C = F * (P + N C), where N is nilpotent
@@ -132,8 +133,8 @@ def _eig(a: Any) -> Any:
 class _Eigenbasis(NamedTuple):
     """left A right = diag(w) + nilpotent, and left right = I."""
 
-    left: Any
-    right: Any
+    left: Array
+    right: Array
     same: np.ndarray  # for each pair of eigenvalues, whether rounding can tell them apart
     nilpotent: np.ndarray
     depth: int  # its highest power that may not be zero
@@ -148,7 +149,7 @@ def _value_tangent(basis: _Eigenbasis, da: Tangent) -> Tangent:
     return undefined(dw, defective, da, basis.right)
 
 
-def _eigenbasis(a: Any, w: Any, v: Any) -> _Eigenbasis:
+def _eigenbasis(a: Array, w: Array, v: Array) -> _Eigenbasis:
     """The eigenvectors, except that those of a repeated value give way if they nearly coincide.
 
     They must coincide if the value is defective, and LAPACK often lets them even if it is not.
@@ -195,11 +196,11 @@ def _clusters(a: np.ndarray, w: np.ndarray, v: np.ndarray, rows: np.ndarray) -> 
     return same
 
 
-def _invariant_subspace(a: np.ndarray, w: np.ndarray, members: np.ndarray) -> tuple[Any, Any]:
+def _invariant_subspace(a: np.ndarray, w: np.ndarray, members: np.ndarray) -> tuple[Array, Array]:
     """Orthonormal columns Z that belong to some of the eigenvalues, and T in A Z = Z T."""
     from scipy.linalg import schur
 
-    def wanted(real: Any, imag: float = 0.0) -> bool:
+    def wanted(real: complex, imag: float = 0.0) -> bool:
         return members[np.argmin(abs(w - complex(real + 1j * imag)))]
 
     t, z, k = schur(a, sort=wanted)

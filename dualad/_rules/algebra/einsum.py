@@ -5,27 +5,28 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
+from types import EllipsisType
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 from dualad._dual import as_array, plain
 from dualad._rules.kinds import composed, multilinear, rearrange
 from dualad._tangents import Tangent, contract, iota
-from dualad._tangents.numeric import widened
+from dualad._tangents.numeric import Array, widened
 
 Labels = list[Any]
 Factor = tuple[Any, Labels]
 
 
 @composed(np.einsum)
-def _einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: Any) -> Any:
+def _einsum(*operands: Any, out: None = None, optimize: Any = False, **kwargs: Any) -> Array:
     spelled = isinstance(operands[0], str | bytes)
     places = slice(1, None) if spelled else slice(0, len(operands) // 2 * 2, 2)
     arrays = [as_array(x) for x in operands[places]]
 
-    def call(*factors: Any) -> Any:
+    def call(*factors: Array) -> Array:
         args = list(operands)
         args[places] = factors
         return np.einsum(*args, optimize=optimize, **kwargs)
@@ -43,7 +44,7 @@ def _einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: An
 # NumPy has computed the value by the time that subscripts are read, so they are valid.
 
 
-def _spelled(subscripts: Any) -> tuple[list[Labels], Labels | None]:
+def _spelled(subscripts: str | bytes) -> tuple[list[Labels], Labels | None]:
     text = subscripts if isinstance(subscripts, str) else subscripts.decode()
     left, arrow, right = text.replace(" ", "").replace("...", ".").partition("->")
 
@@ -54,14 +55,16 @@ def _spelled(subscripts: Any) -> tuple[list[Labels], Labels | None]:
 
 
 def _listed(operands: Sequence[Any]) -> tuple[list[Labels], Labels | None]:
-    def read(term: Any) -> Labels:
+    def read(term: Iterable[SupportsIndex | EllipsisType]) -> Labels:
         return [label if label is ... else operator.index(label) for label in term]
 
     out = read(operands[-1]) if len(operands) % 2 else None
     return [read(term) for term in operands[1::2]], out
 
 
-def _labels(terms: list[Labels], out: Labels | None, arrays: list[Any]) -> tuple[Any, Labels]:
+def _labels(
+    terms: list[Labels], out: Labels | None, arrays: list[Array]
+) -> tuple[list[Labels], Labels]:
     """A label for every axis. Those under an ellipsis count back from -1, to broadcast."""
 
     def filled(term: Labels, count: int) -> Labels:
@@ -86,7 +89,7 @@ def tangent_product(factors: Sequence[Any], terms: Sequence[Labels], out: Labels
     return contract(*pending[0], *pending[1], out)
 
 
-def _diagonal(x: Any, term: Labels) -> Factor:
+def _diagonal(x: Array | Tangent, term: Labels) -> Factor:
     """The same factor with no label repeated."""
     labels = list(dict.fromkeys(term))
     if len(labels) == len(term):
@@ -97,7 +100,7 @@ def _diagonal(x: Any, term: Labels) -> Factor:
     return np.einsum(x, *_numbered(term, labels)), labels
 
 
-def _pair(a: Any, own: Labels, b: Any, other: Labels, out: Labels) -> Any:
+def _pair(a: Array, own: Labels, b: Array, other: Labels, out: Labels) -> Array:
     """In floats, because booleans and small integers would not add up as they do in the value."""
     own, other, out = _numbered(own, other, out)
     return np.einsum(widened(a), own, widened(b), other, out, optimize=a.size * b.size > 10**7)

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dualad._rules.kinds import moves_data, primitive
+from dualad._rules.kinds import Linearized, moves_data, primitive
 from dualad._tangents import LinearMap, Tangent
+from dualad._tangents.numeric import Array
 
-Step = tuple[Any, int | None, int]  # a transform along one axis, its `n`, and that axis
+Transform = Callable[..., Array]
+Step = tuple[Transform, int | None, int]  # a transform along one axis, its `n`, and that axis
 _FROM_HALF = np.fft.irfft, np.fft.hfft  # from half a spectrum to a real signal
 _TO_HALF = np.fft.rfft, np.fft.ihfft
-_INVERSES: dict[Any, Any] = {np.fft.fft: np.fft.ifft, **dict(zip(_FROM_HALF, _TO_HALF))}
+_INVERSES: dict[Transform, Transform] = {np.fft.fft: np.fft.ifft, **dict(zip(_FROM_HALF, _TO_HALF))}  # type: ignore[arg-type]
 _INVERSES |= {inverse: function for function, inverse in _INVERSES.items()}
 _OTHER_WAY = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 moves_data(np.fft.fftshift, np.fft.ifftshift)
 
 
-def _transformed(da: Tangent, steps: list[Step], norm: Any, shape: tuple[int, ...]) -> Tangent:
+def _transformed(
+    da: Tangent, steps: list[Step], norm: str | None, shape: tuple[int, ...]
+) -> Tangent:
     """The axes that no step touches go first, so that they index blocks which stay apart."""
     ndim = da.ndim
     touched = {axis % ndim for _, _, axis in steps}
@@ -27,7 +31,7 @@ def _transformed(da: Tangent, steps: list[Step], norm: Any, shape: tuple[int, ..
     da, shape = da.transpose(tuple(order)), tuple(shape[axis] for axis in order)
     steps = [(function, n, order.index(axis % ndim) - ndim) for function, n, axis in steps]
 
-    def fft(d: Any) -> Any:
+    def fft(d: Array) -> Array:
         for function, n, axis in steps:
             d = function(d, n, axis, norm)
         return d
@@ -39,7 +43,7 @@ def _transformed(da: Tangent, steps: list[Step], norm: Any, shape: tuple[int, ..
         full = n or (2 * (length - 1) if function in _FROM_HALF else length)
         lengths[axis] = full // 2 + 1 if function in _TO_HALF else full
 
-    def adjoint(g: Any) -> Any:
+    def adjoint(g: Array) -> Array:
         for (function, n, axis), length in zip(steps[::-1], read[::-1]):
             g = _adjoint(function, g, n, axis, norm, length)
         return g
@@ -49,7 +53,9 @@ def _transformed(da: Tangent, steps: list[Step], norm: Any, shape: tuple[int, ..
     return result.transpose(tuple(map(order.index, range(ndim))))
 
 
-def _adjoint(function: Any, g: Any, n: int | None, axis: int, norm: Any, length: int) -> Any:
+def _adjoint(
+    function: Transform, g: Array, n: int | None, axis: int, norm: str | None, length: int
+) -> Array:
     """The adjoint of one transform, whose input has this length along the axis.
 
     That of a full transform is its inverse, scaled the other way. The others cut its matrix, or
@@ -64,7 +70,7 @@ def _adjoint(function: Any, g: Any, n: int | None, axis: int, norm: Any, length:
         h = back(g, None, axis, norm)
     have, after = h.shape[axis], (slice(None),) * (-1 - axis)
     if have >= length:
-        return h if have == length else h[(..., slice(length), *after)]
+        return h if have == length else h[(..., slice(length), *after)]  # type: ignore[arg-type]
     return np.concatenate(
         [h, np.zeros((*h.shape[:axis], length - have, *h.shape[axis:][1:]))], axis
     )
@@ -77,18 +83,28 @@ def _uses(n: int, axis: int) -> np.ndarray:
     return uses.reshape((-1, *(1,) * (-1 - axis)))
 
 
-def _along_one_axis(function: Any) -> None:
+def _along_one_axis(function: Transform) -> None:
     @primitive(function, linear=True)
-    def rule(a: Any, n: Any = None, axis: int = -1, norm: Any = None, out: Any = None) -> Any:
+    def rule(
+        a: Array, n: int | None = None, axis: int = -1, norm: str | None = None, out: None = None
+    ) -> Linearized:
         value = function(a, n, axis, norm)
         return value, lambda da: _transformed(da, [(function, n, axis)], norm, value.shape)
 
 
-def _along_several(function: Any, last: Any, others: Any, default: Any) -> None:
+def _along_several(
+    function: Transform, last: Transform, others: Transform, default: Sequence[int] | None
+) -> None:
     """`last` runs along the last of the axes, and `others` along the rest."""
 
     @primitive(function, linear=True)
-    def rule(a: Any, s: Any = None, axes: Any = default, norm: Any = None, out: Any = None) -> Any:
+    def rule(
+        a: Array,
+        s: Sequence[int] | None = None,
+        axes: Sequence[int] | None = default,
+        norm: str | None = None,
+        out: None = None,
+    ) -> Linearized:
         value = function(a, s, axes, norm)
 
         def tangent_of(da: Tangent) -> Tangent:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from dualad._dual import Dual, constant, holds_duals, operand, plain
@@ -10,9 +11,10 @@ from dualad._dual.operands import layered
 from dualad._dual.registry import Rule
 from dualad._rules.kinds import Decorator, composed
 from dualad._tangents import silent
+from dualad._tangents.numeric import Array
 
 
-def by_formula(function: Any) -> Decorator:
+def by_formula(function: Callable[..., object]) -> Decorator:
     """As `composed`, but NumPy runs first, and supplies the value, the errors and the warnings.
 
     The formula can therefore take its arguments as valid. `function` must return new memory.
@@ -20,7 +22,7 @@ def by_formula(function: Any) -> Decorator:
 
     def register(formula: Rule) -> Rule:
         @functools.wraps(formula)
-        def rule(*args: Any, **kwargs: Any) -> Any:
+        def rule(*args: object, **kwargs: object) -> object:
             value = function(*map(_plain, args), **{k: _plain(x) for k, x in kwargs.items()})
             return with_value(value, silent().run(formula, *args, **kwargs))
 
@@ -29,7 +31,7 @@ def by_formula(function: Any) -> Decorator:
     return register
 
 
-def _plain(x: Any) -> Any:
+def _plain(x: object) -> object:
     return plain(operand(x)) if holds_duals(x) or hasattr(x, "__array_ufunc__") else x
 
 
@@ -43,5 +45,5 @@ def with_value(value: Any, result: Any) -> Any:
     return silent().run(layered, value, tuple(t if is_complex(value) else t.real for t in layers))
 
 
-def is_complex(x: Any) -> bool:
+def is_complex(x: Array) -> bool:
     return x.dtype.kind == "c"

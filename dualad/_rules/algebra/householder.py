@@ -6,27 +6,26 @@ column of a product of Householder reflections, and here the same reflections ar
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from dualad._dual import value_of
 from dualad._rules.algebra.formulas import with_value
 from dualad._rules.algebra.matrices import adjoint
 from dualad._tangents import silent
+from dualad._tangents.numeric import Array
 
 
-def with_lapack_phase(q: Any, a: Any, bidiagonal: bool) -> Any:
+def with_lapack_phase(q: Array, a: Array, bidiagonal: bool) -> Array:
     """The square q, given with a last column that is orthogonal to a and keeps its phase."""
 
-    def turned() -> Any:
+    def turned() -> Array:
         overlap = adjoint(q[..., -1:]) @ _last_column(a, bidiagonal)
         return np.concatenate([q[..., :-1], q[..., -1:] * (overlap / value_of(overlap))], -1)
 
     return with_value(value_of(q).copy(), silent().run(turned))
 
 
-def _last_column(a: Any, bidiagonal: bool) -> Any:
+def _last_column(a: Array, bidiagonal: bool) -> Array:
     reflections = []
     while a.shape[-1]:
         w, z = _reflection(a[..., :1])
@@ -36,14 +35,14 @@ def _last_column(a: Any, bidiagonal: bool) -> Any:
         if bidiagonal and a.shape[-1]:
             w, z = _reflection(adjoint(row))
             a = a + (a @ w) @ adjoint(z)
-    column: Any = np.ones((*a.shape[:-2], 1, 1))
+    column: Array = np.ones((*a.shape[:-2], 1, 1))
     for w, z in reversed(reflections):
         column = np.concatenate([np.zeros((*a.shape[:-2], 1, 1)), column], -2)
         column = column + w @ (adjoint(z) @ column)
     return column
 
 
-def _reflection(x: Any) -> tuple[Any, Any]:
+def _reflection(x: Array) -> tuple[Array, Array]:
     """w and z such that H = I + w z' is unitary, and H' x is a real multiple of the first axis."""
     first = np.eye(x.shape[-2], 1)
     size = abs(value_of(x)).max(-2, keepdims=True)

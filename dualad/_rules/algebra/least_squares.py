@@ -14,21 +14,23 @@ so repeated singular values do no harm at any order.
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, value_of
 from dualad._rules.algebra.matrices import adjoint, as_read, mapped, order_of
 from dualad._rules.algebra.svd import value_tangent
-from dualad._rules.kinds import composed, primitive
+from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._rules.structural import UNSET, given
 from dualad._tangents import Tangent
-from dualad._tangents.numeric import widened
+from dualad._tangents.numeric import Array, Real, widened
 
 
 @primitive(np.linalg.pinv)
-def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = UNSET) -> Any:
+def _pinv(
+    a: Array, rcond: Real | None = None, hermitian: bool = False, *, rtol: Real | None = UNSET
+) -> Linearized:
     rcond, rtol = value_of(rcond), value_of(rtol)
     value = np.linalg.pinv(a, rcond, hermitian, **given(rtol=rtol))
 
@@ -47,7 +49,7 @@ def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = UNS
     return value, tangent_of if a.size else lambda da: None
 
 
-def _pinv_tangent(a: Any, y: Any, da: Tangent, s: np.ndarray, kept: np.ndarray) -> Tangent:
+def _pinv_tangent(a: Array, y: Array, da: Tangent, s: np.ndarray, kept: np.ndarray) -> Tangent:
     m, n = a.shape[-2:]
     if m < n:  # a tall matrix needs nothing larger than itself
         return _pinv_tangent(a.mT, y.mT, da.mT, s, kept).mT
@@ -62,7 +64,7 @@ def _pinv_tangent(a: Any, y: Any, da: Tangent, s: np.ndarray, kept: np.ndarray) 
         ratio = (np.where(kept, 0, s) / unit[..., 0] * kept[..., :1]).max()
         steps = _doublings(ratio) + order_of(a) // 2
 
-    def pinv(d: Any) -> Any:
+    def pinv(d: Array) -> Array:
         dy = -(y @ d) @ y
         if deficient:
             # Eliminating L leaves R = C + E' E R Y Y', a series that is summed by doubling.
@@ -86,17 +88,17 @@ def _doublings(ratio: float) -> int:
 
 
 @composed(np.linalg.lstsq)
-def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+def _lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> Array:
     value_of(a)  # the solution is linear in b alone
     return _least_squares(as_array(a), as_array(b), value_of(rcond))
 
 
 @primitive(inputs=2, linear={1})
-def _least_squares(a: Any, b: Any, rcond: Any) -> Any:
+def _least_squares(a: Array, b: Array, rcond: float | None) -> Linearized:
     """X = Y B gives dX = dY B + Y dB. At full rank one of L and R is zero, and dY is not formed."""
     value = solution, squares, rank, s = np.linalg.lstsq(a, b, rcond)
 
-    def tangent_of(da: Any, db: Any) -> Any:
+    def tangent_of(da: Tangent | None, db: Tangent | None) -> tuple[Tangent | None, ...]:
         (m, n), width = a.shape, math.prod(b.shape[1:])
         x, rhs = widened(solution).reshape((n, width)), b.reshape((m, width))
         db = db and db.reshape((m, width))

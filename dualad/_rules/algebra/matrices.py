@@ -12,8 +12,10 @@ from dualad._dual.doubts import Doubt, users_line
 from dualad._dual.kinked import Kink, kinked
 from dualad._rules.algebra.formulas import is_complex
 from dualad._tangents import Tangent, iota
+from dualad._tangents.numeric import Array
+from dualad._tangents.tangent import Linear
 
-Map = Callable[[Any], Any]
+Map = Callable[[Any], Any]  # of an array to an array, and of a tangent to a tangent
 _CLOSE = 1e-9  # a gap between two values, beside the largest, that costs a derivative nine digits
 _REPEATED = (
     "Two eigenvalues or singular values are equal here, or a matrix has lost rank, so some of the "
@@ -23,7 +25,7 @@ _REPEATED = (
 _LEAF = 48  # the order below which halving a triangle no longer pays
 
 
-def adjoint(x: Any) -> Any:
+def adjoint(x: Linear) -> Linear:
     return x.mT.conj()
 
 
@@ -32,7 +34,7 @@ def mapped(f: Map, da: Tangent, shape: tuple[int, ...]) -> Tangent:
     return da.apply_formula(f, shape, da.ndim - 2)
 
 
-def diagonal_of(left: Any, da: Tangent, right: Any) -> Tangent:
+def diagonal_of(left: Array, da: Tangent, right: Array) -> Tangent:
     """The diagonal of left @ da @ right, which is how eigenvalues and singular values move."""
     return ((da @ right) * left.mT).sum(-2)
 
@@ -47,7 +49,7 @@ def as_read(da: Tangent, upper: bool) -> Tangent:
     return da
 
 
-def inverse_or_nan(a: Any) -> Any:
+def inverse_or_nan(a: Array) -> Array:
     """The inverse, with NaN for each singular matrix, because a slope must not raise."""
     try:
         return np.linalg.inv(a)
@@ -57,7 +59,7 @@ def inverse_or_nan(a: Any) -> Any:
         return np.linalg.inv(regular) * np.where(singular, np.nan, 1.0)
 
 
-def inverse_of_lower(low: Any) -> Any:
+def inverse_of_lower(low: Array) -> Array:
     """The inverse of a lower triangle, mostly by matrix products."""
     if isinstance(low, Dual):
         return np.linalg.inv(low)
@@ -78,25 +80,25 @@ def _invert_lower(low: np.ndarray) -> None:
     np.negative(r @ (q @ p), out=q)
 
 
-def order_of(x: Any) -> int:
+def order_of(x: object) -> int:
     """How many times x is being differentiated."""
     return sum(tag.order for tag in x._tags()) if isinstance(x, Dual) else 0
 
 
-def rounding(values: Any) -> np.ndarray:
+def rounding(values: Array) -> np.ndarray:
     """How far rounding alone can move the eigenvalues or singular values along the last axis."""
     values = value_of(values)
     relative = 10 * values.shape[-1] ** 0.5 * np.finfo(values.dtype).eps
     return relative * abs(values).max(-1, keepdims=True, initial=0)
 
 
-def coincident(values: Any, tolerance: np.ndarray) -> np.ndarray:
+def coincident(values: Array, tolerance: np.ndarray) -> np.ndarray:
     """For each pair of values, whether they are the same to within a tolerance."""
     values = value_of(values)
     return abs(values[..., None, :] - values[..., None]) <= tolerance[..., None]
 
 
-def with_close_values(result: Any, values: Any) -> Any:
+def with_close_values(result: Array, values: Array) -> Array:
     """The vectors of values that nearly repeat have huge tangents, which cancel only roughly."""
     ordered = np.sort(value_of(values), -1)
     scale = abs(ordered).max(-1, keepdims=True, initial=0)
@@ -109,12 +111,12 @@ def with_close_values(result: Any, values: Any) -> Any:
     return kinked(result, Kink(lambda: watching[0].add(doubt), None)) if watching else result
 
 
-def inverse_gaps(values: Any, same: np.ndarray) -> Any:
+def inverse_gaps(values: Array, same: np.ndarray) -> Array:
     """1 / (values[j] - values[i]) at [i, j], and zero for the pairs that are the `same`."""
     return 1 / np.where(same, np.inf, values[..., None, :] - values[..., None])
 
 
-def undefined(t: Tangent, where: np.ndarray, da: Tangent, value: Any) -> Tangent:
+def undefined(t: Tangent, where: np.ndarray, da: Tangent, value: Array) -> Tangent:
     """t, the tangent of `value`, with NaN at `where` in each direction that moves that matrix."""
     if not where.any():
         return t
@@ -127,7 +129,7 @@ def undefined(t: Tangent, where: np.ndarray, da: Tangent, value: Any) -> Tangent
     return t + moved.reshape((*batch, *(1,) * len(core))).broadcast_to(t.shape).mask(where)
 
 
-def turning(v: Any, dv: Tangent, pivots: np.ndarray | None = None) -> Tangent:
+def turning(v: Array, dv: Tangent, pivots: np.ndarray | None = None) -> Tangent:
     """How fast the phase of one entry in each column turns, as a row.
 
     A complex vector is fixed only up to a phase, and LAPACK settles that by making one entry real.

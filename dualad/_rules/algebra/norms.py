@@ -2,34 +2,38 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, constant, plain, value_of, varies
 from dualad._dual.doubts import is_our_own_step
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.algebra.formulas import by_formula, is_complex, with_value
 from dualad._rules.algebra.matrices import inverse_or_nan
-from dualad._rules.kinds import composed, primitive
+from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._rules.kinks import is_watched, on_cone, size_squared
 from dualad._tangents import Tangent, silent
-from dualad._tangents.numeric import widened
+from dualad._tangents.numeric import Array, widened
+from dualad._types import Axis
+
+Ord = float | Literal["fro", "nuc"] | None
 
 
-def _watched(result: Any, x: Any, ord: Any, axis: Any) -> Any:
+def _watched(result: Array, x: ArrayLike, ord: Ord, axis: Axis) -> Array:
     quiet = not is_watched(result) or is_our_own_step(3)
     return result if quiet else with_cone(result, as_array(x), ord, axis)
 
 
-def with_cone(result: Any, x: Any, ord: Any, axis: Any) -> Any:
+def with_cone(result: Array, x: Array, ord: Ord, axis: Axis) -> Array:
     """A norm has a cone at 0. Those made of sums and maxima have ties instead, as abs has."""
     if not is_watched(result) or not x.size:
         return result
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if ord in (0, 1, -1, np.inf, -np.inf):
-        for t in x._layers():
+        for t in x._layers():  # type: ignore[attr-defined]
             if t.tag.suspicion:
                 t.tag.suspicion.note_flat(plain(x), t)
         return result
@@ -40,24 +44,28 @@ def with_cone(result: Any, x: Any, ord: Any, axis: Any) -> Any:
 
 
 @composed(np.linalg.norm)
-def _watched_norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def _watched_norm(
+    x: ArrayLike, ord: Ord = None, axis: Axis = None, keepdims: bool = False
+) -> Array:
     return _watched(_norm(x, ord, axis, keepdims), x, ord, axis)
 
 
-def _norm(x: Any, ord: Any, axis: Any, keepdims: bool) -> Any:
+def _norm(x: ArrayLike, ord: Ord, axis: Axis, keepdims: bool) -> Array:
     if ord is None:
         return _euclidean(x, axis, keepdims)
     x, ord = as_array(x), _fixed(ord)
-    value = np.linalg.norm(plain(x), ord, axis, keepdims)
+    value = np.linalg.norm(plain(x), ord, axis, keepdims)  # type: ignore[arg-type]
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     formula = _of_vectors if len(axes) == 1 else _of_matrices
-    return with_value(value, silent().run(formula, x, ord, axes) if x.size else None)
+    return with_value(value, silent().run(formula, x, ord, axes) if x.size else None)  # type: ignore[arg-type]
 
 
 @composed(np.linalg.vector_norm)
-def _vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+def _vector_norm(
+    x: ArrayLike, /, *, axis: Axis = None, keepdims: bool = False, ord: float | None = 2
+) -> Array:
     x, ord = as_array(x), _fixed(ord)
-    value = np.linalg.vector_norm(plain(x), axis=axis, keepdims=keepdims, ord=ord)
+    value = np.linalg.vector_norm(plain(x), axis=axis, keepdims=keepdims, ord=ord)  # type: ignore[arg-type]
     if not x.size:
         return constant(value)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
@@ -66,11 +74,11 @@ def _vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: An
 
 
 @composed(np.linalg.matrix_norm)
-def _matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+def _matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Ord = "fro") -> Array:
     return _watched(_norm(x, ord, (-2, -1), keepdims), x, ord, (-2, -1))
 
 
-def _fixed(ord: Any) -> Any:
+def _fixed(ord: Ord) -> Ord:
     if varies(ord):
         raise DerivativeLostError(
             "The order of a norm cannot vary. Write np.sum(np.abs(x) ** p) ** (1 / p). "
@@ -80,7 +88,7 @@ def _fixed(ord: Any) -> Any:
 
 
 @primitive()
-def _euclidean(x: Any, axis: Any, keepdims: bool) -> Any:
+def _euclidean(x: Array, axis: Axis, keepdims: bool) -> Linearized:
     """d|x| = Re(conj(x) . dx) / |x|. This is the everyday case, so it reuses the value."""
     value = np.linalg.norm(x, None, axis, keepdims)
 
@@ -103,26 +111,27 @@ def _euclidean(x: Any, axis: Any, keepdims: bool) -> Any:
     return value, tangent_of
 
 
-def _lanes_of(chosen: np.ndarray, x: Any, axis: Any) -> np.ndarray:
+def _lanes_of(chosen: np.ndarray, x: Array, axis: Axis) -> np.ndarray:
     """The entries of x that went into the chosen ones of its norms."""
     return np.broadcast_to(
-        chosen if chosen.ndim == x.ndim else np.expand_dims(chosen, axis), x.shape
+        chosen if chosen.ndim == x.ndim else np.expand_dims(chosen, axis),
+        x.shape,  # type: ignore[arg-type]
     )
 
 
 @primitive()
-def _power_norm(x: Any, p: Any, axes: tuple[int, ...]) -> Any:
+def _power_norm(x: Array, p: float, axes: tuple[int, ...]) -> Linearized:
     value = np.linalg.vector_norm(x, axis=axes, keepdims=True, ord=p)
     return value, lambda dx: (dx * _slope(x, p, axes)).sum(axes, keepdims=True)
 
 
-def _slope(x: Any, p: Any, axes: Any) -> Any:
+def _slope(x: Array, p: float, axes: Axis) -> Array:
     """conj(sign(x)) (|x| / norm)**(p - 1). No scale changes it, so x is first scaled to about 1."""
     x = widened(x)
     size = abs(value_of(x))
     unit = size.max(axes, keepdims=True, initial=0) if p > 0 else size.min(axes, keepdims=True)
     x = np.where(unit == 0, 1, x / np.where(unit == 0, 1, unit))
-    x = x / np.linalg.vector_norm(x, axis=axes, keepdims=True, ord=p)
+    x = x / np.linalg.vector_norm(x, axis=axes, keepdims=True, ord=p)  # type: ignore[arg-type]
     if p > 0 and p % 2 == 0:  # a polynomial, which is smooth where an entry is zero
         slope = x.conj() if p == 2 else x.conj() * (x * x.conj()).real ** (int(p) // 2 - 1)
     else:
@@ -133,14 +142,14 @@ def _slope(x: Any, p: Any, axes: Any) -> Any:
     return np.where(unit == 0, 0, slope)
 
 
-def _of_vectors(x: Any, p: Any, axes: tuple[int, ...]) -> Any:
+def _of_vectors(x: Array, p: float, axes: tuple[int, ...]) -> Array | None:
     if p == 0:
         return None
     reduce = {1: np.sum, np.inf: np.max, -np.inf: np.min}.get(p)
     return reduce(abs(x), axes) if reduce else _power_norm(x, p, axes)  # type: ignore[operator]
 
 
-def _of_matrices(x: Any, ord: Any, axes: tuple[int, ...]) -> Any:
+def _of_matrices(x: Array, ord: Any, axes: tuple[int, ...]) -> Array:
     if ord in ("fro", "f"):
         return _euclidean(x, axes, False)
     reduce: Any = np.sum if ord == "nuc" else np.max if ord > 0 else np.min
@@ -152,9 +161,9 @@ def _of_matrices(x: Any, ord: Any, axes: tuple[int, ...]) -> Any:
 
 
 @by_formula(np.linalg.cond)
-def _cond(x: Any, p: Any = None) -> Any:
+def _cond(x: Array, p: Ord = None) -> Array:
     if p is None or p in (2, -2):
         s = np.linalg.svdvals(x)
         high, low = np.max(s, -1), np.min(s, -1)
         return low / high if p == -2 else high / low
-    return np.linalg.matrix_norm(x, ord=p) * np.linalg.matrix_norm(inverse_or_nan(x), ord=p)
+    return np.linalg.matrix_norm(x, ord=p) * np.linalg.matrix_norm(inverse_or_nan(x), ord=p)  # type: ignore[arg-type, return-value]

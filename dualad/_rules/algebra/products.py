@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import as_array, constant, plain
 from dualad._rules.algebra.formulas import is_complex
 from dualad._rules.kinds import composed, multilinear
 from dualad._tangents import Tangent, contract
+from dualad._tangents.numeric import Array
+from dualad._tangents.tangent import Linear
 
 
-def _summed_over(function: Any, a: Any, b: Any, left: Any, right: Any) -> Any:
+def _summed_over(
+    function: Callable[..., Array],
+    a: ArrayLike,
+    b: ArrayLike,
+    left: Iterable[int],
+    right: Iterable[int],
+) -> Array:
     """function(a, b), which sums over axes `left` of a and `right` of b and keeps the rest."""
 
     def partial(i: int, factors: list[Any]) -> Tangent:
@@ -28,7 +38,7 @@ def _summed_over(function: Any, a: Any, b: Any, left: Any, right: Any) -> Any:
 
 
 @composed(np.dot)
-def _dot(a: Any, b: Any, out: Any = None) -> Any:
+def _dot(a: ArrayLike, b: ArrayLike, out: None = None) -> Array:
     a, b = as_array(a), as_array(b)
     if 0 < a.ndim <= 2 and 0 < b.ndim <= 2:
         return multilinear(np.dot, (a, b), lambda i, f: f[0] @ f[1])
@@ -36,29 +46,29 @@ def _dot(a: Any, b: Any, out: Any = None) -> Any:
 
 
 @composed(np.inner)
-def _inner(a: Any, b: Any, /) -> Any:
+def _inner(a: ArrayLike, b: ArrayLike, /) -> Array:
     return _summed_over(np.inner, a, b, [-1], [-1])
 
 
 @composed(np.tensordot)
-def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+def _tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Array:
     left, right = map(np.ravel, axes) if np.iterable(axes) else (range(-axes, 0), range(axes))
     return _summed_over(lambda x, y: np.tensordot(x, y, axes), a, b, left, right)
 
 
 @composed(np.vdot)
-def _vdot(a: Any, b: Any, /) -> Any:
+def _vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
     a, b = as_array(a).ravel(), as_array(b).ravel()
     return multilinear(np.vdot, (a, b), lambda i, f: f[0].conj() @ f[1])
 
 
 @composed(np.outer)
-def _outer(a: Any, b: Any, out: Any = None) -> Any:
+def _outer(a: ArrayLike, b: ArrayLike, out: None = None) -> Array:
     return as_array(a).ravel()[:, None] * as_array(b).ravel()
 
 
 @composed(np.kron)
-def _kron(a: Any, b: Any) -> Any:
+def _kron(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = as_array(a), as_array(b)
     ndim = max(a.ndim, b.ndim)
     left, right = ((1,) * (ndim - x.ndim) + x.shape for x in (a, b))
@@ -69,12 +79,17 @@ def _kron(a: Any, b: Any) -> Any:
 
 @composed(np.trace)
 def _trace(
-    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
-) -> Any:
+    a: ArrayLike,
+    offset: int = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    dtype: DTypeLike | None = None,
+    out: None = None,
+) -> Array:
     return np.sum(np.diagonal(a, offset, axis1, axis2), -1, dtype)
 
 
-def _moved(x: Any, source: Any, destination: Any) -> Any:
+def _moved(x: Linear, source: int, destination: int) -> Linear:
     """np.moveaxis for a tangent too."""
     if source == destination:
         return x
@@ -82,11 +97,11 @@ def _moved(x: Any, source: Any, destination: Any) -> Any:
     return x.transpose(order)
 
 
-def _generalized_ufunc(function: Any, left: str, right: str, core: str) -> None:
+def _generalized_ufunc(function: Callable[..., Array], left: str, right: str, core: str) -> None:
     """A product over the named core axes, with the first factor conjugated if it is a vector."""
 
     @composed(function)
-    def rule(x1: Any, x2: Any, /, **options: Any) -> Any:
+    def rule(x1: ArrayLike, x2: ArrayLike, /, **options: Any) -> Array:
         def partial(i: int, factors: list[Any]) -> Tangent:
             a, b = factors
             a = a.conj() if len(left) == 1 and (i == 0 or is_complex(a)) else a
@@ -104,7 +119,7 @@ def _generalized_ufunc(function: Any, left: str, right: str, core: str) -> None:
         return multilinear(lambda a, b: function(a, b, **options), (x1, x2), partial)
 
 
-def _placed(loops: int, core: list[Any], places: Any) -> list[Any]:
+def _placed(loops: int, core: list[int], places: Iterable[int]) -> list[int]:
     """Labels for the axes of an operand: `core` at `places`, and numbers for those that loop."""
     labels = list(range(-loops, 0))
     for place, label in sorted(zip([p % (loops + len(core)) for p in places], core)):
@@ -121,8 +136,13 @@ _NEXT, _PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])
 
 @composed(np.cross)
 def _cross(
-    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None
-) -> Any:
+    a: ArrayLike,
+    b: ArrayLike,
+    axisa: int = -1,
+    axisb: int = -1,
+    axisc: int = -1,
+    axis: int | None = None,
+) -> Array:
     if axis is not None:
         axisa = axisb = axisc = axis
 
@@ -136,13 +156,13 @@ def _cross(
     return multilinear(lambda x, y: np.cross(x, y, axisa, axisb, axisc), (a, b), partial)
 
 
-def _components(x: Any, which: np.ndarray) -> Any:
+def _components(x: Linear, which: np.ndarray) -> Linear:
     """A vector in the plane has a third component of zero."""
     return x[..., which] if x.shape[-1] == 3 else x[..., which % 2] * (which < 2).astype(float)
 
 
 @composed(np.linalg.matrix_power)
-def _matrix_power(a: Any, n: Any) -> Any:
+def _matrix_power(a: ArrayLike, n: int) -> Array:
     a = as_array(a)
     if not isinstance(n, int | np.integer) or n == 0 or a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         return constant(np.linalg.matrix_power(plain(a), n))  # the identity, or NumPy's error
@@ -154,11 +174,11 @@ def _matrix_power(a: Any, n: Any) -> Any:
             power = a if power is None else power @ a
         n //= 2
         a = a @ a if n else a
-    return power
+    return power  # type: ignore[return-value]
 
 
 @composed(np.linalg.multi_dot)
-def _multi_dot(arrays: Any, *, out: Any = None) -> Any:
+def _multi_dot(arrays: Sequence[ArrayLike], *, out: None = None) -> Array:
     arrays = [as_array(x) for x in arrays]
     if len(arrays) == 2:
         return np.dot(*arrays)
@@ -174,7 +194,7 @@ def _multi_dot(arrays: Any, *, out: Any = None) -> Any:
                 for k in range(i + 1, j)
             )
 
-    def product(i: int, j: int) -> Any:
+    def product(i: int, j: int) -> Array:
         cut = best[i, j][1]
         return arrays[i] if cut == i else np.dot(product(i, cut), product(cut, j))
 
@@ -192,12 +212,12 @@ composed(np.linalg.matrix_transpose)(lambda x, /: as_array(x).mT)
 
 
 @composed(np.linalg.outer)
-def _vector_outer(x1: Any, x2: Any, /) -> Any:
+def _vector_outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return multilinear(np.linalg.outer, (x1, x2), lambda i, f: f[0][:, None] * f[1])
 
 
 @composed(np.linalg.cross)
-def _spatial_cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+def _spatial_cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     x1, x2 = as_array(x1), as_array(x2)
     if x1.shape[axis] != 3 or x2.shape[axis] != 3:
         return np.linalg.cross(plain(x1), plain(x2), axis=axis)  # NumPy's error

@@ -17,13 +17,13 @@ from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.algebra.formulas import is_complex
 from dualad._rules.algebra.householder import with_lapack_phase
 from dualad._rules.algebra.matrices import adjoint, mapped, undefined
-from dualad._rules.kinds import composed, primitive
+from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import Tangent
-from dualad._tangents.numeric import widened
+from dualad._tangents.numeric import Array, widened
 
 
 @composed(np.linalg.qr)
-def _qr(a: Any, mode: str = "reduced") -> Any:
+def _qr(a: Array, mode: str = "reduced") -> Array | tuple[Array, Array]:
     if mode in ("raw", "economic", "e"):
         if varies(a):
             raise DerivativeLostError(
@@ -38,10 +38,10 @@ def _qr(a: Any, mode: str = "reduced") -> Any:
 
 
 @primitive()
-def _factors(a: Any, mode: Any) -> Any:
+def _factors(a: Array, mode: Any) -> Linearized:
     value = np.linalg.qr(a, mode)
 
-    def tangent_of(da: Tangent) -> Any:
+    def tangent_of(da: Tangent) -> Tangent | tuple[Tangent | None, ...]:
         (m, n), k, batch = a.shape[-2:], min(a.shape[-2:]), a.shape[:-2]
         whole, r = map(widened, np.linalg.qr(a) if mode == "r" else value)
         q, r = whole[..., :k], r[..., :k, :]
@@ -69,30 +69,30 @@ def _factors(a: Any, mode: Any) -> Any:
     return value, tangent_of if a.size else lambda da: None
 
 
-def _skew(c: Any) -> Any:
+def _skew(c: Array) -> Array:
     """The skew matrix with c's lower triangle and the imaginary part of its diagonal."""
     low = c * _lower_half(c)
     return low - adjoint(low)
 
 
-def _lower_half(c: Any) -> np.ndarray:
+def _lower_half(c: Array) -> np.ndarray:
     return np.tri(c.shape[-1]) - np.eye(c.shape[-1]) / 2
 
 
-def _triangle_tangent(q: Any, r: Any, w: Any, da: Tangent) -> Tangent:
+def _triangle_tangent(q: Array, r: Array, w: Array, da: Tangent) -> Tangent:
     k = q.shape[-1]
 
-    def qr(d: Any) -> Any:
+    def qr(d: Array) -> Array:
         p = adjoint(q) @ d
         return p - _skew(p[..., :k] @ w) @ r
 
     return mapped(qr, da, r.shape)
 
 
-def _column_tangent(q: Any, w: Any, da: Tangent) -> Tangent:
+def _column_tangent(q: Array, w: Array, da: Tangent) -> Tangent:
     tall = q.shape[-2] > q.shape[-1]
 
-    def qr(d: Any) -> Any:
+    def qr(d: Array) -> Array:
         x = d @ w
         c = adjoint(q) @ x
         return x + q @ (_skew(c) - c) if tall else q @ _skew(c)

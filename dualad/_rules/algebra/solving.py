@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, plain, value_of, varies
 from dualad._rules.algebra.formulas import is_complex
 from dualad._rules.algebra.matrices import adjoint, as_read, inverse_of_lower, mapped
-from dualad._rules.kinds import composed, primitive
+from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import LinearMap, Tangent
-from dualad._tangents.numeric import widened
+from dualad._tangents.numeric import Array, widened
 
 _SMALL = 40  # up to this order an inverse costs little more than a factorization
 
@@ -40,7 +41,7 @@ class _Factors:
 
 
 @composed(np.linalg.solve)
-def _solve(a: Any, b: Any) -> Any:
+def _solve(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = as_array(a), as_array(b)
     matrix = value_of(a)  # the solution is linear in b alone
     usual = a.ndim == 2 and b.size and b.shape[-2:][:1] == a.shape[:1] == a.shape[1:]
@@ -51,28 +52,28 @@ def _solve(a: Any, b: Any) -> Any:
 
 
 @primitive(inputs=2, linear={1})
-def _solution(a: Any, b: Any) -> Any:
+def _solution(a: Array, b: Array) -> Linearized:
     """A X = B gives dA X + A dX = dB, so dX = inv(A) (dB - dA X)."""
     x = np.linalg.solve(a, b)
 
-    def tangent_of(da: Any, db: Any) -> Tangent:
+    def tangent_of(da: Tangent | None, db: Tangent | None) -> Tangent:
         columns = x[..., None] if b.ndim == 1 else x
         db = db and (db.reshape((*b.shape, 1)) if b.ndim == 1 else db)
         residual = db - da @ columns if da else db
-        return (np.linalg.inv(widened(a)) @ residual.broadcast_to(columns.shape)).reshape(x.shape)
+        return (np.linalg.inv(widened(a)) @ residual.broadcast_to(columns.shape)).reshape(x.shape)  # type: ignore[union-attr]
 
     return x, tangent_of
 
 
 @primitive(inputs=2, linear={1})
-def _by_factors(a: Any, b: Any, factors: _Factors, transposed: bool) -> Any:
+def _by_factors(a: Array, b: Array, factors: _Factors, transposed: bool) -> Linearized:
     """The same, for the matrix or its transpose. `a` may be None if it is constant."""
     nested = varies(a) or varies(b)
     x = _by_factors(a, b, factors, transposed) if nested else factors.solve(b, transposed)
 
-    def tangent_of(da: Any, db: Any) -> Tangent:
+    def tangent_of(da: Tangent | None, db: Tangent | None) -> Tangent:
         kept = a.copy() if varies(a) else None
-        residual = db - (da and (da.mT if transposed else da) @ x)
+        residual = db - (da and (da.mT if transposed else da) @ x)  # type: ignore[operator]
         step = LinearMap(
             lambda d: _by_factors(kept, d, factors, transposed),
             lambda g: _by_factors(kept, g.conj(), factors, not transposed).conj(),
@@ -87,7 +88,7 @@ def _by_factors(a: Any, b: Any, factors: _Factors, transposed: bool) -> Any:
 
 
 @primitive(np.linalg.inv)
-def _inv(a: Any) -> Any:
+def _inv(a: Array) -> Linearized:
     """A Y = I gives dA Y + A dY = 0, so dY = -Y dA Y."""
     value = np.linalg.inv(a)
 
@@ -99,7 +100,7 @@ def _inv(a: Any) -> Any:
 
 
 @primitive(np.linalg.cholesky)
-def _cholesky(a: Any, /, *, upper: bool = False) -> Any:
+def _cholesky(a: Array, /, *, upper: bool = False) -> Linearized:
     """L L' = A gives W dA W' = W dL + (W dL)', where W = inv(L) and ' is the adjoint.
 
     W dL is lower triangular with a real diagonal, so it is the lower half of the left-hand side.
@@ -111,7 +112,7 @@ def _cholesky(a: Any, /, *, upper: bool = False) -> Any:
         w, n = inverse_of_lower(low), low.shape[-1]
         half = np.tri(n) - np.eye(n) / 2
 
-        def cholesky(d: Any) -> Any:
+        def cholesky(d: Array) -> Array:
             return low @ (half * (w @ d @ adjoint(w)))
 
         d = mapped(cholesky, as_read(da, upper), low.shape)
@@ -121,7 +122,7 @@ def _cholesky(a: Any, /, *, upper: bool = False) -> Any:
 
 
 @composed(np.linalg.tensorinv)
-def _tensorinv(a: Any, ind: int = 2) -> Any:
+def _tensorinv(a: ArrayLike, ind: int = 2) -> Array:
     a = as_array(a)
     if ind <= 0:
         return np.linalg.tensorinv(plain(a), ind)  # NumPy's error
@@ -130,7 +131,7 @@ def _tensorinv(a: Any, ind: int = 2) -> Any:
 
 
 @composed(np.linalg.tensorsolve)
-def _tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
+def _tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -> Array:
     a, b = as_array(a), as_array(b)
     moved = a if axes is None else np.moveaxis(a, list(axes), range(-len(axes), 0))
     shape = moved.shape[b.ndim - a.ndim :]

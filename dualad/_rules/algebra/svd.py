@@ -10,8 +10,6 @@ The same formula for A' = V S U' gives dV.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from dualad._dual import value_of, varies
@@ -29,17 +27,17 @@ from dualad._rules.algebra.matrices import (
     undefined,
     with_close_values,
 )
-from dualad._rules.kinds import composed, primitive
+from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import Tangent
-from dualad._tangents.numeric import widened
+from dualad._tangents.numeric import Array, widened
 
 composed(np.linalg.svdvals)(lambda x, /: _values(x, False))
 
 
 @composed(np.linalg.svd)
 def _svd(
-    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
-) -> Any:
+    a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Array | tuple[Array, Array, Array]:
     if not compute_uv:
         return _values(a, hermitian)
     result = _factors(a, full_matrices, hermitian)
@@ -56,21 +54,21 @@ def _svd(
 
 
 @primitive()
-def _values(a: Any, hermitian: bool) -> Any:
+def _values(a: Array, hermitian: bool) -> Linearized:
     value = np.linalg.svd(a, compute_uv=False, hermitian=hermitian).copy()
     return value, lambda da: value_tangent(a, as_read(da, False) if hermitian else da, hermitian)
 
 
-def value_tangent(a: Any, da: Tangent, hermitian: bool = False) -> Tangent:
+def value_tangent(a: Array, da: Tangent, hermitian: bool = False) -> Tangent:
     u, _, vh = np.linalg.svd(a, full_matrices=False, hermitian=hermitian)
     return diagonal_of(adjoint(u), da, adjoint(vh)).real
 
 
 @primitive()
-def _factors(a: Any, full: bool, hermitian: bool) -> Any:
+def _factors(a: Array, full: bool, hermitian: bool) -> Linearized:
     value = np.linalg.svd(a, full, hermitian=hermitian)
 
-    def tangent_of(da: Tangent) -> Any:
+    def tangent_of(da: Tangent) -> tuple[Tangent | None, ...]:
         (m, n), k = a.shape[-2:], min(a.shape[-2:])
         da = as_read(da, False) if hermitian else da
         whole_u, s, whole_v = widened(value.U), widened(value.S), widened(adjoint(value.Vh))
@@ -98,14 +96,14 @@ def _factors(a: Any, full: bool, hermitian: bool) -> Any:
 
 
 def _vector_tangent(
-    u: Any, s: Any, v: Any, da: Tangent, same: np.ndarray, zero: np.ndarray
+    u: Array, s: Array, v: Array, da: Tangent, same: np.ndarray, zero: np.ndarray
 ) -> Tangent:
     over_gap = inverse_gaps(s, same) / 2
     over_sum = 0.5 / np.where(zero & zero.mT, np.inf, s[..., None, :] + s[..., None])
     direct, crossed = over_gap + over_sum, over_gap - over_sum
     over_s = 1 / np.where(zero, np.inf, s[..., None, :]) if u.shape[-2] > u.shape[-1] else None
 
-    def svd(d: Any) -> Any:
+    def svd(d: Array) -> Array:
         moved = d @ v
         p = adjoint(u) @ moved
         inside = u @ (direct * p + crossed * adjoint(p))
@@ -114,7 +112,9 @@ def _vector_tangent(
     return mapped(svd, da, u.shape)
 
 
-def _completed(du: Tangent, whole: Any, s: Any, v: Any, da: Tangent, zero: np.ndarray) -> Tangent:
+def _completed(
+    du: Tangent, whole: Array, s: Array, v: Array, da: Tangent, zero: np.ndarray
+) -> Tangent:
     """Append the extra columns. A single one, e, has A' e = 0, so de = -U inv(S) V' dA' e."""
     k = du.shape[-1]
     extra = whole.shape[-1] - k

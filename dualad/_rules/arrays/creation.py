@@ -2,20 +2,24 @@
 
 import functools
 import itertools
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import Dual, DualArray, as_array, constant, holds_duals, operand, plain, value_of
 from dualad._dual.registry import RULES
 from dualad._rules.arrays.results import is_float, reshaped, valued
 from dualad._rules.kinds import composed
+from dualad._tangents.numeric import Array
+from dualad._types import Order
 
 
-def _buffers(*functions: Any) -> None:
+def _buffers(*functions: Callable[..., Array]) -> None:
     """The result is new memory, made from arguments that are not differentiated."""
 
-    def rule(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def rule(function: Callable[..., Array], /, *args: Any, **kwargs: Any) -> Array:
         return constant(function(*args, **kwargs))
 
     for function in functions:
@@ -26,7 +30,7 @@ _buffers(np.zeros, np.ones, np.eye, np.identity, np.tri)
 _buffers(np.fromfile, np.fromstring, np.loadtxt, np.genfromtxt)
 
 
-def _cleared(value: np.ndarray) -> Any:
+def _cleared(value: np.ndarray) -> Array:
     """Memory as it comes may hold a NaN, and differs between the evaluations of one job."""
     if value.dtype.kind in "biufc":
         value.fill(0)
@@ -38,26 +42,31 @@ composed(np.empty)(lambda *args, **kwargs: _cleared(np.empty(*args, **kwargs)))
 
 @composed(np.empty_like)
 def _empty_like(
-    prototype: Any,
-    dtype: Any = None,
-    order: Any = "K",
+    prototype: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: Order = "K",
     subok: bool = True,
-    shape: Any = None,
+    shape: int | Sequence[int] | None = None,
     *,
-    device: Any = None,
-) -> Any:
+    device: Literal["cpu"] | None = None,
+) -> Array:
     return _cleared(np.empty_like(plain(prototype), dtype, order, subok, shape, device=device))
 
 
-def _filled(array: Any, fill_value: Any) -> Any:
+def _filled(array: Array, fill_value: ArrayLike) -> Array:
     np.copyto(array, fill_value, casting="unsafe")
     return array
 
 
 @composed(np.full)
 def _full(
-    shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None
-) -> Any:
+    shape: int | Sequence[int],
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: Literal["C", "F"] = "C",
+    *,
+    device: Literal["cpu"] | None = None,
+) -> Array:
     fill_value = operand(fill_value) if holds_duals(fill_value) else fill_value
     dtype = np.asarray(plain(fill_value)).dtype if dtype is None else dtype
     return _filled(constant(np.empty(shape, dtype, order, device=device)), fill_value)
@@ -65,20 +74,20 @@ def _full(
 
 @composed(np.full_like)
 def _full_like(
-    a: Any,
-    fill_value: Any,
-    dtype: Any = None,
-    order: Any = "K",
+    a: ArrayLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: Order = "K",
     subok: bool = True,
-    shape: Any = None,
+    shape: int | Sequence[int] | None = None,
     *,
-    device: Any = None,
-) -> Any:
+    device: Literal["cpu"] | None = None,
+) -> Array:
     fill_value = operand(fill_value) if holds_duals(fill_value) else fill_value
     return _filled(np.zeros_like(a, dtype, order, subok, shape, device=device), fill_value)
 
 
-def _borrowed(value: Any) -> Any:
+def _borrowed(value: Array) -> Array:
     """A buffer on memory that a plain array can also reach, so that it must never vary."""
     if any(stride % (value.itemsize or 1) for stride in value.strides):
         return value  # a field of a packed record, whose entries a cell could not number
@@ -88,10 +97,10 @@ def _borrowed(value: Any) -> Any:
     return x
 
 
-def _converter(function: Any, first: str) -> None:
+def _converter(function: Callable[..., Array], first: str) -> None:
     """The function gives its first argument as an array, perhaps copied, cast or reshaped."""
 
-    def rule(*args: Any, **kwargs: Any) -> Any:
+    def rule(*args: Any, **kwargs: Any) -> Array:
         if not args and first not in kwargs:
             return function(**kwargs)
         source, args = (args[0], args[1:]) if args else (kwargs.pop(first), ())
@@ -126,19 +135,23 @@ for _function in np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranar
 
 
 @composed(np.astype)
-def _astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
+def _astype(
+    x: Array, dtype: DTypeLike, /, *, copy: bool = True, device: Literal["cpu"] | None = None
+) -> Array:
     np.empty(0, device=device)  # NumPy's check of the device
     return x.astype(dtype, copy=copy)
 
 
 @composed(np.frombuffer)
-def _frombuffer(buffer: Any, dtype: Any = None, count: int = -1, offset: int = 0) -> Any:
+def _frombuffer(
+    buffer: Any, dtype: DTypeLike | None = None, count: int = -1, offset: int = 0
+) -> Array:
     buffer = buffer.data if isinstance(buffer, Dual) else buffer
     return _borrowed(np.frombuffer(buffer, dtype, count, offset))
 
 
 @composed(np.fromiter)
-def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
+def _fromiter(iter: Iterable[object], dtype: DTypeLike, count: int = -1) -> Array:
     items = list(iter if count < 0 else itertools.islice(iter, count))
     if np.dtype(dtype).base.kind not in "biufc" or not holds_duals(items):
         return constant(np.fromiter(items, dtype, count))
@@ -148,5 +161,11 @@ def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
 
 
 @composed(np.fromfunction)
-def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+def _fromfunction(
+    function: Callable[..., Array],
+    shape: Sequence[int],
+    *,
+    dtype: DTypeLike = float,
+    **kwargs: object,
+) -> Array:
     return function(*constant(np.indices(shape, dtype)), **kwargs)

@@ -1,17 +1,23 @@
 """Joining arrays, and putting entries in or taking them out."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import Scalar, as_array, constant, operand, plain, value_of
 from dualad._rules.arrays.results import is_float, taken, valued
 from dualad._rules.kinds import composed, rearrange
 from dualad._tangents import iota
+from dualad._tangents.numeric import Array
+from dualad._types import Casting, Integers
 
 
 @composed(np.hstack)
-def _hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+def _hstack(
+    tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Array:
     if dtype is None and all(isinstance(x, Scalar | float) for x in tup):
         return np.stack(tup, casting=casting)
     arrays = [np.atleast_1d(operand(x)) for x in tup]
@@ -19,7 +25,9 @@ def _hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
 
 
 @composed(np.vstack)
-def _vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+def _vstack(
+    tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Array:
     return np.concatenate([np.atleast_2d(operand(x)) for x in tup], dtype=dtype, casting=casting)
 
 
@@ -27,7 +35,7 @@ composed(np.dstack)(lambda tup: np.concatenate([np.atleast_3d(operand(x)) for x 
 
 
 @composed(np.column_stack)
-def _column_stack(tup: Any) -> Any:
+def _column_stack(tup: Sequence[ArrayLike]) -> Array:
     return np.concatenate([x if x.ndim > 1 else x.reshape(-1, 1) for x in map(as_array, tup)], 1)
 
 
@@ -35,16 +43,16 @@ composed(np.append)(lambda arr, values, axis=None: np.concatenate((arr, values),
 
 
 @composed(np.block)
-def _block(arrays: Any) -> Any:
-    def each(function: Any, x: Any) -> Any:
+def _block(arrays: Any) -> Array:
+    def each(function: Callable[..., Array], x: Any) -> Any:
         if isinstance(x, list):
             return [each(function, part) for part in x]
         return x if isinstance(x, tuple) else function(x)  # NumPy refuses a tuple
 
-    def depth(x: Any) -> int:
+    def depth(x: object) -> int:
         return 1 + depth(x[0]) if isinstance(x, list) else 0
 
-    def joined(x: Any) -> Any:
+    def joined(x: Array | list[Any]) -> Array:
         if isinstance(x, list):
             return np.concatenate([joined(part) for part in x], -depth(x))
         return x.reshape((1,) * (value.ndim - x.ndim) + x.shape)
@@ -55,13 +63,15 @@ def _block(arrays: Any) -> Any:
 
 
 @composed(np.delete)
-def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+def _delete(arr: ArrayLike, obj: Integers | slice, axis: int | None = None) -> Array:
     arr, obj = as_array(arr), value_of(obj)
     return taken(np.delete(plain(arr), obj, axis), arr, axis, lambda n: np.delete(iota(n), obj))
 
 
 @composed(np.insert)
-def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+def _insert(
+    arr: ArrayLike, obj: Integers | slice, values: ArrayLike, axis: int | None = None
+) -> Array:
     arr, obj = as_array(arr), value_of(obj)
     values = as_array(values).astype(arr.dtype, copy=False)
     if not is_float(arr):

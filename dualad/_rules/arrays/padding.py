@@ -4,13 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, holds_duals, operand, plain
 from dualad._rules.arrays.results import at_axis, valued
 from dualad._rules.kinds import composed
 from dualad._tangents import iota
+from dualad._tangents.numeric import Array, Real
+from dualad._types import Integers
 
-_STATISTICS: dict[str, Any] = {
+_STATISTICS: dict[str, Callable[..., Array]] = {
     "maximum": np.max,
     "minimum": np.min,
     "mean": np.mean,
@@ -19,7 +22,7 @@ _STATISTICS: dict[str, Any] = {
 
 
 @composed(np.pad)
-def _pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
+def _pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
     array = as_array(array)
     if callable(mode):
         return _by_function(array, pad_width, mode, kwargs)
@@ -28,7 +31,7 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> A
     mode = "constant" if mode == "empty" and not kwargs else mode
     value = np.pad(plain(array), pad_width, mode, **options)
 
-    def formula() -> Any:
+    def formula() -> Array:
         x = array
         for axis, widths in enumerate(_widths(pad_width, array.ndim)):
             x = _pad_axis(x, axis, widths, mode, kwargs) if any(widths) else x
@@ -37,7 +40,7 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> A
     return valued(value, formula)
 
 
-def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
+def _widths(pad_width: ArrayLike | dict[int, Integers], ndim: int) -> list[list[int]]:
     if isinstance(pad_width, dict):
         widths = np.zeros((ndim, 2), int)
         for axis, width in pad_width.items():
@@ -46,24 +49,24 @@ def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
     return np.broadcast_to(pad_width, (ndim, 2)).tolist()
 
 
-def _pad_axis(x: Any, axis: int, widths: list[int], mode: Any, options: dict[str, Any]) -> Any:
+def _pad_axis(x: Array, axis: int, widths: list[int], mode: Any, options: dict[str, Any]) -> Array:
     n = x.shape[axis]
 
-    def option(name: str, default: Any, side: int) -> Any:
+    def option(name: str, default: int, side: int) -> Real:
         chosen = options.get(name)
         return default if chosen is None else np.broadcast_to(chosen, (x.ndim, 2))[axis, side]
 
-    def edge(side: int, length: int = 1) -> Any:
+    def edge(side: int, length: int = 1) -> Array:
         return x[at_axis(axis, slice(max(n - length, 0), n) if side else slice(length))]
 
     def column(weights: np.ndarray) -> np.ndarray:
         return weights.reshape(-1, *[1] * (x.ndim - axis - 1))
 
-    def ramp(side: int) -> Any:
+    def ramp(side: int) -> Array:
         share = column(np.linspace(0, 1, widths[side], endpoint=False)[:: -1 if side else 1])
         return share * edge(side) + (1 - share) * option("end_values", 0, side)
 
-    def statistic(side: int) -> Any:
+    def statistic(side: int) -> Array:
         length = int(np.round(option("stat_length", n, side)))
         return _STATISTICS[mode](edge(side, length), axis, keepdims=True)
 
@@ -88,15 +91,17 @@ def _pad_axis(x: Any, axis: int, widths: list[int], mode: Any, options: dict[str
     return np.where(column(inner), even, total)
 
 
-def _between(x: Any, axis: int, widths: list[int], fill: Callable[[int], Any]) -> Any:
-    def border(side: int) -> list[Any]:
+def _between(x: Array, axis: int, widths: list[int], fill: Callable[[int], Real]) -> Array:
+    def border(side: int) -> list[Array]:
         shape = (*x.shape[:axis], widths[side], *x.shape[axis + 1 :])
         return [np.broadcast_to(fill(side), shape)] if widths[side] else []
 
     return np.concatenate([*border(0), x, *border(1)], axis)
 
 
-def _by_function(array: Any, pad_width: Any, function: Any, kwargs: dict[str, Any]) -> Any:
+def _by_function(
+    array: Array, pad_width: Integers, function: Callable[..., object], kwargs: dict[str, object]
+) -> Array:
     padded = np.pad(array, pad_width)
     for axis, widths in enumerate(_widths(pad_width, array.ndim)):
         lines = np.moveaxis(padded, axis, -1)

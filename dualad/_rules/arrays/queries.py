@@ -1,7 +1,7 @@
 """Questions about an array, whose answers do not vary."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -19,10 +19,10 @@ if hasattr(np, "in1d"):  # until NumPy 2.4
     no_derivative(np.in1d)
 
 
-def _about_form(*functions: Any) -> None:
+def _about_form(*functions: Callable[..., object]) -> None:
     """The answer depends on shapes, dtypes and memory, so a custom rule may ask it of a tangent."""
 
-    def rule(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def rule(function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
         return function(*map(plain, args), **{name: plain(x) for name, x in kwargs.items()})
 
     for function in functions:

@@ -1,16 +1,20 @@
 """Evenly spaced numbers, and powers, from ends that vary."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import constant, holds_duals, operand, plain, value_of
 from dualad._rules.arrays.results import is_float, valued
-from dualad._rules.kinds import composed, primitive
+from dualad._rules.kinds import Linearized, composed, primitive
+from dualad._tangents import Tangent
+from dualad._tangents.numeric import Array
+from dualad._tangents.tangent import Linear
 
 
 @composed(np.arange)
-def _arange(*args: Any, **kwargs: Any) -> Any:
+def _arange(*args: Any, **kwargs: Any) -> Array:
     value = np.arange(*map(value_of, args), **{name: value_of(x) for name, x in kwargs.items()})  # type: ignore[call-overload]
     given = dict(zip(("start", "stop", "step"), args), **kwargs)
     if not holds_duals(list(given.values())):
@@ -20,38 +24,38 @@ def _arange(*args: Any, **kwargs: Any) -> Any:
     return valued(value, lambda: start + step * np.arange(value.size))
 
 
-def _shares(value: Any, num: int, endpoint: bool, axis: int) -> np.ndarray:
+def _shares(value: Array, num: int, endpoint: bool, axis: int) -> np.ndarray:
     """How far along each entry of a result lies, from 0 at its start to 1 at its stop."""
     shape = [1] * value.ndim
     shape[axis] = num
     return np.linspace(0, 1, num, endpoint).reshape(shape)
 
 
-def _beside(end: Any, value: Any, axis: int) -> Any:
+def _beside(end: Linear, value: Array, axis: int) -> Linear:
     """An end, or its tangent, in a shape that broadcasts against the result."""
     shape = [1] * (value.ndim - 1 - len(end.shape)) + list(end.shape)
     shape.insert(axis % value.ndim, 1)
     return end.reshape(tuple(shape))
 
 
-def _line(start: Any, stop: Any, value: Any, num: int, endpoint: bool, axis: int) -> Any:
+def _line(start: Array, stop: Array, value: Array, num: int, endpoint: bool, axis: int) -> Array:
     share = _shares(value, num, endpoint, axis)
-    start, stop = (x if np.isscalar(x) else _beside(x, value, axis) for x in (start, stop))
+    start, stop = (x if np.isscalar(x) else _beside(x, value, axis) for x in (start, stop))  # type: ignore[assignment]
     return start * (1 - share) + stop * share
 
 
 @composed(np.linspace)
 def _linspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
-    axis: Any = 0,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
     *,
-    device: Any = None,
-) -> Any:
+    device: Literal["cpu"] | None = None,
+) -> Array | tuple[Array, ...]:
     start, stop = operand(start), operand(stop)
     read = plain if dtype is None or np.dtype(dtype).kind in "fc" else value_of
     value, step = np.linspace(
@@ -65,18 +69,18 @@ def _linspace(
 
 @composed(np.logspace)
 def _logspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
     endpoint: bool = True,
-    base: Any = 10.0,
-    dtype: Any = None,
-    axis: Any = 0,
-) -> Any:
+    base: ArrayLike = 10.0,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+) -> Array:
     start, stop, base = operand(start), operand(stop), operand(base)
     value = np.logspace(value_of(start), value_of(stop), num, endpoint, value_of(base), dtype, axis)
 
-    def formula() -> Any:
+    def formula() -> Array:
         exponent = _line(start, stop, value, num, endpoint, axis)
         return np.power(base if np.isscalar(base) else _beside(base, value, axis), exponent)
 
@@ -85,28 +89,28 @@ def _logspace(
 
 @primitive(np.geomspace, inputs=2)
 def _geomspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
+    start: Array,
+    stop: Array,
+    num: int = 50,
     endpoint: bool = True,
-    dtype: Any = None,
-    axis: Any = 0,
-) -> Any:
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+) -> Linearized:
     """log(out) is a line, so d out / out is the line from d start / start to d stop / stop."""
     value = np.geomspace(start, stop, num, endpoint, dtype, axis)
 
-    def tangent_of(dstart: Any, dstop: Any) -> Any:
+    def tangent_of(dstart: Tangent | None, dstop: Tangent | None) -> Tangent | None:
         if not is_float(value):
             return None
         share = _shares(value, num, endpoint, axis)
         dstart = dstart and _beside(dstart / start, value, axis) * (value * (1 - share))
-        return dstart + (dstop and _beside(dstop / stop, value, axis) * (value * share))
+        return dstart + (dstop and _beside(dstop / stop, value, axis) * (value * share))  # type: ignore[operator]
 
     return value, tangent_of
 
 
 @composed(np.vander)
-def _vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
+def _vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
     value = np.vander(value_of(x), N, increasing)
     powers = np.arange(value.shape[1])
     return valued(value, lambda: x[:, None] ** (powers if increasing else powers[::-1]))

@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -26,7 +26,7 @@ refused(
 
 
 def _refused_methods(reason: str, *names: str) -> None:
-    def method(function: Any) -> Any:
+    def method(function: Callable[..., object]) -> Callable[..., object]:
         return lambda *args, **kwargs: find_rule(function)(*args, **kwargs)
 
     for name in names:

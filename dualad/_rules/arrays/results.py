@@ -12,13 +12,15 @@ from dualad._dual import Dual, DualArray, as_array, constant
 from dualad._dual.operands import layered
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._tangents import Tangent, silent
+from dualad._tangents.numeric import Array
+from dualad._types import Integers
 
 
-def is_float(x: Any) -> bool:
+def is_float(x: Array) -> bool:
     return x.dtype.kind in "fc"
 
 
-def moved(x: Any, value: Any, step: Callable[[Tangent], Tangent]) -> Any:
+def moved(x: Array, value: Array, step: Callable[[Tangent], Tangent]) -> Array:
     """`value` was made by moving the entries of x, as `step` moves those of a tangent."""
     if not isinstance(x, Dual):
         return value
@@ -29,12 +31,12 @@ def moved(x: Any, value: Any, step: Callable[[Tangent], Tangent]) -> Any:
     return layered(value, tuple(map(step, x._layers())))
 
 
-def reshaped(x: Any, value: Any) -> Any:
+def reshaped(x: Array, value: Array) -> Array:
     """`value` has the entries of x in the same order."""
     return moved(x, value, lambda t: t.reshape(value.shape))
 
 
-def valued(value: Any, formula: Callable[[], Any]) -> Any:
+def valued(value: Array | np.generic, formula: Callable[[], Array | None]) -> Array:
     """`value`, which is new memory, with the derivatives of a formula that broadcasts to it."""
     if (dtype := np.asarray(value).dtype).kind not in "biufc":
         raise DerivativeLostError(
@@ -42,7 +44,7 @@ def valued(value: Any, formula: Callable[[], Any]) -> Any:
             f"arguments (np.nan in place of None), and a float dtype. {VALUE_ADVICE}"
         )
     if not isinstance(value, np.ndarray | np.generic) or not is_float(value) or not value.size:
-        return constant(value)
+        return constant(value)  # type: ignore[return-value]
     result = silent().run(formula)
     layers = []
     for t in result._layers() if isinstance(result, Dual) else ():
@@ -51,15 +53,15 @@ def valued(value: Any, formula: Callable[[], Any]) -> Any:
     return layered(value, tuple(layers))  # type: ignore[arg-type]
 
 
-def at_axis(axis: int, index: Any) -> tuple[Any, ...]:
+def at_axis(axis: int, index: Integers | slice) -> tuple[Any, ...]:
     """The key that applies an index to one axis, which is not negative."""
     return (slice(None),) * axis + (index,)
 
 
-def taken(value: Any, a: Any, axis: int | None, index: Callable[[int], Any]) -> Any:
+def taken(value: Array, a: Array, axis: int | None, index: Callable[[int], Integers]) -> Array:
     """`value` holds the entries of a at `index(length)` along an axis, or of the flattened a."""
 
-    def formula() -> Any:
+    def formula() -> Array:
         x = as_array(a)
         x = x.ravel() if axis is None or not x.ndim else x
         along = (axis or 0) % x.ndim

@@ -1,19 +1,25 @@
 """Picking entries by index or by condition. What is not picked never reaches the result."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, constant, operand, plain, value_of
 from dualad._dual.dispatch import write
 from dualad._rules.arrays.results import taken, valued
 from dualad._rules.kinds import composed, moves_data
 from dualad._tangents import iota
+from dualad._tangents.numeric import Array, Operand
+from dualad._types import Integers, Mask
 
 moves_data(np.diagonal, np.diag, np.diagflat)
 
+Piece = Operand | Callable[..., Array]
 
-def _lower(m: Any, k: int) -> Any:
+
+def _lower(m: Array, k: int) -> Array:
     return np.tril(np.ones(m.shape[-2:], bool), k)
 
 
@@ -22,14 +28,20 @@ composed(np.triu)(lambda m, k=0: np.where(_lower(m, k - 1), np.zeros(1, m.dtype)
 
 
 @composed(np.take)
-def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
+def _take(
+    a: ArrayLike,
+    indices: Integers,
+    axis: int | None = None,
+    out: None = None,
+    mode: Literal["raise", "wrap", "clip"] = "raise",
+) -> Array:
     a, indices = as_array(a), value_of(indices)
     value = plain(a).take(indices, axis, mode=mode)
     return taken(value, a, axis, lambda n: iota(n).take(indices, mode=mode))
 
 
 @composed(np.compress)
-def _compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
+def _compress(condition: Mask, a: ArrayLike, axis: int | None = None, out: None = None) -> Array:
     a, condition = as_array(a), value_of(condition)
     value = np.compress(condition, plain(a), axis)
     return taken(value, a, axis, lambda n: np.flatnonzero(condition))
@@ -38,7 +50,7 @@ def _compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
 composed(np.extract)(lambda condition, arr: _take(arr, np.flatnonzero(value_of(condition))))
 
 
-def along_axis(shape: tuple[int, ...], indices: Any, axis: int) -> tuple[Any, ...]:
+def along_axis(shape: tuple[int, ...], indices: Array, axis: int) -> tuple[Array, ...]:
     """The key with which take_along_axis reads an array of this shape."""
     axis %= len(shape)
     return tuple(
@@ -48,7 +60,7 @@ def along_axis(shape: tuple[int, ...], indices: Any, axis: int) -> tuple[Any, ..
 
 
 @composed(np.take_along_axis)
-def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+def _take_along_axis(arr: ArrayLike, indices: Array, axis: int | None = -1) -> Array:
     arr, indices = as_array(arr), value_of(indices)
     value = np.take_along_axis(plain(arr), indices, axis)
     if axis is None:
@@ -56,14 +68,16 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
     return valued(value, lambda: arr[along_axis(arr.shape, indices, axis)])
 
 
-def _first_match(conditions: Any, choices: list[Any], default: Any) -> Any:
+def _first_match(conditions: Sequence[Mask], choices: Sequence[ArrayLike], default: Any) -> Array:
     for condition, choice in zip(conditions[::-1], choices[::-1]):
         default = np.where(condition, choice, default)
     return default
 
 
 @composed(np.select)
-def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+def _select(
+    condlist: Sequence[Mask], choicelist: Sequence[ArrayLike], default: ArrayLike = 0
+) -> Array:
     conditions, choices = list(map(value_of, condlist)), list(map(operand, choicelist))
     default = operand(default)
     value = np.select(conditions, list(map(plain, choices)), plain(default))
@@ -71,11 +85,16 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 
 @composed(np.choose)
-def _choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
+def _choose(
+    a: Integers,
+    choices: Sequence[ArrayLike],
+    out: None = None,
+    mode: Literal["raise", "wrap", "clip"] = "raise",
+) -> Array:
     a, choices = value_of(a), list(map(operand, choices))
     value = np.choose(a, list(map(plain, choices)), mode=mode)
 
-    def formula() -> Any:
+    def formula() -> Array:
         which = np.choose(a, range(len(choices)), mode=mode)
         return _first_match([which == i for i in range(len(choices))], choices, 0)
 
@@ -83,12 +102,18 @@ def _choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
 
 
 @composed(np.piecewise)
-def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
+def _piecewise(
+    x: ArrayLike,
+    condlist: Mask | Sequence[Mask],
+    funclist: Sequence[Piece],
+    *args: object,
+    **kw: object,
+) -> Array:
     x = as_array(x)
     result = constant(np.zeros_like(plain(x)))
     source, target = np.atleast_1d(x, result)
 
-    def filling(piece: Any) -> Any:
+    def filling(piece: Piece) -> Callable[[np.ndarray], int]:
         def fill(at: np.ndarray) -> int:
             key = np.unravel_index(at, source.shape)
             write(target, key, piece(source[key], *args, **kw) if callable(piece) else piece)
@@ -97,5 +122,5 @@ def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> A
         return fill
 
     # NumPy reads the conditions, and calls each piece with the positions that are its own.
-    np.piecewise(iota(x.size).reshape(x.shape), value_of(condlist), list(map(filling, funclist)))
+    np.piecewise(iota(x.size).reshape(x.shape), value_of(condlist), list(map(filling, funclist)))  # type: ignore[call-overload]
     return result

@@ -2,16 +2,18 @@
 
 import functools
 import sys
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, operand
 from dualad._dual.registry import LOADERS
 from dualad._rules.kinds import composed
+from dualad._tangents.numeric import Array
 
 
-def _horner(x: Any, c: Any, tensor: bool = True) -> Any:
+def _horner(x: Array, c: ArrayLike, tensor: bool = True) -> Array:
     """The sum of c[i] * x**i; with `tensor`, for each column of c at each entry of x."""
     c = np.atleast_1d(as_array(c))
     c = c if c.dtype.kind in "fc" else c.astype(float)
@@ -22,7 +24,7 @@ def _horner(x: Any, c: Any, tensor: bool = True) -> Any:
     return total
 
 
-def _polyvalnd(pts: Any, c: Any) -> Any:
+def _polyvalnd(pts: Sequence[ArrayLike], c: ArrayLike) -> Array:
     first, *rest = map(as_array, pts)
     if any(x.shape != first.shape for x in rest):
         raise ValueError(f"{'x, y' if len(rest) == 1 else 'ordinates'} are incompatible")
@@ -32,7 +34,7 @@ def _polyvalnd(pts: Any, c: Any) -> Any:
     return total
 
 
-def _polygrid2d(x: Any, y: Any, c: Any) -> Any:
+def _polygrid2d(x: ArrayLike, y: ArrayLike, c: ArrayLike) -> Array:
     return _horner(operand(y), _horner(operand(x), c))
 
 

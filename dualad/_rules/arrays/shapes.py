@@ -1,10 +1,12 @@
 """Changing the shape of one array or the order of its entries, and splitting it into views."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, DualArray, as_array, constant, operand, plain, value_of
 from dualad._dual.fragility import doubt_where
@@ -12,13 +14,15 @@ from dualad._dual.operands import layered
 from dualad._rules.arrays.results import at_axis, moved, reshaped, taken
 from dualad._rules.kinds import composed, moves_data
 from dualad._tangents import Tangent, iota, silent
+from dualad._tangents.numeric import Array
+from dualad._types import Axis, Integers
 
 _TRIMMED = "trim_zeros drops a zero that varies, and its slope with it. Slice by a fixed length."
 
 moves_data(np.rot90, np.resize, sliding_window_view)
 
 
-def _permuted(function: Any, a: Any, *args: Any) -> Any:
+def _permuted(function: Callable[..., Array], a: Array, *args: Integers) -> Array:
     """NumPy moves the axes of an array of shape (0, 1, 2, ...), which spells out their order."""
     return a.transpose(function(np.empty(range(a.ndim)), *args).shape)
 
@@ -31,14 +35,14 @@ composed(np.squeeze)(lambda a, axis=None: reshaped(a, np.squeeze(a._value, axis)
 composed(np.expand_dims)(lambda a, axis: reshaped(a, np.expand_dims(a._value, axis)))
 
 
-def _at_least(function: Any) -> None:
+def _at_least(function: Callable[..., Array]) -> None:
     @composed(function)
-    def rule(*arys: Any) -> Any:
+    def rule(*arys: ArrayLike) -> Array | tuple[Array, ...]:
         results = [reshaped(x, function(plain(x))) for x in map(_unless_array, arys)]
         return results[0] if len(results) == 1 else tuple(results)
 
 
-def _unless_array(x: Any) -> Any:
+def _unless_array(x: ArrayLike) -> Array:
     """For functions that treat each argument alone, and so can hand back any kind of ndarray."""
     if isinstance(x, np.ndarray) and x.dtype != object:
         return x
@@ -50,20 +54,22 @@ _at_least(np.atleast_2d)
 _at_least(np.atleast_3d)
 
 
-def _spread(x: Any, value: np.ndarray, shape: tuple[int, ...]) -> Any:
+def _spread(x: Array, value: np.ndarray, shape: tuple[int, ...]) -> Array:
     """`value` is x, put into `shape` and broadcast."""
     return moved(x, value, lambda t: t.reshape(shape).broadcast_to(value.shape))
 
 
 @composed(np.broadcast_arrays)
-def _broadcast_arrays(*args: Any, subok: bool = False) -> Any:
+def _broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[Array, ...]:
     arrays = list(map(_unless_array, args))
     values = np.broadcast_arrays(*map(plain, arrays), subok=subok)
     return tuple(_spread(x, value, x.shape) for x, value in zip(arrays, values))
 
 
 @composed(np.meshgrid)
-def _meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy") -> Any:
+def _meshgrid(
+    *xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: Literal["xy", "ij"] = "xy"
+) -> Sequence[Array]:
     arrays = [_unless_array(x).reshape(-1) for x in xi]
     values = np.meshgrid(*map(plain, arrays), copy=copy, sparse=sparse, indexing=indexing)
     axes = np.meshgrid(*map(plain, arrays), copy=False, sparse=True, indexing=indexing)
@@ -74,13 +80,13 @@ def _meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any =
 
 
 @composed(np.ix_)
-def _ix(*args: Any) -> Any:
+def _ix(*args: Any) -> tuple[Array, ...]:
     arrays = [x if isinstance(plain(x), list | tuple) and not x else operand(x) for x in args]
     return tuple(map(reshaped, arrays, np.ix_(*map(plain, arrays))))
 
 
 @composed(np.flip)
-def _flip(m: Any, axis: Any = None) -> Any:
+def _flip(m: Array, axis: Axis = None) -> Array:
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
     return m[tuple(slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))]
 
@@ -90,11 +96,11 @@ composed(np.fliplr)(lambda m: moved(m, np.fliplr(m._value), lambda t: t[:, ::-1]
 
 
 @composed(np.roll)
-def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
+def _roll(a: Dual, shift: Integers, axis: Axis = None) -> Array:
     shift, x = value_of(shift), plain(a)
     shape = (x.size,) if axis is None else x.shape
     if type(shift) is int and type(axis or 0) is int and x.size and type(x) is np.ndarray:
-        along = normalize_axis_index(axis or 0, len(shape))
+        along = normalize_axis_index(axis or 0, len(shape))  # type: ignore[arg-type]
         shifts = {along: shift % shape[along]}
         value = _rolled(x, shifts[along], along) if shape == x.shape else np.roll(x, shift)
     else:
@@ -123,7 +129,7 @@ def _rolled(x: np.ndarray, shift: int, axis: int) -> np.ndarray:
 
 
 @composed(np.tile)
-def _tile(A: Any, reps: Any) -> Any:
+def _tile(A: ArrayLike, reps: Integers) -> Array:
     A, reps = as_array(A), value_of(reps)
     value = np.tile(plain(A), reps)
     if not value.size:
@@ -135,13 +141,15 @@ def _tile(A: Any, reps: Any) -> Any:
 
 
 @composed(np.repeat)
-def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+def _repeat(a: Dual, repeats: Integers, axis: int | None = None) -> Array:
     repeats = value_of(repeats)
     return taken(np.repeat(a._value, repeats, axis), a, axis, lambda n: iota(n).repeat(repeats))
 
 
 @composed(np.trim_zeros)
-def _trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Any:
+def _trim_zeros(
+    filt: Array, trim: Literal["f", "b", "fb", "bf"] = "fb", axis: Axis = None
+) -> Array:
     value = np.trim_zeros(value_of(filt), trim, axis)
     if isinstance(filt, DualArray) and value.size < filt.size:
         np.trim_zeros(kept := (filt._value != 0).view(np.uint8), trim, axis)[...] = 2
@@ -149,7 +157,9 @@ def _trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Any:
     return filt._view(value) if isinstance(filt, DualArray) and filt.ndim else filt
 
 
-def _pieces(function: Any, ary: Any, sections: Any, axis: int) -> list[Any]:
+def _pieces(
+    function: Callable[..., list[Array]], ary: ArrayLike, sections: Integers, axis: int
+) -> list[Array]:
     ary = as_array(ary)
     runs = function(iota(ary.shape[axis]), value_of(sections))
     axis = normalize_axis_index(axis, ary.ndim)
@@ -158,18 +168,18 @@ def _pieces(function: Any, ary: Any, sections: Any, axis: int) -> list[Any]:
 
 
 @composed(np.split)
-def _split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+def _split(ary: ArrayLike, indices_or_sections: Integers, axis: int = 0) -> list[Array]:
     return _pieces(np.split, ary, indices_or_sections, axis)
 
 
 @composed(np.array_split)
-def _array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+def _array_split(ary: ArrayLike, indices_or_sections: Integers, axis: int = 0) -> list[Array]:
     return _pieces(np.array_split, ary, indices_or_sections, axis)
 
 
-def _split_along(function: Any, axis: int, least: int) -> None:
+def _split_along(function: Callable[..., object], axis: int, least: int) -> None:
     @composed(function)
-    def rule(ary: Any, indices_or_sections: Any) -> Any:
+    def rule(ary: ArrayLike, indices_or_sections: Integers) -> list[Array]:
         ndim = np.ndim(ary)
         if ndim < least:
             raise ValueError(
@@ -184,7 +194,7 @@ _split_along(np.dsplit, axis=2, least=3)
 
 
 @composed(np.unstack)
-def _unstack(x: Any, /, *, axis: int = 0) -> Any:
+def _unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
     if not x.ndim:
         raise ValueError("Input array must be at least 1-d.")
     return tuple(np.moveaxis(x, axis, 0))

@@ -1,32 +1,36 @@
 """Sorting and the set functions. Equal values keep their order, and the first stands for a set."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, value_of
 from dualad._rules.arrays.results import taken, valued
 from dualad._rules.kinds import composed
+from dualad._tangents.numeric import Array
+from dualad._types import Integers
 
 
-def _in_order(a: Any, axis: Any, **options: Any) -> np.ndarray:
+def _in_order(a: Array, axis: int | None, **options: Any) -> np.ndarray:
     return np.argsort(value_of(a), axis, stable=True, **options)
 
 
-def _sorted(a: Any, axis: Any, **options: Any) -> Any:
+def _sorted(a: Array, axis: int | None, **options: Any) -> Array:
     return np.take_along_axis(a, _in_order(a, axis, **options), axis)
 
 
 @composed(np.sort)
 def _sort(
-    a: Any,
-    axis: Any = -1,
-    kind: Any = None,
-    order: Any = None,
+    a: Array,
+    axis: int | None = -1,
+    kind: Literal["quicksort", "mergesort", "heapsort", "stable"] | None = None,
+    order: str | Sequence[str] | None = None,
     *,
-    stable: Any = None,
+    stable: bool | None = None,
     **options: Any,  # from NumPy 2.5, descending
-) -> Any:
+) -> Array:
     value = np.sort(value_of(a), axis, kind, order, stable=stable, **options)
     return valued(value, lambda: _sorted(a, axis, **options))
 
@@ -36,11 +40,15 @@ composed(np.sort_complex)(lambda a: valued(np.sort_complex(value_of(a)), lambda:
 
 @composed(np.partition)
 def _partition(
-    a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
-) -> Any:
+    a: Array,
+    kth: Integers,
+    axis: int | None = -1,
+    kind: Literal["introselect"] = "introselect",
+    order: str | Sequence[str] | None = None,
+) -> Array:
     value = np.partition(value_of(a), value_of(kth), axis, kind, order)
 
-    def formula() -> Any:
+    def formula() -> Array:
         # argpartition may arrange the two sides differently, so entries are matched by rank.
         source = np.empty(value.shape, np.intp)
         np.put_along_axis(source, _in_order(value, axis), _in_order(a, axis), axis or 0)
@@ -49,10 +57,10 @@ def _partition(
     return valued(value, formula)
 
 
-def _found(value: np.ndarray, *arrays: Any) -> Any:
+def _found(value: np.ndarray, *arrays: Array) -> Array:
     """Each entry of `value` as its first occurrence in the arrays."""
 
-    def formula() -> Any:
+    def formula() -> Array:
         pool = np.concatenate(arrays, axis=None)
         numbers, order = value_of(pool), _in_order(pool, 0)
         at = order[np.minimum(np.searchsorted(numbers, value, sorter=order), order.size - 1)]
@@ -65,15 +73,15 @@ def _found(value: np.ndarray, *arrays: Any) -> Any:
 
 @composed(np.unique)
 def _unique(
-    ar: Any,
-    return_index: Any = False,
-    return_inverse: Any = False,
-    return_counts: Any = False,
-    axis: Any = None,
+    ar: Array,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
     **options: Any,  # equal_nan and, from NumPy 2.3, sorted
-) -> Any:
+) -> tuple[Array, ...] | Array:
     numbers = value_of(ar)
-    results = np.unique(numbers, return_index, return_inverse, return_counts, axis, **options)
+    results = np.unique(numbers, return_index, return_inverse, return_counts, axis, **options)  # type: ignore[call-overload]
     value, *rest = results if isinstance(results, tuple) else [results]
     if axis is None or ar.ndim == 1:
         found = _found(value, ar)
@@ -82,9 +90,9 @@ def _unique(
     return (found, *rest) if rest else found
 
 
-def _unique_with(function: Any) -> None:
+def _unique_with(function: Callable[[Array], Any]) -> None:
     @composed(function)
-    def rule(x: Any) -> Any:
+    def rule(x: Array) -> tuple[Array, ...]:
         results = function(value_of(x))
         return results._replace(values=_found(results.values, x))
 
@@ -98,23 +106,23 @@ composed(np.union1d)(lambda ar1, ar2: np.unique(np.concatenate((ar1, ar2), axis=
 
 @composed(np.intersect1d)
 def _intersect1d(
-    ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: Any = False
-) -> Any:
+    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, return_indices: bool = False
+) -> tuple[Array, ...] | Array:
     ar1, ar2 = as_array(ar1), as_array(ar2)
-    results = np.intersect1d(value_of(ar1), value_of(ar2), assume_unique, return_indices)
+    results = np.intersect1d(value_of(ar1), value_of(ar2), assume_unique, return_indices)  # type: ignore[call-overload]
     if return_indices:
         return (_found(results[0], ar1, ar2), *results[1:])
     return _found(results, ar1, ar2)
 
 
 @composed(np.setxor1d)
-def _setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+def _setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Array:
     ar1, ar2 = as_array(ar1), as_array(ar2)
     return _found(np.setxor1d(value_of(ar1), value_of(ar2), assume_unique), ar1, ar2)
 
 
 @composed(np.setdiff1d)
-def _setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+def _setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Array:
     ar1 = as_array(ar1).ravel() if assume_unique else np.unique(as_array(ar1))
     keep = np.isin(value_of(ar1), value_of(as_array(ar2)), assume_unique, invert=True)
     return np.compress(keep, ar1)

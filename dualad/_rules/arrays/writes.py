@@ -1,9 +1,11 @@
 """Functions that write into their first argument. Each costs what it writes."""
 
 import functools
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, DualArray, as_array, operand, plain, value_of, varies
 from dualad._dual.dispatch import write
@@ -13,21 +15,23 @@ from dualad._rules import structural  # noqa: F401  # registers the joins
 from dualad._rules.arrays.selection import along_axis
 from dualad._rules.kinds import composed
 from dualad._tangents import iota
+from dualad._tangents.numeric import Array
+from dualad._types import Casting, Integers, Mask
 
 
-def _destination(function: Any, target: Any) -> None:
+def _destination(function: Callable[..., object], target: object) -> None:
     if not isinstance(target, np.ndarray | DualArray):
         kind = type(plain(target)).__name__
         raise TypeError(f"{function.__name__} writes into an array, not into a {kind}")
 
 
-def _stays_plain(target: Any, new: Any) -> bool:
+def _stays_plain(target: Array, new: ArrayLike) -> bool:
     """Whether NumPy can do the write itself, as it must for a subclass of ndarray."""
     return not isinstance(target, Dual) and not varies(operand(new))
 
 
 @composed(np.copyto)
-def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+def _copyto(dst: Array, src: ArrayLike, casting: Casting = "same_kind", where: Mask = True) -> None:
     _destination(np.copyto, dst)
     src, where = operand(src), value_of(where)
     if _stays_plain(dst, src):
@@ -48,7 +52,7 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
     write(dst, mask, np.broadcast_to(src, dst.shape)[mask])
 
 
-def _write_flat(target: Any, at: np.ndarray, values: Any, which: np.ndarray) -> None:
+def _write_flat(target: Array, at: np.ndarray, values: ArrayLike, which: np.ndarray) -> None:
     """Entry `which[i]` of the values, which repeat as needed, goes to flat position `at[i]`."""
     values = as_array(values).ravel()
     if values.size:
@@ -57,7 +61,9 @@ def _write_flat(target: Any, at: np.ndarray, values: Any, which: np.ndarray) -> 
 
 
 @composed(np.put)
-def _put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+def _put(
+    a: Array, ind: Integers, v: ArrayLike, mode: Literal["raise", "wrap", "clip"] = "raise"
+) -> None:
     _destination(np.put, a)
     if _stays_plain(a, v):
         return np.put(a, value_of(ind), value_of(v), mode)
@@ -67,7 +73,9 @@ def _put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     _write_flat(a, at, v, iota(at.size))
 
 
-def _selected(function: Any, target: Any, mask: Any, values: Any) -> np.ndarray:
+def _selected(
+    function: Callable[..., object], target: Array, mask: Mask, values: ArrayLike
+) -> np.ndarray:
     mask = np.asarray(value_of(mask), bool)
     if mask.size != target.size:
         raise ValueError(f"{function.__name__}: mask and data must be the same size")
@@ -77,7 +85,7 @@ def _selected(function: Any, target: Any, mask: Any, values: Any) -> np.ndarray:
 
 
 @composed(np.place)
-def _place(arr: Any, mask: Any, vals: Any) -> None:
+def _place(arr: Array, mask: Mask, vals: ArrayLike) -> None:
     _destination(np.place, arr)
     if _stays_plain(arr, vals):
         return np.place(arr, value_of(mask), value_of(vals))
@@ -90,7 +98,7 @@ def _place(arr: Any, mask: Any, vals: Any) -> None:
 
 
 @composed(np.putmask)
-def _putmask(a: Any, /, mask: Any, values: Any) -> None:
+def _putmask(a: Array, /, mask: Mask, values: ArrayLike) -> None:
     _destination(np.putmask, a)
     if _stays_plain(a, values):
         return np.putmask(a, value_of(mask), value_of(values))
@@ -101,7 +109,7 @@ def _putmask(a: Any, /, mask: Any, values: Any) -> None:
 
 
 @composed(np.put_along_axis)
-def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+def _put_along_axis(arr: Array, indices: Array, values: ArrayLike, axis: int | None) -> None:
     _destination(np.put_along_axis, arr)
     indices = value_of(indices)
     if _stays_plain(arr, values):
@@ -116,7 +124,7 @@ def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
 
 
 @composed(np.fill_diagonal)
-def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+def _fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
     if a.ndim < 2:
         raise ValueError("array must be at least 2-d")
     if a.ndim > 2 and len(set(a.shape)) > 1:
@@ -129,12 +137,14 @@ def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     _write_flat(a, at, val, iota(at.size))
 
 
-def _into_out(function: Any) -> None:
+def _into_out(function: Callable[..., object]) -> None:
     """A join writes its arrays into `out` one after another, and may read what it wrote."""
     rule = RULES[function]
 
     @functools.wraps(rule)
-    def call(arrays: Any, axis: Any = 0, out: Any = None, **options: Any) -> Any:
+    def call(
+        arrays: Sequence[ArrayLike], axis: int | None = 0, out: Array | None = None, **options: Any
+    ) -> Array:
         if out is not None:
             arrays = [as_array(x) for x in arrays]
             if write_overlapping(lambda into, *xs: function(xs, axis, into), out, arrays):

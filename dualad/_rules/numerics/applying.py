@@ -1,16 +1,21 @@
 """Functions that call another function along axes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, constant
 from dualad._rules.kinds import composed
+from dualad._tangents.numeric import Array
 
 
 @composed(np.apply_along_axis)
-def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+def _apply_along_axis(
+    func1d: Callable[..., Array], axis: int, arr: Array, *args: object, **kwargs: object
+) -> Array:
     axis = normalize_axis_index(axis, arr.ndim)
     lines = np.moveaxis(arr, axis, -1)
     loops = lines.shape[:-1]
@@ -27,7 +32,7 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: An
 
 
 @composed(np.apply_over_axes)
-def _apply_over_axes(func: Any, a: Any, axes: Any) -> Any:
+def _apply_over_axes(func: Callable[..., Array], a: ArrayLike, axes: Any) -> Array:
     a = as_array(a)
     for axis in axes if np.ndim(axes) else (axes,):
         axis = axis + a.ndim if axis < 0 else axis

@@ -1,20 +1,23 @@
 """Differences and sums over samples."""
 
-from typing import Any
-
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, operand, value_of, varies
 from dualad._rules.algebra.formulas import by_formula
 from dualad._rules.kinds import composed
 from dualad._rules.structural import UNSET
+from dualad._tangents.numeric import Array
+from dualad._types import Axis
 
 
 @composed(np.diff)
-def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = UNSET, append: Any = UNSET) -> Any:
+def _diff(
+    a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = UNSET, append: ArrayLike = UNSET
+) -> Array:
     if n == 0:
-        return a
+        return a  # type: ignore[return-value]
     if n < 0:
         raise ValueError(f"order must be non-negative but got {n!r}")
     a = as_array(a)
@@ -32,14 +35,18 @@ def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = UNSET, append: Any 
 
 
 @by_formula(np.ediff1d)
-def _ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+def _ediff1d(
+    ary: ArrayLike, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None
+) -> Array:
     parts = to_begin, _diff(as_array(ary).ravel()), to_end
     dtype = parts[1].dtype
     return np.concatenate([as_array(x).ravel().astype(dtype) for x in parts if x is not None])
 
 
 @by_formula(np.gradient)
-def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+def _gradient(
+    f: ArrayLike, *varargs: ArrayLike, axis: Axis = None, edge_order: int = 1
+) -> Array | tuple[Array, ...]:
     f = inexact(f)
     axes = range(f.ndim) if axis is None else normalize_axis_tuple(axis, f.ndim)
     spacings = varargs if len(varargs) == len(axes) else (varargs or (1.0,)) * len(axes)
@@ -50,7 +57,7 @@ def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> A
     return slopes[0] if len(axes) == 1 else tuple(slopes)
 
 
-def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
+def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
     """The slope, along the last axis, of the parabola through each sample and its neighbours.
 
     NumPy has a shortcut for coordinates that are evenly spaced, but they need not stay so.
@@ -71,14 +78,16 @@ def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
     return np.concatenate([first, inner, last], -1)
 
 
-def inexact(x: Any) -> Any:
+def inexact(x: ArrayLike) -> Array:
     """x as an array that differences cannot wrap around in."""
     x = as_array(x)
     return x if x.dtype.kind in "fc" else x.astype(float)
 
 
 @composed(np.trapezoid)
-def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+def _trapezoid(
+    y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1
+) -> Array:
     y = as_array(y)
     if x is None:
         width = operand(dx)
@@ -94,10 +103,12 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 
 
 @by_formula(np.unwrap)
-def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
+def _unwrap(
+    p: ArrayLike, discont: float | None = None, axis: int = -1, *, period: ArrayLike = 2 * np.pi
+) -> Array:
     """Each entry is moved by a whole number of periods."""
     p, period = as_array(p), operand(period)
     if type(period) in (int, float):
         return p
-    unwrapped = np.unwrap(value_of(p), value_of(discont), axis, period=value_of(period))
+    unwrapped = np.unwrap(value_of(p), value_of(discont), axis, period=value_of(period))  # type: ignore[call-overload]
     return p + np.rint((unwrapped - value_of(p)) / value_of(period)) * period

@@ -1,20 +1,24 @@
 """Piecewise linear interpolation."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import operand, value_of, varies
 from dualad._dual.decisions import reporting
 from dualad._rules.algebra.formulas import by_formula
 from dualad._rules.numerics.differences import inexact
-from dualad._tangents.numeric import widened
+from dualad._tangents.numeric import Array, widened
 
 
 @by_formula(np.interp)
 def _interp(
-    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
-) -> Any:
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
+    period: ArrayLike | None = None,
+) -> Array | None:
     """At a knot the slope is that of the segment to its right, or at the last knot, to its left."""
     x, xp, fp = (widened(inexact(a)) for a in (x, xp, fp))
     if not x.size:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, plain, value_of
 from dualad._errors import DerivativeLostError
 from dualad._rules.algebra.formulas import by_formula, with_value
 from dualad._rules.algebra.matrices import undefined
-from dualad._rules.kinds import composed, primitive
+from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._rules.numerics.differences import inexact
 from dualad._tangents import Tangent, silent
-from dualad._tangents.numeric import widened
+from dualad._tangents.numeric import Array, widened
 
 
-def _coefficients(p: Any) -> Any:
+def _coefficients(p: ArrayLike) -> Array:
     if isinstance(p, np.poly1d):
         raise DerivativeLostError(
             "The result would be an np.poly1d, which cannot hold a derivative. Pass the array of "
@@ -26,7 +27,7 @@ def _coefficients(p: Any) -> Any:
 
 
 @composed(np.polyval)
-def _polyval(p: Any, x: Any) -> Any:
+def _polyval(p: ArrayLike, x: ArrayLike) -> Array:
     x = _coefficients(x) if isinstance(x, np.poly1d) else as_array(x)
     y = np.zeros_like(x)
     for coefficient in as_array(p):
@@ -34,7 +35,7 @@ def _polyval(p: Any, x: Any) -> Any:
     return y
 
 
-def _aligned(a1: Any, a2: Any) -> list[Any]:
+def _aligned(a1: ArrayLike, a2: ArrayLike) -> list[Array]:
     pair = _coefficients(a1), _coefficients(a2)
     n = max(map(len, pair))
     return [p if len(p) == n else np.concatenate([np.zeros(n - len(p), p.dtype), p]) for p in pair]
@@ -45,7 +46,7 @@ composed(np.polysub)(lambda a1, a2: np.subtract(*_aligned(a1, a2)))
 
 
 @composed(np.polymul)
-def _polymul(a1: Any, a2: Any) -> Any:
+def _polymul(a1: ArrayLike, a2: ArrayLike) -> Array:
     factors = []
     for p in _coefficients(a1), _coefficients(a2):
         kept = len(np.poly1d(value_of(p)).coeffs)
@@ -55,7 +56,7 @@ def _polymul(a1: Any, a2: Any) -> Any:
 
 
 @composed(np.polydiv)
-def _polydiv(u: Any, v: Any) -> Any:
+def _polydiv(u: ArrayLike, v: ArrayLike) -> tuple[Array, Array]:
     u, v = inexact(_coefficients(u)), inexact(_coefficients(v))
     quotient, remainder = np.polydiv(plain(u), plain(v))
     q, r = silent().run(_long_division, u, v)
@@ -65,7 +66,7 @@ def _polydiv(u: Any, v: Any) -> Any:
     return with_value((quotient, remainder), (q, r))
 
 
-def _long_division(u: Any, v: Any) -> tuple[Any, Any]:
+def _long_division(u: Array, v: Array) -> tuple[Array | None, Array]:
     """The quotient, and the remainder without the terms that the division has cancelled."""
     terms = []
     while len(u) >= len(v):
@@ -74,7 +75,7 @@ def _long_division(u: Any, v: Any) -> tuple[Any, Any]:
     return np.stack(terms) if terms else None, u
 
 
-def _require_steady(dropped: Any, tolerance: float, name: str, advice: str) -> None:
+def _require_steady(dropped: Array, tolerance: float, name: str, advice: str) -> None:
     """NumPy drops leading coefficients that are zero. That is a loss if they are about to grow."""
 
     def require_small(tangent: np.ndarray) -> None:
@@ -91,7 +92,7 @@ def _require_steady(dropped: Any, tolerance: float, name: str, advice: str) -> N
 
 
 @composed(np.polyder)
-def _polyder(p: Any, m: int = 1) -> Any:
+def _polyder(p: Array, m: int = 1) -> Array:
     if int(m) < 0:
         raise ValueError("Order of derivative must be positive (see polyint)")
     for _ in range(int(m)):
@@ -100,7 +101,7 @@ def _polyder(p: Any, m: int = 1) -> Any:
 
 
 @composed(np.polyint)
-def _polyint(p: Any, m: int = 1, k: Any = None) -> Any:
+def _polyint(p: ArrayLike, m: int = 1, k: ArrayLike | None = None) -> Array:
     p, m = as_array(p), int(m)
     if m < 0:
         raise ValueError("Order of integral must be positive (see polyder)")
@@ -115,7 +116,7 @@ def _polyint(p: Any, m: int = 1, k: Any = None) -> Any:
 
 
 @by_formula(np.poly)
-def _poly(seq_of_zeros: Any) -> Any:
+def _poly(seq_of_zeros: ArrayLike) -> Array:
     zeros = np.atleast_1d(seq_of_zeros)
     if zeros.ndim == 2:
         if _is_safe_to_recur(value_of(zeros)):
@@ -137,7 +138,7 @@ def _is_safe_to_recur(a: np.ndarray) -> bool:
 
 
 @primitive()
-def _characteristic(a: Any) -> Any:
+def _characteristic(a: Array) -> Linearized:
     """det(z I - A) has the differential -trace(adj(z I - A) dA).
 
     The adjugate's coefficients are M[0] = I and M[k] = A M[k - 1] + c[k] I, for any A at all.
@@ -154,7 +155,7 @@ def _characteristic(a: Any) -> Any:
 
 
 @primitive(np.roots)
-def _roots(p: Any) -> Any:
+def _roots(p: Array) -> Linearized:
     """p(z) = 0 gives dz = -dp(z) / p'(z), also for a coefficient that NumPy strips as zero."""
     value = np.roots(p)
 
@@ -177,8 +178,14 @@ def _roots(p: Any) -> Any:
 
 @by_formula(np.polyfit)
 def _polyfit(
-    x: Any, y: Any, deg: Any, rcond: Any = None, full: bool = False, w: Any = None, cov: Any = False
-) -> Any:
+    x: ArrayLike,
+    y: ArrayLike,
+    deg: int,
+    rcond: float | None = None,
+    full: bool = False,
+    w: ArrayLike | None = None,
+    cov: bool | Literal["unscaled"] = False,
+) -> tuple[Array | None, ...] | Array:
     """Least squares on the weighted powers of x, scaled as NumPy scales them to find the rank."""
     x, y, terms = inexact(x), inexact(y), int(deg) + 1
     rcond = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond

@@ -1,8 +1,10 @@
 """Largest and smallest entries. The winners are picked out, and those that tie share evenly."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, value_of
 from dualad._dual.doubts import is_our_own_step
@@ -20,20 +22,22 @@ from dualad._rules.reductions.lanes import (
 from dualad._rules.reductions.scans import discounted_sum
 from dualad._rules.structural import UNSET
 from dualad._tangents import iota
+from dualad._tangents.numeric import Array
+from dualad._types import Axis, Mask
 
 _SHORT_TIES = 32  # a run of ties is summed term by term, and stays sparse, up to about this length
 
 
-def _register(function: Any) -> None:
+def _register(function: Callable[..., Array]) -> None:
     @composed(function)
     def rule(
-        a: Any,
-        axis: Any = None,
-        out: Any = None,
-        keepdims: Any = UNSET,
-        initial: Any = UNSET,
-        where: Any = UNSET,
-    ) -> Any:
+        a: ArrayLike,
+        axis: Axis = None,
+        out: None = None,
+        keepdims: bool = UNSET,
+        initial: ArrayLike = UNSET,
+        where: Mask = UNSET,
+    ) -> Array:
         a, initial = as_array(a), checked(initial)
         options = numbers(keepdims=keepdims, initial=initial, where=where)
         value = function(value_of(a), axis, **options)
@@ -48,18 +52,18 @@ for _function in np.max, np.amax, np.nanmax, np.min, np.amin, np.nanmin:
 
 
 @composed(np.ptp)
-def _ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = UNSET) -> Any:
+def _ptp(a: ArrayLike, axis: Axis = None, out: None = None, keepdims: bool = UNSET) -> Array:
     a = as_array(a)
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
 
-def _matches(x: Any, best: Any) -> Any:
+def _matches(x: Array, best: Array) -> Array:
     """Where x is the result, a NaN included."""
     same, missing = x == best, best != best
     return same | (missing & (x != x)) if np.count_nonzero(missing) else same
 
 
-def winners(a: Any, value: Any, axes: tuple[int, ...], initial: Any, where: Any) -> Any:
+def winners(a: Array, value: Array, axes: tuple[int, ...], initial: Any, where: Mask) -> Array:
     """For each result, in flat order, the mean of the entries that equal it."""
     best = value.reshape(kept_shape(a, axes))
     won = _matches(value_of(a).astype(best.dtype, copy=False), best)
@@ -82,7 +86,7 @@ def winners(a: Any, value: Any, axes: tuple[int, ...], initial: Any, where: Any)
     return (total + np.where(stays, initial, 0) if isinstance(initial, Dual) else total) / count
 
 
-def running_winners(ufunc: np.ufunc, a: Any) -> Any:
+def running_winners(ufunc: np.ufunc, a: Array) -> Array:
     """ufunc.accumulate along the last axis, as the mean of the entries that hold the record."""
     x = value_of(a)
     best = ufunc.accumulate(x, -1)

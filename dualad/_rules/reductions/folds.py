@@ -3,8 +3,6 @@
 These are formulas for `valued`: the derivatives matter, and a constant may be left out.
 """
 
-from typing import Any
-
 import numpy as np
 
 from dualad._dual import value_of
@@ -13,14 +11,14 @@ from dualad._rules.reductions.products import cumprod, prod
 from dualad._rules.reductions.scans import cumsum, discounted_sum
 from dualad._rules.structural import UNSET
 from dualad._rules.ufuncs.elementary import LN2, gap
-from dualad._tangents.numeric import widened
+from dualad._tangents.numeric import Array, widened
 
 EXTREMES = np.maximum, np.minimum, np.fmax, np.fmin
 _RATES: dict[np.ufunc, float] = {np.logaddexp: 1.0, np.logaddexp2: LN2}
 CLOSED_FORMS = np.add, np.subtract, np.multiply, np.hypot, *EXTREMES, *_RATES
 
 
-def fold(ufunc: np.ufunc, a: Any, keep: np.ndarray | None = None) -> Any:
+def fold(ufunc: np.ufunc, a: Array, keep: np.ndarray | None = None) -> Array:
     """From the first entry on, skipping those of the rest that are not to be kept."""
     if a.shape[-1] == 1:
         return a[..., 0]
@@ -48,7 +46,7 @@ def fold(ufunc: np.ufunc, a: Any, keep: np.ndarray | None = None) -> Any:
     return np.sum(a if ufunc is np.add else _signed(a), -1, where=where)
 
 
-def scan(ufunc: np.ufunc, a: Any) -> Any:
+def scan(ufunc: np.ufunc, a: Array) -> Array:
     """Every partial result of the fold."""
     if ufunc in EXTREMES:
         return running_winners(ufunc, a)
@@ -71,7 +69,7 @@ def scan(ufunc: np.ufunc, a: Any) -> Any:
     return np.stack(totals, -1)
 
 
-def fold_runs(ufunc: np.ufunc, a: Any, starts: np.ndarray, lengths: np.ndarray) -> Any:
+def fold_runs(ufunc: np.ufunc, a: Array, starts: np.ndarray, lengths: np.ndarray) -> Array:
     """The fold of each run along the last axis. Runs of one length are done together."""
     order = np.argsort(lengths, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1)
@@ -79,7 +77,7 @@ def fold_runs(ufunc: np.ufunc, a: Any, starts: np.ndarray, lengths: np.ndarray) 
     return np.concatenate(totals, -1)[..., np.argsort(order)]
 
 
-def _signed(a: Any) -> Any:
+def _signed(a: Array) -> Array:
     return a * np.where(np.arange(a.shape[-1]), -1.0, 1.0)
 
 
@@ -87,11 +85,11 @@ def _previous(x: np.ndarray) -> np.ndarray:
     return np.concatenate([x[..., :1], x[..., :-1]], -1)
 
 
-def _unit(largest: Any) -> Any:
+def _unit(largest: Array) -> Array:
     return np.maximum(widened(largest), np.finfo(float).tiny)
 
 
-def _root(squares: Any) -> Any:
+def _root(squares: Array) -> Array:
     """With slope 0 at 0."""
     flat = value_of(squares) == 0
     return np.sqrt(np.where(flat, 1.0, squares)) * ~flat

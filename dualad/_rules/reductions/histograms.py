@@ -5,19 +5,21 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, constant, operand, value_of
-from dualad._rules.kinds import composed, primitive
+from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._rules.reductions.lanes import sum_by, valued
+from dualad._tangents.numeric import Array
 
 
 @composed(np.bincount)
-def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+def _bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> Array:
     return _binned(weights, value_of(x), minlength)
 
 
 @primitive(linear=True)
-def _binned(weights: Any, x: Any, minlength: Any) -> Any:
+def _binned(weights: Array, x: Array, minlength: int) -> Linearized:
     value = np.bincount(x, weights, minlength)
     return value, lambda dw: dw.scatter(np.asarray(x, np.intp), len(value)) if dw.size else None
 
@@ -27,14 +29,14 @@ def _values(x: Any) -> Any:
     return type(x)(map(_values, x)) if type(x) in (list, tuple) else value_of(x)
 
 
-def _edges(value: np.ndarray, x: Any, bins: Any, span: Any) -> Any:
+def _edges(value: np.ndarray, x: Array, bins: Any, span: Any) -> Array:
     """The edges that NumPy found, with their derivatives."""
     if np.ndim(_values(bins)):
         return as_array(bins)
     if span is None and not x.size:
         return constant(value)
 
-    def formula() -> Any:
+    def formula() -> Array:
         low, high = (x.min(), x.max()) if span is None else span
         fraction = np.linspace(0, 1, len(value))
         return low * (1 - fraction) + high * fraction
@@ -43,9 +45,13 @@ def _edges(value: np.ndarray, x: Any, bins: Any, span: Any) -> Any:
 
 
 def _heights(
-    value: np.ndarray, columns: Sequence[Any], edges: Sequence[Any], density: Any, weights: Any
-) -> Any:
-    def formula() -> Any:
+    value: np.ndarray,
+    columns: Sequence[Array],
+    edges: Sequence[Array],
+    density: bool | None,
+    weights: Array | None,
+) -> Array:
+    def formula() -> Array:
         inside, labels = np.ones(columns[0].size, bool), np.zeros(columns[0].size, np.intp)
         for x, edge in zip(map(value_of, columns), map(value_of, edges)):
             inside &= (x >= edge[0]) & (x <= edge[-1])
@@ -64,7 +70,9 @@ def _heights(
 
 
 @composed(np.histogram_bin_edges)
-def _histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
+def _histogram_bin_edges(
+    a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike | None = None
+) -> Array:
     a = as_array(a)
     return _edges(
         np.histogram_bin_edges(*_values((a, bins, range, operand(weights)))), a, bins, range
@@ -73,8 +81,12 @@ def _histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any
 
 @composed(np.histogram)
 def _histogram(
-    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
-) -> Any:
+    a: ArrayLike,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
+) -> tuple[Array, ...]:
     a, weights = as_array(a), None if weights is None else as_array(weights)
     value, edges = np.histogram(*_values((a, bins, range, density, weights)))
     edges = _edges(edges, a, bins, range)
@@ -83,8 +95,12 @@ def _histogram(
 
 @composed(np.histogramdd)
 def _histogramdd(
-    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
-) -> Any:
+    sample: ArrayLike,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
+) -> tuple[Array, list[Array]]:
     by_rows = getattr(sample, "ndim", 0) == 2  # a list holds a column for each dimension
     sample, weights = as_array(sample), None if weights is None else as_array(weights)
     sample = sample if by_rows else sample.T if sample.ndim > 1 else sample.reshape(-1, 1)
@@ -97,8 +113,13 @@ def _histogramdd(
 
 @composed(np.histogram2d)
 def _histogram2d(
-    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
-) -> Any:
+    x: Array,
+    y: Array,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
+) -> tuple[Array, ...]:
     if len(x) != len(y):
         raise ValueError("x and y must have the same length.")
     if np.iterable(bins) and len(list(bins)) not in (1, 2):

@@ -9,15 +9,18 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import Dual, constant, operand, value_of
 from dualad._dual.operands import layered
 from dualad._rules.structural import UNSET
 from dualad._tangents import iota, silent
-from dualad._tangents.numeric import scatter_add
+from dualad._tangents.numeric import Array, scatter_add
+from dualad._tangents.tangent import Linear
+from dualad._types import Axis
 
 
-def valued(value: Any, formula: Callable[[], Any]) -> Any:
+def valued(value: Array, formula: Callable[[], Array | None]) -> Array:
     """NumPy's own result, which must be new memory, with the derivatives of a formula for it.
 
     NumPy has then checked the arguments and settled rounding, dtype, shape and warnings. The
@@ -26,7 +29,7 @@ def valued(value: Any, formula: Callable[[], Any]) -> Any:
     if np.result_type(value).kind not in "fc" or not np.size(value):
         return constant(value)
 
-    def attach() -> Any:
+    def attach() -> Array:
         result = formula()
         layers = result._layers() if isinstance(result, Dual) else ()
         real = not np.iscomplexobj(value)
@@ -35,44 +38,44 @@ def valued(value: Any, formula: Callable[[], Any]) -> Any:
     return silent().run(attach)
 
 
-def numbers(**options: Any) -> dict[str, Any]:
+def numbers(**options: object) -> dict[str, Any]:
     """The options that the caller passed, without their derivatives."""
     return {name: value_of(x) for name, x in options.items() if x is not UNSET}
 
 
-def checked(x: Any) -> Any:
+def checked(x: ArrayLike | None) -> Any:
     """An optional argument as an operand."""
     return x if x is UNSET else operand(x)
 
 
-def is_inexact(dtype: Any) -> bool:
+def is_inexact(dtype: DTypeLike | None) -> bool:
     """Whether a result that is asked for with this `dtype=` can vary."""
     return dtype is None or np.dtype(dtype).kind in "fc"
 
 
-def axes_of(a: Any, axis: Any) -> tuple[int, ...]:
+def axes_of(a: Array, axis: Axis) -> tuple[int, ...]:
     """The reduced axes. NumPy has checked them, and lets a 0-d array have an axis 0."""
     ndim = a.ndim
     return tuple(range(ndim)) if axis is None or not ndim else normalize_axis_tuple(axis, ndim)
 
 
-def kept_shape(a: Any, axes: tuple[int, ...]) -> tuple[int, ...]:
+def kept_shape(a: Array, axes: tuple[int, ...]) -> tuple[int, ...]:
     return tuple([1 if i in axes else n for i, n in enumerate(a.shape)])
 
 
-def lanes(a: Any, axes: tuple[int, ...]) -> Any:
+def lanes(a: Linear, axes: tuple[int, ...]) -> Linear:
     """An array or tangent with these axes moved to the end and merged into one."""
     rest = [i for i in range(a.ndim) if i not in axes]
-    shape = *(a.shape[i] for i in rest), math.prod(a.shape[i] for i in axes)
-    return a.transpose((*rest, *axes)).reshape(shape)
+    shape = *(a.shape[i] for i in rest), math.prod(a.shape[i] for i in axes)  # type: ignore[has-type]
+    return a.transpose((*rest, *axes)).reshape(shape)  # type: ignore[has-type]
 
 
-def along(f: Callable[[Any], Any], a: Any, axis: int) -> Any:
+def along(f: Callable[[Linear], Linear], a: Linear, axis: int) -> Linear:
     """f, which works on the last axis of an array or tangent, applied along another."""
     axis, last = axis % a.ndim, a.ndim - 1
     if axis == last:
         return f(a)
-    return f(lanes(a, (axis,))).transpose((*range(axis), last, *range(axis, last)))
+    return f(lanes(a, (axis,))).transpose((*range(axis), last, *range(axis, last)))  # type: ignore[has-type]
 
 
 def runs(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -81,12 +84,12 @@ def runs(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return iota(len(run)) + (starts - (lengths.cumsum() - lengths))[run], run
 
 
-def sum_by(values: Any, labels: np.ndarray, size: int) -> Any:
+def sum_by(values: Array, labels: np.ndarray, size: int) -> Array:
     """The total of a vector's entries for each label below `size`."""
     return values.sum(keepdims=True) if size == 1 else scatter_add(values, labels, size)
 
 
-def without_nans(a: Any, fill: int) -> Any:
+def without_nans(a: ArrayLike, fill: int) -> Array:
     a = operand(a)
     missing = np.isnan(value_of(a))
     return np.where(missing, fill, a) if missing.any() else a

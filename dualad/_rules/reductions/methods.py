@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import Dual, DualArray, as_array, constant, operand, plain, value_of, varies
 from dualad._dual.dispatch import write
@@ -26,25 +27,27 @@ from dualad._rules.reductions.lanes import (
 )
 from dualad._rules.structural import UNSET
 from dualad._tangents import iota
+from dualad._tangents.numeric import Array
+from dualad._types import Axis, Integers, Mask
 
 
-def _read(ufunc: np.ufunc, x: Any, dtype: Any = None) -> Any:
+def _read(ufunc: np.ufunc, x: Array, dtype: DTypeLike | None = None) -> Array:
     """The numbers in x. A sum takes no decision from them, so a probe may pass through one."""
     return plain(x) if ufunc in (np.add, np.subtract) and is_inexact(dtype) else value_of(x)
 
 
-def _cast(a: Any, value: Any) -> Any:
+def _cast(a: Array, value: Array) -> Array:
     return (a if value.dtype.kind == "c" else a.real).astype(value.dtype, copy=False)
 
 
-def _folded(ufunc: np.ufunc, value: Any, formula: Callable[[], Any]) -> Any:
+def _folded(ufunc: np.ufunc, value: Array, formula: Callable[[], Array | None]) -> Array:
     """`valued`, having made sure that a step-by-step fold is what NumPy computed.
 
     It takes several axes in memory order, and some vectorized loops (np.power on AVX-512) read the
     running result before they have written it.
     """
 
-    def confirmed() -> Any:
+    def confirmed() -> Array | None:
         result = formula()
         if varies(result):
             got, slack = plain(result).reshape(value.shape), np.finfo(value.dtype).eps ** 0.5
@@ -65,22 +68,22 @@ def _folded(ufunc: np.ufunc, value: Any, formula: Callable[[], Any]) -> Any:
 @composed("reduce")
 def _reduce(
     ufunc: np.ufunc,
-    a: Any,
+    a: ArrayLike,
     /,
-    axis: Any = 0,
-    dtype: Any = None,
+    axis: Axis = 0,
+    dtype: DTypeLike | None = None,
     keepdims: bool = False,
-    initial: Any = UNSET,
-    where: Any = UNSET,
-    array: Any = None,
-) -> Any:
+    initial: ArrayLike = UNSET,
+    where: Mask = UNSET,
+    array: ArrayLike | None = None,
+) -> Array:
     if ufunc is np.add:
         return RULES[np.sum](a, axis, dtype, None, keepdims, initial, where)
     a, initial = as_array(a), checked(initial)
     options = numbers(keepdims=keepdims, initial=initial, where=where)
     value = ufunc.reduce(_read(ufunc, a, dtype), axis, dtype, **options)
 
-    def formula() -> Any:
+    def formula() -> Array | None:
         axes = axes_of(a, axis)
         if ufunc in EXTREMES:
             return winners(a, value, axes, initial, where)
@@ -103,8 +106,13 @@ def _reduce(
 
 @composed("accumulate")
 def _accumulate(
-    ufunc: np.ufunc, a: Any, /, axis: Any = 0, dtype: Any = None, array: Any = None
-) -> Any:
+    ufunc: np.ufunc,
+    a: ArrayLike,
+    /,
+    axis: int = 0,
+    dtype: DTypeLike | None = None,
+    array: ArrayLike | None = None,
+) -> Array:
     a = as_array(a)
     value = ufunc.accumulate(_read(ufunc, a, dtype), axis, dtype)
     f = functools.partial(scan, ufunc)
@@ -114,18 +122,18 @@ def _accumulate(
 @composed("reduceat")
 def _reduceat(
     ufunc: np.ufunc,
-    a: Any,
-    cuts: Any,
+    a: ArrayLike,
+    cuts: Integers,
     /,
-    axis: Any = 0,
-    dtype: Any = None,
-    array: Any = None,
-    indices: Any = None,
-) -> Any:
+    axis: int = 0,
+    dtype: DTypeLike | None = None,
+    array: ArrayLike | None = None,
+    indices: Integers | None = None,
+) -> Array:
     a, indices = as_array(a), value_of(cuts)
     value = ufunc.reduceat(_read(ufunc, a, dtype), indices, axis, dtype)
 
-    def segments(x: Any) -> Any:
+    def segments(x: Array) -> Array:
         starts = np.asarray(indices, np.intp)
         lengths = np.maximum(np.diff(starts, append=x.shape[-1]), 1)
         if ufunc is not np.add:
@@ -139,13 +147,13 @@ def _reduceat(
 
 
 @composed("outer")
-def _outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
+def _outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Array:
     a, b = as_array(a), as_array(b)
     return RULES[ufunc](a.reshape(a.shape + (1,) * b.ndim), b, **options)
 
 
 @composed("at")
-def _at(ufunc: Any, a: Any, indices: Any, /, *operands: Any) -> None:
+def _at(ufunc: np.ufunc, a: Array, indices: Any, /, *operands: ArrayLike) -> None:
     """Only the entries that are named are read and written, unless they are many."""
     indices, operands = value_of(indices), tuple(map(operand, operands))
     if type(a) is np.ndarray and a.dtype == object:
@@ -170,7 +178,7 @@ def _at(ufunc: Any, a: Any, indices: Any, /, *operands: Any) -> None:
     return None
 
 
-def _applied(ufunc: np.ufunc, x: Any, labels: np.ndarray, *operands: Any) -> Any:
+def _applied(ufunc: np.ufunc, x: Array, labels: np.ndarray, *operands: Array) -> Array:
     """x[labels[i]] = ufunc(x[labels[i]], b[i]) for each i in turn."""
     if ufunc in (np.add, np.subtract):
         return ufunc(x, sum_by(operands[0], labels, len(x))) if varies(operands[0]) else x

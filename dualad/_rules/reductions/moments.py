@@ -1,13 +1,15 @@
 """Means, variances and covariances."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import as_array, operand, plain, value_of
 from dualad._dual.registry import RULES
-from dualad._rules.kinds import composed, primitive
+from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._rules.kinks import is_watched, on_cone
 from dualad._rules.reductions.lanes import (
     axes_of,
@@ -19,25 +21,28 @@ from dualad._rules.reductions.lanes import (
 )
 from dualad._rules.structural import UNSET
 from dualad._tangents import Tangent, silent
-from dualad._tangents.numeric import is_complex, widened
+from dualad._tangents.numeric import Array, is_complex, widened
+from dualad._types import Axis, Mask
 
 _SKIP_NANS = np.nanmean, np.nanvar, np.nanstd
 
 
 @composed(np.nansum)
 def _nansum(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = UNSET,
-    initial: Any = UNSET,
-    where: Any = UNSET,
-) -> Any:
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: None = None,
+    keepdims: bool = UNSET,
+    initial: ArrayLike = UNSET,
+    where: Mask = UNSET,
+) -> Array:
     return RULES[np.sum](without_nans(a, 0), axis, dtype, None, keepdims, initial, where)
 
 
-def _counted(function: Any, a: Any, axis: Any, options: dict[str, Any]) -> tuple[Any, Any, Any]:
+def _counted(
+    function: Callable[..., object], a: Array, axis: Axis, options: dict[str, Any]
+) -> tuple[tuple[int, ...], Array | None, Array | int]:
     """The reduced axes, the entries that count (None for all), and how many each lane has."""
     axes = axes_of(a, axis)
     keep = np.asarray(options.get("where", True), bool)
@@ -49,23 +54,25 @@ def _counted(function: Any, a: Any, axis: Any, options: dict[str, Any]) -> tuple
     return axes, keep, keep.sum(axes, keepdims=True)
 
 
-def _register_mean(function: Any) -> None:
+def _register_mean(function: Callable[..., Array]) -> None:
     @composed(function)
     def rule(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
-        out: Any = None,
-        keepdims: Any = UNSET,
+        a: ArrayLike,
+        axis: Axis = None,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+        keepdims: bool = UNSET,
         *,
-        where: Any = UNSET,
-    ) -> Any:
+        where: Mask = UNSET,
+    ) -> Array:
         options = numbers(dtype=dtype, keepdims=keepdims, where=where)
         return _mean(a if is_inexact(dtype) else value_of(a), function, axis, options)
 
 
 @primitive(linear=True)
-def _mean(a: Any, function: Any, axis: Any, options: dict[str, Any]) -> Any:
+def _mean(
+    a: Array, function: Callable[..., Array], axis: Axis, options: dict[str, Any]
+) -> Linearized:
     value = function(a, axis, **options)
 
     def tangent_of(da: Tangent) -> Tangent:
@@ -76,20 +83,20 @@ def _mean(a: Any, function: Any, axis: Any, options: dict[str, Any]) -> Any:
     return value, tangent_of
 
 
-def _register_spread(function: Any) -> None:
+def _register_spread(function: Callable[..., Array]) -> None:
     @composed(function)
     def rule(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
-        out: Any = None,
-        ddof: Any = 0,
-        keepdims: Any = UNSET,
+        a: ArrayLike,
+        axis: Axis = None,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+        ddof: float = 0,
+        keepdims: bool = UNSET,
         *,
-        where: Any = UNSET,
-        mean: Any = UNSET,
-        correction: Any = UNSET,
-    ) -> Any:
+        where: Mask = UNSET,
+        mean: ArrayLike | None = UNSET,
+        correction: float = UNSET,
+    ) -> Array:
         a, mean = as_array(a), None if mean is UNSET else operand(mean)
         options = numbers(
             dtype=dtype, ddof=ddof, keepdims=keepdims, where=where, correction=correction
@@ -97,7 +104,7 @@ def _register_spread(function: Any) -> None:
         options |= {} if mean is None else {"mean": value_of(mean)}
         value = function(value_of(a), axis, **options)
 
-        def formula() -> Any:
+        def formula() -> Array:
             axes, keep, count = _counted(function, a, axis, options)
             freedom = np.maximum(count - (ddof if correction is UNSET else correction), 0.0)
             x = widened(a if mean is None else a - mean)
@@ -115,7 +122,9 @@ def _register_spread(function: Any) -> None:
 
 
 @primitive()
-def _squares(x: Any, axes: tuple[int, ...], keep: Any, count: Any, root: bool) -> Any:
+def _squares(
+    x: Array, axes: tuple[int, ...], keep: Array | None, count: Array | int | None, root: bool
+) -> Linearized:
     """The sum of squares, or its root. Given a count, they are taken about the mean.
 
     Deviations from the mean add up to zero, so the mean's own tangent drops out.
@@ -143,7 +152,7 @@ def _squares(x: Any, axes: tuple[int, ...], keep: Any, count: Any, root: bool) -
     return value, tangent_of
 
 
-def _norm_squared(d: Any, axes: tuple[int, ...]) -> Any:
+def _norm_squared(d: Array, axes: tuple[int, ...]) -> Array:
     return (d.real**2 + d.imag**2 if is_complex(d) else d**2).sum(axes, keepdims=True)
 
 
@@ -156,10 +165,15 @@ for _function in np.var, np.std, np.nanvar, np.nanstd:
 
 @composed(np.average)
 def _average(
-    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: Any = UNSET
-) -> Any:
+    a: ArrayLike,
+    axis: Axis = None,
+    weights: ArrayLike | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = UNSET,
+) -> tuple[Array, ...] | Array:
     a, w = as_array(a), None if weights is None else as_array(weights)
-    value, scale = np.average(plain(a), axis, value_of(w), returned=True, keepdims=keepdims)
+    value, scale = np.average(plain(a), axis, value_of(w), returned=True, keepdims=keepdims)  # type: ignore[call-overload]
     axes = axes_of(a, axis)
     if w is None:
         w = np.ones((), a.dtype)
@@ -167,14 +181,21 @@ def _average(
         shape = [n if i in axes else 1 for i, n in enumerate(a.shape)]
         w = w.transpose(np.argsort(axes)).reshape(shape)
 
-    def total() -> Any:
+    def total() -> Array:
         return np.broadcast_to(widened(w), a.shape).sum(axes)
 
     average = valued(value, lambda: (a * w).sum(axes) / total())
     return (average, valued(scale, total)) if returned else average
 
 
-def _covariance(m: Any, y: Any, rowvar: bool, ddof: Any, fweights: Any, aweights: Any) -> Any:
+def _covariance(
+    m: Array,
+    y: Array | None,
+    rowvar: bool,
+    ddof: float,
+    fweights: Array | None,
+    aweights: Array | None,
+) -> Array:
     x = m.reshape(1, -1) if m.ndim < 2 else m if rowvar else m.T
     if y is not None:
         y = y.reshape(1, -1) if y.ndim < 2 else y if rowvar or len(y) == 1 else y.T
@@ -188,22 +209,22 @@ def _covariance(m: Any, y: Any, rowvar: bool, ddof: Any, fweights: Any, aweights
     return (d * w) @ d.conj().T / (freedom if freedom > 0 else 0.0)
 
 
-def _arrays(*args: Any) -> list[Any]:
+def _arrays(*args: ArrayLike | None) -> list[Any]:
     return [None if x is None else as_array(x) for x in args]
 
 
 @composed(np.cov)
 def _cov(
-    m: Any,
-    y: Any = None,
+    m: ArrayLike,
+    y: ArrayLike | None = None,
     rowvar: bool = True,
     bias: bool = False,
-    ddof: Any = None,
-    fweights: Any = None,
-    aweights: Any = None,
+    ddof: float | None = None,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
     *,
-    dtype: Any = None,
-) -> Any:
+    dtype: DTypeLike | None = None,
+) -> Array:
     m, y, fweights, aweights = _arrays(m, y, fweights, aweights)
     options = numbers(y=y, ddof=ddof, fweights=fweights, aweights=aweights)
     if fweights is not None:
@@ -214,10 +235,12 @@ def _cov(
 
 
 @composed(np.corrcoef)
-def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
+def _corrcoef(
+    x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
+) -> Array:
     x, y = _arrays(x, y)
 
-    def formula() -> Any:
+    def formula() -> Array:
         """Without NumPy's clip to [-1, 1], which only removes rounding errors."""
         c = _covariance(x, y, rowvar, 1, None, None)
         deviation = np.sqrt(c.ravel()[:: len(c) + 1].real)

@@ -1,11 +1,10 @@
 """Products and running products. No entry is a divisor, so zeros are right to any order."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import as_array, value_of
-from dualad._rules.kinds import composed, primitive
+from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._rules.reductions.lanes import (
     along,
     axes_of,
@@ -18,24 +17,25 @@ from dualad._rules.reductions.lanes import (
 from dualad._rules.reductions.scans import cumulative, recur, shifted
 from dualad._rules.structural import UNSET
 from dualad._tangents import Tangent
-from dualad._tangents.numeric import widened
+from dualad._tangents.numeric import Array, widened
+from dualad._types import Axis, Mask
 
 
 @composed(np.prod)
 def prod(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = UNSET,
-    initial: Any = UNSET,
-    where: Any = UNSET,
-) -> Any:
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: None = None,
+    keepdims: bool = UNSET,
+    initial: ArrayLike = UNSET,
+    where: Mask = UNSET,
+) -> Array:
     a, initial = as_array(a), checked(initial)
     options = numbers(keepdims=keepdims, initial=initial, where=where)
     value = np.prod(value_of(a), axis, dtype, **options)
 
-    def formula() -> Any:
+    def formula() -> Array | None:
         factors = a if where is UNSET else np.where(where, a, 1)
         factors = lanes(_as_multiplied(factors, value), axes_of(a, axis))
         if initial is not UNSET and initial is not None:
@@ -48,19 +48,21 @@ def prod(
 
 @composed(np.nanprod)
 def _nanprod(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = UNSET,
-    initial: Any = UNSET,
-    where: Any = UNSET,
-) -> Any:
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: None = None,
+    keepdims: bool = UNSET,
+    initial: ArrayLike = UNSET,
+    where: Mask = UNSET,
+) -> Array:
     return prod(without_nans(a, 1), axis, dtype, None, keepdims, initial, where)
 
 
 @composed(np.cumprod)
-def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+def cumprod(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None
+) -> Array:
     a = as_array(a)
     value = np.cumprod(value_of(a), axis, dtype)
     return valued(
@@ -70,19 +72,21 @@ def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any
 
 
 @composed(np.nancumprod)
-def _nancumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+def _nancumprod(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None
+) -> Array:
     return cumprod(without_nans(a, 1), axis, dtype)
 
 
 cumulative(np.cumulative_prod, cumprod, 1)
 
 
-def _as_multiplied(a: Any, value: Any) -> Any:
+def _as_multiplied(a: Array, value: Array) -> Array:
     return widened(a if value.dtype.kind == "c" else a.real)
 
 
 @primitive()
-def _product(a: Any) -> Any:
+def _product(a: Array) -> Linearized:
     """The slope in an entry is the product of those before it and those after it."""
 
     def tangent_of(da: Tangent) -> Tangent:
@@ -96,7 +100,7 @@ def _product(a: Any) -> Any:
 
 
 @primitive()
-def _running_product(a: Any) -> Any:
+def _running_product(a: Array) -> Linearized:
     """y[i] = y[i - 1] a[i], so dy[i] = a[i] dy[i - 1] + y[i - 1] da[i]."""
     y = np.cumprod(a, -1)
 
@@ -108,12 +112,12 @@ def _running_product(a: Any) -> Any:
     return y, tangent_of
 
 
-def _before(products: Any) -> Any:
+def _before(products: Array) -> Array:
     """From products up to each entry, the products that stop short of it."""
     return np.concatenate([np.ones((*products.shape[:-1], 1)), products[..., :-1]], -1)
 
 
-def _balanced(a: Any) -> tuple[Any, np.ndarray | None]:
+def _balanced(a: Array) -> tuple[Array, np.ndarray | None]:
     """x and e with a = x 2**e, where no run of x has a product that is out of range.
 
     A run in the middle may overflow or underflow although the value and its slopes do not. If

@@ -1,14 +1,17 @@
 """Medians and quantiles: entries of a given rank, and lines between neighbouring ones."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, operand, value_of
 from dualad._rules.kinds import composed
 from dualad._rules.reductions.lanes import axes_of, lanes, numbers, runs, sum_by, valued
 from dualad._rules.structural import UNSET
 from dualad._tangents import iota
+from dualad._tangents.numeric import Array, Real
+from dualad._types import Axis
 
 # Hyndman and Fan's alpha and beta: among n entries, quantile q has the rank
 # q (n + 1 - alpha - beta) + alpha - 1. The other methods are constant in q piece by piece.
@@ -25,33 +28,33 @@ _SKIP_NANS = np.nanmedian, np.nanquantile, np.nanpercentile
 # `overwrite_input` is a permission, and no rule here takes it up.
 
 
-def _register_median(function: Any, default: Any) -> None:
+def _register_median(function: Callable[..., Array], default: bool) -> None:
     @composed(function)
     def rule(
-        a: Any,
-        axis: Any = None,
-        out: Any = None,
+        a: ArrayLike,
+        axis: Axis = None,
+        out: None = None,
         overwrite_input: bool = False,
-        keepdims: Any = default,
-    ) -> Any:
+        keepdims: bool = default,
+    ) -> Array:
         a = as_array(a)
         value = function(value_of(a), axis, **numbers(keepdims=keepdims))
         return valued(value, lambda: _interpolated(function, _rows(a, axis), 0.5, "linear"))
 
 
-def _register_quantile(function: Any, whole: int, default: Any) -> None:
+def _register_quantile(function: Callable[..., Array], whole: int, default: bool) -> None:
     @composed(function)
     def rule(
-        a: Any,
-        q: Any,
-        axis: Any = None,
-        out: Any = None,
+        a: ArrayLike,
+        q: ArrayLike,
+        axis: Axis = None,
+        out: None = None,
         overwrite_input: bool = False,
         method: str = "linear",
-        keepdims: Any = default,
+        keepdims: bool = default,
         *,
-        weights: Any = None,
-    ) -> Any:
+        weights: ArrayLike | None = None,
+    ) -> Array:
         a, q = as_array(a), operand(q)
         options = numbers(method=method, keepdims=keepdims, weights=operand(weights))
         value = function(value_of(a), value_of(q), axis, **options)
@@ -68,12 +71,12 @@ _register_quantile(np.percentile, 100, False)
 _register_quantile(np.nanpercentile, 100, UNSET)
 
 
-def _rows(a: Any, axis: Any) -> Any:
+def _rows(a: Array, axis: Axis) -> Array:
     a = lanes(a, axes_of(a, axis))
     return a.reshape(-1 if a.size else 0, a.shape[-1] or 1)
 
 
-def _interpolated(function: Any, a: Any, q: Any, method: str) -> Any:
+def _interpolated(function: Callable[..., Array], a: Array, q: Real, method: str) -> Array | None:
     """Each quantile (first axis) of each row (second axis)."""
     if not a.size:
         return None
@@ -100,7 +103,7 @@ def _interpolated(function: Any, a: Any, q: Any, method: str) -> Any:
     return np.where(low == high, below, (1 - weight) * below + weight * above)
 
 
-def _weighted(a: Any, axis: Any, weights: np.ndarray, value: Any) -> Any:
+def _weighted(a: Array, axis: Axis, weights: np.ndarray, value: Array) -> Array | None:
     """With weights, a quantile is one of the entries that have any."""
     rows = _rows(a, axis)
     if not a.size:
@@ -111,7 +114,7 @@ def _weighted(a: Any, axis: Any, weights: np.ndarray, value: Any) -> Any:
     return _ranked(rows, x, np.stack(rank))
 
 
-def _ranked(a: Any, keys: np.ndarray, rank: np.ndarray) -> Any:
+def _ranked(a: Array, keys: np.ndarray, rank: np.ndarray) -> Array:
     """The entries of these ranks in each row, the row being rank's last axis. Ties share evenly."""
     offset = iota(len(keys)) * keys.shape[1]
     order = (np.argsort(keys, 1) + offset[:, None]).ravel()

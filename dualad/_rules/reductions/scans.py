@@ -1,31 +1,33 @@
 """Running sums, and the linear recurrence that the tangents of the other scans obey."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import as_array, constant, value_of
-from dualad._rules.kinds import composed, primitive
+from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._rules.reductions.lanes import along, is_inexact, without_nans
 from dualad._rules.ufuncs.powers import power_of_two
 from dualad._tangents import LinearMap, Tangent
-from dualad._tangents.numeric import finite, is_complex, times, zeros
+from dualad._tangents.numeric import Array, finite, is_complex, times, zeros
 
 
 @composed(np.cumsum)
-def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+def cumsum(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None
+) -> Array:
     return _cumsum(a if is_inexact(dtype) else value_of(a), axis, dtype)
 
 
 @primitive(linear=True)
-def _cumsum(a: Any, axis: Any, dtype: Any) -> Any:
+def _cumsum(a: Array, axis: int | None, dtype: DTypeLike | None) -> Linearized:
     value = np.cumsum(a, axis, dtype)
     return value, lambda da: along(_running_sum, da.reshape(value.shape), axis or 0)
 
 
 def _running_sum(t: Tangent) -> Tangent:
-    def cumsum(x: Any) -> Any:
+    def cumsum(x: Array) -> Array:
         return np.cumsum(x, -1)
 
     return t.apply(
@@ -34,23 +36,25 @@ def _running_sum(t: Tangent) -> Tangent:
 
 
 @composed(np.nancumsum)
-def _nancumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+def _nancumsum(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None
+) -> Array:
     return cumsum(without_nans(a, 0), axis, dtype)
 
 
-def cumulative(function: Any, scan: Callable[..., Any], identity: int) -> None:
+def cumulative(function: Callable[..., object], scan: Callable[..., Array], identity: int) -> None:
     """Register the Array API's form of a scan."""
 
     @composed(function)
     def rule(
-        x: Any,
+        x: ArrayLike,
         /,
         *,
-        axis: Any = None,
-        dtype: Any = None,
-        out: Any = None,
+        axis: int | None = None,
+        dtype: DTypeLike | None = None,
+        out: None = None,
         include_initial: bool = False,
-    ) -> Any:
+    ) -> Array:
         x = as_array(x)
         function(np.empty((0,) * x.ndim), axis=axis)  # NumPy's checks
         result = scan(x, axis, dtype)
@@ -64,7 +68,7 @@ def cumulative(function: Any, scan: Callable[..., Any], identity: int) -> None:
 cumulative(np.cumulative_sum, cumsum, 0)
 
 
-def shifted(x: Any, exponent: np.ndarray | None) -> Any:
+def shifted(x: Array, exponent: np.ndarray | None) -> Array:
     """x 2**exponent"""
     if exponent is None:
         return x
@@ -72,7 +76,7 @@ def shifted(x: Any, exponent: np.ndarray | None) -> Any:
     return x * half * rest
 
 
-def recur(t: Tangent, a: Any, exponent: np.ndarray | None = None) -> Tangent:
+def recur(t: Tangent, a: Array, exponent: np.ndarray | None = None) -> Tangent:
     """The tangent y with y[i] = a[i] y[i - 1] + t[i] along the last axis.
 
     With exponents, a[i] stands for a[i] 2**exponent[i], and t[i] for t[i] 2**sum(exponent[:i]).
@@ -81,10 +85,10 @@ def recur(t: Tangent, a: Any, exponent: np.ndarray | None = None) -> Tangent:
     multiply = np.multiply if finite(a) else times
     unit = None if exponent is None else exponent.cumsum(-1) - exponent
 
-    def accumulate(b: Any) -> Any:
+    def accumulate(b: Array) -> Array:
         return _solve(a, exponent, shifted(b, unit), multiply)
 
-    def adjoint(weights: Any) -> Any:
+    def adjoint(weights: Array) -> Array:
         """The same recurrence from the far end, where each factor is met one step sooner."""
         order = -np.arange(a.shape[-1])
         back = None if exponent is None else exponent[..., order] - exponent[..., ::-1]
@@ -97,13 +101,15 @@ def recur(t: Tangent, a: Any, exponent: np.ndarray | None = None) -> Tangent:
 
 
 @primitive(linear=True)
-def discounted_sum(b: Any, a: np.ndarray) -> Any:
+def discounted_sum(b: Array, a: np.ndarray) -> Linearized:
     """y[i] = a[i] y[i - 1] + b[i] along the last axis, for constant factors."""
     value = _solve(a, None, b, np.multiply) if type(b) is np.ndarray else discounted_sum(b, a)
     return value, lambda db: recur(db, a)
 
 
-def _solve(a: Any, exponent: Any, b: Any, multiply: Callable[[Any, Any], Any]) -> Any:
+def _solve(
+    a: Array, exponent: np.ndarray | None, b: Array, multiply: Callable[[Array, Array], Array]
+) -> Array:
     """The odd entries obey a recurrence of half the length, so this takes linear time in log(n)
     vectorized steps, and divides by nothing.
     """
@@ -111,7 +117,7 @@ def _solve(a: Any, exponent: Any, b: Any, multiply: Callable[[Any, Any], Any]) -
     if n < 2:
         return b.copy()
 
-    def carried(y: Any, at: slice) -> Any:
+    def carried(y: Array, at: slice) -> Array:
         return shifted(multiply(y, a[..., at]), None if exponent is None else exponent[..., at])
 
     first, second, third = slice(0, n - 1, 2), slice(1, n, 2), slice(2, n, 2)

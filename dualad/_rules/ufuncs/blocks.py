@@ -1,12 +1,12 @@
 """What the slopes of this package are built from."""
 
 from collections.abc import Callable
-from typing import Any
 
 from dualad._dual import Dual
 from dualad._dual.registry import RULES, Rule
 from dualad._rules.kinds import elementwise, no_derivative
 from dualad._rules.slopes import Slope
+from dualad._tangents.numeric import Array
 
 
 def with_slopes(*slopes: Slope) -> Callable[[Rule], Rule]:
@@ -19,7 +19,7 @@ def with_slopes(*slopes: Slope) -> Callable[[Rule], Rule]:
     def define(function: Rule) -> Rule:
         rule = elementwise(function, *slopes)
 
-        def call(*args: Any) -> Any:
+        def call(*args: Array) -> Array:
             for x in args:
                 if isinstance(x, Dual):
                     return rule(*args)
@@ -30,13 +30,13 @@ def with_slopes(*slopes: Slope) -> Callable[[Rule], Rule]:
     return define
 
 
-def flat_rule(function: Any) -> Rule:
+def flat_rule(function: Callable[..., Array]) -> Rule:
     """The rule of a function that is constant piece by piece, for one that sometimes is."""
     no_derivative(function)
     return RULES[function]
 
 
-def cast(x: Any, out: Any) -> Any:
+def cast(x: Array | int, out: Array) -> Array:
     """An operand in the dtype that the ufunc computed in."""
     dtype = out.dtype
     if isinstance(x, int):

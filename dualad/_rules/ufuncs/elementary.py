@@ -1,15 +1,15 @@
 """Exponentials, logarithms, and the circular and hyperbolic functions with their inverses."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from dualad._dual import value_of
 from dualad._dual.scalar import Double
 from dualad._rules.kinds import composed, elementwise
+from dualad._rules.slopes import Factors
 from dualad._rules.ufuncs.blocks import cast, with_slopes
-from dualad._tangents.numeric import finite, is_complex
+from dualad._tangents.numeric import Array, finite, is_complex
 
 LN2 = math.log(2)
 
@@ -31,13 +31,13 @@ _any_log = elementwise(np.log, 1, over=lambda x, out: x)
 
 
 @composed(np.log)
-def _log(x: Any, /, **options: Any) -> Any:
+def _log(x: Array, /, **options: object) -> Array:
     """A slope is quicker on a scalar than a division, but overflows if x is subnormal."""
     return (_ordinary_log if type(x) is Double and x._value > 1e-300 else _any_log)(x, **options)
 
 
 @with_slopes(lambda x, out: -2 * np.tanh(x) * out)
-def _sech_squared(x: Any) -> Any:
+def _sech_squared(x: Array) -> Array:
     """1 - tanh(x)**2 would cancel to 0 from |x| = 19 on."""
     sech = np.cosh(x)
     if is_complex(sech):
@@ -58,7 +58,7 @@ elementwise(np.tan, lambda x, out: _sech_squared(1j * x) if is_complex(x) else 1
 
 
 @with_slopes(lambda x, out: (x * out, out, out))
-def _arcsin_slope(x: Any) -> Any:
+def _arcsin_slope(x: Array) -> Array:
     """1 / sqrt(1 - x**2)"""
     if is_complex(x):
         return 1 / (np.sqrt(-(x - 1)) * np.sqrt(x - -1))
@@ -66,13 +66,13 @@ def _arcsin_slope(x: Any) -> Any:
 
 
 @with_slopes(lambda x, out: (-x * out, out, out))
-def _arccosh_slope(x: Any) -> Any:
+def _arccosh_slope(x: Array) -> Array:
     """1 / sqrt(x**2 - 1)"""
     return 1 / (np.sqrt(x - 1) * np.sqrt(x - -1))
 
 
 @with_slopes(lambda x, out: (-np.tanh(np.arcsinh(x)), out, out))  # x * out, also at infinity
-def _arcsinh_slope(x: Any) -> Any:
+def _arcsinh_slope(x: Array) -> Array:
     """1 / sqrt(1 + x**2)"""
     if not is_complex(x):
         return 1 / np.hypot(1, x)
@@ -82,15 +82,15 @@ def _arcsinh_slope(x: Any) -> Any:
 
 
 @with_slopes(lambda x, out: (2 * x * out, out))
-def _real_arctanh_slope(x: Any) -> Any:
+def _real_arctanh_slope(x: Array) -> Array:
     return 1 / ((1 - x) * (1 + x))
 
 
-def _arctanh_slope(x: Any, out: Any) -> Any:
+def _arctanh_slope(x: Array, out: Array) -> Factors:
     return (_arcsin_slope(x),) * 2 if is_complex(x) else _real_arctanh_slope(x)
 
 
-def _arctan_slope(x: Any, out: Any) -> Any:
+def _arctan_slope(x: Array, out: Array) -> Factors:
     if not is_complex(x) and finite(denominator := 1 + x * x):
         return 1 / denominator
     return (_arcsinh_slope(x),) * 2  # in turn, since the slope may underflow before the tangent
@@ -104,7 +104,7 @@ elementwise(np.arccosh, lambda x, out: _arccosh_slope(cast(x, out)))
 elementwise(np.arctanh, _arctanh_slope)
 
 
-def _nonzero(x: Any) -> Any:
+def _nonzero(x: Array) -> Array:
     return x + (value_of(x) == 0)
 
 
@@ -113,7 +113,7 @@ def _nonzero(x: Any) -> Any:
     lambda x, y, length, out: (-out, cosine(y, x, length) / _nonzero(length)),
     None,  # the length is hypot(x, y), and the first two slopes allow for it
 )
-def cosine(x: Any, y: Any, length: Any) -> Any:
+def cosine(x: Array, y: Array, length: Array) -> Array:
     """The cosine of the direction of (x, y), which is taken as 0 at the origin."""
     ratio = x / length
     if finite(ratio):
@@ -121,7 +121,7 @@ def cosine(x: Any, y: Any, length: Any) -> Any:
     return np.where(np.isinf(x), np.sign(x), np.where(length == 0, 0, ratio))[()]
 
 
-def _turning(x: Any, y: Any, out: Any) -> Any:
+def _turning(x: Array, y: Array, out: Array) -> Array:
     """x / (x**2 + y**2), without the squares."""
     x, y = cast(x, out), cast(y, out)
     length = np.hypot(x, y)
@@ -135,14 +135,14 @@ elementwise(
 
 
 @with_slopes(1, -1)
-def gap(x: Any, y: Any) -> Any:
+def gap(x: Array, y: Array) -> Array:
     """x - y, where equal infinities are 0 apart."""
     difference = x - y
     return difference if finite(difference) else np.where(x == y, 0, difference)[()]
 
 
 @with_slopes(lambda x, out: out * _logistic(-x))
-def _logistic(x: Any) -> Any:
+def _logistic(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
 
 

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, operand, plain, value_of
 from dualad._dual.registry import RULES, Rule
@@ -12,21 +13,21 @@ from dualad._rules.kinds import composed, elementwise, no_derivative
 from dualad._rules.structural import UNSET, given
 from dualad._rules.ufuncs.blocks import flat_rule, with_slopes
 from dualad._rules.ufuncs.piecewise import clip
-from dualad._tangents.numeric import is_complex, widened
+from dualad._tangents.numeric import Array, is_complex, widened
 
 no_derivative(np.round, np.around, np.fix)
 
 
 def _clip(
-    a: Any,
-    a_min: Any = UNSET,
-    a_max: Any = UNSET,
-    out: Any = None,
+    a: ArrayLike,
+    a_min: ArrayLike | None = UNSET,
+    a_max: ArrayLike | None = UNSET,
+    out: Array | None = None,
     *,
-    min: Any = UNSET,
-    max: Any = UNSET,
+    min: ArrayLike | None = UNSET,
+    max: ArrayLike | None = UNSET,
     **kwargs: Any,
-) -> Any:
+) -> Array:
     if a_min is UNSET or a_max is UNSET or min is not UNSET or max is not UNSET:
         names: Any = dict.fromkeys(given(a_min=a_min, a_max=a_max, min=min, max=max))
         np.clip(0, **names)  # NumPy's checks
@@ -43,7 +44,7 @@ _real_angle = flat_rule(np.angle)
 
 
 @composed(np.angle)
-def _angle(z: Any, deg: bool = False) -> Any:
+def _angle(z: Array, deg: bool = False) -> Array:
     if not is_complex(z):
         return _real_angle(z, deg)
     angle = np.arctan2(z.imag, z.real)
@@ -61,7 +62,7 @@ def _sinc_derivative(n: int) -> Rule:
     ]
 
     @with_slopes(lambda x, out: _sinc_derivative(n + 1)(x))
-    def derivative(x: Any) -> Any:
+    def derivative(x: Array) -> Array:
         x = np.asarray(widened(x))
         t, phase = np.pi * x, np.pi * (x - 2 * np.rint(x.real / 2))  # reduced without rounding
         sin, cos = np.sin(phase), np.cos(phase)
@@ -77,7 +78,7 @@ def _sinc_derivative(n: int) -> Rule:
     return derivative
 
 
-def _i0_slope(x: Any, out: Any) -> Any:
+def _i0_slope(x: Array, out: Array) -> Array:
     from scipy.special import i1
 
     return i1(x.astype(float, copy=False))
@@ -91,8 +92,12 @@ composed(np.i0)(lambda x: _i0(as_array(x)))  # NumPy answers a scalar with a 0-d
 
 @composed(np.nan_to_num)
 def _nan_to_num(
-    x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
-) -> Any:
+    x: ArrayLike,
+    copy: bool = True,
+    nan: ArrayLike = 0.0,
+    posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
+) -> Array:
     if not copy:
         np.array(plain(x), copy=copy)  # a scalar cannot be changed in place
     x = as_array(x).copy("K") if copy else as_array(x)
@@ -111,14 +116,14 @@ def _nan_to_num(
 
 
 @composed(np.real_if_close)
-def _real_if_close(a: Any, tol: Any = 100) -> Any:
+def _real_if_close(a: ArrayLike, tol: float = 100) -> Array:
     a = as_array(a)
     if not is_complex(a) or is_complex(np.real_if_close(value_of(a), value_of(tol))):
         return a
     return a.real
 
 
-def _continued(x: Any, symmetric: bool = False) -> Any:
+def _continued(x: ArrayLike, symmetric: bool = False) -> Array:
     """x, made complex if an entry is negative or, for a `symmetric` domain, outside [-1, 1]."""
     x = as_array(x)
     value = value_of(x)
@@ -140,6 +145,6 @@ composed(np.emath.logn)(lambda n, x: np.log(_continued(x)) / np.log(_continued(n
 
 
 @composed(np.emath.power)
-def _emath_power(x: Any, p: Any) -> Any:
+def _emath_power(x: ArrayLike, p: ArrayLike) -> Array:
     p = as_array(p)
     return np.power(_continued(x), p * 1.0 if (value_of(p) < 0).any() else p)

@@ -1,19 +1,22 @@
 """Ufuncs with kinks and jumps: magnitudes, choices, remainders, rounding and predicates."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy._core.umath import clip  # type: ignore[attr-defined]
+from numpy.typing import ArrayLike
 
 from dualad._dual import operand, plain, value_of
 from dualad._dual.decisions import reporting
 from dualad._dual.fragility import check
 from dualad._dual.scalar import Double, scalar
-from dualad._rules.kinds import composed, elementwise, no_derivative, primitive
+from dualad._rules.kinds import Linearized, composed, elementwise, no_derivative, primitive
+from dualad._rules.slopes import Factors
 from dualad._rules.ufuncs.blocks import cast, flat_rule
 from dualad._rules.ufuncs.elementary import cosine
-from dualad._tangents.numeric import is_complex
+from dualad._tangents.numeric import Array, is_complex
 
 no_derivative(np.floor, np.ceil, np.trunc, np.rint, np.floor_divide, np.spacing)
 no_derivative(np.isfinite, np.isinf, np.isnan, np.signbit)
@@ -22,7 +25,7 @@ no_derivative(np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
 # An elementwise rule refuses a probe before any slope is called, so slopes may read `plain`.
 
 
-def _absolute_slope(x: Any, out: Any) -> Any:
+def _absolute_slope(x: Array, out: Array) -> Array:
     if is_complex(x):  # d|z| = Re(conj(z) dz) / |z|
         return cosine(x.real, x.imag, out) - 1j * cosine(x.imag, x.real, out)
     return np.sign(plain(x))
@@ -40,52 +43,54 @@ _real_sign = flat_rule(np.sign)
 
 
 @composed(np.copysign)
-def _with_sign_of(x: Any, y: Any, /, **options: Any) -> Any:
+def _with_sign_of(x: ArrayLike, y: ArrayLike, /, **options: object) -> Array:
     result = _copysign(x, y, **options)
     check(np.sign, (y,), None)  # type: ignore[arg-type]
     return result
 
 
 @composed(np.sign)
-def _sign(x: Any, /, **options: Any) -> Any:
+def _sign(x: ArrayLike, /, **options: object) -> Array:
     x = operand(x)
     return (_complex_sign if np.iscomplexobj(plain(x)) else _real_sign)(x, **options)
 
 
 @primitive()
-def _complex_sign(z: Any, **options: Any) -> Any:
+def _complex_sign(z: Array, **options: Any) -> Linearized:
     """s = z / |z| turns with the angle of z, so ds = i s Im(conj(s) dz) / |z|."""
     s = np.sign(z, **options)
     return s, lambda dz: (dz * np.conj(s)).imag / (abs(z) + (value_of(z) == 0)) * (1j * s)
 
 
-def _shared(chosen: Any, tied: Any) -> Any:
+def _shared(chosen: Array, tied: Array) -> Factors:
     """The factors that select an operand, and halve it where it ties."""
     if not (tied if type(tied) is np.bool_ else np.count_nonzero(tied)):
         return chosen
     return chosen, 1 - 0.5 * tied
 
 
-def _numbers(*args: Any) -> list[Any]:
+def _numbers(*args: Array) -> list[Array]:
     """The operands and the result, as the ufunc compared them."""
     return [cast(plain(x), args[-1]) for x in args]
 
 
-def _extreme_slope(x: Any, y: Any, out: Any) -> Any:
+def _extreme_slope(x: Array, y: Array, out: Array) -> Factors:
     x, y, out = _numbers(x, y, out)
     return _shared((x == out) | (x != x), x == y)
 
 
-def _nan_ignoring_slope(x: Any, y: Any, out: Any) -> Any:
+def _nan_ignoring_slope(x: Array, y: Array, out: Array) -> Factors:
     x, y, out = _numbers(x, y, out)
     return _shared(x == out, x == y)
 
 
-def _choice(ufunc: np.ufunc, beats: Any, slope: Any) -> None:
+def _choice(
+    ufunc: np.ufunc, beats: Callable[[Any, Any], bool], slope: Callable[..., Factors]
+) -> None:
     general = elementwise(ufunc, slope, lambda x, y, out: slope(y, x, out))
 
     @composed(ufunc)
-    def rule(x: Any, y: Any, /, **options: Any) -> Any:
+    def rule(x: Any, y: Any, /, **options: object) -> Array:
         """Between float64 scalars, a clear winner is the result as it stands."""
         one, other = (x, y) if type(x) is Double else (y, x)
         if type(one) is Double and one._tag.alive and not options:
@@ -107,17 +112,17 @@ _choice(np.fmin, operator.lt, _nan_ignoring_slope)
 # clip is minimum(maximum(x, low), high), except that x has no share where the bounds coincide.
 
 
-def _clip_in_value(*args: Any) -> Any:
+def _clip_in_value(*args: Array) -> Factors:
     x, low, high, out = _numbers(*args)
     return _shared(((x == out) & (low < high)) | (x != x), (x == low) | (x == high))
 
 
-def _clip_in_low(*args: Any) -> Any:
+def _clip_in_low(*args: Array) -> Factors:
     x, low, high, out = _numbers(*args)
     return _shared((low == out) & (x <= low), (x == low) | (low == high))
 
 
-def _clip_in_high(*args: Any) -> Any:
+def _clip_in_high(*args: Array) -> Factors:
     x, low, high, out = _numbers(*args)
     return _shared(high == out, np.maximum(x, low) == high)
 
@@ -125,7 +130,7 @@ def _clip_in_high(*args: Any) -> Any:
 elementwise(clip, _clip_in_value, _clip_in_low, _clip_in_high)
 
 
-def _fmod_in_divisor(*args: Any) -> Any:
+def _fmod_in_divisor(*args: Array) -> Array:
     x, y, out = _numbers(*args)
     return np.rint((out - x) / y)  # x / y may round up to the next integer
 
@@ -140,11 +145,11 @@ _fraction = elementwise(lambda x, **options: np.modf(x, **options)[0], 1)
 
 
 @composed(np.modf)
-def _modf(x: Any, /, **options: Any) -> Any:
+def _modf(x: ArrayLike, /, **options: Any) -> tuple[Array, ...]:
     return _fraction(x, **options), np.trunc(operand(x), **options)
 
 
 @composed(np.divmod)
-def _divmod(x: Any, y: Any, /, **options: Any) -> Any:
+def _divmod(x: ArrayLike, y: ArrayLike, /, **options: Any) -> tuple[Array, ...]:
     x, y = operand(x), operand(y)
     return np.floor_divide(x, y, **options), np.remainder(x, y, **options)

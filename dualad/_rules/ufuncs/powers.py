@@ -5,12 +5,14 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, operand, plain
 from dualad._dual.registry import Rule
 from dualad._rules.kinds import composed, elementwise
+from dualad._rules.slopes import Factors
 from dualad._rules.ufuncs.blocks import cast, with_slopes
-from dualad._tangents.numeric import finite, is_complex, times
+from dualad._tangents.numeric import Array, finite, is_complex, times
 
 # The root of -0.0 is -0.0, and abs keeps its slope from turning to -inf.
 elementwise(np.sqrt, lambda x, out: 0.5 / out if is_complex(out) else abs(0.5 / out))
@@ -31,13 +33,13 @@ def _derivative(m: int, k: int) -> Rule:
         lambda x, y, out: _derivative(m + 1, k)(x, y),
         lambda x, y, out: _derivative(m, k + 1)(x, y),
     )
-    def derivative(x: Any, y: Any) -> Any:
+    def derivative(x: Array, y: Array) -> Array:
         p = [np.ones_like(y)] + [0] * k  # p and its derivatives, a factor at a time
         for root in range(m):
             p = [p[j] * (y - root) + (j and j * p[j - 1]) for j in range(k + 1)]
         total = p[0]
         for j in range(1, k + 1):
-            total = times(total, np.log(x)) + math.comb(k, j) * p[j]
+            total = times(total, np.log(x)) + math.comb(k, j) * p[j]  # type: ignore[arg-type]
         power = x ** (y - m)
         result = total * power
         if finite(result):
@@ -47,7 +49,7 @@ def _derivative(m: int, k: int) -> Rule:
     return derivative
 
 
-def _in_base(x: Any, y: Any, out: Any) -> Any:
+def _in_base(x: Array, y: Array, out: Array) -> Factors:
     x = cast(x, out)
     if _is_series(out) and (_is_series(y) or _has_pole(y)) and _is_regular(x, out):
         return y * (out / x)
@@ -67,18 +69,18 @@ def _in_base(x: Any, y: Any, out: Any) -> Any:
     return y * x ** (y - 1)
 
 
-def _is_series(x: Any) -> bool:
+def _is_series(x: Array) -> bool:
     """Then a slope in terms of the power itself saves a new function for each order."""
     return isinstance(x, Dual) and any(tag.order > 2 for tag in x._tags())
 
 
-def _has_pole(y: Any) -> bool:
+def _has_pole(y: Array) -> bool:
     """Whether x**y is singular at 0. If not, dividing by a small x would cost its series digits."""
     y = np.asarray(plain(y))
     return bool(np.all((y != np.rint(y.real)) | (y.real < 0)))
 
 
-def _is_regular(x: Any, out: Any) -> bool:
+def _is_regular(x: Array, out: Array) -> bool:
     return out.size > 0 and all(_is_normal(np.asarray(abs(plain(z)))) for z in (x, out))
 
 
@@ -90,7 +92,7 @@ def _is_normal(x: np.ndarray) -> bool:
     return (x.min() > tiny or abs(x).min() > tiny) and finite(x)
 
 
-def _in_exponent(x: Any, y: Any, out: Any) -> Any:
+def _in_exponent(x: Array, y: Array, out: Array) -> Array:
     x = cast(x, out)
     is_simple = not isinstance(out, Dual) or (_is_series(y) and _is_regular(x, out))
     if is_simple and finite(slope := out * np.log(x)):
@@ -102,13 +104,13 @@ elementwise(np.power, _in_base, _in_exponent, flat=True)
 elementwise(np.float_power, _in_base, _in_exponent, flat=True)
 
 
-def power_of_two(n: Any) -> tuple[Any, Any]:
+def power_of_two(n: Array) -> tuple[Array, Array]:
     """2**n as two factors, because it may be out of range where a product with it is not."""
     n = np.clip(n, -2046, 2046).astype(np.intc)
     return np.ldexp(1.0, n // 2), np.ldexp(1.0, n - n // 2)
 
 
-elementwise(np.ldexp, lambda x, n, out: power_of_two(np.float64(n)), None, linear=[{0}])
+elementwise(np.ldexp, lambda x, n, out: power_of_two(np.float64(n)), None, linear=[{0}])  # type: ignore[arg-type]
 _mantissa = elementwise(
     lambda x, **options: np.frexp(x, **options)[0],
     lambda x, out: power_of_two(-np.frexp(plain(x))[1]),
@@ -116,6 +118,6 @@ _mantissa = elementwise(
 
 
 @composed(np.frexp)
-def _frexp(x: Any, /, **options: Any) -> Any:
+def _frexp(x: ArrayLike, /, **options: Any) -> tuple[Array, ...]:
     x = operand(x)
     return _mantissa(x, **options), np.frexp(plain(x), **options)[1]
