@@ -13,8 +13,9 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
-from dualad._dual import Dual, join, plain, split
+from dualad._dual import Dual, Scalar, join, plain, split
 from dualad._dual.doubts import reporting
+from dualad._dual.scalar import scalar
 from dualad._structs import map_leaves
 from dualad._tangents import EagerTag, Tag, Traced, TracedTag, silent
 from dualad._tangents.numeric import Array
@@ -73,8 +74,7 @@ class _Runs(Chunker):
 
     def columns(self, tag: EagerTag, start: int, stop: int) -> Columns:
         tag.implied_order = 1
-        traced = TracedTag(tag, functools.partial(_peeled, tag))
-        second = traced.second = _TraceTag(traced)
+        second = _TraceTag(tag)
 
         def duals() -> list[Array]:
             tag.suspicion, second.suspicion = second.suspicion, None  # it is gradients that tell
@@ -85,7 +85,7 @@ class _Runs(Chunker):
             structure, values, tangents, _ = self.job.run(second, duals)
             values = [peel(x, tag)[0] for x in values]
         finally:
-            traced.close()
+            second.traced.close()
             tag.close()
         traces = [
             silent().run(forward.owned, t)[..., 0] if t else np.zeros(np.shape(plain(x)))
@@ -111,9 +111,11 @@ def _peeled(tag: Tag, x: Any) -> tuple[Array, Any]:
 class _TraceTag(EagerTag):
     is_ordinary = False
 
-    def __init__(self, traced: TracedTag) -> None:
-        super().__init__(1, traced.max_memory, traced.first.outer)
-        self._traced = traced
+    def __init__(self, first: EagerTag) -> None:
+        super().__init__(1, first.max_memory, first.outer)
+        self.traced = TracedTag(first, self, functools.partial(_peeled, first))
+        # A custom rule finds a closure by a tag that is at least as new as the one that it serves.
+        self.level, self.traced.level = self.traced.level, self.level
 
     def __reduce__(self) -> tuple[object, ...]:
         find, (name, _, arguments) = super().__reduce__()  # type: ignore[misc]
@@ -126,13 +128,19 @@ class _TraceTag(EagerTag):
         return self._alone(result) if isinstance(result, Dual) else map_leaves(self._alone, result)
 
     def _paired(self, x: Any) -> Any:
+        if isinstance(x, Scalar) and x._tag is self:
+            lower, first = x._lower, self.traced.first
+            row = lower._row if lower is not None and lower._tag is first else first.zero_row
+            return scalar(x._value if lower is None else lower, self.traced, (x._row, row))
         primal, trace = _peeled(self, x)
         if trace is None:
             return x
-        traced = self._traced
+        traced = self.traced
         gradient = traced.peel(primal)[1] or traced.first.zero(trace.shape)
         return join(primal, Traced(traced, trace, gradient))
 
     def _alone(self, x: Any) -> Any:
-        primal, t = _peeled(self._traced, x)
+        if isinstance(x, Scalar) and x._tag is self.traced:
+            return scalar(x._value if x._lower is None else x._lower, self, x._row[0])
+        primal, t = _peeled(self.traced, x)
         return x if t is None else join(primal, t.trace)

@@ -6,8 +6,11 @@ ones are never filled in. A zero gives zero, even against an infinity.
 
 from __future__ import annotations
 
+import cmath
 import math
+import operator
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +21,7 @@ from dualad._tangents.eager.factored import Factored, factored
 from dualad._tangents.eager.local import Local
 from dualad._tangents.eager.storage import Eager, Policy
 from dualad._tangents.eager.terms import Term
-from dualad._tangents.numeric import Array, expand, is_dual, raw, scatter_add, times
+from dualad._tangents.numeric import Array, expand, is_dual, raw, scatter_add, silent, times
 from dualad._tangents.positions import in_step, iota, is_run
 
 Peel = Callable[[Array], tuple[Array, Eager | None]]
@@ -36,12 +39,26 @@ def inner(a: Eager, b: Eager, known: Squares) -> Array:
         both = [(i, place[key]) for i, key in enumerate(a.keys) if key in place]
         return _dot(tag, a.data[..., [i for i, _ in both]], b.data[..., [j for _, j in both]])
     (left, s, x), (right, t, y) = factored(a)._state, factored(b)._state
-    if not _go_in_pairs(left, right):
-        return _of_rows(tag, a.basis(), iota(a.size), b.basis(), iota(b.size)).reshape(a.shape)  # type: ignore[union-attr]
+    if not all(term.basis.finite for term in left + right):  # what cancels must do so first
+        return _of_rows(tag, a.basis(), iota(a.size), b.basis(), iota(b.size)).reshape(a.shape)
     total = _square(tag, left, known) if left is right else _of_terms(tag, left, right)
     for slope in x, y:
         total = total if slope is None else total * slope
     return total if s * t == 1 else total * (s * t)
+
+
+def inner_of_rows(tag: Policy, x: Any, y: Any) -> Array:
+    """<x, y> for two scalars, in plain Python where that will do."""
+    if tag.rows_are_tuples:
+        total = sum(map(operator.mul, x, y), 0.0)
+    elif all(type(key) is int for key in (*x, *y)):
+        total = sum((weight * y[key] for key, weight in x.items() if key in y), 0.0)
+    else:
+        total = math.nan
+    if not cmath.isnan(raw(total)):
+        return total
+    a, b = (tag.from_rows([row], True) for row in (x, y))
+    return silent().run(inner, a, b, []).item()
 
 
 def inner_product(a: Eager, b: Eager, known: Squares) -> Array:
@@ -86,11 +103,6 @@ def _is_full(t: Eager) -> bool:
     return limits.SPARSE_COST * per_entry > t.tag.count and t.tag.fits(t.size * t.tag.count)
 
 
-def _go_in_pairs(left: list[Term], right: list[Term]) -> bool:
-    """Or else they are multiplied out first, so that what cancels or is infinite does so."""
-    return all(t.basis.finite for t in left + right)
-
-
 def _square(tag: Policy, terms: list[Term], known: Squares) -> Array:
     for seen, square in known:
         if seen is terms:
@@ -101,12 +113,16 @@ def _square(tag: Policy, terms: list[Term], known: Squares) -> Array:
 
 
 def _of_terms(tag: Policy, left: list[Term], right: list[Term]) -> Array:
-    total = None
+    total: Any = None
     for i, (s, a, row, basis) in enumerate(left):
         part = None
         for j in range(i if left is right else 0, len(right)):
             t, b, other_row, other = right[j]
-            rows = _of_rows(tag, basis, row, other, other_row)
+            rows: Any = (
+                _equal(row, other_row)
+                if basis is IDENTITY and other is IDENTITY
+                else _of_rows(tag, basis, row, other, other_row)
+            )
             if rows is None:
                 continue
             piece = b if rows is True else rows if b is None else b * rows
@@ -116,13 +132,11 @@ def _of_terms(tag: Policy, left: list[Term], right: list[Term]) -> Array:
         if part is not None:
             part = part if a is None else a * part
             total = part if total is None else total + part
-    return np.asarray(total or 0.0) if not hasattr(total, "shape") else total  # type: ignore[return-value]
+    return total if hasattr(total, "shape") else np.asarray(total or 0.0)
 
 
-def _of_rows(tag: Policy, x: Basis, i: np.ndarray, y: Basis, j: np.ndarray) -> Array | bool | None:
-    """<x[i], y[j]>, for indices that broadcast. On the identity, None is all 0 and True all 1."""
-    if x is IDENTITY and y is IDENTITY:
-        return _equal(i, j)
+def _of_rows(tag: Policy, x: Basis, i: np.ndarray, y: Basis, j: np.ndarray) -> Array:
+    """<x[i], y[j]>, for indices that broadcast and bases that are not both the identity."""
     if x is IDENTITY:
         return _entries(y, j, i)
     if y is IDENTITY:
@@ -159,6 +173,7 @@ def _squares(tag: Policy, basis: Basis) -> Array:
 
 
 def _equal(i: np.ndarray, j: np.ndarray) -> np.ndarray | bool | None:
+    """Where two indices agree: True if everywhere, and None if nowhere."""
     if i is j:
         return True
     if i.shape == j.shape and i.size and in_step(i, j):

@@ -21,28 +21,37 @@ import numpy as np
 
 from dualad._tangents import limits
 from dualad._tangents.contraction import matmul
-from dualad._tangents.eager.inner import Peel, Squares, divergence, inner, inner_product
+from dualad._tangents.eager.inner import (
+    Peel,
+    Squares,
+    divergence,
+    inner,
+    inner_of_rows,
+    inner_product,
+)
 from dualad._tangents.eager.policy.tag import EagerTag
 from dualad._tangents.eager.storage import Eager
 from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import Array, Number, Shape, expand, silent, widened
 from dualad._tangents.tangent import Key, Part, Slope, Store, Tag, Tangent
 
+Pair = tuple[Any, Any]  # a scalar's row: that of its trace, and that of its gradient
 
-class TracedTag(Tag["Traced"]):
+
+class TracedTag(Tag[Pair]):
     """Gradients belong to the tag `first`, and traces to `second`, which has one direction.
 
-    Its Duals live for the length of one rule, so a scalar's row is simply its tangent.
+    Its Duals live for the length of one rule.
     """
 
-    second: EagerTag
-
-    def __init__(self, first: EagerTag, peel: Peel) -> None:
+    def __init__(self, first: EagerTag, second: EagerTag, peel: Peel) -> None:
         super().__init__(first.count, first.max_memory)
-        self.first, self.peel, self.original = first, peel, first
+        self.first, self.second, self.peel, self.original = first, second, peel, first
         self.squares: Squares = []
-        self.add, self.subtract = _quietly(Traced.add), _quietly(Traced.subtract)
-        self.scale = self.scale_row
+        self.zero_row = second.zero_row, first.zero_row
+        self.add = lambda x, y: (second.add(x[0], y[0]), first.add(x[1], y[1]))
+        self.subtract = lambda x, y: (second.subtract(x[0], y[0]), first.subtract(x[1], y[1]))
+        self.scale = lambda a, x: (second.scale(a, x[0]), first.scale(a, x[1]))
         self.mix = lambda a, x, b, y: self.add(self.scale(a, x), self.scale(b, y))
 
     @property
@@ -53,23 +62,26 @@ class TracedTag(Tag["Traced"]):
     def met_infinity(self, count: int) -> None:
         self.first.met_infinity = count
 
-    @property
-    def zero_row(self) -> Traced:  # type: ignore[override]
-        return self.zero(())
-
     def _twin(self) -> Tag:
-        twin = TracedTag(self.first, self.peel)
-        twin.second = self.second
-        return twin
+        return TracedTag(self.first, self.second, self.peel)
 
-    def scale_row(self, slope: Slope, row: Traced) -> Traced:
-        return silent().run(row.scale, slope)
+    def scale_row(self, slope: Slope, row: Pair) -> Pair:
+        (trace, gradient), crossed = row, None
+        if getattr(slope, "_tag", None) is self.first:
+            crossed = inner_of_rows(self.first, slope._row, gradient)
+            slope = slope._value if slope._lower is None else slope._lower
+        trace = self.second.scale_row(slope, trace)
+        if crossed is not None:
+            trace = self.second.add(trace, self.second.scale_row(crossed, self.second.seed_row(0)))
+        return trace, self.first.scale_row(slope, gradient)
 
-    def from_row(self, row: Traced, is_complex: bool) -> Tangent:
-        return row
+    def from_row(self, row: Pair, is_complex: bool) -> Tangent:
+        trace = self.second.from_row(row[0], is_complex)
+        return Traced(self, trace, lambda: self.first.from_row(row[1], is_complex))
 
-    def from_rows(self, rows: Sequence[Traced], is_complex: bool) -> Tangent:
-        return self.concatenate((len(rows),), [(1, row.reshape((1,))) for row in rows], 0)
+    def from_rows(self, rows: Sequence[Pair], is_complex: bool) -> Tangent:
+        trace = self.second.from_rows([row[0] for row in rows], is_complex)
+        return Traced(self, trace, self.first.from_rows([row[1] for row in rows], is_complex))
 
     def zero(self, shape: Shape) -> Traced:
         return Traced(self, self.second.zero(shape), self.first.zero(shape))
@@ -87,13 +99,11 @@ class TracedTag(Tag["Traced"]):
         return self.second.given(expand(widened(values), shape)[..., None])
 
 
-def _quietly(f: Callable[[Traced, Traced], Traced]) -> Callable[[Traced, Traced], Traced]:
-    return lambda x, y: silent().run(f, x, y)
-
-
 class Traced(Tangent):
-    """The gradient waits until a later step needs it. A rule's last steps never do, since the
-    value that the rule computes has that gradient already."""
+    """The gradient's steps wait until a later step needs it.
+
+    A rule's last ones are never taken, since the value that it computes has that gradient already.
+    """
 
     __slots__ = ("trace", "_gradient", "_waiting")
     tag: TracedTag
@@ -102,8 +112,9 @@ class Traced(Tangent):
         self, tag: TracedTag, trace: Eager, gradient: Eager | Callable[[], Eager], waiting: int = 0
     ) -> None:
         self.tag, self.shape, self.trace = tag, trace.shape, trace
-        self._gradient = gradient() if waiting > limits.WAITING_STEPS else gradient  # type: ignore[operator]
-        self._waiting = waiting if waiting <= limits.WAITING_STEPS else 0
+        self._gradient, self._waiting = gradient, waiting
+        if waiting > limits.WAITING_STEPS:
+            self._gradient = self.gradient
 
     @property
     def gradient(self) -> Eager:
@@ -214,8 +225,8 @@ class Traced(Tangent):
     def sparse_product(self, matrix: Any) -> Traced:
         return self._now(lambda t: t.sparse_product(matrix))
 
-    def element(self, position: int) -> Traced:
-        return self.take(np.array(position)) if self.shape else self
+    def element(self, position: int) -> Pair:
+        return self.trace.element(position), self.gradient.element(position)
 
     def is_complex(self) -> bool:
         return self.trace.is_complex() or self.gradient.is_complex()
@@ -245,9 +256,9 @@ class _Stores:
         self._traces.write(at, t and t.trace)
         self._gradients.write(at, t and t.gradient)
 
-    def write_element(self, at: int, row: Traced | None) -> None:
-        self._traces.write_element(at, row and row.trace.element(0))
-        self._gradients.write_element(at, row and row.gradient.element(0))
+    def write_element(self, at: int, row: Pair | None) -> None:
+        self._traces.write_element(at, row and row[0])
+        self._gradients.write_element(at, row and row[1])
 
     def _both(self, read: Callable[[Store], Any]) -> Traced:
         return Traced(self.tag, read(self._traces), read(self._gradients))
@@ -255,8 +266,8 @@ class _Stores:
     def read(self, at: np.ndarray) -> Traced:
         return self._both(lambda store: store.read(at))
 
-    def element(self, at: int) -> Traced:
-        return self._both(lambda store: store.tag.from_row(store.element(at), True))
+    def element(self, at: int) -> Pair:
+        return self._traces.element(at), self._gradients.element(at)
 
     def snapshot(self) -> Traced:
         return self._both(lambda store: store.snapshot())
