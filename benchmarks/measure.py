@@ -94,7 +94,10 @@ def serve(connection):
     numpy.ones(4_000_000)  # freeing one large block settles malloc, as in a long-lived process
     cell = None
     while True:
-        action, *args = connection.recv()
+        try:
+            action, *args = connection.recv()
+        except EOFError:  # the run is over
+            return
         try:
             if action is Cell:
                 cell, answer = Cell(*args), None
