@@ -8,6 +8,7 @@ import numpy as np
 
 from dualad._dual import Dual, Scalar, join, plain
 from dualad._dual.context import state
+from dualad._dual.doubts import Doubt, users_line
 from dualad._dual.scalar import scalar
 from dualad._series.expansion import ExpandingTag, leaves_of, parted
 from dualad._series.lazy import Lazy
@@ -16,6 +17,10 @@ from dualad._tangents.numeric import Array, finite, widened
 from dualad._tangents.step import Step
 
 _FLOATS = {float, np.float64}
+_UNDEFINED = (
+    "This step has no finite derivatives up to the order that is asked for, as at a branch point "
+    "or where two eigenvalues are equal, so the result has NaN. Simplify the formula."
+)
 
 
 class SeriesTag(EagerTag):
@@ -77,7 +82,10 @@ class SeriesTag(EagerTag):
     def _gathered(self, series: Lazy) -> Any:
         series.up_to(self.order)
         data = widened(series.stacked(self.order))
-        self.met_infinity += not finite(data)
+        if not finite(data):
+            self.met_infinity += 1
+            if self.suspicion:
+                self.suspicion.doubts.add(Doubt(users_line(), _UNDEFINED, ("nan",)))
         return self.given(data.transpose((*range(1, data.ndim), 0)))
 
 

@@ -138,6 +138,23 @@ def test_a_kink_keeps_its_convention_and_its_warning(f):
         assert_array_equal(got, by_nesting(f, 0.0, 3)[3] * 6)
 
 
+def test_repeated_eigenvalues_warn_of_their_nan():
+    with pytest.warns(dualad.NonsmoothWarning, match="eigenvalues"):
+        got = taylor(lambda t: np.linalg.eigvalsh(np.eye(2) + t).sum(), 3)(0.0)
+    assert_allclose(got, [2, 2, np.nan, np.nan])
+
+
+def test_entire_functions_keep_their_digits():
+    assert_allclose(derivative(sp.i0, order=20)(1.0), sp.ivp(0, 1.0, 20), 1e-12)
+    assert_allclose(derivative(sp.j1, order=20)(0.5), sp.jvp(1, 0.5, 20), 1e-12)
+
+
+def test_a_function_whose_own_series_is_too_short_raises():
+    assert_allclose(taylor(sp.exprel, 30)(0.0), 1 / FACTORIALS[1:32])
+    with pytest.raises(dualad.DerivativeLostError, match="too short"):
+        taylor(sp.exprel, 45)(0.0)
+
+
 def test_large_coefficients_raise_no_false_alarm():
     with warnings.catch_warnings(action="error"):
         taylor(lambda t: t if 1 / (1.01 - t) > 99.99 else -t, 30)(1.0)

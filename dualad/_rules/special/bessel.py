@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dualad._dual import value_of
+from dualad._dual.fragility import order_of
 from dualad._dual.registry import RULES
 from dualad._rules.slopes import Slope
 from dualad._rules.special import cylinder
@@ -31,6 +32,7 @@ from dualad._tangents.numeric import Array
 
 # The weights of the orders v - 1 and v + 1 in the derivative (DLMF 10).
 J, I, K = (0.5, -0.5), (0.5, 0.5), (-0.5, -0.5)  # noqa: E741
+_FEW_ORDERS = 2  # of a quotient by x, which loses digits with each
 
 
 def _neighbours(f: Function, weights: tuple[float, float], v: Array, z: Array) -> Array:
@@ -69,7 +71,7 @@ def _iv(v: Array, z: Array) -> Array:
 
 def _first_order(x: Array, out: Array, zeroth: Function, f: Function, sign: int) -> Array:
     """The quick form divides by x, and the other takes a function of general order."""
-    quick = (size(x) > 0.1) & np.isfinite(value_of(out))
+    quick = (size(x) > 0.1) & np.isfinite(value_of(out)) & (order_of(x) <= _FEW_ORDERS)
     return cases(
         (x, out),
         quick,

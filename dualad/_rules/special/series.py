@@ -6,7 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from dualad._errors import RULE_ADVICE, DerivativeLostError
 from dualad._rules.special.table import Function, cases, tower
+
+_USUAL_ORDERS = 4  # every series is long enough for these
+_NEGLIGIBLE = 1e-8  # of the sum: the last two terms, one of which may vanish by symmetry
 
 
 def falling(p: Any, k: int) -> Any:
@@ -23,7 +27,16 @@ def _horner(coefficients: Sequence[Any], x: Any) -> Any:
 
 def taylor(k: int, coefficients: Sequence[Any], x: Any) -> Any:
     """The k-th derivative of the sum of c[j] x**j."""
-    return _horner([c * math.perm(j, k) for j, c in enumerate(coefficients)][k:], x)
+    weighted = [c * math.perm(j, k) for j, c in enumerate(coefficients)][k:]
+    if k > _USUAL_ORDERS:
+        reach = np.max(np.abs(x), initial=0)
+        terms = [abs(c) * reach**j for j, c in enumerate(weighted)]
+        if len(terms) < 3 or sum(terms[-2:]) > _NEGLIGIBLE * sum(terms):
+            raise DerivativeLostError(
+                f"A special function is computed here from a series of {len(coefficients)} terms, "
+                f"which is too short for a derivative of order {k}. {RULE_ADVICE}"
+            )
+    return _horner(weighted, x)
 
 
 def descending(k: int, coefficients: Sequence[Any], first: float, step: float, x: Any) -> Any:
