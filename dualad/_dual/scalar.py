@@ -105,9 +105,6 @@ def refuse_complex_objects() -> DerivativeLostError:
     )
 
 
-Double.__name__ = "DualFloat"  # for Python's own error messages
-
-
 def scalar(primal: Array | np.generic, tag: Tag, row: Row) -> Scalar:
     """`primal` is a NumPy scalar or a scalar Dual of an older tag."""
     s: Scalar

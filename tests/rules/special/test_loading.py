@@ -39,7 +39,7 @@ for s in [dualad.scipy.special, scipy.special][: 1 + asks_the_namespace]:
     assert np.isclose(dualad.grad(s.polygamma, argnums=1)(0, 1.0), np.pi**2 / 6)
     assert np.isclose(dualad.grad(s.zeta)(0.0), -np.log(2 * np.pi) / 2)
     assert np.isclose(dualad.grad(s.sinc)(1.0), -1)
-    assert np.allclose(dualad.grad(s.logsumexp)(np.zeros(2)), 0.5)
+    assert np.allclose(dualad.grad(s.logsumexp)(np.log([1, 3])), [0.25, 0.75])
 """,
     "scipy is adopted": """
 import scipy.special, dualad, numpy as np
