@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -81,7 +82,8 @@ class _AnyDual(Dual):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if state.inspector:
             function = ufunc if method == "__call__" else getattr(ufunc, method)
-            return state.inspector(function, function, inputs, kwargs)
+            again = functools.partial(self.__array_ufunc__, ufunc, method)
+            return state.inspector(function, again, inputs, kwargs)
         for x in inputs:
             if type(x) not in ORDINARY:
                 if any(map(wraps_duals, map(type, inputs))):

@@ -48,6 +48,7 @@ class Tag(Lifetime, Generic[R]):
     met_infinity = 0  # slopes so far that were infinite or nearly; until then, no tangent is
     suspicion: Any = None  # what the layers above keep, to tell whether its run is smooth
     is_ordinary = True  # alive, and with rules applied just as they are written
+    is_made_up = False  # whether its slopes only tell what depends on what
     probe = False  # its Duals stand for a custom rule's tangents, and have no value to look at
 
     # x + y, x - y, a x and a x + b y, for rows x, y and Python floats a, b.

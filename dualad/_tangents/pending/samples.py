@@ -110,9 +110,9 @@ class Review(_Sampler):
         first, second = (not raw(s) and not finite(self.value(z, ())) for s, z in ((a, x), (b, y)))
         if first or second:
             self.patches[n] = lambda s: (
-                np.nan if first else s[0],
+                s[0] + np.nan if first else s[0],
                 x,
-                np.nan if second else s[2],
+                s[2] + np.nan if second else s[2],
                 y,
             )
 
@@ -125,8 +125,8 @@ class Review(_Sampler):
 
         def patched(step: Scale) -> Scale:
             new, fill = np.zeros(step.shape, bool), np.zeros(step.shape)
-            new.flat[gone], new.flat[lost], fill.flat[lost] = True, True, np.nan
-            step.slope = np.where(new, fill, step.slope)
+            new.flat[gone], fill.flat[lost] = True, np.nan
+            step.slope = np.where(new, 0, step.slope) + fill  # a Dual stays one, for `sparsity`
             return step
 
         self.patches[n] = patched

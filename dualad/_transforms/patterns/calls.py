@@ -25,7 +25,7 @@ from dualad._dual.registry import RULES
 from dualad._structs import find_duals
 from dualad._tangents import silent
 from dualad._tangents.numeric import Array
-from dualad._transforms.patterns.ghosts import haunted, total, trace
+from dualad._transforms.patterns.ghosts import ghost, haunted, total, trace
 from dualad._transforms.patterns.lanes import Function, Lanes
 from dualad._transforms.patterns.outcomes import Outcome, refuse
 
@@ -45,6 +45,7 @@ class Inspector(threading.local):
 
     seen: list[Array] | None = None  # within a call, the Duals whose values have been used
     trusts_zeros = True  # whether a zero in a plain array is one at every point
+    in_rule = False  # whether a custom rule is being followed
     repairs: int | None = None  # within an inner rule, the values that have been made finite
 
     def __init__(self, zero: Array) -> None:
@@ -112,6 +113,8 @@ class Inspector(threading.local):
         if _RAGGED.fullmatch(name):
             refuse(f"the shape of the result of {name} depends on values that vary")
         given = list(_flat([*args, *kwargs.values()]))
+        if name == "at":
+            return self._after_at(*args)
         if result is None or any(result is x and type(x) is np.ndarray for x in given):
             refuse(f"{name} writes in a way that depends on values that vary")
         is_discrete = any(d.function is function and not varies(d.outcome) for d in decisions)
@@ -135,6 +138,14 @@ class Inspector(threading.local):
 
         with self.within([]):
             return silent().run(_mapped, widen, result, name)
+
+    def _after_at(self, target: Array, indices: Array, *values: Array) -> None:
+        """Each entry that a ufunc has been applied `at` depends on all that was sent there."""
+        with self.within([]):
+            sent = trace(target, self.zero)
+            for x in values:
+                np.add.at(sent, indices, trace(as_array(x), self.zero))
+            target[...] = silent().run(haunted, target, ghost(sent))
 
     def _with_outcomes(
         self,
@@ -216,6 +227,6 @@ def _mapped(change: Callable[[Array], Array], x: Array, name: str) -> Array:
         x = copy.copy(x)
         x.update({key: _mapped(change, y, name) for key, y in x.items()})
         return x
-    if find_duals(x) or callable(x):
+    if not isinstance(x, str | np.dtype | None) and not hasattr(type(x), "_refuse"):  # or withheld
         refuse(f"{name} takes decisions from values that vary, and returns a {type(x).__name__}")
     return x

@@ -30,7 +30,7 @@ def ghost(x: Array) -> Array:
     return _ghost(x)
 
 
-_trace = elementwise(functools.partial(_nothing), lambda x, zero, out: zero, None)
+_trace = elementwise(functools.partial(_nothing), lambda x, zero, out: zero, None, linear=[{0}])
 _ghost = elementwise(functools.partial(_nothing), lambda x, out: ghost(x))
 
 

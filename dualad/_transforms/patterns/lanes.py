@@ -42,8 +42,8 @@ class Lanes:
 
     @functools.cached_property
     def _everything(self) -> Array:
-        sources = *self._sources, *(trace(x, self._zero) for x in self._others)
-        return ghost(total([np.sum(x) for x in sources], self._zero))
+        entries = [np.ravel(x) for x in (self._zero, *self._sources, *self._others)]
+        return ghost(np.sum(trace(np.concatenate(entries), self._zero)))
 
     def _narrow(self, shape: Shape) -> Iterator[list[Array]]:
         function, sources = self._function, self._sources

@@ -7,6 +7,7 @@ direction than there are inputs marks what varies and has no derivative, such as
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ from dualad._structs import flatten
 from dualad._tangents import Eager, EagerTag, Tag, Tangent, silent
 from dualad._tangents.numeric import Array, Shape, is_complex, times
 from dualad._tangents.step import Step
+from dualad._transforms.directional import jvp
 from dualad._transforms.patterns.calls import Inspector
 from dualad._transforms.patterns.ghosts import ghost, haunted, is_ghost, total, trace
 
@@ -34,12 +36,12 @@ _STRAIGHT = np.maximum, np.minimum, np.fmax, np.fmin, clip, np.absolute, np.fabs
 
 # Primitives, by name. All others are opaque, unless they are linear.
 _SUMS = "_total", "_scatter_add", "_binned", "summed", "_select", "_revalued"
-_BILINEAR = "times", "convolved"
+_BILINEAR = "times", "_convolved"
 _SOLVES = "solved", "_solution", "_by_factors", "_least_squares"  # far entries would underflow
 
 
 class PatternTag(EagerTag):
-    is_ordinary = False
+    is_ordinary, is_made_up = False, True
 
     def __init__(self, count: int) -> None:
         super().__init__(count)
@@ -61,6 +63,11 @@ class PatternTag(EagerTag):
         if step.kind == "elementwise" and self._is_on_scalars(step):
             return self._on_scalars(step)
         newest, primals, tangents = split(step.operands)
+        if step.kind == "custom" and newest is not self:
+            return step.first_order()  # the rule is followed as any code is
+        if step.kind == "custom" and not self.inspector.in_rule:
+            with contextlib.suppress(TypeError, ValueError):  # the rule takes only plain arrays
+                return self._by_its_rule(step, primals)
         name = getattr(step.rule, "__name__", "")
         is_product = step.kind == "product" or (step.kind == "primitive" and name in _BILINEAR)
         if not (is_product or step.kind == "elementwise") and (
@@ -224,6 +231,24 @@ class PatternTag(EagerTag):
         extra = total([trace(x, zero) for x in step.operands if varies(x)], zero)
         is_straight = _is_select(step) or step.rule.function in _STRAIGHT
         return haunted(result, extra if is_straight and not is_complex(extra) else ghost(extra))
+
+    def _by_its_rule(self, step: Step, primals: Sequence[Array]) -> Array:
+        """What the custom rule makes of ghosts for tangents, at a point that may be any."""
+        zero, places = self.zero_that_varies, [i for i, x in enumerate(step.operands) if varies(x)]
+        point = tuple(haunted(primals[i], zero) for i in places)
+        ghosts = tuple(trace(step.operands[i], zero) for i in places)
+
+        def f(*moved: Array) -> Array:
+            return step.again(*(dict(enumerate(primals)) | dict(zip(places, moved))).values())
+
+        self.inspector.in_rule = True
+        try:
+            value, tangent = jvp(f, point, ghosts)
+        finally:
+            self.inspector.in_rule = False
+        leaves, structure = flatten(value, "output", output=True)
+        pairs = zip(leaves, flatten(tangent, "output", output=True)[0], strict=True)
+        return structure.build(haunted(_array(x), t) for x, t in pairs)
 
     def _opaque(self, step: Step, is_newest: bool, primals: Sequence[Array]) -> Array:
         def run(*_: object, **__: object) -> Array:

@@ -32,6 +32,8 @@ def parts_of(x: Array) -> Parts:
     if tag is None or t is None:
         return {(): np.asarray(primal)[..., None]}
     parts = parts_of(primal)
+    if tag.is_made_up:
+        return parts
     for key, part in parts_of(t.gauge()).items():
         parts[*key, tag] = part.reshape(*t.shape, math.prod(part.shape[-2:]))
     return parts

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from scipy.fft import next_fast_len
 from scipy.signal import choose_conv_method
 
-from dualad._dual import as_array, value_of
+from dualad._dual import as_array, plain
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.boundaries import extended
 from dualad.scipy._shared.convolution import convolved
@@ -21,7 +21,7 @@ def _convolution(u: Array, v: Array, mode: str, method: str, value: np.ndarray) 
     if not u.ndim:
         return revalued(u * v, value)
     if method == "auto":
-        method = choose_conv_method(value_of(u), value_of(v), mode)
+        method = choose_conv_method(plain(u), plain(v), mode)
     if method == "fft":
         return _by_fft(u, v, range(u.ndim), value)
     start = [(m + n - 1 - kept) // 2 for m, n, kept in zip(u.shape, v.shape, value.shape)]
