@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import Dual, DualArray, constant, holds_duals, operand, varies
+from dualad._dual.context import state
 from dualad._dual.flat import Flat
 from dualad._dual.registry import RULES
 from dualad._dual.scalar import Double
@@ -54,6 +55,8 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
         if dtype is not None and np.dtype(dtype).kind == "O":
             return function(*args, **kwargs)
+        if hasattr(args[0], "wraps_duals"):  # a mask that varies, while a pattern is sought
+            return args[0].astype(args[0].dtype if dtype is None else dtype)
         if not duals or not _numeric(args[0]):
             return _converted(function, args, kwargs)
     if not duals:
@@ -64,6 +67,8 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         kwargs = {name: x if name == "out" else gathered(x) for name, x in kwargs.items()}
     rule = None if type(function) is np.ufunc else UNDISPATCHED.get(function) or RULES.get(function)
     try:
+        if rule and state.inspector:
+            return state.inspector(function, rule, args, kwargs)
         return (rule or function)(*args, **kwargs)
     except TooLarge as signal:
         signal.operation = function.__name__

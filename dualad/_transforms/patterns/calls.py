@@ -161,7 +161,7 @@ class Inspector(threading.local):
             return _select(*args, **kwargs)
         if function is np.where and len(args) == 3:
             return self._where(*args)
-        name, outs = function.__name__, list(_flat([kwargs.get("out")]))
+        name, outs = getattr(function, "__name__", "a function"), list(_flat([kwargs.get("out")]))
         duals = [x for x in given if isinstance(x, Dual)]
         if isinstance(function, np.ufunc) and isinstance(outs[0], Dual) and "where" in kwargs:
             mask, _ = kwargs.pop("where"), kwargs.pop("out")

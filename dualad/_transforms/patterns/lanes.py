@@ -15,7 +15,7 @@ from dualad._transforms.patterns.ghosts import ghost, total, trace
 
 Function = Callable[..., object]
 
-_ENTRYWISE = "dualad._rules.ufuncs", "dualad._rules.special"
+_ENTRYWISE = "dualad._rules.ufuncs", "dualad._rules.special", "dualad.scipy.interpolate._curves"
 _STACKED = "numpy.linalg", "dualad._rules.algebra.solving"
 _ACROSS_STACKS = np.linalg.tensorinv, np.linalg.tensorsolve
 
@@ -49,8 +49,10 @@ class Lanes:
         function, sources = self._function, self._sources
         home = getattr(RULES.get(function, function), "__module__", None) or ""
         arguments = _arguments(function, self._args, self._kwargs)
-        if isinstance(function, np.ufunc) or home.startswith(_ENTRYWISE):
-            if np.broadcast_shapes(shape, *(x.shape for x in sources)) == shape:
+        if isinstance(function, np.ufunc) and function.signature is None:
+            yield sources
+        elif home.startswith(_ENTRYWISE) or hasattr(function, "is_entrywise"):
+            if np.broadcast_shapes(*(x.shape for x in sources)) == shape:
                 yield sources
         elif function is np.interp:
             points = [trace(x, self._zero) for x in find_duals(arguments.pop("x"))]

@@ -4,9 +4,12 @@ import functools
 import inspect
 from collections.abc import Callable
 
+from dualad._dual.context import state
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.wrapping import any_varies, called_on_values
+
+_ENTRYWISE = "pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf"
 
 
 class StandIn:
@@ -63,6 +66,10 @@ class StandIn:
 
 
 def _call(owner: StandIn, method: str, /, *args: object, **kwargs: object) -> Array:
+    if state.inspector and not owner._varies and method in _ENTRYWISE and hasattr(owner, "isf"):
+        call = functools.partial(owner._call, method)  # of a distribution in one variable
+        vars(call).update(__name__=method, is_entrywise=True)
+        return state.inspector(call, call, args, kwargs)
     return owner._call(method, *args, **kwargs)
 
 
