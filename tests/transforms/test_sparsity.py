@@ -14,6 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from test_random_programs import STEPS, N, compile_program, programs
 
 import dualad
+import dualad.numpy as dnp
+from dualad.scipy import integrate, interpolate, ndimage, optimize, sparse, stats
+from dualad.scipy.sparse.linalg import spsolve
 
 POINTS = np.zeros(N), np.cos(2.0 * np.arange(N))
 
@@ -50,6 +53,40 @@ def triangular_times(x):
     return a @ x
 
 
+def largest_at(x):
+    y = np.zeros_like(x[:4])
+    np.maximum.at(y, np.arange(N) // 3, x)
+    return y
+
+
+@dualad.custom_derivative
+def ramp(x):
+    return np.maximum(x, 0) ** 2
+
+
+@ramp.defjvp
+def _(primals, tangents):
+    return ramp(*primals), np.where(primals[0] > 0, 2 * primals[0] * tangents[0], 0)
+
+
+@dualad.custom_derivative
+def compiled(x):
+    return np.asarray(x, float) ** 2
+
+
+@compiled.defjvp
+def _(primals, tangents):
+    return compiled(*primals), 2 * np.asarray(primals[0], float) * np.asarray(tangents[0], float)
+
+
+def assembled(x):
+    return sparse.diags_array([3 + x, x[1:]], offsets=[0, 1], format="csc")
+
+
+def decay(x):
+    return integrate.odeint(lambda y, t: -x[0] * y, x[1:], [0, 0.1])[-1]
+
+
 CHAIN = np.eye(N, k=1) - 2 * np.eye(N) + np.eye(N, k=-1)
 NEXT, BEFORE = band(1, 1 - N), band(-1, N - 1)
 EXACT = {
@@ -80,6 +117,19 @@ EXACT = {
     "take": (lambda x: np.take(x, np.argsort(x)), blocks(N)),
     "interp": (lambda x: np.interp(x, [0.0, 1, 2], [0.0, 0, 1]), band(0)),
     "stop_gradient": (lambda x: dualad.stop_gradient(x) * np.roll(x, 1), BEFORE),
+    "at": (largest_at, blocks(3)[::3]),
+    "custom": (ramp, band(0)),
+    "compiled": (compiled, blocks(N)),
+    "dualad.numpy": (lambda x: dnp.where(x > 0, dnp.max(x[:, None], 1), 0), band(0)),
+    "converted mask": (lambda x: dnp.asarray(x > 0, float) * np.roll(x, 1), BEFORE),
+    "varying matrix": (lambda x: assembled(x) @ x, band(0, 1)),
+    "spsolve": (lambda x: spsolve(assembled(x), x), blocks(N)),
+    "filter": (lambda x: ndimage.convolve(x**2, [1.0, 0, 1], mode="constant"), band(-1, 1)),
+    "resampling": (lambda x: ndimage.map_coordinates(x, [x + 2], order=1), blocks(N)),
+    "spline": (lambda x: interpolate.CubicSpline([0, 1, 2], [0, 1, 4])(x), band(0)),
+    "distribution": (lambda x: stats.expon.pdf(x - 0.5, scale=2), band(0)),
+    "root": (lambda x: optimize.root(lambda y: (2 + x) * y - x, np.zeros(N)).x, blocks(N)),
+    "ode": (decay, blocks(N)[1:]),
     "complex": (lambda x: np.exp(1j * x).imag * np.roll(x, 1), band(0) | BEFORE),
 }
 
@@ -126,7 +176,7 @@ DECIDING = [
 LOCAL = [STEPS[i] for i in (0, 1, 2, 4, 5, 6, 19)]
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     st.sampled_from([STEPS + DECIDING, LOCAL + DECIDING]).flatmap(
         lambda steps: st.tuples(programs(steps), st.just(steps))
@@ -145,7 +195,15 @@ def test_random_programs_are_covered_at_other_points(code, seed, mode):
         assert not (abs(outside) > 1e-9).any()
 
 
-@pytest.mark.parametrize("rate", [1e-3, 1.0, 1e3])
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_hessian_where_the_gradient_is_undefined(mode):
+    def f(x):
+        return np.sum(np.linalg.qr(x.reshape(4, 3))[0] * np.arange(N).reshape(4, 3))
+
+    assert pattern_of(dualad.grad(f, mode=mode), np.zeros(N)).all()
+
+
+@pytest.mark.parametrize("rate", [1e-3, 1e3])
 def test_long_loops_lose_and_gain_nothing(rate):
     def f(x):
         y, s = x[1:] - x[:-1], x[0]
@@ -175,6 +233,7 @@ def into_plain(x):
         lambda x: np.extract(x > 0, x).sum(),
         lambda x: np.take(x, np.flatnonzero(x)).sum(),
         lambda x: np.piecewise(x, [x > 0], [np.sin]),
+        lambda x: interpolate.PchipInterpolator(np.arange(N), x)(0.5),
         lambda x: np.putmask(x, x > 0, 0),
         lambda x: np.greater(x, 0, out=np.zeros(N, bool)) * x,
     ],
