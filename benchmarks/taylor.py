@@ -3,7 +3,7 @@
     python benchmarks/taylor.py [--orders 4 8 16 32] [--only TEXT]
 
 Each figure is the least CPU time of a few runs, in milliseconds. A way that has taken more than
-a second is not tried at higher orders.
+a second, or ten on its first run, is not tried at higher orders.
 """
 
 import argparse
@@ -108,7 +108,7 @@ def row(way, job, orders, expected):
         agrees = np.isclose(last, expected.setdefault(order, last), 1e-6, 0)
         once = f" (first run {1e3 * first:.0f})" if first > 0.05 + 3 * best else ""
         cells.append(f"{1e3 * best:.2f}{once}" + ("" if agrees else " (differs)"))
-        if first > PATIENCE:
+        if best > PATIENCE or first > 10 * PATIENCE:
             break
     return cells + ["not run"] * (len(orders) - len(cells))
 
