@@ -93,7 +93,8 @@ class Tables:
         header("Workload", *grown, *(f"{TITLES[name]}, cost" for name in names))
         for workload in workloads:
             small = self.records(workload, with_peers=False)["dualad"]
-            records = self.records(workload, size, with_peers)
+            is_sparse = workload.task.startswith("sparse")  # asdex is slow to start
+            records = self.records(workload, size, with_peers and not is_sparse)
             large = records["dualad"]
             *times, peak = (shown(large, k, small.get(k), "x") for k in ("plain", "time", "peak"))
             costs = (cost(records[name]) for name in names)
@@ -138,7 +139,7 @@ def main():
     add("tables", nargs="*", default=list(TABLES), metavar="TABLE")
     add("--rows", nargs="+", default=["*"], metavar="NAME", help="names or patterns")
     add("--libraries", nargs="+", default=list(LIBRARIES), choices=LIBRARIES, help="to measure")
-    add("--timeout", type=float, default=40, help="seconds for any one call of a cell")
+    add("--timeout", type=float, default=60, help="seconds for any one call of a cell")
     add("--results", type=Path, default=RESULTS, metavar="FILE", help="of saved measurements")
     add("--saved", action="store_true", help="measure nothing")
     options = parser.parse_args()
