@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, cast
 
 import numpy as np
 
@@ -118,8 +118,9 @@ class _TraceTag(EagerTag):
         self.level, self.traced.level = self.traced.level, self.level
 
     def __reduce__(self) -> tuple[object, ...]:
-        find, (name, _, arguments) = super().__reduce__()  # type: ignore[misc]
-        return find, (name, EagerTag, arguments)  # type: ignore[has-type]
+        """In another process or after its end, any tag that has ended can stand for it."""
+        find, (name, _, arguments) = cast(Any, super().__reduce__())
+        return find, (name, EagerTag, arguments)
 
     def take_over(self, step: Step) -> Any:
         if step.is_linear:
@@ -141,6 +142,7 @@ class _TraceTag(EagerTag):
 
     def _alone(self, x: Any) -> Any:
         if isinstance(x, Scalar) and x._tag is self.traced:
-            return scalar(x._value if x._lower is None else x._lower, self, x._row[0])
+            trace, _ = cast(tuple[object, object], x._row)
+            return scalar(x._value if x._lower is None else x._lower, self, trace)
         primal, t = _peeled(self.traced, x)
         return x if t is None else join(primal, t.trace)

@@ -16,12 +16,13 @@ import numpy as np
 
 from dualad._tangents import limits
 from dualad._tangents.eager.bases import IDENTITY, Basis, Matrix, SparseRows
+from dualad._tangents.eager.collapse import is_low_rank
 from dualad._tangents.eager.dense import Dense, of_basis
 from dualad._tangents.eager.factored import Factored, factored
 from dualad._tangents.eager.local import Local
 from dualad._tangents.eager.storage import Eager, Policy
 from dualad._tangents.eager.terms import Term
-from dualad._tangents.numeric import Array, expand, is_dual, raw, scatter_add, silent, times
+from dualad._tangents.numeric import Array, Shape, expand, is_dual, raw, scatter_add, silent, times
 from dualad._tangents.positions import in_step, iota, is_run
 
 Peel = Callable[[Array], tuple[Array, Eager | None]]
@@ -65,10 +66,13 @@ def inner_product(a: Eager, b: Eager, known: Squares) -> Array:
     """a @ b with <,> for the products of entries. The shapes are (B, M, J) and (B, J, P)."""
     tag, (blocks, rows, length), columns = a.tag, a.shape, b.shape[2]
     shape = blocks, rows, length, columns
-    if min(rows, columns) > 1 and _is_full(a) and _is_full(b):
+    wide = min(rows, columns) > 1  # each entry then meets many others
+    if wide and _is_full(a) and _is_full(b):
         tag.reserve(max(a.size, b.size) * tag.count)
         left = a.dense().reshape((blocks, rows, length * tag.count))
         return left @ b.dense().mT.reshape((blocks, length * tag.count, columns))
+    if wide and math.prod(shape) > limits.GROWTH * limits.SCIPY and _is_short(a) and _is_short(b):
+        return _sparse_product(a.basis().sparse(), b.basis().sparse(), shape)
     a = factored(a.reshape((blocks, rows, length, 1))).broadcast_to(shape)
     b = factored(b.reshape((blocks, 1, length, columns))).broadcast_to(shape)
     return expand(inner(a, b, known), shape).sum(2)
@@ -101,6 +105,27 @@ def _is_full(t: Eager) -> bool:
     """Whether dense arithmetic on it is quicker than visiting its entries."""
     per_entry = sum(x.basis.count(t.tag, x.row) / x.row.size for x in t.terms)
     return limits.SPARSE_COST * per_entry > t.tag.count and t.tag.fits(t.size * t.tag.count)
+
+
+def _is_short(t: Eager) -> bool:
+    """Whether its rows can be multiplied out cheaply, into numbers that SciPy can take."""
+    numbers = [x for term in t.terms for x in (term.coef, getattr(term.basis, "data", None))]
+    if t.tag.met_infinity or any(map(is_dual, numbers)):
+        return False
+    return not any(is_low_rank(t.tag, t.size, term) for term in t.terms)
+
+
+def _sparse_product(a: SparseRows, b: SparseRows, shape: Shape) -> np.ndarray:
+    """One product of sparse matrices, whose inner index is a block, an entry and a direction."""
+    from scipy.sparse import csr_array
+
+    blocks, rows, length, columns = shape
+    (i, j), (k, p) = np.divmod(a.rows(), length), np.divmod(b.rows(), columns)
+    keys = [(i // rows * length + j) * a.width + a.columns, k * b.width + b.columns]
+    used, places = np.unique(np.concatenate(keys), return_inverse=True)
+    left = csr_array((a.data, (i, places[: a.stored])), shape=(blocks * rows, len(used)))
+    right = csr_array((b.data, (places[a.stored :], p)), shape=(len(used), columns))
+    return (left @ right).toarray().reshape((blocks, rows, columns))
 
 
 def _square(tag: Policy, terms: list[Term], known: Squares) -> Array:

@@ -27,7 +27,7 @@ def test_every_pair_of_storages(rng):
             assert_allclose(got, np.sum(a.dense() * b.dense(), -1), atol=1e-11)
 
 
-@pytest.mark.parametrize("rows", [1, 10])
+@pytest.mark.parametrize("rows", [1, 10, 50])
 def test_a_matrix_product(rng, rows):
     found = tangents(EagerTag(N), rng)
     for a, b in zip(found, found[1:] + found[:1]):
