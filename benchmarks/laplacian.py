@@ -15,7 +15,7 @@ import numpy
 
 import dualad
 
-MOST_INPUTS = 500  # for which the Hessian or a dense folx run is tried
+MOST_INPUTS = 500  # of one point, for which the Hessian and folx are tried
 PATIENCE = 0.3  # seconds spent on repeating each job
 
 
@@ -81,8 +81,6 @@ def by_folx(build, n):
 
     if build is walkers:
         return [compiled(0)]
-    if build is pairs:
-        return [compiled(6), *([compiled(0)] if x.size <= MOST_INPUTS else [])]
     return [compiled(6), compiled(0)] if x.size <= MOST_INPUTS else []
 
 
