@@ -245,11 +245,14 @@ def judge(package, module, name, f, jitter):
     value, jacobian, tolerance = expected
     try:
         with quietly(60), dualad.adopt(sys.modules[package]):
+            warnings.simplefilter("error", dualad.NonsmoothWarning)
             got, slopes = dualad.value_and_jacobian(g)(x)
     except (Exception, Timeout) as error:
         frames = traceback.extract_tb(error.__traceback__)
         last = [at for at in frames if f"{os.sep}dualad{os.sep}" not in at.filename][-1]
         where = f"{os.path.basename(last.filename)}:{last.lineno} {last.line}"
+        if isinstance(error, dualad.NonsmoothWarning):
+            return "warned", f"{str(error)[:60]!r}, from {args} {kwargs}"
         return "raised", f"{type(error).__name__}: {str(error)[:110]!r}\n      {where}"
     if got.shape != value.shape or not np.allclose(got, value, 1e-7, 1e-12 * abs(value).max()):
         return "wrong", f"value {got[:4]} for {value[:4]}, from {args} {kwargs}"
@@ -262,7 +265,7 @@ def judge(package, module, name, f, jitter):
 def survey(package, options):
     candidates = functions(package)
     random.Random(options.seed).shuffle(candidates)
-    counts = {"right": 0, "raised": 0, "wrong": 0}
+    counts = {"right": 0, "warned": 0, "raised": 0, "wrong": 0}
     for label, *entry in candidates:
         if sum(counts.values()) == options.limit:
             break
@@ -290,7 +293,7 @@ def main():
     if len(options.packages) == 1:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             return survey(options.packages[0], options)
-    print("| Package | Right | Raised | Wrong |\n|---|---|---|---|", flush=True)
+    print("| Package | Right | Warned | Raised | Wrong |\n|---|---|---|---|---|", flush=True)
     flags = [argument for argument in sys.argv[1:] if argument not in MODULES]
     for package in options.packages:  # a process each, so that none affects another
         subprocess.run([sys.executable, __file__, package, *flags], check=True)
