@@ -55,8 +55,6 @@ MODULES = {
     "ht": "boiling_flow boiling_nucleic condensation conduction conv_external conv_free_immersed "
     "conv_internal conv_tube_bank core hx radiation",
     "numpy.polynomial": "",
-    "scipy": "constants integrate interpolate linalg optimize signal spatial.distance special "
-    "stats",
     "pytransform3d": "rotations transformations batch_rotations coordinates",
     "ahrs": "common.orientation common.frames common.mathfuncs common.quaternion common.geometry "
     "utils.metrics",
@@ -94,7 +92,7 @@ def functions(package):
     """The public functions and methods that are written in Python, by name."""
     names = [f"{package}.{part}" for part in MODULES[package].split()] or [package]
     modules = [importlib.import_module(name) for name in names]
-    for parent in list(modules) if package != "scipy" else ():
+    for parent in list(modules):
         for info in pkgutil.walk_packages(getattr(parent, "__path__", ()), f"{parent.__name__}."):
             if not SKIPPED.search(info.name) and "__main__" not in info.name:
                 with contextlib.suppress(ImportError):
@@ -107,7 +105,7 @@ def functions(package):
                 f = member.__func__ if isinstance(member, staticmethod) else member
                 if not inspect.isfunction(f) or key.startswith("_") or SKIPPED.search(key):
                     continue
-                if f.__module__.startswith(tuple(names) if package != "scipy" else package):
+                if f.__module__.startswith(tuple(names)):
                     found.setdefault(f, (f"{module.__name__}.{f.__qualname__}", module, name, f))
     return sorted(found.values(), key=lambda entry: entry[0])
 
@@ -228,8 +226,7 @@ def judge(package, module, name, f, jitter):
     if owner is f:  # look it up at each call, as a user's code would
         public = lambda *a, **k: getattr(module, name)(*a, **k)  # noqa: E731
     examples = [(f, *call) for call in from_example(module, f)]
-    guesses = () if package == "scipy" else generic(owner, f)  # they can crash compiled code
-    for call, args, kwargs in itertools.chain(examples, guesses):
+    for call, args, kwargs in itertools.chain(examples, generic(owner, f)):
         try:
             with quietly(3):
                 g, x = as_vector_function(public if owner is f else call, args, kwargs, jitter)

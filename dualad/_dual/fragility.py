@@ -20,6 +20,7 @@ from dualad._tangents.numeric import Array, Operand
 
 NEAR = 1e-3  # of the values, or of 1: a larger gap is not looked into
 _TIE = 1e-14  # of the reach: a smaller gap is rounding, and ties have their convention
+_INVARIANT = 1e-13  # of the values: a smaller reach is rounding, as in a sum of probabilities
 _FRAGILE = 1e-8  # of the reach: a gap that no one meets by chance
 _THRESHOLD = 2e-5  # of the reach: a bound this small stands for zero
 _CLOSE_CALLS = 4  # near outcomes at one line that make a search, if they change twice
@@ -68,12 +69,14 @@ def _suspects(a: Operand, b: Operand, where: Array, line: Line) -> list[tuple[Su
     ]
 
 
-def doubt_where(a: Operand, b: Operand, where: Array, message: str, ours_too: bool = False) -> None:
-    """Note a doubt if a - b varies in any of these entries."""
+def doubt_where(
+    a: Operand, b: Operand, where: Array, message: str, ours_too: bool = False, floor: float = 0.0
+) -> None:
+    """Note a doubt if a - b varies in any of these entries, with a reach above `floor`."""
     if np.count_nonzero(where) and (ours_too or not is_our_own_step()):
         line = users_line()
         for _, suspect in _suspects(a, b, where, line):
-            suspect.doubt(Doubt(line, message))
+            suspect.doubt(Doubt(line, message), floor)
 
 
 def order_of(*xs: object) -> int:
@@ -102,7 +105,12 @@ def at_second_order(a: Operand, b: Operand, where: Array) -> Callable[[Doubt], N
 
 def _equality(operands: Sequence[Array], outcome: Array) -> None:
     a, b = operands
-    doubt_where(a, b, plain(a) == plain(b), EQUALITY)
+    if np.count_nonzero(same := plain(a) == plain(b)):
+        doubt_where(a, b, same, EQUALITY, floor=_INVARIANT * _least(b, same))
+
+
+def _least(x: Array, where: Array) -> float:
+    return abs(np.broadcast_to(plain(x), np.shape(where))[where] * 1.0).min(initial=np.inf)
 
 
 def _truth(operands: Sequence[Array], outcome: Array) -> None:
@@ -121,7 +129,8 @@ def _closeness(operands: Sequence[Array], outcome: Array) -> None:
     if len(operands) > 1 and np.any(outcome):
         a, b = operands
         tight = abs(plain(a) * 1.0 - plain(b)) <= _THRESHOLD * np.maximum(abs(plain(b)), 1.0)
-        doubt_where(a, b, outcome & tight, EQUALITY)
+        tight = outcome & tight
+        doubt_where(a, b, tight, EQUALITY, floor=_INVARIANT * max(_least(b, tight), 1.0))
 
 
 def _inequality(operands: Sequence[Array], outcome: Array) -> None:

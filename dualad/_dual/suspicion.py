@@ -82,19 +82,21 @@ class Suspect:
         for source in self._sources:
             source.ask(lambda sample: listener(abs(sample).max(-1, initial=0)))
 
-    def if_varying(self, then: Callable[[], None], unseen_only: bool = False) -> None:
+    def if_varying(
+        self, then: Callable[[], None], unseen_only: bool = False, floor: float = 0.0
+    ) -> None:
         """With `unseen_only`, the entries count only if their own tangent is zero."""
 
         def listener(sizes: np.ndarray) -> None:
-            if sizes.any():
+            if not (sizes <= floor).all():
                 then()
 
         (self.ask_sources if unseen_only else self.ask)(listener)
 
-    def doubt(self, doubt: Doubt) -> None:
+    def doubt(self, doubt: Doubt, floor: float = 0.0) -> None:
         suspicion = self._own.tag.suspicion
         if suspicion is not None:
-            self.if_varying(lambda: suspicion.doubts.add(doubt))
+            self.if_varying(lambda: suspicion.doubts.add(doubt), floor=floor)
 
 
 def _lanes(operand: Array, t: Tangent, zeros: np.ndarray) -> np.ndarray | None:

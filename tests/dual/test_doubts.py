@@ -207,3 +207,16 @@ def test_a_pullback_warns_if_the_vectors_reach_it():
         pullback((np.ones(2), None))
     with pytest.warns(dualad.NonsmoothWarning, match="equal"):
         pullback((None, np.ones((2, 2))))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_a_check_of_an_invariant_is_quiet(mode):
+    def f(x):
+        p, q = np.exp(x) / np.exp(x).sum(), np.linalg.qr(x.reshape(3, 3))[0]
+        assert np.isclose(p.sum(), 1) and np.allclose(q @ q.T, np.eye(3))
+        return p[0] * (1 if p.sum() == 1 else 1.0)
+
+    for x in np.random.default_rng(0).normal(size=(10, 9)):
+        p = np.exp(x) / np.exp(x).sum()
+        assert_allclose(dualad.grad(f, mode=mode)(x), p[0] * (np.eye(9)[0] - p))
