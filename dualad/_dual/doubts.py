@@ -24,6 +24,7 @@ _DISPATCH = (
     *(f"{PACKAGE}_rules{os.sep}{name}.py" for name in ("arithmetic", "kinds", "kinks")),
     *(f"{PACKAGE}_rules{os.sep}ufuncs{os.sep}{name}.py" for name in ("piecewise", "functions")),
 )
+_FAINT = 1e-8  # what moves less than this with the inputs may be the rounding error of a residual
 _LIBRARIES = "dualad", "numpy", "scipy", "functools", "contextlib"
 
 
@@ -66,12 +67,26 @@ class Doubts:
     def __init__(self) -> None:
         self.certain: dict[Line, Doubt] = {}
         self.conditional: dict[Doubt, None] = {}
+        self.faint: dict[Line, float] = {}  # the reach of the certain ones that may be withdrawn
 
-    def add(self, doubt: Doubt) -> None:
+    def add(self, doubt: Doubt, reach: float = math.inf) -> None:
+        """`reach` is how far the doubted zero moves with the inputs."""
+        line = doubt.line
         if doubt.only_with or doubt.only_below < math.inf:
             self.conditional[doubt] = None
-        else:
-            self.certain.setdefault(doubt.line, doubt)
+        elif self.is_open(line):
+            self.certain[line] = doubt
+            if (reach := max(self.faint.pop(line, 0), reach)) < _FAINT:
+                self.faint[line] = reach
+
+    def is_open(self, line: Line) -> bool:
+        return line not in self.certain or line in self.faint
+
+    def tolerate(self, reach: float) -> None:
+        """The function has taken this much for zero, as a loop does that has converged."""
+        for line, own in list(self.faint.items()):
+            if own < reach and self.faint.pop(line, None):
+                self.certain.pop(line, None)
 
     def extend(self, doubts: Iterable[Doubt]) -> None:
         for doubt in doubts:
@@ -95,7 +110,7 @@ class Doubts:
                 if doubt.only_with
                 else largest < doubt.only_below
             ):
-                self.certain.setdefault(doubt.line, doubt)
+                self.add(Doubt(doubt.line, doubt.message))
 
     def warn(self) -> None:
         for line, doubt in self.certain.items():

@@ -16,14 +16,16 @@ from dualad._dual.doubts import Doubt, Line, is_our_own_step, users_line
 from dualad._dual.operands import operand, plain
 from dualad._dual.suspicion import Suspect, Suspicion
 from dualad._tangents import Tag, Tangent, silent
-from dualad._tangents.numeric import Array, Operand
+from dualad._tangents.numeric import Array, Operand, Real
 
 NEAR = 1e-3  # of the values, or of 1: a larger gap is not looked into
 _TIE = 1e-14  # of the reach: a smaller gap is rounding, and ties have their convention
-_INVARIANT = 1e-13  # of the values: a smaller reach is rounding, as in a sum of probabilities
 _FRAGILE = 1e-8  # of the reach: a gap that no one meets by chance
 _THRESHOLD = 2e-5  # of the reach: a bound this small stands for zero
 _CLOSE_CALLS = 4  # near outcomes at one line that make a search, if they change twice
+_NARROWED = 5e-5  # of the reach: the last gaps of a search are all below this, and a sort's are not
+_ROUNDINGS = 4096  # of a value: a tangent this small is the rounding error of a constant
+_LAG = 1e4  # a loop's derivative has converged if it is within this many of its value's errors
 _BY_CHANCE = 100  # one entry in this many may be near in a large array, for no reason
 
 EQUALITY = (
@@ -70,13 +72,19 @@ def _suspects(a: Operand, b: Operand, where: Array, line: Line) -> list[tuple[Su
 
 
 def doubt_where(
-    a: Operand, b: Operand, where: Array, message: str, ours_too: bool = False, floor: float = 0.0
+    a: Operand, b: Operand, where: Array, message: str, ours_too: bool = False, noise: Real = 0.0
 ) -> None:
-    """Note a doubt if a - b varies in any of these entries, with a reach above `floor`."""
+    """Note a doubt if a - b varies in any of these entries, by more than rounding and `noise`."""
     if np.count_nonzero(where) and (ours_too or not is_our_own_step()):
         line = users_line()
+        noise, where, _ = np.broadcast_arrays(noise + _rounding_of(a, b, plain(b)), where, plain(a))
         for _, suspect in _suspects(a, b, where, line):
-            suspect.doubt(Doubt(line, message), floor)
+            suspect.doubt(Doubt(line, message), noise[where])
+
+
+def _rounding_of(a: Operand, b: Operand, size: Operand) -> Array:
+    eps = np.finfo(np.result_type(plain(a if isinstance(a, Dual) else b), 1.0)).eps
+    return _ROUNDINGS * eps * np.nan_to_num(np.abs(1.0 * size), posinf=0)
 
 
 def order_of(*xs: object) -> int:
@@ -91,10 +99,10 @@ def at_second_order(a: Operand, b: Operand, where: Array) -> Callable[[Doubt], N
     def raise_it(doubt: Doubt) -> None:
         orders: dict[Tag, int] = {}
 
-        def count(tag: Tag, suspicion: Suspicion) -> None:
+        def count(tag: Tag, suspicion: Suspicion, reach: float) -> None:
             orders[tag] = tag.order + tag.implied_order
             if sum(orders.values()) > 1:
-                suspicion.doubts.add(doubt)
+                suspicion.doubts.add(doubt, reach)
 
         for tag, suspect in suspects:
             if tag.suspicion is not None and tag.suspicion.may_ask(doubt.line):
@@ -105,12 +113,7 @@ def at_second_order(a: Operand, b: Operand, where: Array) -> Callable[[Doubt], N
 
 def _equality(operands: Sequence[Array], outcome: Array) -> None:
     a, b = operands
-    if np.count_nonzero(same := plain(a) == plain(b)):
-        doubt_where(a, b, same, EQUALITY, floor=_INVARIANT * _least(b, same))
-
-
-def _least(x: Array, where: Array) -> float:
-    return abs(np.broadcast_to(plain(x), np.shape(where))[where] * 1.0).min(initial=np.inf)
+    doubt_where(a, b, plain(a) == plain(b), EQUALITY)
 
 
 def _truth(operands: Sequence[Array], outcome: Array) -> None:
@@ -128,9 +131,12 @@ def _closeness(operands: Sequence[Array], outcome: Array) -> None:
     """A wide tolerance that holds by a wide margin is an inequality like any other."""
     if len(operands) > 1 and np.any(outcome):
         a, b = operands
-        tight = abs(plain(a) * 1.0 - plain(b)) <= _THRESHOLD * np.maximum(abs(plain(b)), 1.0)
-        tight = outcome & tight
-        doubt_where(a, b, tight, EQUALITY, floor=_INVARIANT * max(_least(b, tight), 1.0))
+        gap = abs(plain(a) * 1.0 - plain(b))
+        tight = outcome & (gap <= _THRESHOLD * np.maximum(abs(plain(b)), 1.0))
+        if np.ndim(outcome) == 0:
+            gap = np.max(gap, initial=0, where=tight)
+        # Beside a zero the tolerance is an absolute one, made for numbers of about 1.
+        doubt_where(a, b, tight, EQUALITY, noise=_LAG * gap + _rounding_of(a, b, plain(b) == 0))
 
 
 def _inequality(operands: Sequence[Array], outcome: Array) -> None:
@@ -148,6 +154,9 @@ def _inequality(operands: Sequence[Array], outcome: Array) -> None:
     if not gap.all() and order_of(a, b) > 1:
         at_second_order(a, b, plain(a) == plain(b))(Doubt(line, KINK.format("this comparison")))
     value, bound = (x, y) if isinstance(a, Dual) and a._tags() else (y, x)
+    if ((value == 0) & (bound == 0)).any():  # norm(w) > 0 is a test for equality
+        for suspicion, suspect in _suspects(a, b, (plain(a) == 0) & (plain(b) == 0), line):
+            suspect.if_flat(functools.partial(suspicion.doubts.add, Doubt(line, EQUALITY)))
     inside = (abs(value) < abs(bound)) & (abs(bound) <= NEAR)
     if not inside.any() and _BY_CHANCE * np.count_nonzero(gap) < near.size:
         return
@@ -165,15 +174,15 @@ def _weigh(
     curved = np.where(value > 0, (_FRAGILE * reach) ** 2 / (4 * value), 0)
     if (inside & (np.maximum(moved, curved) >= abs(bound))).any():
         return suspicion.doubts.add(Doubt(line, _SMALL))
+    suspicion.doubts.tolerate(np.max(abs(bound), initial=0, where=inside) / _THRESHOLD)
     apart = gap > _TIE * np.maximum(reach, abs(value))
     close = apart & (gap < NEAR * reach)
     calls = suspicion.close_calls.setdefault(line, [])
     if _BY_CHANCE * np.count_nonzero(close) >= size:
-        calls.append(bool(outcome[close][0]))
-    changes = sum(p != q for p, q in zip(calls, calls[1:]))
-    searches = (
-        len(calls) >= _CLOSE_CALLS and changes > 1 and (gap < _THRESHOLD * reach)[close].any()
-    )
+        calls.append((bool(outcome[close][0]), (gap / reach)[close].min()))
+    changes = sum(p != q for (p, _), (q, _) in zip(calls, calls[1:]))
+    last = [share for _, share in calls[1 - _CLOSE_CALLS :]]
+    searches = len(calls) >= _CLOSE_CALLS and changes > 1 and max(last) < _NARROWED
     if searches or _BY_CHANCE * np.count_nonzero(apart & (gap < _FRAGILE * reach)) >= size:
         suspicion.doubts.add(Doubt(line, _SEARCH))
 
@@ -194,7 +203,7 @@ def _rounding(way: str) -> Callable[[Sequence[Array], Array], None]:
             return
         line = users_line()
 
-        def note(suspicion: Suspicion) -> None:
+        def note(suspicion: Suspicion, reach: float) -> None:
             suspicion.roundings.add(way)
             if len(suspicion.roundings) > 1:
                 suspicion.doubts.add(Doubt(line, _JUMP.format("both floor and ceil")))
@@ -215,7 +224,7 @@ def note_tie(a: Dual, extreme: Dual, way: str) -> None:
         return
     line = users_line()
 
-    def note(suspicion: Suspicion) -> None:
+    def note(suspicion: Suspicion, reach: float) -> None:
         suspicion.ties.add(way)
         if len(suspicion.ties) > 1:
             suspicion.doubts.add(Doubt(line, KINK.format("a tie in max and min")))
@@ -234,6 +243,7 @@ _CHECKS: dict[object, Callable[[Sequence[Array], Array], None]] = {
     np.ceil: _rounding("up"),
     np.any: _any,
     np.sign: _sign,
+    np.signbit: _sign,
 }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -12,9 +13,10 @@ import numpy as np
 
 from dualad._dual.doubts import Doubt, Doubts, Line
 from dualad._tangents import Tangent, limits, silent
-from dualad._tangents.numeric import Array, raw
+from dualad._tangents.numeric import Array, Real, raw
 
 _RECENT = 3  # enough for x**2 + y**2 + z**2
+_NUDGED = limits.EXTREME**-0.9  # up to this, a sample shows only that a zero slope was moved
 _ASKED_FREELY = 100  # times at one line, after which asking thins out, to cost a loop nothing
 
 
@@ -37,7 +39,8 @@ class Suspicion:
         self.pole: Pole | None = None
         self.roundings: set[str] = set()  # "down" or "up", of a varying whole number
         self.ties: set[str] = set()  # "max" or "min", of varying entries at second order
-        self.close_calls: dict[Line, list[bool]] = {}  # the outcomes of comparisons that were near
+        # The outcome of each comparison that was near, and its gap as a share of its reach.
+        self.close_calls: dict[Line, list[tuple[bool, float]]] = {}
         self._asked: dict[Line, int] = {}
 
     def note_flat(self, operand: Array, t: Tangent) -> None:
@@ -48,7 +51,7 @@ class Suspicion:
 
     def may_ask(self, line: Line) -> bool:
         count = self._asked[line] = self._asked.get(line, 0) + 1
-        return line not in self.doubts.certain and (count < _ASKED_FREELY or count.bit_count() == 1)
+        return self.doubts.is_open(line) and (count < _ASKED_FREELY or count.bit_count() == 1)
 
 
 class Suspect:
@@ -83,20 +86,37 @@ class Suspect:
             source.ask(lambda sample: listener(abs(sample).max(-1, initial=0)))
 
     def if_varying(
-        self, then: Callable[[], None], unseen_only: bool = False, floor: float = 0.0
+        self, then: Callable[[float], None], unseen_only: bool = False, noise: Real = 0.0
     ) -> None:
-        """With `unseen_only`, the entries count only if their own tangent is zero."""
+        """`then` gets the largest size, if any entry has more than its `noise`.
+
+        With `unseen_only`, only the sources of the zeros are asked.
+        """
 
         def listener(sizes: np.ndarray) -> None:
-            if not (sizes <= floor).all():
-                then()
+            if not (sizes <= noise + _NUDGED).all():
+                then(sizes.max())
 
         (self.ask_sources if unseen_only else self.ask)(listener)
 
-    def doubt(self, doubt: Doubt, floor: float = 0.0) -> None:
+    def if_flat(self, then: Callable[[], None]) -> None:
+        """If an entry varies although its own tangent is zero, as x**2 does at 0."""
+        own: list[np.ndarray] = []
+        sources: list[np.ndarray] = []
+
+        def hear(heard: list[np.ndarray], sizes: np.ndarray) -> None:
+            heard.append(abs(sizes) > _NUDGED)  # a record answers in its own order
+            if own and any((varies & ~own[0]).any() for varies in sources):
+                then()
+
+        if self._sources:
+            self._own.ask(functools.partial(hear, own))
+            self.ask_sources(functools.partial(hear, sources))
+
+    def doubt(self, doubt: Doubt, noise: Real = 0.0) -> None:
         suspicion = self._own.tag.suspicion
         if suspicion is not None:
-            self.if_varying(lambda: suspicion.doubts.add(doubt), floor=floor)
+            self.if_varying(lambda _: suspicion.doubts.add(doubt), noise=noise)
 
 
 def _lanes(operand: Array, t: Tangent, zeros: np.ndarray) -> np.ndarray | None:

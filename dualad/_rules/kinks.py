@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
@@ -55,7 +56,7 @@ def on_cone(
 
     def on_use() -> None:
         for suspicion, suspect in suspects:
-            suspect.if_varying(lambda doubts=suspicion.doubts: doubts.add(doubt), unseen_only)  # type: ignore[misc]
+            suspect.if_varying(functools.partial(suspicion.doubts.add, doubt), unseen_only)
 
     return kinked(result, Kink(on_use, _squarer(result, square, [x for x, _ in sources])))
 
@@ -115,6 +116,14 @@ def _root(result: Array, x: Array, power: Operand = 0.5) -> Array:
     return on_cone("A root", result, [(x, zeros)], square, unseen_only=True)
 
 
+def _angle(result: Array, x: Array) -> Array:
+    """Beside 1, arccos and arccosh are roots of the distance from there."""
+    if not is_watched(result) or not isinstance(x, Dual) or is_our_own_step():
+        return result
+    sources = [(x - 1, np.asarray(plain(result) == 0))]
+    return on_cone("An angle", result, sources, None, unseen_only=True)
+
+
 def _choice(name: str) -> Callable[..., Any]:
     def inspect(result: Array, x: Array, *rivals: Array) -> Array:
         if type(result) is not Double and order_of(result) > 1 and not is_our_own_step():
@@ -142,6 +151,8 @@ def watch(clip: np.ufunc) -> None:
     _after(np.float_power, _root)
     _after(np.sqrt, _root)
     _after(np.cbrt, lambda result, x: _root(result, x, 1 / 3))
+    _after(np.arccos, _angle)
+    _after(np.arccosh, _angle)
     _after(np.absolute, _absolute)
     _after(np.fabs, _absolute)
     _after(np.hypot, _hypot)

@@ -47,6 +47,27 @@ def kepler(mean, anomaly=0.0):
     return new
 
 
+def heron(a, x=1.0):
+    while (new := (x + a / x) / 2) != x:
+        x = new
+    return x
+
+
+def settled(a, is_done, x=1.0):
+    """Many of these end on a step that is exactly zero, and whose tangent is a rounding error."""
+    while True:
+        step = (x**3 - a) / (3 * x**2)
+        if is_done(step):
+            return x
+        x = x - step
+
+
+def checked(p):
+    shares, turn = np.exp(p) / np.exp(p).sum(), np.linalg.qr(np.outer(p, p) + np.eye(3))[0]
+    assert np.isclose(shares.sum(), 1) and np.allclose(turn @ turn.T, np.eye(3))
+    return p.sum()
+
+
 def sinc_of(r):
     return np.cos(r) + r
 
@@ -85,6 +106,14 @@ WARNS = {
         [0, 0],
         "zero|thresh",
     ),
+    "positive-size": (1, lambda x: np.expm1(x) / x if abs(x) > 0 else 1.0, 0, "equality"),
+    "positive-square": (1, lambda w: np.sin(w) if w @ w > 0 else np.zeros(2), [0, 0], "equality"),
+    "positive-norm": (1, lambda w: w * (np.linalg.norm(w) > 0), [0, 0], "norm"),
+    "signbit": (1, lambda x: (1 - 2 * np.signbit(x)) * np.tanh(abs(x)), 0, "sign"),
+    "angle": (2, lambda t: np.arccos(np.clip(np.cos(t), -1, 1)) ** 2, 0, "angle"),
+    "rapidity": (2, lambda t: np.arccosh(1 + t * t) ** 2, 0, "angle"),
+    "largest-size": (2, lambda t: np.linalg.norm(t * DOSES, np.inf) ** 2, 0, "norm"),
+    "tiny-cone": (2, lambda w: np.cos(1e20 * np.linalg.norm(1e-20 * w)), [0, 0], "norm"),
     "trim_zeros": (1, lambda p: np.trim_zeros(p).sum(), [0, 1], "trim_zeros"),
     "floor-and-ceil": (1, lambda x: (math.ceil(x) - int(x)) * x, 2, "floor and ceil"),
     "sign": (1, lambda x: np.sign(x) * np.log1p(abs(x)), [0, 1], "sign"),
@@ -144,6 +173,10 @@ QUIET = {
     "kink-in-one-variable": (1, lambda p: dualad.grad(lambda x: p * abs(x))(0.0), 2, 0),
     "newton": (2, newton, 27, -2 / 9 / 243),
     "fixed-point": (1, kepler, 1, 1 / (1 - 0.3 * np.cos(kepler(1.0)))),
+    "until-equal": (2, heron, 3, -(3**-1.5) / 4),
+    "assertions": (2, checked, [0.3, 0.4, 1.1], np.zeros((3, 3))),
+    "relu-after-a-square": (1, lambda x: x**2 + np.where(x > 0, x, 0), [0, 1], np.diag([0, 3])),
+    "weibull-at-time-zero": (2, lambda k: np.sum((DOSES[:2] / k) ** 0.5), 1, 0.75),
     "fermi": (
         1,
         lambda t: 1 / (1 + np.exp(np.arange(690.0, 720, 2) / 1e3 / t)),
@@ -186,6 +219,27 @@ def test_right_and_quiet(name, way):
 def test_no_alarm_by_chance(rng):
     assert not run(1, falling, 9.81)[1]
     assert not run(1, lambda x: np.where(x > 0, x, 0).sum(), np.r_[1e-9, rng.normal(size=5000)])[1]
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@pytest.mark.parametrize(
+    "is_done",
+    [
+        lambda step: np.max(abs(step)) < 1e-13,
+        lambda step: np.linalg.norm(step) < 1e-13,
+        lambda step: np.allclose(step, 0, atol=1e-13),
+    ],
+)
+def test_a_loop_that_has_converged_is_quiet(is_done, mode):
+    for a in np.linspace(2, 5, 6):
+        result, messages = run(2, lambda a: settled(a, is_done), [a], mode=mode)
+        assert not messages
+        assert_allclose(result, -2 / 9 * a ** (-5 / 3))
+
+
+def test_sorting_is_no_search(rng):
+    u, v = rng.normal(size=(2, 1000))
+    assert not run(1, lambda p: sorted(u * p + v)[500], 1.1)[1]
 
 
 def test_one_warning_for_each_line_even_from_an_executor():

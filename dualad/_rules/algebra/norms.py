@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, constant, plain, value_of, varies
 from dualad._dual.doubts import is_our_own_step
+from dualad._dual.fragility import order_of
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.algebra.formulas import by_formula, is_complex, with_value
 from dualad._rules.algebra.matrices import inverse_or_nan
@@ -28,11 +29,11 @@ def _watched(result: Array, x: ArrayLike, ord: Ord, axis: Axis) -> Array:
 
 
 def with_cone(result: Array, x: Array, ord: Ord, axis: Axis) -> Array:
-    """A norm has a cone at 0. Those made of sums and maxima have ties instead, as abs has."""
+    """A norm has a cone at 0. Those made of sums and maxima have ties, at first order."""
     if not is_watched(result) or not x.size:
         return result
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
-    if ord in (0, 1, -1, np.inf, -np.inf):
+    if ord in (0, 1, -1, np.inf, -np.inf) and (ord == 0 or order_of(x) < 2):
         for t in x._layers():  # type: ignore[attr-defined]
             if t.tag.suspicion:
                 t.tag.suspicion.note_flat(plain(x), t)
