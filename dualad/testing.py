@@ -3,14 +3,13 @@
 import contextvars as _contextvars
 from collections.abc import Callable as _Callable
 from collections.abc import Sequence as _Sequence
-from typing import Any as _Any
 
 from dualad._transforms import checking as _checking
 
 __all__ = ["check_derivatives"]
 
 
-def check_derivatives(f: _Callable[..., _Any], args: _Sequence[_Any], order: int = 1) -> None:
+def check_derivatives(f: _Callable[..., object], args: _Sequence[object], order: int = 1) -> None:
     """Raise an `AssertionError` unless the derivatives of `f` at `args` are right up to `order`.
 
     The value, `jvp`, `pushforward` and `vjp` are compared with the plain function and its finite

@@ -27,7 +27,7 @@ _changes: dict[tuple[int, str], _Change] = {}
 _lock = threading.RLock()
 
 
-def adopt(*modules: Any) -> "Adoption":
+def adopt(*modules: ModuleType) -> "Adoption":
     """Let code that you cannot edit carry derivatives.
 
     In these modules and their loaded submodules, what came from `numpy`, `math` and SciPy is
@@ -61,7 +61,7 @@ def adopt(*modules: Any) -> "Adoption":
 class Adoption:
     """What `adopt` returns. Leaving its `with` block undoes it, whatever other adoptions do."""
 
-    def __init__(self, modules: tuple[Any, ...]) -> None:
+    def __init__(self, modules: tuple[ModuleType, ...]) -> None:
         self._modules, self._applied = modules, False
 
     def __enter__(self) -> "Adoption":
@@ -78,7 +78,7 @@ class Adoption:
         spaces: list[dict[str, Any]] = []
         wanted: list[tuple[Any, str, Any]] = []
 
-        def include(module: Any, compiled: bool) -> None:
+        def include(module: ModuleType, compiled: bool) -> None:
             added = {**BUILTINS, NEAR_COMPILED: True} if compiled else BUILTINS
             for names in filter(can_gain, places.namespaces(module, module.__name__)):
                 spaces.append(names)
@@ -120,7 +120,7 @@ class Adoption:
             write(holder, name, change.new)
         self._applied = True
 
-    def __exit__(self, *error: Any) -> None:
+    def __exit__(self, *error: object) -> None:
         with _lock:
             for key, (holder, name, old, new, owners) in list(_changes.items()):
                 owners.discard(self)
@@ -150,7 +150,7 @@ def _is_ours(x: Any) -> bool:
     )
 
 
-def can_gain(names: dict[str, Any]) -> bool:
+def can_gain(names: dict[str, object]) -> bool:
     """SciPy's sparse arrays hold no derivatives, and tangents are stored in them. So only the
     public names of that package are rebound."""
     name = names.get("__name__")
@@ -158,7 +158,7 @@ def can_gain(names: dict[str, Any]) -> bool:
     return not inner or within(name, "scipy.sparse.linalg")
 
 
-def _replaced(holder: Any, name: str, old: Any) -> Any:
+def _replaced(holder: object, name: str, old: Any) -> Any:
     if name == "__defaults__" and type(old) is tuple:
         new = tuple(map(replacement, old))
         return old if all(a is b for a, b in zip(old, new)) else new

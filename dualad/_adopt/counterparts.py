@@ -49,7 +49,7 @@ def counterpart(x: object) -> Any:
     return None
 
 
-def switch(theirs: Any, ours: Any, find: Find) -> Any:
+def switch(theirs: object, ours: object, find: Find) -> Any:
     """What acts as `ours` inside a transform, and as `theirs` outside one."""
     function = _Switch(theirs, ours, find)
     if not isinstance(theirs, type):
@@ -106,7 +106,7 @@ def classes_of(module: str) -> list[object]:
     return [x for x in inside if issubclass(type(x), type)]
 
 
-def _for_frozen(theirs: Any) -> type | None:
+def _for_frozen(theirs: object) -> type | None:
     """The class of a frozen distribution has no public name by which to find a counterpart."""
     name, home = (getattr(theirs, key, "") for key in ("__name__", "__module__"))
     if not (name.endswith("_frozen") and home.startswith("scipy.stats.")):
@@ -116,7 +116,7 @@ def _for_frozen(theirs: Any) -> type | None:
 
 
 @functools.cache
-def _redirections(theirs: type, ours: type) -> dict[str, Callable[..., Any]]:
+def _redirections(theirs: type, ours: type) -> dict[str, Callable[..., object]]:
     found = {}
     for name in dir(theirs):
         mine, method = (inspect.getattr_static(kind, name, None) for kind in (ours, theirs))
@@ -126,7 +126,7 @@ def _redirections(theirs: type, ours: type) -> dict[str, Callable[..., Any]]:
     return found
 
 
-def _redirected(method: Callable[..., Any], name: str, ours: Any) -> Callable[..., Any]:
+def _redirected(method: Callable[..., object], name: str, ours: Any) -> Callable[..., object]:
     @functools.wraps(method)
     def redirected(self: object, /, *args: object, **kwargs: object) -> object:
         if state.active and holds_duals((*args, *kwargs.values())):

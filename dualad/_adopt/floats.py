@@ -23,7 +23,7 @@ class Float(RealScalar):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return _as_numpy(self).__array_ufunc__(ufunc, method, *map(_as_numpy, inputs), **kwargs)
 
-    def __round__(self, ndigits: int | None = None) -> Any:
+    def __round__(self, ndigits: int | None = None) -> object:
         value = round(_as_python(self), ndigits)
         return value if ndigits is None else as_float(valued(np.float64(value), lambda: self * 0))
 
@@ -31,7 +31,7 @@ class Float(RealScalar):
 _PYTHON = {Float, float, int, bool}
 
 
-def as_float(x: Any) -> Any:
+def as_float(x: object) -> Any:
     """For a result that would be a Python float if nothing varied."""
     if type(x) is tuple:
         return tuple(map(as_float, x))
@@ -42,13 +42,13 @@ def as_float(x: Any) -> Any:
     return y
 
 
-def _as_numpy(x: Any) -> Any:
+def _as_numpy(x: object) -> Any:
     if type(x) is not Float:
         return x
     return scalar(x._value if x._lower is None else x._lower, x._tag, x._row)
 
 
-def _as_python(x: Any) -> Any:
+def _as_python(x: object) -> Any:
     return float(value_of(x)) if type(x) is Float else x
 
 
@@ -69,8 +69,8 @@ def _arithmetic(operation: Callable[..., Any], reflected: bool = False) -> Calla
     return method
 
 
-def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    def method(x: Float, y: Any) -> Any:
+def _comparison(compare: Callable[[Any, Any], object]) -> Callable[[Any, Any], object]:
+    def method(x: Float, y: object) -> Any:
         outcome = compare(_as_python(x), value_of(_as_python(y)))
         decided(COMPARISONS[compare.__name__], (_as_numpy(x), _as_numpy(y)), outcome)
         return outcome

@@ -41,7 +41,7 @@ def _varying(tree: object) -> bool:
 
 
 def _on_constants(way_out: str) -> Inside:
-    def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(function: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         def checked(result: object) -> object:
             if _varying(result):
                 raise DerivativeLostError(
@@ -50,7 +50,7 @@ def _on_constants(way_out: str) -> Inside:
                 )
             return result
 
-        def watched(x: Any) -> object:
+        def watched(x: object) -> object:
             """A closure may bring Duals, which a search can compare and leave behind."""
             return (lambda *a, **k: checked(x(*a, **k))) if inspect.isroutine(x) else x
 
@@ -60,7 +60,9 @@ def _on_constants(way_out: str) -> Inside:
     return call
 
 
-def _with_warning(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _with_warning(
+    function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
+) -> object:
     result = function(*args, **kwargs)
     if _varying(result):
         warn_user(

@@ -13,7 +13,7 @@ MISSING: Any = object()
 Place = tuple[Any, str]  # a dict and a key, or an object and an attribute
 
 
-def read(holder: Any, name: str) -> Any:
+def read(holder: object, name: str) -> Any:
     if isinstance(holder, dict | type):
         return (holder if isinstance(holder, dict) else vars(holder)).get(name, MISSING)
     try:
@@ -22,7 +22,7 @@ def read(holder: Any, name: str) -> Any:
         return MISSING
 
 
-def write(holder: Any, name: str, value: Any) -> None:
+def write(holder: object, name: str, value: object) -> None:
     if isinstance(holder, type) and value is MISSING:
         type.__delattr__(holder, name)
     elif not isinstance(holder, dict):
@@ -33,7 +33,7 @@ def write(holder: Any, name: str, value: Any) -> None:
         holder[name] = value
 
 
-def within(name: Any, package: str) -> bool:
+def within(name: object, package: str) -> bool:
     return isinstance(name, str) and (name == package or name.startswith(f"{package}."))
 
 
@@ -65,7 +65,7 @@ def namespaces(module: Any, package: str) -> list[dict[str, Any]]:
     return list(found.values())
 
 
-def places(spaces: list[dict[str, Any]]) -> Iterator[Place]:
+def places(spaces: list[dict[str, object]]) -> Iterator[Place]:
     """Every name in these globals, and in the functions and classes that are defined there."""
     homes = {names.get("__name__") for names in spaces}
     ids = set(map(id, spaces))
@@ -95,7 +95,7 @@ def places(spaces: list[dict[str, Any]]) -> Iterator[Place]:
             pending += vars(x).values()
 
 
-def uses_polynomials(spaces: list[dict[str, Any]]) -> bool:
+def uses_polynomials(spaces: list[dict[str, object]]) -> bool:
     """Whether code outside numpy.polynomial holds a part of it, or reaches it by its name."""
     for holder, name in places([x for x in spaces if not within(x.get("__name__"), "numpy")]):
         x = restored(read(holder, name))

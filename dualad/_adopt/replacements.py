@@ -28,7 +28,7 @@ _made: dict[int, tuple[Any, Any]] = {
 }
 
 
-def replacement(x: Any) -> Any:
+def replacement(x: object) -> Any:
     """The one replacement for x, or x itself if it needs none."""
     found = _made.get(id(x))
     if found is None:
@@ -115,13 +115,13 @@ class _Module(ModuleType):
     def __init__(self, module: ModuleType) -> None:
         namespace_of(self)["module"] = module
 
-    def __getattribute__(self, name: str) -> Any:
+    def __getattribute__(self, name: str) -> object:
         if name == "__reduce_ex__":
             return lambda protocol: (importlib.import_module, (self.__name__,))
         value = getattr(namespace_of(self)["module"], name)
         return replacement(value) if state.active else value
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         setattr(namespace_of(self)["module"], name, restored(value))
 
     def __delattr__(self, name: str) -> None:
@@ -130,7 +130,7 @@ class _Module(ModuleType):
     def __dir__(self) -> list[str]:
         return dir(namespace_of(self)["module"])
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
         return restored(self) is restored(other)
 
     def __hash__(self) -> int:
@@ -140,7 +140,7 @@ class _Module(ModuleType):
         return repr(restored(self))
 
 
-def restored(x: Any) -> Any:
+def restored(x: object) -> Any:
     """What x is the replacement of, or else x."""
     if type(x) is _Module:
         return namespace_of(x)["module"]
@@ -167,7 +167,7 @@ def _call_compiled(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
         ) from error
 
 
-def _may_misread(function: Any, given: tuple[Any, ...]) -> bool:
+def _may_misread(function: object, given: tuple[object, ...]) -> bool:
     """Whether the function might take an array of Duals for one of floats.
 
     Python code often converts to float for the C code that it calls, which then reads the memory

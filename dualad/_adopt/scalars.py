@@ -6,6 +6,7 @@ import importlib
 import math
 import numbers
 import sys
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -18,11 +19,12 @@ from dualad._dual.decisions import decided
 from dualad._dual.scalar import Double
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._rules.arrays.results import valued
+from dualad._tangents.numeric import Array
 from dualad.numpy._proxies import class_proxy
 from dualad.numpy._stand_ins import SCALAR_TYPES, stand_in
 
 
-def _float(*args: Any, **kwargs: Any) -> Any:
+def _float(*args: Any, **kwargs: Any) -> object:
     if len(args) != 1 or kwargs:
         return float(*args, **kwargs)
     x = args[0]
@@ -36,7 +38,7 @@ def _float(*args: Any, **kwargs: Any) -> Any:
     return as_float(x.item().real.astype(float)) if varies(x) else value
 
 
-def _complex(*args: Any, **kwargs: Any) -> Any:
+def _complex(*args: Any, **kwargs: Any) -> object:
     if not any(map(varies, (*args, *kwargs.values()))):
         return complex(*args, **kwargs)
     value = complex(*map(plain, args), **{name: plain(x) for name, x in kwargs.items()})
@@ -44,13 +46,13 @@ def _complex(*args: Any, **kwargs: Any) -> Any:
     return valued(np.complex128(value), lambda: parts.get("real", 0) + 1j * parts.get("imag", 0))
 
 
-def _primal(x: Any) -> Any:
+def _primal(x: Any) -> object:
     if not issubclass(type(x), Dual):
         return x
     return float(x._value) if type(x) is Float else x._value
 
 
-def _type(*args: Any, **kwargs: Any) -> Any:
+def _type(*args: object, **kwargs: object) -> object:
     if len(args) == 1 and not kwargs:
         kind = type(args[0])
         if kind is type:
@@ -72,7 +74,7 @@ def _isinstance(x: Any, classes: Any, /) -> bool:
 
 
 @functools.wraps(hasattr)
-def _hasattr(x: Any, name: str, /) -> bool:
+def _hasattr(x: object, name: str, /) -> bool:
     if issubclass(type(x), Dual):
         return hasattr(_primal(x), name) and (hasattr(type(x), name) or hasattr(x, name))
     return hasattr(x, name)
@@ -87,29 +89,29 @@ BUILTINS: dict[str, Any] = {
 }
 
 
-def _special(name: str) -> Any:
+def _special(name: str) -> Callable[[Array], Array]:
     return lambda x: getattr(importlib.import_module("scipy.special"), name)(x)
 
 
-def _log(x: Any, base: Any = None) -> Any:
+def _log(x: Array, base: Array | None = None) -> Array:
     return np.log(x) if base is None else np.log(x) / np.log(base)
 
 
-def _hypot(*xs: Any) -> Any:
+def _hypot(*xs: Array) -> Array:
     return functools.reduce(np.hypot, xs) if len(xs) > 1 else abs(xs[0])
 
 
-def _exactly(function: Any, formula: Any) -> Any:
+def _exactly(function: Any, formula: Callable[..., Array]) -> Callable[..., Array]:
     """For a function that rounds once where its formula would round often."""
     return lambda *xs: valued(np.float64(function(*map(_values, xs))), lambda: formula(*xs))
 
 
-def _remainder(x: Any, y: Any) -> Any:
+def _remainder(x: Array, y: Array) -> Array:
     a, b = value_of(x), value_of(y)
     return x - np.rint((a - math.remainder(a, b)) / b) * y
 
 
-def _frexp(x: Any) -> Any:
+def _frexp(x: Array) -> tuple[Array, int]:
     exponent = math.frexp(value_of(x))[1]
     return np.ldexp(x, -exponent), exponent
 
@@ -142,13 +144,15 @@ _NO_DERIVATIVE |= {"ceil", "floor", "trunc", "ulp"}
 _GENERIC = {"prod", "sumprod"}  # they compute with their arguments' own operators
 
 
-def _values(x: Any, read: Any = plain) -> Any:
+def _values(x: object, read: Callable[[object], object] = plain) -> object:
     if type(x) is np.ndarray and x.dtype == object and not x.ndim:
         x = x.item()
     return [read(item) for item in x] if type(x) is list else read(x)
 
 
-def _report_decision(name: str, args: tuple[Any, ...], options: Any, outcome: object) -> None:
+def _report_decision(
+    name: str, args: tuple[Any, ...], options: dict[str, float], outcome: object
+) -> None:
     """A shortcut or a jump in these functions is noticed as it is in NumPy's."""
     if not all(isinstance(x, Scalar | numbers.Number) for x in args):
         return

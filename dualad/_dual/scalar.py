@@ -110,10 +110,10 @@ def scalar(primal: Array | np.generic, tag: Tag, row: Row) -> Scalar:
     s: Scalar
     if type(primal) is _float64 and tag.is_ordinary:
         s = new(Double)
-        s._value = primal
+        s._value = primal  # type: ignore[assignment]
     else:
         nested = isinstance(primal, Scalar)
-        value = primal._value if nested else primal  # type: ignore[attr-defined]
+        value = primal._value if nested else primal  # type: ignore[union-attr]
         s = new(ComplexScalar if isinstance(value, np.complexfloating) else RealScalar)
         s._value, s._lower = value, primal if nested else None  # type: ignore[assignment]
     s._tag, s._row = tag, row

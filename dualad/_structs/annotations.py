@@ -42,7 +42,7 @@ _WRAPPERS = (typing.Union, types.UnionType, typing.Final, typing.Unpack, np.dtyp
 _CONTAINER_MODULES = ("builtins", "collections", "collections.abc")
 
 
-def own_annotations(cls: type) -> dict[str, Any]:
+def own_annotations(cls: type) -> dict[str, object]:
     """The annotations in the body of `cls`, with forward references left unevaluated."""
     if sys.version_info >= (3, 14):
         import annotationlib
@@ -51,7 +51,7 @@ def own_annotations(cls: type) -> dict[str, Any]:
     return inspect.get_annotations(cls)
 
 
-def local_names(cls: type, frame: types.FrameType) -> dict[str, Any]:
+def local_names(cls: type, frame: types.FrameType) -> dict[str, object]:
     """The local variables of `frame` that the string annotations of `cls` mention."""
     if frame.f_locals is frame.f_globals:
         return {}
@@ -71,11 +71,11 @@ class _Unknown(type):
             raise AttributeError(name)
         return _well_known(name)
 
-    def __getitem__(cls, item: Any) -> Any:
+    def __getitem__(cls, item: object) -> Any:
         return cls
 
 
-def _well_known(name: str) -> Any:
+def _well_known(name: str) -> object:
     if name == "NoDerivative":
         return NoDerivative
     for module in (builtins, typing, np.typing, dataclasses):
@@ -97,10 +97,10 @@ class Scope(dict[str, Any]):
             if name not in fields and is_type:
                 self[name] = value
 
-    def __missing__(self, name: str) -> Any:
+    def __missing__(self, name: str) -> object:
         return _well_known(name)
 
-    def resolve(self, hint: Any) -> Any:
+    def resolve(self, hint: object) -> object:
         """Evaluate a string annotation, which under `from __future__` may be quoted twice."""
         for _ in range(2):
             if isinstance(hint, typing.ForwardRef):
@@ -117,7 +117,7 @@ def _is_alias(x: object) -> bool:
     return type(x).__name__ == "TypeAliasType"  # typing_extensions has a class of its own
 
 
-def declares_field(hint: Any, scope: Scope) -> bool:
+def declares_field(hint: object, scope: Scope) -> bool:
     """Whether the annotation stands for something that each instance stores."""
     hint = scope.resolve(hint)
     kind = typing.get_origin(hint) or hint
@@ -138,7 +138,7 @@ def is_static(
     if hint in within:  # A recursive alias is as static as the rest of it.
         return True
 
-    def static(*parts: Any) -> bool:
+    def static(*parts: object) -> bool:
         return bool(parts) and all(is_static(part, scope, (*within, hint), given) for part in parts)
 
     kind, args = typing.get_origin(hint) or hint, typing.get_args(hint)

@@ -27,7 +27,7 @@ _WITHOUT_NEW_FIELDS: weakref.WeakSet[type] = weakref.WeakSet()
 class _TangentType:
     """`Cls.TangentVector`. As a descriptor, it gives each subclass the type that fits it."""
 
-    def __get__(self, obj: Any, cls: type) -> Any:
+    def __get__(self, obj: object, cls: type) -> Any:
         return record_of(cls).tangent
 
 
@@ -104,7 +104,7 @@ def _add_init(cls: Any) -> None:
     # A subclass needs no decorator, and only on its first call is it known that no other
     # decorator is going to give it an __init__.
     @functools.wraps(generated)
-    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
+    def __init__(self: object, /, *args: object, **kwargs: object) -> None:
         actual = type(self)
         if actual is not cls and _complete(actual, cls):
             actual.__init__(self, *args, **kwargs)

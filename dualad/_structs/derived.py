@@ -48,7 +48,9 @@ def assemble(cls: type, fields: dict[str, Any], homes: Homes) -> Any:
     return obj
 
 
-def _check_setters(cls: type, fields: dict[str, Any], homes: Homes, rest: dict[str, Any]) -> None:
+def _check_setters(
+    cls: type, fields: dict[str, Any], homes: Homes, rest: dict[str, object]
+) -> None:
     """Take out of `rest` what the setters store, making sure that they store the same again."""
     for name, again in read(assemble(cls, copy_data(fields), homes)).items():
         if name in rest and not _same(value := rest.pop(name), again, set()):
@@ -56,7 +58,7 @@ def _check_setters(cls: type, fields: dict[str, Any], homes: Homes, rest: dict[s
             raise _fault(ValueError, name, value, cause)
 
 
-def derive(cls: type, fields: dict[str, Any], homes: Homes) -> tuple[Any, dict[str, Any]]:
+def derive(cls: type, fields: dict[str, Any], homes: Homes) -> tuple[object, dict[str, object]]:
     """An instance with these fields on which the hook has run, and the defaults it began with."""
     record = record_of(cls)
     obj = assemble(cls, copy_data(fields), homes)  # The hook may write in place.
@@ -80,8 +82,8 @@ def derive(cls: type, fields: dict[str, Any], homes: Homes) -> tuple[Any, dict[s
 
 
 def check_derived(
-    obj: Any, fields: dict[str, Any], homes: Homes, rest: dict[str, Any]
-) -> tuple[bool, dict[str, Any]]:
+    obj: object, fields: dict[str, object], homes: Homes, rest: dict[str, object]
+) -> tuple[bool, dict[str, object]]:
     """Make sure that `rest`, the other attributes of `obj`, can be rebuilt from its `fields`.
 
     Returns whether that takes `derive`, and the part of `rest` that is carried over instead.
@@ -132,7 +134,7 @@ def check_derived(
     return True, carried
 
 
-def refuse_bound(obj: Any, name: str, function: Any) -> None:
+def refuse_bound(obj: object, name: str, function: object) -> None:
     """A field's function that holds on to the instance would go on reading the old one."""
     held = [function.__self__] if type(function) is types.MethodType else []
     if type(function) is functools.partial:
@@ -149,11 +151,11 @@ def refuse_bound(obj: Any, name: str, function: Any) -> None:
         )
 
 
-def _varying(tree: Any) -> bool:
+def _varying(tree: object) -> bool:
     return any(map(varies, find_duals(tree)))
 
 
-def _fault(kind: type[Exception], name: str, value: Any, cause: str) -> TreeError:
+def _fault(kind: type[Exception], name: str, value: object, cause: str) -> TreeError:
     kind = DerivativeLostError if _varying(value) else kind
     return TreeError(kind, f"{cause}. {_WAYS_OUT}", f".{name}")
 
@@ -186,7 +188,7 @@ def _same(a: Any, b: Any, seen: set[tuple[int, int]]) -> bool:
         seen.remove(pair)
 
 
-def _captured(function: types.FunctionType) -> list[Any]:
+def _captured(function: types.FunctionType) -> list[object]:
     return [function.__defaults__, *(cell.cell_contents for cell in function.__closure__ or ())]
 
 

@@ -1,7 +1,5 @@
 """Fields behind a descriptor. The tangent is that of the value that the attribute reads as."""
 
-from typing import Any
-
 from dualad._structs.fields import record_of
 from dualad._structs.storage import BOOKKEEPING, write
 
@@ -9,7 +7,7 @@ from dualad._structs.storage import BOOKKEEPING, write
 Homes = dict[str, str | None]
 
 
-def read_described(obj: object, stored: dict[str, Any]) -> tuple[dict[str, Any], Homes]:
+def read_described(obj: object, stored: dict[str, object]) -> tuple[dict[str, object], Homes]:
     """The values of these fields and their homes, which are taken out of `stored`.
 
     A setter may validate, so it runs only if it is needed: if what is stored is not the value
@@ -32,7 +30,7 @@ def read_described(obj: object, stored: dict[str, Any]) -> tuple[dict[str, Any],
     return values, homes
 
 
-def store(obj: object, fields: dict[str, Any], homes: Homes) -> None:
+def store(obj: object, fields: dict[str, object], homes: Homes) -> None:
     """Give `obj` these fields, past everything but the setters that have to run."""
     if not homes:
         return write(obj, fields)

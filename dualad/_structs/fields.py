@@ -59,7 +59,7 @@ _LOCK = threading.RLock()
 PYDANTIC_HOOK = "model_post_init"
 
 
-def is_struct(obj: Any) -> bool:
+def is_struct(obj: object) -> bool:
     """Whether `obj` is a struct class, a TangentVector class, or an instance of either."""
     cls = obj if isinstance(obj, type) else type(obj)
     return hasattr(cls, "__dualad_locals__") or issubclass(cls, TangentVector)
@@ -70,7 +70,7 @@ def is_plain_class(cls: type) -> bool:
     return "__dataclass_fields__" not in vars(cls) and "__attrs_attrs__" not in vars(cls)
 
 
-def annotated_fields(cls: type) -> dict[str, Any]:
+def annotated_fields(cls: type) -> dict[str, object]:
     """The annotations in the body of a plain class that declare fields."""
     scope = Scope(cls)
     return {
@@ -163,7 +163,7 @@ def _from_attrs(field: Any) -> Field:
     return Field(field.init, converted_default, computed, hint)
 
 
-def _convert(field: Any, value: Any, obj: object) -> object:
+def _convert(field: Any, value: object, obj: object) -> object:
     converter = field.converter
     if converter is None:
         return value

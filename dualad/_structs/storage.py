@@ -3,7 +3,7 @@
 import functools
 import types
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 _CACHED_HASH = "_attrs_cached_hash"
@@ -37,7 +37,7 @@ def _find_layout(cls: type) -> _Layout:
     return slots, frozenset(caches)
 
 
-def read(obj: Any, *, caches: bool = False) -> dict[str, Any]:
+def read(obj: object, *, caches: bool = False) -> dict[str, Any]:
     """A new dict of what `obj` stores. Cached values are left out unless `caches` is set."""
     cls: type = type(obj)
     slots, cached = _layout(cls)
@@ -55,7 +55,7 @@ def read(obj: Any, *, caches: bool = False) -> dict[str, Any]:
     return state
 
 
-def write(obj: Any, state: dict[str, Any]) -> None:
+def write(obj: object, state: dict[str, object]) -> None:
     """Store `state` on `obj`, frozen or not, past any `__setattr__` or validator."""
     cls: type = type(obj)
     slots = _layout(cls)[0]
@@ -66,14 +66,14 @@ def write(obj: Any, state: dict[str, Any]) -> None:
             object.__getattribute__(obj, "__dict__")[name] = value
 
 
-def drop_caches(obj: Any) -> None:
+def drop_caches(obj: object) -> None:
     """Forget the values that the cached properties of `obj` have stored."""
     cls: type = type(obj)
     for name in _layout(cls)[1].intersection(read(obj, caches=True)):
         object.__delattr__(obj, name)
 
 
-def make(cls: Any, state: dict[str, Any]) -> Any:
+def make(cls: Any, state: dict[str, object]) -> object:
     """An instance of `cls` that stores `state`, made without `__init__`."""
     maker: Any = types.SimpleNamespace if issubclass(cls, types.SimpleNamespace) else object
     obj = maker.__new__(cls)
@@ -81,19 +81,19 @@ def make(cls: Any, state: dict[str, Any]) -> Any:
     return obj
 
 
-def copy_fields(source: Any, target: Any) -> None:
+def copy_fields(source: object, target: object) -> None:
     """Set every attribute of `source`, but for its cached values, on `target`."""
     write(target, read(source))
 
 
-def make_sequence(cls: Any, items: list[Any]) -> Any:
+def make_sequence(cls: Any, items: list[Any]) -> object:
     """A list, tuple or namedtuple of type `cls`."""
     if cls is list:
         return items
     return tuple.__new__(cls, items) if hasattr(cls, "_fields") else cls(items)
 
 
-def dict_maker(like: dict[Any, Any]) -> Any:
+def dict_maker(like: dict[Any, Any]) -> Callable[[], dict[object, object]]:
     """A function that gives an empty dict of the same kind as `like`."""
     if type(like) is dict:
         return dict
@@ -102,7 +102,7 @@ def dict_maker(like: dict[Any, Any]) -> Any:
     return functools.partial(_empty_dict, type(like), settings)
 
 
-def _empty_dict(cls: type, settings: dict[str, Any]) -> Any:
+def _empty_dict(cls: type, settings: dict[str, object]) -> Any:
     result = cls()
     # Containers and methods that the constructor made may index the items, so they are kept.
     own = {name for name, x in read(result).items() if type(x).__hash__ is None or callable(x)}
@@ -110,7 +110,7 @@ def _empty_dict(cls: type, settings: dict[str, Any]) -> Any:
     return result
 
 
-def make_dict(maker: Any, items: Iterable[tuple[Any, Any]]) -> Any:
+def make_dict(maker: Any, items: Iterable[tuple[object, object]]) -> object:
     """The dict that `maker` gives, filled with `items`."""
     result = maker()
     for key, value in items:

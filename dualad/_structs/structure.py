@@ -15,7 +15,7 @@ from dualad._structs.tangent_vector import same_space, type_name
 from dualad._structs.walk import ATOMS, copy_containers
 
 
-def is_static_leaf(x: Any) -> bool:
+def is_static_leaf(x: object) -> bool:
     """Whether `x` is a leaf that cannot vary."""
     if type(x) is np.ndarray:
         return x.dtype.kind in "bSUT"
@@ -29,15 +29,15 @@ class Structure:
     is_leaf = False
     children: Sequence["Structure"] = ()
 
-    def build(self, leaves: Iterable[Any]) -> Any:
+    def build(self, leaves: Iterable[object]) -> Any:
         """The tree with these leaves."""
         return self._build(iter(leaves))
 
-    def tangent(self, leaves: Iterable[Any]) -> Any:
+    def tangent(self, leaves: Iterable[object]) -> Any:
         """The tangent of the tree, with these objects at the places of its leaves."""
         return self._tangent(iter(leaves))
 
-    def match(self, tangent: Any, name: str = "tangent") -> list[Any]:
+    def match(self, tangent: object, name: str = "tangent") -> list[Any]:
         """What `tangent` holds at the place of each leaf. `None` stands for all beneath it."""
         found: list[Any] = []
         try:
@@ -71,24 +71,24 @@ class Structure:
                 error.path = self._step(i) + error.path
                 raise
 
-    def _build(self, leaves: Iterator[Any]) -> Any:
+    def _build(self, leaves: Iterator[object]) -> object:
         raise NotImplementedError
 
-    def _tangent(self, leaves: Iterator[Any]) -> Any:
+    def _tangent(self, leaves: Iterator[object]) -> object:
         raise NotImplementedError
 
-    def _parts(self, tangent: Any) -> Any:
+    def _parts(self, tangent: object) -> Any:
         """The part of `tangent` for each child."""
         raise NotImplementedError
 
     def _step(self, i: int) -> str:
         return f"[{i}]"
 
-    def _form(self) -> Any:
+    def _form(self) -> object:
         return None
 
 
-def _wrong_type(expected: str, tangent: Any) -> TreeError:
+def _wrong_type(expected: str, tangent: object) -> TreeError:
     return TreeError(TypeError, f"must be {expected}, not {type_name(type(tangent))}.")
 
 
@@ -96,28 +96,28 @@ class Leaf(Structure):
     __slots__ = ()
     is_leaf = True
 
-    def _build(self, leaves: Iterator[Any]) -> Any:
+    def _build(self, leaves: Iterator[object]) -> object:
         return next(leaves)
 
     _tangent = _build
 
-    def _match(self, tangent: Any, found: list[Any]) -> None:
+    def _match(self, tangent: object, found: list[object]) -> None:
         found.append(tangent)
 
 
 class Static(Structure):
     __slots__ = ("value",)
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
 
-    def _build(self, leaves: Iterator[Any]) -> Any:
+    def _build(self, leaves: Iterator[object]) -> object:
         return self.value.copy() if type(self.value) is np.ndarray else self.value
 
-    def _tangent(self, leaves: Iterator[Any]) -> Any:
+    def _tangent(self, leaves: Iterator[object]) -> object:
         return None
 
-    def _parts(self, tangent: Any) -> Any:
+    def _parts(self, tangent: object) -> Any:
         if not is_static_leaf(tangent):
             raise _wrong_type(f"None, since a {type(self.value).__name__} cannot vary", tangent)
         return ()
@@ -129,10 +129,10 @@ class SequenceNode(Structure):
     def __init__(self, cls: Any, children: list[Structure]) -> None:
         self.cls, self.children = cls, children
 
-    def _build(self, leaves: Iterator[Any]) -> Any:
+    def _build(self, leaves: Iterator[object]) -> object:
         return make_sequence(self.cls, [child._build(leaves) for child in self.children])
 
-    def _tangent(self, leaves: Iterator[Any]) -> Any:
+    def _tangent(self, leaves: Iterator[object]) -> object:
         return make_sequence(self.cls, [child._tangent(leaves) for child in self.children])
 
     def _parts(self, tangent: Any) -> Any:
@@ -149,7 +149,7 @@ class SequenceNode(Structure):
     def _step(self, i: int) -> str:
         return f".{self.cls._fields[i]}" if hasattr(self.cls, "_fields") else f"[{i}]"
 
-    def _form(self) -> Any:
+    def _form(self) -> object:
         return self.cls
 
 
@@ -159,21 +159,21 @@ class DictNode(Structure):
     __slots__ = ("children", "keys", "maker", "order")
 
     def __init__(
-        self, maker: Any, keys: list[Any], order: list[Any], children: list[Structure]
+        self, maker: object, keys: list[object], order: list[object], children: list[Structure]
     ) -> None:
         self.maker, self.keys, self.order, self.children = maker, keys, order, children
 
-    def _build(self, leaves: Iterator[Any]) -> Any:
+    def _build(self, leaves: Iterator[object]) -> object:
         return self._fill([child._build(leaves) for child in self.children])
 
-    def _tangent(self, leaves: Iterator[Any]) -> Any:
+    def _tangent(self, leaves: Iterator[object]) -> object:
         return self._fill([child._tangent(leaves) for child in self.children])
 
-    def _fill(self, values: list[Any]) -> Any:
+    def _fill(self, values: list[object]) -> object:
         by_key = dict(zip(self.keys, values))
         return make_dict(self.maker, [(key, by_key[key]) for key in self.order])
 
-    def _parts(self, tangent: Any) -> Any:
+    def _parts(self, tangent: object) -> Any:
         if not isinstance(tangent, dict):
             raise _wrong_type(f"a dict with the keys {self.order}", tangent)
         if tangent.keys() != set(self.keys):
@@ -183,7 +183,7 @@ class DictNode(Structure):
     def _step(self, i: int) -> str:
         return f"[{self.keys[i]!r}]"
 
-    def _form(self) -> Any:
+    def _form(self) -> object:
         return self.keys
 
 
@@ -196,14 +196,14 @@ class StructNode(Structure):
     __slots__ = ("carried", "children", "cls", "derives", "fixed", "homes", "unset")
 
     def __init__(
-        self, cls: type, children: list[Structure], unset: list[str], fixed: dict[str, Any]
+        self, cls: type, children: list[Structure], unset: list[str], fixed: dict[str, object]
     ) -> None:
         self.cls, self.children, self.unset, self.fixed = cls, children, unset, fixed
         self.derives = False
         self.homes: Homes = {}
         self.carried: dict[str, Any] = {}
 
-    def _build(self, leaves: Iterator[Any]) -> Any:
+    def _build(self, leaves: Iterator[object]) -> object:
         names = record_of(self.cls).varying
         fields = {name: child._build(leaves) for name, child in zip(names, self.children)}
         for name in self.unset:
@@ -216,10 +216,10 @@ class StructNode(Structure):
             write(obj, _own_copy(self.carried))
         return obj
 
-    def _tangent(self, leaves: Iterator[Any]) -> Any:
+    def _tangent(self, leaves: Iterator[object]) -> object:
         return record_of(self.cls).tangent(*[child._tangent(leaves) for child in self.children])
 
-    def _parts(self, tangent: Any) -> Any:
+    def _parts(self, tangent: object) -> Any:
         record = record_of(self.cls)
         if not same_space(record.tangent, tangent):
             raise _wrong_type(f"a {type_name(record.tangent)}", tangent)
@@ -228,9 +228,9 @@ class StructNode(Structure):
     def _step(self, i: int) -> str:
         return f".{record_of(self.cls).varying[i]}"
 
-    def _form(self) -> Any:
+    def _form(self) -> object:
         return self.cls
 
 
-def _own_copy(state: dict[str, Any]) -> dict[str, Any]:
+def _own_copy(state: dict[str, object]) -> dict[str, object]:
     return {name: x if type(x) in ATOMS else copy_containers(x) for name, x in state.items()}

@@ -5,7 +5,7 @@ import inspect
 import numbers
 import operator
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self, SupportsFloat
 
 import attrs
 import numpy as np
@@ -36,25 +36,25 @@ class TangentVector:
     __match_args__: ClassVar[tuple[str, ...]]
     __dualad_owner__: ClassVar[type]
 
-    def __add__(self, other: Any) -> Any:
+    def __add__(self, other: Any) -> Self:
         return _combine(operator.add, self, other) if same_space(self, other) else NotImplemented
 
-    def __radd__(self, other: Any) -> Any:
+    def __radd__(self, other: Any) -> Self:
         """`sum(tangents)` starts from the integer 0."""
         return _apply(copy.copy, self) if type(other) is int and other == 0 else NotImplemented
 
-    def __sub__(self, other: Any) -> Any:
+    def __sub__(self, other: Any) -> Self:
         return _combine(operator.sub, self, other) if same_space(self, other) else NotImplemented
 
-    def __neg__(self) -> Any:
+    def __neg__(self) -> Self:
         return _apply(operator.neg, self)
 
-    def __mul__(self, factor: Any) -> Any:
+    def __mul__(self, factor: SupportsFloat | complex) -> Self:
         return _apply(lambda x: x * factor, self) if _is_scalar(factor) else NotImplemented
 
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: Any) -> Any:
+    def __truediv__(self, divisor: SupportsFloat | complex) -> Self:
         return _apply(lambda x: x / divisor, self) if _is_scalar(divisor) else NotImplemented
 
     def __eq__(self, other: object) -> bool:
@@ -68,14 +68,14 @@ class TangentVector:
         """Stored as the call `Owner.TangentVector(**fields)`, so no private name is pickled."""
         return operator.methodcaller("TangentVector", **_fields(self)), (self.__dualad_owner__,)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         return type(self)(**copy.deepcopy(_fields(self), memo))
 
 
 class _Itself:
     """A TangentVector is its own tangent type."""
 
-    def __get__(self, obj: Any, cls: type) -> type:
+    def __get__(self, obj: object, cls: type) -> type:
         return cls
 
 
@@ -122,7 +122,7 @@ def same_space(a: Any, b: Any) -> bool:
     return isinstance(b, TangentVector) and a.__dualad_owner__ is b.__dualad_owner__
 
 
-def as_numeric(x: Any) -> Any:
+def as_numeric(x: object) -> Any:
     """Nested lists or an object array as one array or Dual; anything else as it is."""
     if isinstance(x, np.ndarray) and x.dtype == object:
         return as_numeric(x.tolist()) if x.size else np.zeros(x.shape)
@@ -136,11 +136,11 @@ def _fields(tangent: TangentVector) -> dict[str, Any]:
     return {name: getattr(tangent, name) for name in tangent.__match_args__}
 
 
-def _is_scalar(x: Any) -> bool:
+def _is_scalar(x: object) -> bool:
     return isinstance(x, numbers.Number) or (isinstance(x, np.ndarray | Dual) and x.shape == ())
 
 
-def _show(x: Any) -> str:
+def _show(x: object) -> str:
     if type(x) is list:
         return f"[{', '.join(map(_show, x))}]"
     if type(x) is tuple:
@@ -166,14 +166,14 @@ def _apply(fn: Callable[[Any], Any], x: Any) -> Any:
     return result
 
 
-def _aligned(a: Any, b: Any) -> tuple[Any, Any]:
+def _aligned(a: Any, b: Any) -> tuple[object, object]:
     """A list that meets an array stands for an array."""
     if isinstance(a, np.ndarray | Dual) or isinstance(b, np.ndarray | Dual):
         return tuple(as_numeric(x) if isinstance(x, list | tuple) else x for x in (a, b))
     return a, b
 
 
-def _form(x: Any) -> Any:
+def _form(x: object) -> object:
     """Equal for two values that can be added, looking one level down."""
     if isinstance(x, TangentVector):
         return x.__dualad_owner__
@@ -182,7 +182,7 @@ def _form(x: Any) -> Any:
     return len(x) if isinstance(x, list | tuple) else getattr(x, "shape", ())
 
 
-def _describe(x: Any) -> str:
+def _describe(x: object) -> str:
     if isinstance(x, dict):
         return f"a dict with keys {list(x)}"
     if isinstance(x, list | tuple):

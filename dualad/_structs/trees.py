@@ -28,7 +28,7 @@ _SHORT_TUPLES = [SequenceNode(tuple, [_LEAF] * n) for n in range(9)]
 
 
 def flatten(
-    tree: Any, name: str = "argument", *, output: bool = False, check: bool = True
+    tree: object, name: str = "argument", *, output: bool = False, check: bool = True
 ) -> tuple[list[Any], Structure]:
     """The leaves of `tree` that can vary, unconverted and in `ravel` order, and its structure.
 
@@ -50,7 +50,7 @@ def flatten(
         raise error.public(name) from None
 
 
-def _is_common_leaf(x: Any) -> bool:
+def _is_common_leaf(x: object) -> bool:
     if type(x) is np.ndarray:
         return x.dtype.kind in "fiucO"
     return type(x) in _NUMBERS or isinstance(x, Dual)
@@ -62,7 +62,7 @@ class _Walk:
         self.leaves: list[Any] = []
         self.active: set[int] = set()
 
-    def visit(self, x: Any) -> Structure:
+    def visit(self, x: object) -> Structure:
         if _is_common_leaf(x):
             self.leaves.append(x)
             return _LEAF
@@ -87,7 +87,7 @@ class _Walk:
             raise TreeError(TypeError, _refusal(x))
         return node
 
-    def descend(self, parent: Any, node: Any, items: Any) -> None:
+    def descend(self, parent: object, node: Any, items: Any) -> None:
         if id(parent) in self.active:
             raise TreeError(
                 ValueError,
@@ -104,7 +104,7 @@ class _Walk:
             raise
         self.active.remove(id(parent))
 
-    def struct(self, obj: Any) -> Structure:
+    def struct(self, obj: object) -> Structure:
         cls = type(obj)
         record = record_of(cls)
         stored = read(obj)
@@ -129,7 +129,7 @@ class _Walk:
         return node
 
 
-def _constant(value: Any, name: str) -> Any:
+def _constant(value: object, name: str) -> object:
     """The value of an output's static field as plain data."""
     duals = find_duals(value)
     if any(map(varies, duals)):
@@ -142,7 +142,7 @@ def _constant(value: Any, name: str) -> Any:
     return map_leaves(lambda x: plain(x).copy(), value) if duals else value
 
 
-def _sorted_keys(keys: Any) -> list[Any]:
+def _sorted_keys(keys: Any) -> list[object]:
     """Sorted if they can be; otherwise by the name of their type, then by value or `repr`."""
     try:
         return sorted(keys)
@@ -154,11 +154,11 @@ def _sorted_keys(keys: Any) -> list[Any]:
         return [key for run in runs for key in _sorted_keys(run)]
 
 
-def _type_name(x: Any) -> str:
+def _type_name(x: object) -> str:
     return type(x).__qualname__
 
 
-def _refusal(x: Any) -> str:
+def _refusal(x: object) -> str:
     kind = type(x).__name__
     if has_fields(x):
         return (

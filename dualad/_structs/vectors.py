@@ -12,13 +12,14 @@ from dualad._dual import Dual, plain
 from dualad._structs.structure import Structure
 from dualad._structs.tangent_vector import as_numeric, type_name
 from dualad._structs.trees import flatten
+from dualad._tangents.numeric import Array
 
 T = TypeVar("T")
 _FLOAT64 = np.dtype(np.float64)
 _Spec = tuple[tuple[int, ...] | None, np.dtype]  # A leaf's shape, None for a scalar, and dtype.
 
 
-def zero_tangent(tree: Any) -> Any:
+def zero_tangent(tree: object) -> Any:
     """Return the tangent of `tree` that is zero everywhere, as plain NumPy data.
 
     A leaf that cannot vary, such as a string, has the tangent `None`.
@@ -32,7 +33,7 @@ def zero_tangent(tree: Any) -> Any:
     return structure.tangent([t.type(0) if s is None else np.zeros(s, t) for s, t in specs])
 
 
-def move(tree: T, by: Any) -> T:
+def move(tree: T, by: object) -> T:
     """Return a new tree, which is `tree` plus the tangent `by`.
 
     Where `by` is `None`, nothing moves. Float leaves keep their dtype, and what a struct derives
@@ -68,7 +69,7 @@ def move(tree: T, by: Any) -> T:
     return structure.build(moved)
 
 
-def _add(leaf: Any, step: Any, shape: tuple[int, ...] | None, dtype: np.dtype) -> Any:
+def _add(leaf: Any, step: Any, shape: tuple[int, ...] | None, dtype: np.dtype) -> object:
     builtin = not hasattr(leaf, "dtype")
     total = _cast((dtype.type(leaf) if builtin else _cast(leaf, dtype)) + step, dtype)
     if isinstance(total, Dual):
@@ -110,7 +111,7 @@ def ravel(tree: Any) -> tuple[Any, Any]:
 
 
 def _unravel(
-    structure: Structure, specs: list[_Spec], size: tuple[int], dtype: np.dtype, flat: Any
+    structure: Structure, specs: list[_Spec], size: tuple[int], dtype: np.dtype, flat: object
 ) -> Any:
     flat = as_numeric(flat)
     if _kind(flat) not in "iufc":
@@ -134,7 +135,7 @@ def _unravel(
     return structure.build(leaves)
 
 
-def _numeric_leaves(leaves: list[Any], structure: Structure) -> list[Any]:
+def _numeric_leaves(leaves: list[object], structure: Structure) -> list[Any]:
     """The leaves, with each object array turned into an array or a Dual."""
     leaves = list(leaves)
     for i, leaf in enumerate(leaves):
@@ -146,14 +147,14 @@ def _numeric_leaves(leaves: list[Any], structure: Structure) -> list[Any]:
     return leaves
 
 
-def _kind(x: Any) -> str:
+def _kind(x: object) -> str:
     """NumPy's letter for the kind of data in `x`."""
     if isinstance(x, np.ndarray | np.generic | Dual):
         return x.dtype.kind
     return "f" if isinstance(x, int | float) else "c" if isinstance(x, complex) else "O"
 
 
-def _spec(leaf: Any) -> _Spec:
+def _spec(leaf: object) -> _Spec:
     value = plain(leaf)
     if isinstance(value, np.ndarray | np.generic):
         dtype = value.dtype if value.dtype.kind in "fc" else _FLOAT64
@@ -161,5 +162,5 @@ def _spec(leaf: Any) -> _Spec:
     return None, np.dtype(complex) if isinstance(value, complex) else _FLOAT64
 
 
-def _cast(x: Any, dtype: np.dtype) -> Any:
+def _cast(x: Array, dtype: np.dtype) -> Array:
     return x if x.dtype == dtype else x.astype(dtype)

@@ -4,7 +4,7 @@ import copy
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,31 +16,33 @@ ATOMS = frozenset({float, int, bool, str, bytes, complex, types.NoneType, np.flo
 _CONTAINERS = (list, tuple, dict, OrderedDict, defaultdict, Counter)
 _FLAT_CONTAINERS = (set, deque, bytearray)
 
+T = TypeVar("T")
 
-def has_fields(obj: Any) -> bool:
+
+def has_fields(obj: object) -> bool:
     """Whether `obj` is an instance of a dataclass or an attrs class."""
     return hasattr(type(obj), "__dataclass_fields__") or hasattr(type(obj), "__attrs_attrs__")
 
 
-def _is_record(obj: Any) -> bool:
+def _is_record(obj: object) -> bool:
     return is_struct(type(obj)) or has_fields(obj) or isinstance(obj, types.SimpleNamespace)
 
 
-def _is_branch(obj: Any) -> bool:
+def _is_branch(obj: object) -> bool:
     return isinstance(obj, list | tuple | dict) or _is_record(obj) or _maps_itself(obj)
 
 
-def _maps_itself(obj: Any) -> bool:
+def _maps_itself(obj: object) -> bool:
     """A class of ours that holds Duals, such as a sparse matrix, has `_map_leaves(visit)`."""
     return hasattr(type(obj), "_map_leaves")
 
 
-def map_leaves(fn: Callable[[Any], Any], tree: Any) -> Any:
+def map_leaves(fn: Callable[[Any], object], tree: object) -> Any:
     """A rebuilt `tree`, with `fn` applied to every Dual and array. No hook runs."""
     if isinstance(tree, Dual | np.ndarray):
         return fn(tree)
 
-    def on_cycle(obj: Any) -> Any:
+    def on_cycle(obj: object) -> object:
         raise ValueError(
             f"This {type(obj).__name__} contains itself, and a cycle cannot be copied as a tree. "
             "Replace the reference that leads back to it with an index or a key."
@@ -49,27 +51,27 @@ def map_leaves(fn: Callable[[Any], Any], tree: Any) -> Any:
     return _rebuild(tree, fn, _is_branch, on_cycle)
 
 
-def copy_containers(tree: Any) -> Any:
+def copy_containers(tree: object) -> object:
     """A copy of the lists, dicts and sets in `tree`. Arrays and other objects are shared."""
     return _rebuild(tree, _same, lambda obj: type(obj) in _CONTAINERS, _same, copy.copy)
 
 
-def copy_data(tree: Any) -> Any:
+def copy_data(tree: object) -> Any:
     """A copy of the arrays, containers and structs in `tree`, which is safe to write to."""
     return _rebuild(tree, copy.copy, _is_branch, _same, copy.copy)
 
 
-def _same(x: Any) -> Any:
+def _same(x: T) -> T:
     return x
 
 
 def _rebuild(
-    tree: Any,
-    on_array: Callable[[Any], Any],
+    tree: object,
+    on_array: Callable[[Any], object],
     enters: Callable[[Any], bool],
-    on_cycle: Callable[[Any], Any],
-    on_flat: Callable[[Any], Any] = _same,
-) -> Any:
+    on_cycle: Callable[[Any], object],
+    on_flat: Callable[[Any], object] = _same,
+) -> object:
     active: set[int] = set()
 
     def visit(x: Any) -> Any:
@@ -98,7 +100,7 @@ def _rebuild(
     return visit(tree)
 
 
-def find_duals(tree: Any) -> list[Dual]:
+def find_duals(tree: object) -> list[Dual]:
     """Every Dual that `map_leaves` would meet, and those inside object arrays."""
     found = []
     seen: dict[int, Any] = {}

@@ -1,6 +1,7 @@
 """np.r_, np.c_ and np.vectorize, which build arrays without asking their arguments."""
 
 import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from dualad._dual.registry import RULES
 from dualad._errors import DerivativeLostError
 from dualad._rules.arrays.results import valued
 from dualad._rules.kinds import rearrange
+from dualad._tangents.numeric import Array
 from dualad.numpy._calls import gathered, wants_buffers
 from dualad.numpy._proxies import Proxy
 
@@ -38,11 +40,11 @@ class Concatenator(Proxy):
         return rearrange(lambda *arrays: join[(*directive, *arrays)], *parts)
 
 
-def _concatenator(find: Any, name: str) -> Any:
+def _concatenator(find: Callable[[object], object], name: str) -> object:
     return find(getattr(np, name))
 
 
-def _range(part: slice) -> Any:
+def _range(part: slice) -> Array:
     start, step = 0 if part.start is None else part.start, 1 if part.step is None else part.step
     if np.iscomplexobj(step):
         return np.linspace(start, part.stop, int(abs(step)))
@@ -52,7 +54,7 @@ def _range(part: slice) -> Any:
 class Vectorized(np.vectorize):
     """NumPy broadcasts positions in place of Duals, and then assembles the results' values."""
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         if not state.active or not callable(self.pyfunc):
             return super().__call__(*args, **kwargs)
         inputs, _, outputs = (self.signature or "").partition("->")
@@ -69,7 +71,9 @@ class Vectorized(np.vectorize):
             return tuple(map(_assembled, value, zip(*ordered)))
         return _assembled(value, ordered)
 
-    def _results(self, inputs: str, args: Any, kwargs: Any) -> tuple[list[Any], np.ndarray]:
+    def _results(
+        self, inputs: str, args: Sequence[object], kwargs: dict[Any, object]
+    ) -> tuple[list[Any], np.ndarray]:
         """What the function returned, and for each entry of the output, which of those is its."""
         given = {**dict(enumerate(args)), **kwargs}
         duals = {}
@@ -80,7 +84,7 @@ class Vectorized(np.vectorize):
                 given[key] = np.arange(x.size).reshape(x.shape)
         results = []
 
-        def record(*items: Any, **named: Any) -> int:
+        def record(*items: object, **named: object) -> int:
             chosen: dict[Any, Any] = {**dict(enumerate(items)), **named}
             for key, flat in duals.items():
                 chosen[key] = flat[chosen[key]] if inputs else flat.item(chosen[key])
@@ -94,13 +98,13 @@ class Vectorized(np.vectorize):
         return results, np.asarray(recorder(*positional, **given))
 
 
-def _values(result: Any) -> Any:
+def _values(result: object) -> object:
     if isinstance(result, tuple):
         return tuple(map(_values, result))
     return value_of(result)
 
 
-def _assembled(value: Any, items: Any) -> Any:
+def _assembled(value: Array, items: Sequence[object]) -> Array:
     if not holds_duals(items) or value.dtype.kind in "biu":
         return constant(value)
     if value.dtype == object and value.size == len(items):

@@ -3,6 +3,7 @@
 import itertools
 import numbers
 import sys
+from collections.abc import Callable
 from types import FrameType, FunctionType
 from typing import Any
 
@@ -35,7 +36,7 @@ _FAMILIAR = {DualArray, Double, np.ndarray, np.float64, float, int, list, tuple}
 _SIMPLE = (numbers.Number, np.generic, np.dtype, type, str, list, tuple, range, type(None))
 
 
-def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """function(*args, **kwargs), for the code two frames up."""
     caller = sys._getframe(2)
     if caller.f_code.co_name == "__array__" and not _is_unwrapping(caller.f_back):
@@ -60,7 +61,7 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not duals or not _numeric(args[0]):
             return _converted(function, args, kwargs)
     if not duals:
-        function = _CLEARED.get(function, function) if args else function
+        function = _CLEARED.get(function, function) if args else function  # type: ignore[assignment]
         return _as_buffer(function(*args, **kwargs), given)
     if function not in _SEQUENCES and not (function in CONVERTERS and type(given[0]) is list):
         args = tuple(map(gathered, args))
@@ -89,7 +90,9 @@ def _is_unwrapping(frame: FrameType | None) -> bool:
     return frame is not None and frame.f_code is _unwrapped.__code__
 
 
-def _converted(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _converted(
+    function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
+) -> Any:
     """For a source with no Duals in sight. NumPy may yet find some, in a sequence of any kind."""
     try:
         result = function(*args, **kwargs)
@@ -105,7 +108,7 @@ def _converted(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     return _as_buffer(result, () if copied else args[:1])
 
 
-def _numeric(x: Any) -> bool:
+def _numeric(x: object) -> bool:
     if isinstance(x, list | tuple):
         return all(map(_numeric, x))
     if isinstance(x, np.ndarray):
@@ -113,7 +116,7 @@ def _numeric(x: Any) -> bool:
     return isinstance(x, Dual | numbers.Number | np.bool_ | Flat | range)
 
 
-def gathered(x: Any) -> Any:
+def gathered(x: object) -> Any:
     """A list or an object array with Duals in it as one Dual; anything else as it is."""
     if isinstance(x, Dual) or not holds_duals(x) or not _numeric(x):
         return x
@@ -123,7 +126,7 @@ def gathered(x: Any) -> Any:
     return whole
 
 
-def _as_buffer(result: Any, given: tuple[Any, ...]) -> Any:
+def _as_buffer(result: object, given: tuple[object, ...]) -> Any:
     """A result that Duals can be written into, provided that nothing else can reach its memory."""
     if type(result) is not np.ndarray or result.dtype.kind not in "fc":
         return result

@@ -18,7 +18,7 @@ Inside = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]  # (original, arg
 class Proxy:
     """Equal to the original, with its hash and attributes. `find(original)` gives this object."""
 
-    def __init__(self, original: Any, find: Callable[[Any], Any]) -> None:
+    def __init__(self, original: Any, find: Callable[[Any], object]) -> None:
         functools.update_wrapper(self, original, updated=())  # type: ignore[arg-type]
         self._original, self._find = original, find
 
@@ -29,7 +29,7 @@ class Proxy:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._original, name)
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
         return self._original == original_of(other)
 
     def __hash__(self) -> int:
@@ -48,7 +48,7 @@ class Proxy:
 class Function(Proxy):
     """Inside a transform, a call goes to `inside`."""
 
-    def __init__(self, original: Any, find: Callable[[Any], Any], inside: Inside) -> None:
+    def __init__(self, original: object, find: Callable[[Any], object], inside: Inside) -> None:
         super().__init__(original, find)
         self._inside = inside
 
@@ -73,25 +73,25 @@ class Class(abc.ABCMeta):
         bases = tuple(map(original_of, bases))
         return types.new_class(name, bases, kwargs, lambda fresh: fresh.update(body))
 
-    def __call__(cls, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(cls, /, *args: object, **kwargs: object) -> Any:
         return _own(cls, "_call")(*args, **kwargs)
 
-    def __getattribute__(cls, name: str) -> Any:
+    def __getattribute__(cls, name: str) -> object:
         if (name == "__module__" or not name.startswith("_")) and name in _own(cls, "__dict__"):
             return _own(cls, name)
         return getattr(original_of(cls), name)
 
-    def __instancecheck__(cls, x: Any) -> bool:
+    def __instancecheck__(cls, x: object) -> bool:
         return isinstance(plain(x), _own(cls, "_accepts"))
 
     def __subclasscheck__(cls, other: Any) -> bool:
         # An abstract base asks each of its subclasses, this one too, so it cannot be asked back.
         return type.__subclasscheck__(original_of(cls), other)
 
-    def __getitem__(cls, key: Any) -> Any:
+    def __getitem__(cls, key: object) -> Any:
         return original_of(cls)[key]
 
-    def __eq__(cls, other: Any) -> bool:
+    def __eq__(cls, other: object) -> bool:
         return original_of(cls) == original_of(other)
 
     def __hash__(cls) -> int:
@@ -101,7 +101,9 @@ class Class(abc.ABCMeta):
         return repr(original_of(cls))
 
 
-def class_proxy(original: type, call: Any, also: tuple[type, ...] = (), **attributes: Any) -> Any:
+def class_proxy(
+    original: type, call: Any, also: tuple[type, ...] = (), **attributes: object
+) -> Any:
     """`call` makes the instances. Those of the classes in `also` pass `isinstance` too."""
     body = {"_call": staticmethod(call), "_accepts": (original, *also), "__slots__": ()}
     proxy = type.__new__(Class, original.__name__, (original,), {**body, **attributes})

@@ -10,10 +10,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, holds_duals, value_of, varies
 from dualad._dual.context import activity, state
 from dualad._rules.arrays.results import valued
+from dualad._tangents.numeric import Array, Shape
 from dualad.numpy._proxies import Function, Proxy, class_proxy
 
 Source = np.random.Generator | np.random.RandomState
@@ -23,34 +25,58 @@ Standard = Callable[..., np.ndarray]  # NumPy's own method, at the start of the 
 _REPEATED = 1e-8
 
 
-def _shifted(draw: Standard, shape: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+def _shifted(
+    draw: Standard,
+    shape: Shape,
+    loc: ArrayLike = 0.0,
+    scale: ArrayLike = 1.0,
+    size: int | Shape | None = None,
+) -> Array:
     return as_array(loc) + as_array(scale) * draw(size=shape)
 
 
 def _lognormal(
-    draw: Standard, shape: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None
-) -> Any:
+    draw: Standard,
+    shape: Shape,
+    mean: ArrayLike = 0.0,
+    sigma: ArrayLike = 1.0,
+    size: int | Shape | None = None,
+) -> Array:
     return np.exp(as_array(mean) + as_array(sigma) * np.log(draw(size=shape)))
 
 
-def _uniform(draw: Standard, shape: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+def _uniform(
+    draw: Standard,
+    shape: Shape,
+    low: ArrayLike = 0.0,
+    high: ArrayLike = 1.0,
+    size: int | Shape | None = None,
+) -> Array:
     return _shifted(draw, shape, low, as_array(high) - as_array(low))
 
 
-def _exponential(draw: Standard, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+def _exponential(
+    draw: Standard, shape: Shape, scale: ArrayLike = 1.0, size: int | Shape | None = None
+) -> Array:
     return _shifted(draw, shape, 0.0, scale)
 
 
 def _multivariate_normal(
-    draw: Any, shape: Any, mean: Any, cov: Any, *args: Any, method: str = "svd", **kwargs: Any
-) -> Any:
+    draw: functools.partial[np.ndarray],
+    shape: Shape,
+    mean: ArrayLike,
+    cov: ArrayLike,
+    *args: object,
+    method: str = "svd",
+    **kwargs: object,
+) -> Array:
     source, cov = draw.args[0], as_array(cov)
     legacy = isinstance(source, np.random.RandomState)
     z = source.standard_normal(shape)
     return as_array(mean) + z @ _factor(cov.astype(float), "rows" if legacy else method).T
 
 
-def _factor(cov: Any, method: str) -> Any:
+def _factor(cov: Array, method: str) -> Array:
     """The L with L @ L.T == cov that NumPy uses.
 
     Where eigenvalues repeat, its choice of vectors jumps. Then L is carried along by the Cholesky
@@ -81,7 +107,7 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _draw(name: str, source: Source, /, *args: Any, **kwargs: Any) -> Any:
+def _draw(name: str, source: Source, /, *args: object, **kwargs: object) -> object:
     kind = np.random.RandomState if isinstance(source, np.random.RandomState) else _NUMPYS
     method = getattr(kind, name)
     if not holds_duals((*args, *kwargs.values())):
@@ -103,8 +129,8 @@ class Generator(np.random.Generator):
         return type(self), (self.bit_generator,)
 
 
-def _method(name: str) -> Callable[..., Any]:
-    def method(self: Generator, /, *args: Any, **kwargs: Any) -> Any:
+def _method(name: str) -> Callable[..., object]:
+    def method(self: Generator, /, *args: object, **kwargs: object) -> Any:
         return _draw(name, self, *args, **kwargs)
 
     return functools.wraps(getattr(_NUMPYS, name))(method)
@@ -123,14 +149,14 @@ class _DefaultRng(Proxy):
         return Generator(rng.bit_generator)  # the same stream
 
 
-def _from_global_stream(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _from_global_stream(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
     return _draw(method.__name__, method.__self__, *args, **kwargs)
 
 
 _GLOBAL_DRAWS = {id(getattr(np.random, name)) for name in _FORMULAS}
 
 
-def random_stand_in(x: Any, find: Callable[[Any], Any]) -> Any:
+def random_stand_in(x: object, find: Callable[[Any], object]) -> object:
     """What takes the place of x if it is one of numpy.random's, or else None."""
     if x is _NUMPYS:
         return class_proxy(x, Generator)

@@ -23,7 +23,7 @@ _UNCHANGED = (np.bmat, np.info)  # these read their caller's variables
 _made: dict[int, Any] = {}  # by the id of the original, which the stand-in keeps alive
 
 
-def stand_in(x: Any) -> Any:
+def stand_in(x: object) -> Any:
     """The one stand-in for x, or x itself if it needs none."""
     found = _made.get(id(x))
     if found is None:
@@ -33,7 +33,7 @@ def stand_in(x: Any) -> Any:
     return found
 
 
-def _make(x: Any) -> Any:
+def _make(x: object) -> Any:
     kind = type(x)
     if (drawing := random_stand_in(x, stand_in)) is not None:
         return drawing
@@ -52,7 +52,7 @@ def _make(x: Any) -> Any:
     return (_Converter if x in CONVERTERS else Function)(x, stand_in, call)
 
 
-def _is_numpy_function(x: Any) -> bool:
+def _is_numpy_function(x: object) -> bool:
     if type(x) not in (type(np.sum), type(np.array), type(np.eye)) or x in _UNCHANGED:
         return False
     return x.__module__ in _HOMES
@@ -75,7 +75,7 @@ class _Converter(Function):
         return self._original(*args, **kwargs)
 
 
-def _scalar(kind: type, /, *args: Any, **kwargs: Any) -> Any:
+def _scalar(kind: type, /, *args: object, **kwargs: object) -> object:
     if len(args) != 1 or kwargs or not holds_duals(args[0]):
         return kind(*args, **kwargs)
     x = as_array(args[0])
@@ -84,7 +84,7 @@ def _scalar(kind: type, /, *args: Any, **kwargs: Any) -> Any:
     return x.astype(kind, copy=False) if x.ndim else x.astype(kind)[()]
 
 
-def _buffer(kind: type, /, *args: Any, **kwargs: Any) -> Any:
+def _buffer(kind: type, /, *args: object, **kwargs: object) -> object:
     array = kind(*args, **kwargs)
     if state.active and array.base is None and array.dtype.kind in "fc" and array.flags.forc:
         array.fill(0)

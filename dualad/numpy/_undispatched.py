@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import DualArray, as_array, constant, plain, value_of
 from dualad._dual.registry import RULES, Rule
 from dualad._errors import DerivativeLostError
+from dualad._tangents.numeric import Array
+from dualad._types import Order
 
 
-def _full_like(a: Any, *args: Any, **kwargs: Any) -> Any:
+def _full_like(a: ArrayLike, *args: Any, **kwargs: Any) -> Array:
     """The prototype may be plain where the fill value varies."""
     prototype = constant(np.zeros_like(plain(as_array(a))))
     dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
@@ -20,13 +23,13 @@ def _full_like(a: Any, *args: Any, **kwargs: Any) -> Any:
     return RULES[np.full_like](prototype, *args, **kwargs)
 
 
-def _asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+def _asarray_chkfinite(a: ArrayLike, dtype: DTypeLike | None = None, order: Order = None) -> Array:
     array = RULES[np.asarray](a, dtype, order)
     np.asarray_chkfinite(value_of(array))
     return array
 
 
-def _as_strided(x: Any, *args: Any, **kwargs: Any) -> Any:
+def _as_strided(x: ArrayLike, *args: Any, **kwargs: Any) -> Array:
     """A view finds its tangents by its address and strides, so these must meet whole entries."""
     x = as_array(x)
     value = as_strided(plain(x), *args, **kwargs)

@@ -65,7 +65,7 @@ def _norm(x: ArrayLike, ord: Ord, axis: Axis, keepdims: bool) -> Array:
 def _vector_norm(
     x: ArrayLike, /, *, axis: Axis = None, keepdims: bool = False, ord: float | None = 2
 ) -> Array:
-    x, ord = as_array(x), _fixed(ord)
+    x, ord = as_array(x), _fixed(ord)  # type: ignore[assignment]
     value = np.linalg.vector_norm(plain(x), axis=axis, keepdims=keepdims, ord=ord)  # type: ignore[arg-type]
     if not x.size:
         return constant(value)
@@ -115,7 +115,7 @@ def _euclidean(x: Array, axis: Axis, keepdims: bool) -> Linearized:
 def _lanes_of(chosen: np.ndarray, x: Array, axis: Axis) -> np.ndarray:
     """The entries of x that went into the chosen ones of its norms."""
     return np.broadcast_to(
-        chosen if chosen.ndim == x.ndim else np.expand_dims(chosen, axis),
+        chosen if chosen.ndim == x.ndim else np.expand_dims(chosen, axis),  # type: ignore[arg-type]
         x.shape,  # type: ignore[arg-type]
     )
 

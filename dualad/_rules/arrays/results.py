@@ -43,8 +43,8 @@ def valued(value: Array | np.generic, formula: Callable[[], Array | None]) -> Ar
             f"A result of dtype {dtype} would drop the derivative. Give numbers as the other "
             f"arguments (np.nan in place of None), and a float dtype. {VALUE_ADVICE}"
         )
-    if not isinstance(value, np.ndarray | np.generic) or not is_float(value) or not value.size:
-        return constant(value)  # type: ignore[return-value]
+    if not isinstance(value, np.ndarray | np.generic) or not is_float(value) or not value.size:  # type: ignore[arg-type]
+        return constant(value)  # type: ignore[arg-type, return-value]
     result = silent().run(formula)
     layers = []
     for t in result._layers() if isinstance(result, Dual) else ():

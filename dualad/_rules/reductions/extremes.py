@@ -43,7 +43,7 @@ def _register(function: Callable[..., Array]) -> None:
         value = function(value_of(a), axis, **options)
         result = valued(value, lambda: winners(a, value, axes_of(a, axis), initial, where))
         if order_of(a) > 1 and a.size and not is_our_own_step(2):
-            note_tie(a, result.reshape(kept_shape(a, axes_of(a, axis))), function.__name__[-3:])
+            note_tie(a, result.reshape(kept_shape(a, axes_of(a, axis))), function.__name__[-3:])  # type: ignore[arg-type]
         return result
 
 

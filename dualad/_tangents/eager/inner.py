@@ -57,7 +57,7 @@ def inner_of_rows(tag: Policy, x: Any, y: Any) -> Array:
     else:
         total = math.nan
     if not cmath.isnan(raw(total)):
-        return total
+        return total  # type: ignore[return-value]
     a, b = (tag.from_rows([row], True) for row in (x, y))
     return silent().run(inner, a, b, []).item()
 

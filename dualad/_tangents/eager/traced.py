@@ -68,8 +68,8 @@ class TracedTag(Tag[Pair]):
     def scale_row(self, slope: Slope, row: Pair) -> Pair:
         (trace, gradient), crossed = row, None
         if getattr(slope, "_tag", None) is self.first:
-            crossed = inner_of_rows(self.first, slope._row, gradient)
-            slope = slope._value if slope._lower is None else slope._lower
+            crossed = inner_of_rows(self.first, slope._row, gradient)  # type: ignore[union-attr]
+            slope = slope._value if slope._lower is None else slope._lower  # type: ignore[union-attr]
         trace = self.second.scale_row(slope, trace)
         if crossed is not None:
             trace = self.second.add(trace, self.second.scale_row(crossed, self.second.seed_row(0)))
