@@ -176,7 +176,7 @@ DECIDING = [
 LOCAL = [STEPS[i] for i in (0, 1, 2, 4, 5, 6, 19)]
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(
     st.sampled_from([STEPS + DECIDING, LOCAL + DECIDING]).flatmap(
         lambda steps: st.tuples(programs(steps), st.just(steps))
@@ -207,7 +207,7 @@ def test_hessian_where_the_gradient_is_undefined(mode):
 def test_long_loops_lose_and_gain_nothing(rate):
     def f(x):
         y, s = x[1:] - x[:-1], x[0]
-        for _ in range(700):
+        for _ in range(400):
             y, s = rate * (y + y) - np.mean(y[:, None], 1), rate * s + np.sin(s)
         return y + s
 

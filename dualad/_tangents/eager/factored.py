@@ -320,7 +320,7 @@ class Factored(Eager):
         for scale, coef, row, basis in self._readers:
             if coef is not None:
                 scale = scale * coef(position)
-                if not scale and not is_dual(scale):
+                if not is_dual(scale) and not scale:
                     continue
             key = row(position) if basis is IDENTITY else (basis, row(position))
             entries[key] = entries[key] + scale if key in entries else scale

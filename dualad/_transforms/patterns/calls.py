@@ -24,12 +24,11 @@ from dualad._dual.operands import layered
 from dualad._dual.registry import RULES
 from dualad._structs import find_duals
 from dualad._tangents import silent
-from dualad._tangents.numeric import Array
 from dualad._transforms.patterns.ghosts import ghost, haunted, total, trace
 from dualad._transforms.patterns.lanes import Function, Lanes
-from dualad._transforms.patterns.outcomes import Outcome, refuse
+from dualad._transforms.patterns.outcomes import Outcome, Value, refuse
 
-Keywords = dict[str, Array]
+Keywords = dict[str, Value]
 
 _OF_LAYOUT = np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj
 _OF_LAYOUT += np.zeros_like, np.ones_like, np.empty_like  # type: ignore[assignment]
@@ -43,16 +42,16 @@ _RAGGED = re.compile(  # the functions whose results have a shape that depends o
 class Inspector(threading.local):
     """`zero` is a scalar 0 that varies."""
 
-    seen: list[Array] | None = None  # within a call, the Duals whose values have been used
+    seen: list[Value] | None = None  # within a call, the Duals whose values have been used
     trusts_zeros = True  # whether a zero in a plain array is one at every point
     in_rule = False  # whether a custom rule is being followed
     repairs: int | None = None  # within an inner rule, the values that have been made finite
 
-    def __init__(self, zero: Array) -> None:
+    def __init__(self, zero: Value) -> None:
         self.zero = zero
 
     @contextlib.contextmanager
-    def within(self, seen: list[Array] | None) -> Iterator[None]:
+    def within(self, seen: list[Value] | None) -> Iterator[None]:
         """With a list, the calls that follow are parts of one. With None, they are the user's."""
         before = self.seen, state.inspector
         self.seen, state.inspector = seen, self if seen is None else None
@@ -78,8 +77,8 @@ class Inspector(threading.local):
         self.trusts_zeros = False
 
     def __call__(
-        self, function: Function, call: Function, args: Sequence[Array], kwargs: Keywords
-    ) -> Array:
+        self, function: Function, call: Function, args: Sequence[Value], kwargs: Keywords
+    ) -> Value:
         """call(*args, **kwargs), which computes `function`."""
         given = list(_flat([*args, *kwargs.values()]))
         if function is np.where and isinstance(args[0], Dual) and varies(args[0]):
@@ -100,10 +99,10 @@ class Inspector(threading.local):
         self,
         function: Function,
         call: Function,
-        args: Sequence[Array],
+        args: Sequence[Value],
         kwargs: Keywords,
-        seen: list[Array],
-    ) -> Array:
+        seen: list[Value],
+    ) -> Value:
         """The call, widened if there is anything in `seen` by its end."""
         with self.within(seen), watching() as decisions:
             result = call(*args, **kwargs)
@@ -114,7 +113,8 @@ class Inspector(threading.local):
             refuse(f"the shape of the result of {name} depends on values that vary")
         given = list(_flat([*args, *kwargs.values()]))
         if name == "at":
-            return self._after_at(*args)
+            self._after_at(*args)
+            return None
         if result is None or any(result is x and type(x) is np.ndarray for x in given):
             refuse(f"{name} writes in a way that depends on values that vary")
         is_discrete = any(d.function is function and not varies(d.outcome) for d in decisions)
@@ -127,7 +127,7 @@ class Inspector(threading.local):
             ]
             return Lanes(function, args, kwargs, [x for x in alive if varies(x)], self.zero)
 
-        def widen(x: Array) -> Array:
+        def widen(x: Value) -> Value:
             if plain(x).dtype.kind not in "fc":
                 return Outcome(x, self)
             wide = haunted(x, self.zero if is_discrete else lanes().ghost(x.shape))
@@ -139,7 +139,7 @@ class Inspector(threading.local):
         with self.within([]):
             return silent().run(_mapped, widen, result, name)
 
-    def _after_at(self, target: Array, indices: Array, *values: Array) -> None:
+    def _after_at(self, target: Value, indices: Value, *values: Value) -> None:
         """Each entry that a ufunc has been applied `at` depends on all that was sent there."""
         with self.within([]):
             sent = trace(target, self.zero)
@@ -151,12 +151,12 @@ class Inspector(threading.local):
         self,
         function: Function,
         call: Function,
-        args: Sequence[Array],
+        args: Sequence[Value],
         kwargs: Keywords,
-        given: list[Array],
-    ) -> Array:
+        given: list[Value],
+    ) -> Value:
         if function in _OF_LAYOUT:
-            return function(*_opened(args), **kwargs)
+            return call(*_opened(args), **kwargs)
         if function is np.select:
             return _select(*args, **kwargs)
         if function is np.where and len(args) == 3:
@@ -180,7 +180,7 @@ class Inspector(threading.local):
             function, lambda *_, **__: call(*_opened(args), **options), args, kwargs, [self.zero]
         )
 
-    def _where(self, condition: Array, *choices: Array) -> Array:
+    def _where(self, condition: Value, *choices: Value) -> Value:
         numbers = [operand(x) for x in _opened(choices)]
         with self.within([]):
             result = np.where(_opened(condition), *numbers)
@@ -190,7 +190,7 @@ class Inspector(threading.local):
             return haunted(as_array(result), total(both, self.zero))
 
 
-def _select(condlist: Array, choicelist: Array, default: Array = 0) -> Array:
+def _select(condlist: Value, choicelist: Value, default: Value = 0) -> Value:
     for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
         default = np.where(condition, choice, default)
     return default
@@ -200,22 +200,22 @@ def _is_code(x: object) -> bool:
     return callable(x) and not isinstance(x, type)
 
 
-def _flat(items: Sequence[Array]) -> Iterator[Array]:
+def _flat(items: Sequence[Value]) -> Iterator[Value]:
     for x in items:
         yield from _flat(x) if type(x) in (list, tuple) else (x,)
 
 
-def _opened(x: Array) -> Array:
+def _opened(x: Value) -> Value:
     if type(x) in (list, tuple):
         return type(x)(map(_opened, x))
     return x.value if type(x) is Outcome else x
 
 
-def _as_number(x: Array, dtype: np.dtype) -> Array:
+def _as_number(x: Value, dtype: np.dtype) -> Value:
     return x.astype(dtype) if type(x) is Outcome else x
 
 
-def _mapped(change: Callable[[Array], Array], x: Array, name: str) -> Array:
+def _mapped(change: Callable[[Value], Value], x: Value, name: str) -> Value:
     """A result with each of its numbers and arrays changed."""
     if isinstance(x, Dual | np.ndarray | np.generic):
         return change(x)

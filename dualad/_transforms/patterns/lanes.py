@@ -12,6 +12,7 @@ from dualad._dual.registry import RULES
 from dualad._structs import find_duals
 from dualad._tangents.numeric import Array, Shape
 from dualad._transforms.patterns.ghosts import ghost, total, trace
+from dualad._transforms.patterns.outcomes import Value
 
 Function = Callable[..., object]
 
@@ -82,7 +83,7 @@ def _has_axes(x: object) -> bool:
 
 def _arguments(
     function: Function, args: Sequence[object], kwargs: Mapping[str, object]
-) -> dict[str, object]:
+) -> dict[str, Value]:
     """By name, or none if the names are not known."""
     if isinstance(getattr(function, "__self__", None), np.ufunc):
         folds = function.__name__ in ("reduce", "accumulate")

@@ -5,15 +5,15 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from dualad._errors import DerivativeLostError
-from dualad._tangents.numeric import Array
 
-Inspect = Callable[..., Array]  # as `state.inspector`
+Value = Any  # whatever a NumPy or SciPy call takes or gives, Duals and outcomes included
+Inspect = Callable[..., Value]  # as `state.inspector`
 
 
 def refuse(cause: str) -> NoReturn:
@@ -30,25 +30,25 @@ class Outcome(NDArrayOperatorsMixin):
     wraps_duals = True  # Duals leave the operators to it
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, value: Array, inspect: Inspect) -> None:
+    def __init__(self, value: Value, inspect: Inspect) -> None:
         self.value, self._inspect = value, inspect
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Array, **kwargs: Array) -> Array:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kwargs: Value) -> Value:
         function = ufunc if method == "__call__" else getattr(ufunc, method)
         return self._inspect(function, function, args, kwargs)
 
-    def __array_function__(self, func: Inspect, types: object, args: Array, kwargs: Array) -> Array:
+    def __array_function__(self, func: Inspect, types: object, args: Value, kwargs: Value) -> Value:
         return self._inspect(func, func, args, kwargs)
 
-    def _call(self, name: str, /, *args: object, **kwargs: object) -> Array:
-        def method(x: Array, *args: object, **kwargs: object) -> Array:
+    def _call(self, name: str, /, *args: object, **kwargs: object) -> Value:
+        def method(x: Value, *args: object, **kwargs: object) -> Value:
             found = getattr(x, name)
             return found(*args, **kwargs) if callable(found) else found
 
         method.__name__ = name
         return self._inspect(method, method, (self, *args), kwargs)
 
-    def __getattr__(self, name: str) -> Array:
+    def __getattr__(self, name: str) -> Value:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)
         if name in ("shape", "ndim", "size", "dtype"):
@@ -56,7 +56,7 @@ class Outcome(NDArrayOperatorsMixin):
         is_method = callable(getattr(np.ndarray, name))
         return functools.partial(self._call, name) if is_method else self._call(name)
 
-    def __getitem__(self, key: object) -> Array:
+    def __getitem__(self, key: object) -> Value:
         return self._inspect(operator.getitem, operator.getitem, (self, key), {})
 
     def __setitem__(self, key: object, new: object) -> None:
@@ -68,7 +68,7 @@ class Outcome(NDArrayOperatorsMixin):
     def __iter__(self) -> Iterator[Outcome]:
         return (Outcome(x, self._inspect) for x in self.value)
 
-    def assign_to(self, target: Array, new: Array) -> None:
+    def assign_to(self, target: Value, new: Value) -> None:
         """target[self] = new"""
         if self.dtype != bool or np.ndim(new) or self.shape != target.shape:
             self._refuse()

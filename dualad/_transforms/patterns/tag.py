@@ -11,6 +11,7 @@ import contextlib
 import functools
 import operator
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from dualad._tangents.step import Step
 from dualad._transforms.directional import jvp
 from dualad._transforms.patterns.calls import Inspector
 from dualad._transforms.patterns.ghosts import ghost, haunted, is_ghost, total, trace
+from dualad._transforms.patterns.outcomes import Value
 
 _LARGE = 1e60  # of a row's sum: the next several dozen steps cannot take it out of range
 _CHECK_RATE = 0.125  # sizes are checked at random steps, since a fixed period may suit a loop's
@@ -101,11 +103,11 @@ class PatternTag(EagerTag):
         ones = self.seed((self.count,), 0).take(direction[kept].astype(np.intp))
         return ones.scatter(entry[kept].astype(np.intp), t.size).reshape(t.shape)
 
-    def _generic(self, shape: Shape, where: Array = True) -> np.ndarray:
+    def _generic(self, shape: Shape, where: np.ndarray | bool = True) -> np.ndarray:
         numbers = np.asarray(1 + self._random.random(shape))
         return numbers if where is True else np.asarray(numbers * where)
 
-    def _can_be_nonzero(self, primal: Array, t: Tangent | None) -> Array:
+    def _can_be_nonzero(self, primal: Array, t: Tangent | None) -> np.ndarray | bool:
         nonzero = np.not_equal(plain(primal), 0)
         if nonzero.all() or varies(primal) or not self.inspector.trusts_zeros:
             return True
@@ -122,7 +124,7 @@ class PatternTag(EagerTag):
                 raise rule._refuse(i)
             if rule.slopes[i] is None:
                 t = self.zero_that_varies._layers()[0]
-            where = True
+            where: np.ndarray | bool = True
             if rule.function in _PRODUCTS or (rule.function is np.divide and i):
                 where = self._can_be_nonzero(primals[1 - i], tangents[1 - i])
             parts.append(_real(t).broadcast_to(shape).scale(self._generic(shape, where), True))
@@ -164,7 +166,7 @@ class PatternTag(EagerTag):
         ]
         parts = [t and _real(t).scale(self._generic(t.shape), True) for t in tangents]
         if step.kind == "primitive":
-            rest, options = step.options  # type: ignore[misc]
+            rest, options = _rest_of(step)
             return step.rule(*factors, *rest, **options)[1](*parts)
         terms = [
             step.partial(i, [*factors[:i], t, *factors[i + 1 :]]) for i, t in enumerate(parts) if t
@@ -174,7 +176,7 @@ class PatternTag(EagerTag):
     def _linear(
         self, step: Step, primals: list[Array], tangents: list[Tangent | None], shape: Shape
     ) -> Tangent:
-        name, (rest, options) = step.rule.__name__, step.options  # type: ignore[misc]
+        name, (rest, options) = step.rule.__name__, _rest_of(step)
         if name == "_select" and not (self.inspector.trusts_zeros and _are_finite(step.operands)):
             both = [_real(t).broadcast_to(shape) for t in tangents if t]
             return functools.reduce(operator.add, both)
@@ -187,7 +189,7 @@ class PatternTag(EagerTag):
             return _real(t)
         return self._reset(t.real) + self._reset(t.imag) if t.is_complex() else self._reset(t)
 
-    def _made_up(self, matrix: Array) -> Array:
+    def _made_up(self, matrix: Value) -> Value:
         entries = matrix.tocoo()
         data = self._generic(entries.data.shape, self._can_be_nonzero(entries.data, None))
         return type(entries)((data, entries.coords), entries.shape)
@@ -264,9 +266,14 @@ class PatternTag(EagerTag):
                 inspector.look(x, False)
             return run()
         if step.kind == "primitive":
-            rest, options = step.options  # type: ignore[misc]
+            rest, options = _rest_of(step)
             return inspector.opaque(step.rule, run, (*step.operands, *rest), options, operands)
         return inspector.opaque(run, run, step.operands, {}, operands)
+
+
+def _rest_of(step: Step) -> tuple[tuple[Value, ...], dict[str, Value]]:
+    """The arguments of a primitive that cannot vary."""
+    return cast(Value, step.options)
 
 
 def _is_select(step: Step) -> bool:
