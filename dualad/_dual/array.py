@@ -22,7 +22,7 @@ from dualad._dual.layout import mirrored
 from dualad._tangents import Tag, Tangent
 from dualad._tangents.numeric import Array
 from dualad._tangents.tangent import integer_key
-from dualad._types import Order
+from dualad._types import Integers, Order
 
 _new, _ndarray = object.__new__, np.ndarray
 
@@ -125,13 +125,18 @@ class DualArray(Dual):
     def __dlpack_device__(self) -> tuple[Literal[1], Literal[0]]:
         return self._value.__dlpack_device__()
 
-    def put(self, indices: ArrayLike, values: ArrayLike, mode: Any = "raise") -> None:
+    def put(
+        self,
+        indices: ArrayLike,
+        values: ArrayLike,
+        mode: Literal["raise", "wrap", "clip"] = "raise",
+    ) -> None:
         np.put(self, indices, values, mode)  # type: ignore[arg-type]
 
     def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
         self[...] = np.sort(self, operator.index(axis), *args, **kwargs)
 
-    def partition(self, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
+    def partition(self, kth: Integers, axis: int = -1, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
         self[...] = np.partition(self, kth, operator.index(axis), *args, **kwargs)
 
     def setflags(self, *args: Any, **kwargs: Any) -> None:

@@ -85,7 +85,7 @@ class Doubts:
     def tolerate(self, reach: float) -> None:
         """The function has taken this much for zero, as a loop does that has converged."""
         for line, own in list(self.faint.items()):
-            if own < reach and self.faint.pop(line, None):
+            if own < reach and self.faint.pop(line, None):  # type: ignore[arg-type]
                 self.certain.pop(line, None)
 
     def extend(self, doubts: Iterable[Doubt]) -> None:

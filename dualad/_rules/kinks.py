@@ -124,7 +124,7 @@ def _angle(result: Array, x: Array) -> Array:
     return on_cone("An angle", result, sources, None, unseen_only=True)
 
 
-def _choice(name: str) -> Callable[..., Any]:
+def _choice(name: str) -> Callable[..., Array]:
     def inspect(result: Array, x: Array, *rivals: Array) -> Array:
         if type(result) is not Double and order_of(result) > 1 and not is_our_own_step():
             for rival in map(operand, rivals):

@@ -13,7 +13,7 @@ from dualad._dual.registry import Sparse
 from dualad._rules.kinds import Linearized, composed, multilinear, primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
-from dualad._types import Integers
+from dualad._types import Integers, SparseMatrix
 
 
 @composed(np.matmul)
@@ -41,7 +41,7 @@ def _last(x: Array, core: Integers) -> Array:
 
 
 @primitive(linear=True)
-def _sparse_matmul(x: Array, matrix: Any, reflected: bool) -> Linearized:
+def _sparse_matmul(x: Array, matrix: SparseMatrix, reflected: bool) -> Linearized:
     """matrix @ x, or x @ matrix if `reflected`, for one of SciPy's sparse matrices."""
     if isinstance(x, np.ndarray | np.generic):
         value = x @ matrix if reflected else matrix @ x
@@ -62,7 +62,7 @@ def _sparse_matmul(x: Array, matrix: Any, reflected: bool) -> Linearized:
     return value, tangent_of
 
 
-def _stacked_product(matrix: Any, t: Tangent) -> Tangent:
+def _stacked_product(matrix: SparseMatrix, t: Tangent) -> Tangent:
     """matrix @ t, where either may be a stack."""
     (rows, inner), width = matrix.shape[-2:], t.shape[-1]
     if matrix.ndim == 2:

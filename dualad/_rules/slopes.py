@@ -49,7 +49,7 @@ class Elementwise:
         self._subtracts = len(slopes) == 2 and slopes[1] == -1
         usual = all(slope is not None for slope in slopes)
         quick: Any = {1: self._on_one, 2: self._on_two}.get(len(slopes)) if usual else None
-        self.call: Callable[..., Any] = quick or self._on_any
+        self.call: Callable[..., Array] = quick or self._on_any
 
     # Nearly all calls have one tag between their operands, and dispatch is much of their cost.
 

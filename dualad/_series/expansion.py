@@ -39,7 +39,7 @@ def parted(x: Array, tag: Tag) -> tuple[Array, Any]:
     return primal, t
 
 
-def _fresh(x: Any) -> Any:
+def _fresh(x: Array) -> Array:
     """Rules write to what they have computed, also while a series still needs it."""
     return x.copy("K") if isinstance(x, np.ndarray | DualArray) else x
 

@@ -13,7 +13,8 @@ from dualad._series.keys import key_of
 from dualad._tangents import EagerTag, LinearMap, Tag, Tangent, iota
 from dualad._tangents.contraction import matmul
 from dualad._tangents.numeric import Array, Number, Shape, is_complex, raw
-from dualad._tangents.tangent import Key, Part, Slope, Store
+from dualad._tangents.tangent import Formula, Key, Part, Slope, Store
+from dualad._types import SparseMatrix
 
 _ONE = EagerTag(1)  # a linear step acts on a coefficient as it does on a single direction
 
@@ -126,13 +127,13 @@ class Lazy(Tangent):
     def product(self, a: Array) -> Lazy:
         return self._with("product", (*a.shape[:2], self.shape[2]), a)
 
-    def sparse_product(self, matrix: Any) -> Lazy:
+    def sparse_product(self, matrix: SparseMatrix) -> Lazy:
         return self._with("sparse_product", (matrix.shape[0], *self.shape[1:]), matrix)
 
     def apply(self, step: LinearMap) -> Lazy:
         return self._by("apply", step.shape, step, is_complex=step.is_complex)
 
-    def apply_formula(self, f: Callable[[Any], Any], shape: Shape, batch: int) -> Tangent:
+    def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Tangent:
         return f(self)
 
     def __matmul__(self, matrix: Array) -> Tangent:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from dualad._dual.doubts import Doubt, users_line
 from dualad._dual.scalar import scalar
 from dualad._series.expansion import ExpandingTag, leaves_of, parted
 from dualad._series.lazy import Lazy
-from dualad._tangents import EagerTag, Tag
+from dualad._tangents import EagerTag, Tag, Tangent
 from dualad._tangents.numeric import Array, finite, widened
 from dualad._tangents.step import Step
 
@@ -67,7 +68,7 @@ class SeriesTag(EagerTag):
             lazy.close()
         return build(leaves)
 
-    def _lazily(self, operands: Any, lazy: ExpandingTag) -> list[Array]:
+    def _lazily(self, operands: Sequence[Array], lazy: ExpandingTag) -> list[Array]:
         made: dict[int, Array] = {}
         for x in operands:
             primal, t = parted(x, self)
@@ -79,7 +80,7 @@ class SeriesTag(EagerTag):
             made[id(x)] = primal
         return [made[id(x)] for x in operands]
 
-    def _gathered(self, series: Lazy) -> Any:
+    def _gathered(self, series: Lazy) -> Tangent:
         series.up_to(self.order)
         data = widened(series.stacked(self.order))
         if not finite(data):

@@ -22,6 +22,7 @@ from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import Array, Number, Shape, finite, raw, squared_length, widened
 from dualad._tangents.step import Looked, Step
 from dualad._tangents.tag import Lifetime, Name, Restart, TooLarge, refuse_leftover
+from dualad._types import SparseMatrix
 
 Row = object  # opaque: a tuple, a dict or a step number, as the tag has it
 Key = tuple[int | slice | None | EllipsisType | np.ndarray, ...]
@@ -229,14 +230,14 @@ class Tangent:
         """a @ self, for a constant of shape (B, M, J) and a tangent of shape (B, J, P)."""
         raise NotImplementedError
 
-    def sparse_product(self, matrix: Any) -> Tangent:
+    def sparse_product(self, matrix: SparseMatrix) -> Tangent:
         """matrix @ self, for a constant SciPy sparse matrix and a tangent of one or two axes."""
         raise NotImplementedError
 
     def apply(self, step: LinearMap) -> Tangent:
         raise NotImplementedError
 
-    def apply_formula(self, f: Callable[[Any], Any], shape: Shape, batch: int) -> Tangent:
+    def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Tangent:
         """A linear map that needs no adjoint, because `f` uses only what a tangent offers.
 
         It gets either this tangent or an array with one more leading axis. The first `batch` axes
@@ -417,6 +418,10 @@ class Tangent:
 
 
 Linear = TypeVar("Linear", Array, Tangent)  # for a formula that serves both alike
+
+
+class Formula(Protocol):
+    def __call__(self, x: Linear, /) -> Linear: ...
 
 
 def integer_key(key: object) -> Key:

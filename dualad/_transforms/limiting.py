@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, ParamSpec
 
 import numpy as np
@@ -57,7 +57,13 @@ def limit(g: Callable[P, Tree], argnums: Argnums = 0) -> Callable[P, Any]:
 class _Line:
     """`g` along a line through the point, with each result as one vector."""
 
-    def __init__(self, g: Callable[..., Tree], argnums: Argnums, args: Any, kwargs: Any) -> None:
+    def __init__(
+        self,
+        g: Callable[..., Tree],
+        argnums: Argnums,
+        args: Sequence[object],
+        kwargs: dict[str, object],
+    ) -> None:
         self._g, self._args, self._kwargs = g, args, kwargs
         self._places = places_among(argnums, len(args))
         leaves, self._form = flatten([args[i] for i in self._places], "argument")

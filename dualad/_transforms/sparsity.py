@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from dualad._transforms.transformed import Transformed
 P = ParamSpec("P")
 
 
-def sparsity(f: Callable[P, Tree], argnums: Argnums = 0) -> Callable[P, Tree]:
+def sparsity(f: Callable[P, Tree], argnums: Argnums = 0) -> Callable[P, Any]:
     """The entries of the Jacobian that can be non-zero, as a boolean `csr_array` in `ravel` order.
 
     The pattern holds at every point at which `f` takes the same Python branches, with the other

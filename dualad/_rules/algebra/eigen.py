@@ -34,6 +34,7 @@ from dualad._rules.algebra.matrices import (
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array, widened
+from dualad._tangents.tangent import Linear
 
 
 @primitive(np.linalg.eigvalsh)
@@ -61,7 +62,7 @@ def _eigh(a: Array, UPLO: Literal["L", "U", "l", "u"]) -> Linearized:
         same = coincident(value.eigenvalues, rounding(value.eigenvalues))
         f = inverse_gaps(widened(value.eigenvalues), same)
 
-        def eigh(d: Array) -> Array:
+        def eigh(d: Linear) -> Linear:
             return v @ (f * (adjoint(v) @ d @ v))
 
         dv = mapped(eigh, da, v.shape)
@@ -112,7 +113,7 @@ def _eig(a: Array) -> Linearized:
         basis = _eigenbasis(a, w, v)
         f, unit = inverse_gaps(widened(w), basis.same), widened(v)
 
-        def eig(d: Array) -> Array:
+        def eig(d: Linear) -> Linear:
             p = basis.left @ d @ basis.right
             c = f * p
             for _ in range(basis.depth):  # C = F * (P + N C), where N is nilpotent

@@ -25,6 +25,7 @@ from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._rules.structural import UNSET, given
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array, Real, widened
+from dualad._tangents.tangent import Linear
 
 
 @primitive(np.linalg.pinv)
@@ -64,7 +65,7 @@ def _pinv_tangent(a: Array, y: Array, da: Tangent, s: np.ndarray, kept: np.ndarr
         ratio = (np.where(kept, 0, s) / unit[..., 0] * kept[..., :1]).max()
         steps = _doublings(ratio) + order_of(a) // 2
 
-    def pinv(d: Array) -> Array:
+    def pinv(d: Linear) -> Linear:
         dy = -(y @ d) @ y
         if deficient:
             # Eliminating L leaves R = C + E' E R Y Y', a series that is summed by doubling.

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from dualad._dual import Dual, value_of
@@ -13,9 +10,8 @@ from dualad._dual.kinked import Kink, kinked
 from dualad._rules.algebra.formulas import is_complex
 from dualad._tangents import Tangent, iota
 from dualad._tangents.numeric import Array
-from dualad._tangents.tangent import Linear
+from dualad._tangents.tangent import Formula, Linear
 
-Map = Callable[[Any], Any]  # of an array to an array, and of a tangent to a tangent
 _CLOSE = 1e-9  # a gap between two values, beside the largest, that costs a derivative nine digits
 _REPEATED = (
     "Two eigenvalues or singular values are equal here, or a matrix has lost rank, so some of the "
@@ -29,7 +25,7 @@ def adjoint(x: Linear) -> Linear:
     return x.mT.conj()
 
 
-def mapped(f: Map, da: Tangent, shape: tuple[int, ...]) -> Tangent:
+def mapped(f: Formula, da: Tangent, shape: tuple[int, ...]) -> Tangent:
     """A formula in each matrix of a tangent. It may use only what tangents and arrays share."""
     return da.apply_formula(f, shape, da.ndim - 2)
 

@@ -20,6 +20,7 @@ from dualad._rules.algebra.matrices import adjoint, mapped, undefined
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array, widened
+from dualad._tangents.tangent import Linear
 
 
 @composed(np.linalg.qr)
@@ -69,20 +70,20 @@ def _factors(a: Array, mode: Any) -> Linearized:
     return value, tangent_of if a.size else lambda da: None
 
 
-def _skew(c: Array) -> Array:
+def _skew(c: Linear) -> Linear:
     """The skew matrix with c's lower triangle and the imaginary part of its diagonal."""
     low = c * _lower_half(c)
     return low - adjoint(low)
 
 
-def _lower_half(c: Array) -> np.ndarray:
+def _lower_half(c: Array | Tangent) -> np.ndarray:
     return np.tri(c.shape[-1]) - np.eye(c.shape[-1]) / 2
 
 
 def _triangle_tangent(q: Array, r: Array, w: Array, da: Tangent) -> Tangent:
     k = q.shape[-1]
 
-    def qr(d: Array) -> Array:
+    def qr(d: Linear) -> Linear:
         p = adjoint(q) @ d
         return p - _skew(p[..., :k] @ w) @ r
 
@@ -92,7 +93,7 @@ def _triangle_tangent(q: Array, r: Array, w: Array, da: Tangent) -> Tangent:
 def _column_tangent(q: Array, w: Array, da: Tangent) -> Tangent:
     tall = q.shape[-2] > q.shape[-1]
 
-    def qr(d: Array) -> Array:
+    def qr(d: Linear) -> Linear:
         x = d @ w
         c = adjoint(q) @ x
         return x + q @ (_skew(c) - c) if tall else q @ _skew(c)

@@ -14,6 +14,7 @@ from dualad._rules.algebra.matrices import adjoint, as_read, inverse_of_lower, m
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import LinearMap, Tangent
 from dualad._tangents.numeric import Array, widened
+from dualad._tangents.tangent import Linear
 
 _SMALL = 40  # up to this order an inverse costs little more than a factorization
 
@@ -112,7 +113,7 @@ def _cholesky(a: Array, /, *, upper: bool = False) -> Linearized:
         w, n = inverse_of_lower(low), low.shape[-1]
         half = np.tri(n) - np.eye(n) / 2
 
-        def cholesky(d: Array) -> Array:
+        def cholesky(d: Linear) -> Linear:
             return low @ (half * (w @ d @ adjoint(w)))
 
         d = mapped(cholesky, as_read(da, upper), low.shape)

@@ -30,6 +30,7 @@ from dualad._rules.algebra.matrices import (
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array, widened
+from dualad._tangents.tangent import Linear
 
 composed(np.linalg.svdvals)(lambda x, /: _values(x, False))
 
@@ -103,7 +104,7 @@ def _vector_tangent(
     direct, crossed = over_gap + over_sum, over_gap - over_sum
     over_s = 1 / np.where(zero, np.inf, s[..., None, :]) if u.shape[-2] > u.shape[-1] else None
 
-    def svd(d: Array) -> Array:
+    def svd(d: Linear) -> Linear:
         moved = d @ v
         p = adjoint(u) @ moved
         inside = u @ (direct * p + crossed * adjoint(p))

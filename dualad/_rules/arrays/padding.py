@@ -49,7 +49,9 @@ def _widths(pad_width: ArrayLike | dict[int, Integers], ndim: int) -> list[list[
     return np.broadcast_to(pad_width, (ndim, 2)).tolist()
 
 
-def _pad_axis(x: Array, axis: int, widths: list[int], mode: Any, options: dict[str, Any]) -> Array:
+def _pad_axis(
+    x: Array, axis: int, widths: list[int], mode: Any, options: dict[str, ArrayLike]
+) -> Array:
     n = x.shape[axis]
 
     def option(name: str, default: int, side: int) -> Real:

@@ -36,7 +36,8 @@ from dualad._tangents.numeric import (
     silent,
     times,
 )
-from dualad._tangents.tangent import Key, Row, Slope, Tag, Tangent
+from dualad._tangents.tangent import Formula, Key, Row, Slope, Tag, Tangent
+from dualad._types import SparseMatrix
 
 # A row has a weight for each direction, or else a dict has one for some keys (see rows.py).
 TupleRow = tuple[Operand, ...]
@@ -80,7 +81,7 @@ class Policy(Tag[Row]):
     def product(self, a: Array, t: Eager) -> Eager:
         raise NotImplementedError
 
-    def sparse_product(self, matrix: Any, t: Eager) -> Eager:
+    def sparse_product(self, matrix: SparseMatrix, t: Eager) -> Eager:
         raise NotImplementedError
 
     def apply(self, f: Callable[[Array], Array], t: Eager, shape: Shape, batch: int) -> Eager:
@@ -151,13 +152,13 @@ class Eager(Tangent):
     def product(self, a: Array) -> Eager:
         return self.tag.product(a, self)
 
-    def sparse_product(self, matrix: Any) -> Eager:
+    def sparse_product(self, matrix: SparseMatrix) -> Eager:
         return self.tag.sparse_product(matrix, self)
 
     def apply(self, step: LinearMap) -> Eager:
         return self.tag.apply(step.apply, self, step.shape, step.batch)
 
-    def apply_formula(self, f: Callable[[Any], Any], shape: Shape, batch: int) -> Eager:
+    def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Eager:
         def in_one_piece(d: Array) -> Array:  # as BLAS needs each matrix
             return f(d.copy())
 

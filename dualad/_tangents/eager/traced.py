@@ -33,7 +33,8 @@ from dualad._tangents.eager.policy.tag import EagerTag
 from dualad._tangents.eager.storage import Eager
 from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import Array, Number, Shape, expand, silent, widened
-from dualad._tangents.tangent import Key, Part, Slope, Store, Tag, Tangent
+from dualad._tangents.tangent import Formula, Key, Part, Slope, Store, Tag, Tangent
+from dualad._types import SparseMatrix
 
 Pair = tuple[Any, Any]  # a scalar's row: that of its trace, and that of its gradient
 
@@ -167,7 +168,7 @@ class Traced(Tangent):
         gradient, crossed = divergence(self.gradient.apply(step), tag.peel)
         return Traced(tag, trace.add(tag.as_trace(crossed, trace.shape)), gradient)
 
-    def apply_formula(self, f: Callable[[Any], Any], shape: Shape, batch: int) -> Tangent:
+    def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Tangent:
         return f(self).broadcast_to(shape)
 
     def apply_band(self, step: LinearMap, width: int, f: Callable[[Tangent], Tangent]) -> Tangent:
@@ -222,7 +223,7 @@ class Traced(Tangent):
     def scatter(self, positions: np.ndarray, size: int) -> Traced:
         return self._now(lambda t: t.scatter(positions, size))
 
-    def sparse_product(self, matrix: Any) -> Traced:
+    def sparse_product(self, matrix: SparseMatrix) -> Traced:
         return self._now(lambda t: t.sparse_product(matrix))
 
     def element(self, position: int) -> Pair:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, final
 
 import numpy as np
@@ -27,7 +27,8 @@ from dualad._tangents.pending import steps
 from dualad._tangents.pending.tape import Question, Tape
 from dualad._tangents.pending.views import Move, positions_of, stays_contiguous
 from dualad._tangents.positions import is_strided
-from dualad._tangents.tangent import Key, Listener, Slope, Tag, Tangent
+from dualad._tangents.tangent import Formula, Key, Listener, Slope, Tag, Tangent
+from dualad._types import SparseMatrix
 
 _ndarray = np.ndarray
 
@@ -331,7 +332,7 @@ class Pending(Tangent):
         t = self.reshape((inner,) if columns == 1 else (inner, columns))
         return t.__rmatmul__(a[0, 0] if rows == 1 else a[0]).reshape(shape)
 
-    def sparse_product(self, matrix: Any) -> Pending:
+    def sparse_product(self, matrix: SparseMatrix) -> Pending:
         node, shape = self.node, (matrix.shape[0], *self.shape[1:])
         step = steps.SparseProduct(*self.tag.tape.keep_sparse(matrix))
         return self._then(node, step, shape, self._complex or matrix.dtype.kind == "c")
@@ -341,7 +342,7 @@ class Pending(Tangent):
         self.tag.tape.replays_cheaply &= step.applies_cheaply
         return self._then(self.node, steps.Mapped(step), step.shape, is_complex, step.nbytes)
 
-    def apply_formula(self, f: Callable[[Any], Any], shape: Shape, batch: int) -> Tangent:
+    def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Tangent:
         return f(self).broadcast_to(shape)
 
     # The rest

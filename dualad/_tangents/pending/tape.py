@@ -14,6 +14,7 @@ from dualad._tangents.pending.constants import Constants
 from dualad._tangents.pending.steps import Step
 from dualad._tangents.tag import refuse_leftover
 from dualad._tangents.tangent import Listener
+from dualad._types import SparseMatrix
 
 ScalarStep = tuple[Operand, int, Operand, int]  # a x + b y
 Steps = dict[int, Step | ScalarStep]
@@ -59,7 +60,7 @@ class Tape:
         self._budget, self.on_window, self._wanted = budget, on_window, wanted
         self._given = None if edges is None else itertools.chain(edges, itertools.repeat(math.inf))
         self._constants = Constants()
-        self._matrices: dict[int, tuple[Any, Any]] = {}
+        self._matrices: dict[int, tuple[list[Array], tuple[SparseMatrix, SparseMatrix]]] = {}
         self._open_window()
         self.schedule()
 
@@ -77,7 +78,7 @@ class Tape:
             return self._constants.keep(a)
         return a
 
-    def keep_sparse(self, matrix: Any) -> tuple[Any, Any]:
+    def keep_sparse(self, matrix: Any) -> tuple[SparseMatrix, SparseMatrix]:
         """The same for a SciPy matrix, which comes back with its adjoint."""
         matrix = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
         parts = [self.keep(x) for x in (matrix.data, matrix.indices, matrix.indptr)]

@@ -37,6 +37,7 @@ from dualad._tangents.numeric import (
 )
 from dualad._tangents.positions import iota, is_run
 from dualad._tangents.tangent import Tangent
+from dualad._types import SparseMatrix
 
 
 def apply(f: Callable[[Array], Array], t: Eager, shape: Shape, batch: int) -> Eager:
@@ -170,7 +171,7 @@ def _factored_product(a: Array, t: Factored) -> Eager:
     return spread.scale(a[..., None]).sum(2)
 
 
-def sparse_product(matrix: Any, t: Eager) -> Eager:
+def sparse_product(matrix: SparseMatrix, t: Eager) -> Eager:
     """matrix @ t for a constant SciPy sparse matrix and a tangent with one or two axes."""
     size = matrix.shape[0]
     shape = size, *t.shape[1:]

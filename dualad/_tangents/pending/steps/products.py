@@ -1,7 +1,5 @@
 """Steps that mix entries: matrix products, and any other linear map."""
 
-from typing import Any
-
 import numpy as np
 
 from dualad._tangents.linear import LinearMap
@@ -16,6 +14,7 @@ from dualad._tangents.pending.cotangents import Cotangents
 from dualad._tangents.pending.replayed import Replayed
 from dualad._tangents.pending.steps.base import Step
 from dualad._tangents.tangent import Tangent
+from dualad._types import SparseMatrix
 
 _ndarray = np.ndarray
 
@@ -54,7 +53,7 @@ class Product(Step):
 class SparseProduct(Step):
     __slots__ = ("matrix", "adjoint")
 
-    def __init__(self, matrix: Any, adjoint: Any) -> None:
+    def __init__(self, matrix: SparseMatrix, adjoint: SparseMatrix) -> None:
         self.matrix, self.adjoint = matrix, adjoint
 
     def pull(self, g: Array, owned: bool, back: Cotangents) -> None:
@@ -62,7 +61,7 @@ class SparseProduct(Step):
             g = np.moveaxis(g, 0, -1)
         rest = g.shape[1:]
         g = g.reshape((len(g), -1)) if len(rest) > 1 else g
-        g = np.matmul(self.adjoint, g) if is_dual(g) else self.adjoint @ g
+        g = np.matmul(self.adjoint, g) if is_dual(g) else self.adjoint @ g  # type: ignore[call-overload]
         g = g.reshape((len(g), *rest))
         back.careful = back.careful or not finite(g)
         back.add(self.node, np.moveaxis(g, -1, 0) if back.lead else g, True)
