@@ -51,6 +51,16 @@ class Suspicion:
 
     def may_ask(self, line: Line) -> bool:
         count = self._asked[line] = self._asked.get(line, 0) + 1
+        return self._is_due(line, count)
+
+    def passes_over(self, line: Line) -> bool:
+        """Whether the next question would be refused, which then counts as asked."""
+        if self._is_due(line, count := self._asked.get(line, 0) + 1):
+            return False
+        self._asked[line] = count
+        return True
+
+    def _is_due(self, line: Line, count: int) -> bool:
         return self.doubts.is_open(line) and (count < _ASKED_FREELY or count.bit_count() == 1)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from dualad._dual import Dual, value_of
 from dualad._dual.context import state
 from dualad._dual.decisions import decided
+from dualad._dual.doubts import users_line
 from dualad._dual.fragility import NEAR
 from dualad._dual.methods import COMPARISONS
 from dualad._dual.registry import RULES
@@ -147,6 +148,8 @@ def _comparison(name: str) -> Callable[[Double, Any], Any]:
         if type(b) in _CONSTANTS and not state.watchers:
             if (gap := abs(float(a) - float(b))) > NEAR and gap > NEAR * abs(b):
                 return outcome
+            if (suspicion := x._tag.suspicion) and suspicion.passes_over(users_line()):
+                return outcome  # in small units every comparison of a loop is near
         decided(ufunc, (x, y), outcome)
         return outcome
 

@@ -23,8 +23,9 @@ class _Copy:
             and (silent().run(a.dot, self.weights) == self.fingerprint).all()
         ):
             return True
-        if np.count_nonzero(a != raw(self.array)):
-            return False
+        if np.count_nonzero(differs := a != raw(self.array)):  # as a NaN does from itself
+            first = differs.argmax()
+            return a.flat[first] != a.flat[first] and a.tobytes() == raw(self.array).tobytes()
         wide = a.ndim == 2 and min(a.shape) > limits.SPARSE_COST and a.dtype.char in "dD"
         if wide and a.size > limits.FINGERPRINTED and self.weights is None and a.flags.forc:
             # In units of each column, so that only a change within its rounding can go unseen.
@@ -56,14 +57,9 @@ class Constants:
             if core.size < size:
                 return np.broadcast_to(self.keep(core), value.shape)
         item = value.item
-        key: Hashable = (
-            value.shape,
-            value.dtype,
-            item(0),
-            item(size // 3),
-            item(size // 2),
-            item(-1),
-        )
+        some = item(0), item(size // 3), item(size // 2), item(-1)
+        total = sum(some)
+        key: Hashable = value.shape, value.dtype, some if total == total else repr(some)  # NaN
         if value is not a:
             key = key, *map(id, a._layers())  # type: ignore[attr-defined]  # the copy keeps those alive
         known = self._copies.get(key)

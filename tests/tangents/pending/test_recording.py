@@ -100,6 +100,21 @@ def test_constants_of_every_step_are_kept_once_and_need_no_windows(form, rng):
     assert f.calls <= 3
 
 
+@pytest.mark.parametrize("missing", [0, 7])
+def test_data_with_a_missing_value_is_kept_once(missing, rng):
+    data = rng.normal(size=(100, 100)) / 10
+    data.flat[missing] = np.nan
+
+    def f(x, data):
+        for _ in range(40):
+            x = np.tanh(np.where(np.isnan(data), 0, data * x).sum(1))
+        return np.sum(x)
+
+    gradient, peak, _ = measured(lambda: dualad.grad(f)(X[:100], data))
+    assert peak < 20 * data.nbytes
+    assert_allclose(gradient, dualad.grad(f)(X[:100], np.nan_to_num(data)))
+
+
 @pytest.mark.parametrize("n", [20, 300])
 def test_constants_count_as_they_were(n, rng):
     start = rng.normal(size=(n, n)) / n**0.5
