@@ -74,13 +74,10 @@ class Doubts:
         line = doubt.line
         if doubt.only_with or doubt.only_below < math.inf:
             self.conditional[doubt] = None
-        elif self.is_open(line):
+        elif line not in self.certain or line in self.faint:
             self.certain[line] = doubt
             if (reach := max(self.faint.pop(line, 0), reach)) < _FAINT:
                 self.faint[line] = reach
-
-    def is_open(self, line: Line) -> bool:
-        return line not in self.certain or line in self.faint
 
     def tolerate(self, reach: float) -> None:
         """The function has taken this much for zero, as a loop does that has converged."""

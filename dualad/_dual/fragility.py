@@ -14,7 +14,7 @@ import numpy as np
 from dualad._dual.base import Dual
 from dualad._dual.doubts import Doubt, Line, is_our_own_step, users_line
 from dualad._dual.operands import operand, plain
-from dualad._dual.suspicion import Suspect, Suspicion
+from dualad._dual.suspicion import Suspect, Suspicion, lanes_of
 from dualad._tangents import Tag, Tangent, silent
 from dualad._tangents.numeric import Array, Operand, Real
 
@@ -62,12 +62,14 @@ def differences(a: Operand, b: Operand) -> dict[Tag, Tangent]:
     return found
 
 
-def _suspects(a: Operand, b: Operand, where: Array, line: Line) -> list[tuple[Suspicion, Suspect]]:
+def _suspects(
+    a: Operand, b: Operand, where: Array, line: Line, is_zero: bool = True
+) -> list[tuple[Suspicion, Suspect]]:
     varying = a if isinstance(a, Dual) and a._tags() else b
     return [
         (tag.suspicion, Suspect(t, where, plain(varying)))  # type: ignore[arg-type]
         for tag, t in differences(a, b).items()
-        if tag.suspicion is not None and tag.suspicion.may_ask(line)
+        if tag.suspicion is not None and tag.suspicion.may_ask(line, is_zero)
     ]
 
 
@@ -123,8 +125,16 @@ def _truth(operands: Sequence[Array], outcome: Array) -> None:
 
 
 def _any(operands: Sequence[Array], outcome: Array) -> None:
-    if not np.all(outcome) and np.ndim(outcome) == 0:
-        _truth(operands[:1], outcome)
+    x, zeros = operands[0], ~np.asarray(outcome)
+    if zeros.any() and (lanes := lanes_of(plain(x), x.shape, zeros)) is not None:
+        where = np.zeros(x.shape, bool)
+        where.flat[lanes[zeros.ravel()]] = True
+        doubt_where(x, 0, where, EQUALITY)
+
+
+def _membership(operands: Sequence[Array], outcome: Array) -> None:
+    if len(operands) > 1 and not isinstance(operands[1], Dual):
+        doubt_where(operands[0], 0, np.isin(plain(operands[0]), operands[1]), EQUALITY)
 
 
 def _closeness(operands: Sequence[Array], outcome: Array) -> None:
@@ -160,7 +170,7 @@ def _inequality(operands: Sequence[Array], outcome: Array) -> None:
     inside = (abs(value) < abs(bound)) & (abs(bound) <= NEAR)
     if not inside.any() and _BY_CHANCE * np.count_nonzero(gap) < near.size:
         return
-    for suspicion, suspect in _suspects(a, b, near, line):
+    for suspicion, suspect in _suspects(a, b, near, line, bool(inside.any() or not gap.all())):
         near_ones = value, bound, inside, outcome
         suspect.ask(functools.partial(_weigh, suspicion, line, near.size, near_ones))
 
@@ -237,11 +247,13 @@ _CHECKS: dict[object, Callable[[Sequence[Array], Array], None]] = {
     **dict.fromkeys([np.equal, np.not_equal], _equality),
     **dict.fromkeys([np.less, np.less_equal, np.greater, np.greater_equal], _inequality),
     **dict.fromkeys([bool, np.logical_not, np.logical_and, np.logical_or], _truth),
+    **dict.fromkeys([np.logical_xor, np.all], _truth),
     **dict.fromkeys([np.isclose, np.allclose, np.array_equal, np.array_equiv], _closeness),
     **dict.fromkeys([np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero], _truth),
     **dict.fromkeys([np.floor, np.trunc, np.fix, int], _rounding("down")),
     np.ceil: _rounding("up"),
     np.any: _any,
+    np.isin: _membership,
     np.sign: _sign,
     np.signbit: _sign,
 }
@@ -252,7 +264,11 @@ def check(function: object, operands: Sequence[Array], outcome: Array) -> None:
     if (test := _CHECKS.get(function)) is None:
         return
     if any(isinstance(x, Dual) and any(tag.suspicion for tag in x._tags()) for x in operands):
-        count = function.nin if isinstance(function, np.ufunc) else 2 if test is _closeness else 1
+        count = (
+            function.nin
+            if isinstance(function, np.ufunc)
+            else 1 + (test in (_closeness, _membership))
+        )
         given = [x if isinstance(x, Dual) else np.asarray(x) for x in operands[:count]]
         given = [operand(x) if x.dtype == object and x.ndim else x for x in given]
         if all(x.dtype.kind in "biufc" for x in given):

@@ -13,7 +13,7 @@ import numpy as np
 
 from dualad._dual.doubts import Doubt, Doubts, Line
 from dualad._tangents import Tangent, limits, silent
-from dualad._tangents.numeric import Array, Real, raw
+from dualad._tangents.numeric import Array, Real, Shape, raw
 
 _RECENT = 3  # enough for x**2 + y**2 + z**2
 _NUDGED = limits.EXTREME**-0.9  # up to this, a sample shows only that a zero slope was moved
@@ -41,7 +41,7 @@ class Suspicion:
         self.ties: set[str] = set()  # "max" or "min", of varying entries at second order
         # The outcome of each comparison that was near, and its gap as a share of its reach.
         self.close_calls: dict[Line, list[tuple[bool, float]]] = {}
-        self._asked: dict[Line, int] = {}
+        self._asked: dict[tuple[Line, bool], int] = {}
 
     def note_flat(self, operand: Array, t: Tangent) -> None:
         """Looking for zeros would slow a small array down, and holding it, a large one."""
@@ -49,19 +49,20 @@ class Suspicion:
             return
         self.recent.append((operand, t))
 
-    def may_ask(self, line: Line) -> bool:
-        count = self._asked[line] = self._asked.get(line, 0) + 1
-        return self._is_due(line, count)
+    def may_ask(self, line: Line, is_zero: bool = True) -> bool:
+        """Asking makes steps, which each window's run must repeat. So the answers have no say here.
 
-    def passes_over(self, line: Line) -> bool:
+        Values that are merely near are counted apart, or they would use up the turns of a zero.
+        """
+        count = self._asked[line, is_zero] = self._asked.get((line, is_zero), 0) + 1
+        return count < _ASKED_FREELY or count.bit_count() == 1
+
+    def passes_over(self, line: Line, is_zero: bool) -> bool:
         """Whether the next question would be refused, which then counts as asked."""
-        if self._is_due(line, count := self._asked.get(line, 0) + 1):
-            return False
-        self._asked[line] = count
-        return True
-
-    def _is_due(self, line: Line, count: int) -> bool:
-        return self.doubts.is_open(line) and (count < _ASKED_FREELY or count.bit_count() == 1)
+        if not self.may_ask(line, is_zero):
+            return True
+        self._asked[line, is_zero] -= 1
+        return False
 
 
 class Suspect:
@@ -78,7 +79,7 @@ class Suspect:
         if value is not None and suspicion is not None and at.size:
             zeros = np.broadcast_to(raw(value) == 0, t.shape)
             for operand, source in reversed(suspicion.recent) if zeros.flat[at].all() else ():
-                if (lanes := _lanes(raw(operand), source, zeros)) is not None:
+                if (lanes := lanes_of(raw(operand), source.shape, zeros)) is not None:
                     self._sources.append(silent().run(source.take, lanes[at]))
 
     @property
@@ -129,18 +130,19 @@ class Suspect:
             self.if_varying(lambda _: suspicion.doubts.add(doubt), noise=noise)
 
 
-def _lanes(operand: Array, t: Tangent, zeros: np.ndarray) -> np.ndarray | None:
+def lanes_of(operand: Array, shape: Shape, zeros: np.ndarray) -> np.ndarray | None:
     """For each entry, the operand's positions that were summed into it, if its zeros fit ours."""
-    if np.shape(operand) != t.shape or not t.size or t.size % zeros.size:
+    size = math.prod(shape)
+    if np.shape(operand) != shape or not size or size % zeros.size:
         return None
-    own, positions = np.asarray(operand == 0), np.arange(t.size).reshape(t.shape)
-    if t.size == zeros.size:
+    own, positions = np.asarray(operand == 0), np.arange(size).reshape(shape)
+    if size == zeros.size:
         return positions.reshape(-1, 1) if own.ravel()[zeros.ravel()].all() else None
     lengths = [n for n in zeros.shape if n != 1]
-    for count in range(1, t.ndim + 1):
-        for axes in itertools.combinations(range(t.ndim), count):
-            if [n for a, n in enumerate(t.shape) if a not in axes and n != 1] == lengths:
+    for count in range(1, len(shape) + 1):
+        for axes in itertools.combinations(range(len(shape)), count):
+            if [n for a, n in enumerate(shape) if a not in axes and n != 1] == lengths:
                 if np.array_equal(own.all(axes).ravel(), zeros.ravel()):
-                    width = math.prod(t.shape[a] for a in axes)
+                    width = math.prod(shape[a] for a in axes)
                     return np.moveaxis(positions, axes, range(-count, 0)).reshape(-1, width)
     return None

@@ -148,7 +148,8 @@ def _comparison(name: str) -> Callable[[Double, Any], Any]:
         if type(b) in _CONSTANTS and not state.watchers:
             if (gap := abs(float(a) - float(b))) > NEAR and gap > NEAR * abs(b):
                 return outcome
-            if (suspicion := x._tag.suspicion) and suspicion.passes_over(users_line()):
+            is_zero = not gap or abs(float(a)) < abs(float(b)) <= NEAR
+            if (suspicion := x._tag.suspicion) and suspicion.passes_over(users_line(), is_zero):
                 return outcome  # in small units every comparison of a loop is near
         decided(ufunc, (x, y), outcome)
         return outcome

@@ -32,6 +32,13 @@ def is_watched(result: object) -> TypeGuard[Dual]:
     return any(tag.suspicion for tag in result._tags())
 
 
+def note_flat(x: Array) -> None:
+    """A zero has been made of x, and varies with it although its tangent is zero."""
+    for t in x._layers() if isinstance(x, Dual) else ():
+        if t.tag.suspicion:
+            t.tag.suspicion.note_flat(plain(x), t)
+
+
 def on_cone(
     name: str,
     result: Dual,

@@ -109,6 +109,16 @@ WARNS = {
     "positive-size": (1, lambda x: np.expm1(x) / x if abs(x) > 0 else 1.0, 0, "equality"),
     "positive-square": (1, lambda w: np.sin(w) if w @ w > 0 else np.zeros(2), [0, 0], "equality"),
     "positive-norm": (1, lambda w: w * (np.linalg.norm(w) > 0), [0, 0], "norm"),
+    "any-in-a-row": (1, lambda w: w * w.any(1)[:, None], [[0, 0], [1, 2]], "equality"),
+    "all": (1, lambda w: w * w.all(), [0, 1], "equality"),
+    "isin": (1, lambda w: w * np.isin(w, [0, 2], invert=True), [0, 1], "equality"),
+    "variance": (1, lambda w: w * (np.var(w) > 1e-20), [1, 1], "threshold"),
+    "after-many-near": (
+        1,
+        lambda t: sum(0.0 if abs(t + c) < 1e-8 else t for c in [1e-4] * 150 + [0]),
+        0,
+        "threshold",
+    ),
     "signbit": (1, lambda x: (1 - 2 * np.signbit(x)) * np.tanh(abs(x)), 0, "sign"),
     "angle": (2, lambda t: np.arccos(np.clip(np.cos(t), -1, 1)) ** 2, 0, "angle"),
     "rapidity": (2, lambda t: np.arccosh(1 + t * t) ** 2, 0, "angle"),
@@ -253,6 +263,22 @@ def test_one_warning_for_each_line_even_from_an_executor():
     with ThreadPoolExecutor(2) as pool:
         for order in 1, 2:
             assert len(run(order, f, np.zeros(6), chunk_size=2, executor=pool)[1]) == 2
+
+
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("name", ["equality", "threshold", "cube-root", "newton"])
+def test_a_doubt_survives_windows(name, order):
+    _, f, x, words = WARNS[name]
+
+    def long(x):
+        y = np.sum(f(x)) + np.sum(x)
+        for _ in range(30):
+            y = np.sin(y)
+        return y
+
+    result, messages = run(order, long, x, mode="reverse", max_memory=2000)
+    assert any(words in m for m in messages)
+    assert_allclose(result, run(order, long, x, mode="reverse")[0])
 
 
 def test_a_pullback_warns_if_the_vectors_reach_it():

@@ -15,7 +15,7 @@ from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.algebra.formulas import by_formula, is_complex, with_value
 from dualad._rules.algebra.matrices import inverse_or_nan
 from dualad._rules.kinds import Linearized, composed, primitive
-from dualad._rules.kinks import is_watched, on_cone, size_squared
+from dualad._rules.kinks import is_watched, note_flat, on_cone, size_squared
 from dualad._tangents import Tangent, silent
 from dualad._tangents.numeric import Array, widened
 from dualad._types import Axis
@@ -34,9 +34,7 @@ def with_cone(result: Array, x: Array, ord: Ord, axis: Axis) -> Array:
         return result
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if ord in (0, 1, -1, np.inf, -np.inf) and (ord == 0 or order_of(x) < 2):
-        for t in x._layers():  # type: ignore[attr-defined]
-            if t.tag.suspicion:
-                t.tag.suspicion.note_flat(plain(x), t)
+        note_flat(x)
         return result
     zeros = np.broadcast_to(~plain(x).any(axes, keepdims=True), x.shape)
     smooth = ord in (None, "fro", "f") or (ord == 2 and len(axes) == 1)

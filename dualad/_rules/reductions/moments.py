@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from dualad._dual import as_array, operand, plain, value_of
 from dualad._dual.registry import RULES
 from dualad._rules.kinds import Linearized, composed, primitive
-from dualad._rules.kinks import is_watched, on_cone
+from dualad._rules.kinks import is_watched, note_flat, on_cone
 from dualad._rules.reductions.lanes import (
     axes_of,
     is_inexact,
@@ -113,10 +113,13 @@ def _register_spread(function: Callable[..., Array]) -> None:
             return total / (np.sqrt(freedom) if root else freedom)
 
         result = valued(value, formula)
-        if function is not np.std or mean is not None or not is_watched(result):
+        if function not in (np.std, np.var) or mean is not None or not is_watched(result):
             return result
         axes = axes_of(a, axis)
         spread = silent().run(lambda: a - a[tuple(slice(n) for n in kept_shape(a, axes))])
+        if function is np.var:
+            note_flat(spread)
+            return result
         zeros = np.broadcast_to(~plain(spread).any(axes, keepdims=True), a.shape)
         return on_cone("std", result, [(spread, zeros)], lambda x: np.var(x, axis, **options))
 
