@@ -234,6 +234,7 @@ def into_plain(x):
         lambda x: np.take(x, np.flatnonzero(x)).sum(),
         lambda x: np.piecewise(x, [x > 0], [np.sin]),
         lambda x: interpolate.PchipInterpolator(np.arange(N), x)(0.5),
+        lambda x: np.roots(x).sum().real,
         lambda x: np.putmask(x, x > 0, 0),
         lambda x: np.greater(x, 0, out=np.zeros(N, bool)) * x,
     ],

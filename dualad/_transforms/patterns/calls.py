@@ -109,7 +109,7 @@ class Inspector(threading.local):
         if not seen:
             return result
         name = getattr(function, "__name__", "a function")
-        if _RAGGED.fullmatch(name):
+        if _RAGGED.fullmatch(name) or (function is np.roots and not np.size(result)):
             refuse(f"the shape of the result of {name} depends on values that vary")
         given = list(_flat([*args, *kwargs.values()]))
         if name == "at":
