@@ -115,7 +115,21 @@ def at_second_order(a: Operand, b: Operand, where: Array) -> Callable[[Doubt], N
 
 def _equality(operands: Sequence[Array], outcome: Array) -> None:
     a, b = operands
-    doubt_where(a, b, plain(a) == plain(b), EQUALITY)
+    noise = 0.0
+    if type(b) is np.ndarray and not a.ndim and not b.ndim and not b:
+        noise = _error_of_residual(a)
+    doubt_where(a, b, plain(a) == plain(b), EQUALITY, noise=noise)
+
+
+def _error_of_residual(x: Array) -> float:
+    """A loop may bring a residual to exactly zero. What it was before shows what is rounding."""
+    line, size = users_line(), float(abs(plain(x)))
+    largest = 0.0
+    for tag in x._tags() if isinstance(x, Dual) else ():
+        if tag.suspicion is not None:
+            known = tag.suspicion.residuals
+            known[line] = largest = max(known.get(line, 0.0), size)
+    return 0.0 if size else min(float(_rounding_of(x, 0, largest)), _FRAGILE)
 
 
 def _truth(operands: Sequence[Array], outcome: Array) -> None:

@@ -41,6 +41,7 @@ class Suspicion:
         self.ties: set[str] = set()  # "max" or "min", of varying entries at second order
         # The outcome of each comparison that was near, and its gap as a share of its reach.
         self.close_calls: dict[Line, list[tuple[bool, float]]] = {}
+        self.residuals: dict[Line, float] = {}  # the largest number that was tested for being zero
         self._asked: dict[tuple[Line, bool], int] = {}
 
     def note_flat(self, operand: Array, t: Tangent) -> None:

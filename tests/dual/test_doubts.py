@@ -247,6 +247,21 @@ def test_a_loop_that_has_converged_is_quiet(is_done, mode):
         assert_allclose(result, -2 / 9 * a ** (-5 / 3))
 
 
+def test_a_residual_may_reach_exactly_zero():
+    def root(a, x=1.0):
+        for _ in range(12):
+            if (residual := x**3 - a) == 0:
+                break
+            x = x - residual / (3 * x**2)
+        return x
+
+    for a in np.linspace(1.1, 1.6, 12):
+        result, messages = run(1, root, a)
+        assert not messages
+        assert_allclose(result, a ** (-2 / 3) / 3)
+    assert run(1, root, 1)[1]
+
+
 def test_sorting_is_no_search(rng):
     u, v = rng.normal(size=(2, 1000))
     assert not run(1, lambda p: sorted(u * p + v)[500], 1.1)[1]
