@@ -10,7 +10,7 @@ import numpy as np
 
 from dualad._tangents import limits
 from dualad._tangents.eager.policy.tag import EagerTag
-from dualad._tangents.numeric import Shape, finite, raw
+from dualad._tangents.numeric import Operand, Shape, finite, raw
 from dualad._tangents.pending.replayed import Replayed
 from dualad._tangents.pending.steps import Scale, Step
 from dualad._tangents.pending.sweep import forget_used, note_uses, take
@@ -97,9 +97,24 @@ class Review(_Sampler):
                     self._patch_array(n, step)
                 elif type(step) is tuple and self._infinite:
                     self._patch_scalar(n, step)
+                elif type(step) is tuple and n not in self._questions and self._mixed(n, *step):
+                    continue
                 take(n, step, held)
                 self._answer(n)
                 forget_used(n, step, held)
+
+    def _mixed(self, n: int, a: Operand, x: int, b: Operand, y: int) -> bool:
+        """Take a step of a Python loop, which is nothing but overhead, if it is a plain one."""
+        held = self._held
+        rows, last_use = held.rows, held.last_use
+        if type(a) is not float or type(b) is not float or x not in rows or (y and y not in rows):
+            return False
+        rows[n] = held.tag.mix(a, rows[x], b, rows[y]) if y else held.tag.scale(a, rows[x])
+        for node in n, x, y:
+            if last_use.get(node, n) == n:
+                rows.pop(node, None)
+                last_use.pop(node, None)
+        return True
 
     def _answer(self, node: int) -> None:
         for shape, number, listener in self._questions.get(node, ()):
