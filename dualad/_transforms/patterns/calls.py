@@ -109,7 +109,9 @@ class Inspector(threading.local):
         if not seen:
             return result
         name = getattr(function, "__name__", "a function")
-        if _RAGGED.fullmatch(name) or (function is np.roots and not np.size(result)):
+        first = result[0] if isinstance(result, tuple) and result else result
+        has_vanished = getattr(first, "size", 1) == 0 and all(x.size for x in find_duals(args))
+        if _RAGGED.fullmatch(name) or has_vanished or kwargs.get("subset_by_value") is not None:
             refuse(f"the shape of the result of {name} depends on values that vary")
         given = list(_flat([*args, *kwargs.values()]))
         if name == "at":
@@ -163,10 +165,13 @@ class Inspector(threading.local):
             return self._where(*args)
         name, outs = getattr(function, "__name__", "a function"), list(_flat([kwargs.get("out")]))
         duals = [x for x in given if isinstance(x, Dual)]
-        if isinstance(function, np.ufunc) and isinstance(outs[0], Dual) and "where" in kwargs:
+        has_buffers = all(isinstance(x, Dual) for x in outs)
+        if isinstance(function, np.ufunc) and has_buffers and "where" in kwargs:
             mask, _ = kwargs.pop("where"), kwargs.pop("out")
-            outs[0][...] = np.where(mask, silent().run(function, *args, **kwargs), outs[0])
-            return outs[0]
+            results = silent().run(function, *args, **kwargs)
+            for out, result in zip(outs, results if len(outs) > 1 else [results]):
+                out[...] = np.where(mask, result, out)
+            return tuple(outs) if len(outs) > 1 else outs[0]
         keys = _flat(args[1:]) if function is operator.getitem else ()
         if _RAGGED.fullmatch(name) or any(type(x) is Outcome and x.dtype == bool for x in keys):
             refuse(f"the shape of the result of {name} depends on a mask or an index that varies")

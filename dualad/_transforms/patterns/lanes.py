@@ -51,7 +51,8 @@ class Lanes:
         home = getattr(RULES.get(function, function), "__module__", None) or ""
         arguments = _arguments(function, self._args, self._kwargs)
         if isinstance(function, np.ufunc) and function.signature is None:
-            yield sources
+            if np.broadcast_shapes(shape, *(x.shape for x in sources)) == shape:
+                yield sources
         elif home.startswith(_ENTRYWISE) or hasattr(function, "is_entrywise"):
             if np.broadcast_shapes(*(x.shape for x in sources)) == shape:
                 yield sources
