@@ -119,7 +119,7 @@ class DualArray(Dual):
             return list(self)
         return [x.tolist() for x in self] if self.ndim else self.item()
 
-    def __dlpack__(self, **kwargs: Any) -> Any:
+    def __dlpack__(self, **kwargs: object) -> Any:
         return self._memory("__dlpack__")(**kwargs)
 
     def __dlpack_device__(self) -> tuple[Literal[1], Literal[0]]:
@@ -230,7 +230,7 @@ def _reversed(t: Tangent) -> Tangent:
     return t.transpose(tuple(range(t.ndim))[::-1])
 
 
-def _basic(parts: tuple[Any, ...]) -> tuple[Any, ...] | None:
+def _basic(parts: tuple[object, ...]) -> tuple[Any, ...] | None:
     """The parts of an index that gives a view, in a form that cannot change later; else None."""
     basic = []
     for p in parts:

@@ -45,7 +45,7 @@ def plain_again(result: T, inputs: Iterable[object]) -> T:
                     return result
                 cells.append(part._cell)
 
-    def plain(x: Any) -> Any:
+    def plain(x: object) -> Any:
         if not isinstance(x, Dual) or x._tags() or x._cell in cells or not cells:
             return x
         return x._value
@@ -90,8 +90,8 @@ def _defers(other: object) -> bool:
     return getattr(other, "__array_ufunc__", 0) is None or not hasattr(other, "__array__")
 
 
-def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
-    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+def _forward(function: Callable[..., object]) -> Callable[..., Any]:
+    def method(self: object, *args: object, **kwargs: object) -> Any:
         return function(self, *args, **kwargs)
 
     method.__doc__ = f"As ndarray.{function.__name__}."
@@ -314,16 +314,16 @@ class Dual(_StandIn):
 
         def __new__(cls, primal: ArrayLike, tangent: ArrayLike) -> Dual: ...
         def __array_ufunc__(
-            self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any
+            self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: object
         ) -> Any: ...
         def __int__(self) -> int: ...
         def __lt__(self, other: object) -> Any: ...
         def __le__(self, other: object) -> Any: ...
         def __gt__(self, other: object) -> Any: ...
         def __ge__(self, other: object) -> Any: ...
-        def __setitem__(self, key: Any, new: Any) -> None: ...
+        def __setitem__(self, key: object, new: object) -> None: ...
         def __getattr__(self, name: str) -> Any: ...
-        def __getitem__(self, key: Any) -> Any: ...
+        def __getitem__(self, key: object) -> Any: ...
 
         # These give Duals, where ndarray's are declared to give arrays.
         real: Any

@@ -79,7 +79,9 @@ class _AnyDual(Dual):
             return self._value.__reduce__()
         return operands.layered, (self._value.copy("A"), self._layers())
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: object
+    ) -> Any:
         if state.inspector:
             function = ufunc if method == "__call__" else getattr(ufunc, method)
             again = functools.partial(self.__array_ufunc__, ufunc, method)
@@ -196,7 +198,7 @@ class _AnyArray(DualArray):
         np.empty(1, self.dtype).fill(operands.plain(operands.operand(value)))  # NumPy's checks
         self[...] = value
 
-    def resize(self, *shape: Any, refcheck: bool = True) -> None:
+    def resize(self, *shape: object, refcheck: bool = True) -> None:
         at = operands.numbered(self._value) + 1
         at.resize(*shape, refcheck=False)
         if at.size == self.size:

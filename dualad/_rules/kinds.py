@@ -123,7 +123,7 @@ def primitive(*functions: object, inputs: int = 1, linear: bool | set[int] = Fal
         allowed = linear if isinstance(linear, set) else set(range(inputs * linear))
 
         @functools.wraps(rule)
-        def call(*args: Any, **kwargs: Any) -> object:
+        def call(*args: object, **kwargs: object) -> object:
             if len(args) < inputs:
                 args = (*args, *(kwargs.pop(name) for name in names[len(args) :] if name in kwargs))
             tag, primals, tangents = split(args[:inputs])

@@ -72,7 +72,7 @@ class Lazy(Tangent):
             self._stacked += 1
         return self._stack[:count]
 
-    def _by(self, name: str, shape: Shape, *args: Any, is_complex: bool | None = None) -> Lazy:
+    def _by(self, name: str, shape: Shape, *args: object, is_complex: bool | None = None) -> Lazy:
         """The method of this name, as a dense tangent does it."""
         kind = self._is_complex if is_complex is None else is_complex
         return self.tag.mapped(_as_dense, shape, kind, [self], name, *args)
@@ -159,7 +159,7 @@ class Lazy(Tangent):
         return 8 * self.size * self.tag.count
 
 
-def _as_dense(c: Array, name: str, *args: Any) -> Array:
+def _as_dense(c: Array, name: str, *args: object) -> Array:
     return getattr(_ONE.given(c[..., None]), name)(*args).dense()[..., 0]
 
 

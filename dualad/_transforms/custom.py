@@ -34,8 +34,12 @@ _RULE_OF: contextvars.ContextVar[object] = contextvars.ContextVar("rule_of", def
 class CustomFunction(Protocol[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., R]: ...
-    def defjvp(self, rule: Any = None, *, wrt: str | Sequence[str] | None = None) -> Any: ...
-    def defvjp(self, rule: Any = None, *, wrt: str | Sequence[str] | None = None) -> Any: ...
+    def defjvp(
+        self, rule: Callable[..., object] | None = None, *, wrt: str | Sequence[str] | None = None
+    ) -> Any: ...
+    def defvjp(
+        self, rule: Callable[..., object] | None = None, *, wrt: str | Sequence[str] | None = None
+    ) -> Any: ...
 
 
 def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
@@ -91,7 +95,7 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
     def fitting_rules(call: Call) -> list[Rule]:
         return [r for r in rules.values() if r.wrt is None or call.varying <= r.wrt]
 
-    def offered(call: Call, given: tuple[Any, ...], kwargs: dict[str, Tree]) -> Tree:
+    def offered(call: Call, given: tuple[object, ...], kwargs: dict[str, Tree]) -> Tree:
         if not call.tag.alive:
             refuse_leftover()
         if OVERSEERS or not call.tag.is_ordinary:
@@ -103,7 +107,7 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
                 return special.take_over(step)
         return by_rule(call, given)
 
-    def on_operands(given: tuple[Any, ...], kwargs: dict[str, Tree], *operands: Operand) -> Tree:
+    def on_operands(given: tuple[object, ...], kwargs: dict[str, Tree], *operands: Operand) -> Tree:
         given, kwargs = _put_back((given, kwargs), operands)
         if not initializes:
             return custom(*given, **kwargs)

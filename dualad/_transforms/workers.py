@@ -59,7 +59,7 @@ def on_executor(
 
 
 def _serve(
-    work: Callable[[Any, Any], Any],
+    work: Callable[[Any, Any], object],
     name: str,
     task: object,
     errors: Any,

@@ -19,7 +19,7 @@ from dualad._types import Order
 def _buffers(*functions: Callable[..., Array]) -> None:
     """The result is new memory, made from arguments that are not differentiated."""
 
-    def rule(function: Callable[..., Array], /, *args: Any, **kwargs: Any) -> Array:
+    def rule(function: Callable[..., Array], /, *args: object, **kwargs: object) -> Array:
         return constant(function(*args, **kwargs))
 
     for function in functions:

@@ -1,6 +1,6 @@
 """Evenly spaced numbers, and powers, from ends that vary."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -14,7 +14,7 @@ from dualad._tangents.tangent import Linear
 
 
 @composed(np.arange)
-def _arange(*args: Any, **kwargs: Any) -> Array:
+def _arange(*args: object, **kwargs: object) -> Array:
     value = np.arange(*map(value_of, args), **{name: value_of(x) for name, x in kwargs.items()})  # type: ignore[call-overload]
     given = dict(zip(("start", "stop", "step"), args), **kwargs)
     if not holds_duals(list(given.values())):

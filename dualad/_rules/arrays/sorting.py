@@ -17,7 +17,7 @@ def _in_order(a: Array, axis: int | None, **options: Any) -> np.ndarray:
     return np.argsort(value_of(a), axis, stable=True, **options)
 
 
-def _sorted(a: Array, axis: int | None, **options: Any) -> Array:
+def _sorted(a: Array, axis: int | None, **options: object) -> Array:
     return np.take_along_axis(a, _in_order(a, axis, **options), axis)
 
 
@@ -29,7 +29,7 @@ def _sort(
     order: str | Sequence[str] | None = None,
     *,
     stable: bool | None = None,
-    **options: Any,  # from NumPy 2.5, descending
+    **options: object,  # from NumPy 2.5, descending
 ) -> Array:
     value = np.sort(value_of(a), axis, kind, order, stable=stable, **options)
     return valued(value, lambda: _sorted(a, axis, **options))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -143,7 +143,10 @@ def _into_out(function: Callable[..., object]) -> None:
 
     @functools.wraps(rule)
     def call(
-        arrays: Sequence[ArrayLike], axis: int | None = 0, out: Array | None = None, **options: Any
+        arrays: Sequence[ArrayLike],
+        axis: int | None = 0,
+        out: Array | None = None,
+        **options: object,
     ) -> Array:
         if out is not None:
             arrays = [as_array(x) for x in arrays]

@@ -147,7 +147,7 @@ def _reduceat(
 
 
 @composed("outer")
-def _outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Array:
+def _outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike, /, **options: object) -> Array:
     a, b = as_array(a), as_array(b)
     return RULES[ufunc](a.reshape(a.shape + (1,) * b.ndim), b, **options)
 

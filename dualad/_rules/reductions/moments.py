@@ -41,7 +41,7 @@ def _nansum(
 
 
 def _counted(
-    function: Callable[..., object], a: Array, axis: Axis, options: dict[str, Any]
+    function: Callable[..., object], a: Array, axis: Axis, options: dict[str, object]
 ) -> tuple[tuple[int, ...], Array | None, Array | int]:
     """The reduced axes, the entries that count (None for all), and how many each lane has."""
     axes = axes_of(a, axis)
@@ -71,7 +71,7 @@ def _register_mean(function: Callable[..., Array]) -> None:
 
 @primitive(linear=True)
 def _mean(
-    a: Array, function: Callable[..., Array], axis: Axis, options: dict[str, Any]
+    a: Array, function: Callable[..., Array], axis: Axis, options: dict[str, object]
 ) -> Linearized:
     value = function(a, axis, **options)
 

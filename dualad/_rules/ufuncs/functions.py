@@ -26,7 +26,7 @@ def _clip(
     *,
     min: ArrayLike | None = UNSET,
     max: ArrayLike | None = UNSET,
-    **kwargs: Any,
+    **kwargs: object,
 ) -> Array:
     if a_min is UNSET or a_max is UNSET or min is not UNSET or max is not UNSET:
         names: Any = dict.fromkeys(given(a_min=a_min, a_max=a_max, min=min, max=max))
