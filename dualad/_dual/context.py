@@ -11,6 +11,7 @@ class _State(threading.local):
     watchers: tuple[list[Any], ...] = ()  # see decisions.py
     doubts: Any = None  # of the outermost transform; see doubts.py
     inspector: Any = None  # makes each call while a pattern is sought; see patterns/calls.py
+    recorded = False  # whether a run is under way that a later window must repeat step by step
     outside = True  # of every transform, and of the work on plain data that one may do
 
 

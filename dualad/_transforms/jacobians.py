@@ -11,6 +11,7 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from dualad._dual import plain, varies
+from dualad._dual.context import state
 from dualad._dual.doubts import reporting
 from dualad._transforms import modes
 from dualad._transforms.directional import finished, jvp
@@ -253,10 +254,11 @@ class _Derivative:
         job.sparse, job.check = self.sparse, _require_real_scalar if self.scalar else None
         if self.second and not self.sparse:
             refuse_if_huge(job.size, job.size)
-        if self.scalar or job.size != self.hints.inputs:  # most Hessians are of a scalar
-            self.hints.rows = 1 if self.scalar or self.causes is not None else None
+        hints = modes.Hints() if state.recorded else self.hints  # or the steps would change
+        if self.scalar or job.size != hints.inputs:  # most Hessians are of a scalar
+            hints.rows = 1 if self.scalar or self.causes is not None else None
         with reporting() as doubts:
-            found = modes.differentiate(job, self.options, self.hints, causes)
+            found = modes.differentiate(job, self.options, hints, causes)
             doubts.weigh([plain(found.blocks.data)] if self.sparse else found.where_finite())
         outcome = found.outcome
         result = _one_matrix(found) if self.sparse else self._tree(job, found)

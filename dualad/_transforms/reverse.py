@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import DualArray, plain, varies
+from dualad._dual.context import state
 from dualad._tangents import PendingTag, Recording, Tangent, limits
 from dualad._tangents.numeric import Array, Shape, widened
 from dualad._transforms.evaluation import Outcome, seeded
@@ -28,7 +29,11 @@ def record(job: Job, options: Options, tags: list[PendingTag] | None = None) -> 
         if tags == []:
             tags.append(tag)
             tag.may_switch_ends = True
-        outcome = job.run(tag, lambda: list(map(seeded, job.inputs, seeds)))
+        before, state.recorded = state.recorded, True
+        try:
+            outcome = job.run(tag, lambda: list(map(seeded, job.inputs, seeds)))
+        finally:
+            state.recorded = before
         kept = outcome._replace(tangents=[])
         return kept.copied() if tag.tape.edges else kept, outcome.tangents
 

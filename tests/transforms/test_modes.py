@@ -41,6 +41,19 @@ def test_a_wide_sparse_jacobian_that_fills_in_goes_backwards():
     assert_allclose(jacobian @ X, dualad.jvp(mixes, (X,), (X,))[1][:2])
 
 
+def test_an_inner_jacobian_takes_the_same_steps_in_every_window():
+    inner = dualad.jacobian(lambda y: np.sin(y**2)[:2])
+
+    def f(x):
+        y = x * inner(x).sum()
+        for _ in range(20):
+            y = np.sin(y)
+        return y.sum()
+
+    gradient = dualad.grad(f, mode="reverse", max_memory=5000)(X[:24])
+    assert_allclose(gradient, dualad.grad(f, mode="forward")(X[:24]))
+
+
 def test_few_inputs_keep_nothing():
     def f(x):
         for _ in range(3000):
