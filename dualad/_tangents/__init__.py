@@ -8,7 +8,7 @@ from dualad._tangents.eager.storage import Eager
 from dualad._tangents.eager.traced import Traced, TracedTag
 from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import silent
-from dualad._tangents.pending.recording import Recording
+from dualad._tangents.pending.recording import Recording, TooManyWindows
 from dualad._tangents.pending.tag import PendingTag
 from dualad._tangents.positions import iota
 from dualad._tangents.tag import Restart, TooLarge
@@ -26,6 +26,7 @@ __all__ = [
     "Tag",
     "Tangent",
     "TooLarge",
+    "TooManyWindows",
     "Traced",
     "TracedTag",
     "contract",

@@ -6,6 +6,7 @@ VERY_FEW_INPUTS = 4  # and up to here, however large its arrays are
 WIDE = 2**19  # entries of a dense tangent from which the other few go backward after all
 UNSEEN_INPUTS = 64  # up to here a Jacobian goes forward before its number of outputs is known
 FEW_OUTPUTS = 16  # up to here sweeping backwards beats even a sparse pass from the seeds
+SEEDS_PER_WINDOW = 2  # that go forward in the time of the run that one more window takes
 SWEEP_ENTRIES = 2**20  # of a stack of cotangents: room for BLAS, and no more than stays in cache
 
 # Eager storages.

@@ -11,8 +11,9 @@ which can be multiplied from either end afterwards.
 from __future__ import annotations
 
 import dataclasses
+import math
 
-from dualad._tangents import PendingTag, Recording, Restart, TooLarge, limits
+from dualad._tangents import PendingTag, Recording, Restart, TooLarge, TooManyWindows, limits
 from dualad._transforms import forward, reverse
 from dualad._transforms.chunks import Chunker, Refusal
 from dualad._transforms.evaluation import Outcome
@@ -54,7 +55,7 @@ def differentiate(job: Job, options: Options, hints: Hints, causes: list[str]) -
 
 def _by_either_end(job: Job, options: Options, hints: Hints, chunker: Chunker) -> Derivatives:
     if options.mode == "reverse":
-        return reverse.jacobian(job, reverse.record(job, options), options)
+        return reverse.jacobian(job, reverse.record(job, options, None, math.inf), options)
     refusal, rows = None, hints.rows
     if is_forward(options):
         found = None
@@ -91,15 +92,26 @@ def _suits_reverse(job: Job, rows: int | None, inputs: int) -> bool:
     return job.size > inputs if rows is None else _are_few(rows, job)
 
 
+def recorded(
+    job: Job, options: Options, tags: list[PendingTag] | None = None
+) -> Recording[Outcome] | None:
+    """None if the run asks for forward mode, or has so many windows that it is cheaper."""
+    most = math.inf if options.mode else max(job.size / limits.SEEDS_PER_WINDOW, 2)
+    try:
+        return reverse.record(job, options, tags, most)
+    except TooManyWindows:
+        return None
+    except Restart as signal:
+        if not tags or signal.tag is not tags[0]:
+            raise
+        return None
+
+
 def _by_record(
     job: Job, options: Options, tags: list[PendingTag] | None, refusal: Refusal | None
 ) -> Derivatives | None:
     """None if it turns out that forward mode had better run the function itself."""
-    try:
-        recording = reverse.record(job, options, tags)
-    except Restart as signal:
-        if not tags or signal.tag is not tags[0]:
-            raise
+    if (recording := recorded(job, options, tags)) is None:
         return None
     rows = reverse.count_rows(recording.result)
     if not job.sparse:

@@ -21,7 +21,7 @@ class Pullback:
         job.inputs = [own_copy(x) for x in job.inputs]
         self._job, self._options = job, options
         with reporting() as doubts:
-            self._recording = None if modes.is_forward(options) else reverse.record(job, options)
+            self._recording = None if modes.is_forward(options) else modes.recorded(job, options)
             self.outcome = (self._recording.result if self._recording else self._value()).copied()
         self._doubts = list(doubts.conditional)
         if self._recording:
@@ -36,6 +36,8 @@ class Pullback:
     def __call__(self, cotangent: Tree) -> tuple[Tree, ...]:
         job, options, outcome = self._job, self._options, self.outcome
         weights = read_tangent(outcome.structure, outcome.values, cotangent, "cotangent")
+        if not any(x.dtype.kind == "c" for x in job.inputs):  # see `vjp`
+            weights = [w.conj() if w is not None and w.dtype.kind == "c" else w for w in weights]
         with reporting() as doubts:
             if self._recording is not None:
                 with gathering():  # a window that runs again has nothing new to say

@@ -22,7 +22,9 @@ from dualad._transforms.repeats import require_same
 Batch = tuple[Shape, Sequence[Array | None]]
 
 
-def record(job: Job, options: Options, tags: list[PendingTag] | None = None) -> Recording[Outcome]:
+def record(
+    job: Job, options: Options, tags: list[PendingTag] | None, most_windows: float
+) -> Recording[Outcome]:
     """With `tags`, the first run may ask for forward mode, and its tag is put there."""
 
     def run(tag: PendingTag, seeds: Sequence[Tangent]) -> tuple[Outcome, list[Tangent | None]]:
@@ -37,7 +39,8 @@ def record(job: Job, options: Options, tags: list[PendingTag] | None = None) -> 
         kept = outcome._replace(tangents=[])
         return kept.copied() if tag.tape.edges else kept, outcome.tangents
 
-    return Recording(run, require_same, job.inputs, options.dense_budget, options.record_budget)
+    budgets = options.dense_budget, options.record_budget
+    return Recording(run, require_same, job.inputs, *budgets, most_windows)
 
 
 def count_rows(outcome: Outcome) -> int:

@@ -125,8 +125,8 @@ def test_pullbacks():
     value, pullback = dualad.vjp(lambda x, s: (np.sqrt(x**2) * s, {"c": x[0] * 1j}), x, 2.0)
     x[:], value[0][:] = 0, 0
     dx, ds = pullback((np.ones(3), {"c": 1j}))
-    assert_allclose([*dx, ds], [3, -2, 2, 3.5])
-    assert pullback((None, {"c": 1j}))[0].tolist() == [1, 0, 0]
+    assert_allclose([*dx, ds], [1, -2, 2, 3.5])
+    assert pullback((None, {"c": 1j}))[0].tolist() == [-1, 0, 0]
     with pytest.raises(ValueError, match=r"cotangent\[0\].*\(3,\)"):
         pullback((np.ones(2), None))
 

@@ -60,6 +60,7 @@ def test_few_inputs_keep_nothing():
             x = x + 1e-3 * np.sin(x)
         return np.sum(x)
 
+    dualad.grad(np.sum)(X[:3])  # what is made at first use
     tracemalloc.start()
     dualad.grad(f)(X[:3])
     peak = tracemalloc.get_traced_memory()[1]
@@ -156,3 +157,25 @@ def test_a_derivative_has_the_signature_of_its_function_and_pickles(transform):
 def test_an_unknown_mode_is_named():
     with pytest.raises(ValueError, match='"reverse"'):
         dualad.grad(np.sin, mode="backward")
+
+
+@pytest.mark.parametrize(
+    "slopes",
+    [
+        lambda f, x: dualad.grad(f, max_memory=20_000)(x),
+        lambda f, x: dualad.vjp(f, x, max_memory=20_000)[1](1.0)[0],
+    ],
+)
+def test_more_windows_than_inputs_are_not_worth_it(slopes):
+    calls = []
+
+    def f(x):
+        calls.append(None)
+        for _ in range(1000):
+            x = np.sin(x)
+        return x.sum()
+
+    x = np.linspace(0.1, 1, 20)
+    found = slopes(f, x)
+    assert len(calls) <= 3
+    np.testing.assert_allclose(found, dualad.grad(f)(x))

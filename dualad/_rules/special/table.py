@@ -21,7 +21,7 @@ Function = Callable[..., Any]
 
 ORDER = "there is no closed form for the derivative in the order or degree."
 PARAMETER = "there is no general closed form for the derivative in this parameter."
-COUNT = "it must be a whole number, and so has no derivative."
+COUNT = "it is an order or a count that must be a whole number, and so has no derivative."
 
 
 def ufuncs(names: str) -> list[np.ufunc]:

@@ -1,6 +1,7 @@
 """A function's linear steps in bounded memory: the last window, and a way to get the others."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -24,9 +25,21 @@ Result = TypeVar("Result")
 Run = Callable[[PendingTag, list[Pending]], tuple[Result, Sequence[Tangent | None]]]
 
 
-class _TooLateToFollow(BaseException):
+class _Interruption(BaseException):
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
+
+
+class _TooLateToFollow(_Interruption):
+    pass
+
+
+class _Overflow(_Interruption):
+    pass
+
+
+class TooManyWindows(Exception):
+    """Raised by a `Recording` once its function has been stopped."""
 
 
 class Recording(Generic[Result]):
@@ -43,7 +56,9 @@ class Recording(Generic[Result]):
         inputs: Sequence[Array],
         dense_budget: float,
         budget: float,
+        most_windows: float = math.inf,
     ) -> None:
+        self._most_windows = most_windows
         self._run, self._compare, self._budget = run, compare, budget
         self._size, self._dense_budget = sum(x.size for x in inputs), dense_budget
         self._inputs = [(x.shape, x.dtype.kind == "c") for x in inputs]
@@ -52,7 +67,7 @@ class Recording(Generic[Result]):
         self._followed = False  # whether a run takes samples from its start
         while (questions := self._first_run()) is None:
             self._followed = True
-        edges = self._tape.edges
+        edges, self._most_windows = self._tape.edges, math.inf
         if edges:
             self._survey(len(edges), self._steps)
         if self._tape.has_steep or questions:
@@ -73,9 +88,11 @@ class Recording(Generic[Result]):
             self._outputs = [(t.node, t.number, t.shape) if t else None for t in outputs]
             self._end, self._steps = tape.tick(), tape.take()
             return tape.questions
-        except _TooLateToFollow as signal:
+        except _Interruption as signal:
             if signal.tape is not tape:
                 raise
+            if isinstance(signal, _Overflow):
+                raise TooManyWindows from None
             return None
         finally:
             tape.close()
@@ -119,6 +136,8 @@ class Recording(Generic[Result]):
         return result, [t if isinstance(t, Pending) and t.node else None for t in outputs]
 
     def _survey(self, window: int, steps: Steps) -> None:
+        if window >= self._most_windows:
+            raise _Overflow(self._tape)
         start = self._tape.edges[window - 1] if window else 0
         for n, step in steps.items():
             for parent in parents_of(step):
