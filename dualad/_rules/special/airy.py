@@ -1,7 +1,6 @@
 """The kin of Bessel functions: those of Airy, Kelvin and Struve."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,8 @@ from dualad._rules.special.table import (
     size,
     tower,
 )
+from dualad._tangents import Tangent
+from dualad._tangents.numeric import Array
 
 several("airy", lambda z, ai, aip, bi, bip: (aip, z * ai, bip, z * bi))
 
@@ -36,7 +37,7 @@ def _airy_expansion(sign: int, prime: bool) -> Function:
 _EXPANSIONS = [_airy_expansion(sign, prime) for sign in (-1, 1) for prime in (False, True)]
 
 
-def _scaled_airy_slopes(x: Any, ai: Any, aip: Any, bi: Any, bip: Any) -> list[Any]:
+def _scaled_airy_slopes(x: Array, ai: Array, aip: Array, bi: Array, bip: Array) -> list[Array]:
     at = value_of(x)
     root = cases((x,), at < 0, lambda x: 0 * x, np.sqrt)  # Bi is not scaled on the left
     near = aip + root * ai, x * ai + root * aip, bip - root * bi, x * bi - root * bip
@@ -46,7 +47,7 @@ def _scaled_airy_slopes(x: Any, ai: Any, aip: Any, bi: Any, bip: Any) -> list[An
     ]
 
 
-def _scaled_airy_tangents(args: list[Any], outs: list[Any], dz: Any) -> list[Any]:
+def _scaled_airy_tangents(args: list[Array], outs: list[Array], dz: Tangent) -> list[Tangent]:
     """Ai is scaled by exp(w), and Bi by exp(-|Re w|), where w = 2/3 z sqrt(z)."""
     (z,), (ai, aip, bi, bip) = args, outs
     root = np.sqrt(z)
@@ -71,19 +72,19 @@ _ber_series = tower(lambda k, x: taylor(k, [c.real for c in _KELVIN], x))
 _bei_series = tower(lambda k, x: taylor(k, [c.imag for c in _KELVIN], x))
 
 
-def _berp_slope(x: Any, out: Any) -> Any:
+def _berp_slope(x: Array, out: Array) -> Array:
     return cases(
         (x, out), size(x) < 2, lambda x, out: _ber_series(2, x), lambda x, out: -sc.bei(x) - out / x
     )
 
 
-def _beip_slope(x: Any, out: Any) -> Any:
+def _beip_slope(x: Array, out: Array) -> Array:
     return cases(
         (x, out), size(x) < 2, lambda x, out: _bei_series(2, x), lambda x, out: sc.ber(x) - out / x
     )
 
 
-def _kelvin_slopes(x: Any, be: Any, ke: Any, bep: Any, kep: Any) -> tuple[Any, ...]:
+def _kelvin_slopes(x: Array, be: Array, ke: Array, bep: Array, kep: Array) -> tuple[Array, ...]:
     return bep, kep, _berp_slope(x, bep.real) + 1j * _beip_slope(x, bep.imag), 1j * ke - kep / x
 
 
@@ -100,7 +101,7 @@ several("kelvin", _kelvin_slopes)
 
 def _struve(ufunc: np.ufunc, sign: int) -> None:
     @tower
-    def series(k: int, v: Any, x: Any) -> Any:
+    def series(k: int, v: Array, x: Array) -> Array:
         """The power series (DLMF 11)."""
         terms = (
             (sign**j * sc.rgamma(j + 1.5) * sc.rgamma(j + v + 1.5), 2 * j + v + 1)
@@ -108,7 +109,7 @@ def _struve(ufunc: np.ufunc, sign: int) -> None:
         )
         return powers(k, terms, x / 2) / 2**k
 
-    def slope(v: Any, x: Any, out: Any) -> Any:
+    def slope(v: Array, x: Array, out: Array) -> Array:
         return cases(
             (v, x, out),
             size(x) < 1,

@@ -20,7 +20,6 @@ from dualad._rules.special.table import (
     Function,
     cases,
     helper,
-    is_complex,
     real_or_complex,
     rule,
     sc,
@@ -28,7 +27,7 @@ from dualad._rules.special.table import (
     tower,
 )
 from dualad._tangents import Tangent
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Operand, is_complex
 
 # The weights of the orders v - 1 and v + 1 in the derivative (DLMF 10).
 J, I, K = (0.5, -0.5), (0.5, 0.5), (-0.5, -0.5)  # noqa: E741
@@ -106,14 +105,14 @@ rule("k1", lambda x, out: -sc.k0(x) - out / x)
 
 
 def _by_neighbours(
-    f: Function, weights: tuple[float, float], rate: Array, k: int, v: Array, z: Array
-) -> Array:
+    f: Function, weights: tuple[float, float], rate: Operand, k: int, v: Array, z: Array
+) -> Operand:
     """The k-th derivative of f, which is a Bessel function times exp(rate z).
 
     A rate of 0 marks the kink of exp(-|x|), where the two sides are averaged.
     """
     at = functools.cache(lambda shift: f(v + shift, z))
-    total = 0
+    total: Operand = 0
     for j in range(k + 1):
         scale = (rate * rate + (rate == 0)) ** ((k - j) // 2) * (rate if (k - j) % 2 else 1)
         for i in range(j + 1):
@@ -189,7 +188,7 @@ def _scaled_by_part(
 
     def tangent(
         args: list[Array], outs: list[Array], dv: Tangent | None, dz: Tangent | None
-    ) -> Array:
+    ) -> Tangent | None:
         (v, z), (out,) = args, outs
         rate = -np.sign((value_of(z) / i).real) / i
         total = None

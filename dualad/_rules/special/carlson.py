@@ -6,28 +6,28 @@ all accuracy as two of them meet. The integral has no such trouble.
 """
 
 import functools
-from typing import Any
 
 import numpy as np
 
 from dualad._rules.special.table import Function, helper, sc, wide
+from dualad._tangents.numeric import Array, Operand
 
 _MARGIN = 25  # this far beyond the arguments, in log t, the integrand is a power of t
 _NARROWEST = 1e-3
 
 
-def integral(b: tuple[float, ...], *z: Any) -> Any:
+def integral(b: tuple[float, ...], *z: Operand) -> Array:
     return _with_powers(b)(*map(wide, z))
 
 
-def slope(b: tuple[float, ...], i: int, *z: Any) -> Any:
+def slope(b: tuple[float, ...], i: int, *z: Operand) -> Array:
     return -b[i] * integral((*b[:i], b[i] + 1, *b[i + 1 :]), *z)
 
 
 @functools.cache
 def _with_powers(b: tuple[float, ...]) -> Function:
     @helper(*((lambda *args, i=i: slope(b, i, *args[:-1])) for i in range(len(b))))
-    def elliptic_integral(*z: Any) -> Any:
+    def elliptic_integral(*z: Array) -> Array:
         if sorted(b) == [0.5, 0.5, 1.5]:
             last = b.index(1.5)
             value = sc.elliprd(*z[:last], *z[last + 1 :], z[last]) * (2 / 3)

@@ -1,7 +1,6 @@
 """Functions made of exp and log: logistic, Box-Cox, information theory, losses, and degrees."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from dualad._dual import value_of
 from dualad._rules.kinds import elementwise, no_derivative
 from dualad._rules.special.series import over_x
 from dualad._rules.special.table import COUNT, cases, helper, rule, sc, size
+from dualad._tangents.numeric import Array
 
 DEGREE = math.pi / 180
 
@@ -27,7 +27,7 @@ elementwise(sc.radian, DEGREE, DEGREE / 60, DEGREE / 3600, linear=[{0, 1, 2}])
 
 
 @helper(lambda x, out: -np.tanh(x / 2) * out)
-def _logistic_density(x: Any) -> Any:
+def _logistic_density(x: Array) -> Array:
     small = np.exp(-abs(x))
     return small / ((1 + small) * (1 + small))
 
@@ -38,20 +38,20 @@ rule("logit", lambda p, out: 1 / (p * (1 - p)))
 
 
 @helper(lambda x, y, out: 1 / y, lambda x, y, out: -_ratio(out, y))
-def _ratio(x: Any, y: Any) -> Any:
+def _ratio(x: Array, y: Array) -> Array:
     """x / y, where x = 0 wins as it does in xlogy."""
     return np.where((x == 0) & (y == 0), 0, x / y)
 
 
 @helper(lambda x, y, out: 1 / x, lambda x, y, out: -1 / y)
-def log_ratio(x: Any, y: Any) -> Any:
+def log_ratio(x: Array, y: Array) -> Array:
     """log(x / y), also where the quotient is near 1 or out of range."""
     far = np.where(abs(np.log(x / y)) < 700, np.log(x / y), np.log(x) - np.log(y))
     return np.where(abs(x - y) < y / 2, np.log1p((x - y) / y), far)
 
 
 @helper(lambda x, y, out: -1 / y, lambda x, y, out: _ratio(_ratio(x, y), y))
-def _shortfall(x: Any, y: Any) -> Any:
+def _shortfall(x: Array, y: Array) -> Array:
     """1 - x / y."""
     return np.where(abs(x - y) < y / 2, (y - x) / y, 1 - _ratio(x, y))
 
@@ -68,12 +68,12 @@ rule("kl_div", lambda x, y, out: log_ratio(x, y), lambda x, y, out: _shortfall(x
     lambda delta, r, out: _ratio(r, np.hypot(delta, r)) ** 3,
     lambda delta, r, out: _ratio(delta, np.hypot(delta, r)) ** 3,
 )
-def _soft_clip(delta: Any, r: Any) -> Any:
+def _soft_clip(delta: Array, r: Array) -> Array:
     h = np.hypot(delta, r)
     return np.where(abs(r) < delta, r * (delta / h), delta * _ratio(r, h))
 
 
-def _pseudo_huber_slope(delta: Any, r: Any, out: Any) -> Any:
+def _pseudo_huber_slope(delta: Array, r: Array, out: Array) -> Array:
     h = np.hypot(delta, r)
     excess = r * _ratio(r, h + delta)  # h - delta
     return excess * _ratio(excess, h)
@@ -97,8 +97,8 @@ logrel = over_x(
 )
 
 
-def _exprel_slope(x: Any) -> Any:
-    def large(x: Any) -> Any:
+def _exprel_slope(x: Array) -> Array:
+    def large(x: Array) -> Array:
         root = np.exp(x / 2)
         return root * ((1 - 1 / x) / x * root)
 
@@ -106,7 +106,7 @@ def _exprel_slope(x: Any) -> Any:
     return cases((x,), at > 1400, np.exp, at > 700, large, lambda x: _exprel(1, x))
 
 
-def boxcox_slope(log: Any, power: Any) -> Any:
+def boxcox_slope(log: Array, power: Array) -> Array:
     """In the power, of log * exprel(power * log)."""
     return cases(
         (log, power),
@@ -116,7 +116,7 @@ def boxcox_slope(log: Any, power: Any) -> Any:
     )
 
 
-def _inverse_boxcox_slope(y: Any, power: Any, x: Any) -> Any:
+def _inverse_boxcox_slope(y: Array, power: Array, x: Array) -> Array:
     """In the power, of x = exp(log1p(power * y) / power)."""
     return cases(
         (y, power, x),
@@ -128,7 +128,7 @@ def _inverse_boxcox_slope(y: Any, power: Any, x: Any) -> Any:
     )
 
 
-def _power_slope(x: Any, y: Any, out: Any) -> Any:
+def _power_slope(x: Array, y: Array, out: Array) -> Array:
     return y * x ** (y - 1 + ((value_of(y) == 0) & (size(x) < 1e-308)))
 
 
@@ -147,7 +147,7 @@ rule(
 )
 
 
-def _inverse_boxcox_rate(y: Any, power: Any) -> Any:
+def _inverse_boxcox_rate(y: Array, power: Array) -> Array:
     return cases(
         (y, power),
         size(y * power) < 0.25,

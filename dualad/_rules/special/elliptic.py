@@ -1,7 +1,6 @@
 """Elliptic integrals in Legendre's and Carlson's forms, Jacobi's functions, and the AGM."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -10,13 +9,14 @@ from dualad._rules.special import carlson
 from dualad._rules.special.carlson import integral
 from dualad._rules.special.elementary import log_ratio
 from dualad._rules.special.table import cases, helper, rule, sc, several, size
+from dualad._tangents.numeric import Array
 
 
 def _symmetric(name: str, scale: float, *b: float) -> None:
     rule(name, *(lambda *args, i=i: scale * carlson.slope(b, i, *args[:-1]) for i in range(len(b))))
 
 
-def _rg_slope(x: Any, y: Any, z: Any) -> Any:
+def _rg_slope(x: Array, y: Array, z: Array) -> Array:
     return integral((1.5, 0.5, 0.5, -1), x, y, z, 0) / 8
 
 
@@ -36,7 +36,7 @@ rule("ellipe", lambda m, out: integral((0.5, 0.5, 1.5), 0, 1 - m, 1) / -4)
 
 
 @helper(lambda phi, m, out: -m * np.sin(2 * phi), lambda phi, m, out: -(np.sin(phi) ** 2))
-def _delta_squared(phi: Any, m: Any) -> Any:
+def _delta_squared(phi: Array, m: Array) -> Array:
     """1 - m sin(phi)**2, which as written would cancel near m = 1."""
     return np.cos(phi) ** 2 + (1 - m) * np.sin(phi) ** 2
 
@@ -47,7 +47,7 @@ def _delta_squared(phi: Any, m: Any) -> Any:
     lambda p, q, phi, m, out: np.sin(phi) ** (2 * p) * _delta_squared(phi, m) ** -q,
     lambda p, q, phi, m, out: q * _legendre(p + 1, q + 1, phi, m),
 )
-def _legendre(p: int, q: float, phi: Any, m: Any) -> Any:
+def _legendre(p: int, q: float, phi: Array, m: Array) -> Array:
     """The integral from 0 to phi of sin**(2p) / (1 - m sin**2)**q."""
     b = 0.5, float(q), float(p - q + 1)
     sine = np.sin(phi) * np.sign(np.cos(phi))  # of phi less a whole number of half turns
@@ -68,7 +68,9 @@ rule(
 )
 
 
-def _jacobi_slopes(u: Any, m: Any, sn: Any, cn: Any, dn: Any, phi: Any) -> tuple[Any, ...]:
+def _jacobi_slopes(
+    u: Array, m: Array, sn: Array, cn: Array, dn: Array, phi: Array
+) -> tuple[Array, ...]:
     """In m. The amplitude phi moves so that u = ellipkinc(phi, m) stays as it is."""
     lag = cases(
         (m, sn, cn, dn, phi),
@@ -84,13 +86,13 @@ several(
 )
 
 
-def _agm_slope(a: Any, b: Any, out: Any) -> Any:
+def _agm_slope(a: Array, b: Array, out: Array) -> Array:
     """In a. Where one argument dwarfs the other, the mean is pi/2 big / log(4 big / small)."""
 
-    def log(big: Any, small: Any) -> Any:
+    def log(big: Array, small: Array) -> Array:
         return log_ratio(abs(big), abs(small)) + math.log(4)
 
-    def share(square: Any) -> Any:
+    def share(square: Array) -> Array:
         return sc.elliprd(0, square, 1) / (3 * sc.elliprf(0, square, 1))
 
     return cases(

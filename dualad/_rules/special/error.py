@@ -1,13 +1,13 @@
 """The error function and its kin: the normal distribution, Faddeeva, Voigt, Owen and Fresnel."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from dualad._dual import value_of
 from dualad._rules.special.series import descending, falling
-from dualad._rules.special.table import cases, helper, is_complex, rule, sc, several, tower
+from dualad._rules.special.table import cases, helper, rule, sc, several, tower
+from dualad._tangents.numeric import Array, is_complex
 
 ROOT_2, ROOT_PI, ROOT_2PI = math.sqrt(2), math.sqrt(math.pi), math.sqrt(2 * math.pi)
 
@@ -17,7 +17,7 @@ _DAWSON = [math.prod(range(1, 2 * j, 2)) / 2 ** (j + 1) for j in range(32)]
 _ERFCX = [(-1) ** j * 2 / ROOT_PI * c for j, c in enumerate(_DAWSON)]
 
 
-def _climb(k: int, x: Any, y: Any, sign: int, constant: float = 0) -> Any:
+def _climb(k: int, x: Array, y: Array, sign: int, constant: float = 0) -> Array:
     """The k-th derivative of a solution of y' = 2 sign x y + constant."""
     for j in range(k):
         y, constant = 2 * sign * x * y + constant, 2 * sign * (j + 1) * y
@@ -25,19 +25,19 @@ def _climb(k: int, x: Any, y: Any, sign: int, constant: float = 0) -> Any:
 
 
 @tower
-def bell(k: int, x: Any) -> Any:
+def bell(k: int, x: Array) -> Array:
     """exp(-x**2)."""
     y = np.exp(-x * x)
     return np.where(y == 0, 0, _climb(k, x, y, -1)) if k else y
 
 
-def normal(x: Any) -> Any:
+def normal(x: Array) -> Array:
     return bell(0, x / ROOT_2) / ROOT_2PI
 
 
 @tower
-def erfcx(k: int, x: Any) -> Any:
-    def on_the_left(k: int, x: Any) -> Any:
+def erfcx(k: int, x: Array) -> Array:
+    def on_the_left(k: int, x: Array) -> Array:
         return 2 * _climb(k, x, np.exp(x * x), 1) + descending(k, _ERFCX, -1, 2, x)
 
     return cases(
@@ -51,8 +51,8 @@ def erfcx(k: int, x: Any) -> Any:
 
 
 @tower
-def _dawson(k: int, x: Any) -> Any:
-    def far(k: int, x: Any) -> Any:
+def _dawson(k: int, x: Array) -> Array:
+    def far(k: int, x: Array) -> Array:
         series = descending(k, _DAWSON, -1, 2, x)
         return series + 0.5j * ROOT_PI * np.sign(x.imag) * bell(k, x) if is_complex(x) else series
 
@@ -71,7 +71,7 @@ _HAZARD = _hazard_series()
 _hazard_excess = tower(lambda k, t: descending(k, _HAZARD, -1, 2, t))
 
 
-def _log_ndtr_slope(x: Any) -> Any:
+def _log_ndtr_slope(x: Array) -> Array:
     at = value_of(x)
     beside_axis = abs(at.imag) <= abs(at.real) / 2
     return cases(
@@ -110,11 +110,11 @@ rule(
     lambda k, x, sigma, gamma, out: sigma * _voigt(k + 2, x, sigma, gamma),
     lambda k, x, sigma, gamma, out: 1j * _voigt(k + 1, x, sigma, gamma),
 )
-def _voigt(k: int, x: Any, sigma: Any, gamma: Any) -> Any:
-    def near(z: Any, width: Any) -> Any:
+def _voigt(k: int, x: Array, sigma: Array, gamma: Array) -> Array:
+    def near(z: Array, width: Array) -> Array:
         return (-1j) ** k * erfcx(k, -1j * z / width) / ROOT_PI / width ** (k + 1)
 
-    def far(z: Any, width: Any) -> Any:
+    def far(z: Array, width: Array) -> Array:
         terms = (c * falling(-1 - 2 * j, k) * (width / z) ** (2 * j) for j, c in enumerate(_DAWSON))
         gaussian = bell(k, z / width) / ROOT_PI / width ** (k + 1)
         beside_axis = (z.imag < width / 10) & (abs(z) < 28 * width)
@@ -134,7 +134,7 @@ rule(
 
 
 @helper(None, lambda turns, x, out: np.pi * x * _chirp(turns + 1, x))
-def _chirp(turns: int, x: Any) -> Any:
+def _chirp(turns: int, x: Array) -> Array:
     """sin(pi/2 (x**2 + turns)). A real x is squared in parts, each exact, and reduced."""
     square = x * x
     if not is_complex(x):

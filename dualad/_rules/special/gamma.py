@@ -1,17 +1,16 @@
 """The gamma and beta functions, and their quotients."""
 
-from typing import Any
-
 import numpy as np
 
 from dualad._dual import value_of
 from dualad._rules.kinds import no_derivative
 from dualad._rules.special.polygamma import polygamma, rise
 from dualad._rules.special.table import cases, is_whole, rule, sc, size, tower, zero
+from dualad._tangents.numeric import Array
 
 
 @tower
-def sinpi(k: int, x: Any) -> Any:
+def sinpi(k: int, x: Array) -> Array:
     """sin(pi x), with exact zeros."""
     whole = np.rint(x.real)
     r = x - whole
@@ -20,16 +19,16 @@ def sinpi(k: int, x: Any) -> Any:
     return (1 - 2 * (whole % 2)) * (-1) ** (k // 2) * np.pi**k * np.sin(np.pi * r)
 
 
-def _near_pole(x: Any) -> Any:
+def _near_pole(x: Array) -> Array:
     x = value_of(x)
     return abs(x - np.minimum(np.rint(x.real), 0)) < 0.1
 
 
-def _at_pole(x: Any) -> Any:
+def _at_pole(x: Array) -> Array:
     return is_whole(x) & (value_of(x) <= 0)
 
 
-def _rgamma_slope(x: Any) -> Any:
+def _rgamma_slope(x: Array) -> Array:
     """Beside a zero, 1 / gamma(x) is taken as gamma(1 - x) sin(pi x) / pi."""
     return cases(
         (x,),
@@ -41,15 +40,15 @@ def _rgamma_slope(x: Any) -> Any:
     )
 
 
-def _beta_slope(a: Any, b: Any, out: Any) -> Any:
-    def beside_zero(a: Any, b: Any, out: Any) -> Any:
+def _beta_slope(a: Array, b: Array, out: Array) -> Array:
+    def beside_zero(a: Array, b: Array, out: Array) -> Array:
         return out * sc.psi(a) + sc.gamma(a) * sc.gamma(b) * _rgamma_slope(a + b)
 
     vanishing = _near_pole(a + b) & ~_near_pole(a) & ~_near_pole(b) & (size(a) + size(b) < 170)
     return cases((a, b, out), vanishing, beside_zero, lambda a, b, out: -out * rise(0, a, b))
 
 
-def _poch_slope(z: Any, m: Any, out: Any) -> Any:
+def _poch_slope(z: Array, m: Array, out: Array) -> Array:
     return cases(
         (z, m, out),
         _near_pole(z) & ~_near_pole(z + m) & (_at_pole(z) | (size(z) + size(m) < 170)),
@@ -58,16 +57,16 @@ def _poch_slope(z: Any, m: Any, out: Any) -> Any:
     )
 
 
-def _binom_slope(n: Any, k: Any, rest: Any, out: Any, dn: int, dk: int) -> Any:
+def _binom_slope(n: Array, k: Array, rest: Array, out: Array, dn: int, dk: int) -> Array:
     """Along (dn, dk), where rest = n - k. The function is symmetric in k and rest."""
 
-    def reflected(n: Any, k: Any, dk: int) -> Any:
+    def reflected(n: Array, k: Array, dk: int) -> Array:
         """Its zeros are those of the sine in -sin(pi k) beta(n + 1, -k) / pi."""
         beta = sc.beta(n + 1, -k)
         change = dn * _beta_slope(n + 1, -k, beta) - dk * _beta_slope(-k, n + 1, beta)
         return -(dk * sinpi(1, k) * beta + sinpi(0, k) * change) / np.pi
 
-    def usual(n: Any, k: Any, rest: Any, out: Any) -> Any:
+    def usual(n: Array, k: Array, rest: Array, out: Array) -> Array:
         return out * (rise(0, rest + 1, k) if dn else rise(0, k + 1, rest - k))
 
     return cases(

@@ -1,16 +1,20 @@
 """Hypergeometric functions, and the solutions of equations that come with their own derivative."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from dualad._dual import Dual
 from dualad._rules.special.gauss import hypergeometric_function
 from dualad._rules.special.kummer import confluent_hypergeometric_function
 from dualad._rules.special.partials import JOINT, Kernel, gradient_of, jointly
-from dualad._rules.special.table import ORDER, PARAMETER, Function, cases, rule, sc, several, zero
-from dualad._tangents.numeric import Array
+from dualad._rules.special.table import ORDER, PARAMETER, cases, rule, sc, several, zero
+from dualad._tangents.numeric import Array, Real
 
 
-def _shifted(name: str, top: Function, bottom: Function, kernel: Kernel | None = None) -> None:
+def _shifted(
+    name: str, top: Callable[..., Real], bottom: Callable[..., Real], kernel: Kernel | None = None
+) -> None:
     """The slope is top / bottom times the function with each parameter raised by one."""
     f = getattr(sc, name)
 

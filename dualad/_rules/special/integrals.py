@@ -1,22 +1,22 @@
 """Integrals with a varying limit: exponential, trigonometric, and those of Bessel's kin."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from dualad._dual import value_of
 from dualad._rules.special.series import taylor
 from dualad._rules.special.table import ORDER, Function, cases, rule, sc, several, size, tower, zero
+from dualad._tangents.numeric import Array
 
 
-def _exp_over_x(x: Any) -> Any:
+def _exp_over_x(x: Array) -> Array:
     """exp(x) overflows before the quotient does."""
     root = np.exp(x / 2)
     return root * (root / x)
 
 
-def _expn_slope(n: Any, x: Any, out: Any) -> Any:
+def _expn_slope(n: Array, x: Array, out: Array) -> Array:
     return cases(
         (np.trunc(n), x, out),
         n < 1,
@@ -47,7 +47,7 @@ _sinc = _near_zero(
 _sinhc = _near_zero(_spaced(0, _SINHC), lambda x: _exp_over_x(x) / 2 + _exp_over_x(-x) / 2)
 
 
-def _sici_slopes(x: Any, si: Any, ci: Any) -> list[Any]:
+def _sici_slopes(x: Array, si: Array, ci: Array) -> list[Array]:
     level = np.isinf(value_of(x).real)
     return [cases((x,), level, zero, slope) for slope in (_sinc, lambda x: np.cos(x) / x)]
 
@@ -66,7 +66,7 @@ _struve_over_x = _near_zero(
 )
 
 
-def _airy_integrands(x: Any, *outs: Any) -> tuple[Any, ...]:
+def _airy_integrands(x: Array, *outs: Array) -> tuple[Array, ...]:
     return (*sc.airy(x)[::2], *sc.airy(-x)[::2])
 
 

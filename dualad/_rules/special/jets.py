@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar, final
 
 import numpy as np
 
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Operand
 
 Result = TypeVar("Result")
 
@@ -27,23 +27,27 @@ def monomial(variables: Iterable[int]) -> int:
     return sum(_DEGREE + 16**i for i in variables)
 
 
+@final
 class Jet:
-    """The sum of `terms[m]` times the monomial m, up to a degree. A term that is absent is zero."""
+    """The sum of `terms[m]` times the monomial m, up to a degree. A term that is absent is zero.
+
+    A coefficient is anything with arithmetic: an array, a Python number or a Decimal.
+    """
 
     __slots__ = ("degree", "terms")
     __array_ufunc__ = None
 
-    def __init__(self, terms: dict[int, Array], degree: int) -> None:
+    def __init__(self, terms: dict[int, Any], degree: int) -> None:
         self.terms, self.degree = terms, degree
 
     @property
     def value(self) -> Array:
         return self.terms[0]
 
-    def with_value(self, value: Array) -> Jet:
+    def with_value(self, value: Operand) -> Jet:
         return Jet({**self.terms, 0: value}, self.degree)
 
-    def constant(self, value: Array) -> Jet:
+    def constant(self, value: Operand) -> Jet:
         return Jet({0: value}, self.degree)
 
     def change(self) -> Jet:
@@ -58,13 +62,13 @@ class Jet:
     def __getitem__(self, at: Array) -> Jet:
         return self.map(lambda c: c[at] if np.ndim(c) else c)
 
-    def __add__(self, other: Jet | Array) -> Jet:
+    def __add__(self, other: Jet | Operand) -> Jet:
         terms = self.terms.copy()
         for m, c in other.terms.items() if type(other) is Jet else ((0, other),):
             terms[m] = terms[m] + c if m in terms else c
         return Jet(terms, self.degree)
 
-    def __sub__(self, other: Jet | Array) -> Jet:
+    def __sub__(self, other: Jet | Operand) -> Jet:
         terms = self.terms.copy()
         for m, c in other.terms.items() if type(other) is Jet else ((0, other),):
             terms[m] = terms[m] - c if m in terms else -c
@@ -73,10 +77,10 @@ class Jet:
     def __neg__(self) -> Jet:
         return Jet({m: -c for m, c in self.terms.items()}, self.degree)
 
-    def __rsub__(self, other: Array) -> Jet:
+    def __rsub__(self, other: Operand) -> Jet:
         return -self + other
 
-    def __mul__(self, other: Jet | Array) -> Jet:
+    def __mul__(self, other: Jet | Operand) -> Jet:
         if type(other) is not Jet:
             return Jet({m: c * other for m, c in self.terms.items()}, self.degree)
         terms: dict[int, Array] = {}
@@ -87,7 +91,7 @@ class Jet:
                     terms[k] = terms[k] + c * d if k in terms else c * d
         return Jet(terms, self.degree)
 
-    def __truediv__(self, other: Jet | Array) -> Jet:
+    def __truediv__(self, other: Jet | Operand) -> Jet:
         if type(other) is not Jet:
             return Jet({m: c / other for m, c in self.terms.items()}, self.degree)
         quotient = self / other.value
@@ -99,13 +103,13 @@ class Jet:
             quotient = quotient + term
         return quotient
 
-    def __rtruediv__(self, other: Array) -> Jet:
+    def __rtruediv__(self, other: Operand) -> Jet:
         return self.constant(other) / self
 
     __radd__, __rmul__ = __add__, __mul__
 
 
-def _in_powers(change: Jet, value: Array, coefficient: Callable[[int], Array]) -> Jet:
+def _in_powers(change: Jet, value: Operand, coefficient: Callable[[int], Operand]) -> Jet:
     total, power = change.constant(value), change
     for k in range(1, change.degree + 1 if change.terms else 0):
         c = coefficient(k)
@@ -114,7 +118,7 @@ def _in_powers(change: Jet, value: Array, coefficient: Callable[[int], Array]) -
     return total
 
 
-def through(x: Jet, nth: Callable[[int, Array], Array]) -> Jet:
+def through(x: Jet, nth: Callable[[int, Array], Operand]) -> Jet:
     """f(x), where `nth(k, value)` is the k-th derivative of f."""
     return _in_powers(x.change(), nth(0, x.value), lambda k: nth(k, x.value) / math.factorial(k))
 
@@ -167,7 +171,7 @@ def power(x: Jet, p: float) -> Jet:
     )
 
 
-def choose(args: Sequence[Jet], *branches: Array) -> Jet:
+def choose(args: Sequence[Jet], *branches: Any) -> Jet:
     """choose(args, test, f, test, g, ..., otherwise), as `cases` is for arrays."""
     if len(branches) == 1:
         return branches[0](*args)

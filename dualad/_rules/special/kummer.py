@@ -33,7 +33,7 @@ def _divisor(x: Jet) -> Jet:
     return x if x.value.all() else x.with_value(x.value + (x.value == 0))
 
 
-def product(factors: Sequence[Jet], first: Jet | Array) -> Jet:
+def product(factors: Sequence[Jet], first: Jet) -> Jet:
     return functools.reduce(lambda total, factor: factor * total, factors, first)
 
 
@@ -87,7 +87,7 @@ def series(
 
 
 def _ratio(upper: Sequence[Jet], lower: Sequence[Jet], k: int) -> Jet:
-    ratio = product([p + k for p in upper], 1 / (k + 1))
+    ratio = product([p + k for p in upper[1:]], (upper[0] + k) * (1 / (k + 1)))
     return ratio / _divisor(lower[0] + k) if lower else ratio
 
 
@@ -201,7 +201,7 @@ def _refused(*args: Jet) -> Sum:
     raise sums.out_of_reach("hyp1f1", *args)
 
 
-def always(*args: Array) -> Array:
+def always(*args: Array) -> np.bool:
     return np.True_
 
 

@@ -15,14 +15,14 @@ from dualad._rules.special.densities import gamma_density, log_f_weight
 from dualad._rules.special.jets import Jet, choose, exp, flat, log, log1p
 from dualad._rules.special.partials import BLOCK
 from dualad._rules.special.table import sc
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 
 _BELOW, _ABOVE = 39, 9  # deviations within which a Poisson weight does not underflow, and counts
 _DEPTH = 45  # an integral ends where the integrand has fallen by exp(-this)
 _UPPER = tails.mirrored(tails.lower_tail)
 
 
-def _poisson(j: Array, mean: Jet) -> Jet:
+def _poisson(j: Real, mean: Jet) -> Jet:
     """The weights of j. Their derivatives are their differences, which hold at a mean of 0 too."""
     m = np.maximum(mean.value, 1e-300)
 

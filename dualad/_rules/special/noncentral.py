@@ -19,14 +19,14 @@ from dualad._rules.special.partials import (
     jointly,
 )
 from dualad._rules.special.table import cases, helper, sc
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 
 
 def _with_origin(kernel: Kernel, point: int, mean: int, component: Density) -> Gradient:
     """At a point of 0 the kernel is flat, and the density is that of the first few components."""
     elsewhere = gradient_of(kernel)
 
-    def at_origin(*args: Array) -> Array:
+    def at_origin(*args: Array) -> Real:
         weights = (gamma_density(np.float64(j + 1), args[mean] / 2) for j in range(MOST_ORDERS))
         return sum(w * component(2 * j, *args[:-2]) for j, w in enumerate(weights))
 
@@ -78,7 +78,7 @@ solves(_t, "df nc t", nctdtrit="df nc P", nctdtrinc="df P t", nctdtridf="P nc t"
 def _noncentral_density(x: Array, df: Array, nc: Array) -> Array:
     """Of the noncentral chi-squared distribution, continued to any real df."""
 
-    def poisson_mixture(x: Array, df: Array, nc: Array) -> Array:
+    def poisson_mixture(x: Array, df: Array, nc: Array) -> Real:
         weights = (gamma_density(np.float64(j + 1), nc / 2) for j in range(24))
         return sum(w * gamma_density(df / 2 + j, x / 2) for j, w in enumerate(weights)) / 2
 

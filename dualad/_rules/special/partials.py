@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from dualad._rules.slopes import Elementwise, Slope
 from dualad._rules.special.jets import Jet, monomial
 from dualad._rules.special.table import by_tangents, in_double, no_slope, ufuncs, wide
 from dualad._tangents import Tangent, silent
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Operand
 
 Kernel = Callable[..., Jet]
 Partial = tuple[int, ...]  # the arguments to differentiate in, in order and with repeats
@@ -25,7 +26,7 @@ BLOCK = 16000  # entries at a time, so that the terms of a series stay in the pr
 JOINT = "it is found with the other parameters."  # in place of a slope, for `jointly`
 
 
-def partials(kernel: Kernel, wanted: Sequence[Partial], *args: Array) -> Sequence[Array]:
+def partials(kernel: Kernel, wanted: Sequence[Partial], *args: Operand) -> Sequence[Array]:
     """These partial derivatives of the kernel, at arguments that may be Duals."""
     if not holds_duals(args):
         return silent().run(_evaluated, kernel, wanted, [wide(x) for x in args])
@@ -35,7 +36,7 @@ def partials(kernel: Kernel, wanted: Sequence[Partial], *args: Array) -> Sequenc
 @functools.cache
 def _on_duals(count: int) -> Callable[..., Sequence[Array]]:
     @primitive(inputs=count)
-    def call(*given: Array) -> tuple[Sequence[Array], Callable[..., list[Tangent]]]:
+    def call(*given: Any) -> tuple[Sequence[Array], Callable[..., list[Tangent]]]:
         *args, kernel, wanted = given
         values = partials(kernel, wanted, *args)
 

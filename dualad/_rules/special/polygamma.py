@@ -2,13 +2,12 @@
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 from numpy.polynomial import Polynomial
 
 from dualad._rules.special.table import cases, helper, sc, tower
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 
 # B_2, B_4, ...
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510, 43867 / 798)
@@ -16,18 +15,18 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 
 
 @tower
-def polygamma(n: int, x: Any) -> Any:
+def polygamma(n: int, x: Array) -> Array:
     if n == 0:
         return sc.psi(x)
     return cases((n, x), x.real < 0, _reflected, _on_the_right)
 
 
-def _on_the_right(n: int, x: Any) -> Any:
+def _on_the_right(n: int, x: Array) -> Array:
     hurwitz = _complex_hurwitz if x.dtype.kind == "c" else sc._zeta
     return (-1) ** (n + 1) * sc.gamma(n + 1.0) * hurwitz(n + 1, x)
 
 
-def _complex_hurwitz(s: int, z: Any) -> Any:
+def _complex_hurwitz(s: int, z: Array) -> Array:
     """Euler and Maclaurin's sum (DLMF 25), after enough terms for it to be exact."""
     shift = 12 + s
     w = 1 / (z + shift)
@@ -46,7 +45,7 @@ def _cotangent_factor(n: int) -> Polynomial:
     return -(Polynomial([1.0, 0.0, 1.0]) * _cotangent_factor(n - 1)).deriv()
 
 
-def _reflected(n: int, x: Any) -> Any:
+def _reflected(n: int, x: Array) -> Array:
     """By reflection (DLMF 5). SciPy's own sum takes a step for each integer between x and 0."""
     r = x - np.rint(x.real)
     if x.dtype.kind == "c":
@@ -58,7 +57,7 @@ def _reflected(n: int, x: Any) -> Any:
 
 
 @helper(None, lambda n, a, b, out: rise(n + 1, a, b), lambda n, a, b, out: polygamma(n + 1, a + b))
-def rise(n: int, a: Any, b: Any) -> Any:
+def rise(n: int, a: Array, b: Array) -> Array:
     """polygamma(n, a + b) - polygamma(n, a), without the cancellation where b is small."""
     to_pole = np.where(a > 0, a, abs(a - np.rint(a)))
     return cases(
@@ -73,12 +72,12 @@ def rise(n: int, a: Any, b: Any) -> Any:
     )
 
 
-def _rise_far_out(n: int, a: Any, b: Any) -> Any:
+def _rise_far_out(n: int, a: Array, b: Array) -> Array:
     step = np.log1p(b / a)
     return -math.factorial(n - 1) * (-1 / a) ** n * np.expm1(-n * step) if n else step
 
 
-def _rise_as_integral(n: int, a: Any, b: Any) -> Any:
+def _rise_as_integral(n: int, a: Array, b: Array) -> Array:
     """Gauss's rule is exact to rounding on an interval this far from a pole."""
     points = np.asarray(a)[..., None] + np.multiply.outer(b / 2, 1 + _NODES)
     scaled = polygamma(n + 1, points) @ _WEIGHTS * (b / 2)
@@ -87,7 +86,7 @@ def _rise_as_integral(n: int, a: Any, b: Any) -> Any:
     return np.where(abs(a) < 1e-20, pole, scaled)[()]
 
 
-def log_gamma_rise(a: Array, b: Array) -> Array:
+def log_gamma_rise(a: Real, b: Array) -> Array:
     """gammaln(a + b) - gammaln(a) for plain a > 0, without the cancellation where b is small."""
 
     def integral(a: Array, b: Array) -> Array:

@@ -3,8 +3,6 @@
 That holds at the ends of the interval, and for the degrees that are not whole too.
 """
 
-from typing import Any
-
 import numpy as np
 
 from dualad._rules.special.table import (
@@ -17,9 +15,10 @@ from dualad._rules.special.table import (
     sc,
     zero,
 )
+from dualad._tangents.numeric import Array
 
 
-def _lowered(slope: Function, n: Any, *rest: Any) -> Any:
+def _lowered(slope: Function, n: Array, *rest: Array) -> Array:
     """slope(n, *rest). A whole degree goes in as an integer, which SciPy takes by recurrence."""
     whole = is_whole(n)
     return cases(
@@ -37,15 +36,15 @@ def _polynomial(name: str, slope: Function) -> None:
     rule(name, ORDER, *fixed, lambda *args: _lowered(slope, *args[:-1]))
 
 
-def _legendre(n: Any, x: Any) -> Any:
+def _legendre(n: Array, x: Array) -> Array:
     return _lowered(lambda n, x: sc.eval_gegenbauer(n - 1, 1.5, x), np.maximum(n, -n - 1), x)
 
 
-def _first_kind(n: Any, x: Any) -> Any:
+def _first_kind(n: Array, x: Array) -> Array:
     return _lowered(lambda n, x: n * sc.eval_chebyu(n - 1, x), abs(n), x)
 
 
-def _second_kind(n: Any, x: Any) -> Any:
+def _second_kind(n: Array, x: Array) -> Array:
     lower = _lowered(lambda n, x: sc.eval_gegenbauer(n - 1, 2, x), abs(n + 1) - 1, x)
     return 2 * np.sign(n + 1) * lower
 
@@ -69,12 +68,12 @@ _polynomial("eval_hermite", lambda n, x: 2 * n * sc.eval_hermite(n - 1, x))
 _polynomial("eval_hermitenorm", lambda n, x: n * sc.eval_hermitenorm(n - 1, x))
 
 
-def _lpmv_slope(m: Any, v: Any, x: Any, out: Any) -> Any:
+def _lpmv_slope(m: Array, v: Array, x: Array, out: Array) -> Array:
     """The function is a multiple of (1 - x**2)**(m/2) times one of Gegenbauer's (DLMF 14)."""
     v, k = np.maximum(v, -v - 1), abs(m)
     scale = 2**k * sc.poch(0.5, k) * np.where(m < 0, 1 / sc.poch(v - k + 1, 2 * k), (-1) ** k)
 
-    def gegenbauer(n: Any, a: Any) -> Any:
+    def gegenbauer(n: Array, a: Array) -> Array:
         return _lowered(lambda n, a, x: sc.eval_gegenbauer(n - 1, a, x), n + 1, a, x)
 
     square = (1 - x) * (1 + x)

@@ -57,5 +57,5 @@ def _summed(coefficients: Iterator[Jet], point: list[Array], least: int) -> list
 
 
 def _is_below(small: list[Jet], factor: decimal.Decimal, large: list[Jet]) -> bool:
-    mine, theirs = (sum(p.map(abs) for p in parts) for parts in (small, large))
-    return all(np.all(c <= factor * theirs.terms[m]) for m, c in mine.terms.items())  # type: ignore[union-attr]
+    mine, theirs = (sum((p.map(abs) for p in rest), x.map(abs)) for x, *rest in (small, large))
+    return all(np.all(c <= factor * theirs.terms[m]) for m, c in mine.terms.items())

@@ -2,30 +2,30 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
 from dualad._errors import RULE_ADVICE, DerivativeLostError
 from dualad._rules.special.table import Function, cases, tower
+from dualad._tangents.numeric import Array, Operand, Real
 
 _USUAL_ORDERS = 4  # every series is long enough for these
 _NEGLIGIBLE = 1e-8  # of the sum: the last two terms, one of which may vanish by symmetry
 
 
-def falling(p: Any, k: int) -> Any:
+def falling(p: Real, k: int) -> Real:
     """The factor that k derivatives bring down from x**p."""
     return math.prod(p - i for i in range(k))
 
 
-def _horner(coefficients: Sequence[Any], x: Any) -> Any:
+def _horner(coefficients: Sequence[Operand], x: Array) -> Array:
     total = 0 * x
     for c in reversed(coefficients):
         total = total * x + c
     return total
 
 
-def taylor(k: int, coefficients: Sequence[Any], x: Any) -> Any:
+def taylor(k: int, coefficients: Sequence[Operand], x: Array) -> Array:
     """The k-th derivative of the sum of c[j] x**j."""
     weighted = [c * math.perm(j, k) for j, c in enumerate(coefficients)][k:]
     if k > _USUAL_ORDERS:
@@ -39,13 +39,15 @@ def taylor(k: int, coefficients: Sequence[Any], x: Any) -> Any:
     return _horner(weighted, x)
 
 
-def descending(k: int, coefficients: Sequence[Any], first: float, step: float, x: Any) -> Any:
+def descending(
+    k: int, coefficients: Sequence[Operand], first: float, step: float, x: Array
+) -> Array:
     """The k-th derivative of the sum of c[j] x**(first - j step)."""
     weighted = [c * falling(first - j * step, k) for j, c in enumerate(coefficients)]
     return _horner(weighted, (1 / x) ** step) * (1 / x) ** (k - first)
 
 
-def powers(k: int, terms: Iterable[tuple[Any, Any]], x: Any) -> Any:
+def powers(k: int, terms: Iterable[tuple[Array, Array]], x: Array) -> Real:
     """The k-th derivative of the sum of c x**p over terms (c, p). It may be taken at 0."""
     weighted = ((c * falling(p, k), p - k) for c, p in terms)
     return sum(np.where(c == 0, 0, c * x**p) for c, p in weighted)
@@ -54,14 +56,14 @@ def powers(k: int, terms: Iterable[tuple[Any, Any]], x: Any) -> Any:
 def over_x(numerator: Function, coefficients: Sequence[float], radius: float) -> Function:
     """The derivatives of f(x) / x where f(0) = 0, from its series and f's own derivatives."""
 
-    def by_leibniz(k: int, x: Any) -> Any:
-        result = 0
+    def by_leibniz(k: int, x: Array) -> Real:
+        result: Real = 0
         for j in range(k + 1):
             result = (numerator(j, x) - j * result) / x
         return result
 
     @tower
-    def quotient(k: int, x: Any) -> Any:
+    def quotient(k: int, x: Array) -> Array:
         return cases((k, x), abs(x) < radius, lambda k, x: taylor(k, coefficients, x), by_leibniz)
 
     return quotient

@@ -66,7 +66,7 @@ def merged(places: Sequence[np.ndarray], parts: Sequence[Sum]) -> Sum:
     return Sum(*(jets.merged(places, x) for x in zip(*((p.jet, p.size) for p in parts))))
 
 
-Method = tuple[Callable[..., Array], Callable[..., Sum]]  # where it applies, and its result
+Method = tuple[Callable[..., Array | np.bool], Callable[..., Sum]]  # where it applies, and how
 
 
 def leniently(method: Callable[..., Sum]) -> Callable[..., Sum]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,12 @@ from dualad._dual.registry import RULES
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._rules.kinds import elementwise, primitive, refused
 from dualad._rules.slopes import Elementwise, Slope
+from dualad._tangents import Tangent
+from dualad._tangents.numeric import Array, Operand
 
-Function = Callable[..., Any]
+Function = Callable[..., Array]
+Slopes = Callable[..., Sequence[Operand]]  # one for each output
+Tangents = Callable[..., Tangent | Sequence[Tangent | None] | None]  # of the output, or of each
 
 ORDER = "there is no closed form for the derivative in the order or degree."
 PARAMETER = "there is no general closed form for the derivative in this parameter."
@@ -29,10 +33,10 @@ def ufuncs(names: str) -> list[np.ufunc]:
     return [getattr(sc, name) for name in names.split() if hasattr(sc, name)]
 
 
-def wide(x: Any) -> Any:
+def wide(x: Any) -> Array:
     """x in floating point, in at least double precision."""
     if type(x) is np.float64:
-        return x
+        return x  # type: ignore[return-value]  # a NumPy scalar
     if not isinstance(x, Dual | np.ndarray | np.generic):
         x = np.asarray(x)[()]
     return x if x.dtype.char in "dDgG" else x.astype(np.promote_types(x.dtype, float))
@@ -48,15 +52,17 @@ def rule(names: str, *slopes: Slope) -> None:
         elementwise(ufunc, *map(in_double, slopes))
 
 
-def several(names: str, *slopes: Function | str) -> None:
+def several(names: str, *slopes: Slopes | str) -> None:
     """As `rule`, for several outputs: a slope takes `(*args, *outs)` and has an entry for each."""
     for ufunc in ufuncs(names):
         RULES[ufunc] = by_slopes(ufunc, *slopes)
 
 
-def by_slopes(ufunc: np.ufunc, *slopes: Function | str) -> Function:
-    def tangents(args: list[Any], outs: list[Any], *given: Any) -> list[Any]:
-        totals = [None] * len(outs)
+def by_slopes(ufunc: np.ufunc, *slopes: Slopes | str) -> Function:
+    def tangents(
+        args: list[Array], outs: list[Array], *given: Tangent | None
+    ) -> list[Tangent | None]:
+        totals: list[Tangent | None] = [None] * len(outs)
         for i, (slope, t) in enumerate(zip(slopes, given)):
             if t is None:
                 continue
@@ -69,9 +75,9 @@ def by_slopes(ufunc: np.ufunc, *slopes: Function | str) -> Function:
     return by_tangents(ufunc, tangents)
 
 
-def by_tangents(ufunc: np.ufunc, tangents: Function) -> Function:
+def by_tangents(ufunc: np.ufunc, tangents: Tangents) -> Function:
     @primitive(inputs=ufunc.nin)
-    def call(*args: Any, **options: Any) -> Any:
+    def call(*args: Operand, **options: Any) -> tuple[Array | tuple[Array, ...], Tangents]:
         value = ufunc(*args, **options)
         outs = value if ufunc.nout > 1 else [value]
         return value, lambda *given: tangents([*map(wide, args)], [*map(wide, outs)], *given)
@@ -79,14 +85,14 @@ def by_tangents(ufunc: np.ufunc, tangents: Function) -> Function:
     return call
 
 
-def real_or_complex(ufunc: np.ufunc, if_real: Function, tangents: Function) -> None:
+def real_or_complex(ufunc: np.ufunc, if_real: Function, tangents: Tangents) -> None:
     """For a function that is not analytic in its last argument, and so has no complex slope.
 
     `tangents(args, outs, *given)` then gives the tangent of the output, or of each.
     """
     if_complex = by_tangents(ufunc, tangents)
 
-    def either(*args: Any, **options: Any) -> Any:
+    def either(*args: Operand, **options: object) -> Array:
         args = tuple(map(operand, args))
         return (if_complex if np.iscomplexobj(plain(args[-1])) else if_real)(*args, **options)
 
@@ -112,7 +118,7 @@ def helper(*slopes: Slope) -> Callable[[Function], Function]:
 
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
-        def call(*args: Any) -> Any:
+        def call(*args: Operand) -> Array:
             for x in args:
                 if isinstance(x, Dual):
                     return on_duals(*args)
@@ -132,7 +138,7 @@ def tower(nth: Function) -> Function:
     return call
 
 
-def cases(args: tuple[Any, ...], *branches: Any) -> Any:
+def cases(args: tuple[Operand, ...], *branches: Any) -> Array:
     """cases(args, test, f, test, g, ..., otherwise): the first whose test holds, entry by entry.
 
     Each function sees only its own entries of `args`, so it may fail or be slow on the others.
@@ -147,7 +153,7 @@ def cases(args: tuple[Any, ...], *branches: Any) -> Any:
     return otherwise(*args)
 
 
-def _mixed(args: tuple[Any, ...], pairs: list[Any], otherwise: Function) -> Any:
+def _mixed(args: tuple[Operand, ...], pairs: list[Any], otherwise: Function) -> Array:
     shape = np.broadcast_shapes(*(np.shape(plain(x)) for x in (*args, *pairs[::2])))
     left = np.ones(shape, bool)
     parts, places = [], []
@@ -163,19 +169,15 @@ def _mixed(args: tuple[Any, ...], pairs: list[Any], otherwise: Function) -> Any:
     return np.concatenate(parts)[order.reshape(shape)]
 
 
-def size(x: Any) -> Any:
+def size(x: Operand) -> Array:
     """The magnitude of x's value, for choosing among formulas."""
     return np.abs(value_of(x))
 
 
-def is_complex(x: Any) -> bool:
-    return x.dtype.kind == "c"
-
-
-def is_whole(x: Any) -> Any:
+def is_whole(x: Array) -> Array:
     return value_of(x) == np.rint(value_of(x))
 
 
-def zero(*args: Any) -> float:
+def zero(*args: Operand) -> float:
     """The branch of `cases` on which a function is constant."""
     return 0.0
