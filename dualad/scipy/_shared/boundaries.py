@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Operand
 
 _SAME = {"grid-mirror": "reflect", "grid-wrap": "wrap", "grid-constant": "constant"}
 
@@ -22,11 +22,11 @@ def _folded(index: np.ndarray, length: int, mode: str) -> np.ndarray:
 
 
 def extended(
-    x: Array, axis: int, start: int, stop: int, mode: str = "constant", cval: Array = 0.0
+    x: Array, axis: int, start: int, stop: int, mode: str = "constant", cval: Operand = 0.0
 ) -> Array:
     """Entries `start` to `stop` along an axis, where either may lie outside. It may be a view."""
     axis, length, mode = axis % x.ndim, x.shape[axis], _SAME.get(mode, mode)
-    before = (slice(None),) * axis
+    before: tuple[slice | np.ndarray, ...] = (slice(None),) * axis
     inside = x[(*before, slice(max(start, 0), max(stop, 0)))]
     if start >= 0 and stop <= length:
         return inside

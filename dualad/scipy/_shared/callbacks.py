@@ -5,18 +5,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from dualad._dual import Dual, constant, holds_duals, operand, value_of
 from dualad._dual.context import state
 from dualad._errors import DerivativeLostError
 from dualad._structs import find_duals
 from dualad._tangents import Tag
+from dualad._tangents.numeric import Array
 from dualad._transforms.evaluation import stop_gradient
 from dualad._transforms.jacobians import jacobian
 from dualad.scipy._shared.closures import Detached
 
 
-def tags_of(*trees: Any) -> set[Tag]:
+def tags_of(*trees: object) -> set[Tag]:
     return {tag for x in find_duals(trees) for tag in x._tags()}
 
 
@@ -35,7 +37,7 @@ def frozen(args: Any) -> Any:
 class Callback:
     """Make it before switching activity off: the function runs in its caller's state."""
 
-    def __init__(self, function: Callable[..., Any], pair: bool = False) -> None:
+    def __init__(self, function: Callable[..., object], pair: bool = False) -> None:
         self.tags: set[Tag] = set()  # those that `on_values` has dropped
         self.function, self._pair, self._active = function, pair, state.active
         self._buffers = False
@@ -43,21 +45,21 @@ class Callback:
         self._may_copy = True
         self._unreached: set[Tag] | None = None  # tags of the Duals that the copy still has
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Array:
         """The result, or the first of a pair, with its derivatives."""
         result = self._run(args, kwargs)
         return operand(result[0] if self._pair else result)
 
-    def on_values(self, /, *args: Any, **kwargs: Any) -> Any:
+    def on_values(self, /, *args: object, **kwargs: object) -> Any:
         """What SciPy calls."""
         return self._values(self._run(args, kwargs))
 
-    def detached(self, /, *args: Any, **kwargs: Any) -> Any:
+    def detached(self, /, *args: object, **kwargs: object) -> Array:
         """As a call, but it may leave out the derivatives that come from the closure."""
         result = self._quickly(args, kwargs)
         return operand(result[0] if self._pair else result)
 
-    def detached_values(self, /, *args: Any, **kwargs: Any) -> Any:
+    def detached_values(self, /, *args: object, **kwargs: object) -> Any:
         """As `on_values`, but quicker. `tags` may gain some that no result depended on."""
         if self._unreached:
             with contextlib.ExitStack() as stack:
@@ -69,7 +71,7 @@ class Callback:
         self._unreached = tags_of(result) if self._copy and holds_duals(result) else None
         return self._values(result)
 
-    def _quickly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _quickly(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
         """Once a result has varied, and so any cache holds Duals, run a copy without them."""
         if self.tags and self._may_copy:
             self._copy, self._may_copy = Detached(self.function), False
@@ -90,13 +92,10 @@ class Callback:
     def _values(self, result: Any) -> Any:
         return tuple(map(self._value, result)) if self._pair else self._value(result)
 
-    def _value(self, result: Any) -> Any:
-        if hasattr(result, "tocoo"):
-            self.tags |= tags_of(result)
-            return stop_gradient(result)
+    def _value(self, result: object) -> object:
         if hasattr(result, "tocoo"):  # a sparse Jacobian
             self.tags |= tags_of(result)
-            return frozen(result)
+            return stop_gradient(result)
         if not holds_duals(result):
             return result
         result = operand(result)
@@ -104,7 +103,7 @@ class Callback:
             self.tags.update(result._tags())
         return value_of(result)
 
-    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _run(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
         before, state.active = state.active, self._active
         try:
             if not self._buffers:
@@ -133,13 +132,13 @@ class OnValues:
         return self._callback.detached_values(*args, **kwargs)
 
 
-def on_values(function: Any) -> Any:
+def on_values(function: object) -> object:
     """For a Jacobian or the like, which steers the solver and does not define the solution."""
     if callable(function):
         return Callback(function).on_values
     return stop_gradient(function) if hasattr(function, "tocoo") else value_of(function)
 
 
-def plain_jacobian(f: Callable[[Any], Any], x: np.ndarray) -> Any:
+def plain_jacobian(f: Callable[[Array], Array], x: np.ndarray) -> np.ndarray | csr_array:
     """The value of the Jacobian at a vector. It is sparse unless it is small."""
     return stop_gradient(jacobian(f, sparse=x.size > 32)(x))

@@ -21,7 +21,7 @@ _ENGINE = "dualad._tangents", "dualad._dual"
 
 
 class Detached:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self.tags: set[Tag] = set()  # of the Duals that were replaced
         self._copies: dict[int, tuple[object, object]] = {}
         self._watched: list[tuple[object, Sequence[object]]] = []
@@ -30,7 +30,7 @@ class Detached:
     def is_current(self) -> bool:
         return all(_same(_parts(holder), parts) for holder, parts in self._watched)
 
-    def _copy(self, x: Any, depth: int) -> Any:
+    def _copy(self, x: object, depth: int) -> Any:
         if type(x) in ATOMS or not depth or len(self._copies) > _OBJECTS:
             return x
         if id(x) not in self._copies:

@@ -1,6 +1,9 @@
 """Linear systems L(a) x = b that are factored once, for the value and derivatives of any order."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,9 +15,11 @@ from dualad._dual import value_of, varies
 from dualad._dual.context import activity
 from dualad._rules.kinds import primitive
 from dualad._tangents import LinearMap, Tangent
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 
 Solve = Callable[[np.ndarray, bool], np.ndarray]  # (a stack of right-hand sides, transposed)
+_Matrix = TypeVar("_Matrix", Array, Tangent)
+
 _SHORT = 8  # up to this many unknowns, each column of x keeps a sparse tangent of its own
 
 
@@ -51,24 +56,30 @@ class System:
             parts = [solve(stack[:, i], transposed) for i, solve in enumerate(self._solvers)]
         return np.stack(parts, 1).reshape(b.shape)
 
-    def _judge(self, info: int, rcond: float, dtype: DTypeLike) -> None:
+    def _judge(self, info: int | np.ndarray, rcond: Real, dtype: DTypeLike) -> None:
         if info:
             raise np.linalg.LinAlgError("The matrix is singular, so there is no derivative.")
         self.doubtful |= not rcond > 100 * np.finfo(dtype).eps
 
 
 @primitive(inputs=2, linear={1})
-def solved(a: Array, b: Array, system: System, transposed: bool = False) -> Array:
+def solved(
+    a: Array | None, b: Array, system: System, transposed: bool = False
+) -> tuple[Array, Callable[..., Tangent]]:
     """L(a) x = b gives L(a) dx = db - L(da) x. `a` may be None if it is constant."""
     x = solved(a, b, system, transposed) if varies(a) or varies(b) else system.solve(b, transposed)
 
-    def tangent_of(da: Array, db: Array) -> Tangent:
-        return solved_tangent(a, db - (da and system.times(da, x, transposed)), system, transposed)
+    def tangent_of(da: Tangent | None, db: Tangent | None) -> Tangent:
+        side = db if da is None else db - system.times(da, x, transposed)
+        assert side is not None
+        return solved_tangent(a, side, system, transposed)
 
     return x, tangent_of
 
 
-def solved_tangent(a: Array, t: Tangent, system: System, transposed: bool = False) -> Tangent:
+def solved_tangent(
+    a: Array | None, t: Tangent, system: System, transposed: bool = False
+) -> Tangent:
     """The inverse of L(a), applied to a tangent."""
     a = a.copy() if varies(a) else None  # the map may be applied after a has been written to
 
@@ -203,7 +214,7 @@ class Sylvester(System):
         self.adjoint, self.split = adjoint, split
         super().__init__(a)
 
-    def _sides(self, a: Array) -> tuple[Array, Array]:
+    def _sides(self, a: _Matrix) -> tuple[_Matrix, _Matrix]:
         m = self.split
         return (a, a) if m is None else (a[..., :m, :m], a[..., m:, m:])
 

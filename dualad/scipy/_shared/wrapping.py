@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from dualad._dual import as_array, holds_duals, operand, plain, value_of, varies
 from dualad._dual.context import activity, state
 from dualad._errors import DerivativeLostError
 from dualad._rules.kinds import primitive
-from dualad._tangents.numeric import Array
+from dualad._tangents import Tangent
+from dualad._tangents.numeric import Array, Operand
 
 Function = Callable[..., Any]
+Result = TypeVar("Result")
 
 
 def passing_through(module: ModuleType) -> Callable[[str], Any]:
@@ -38,7 +40,7 @@ def wraps(original: Function) -> Callable[[Function], Function]:
 
     def decorate(rule: Function) -> Function:
         @functools.wraps(rule)
-        def call(*args: Any, **kwargs: Any) -> Any:
+        def call(*args: object, **kwargs: object) -> object:
             duals = holds_duals((*args, *kwargs.values()))
             if not duals and not state.active:
                 return original(*args, **kwargs)
@@ -74,7 +76,7 @@ def inspected(function: Function) -> Function:
     return call
 
 
-def _memory(x: Any) -> Any:
+def _memory(x: Any) -> object:
     if not holds_duals(x):
         return x
     return type(x)(map(_memory, x)) if type(x) in (list, tuple) else plain(operand(x))
@@ -86,17 +88,17 @@ def double_array(x: object) -> Array:
     return x.astype(complex if x.dtype.kind == "c" else float, copy=False)
 
 
-def revalued(x: Any, value: Any) -> Any:
+def revalued(x: Operand, value: object) -> Array:
     """SciPy's `value`, with the derivatives of x, which is the same but for rounding."""
     return _revalued(x, value if isinstance(value, np.ndarray) else np.asarray(value)[()])
 
 
 @primitive(linear=True)
-def _revalued(x: Any, value: Any) -> Any:
+def _revalued(x: Array, value: Array) -> tuple[Array, Callable[[Tangent], Tangent]]:
     return _revalued(x, value) if varies(x) else value, lambda dx: dx.reshape(value.shape)
 
 
-def not_converged(solver: str, reason: Any) -> RuntimeError:
+def not_converged(solver: str, reason: object) -> RuntimeError:
     reason = " ".join(str(reason).split())
     return RuntimeError(f"{solver} did not converge, so it gives no derivative. {reason}")
 
@@ -110,13 +112,13 @@ class Withheld:
     def __repr__(self) -> str:
         return f"<{self._name}, which has no derivative>"
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise DerivativeLostError(
             f"{self._name} comes from the solver's own steps, so it has no derivative. Compute "
             "what you need from the solution, or solve again on dualad.stop_gradient(parameters)."
         )
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
         self._refuse()
@@ -126,13 +128,13 @@ class Withheld:
     __truediv__ = __rtruediv__ = __matmul__ = __rmatmul__ = __pow__ = __float__ = _refuse
 
 
-def withhold(result: dict[str, Any], solver: str, *names: str) -> None:
+def withhold(result: dict[str, object], solver: str, *names: str) -> None:
     for name in names:
         if result.get(name) is not None:
             result[name] = Withheld(f"`{name}` of {solver}")
 
 
-def called_on_values(function: Function, /, *args: object, **kwargs: object) -> Array:
+def called_on_values(function: Callable[..., Result], /, *args: object, **kwargs: object) -> Result:
     """SciPy's result, errors and warnings, for a call whose signature `wraps` cannot serve."""
     with activity(False):
         return function(*map(value_of, args), **{name: value_of(x) for name, x in kwargs.items()})

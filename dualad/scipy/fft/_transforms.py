@@ -1,13 +1,15 @@
 """Fourier transforms take the derivatives of NumPy's. The real ones are each other's adjoints."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TypedDict, Unpack
 
 import numpy as np
 import scipy.fft
 
 from dualad._dual import as_array, plain
 from dualad._tangents.numeric import Array
+from dualad._types import Axis
 from dualad.scipy._shared.boundaries import extended
 from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy._shared.wrapping import Function, revalued, wraps
@@ -30,6 +32,17 @@ _SCALED_ENDS = {("dct", 1): [0, -1], ("dct", 3): [0], ("dst", 3): [-1]}
 _ONLY_REAL_IS_ORTHOGONALIZED = scipy.fft.dct([1 + 0j], orthogonalize=True) == scipy.fft.dct([1.0])
 
 
+class _Options(TypedDict, total=False):
+    n: int | None
+    s: Sequence[int] | None
+    axis: int
+    axes: Sequence[int] | None
+    type: int
+    norm: str | None
+    workers: int | None
+    orthogonalize: bool | None
+
+
 def _public(name: str, rule: Rule) -> Function:
     def function(by_scipy: Function, x: Array, **options: object) -> Array:
         return rule(name, by_scipy, as_array(x), **options)
@@ -39,18 +52,18 @@ def _public(name: str, rule: Rule) -> Function:
     return wraps(getattr(scipy.fft, name))(function)
 
 
-def _extent(x: Array, options: dict[str, Array]) -> tuple[list[int], list[int | None]]:
+def _extent(x: Array, options: _Options) -> tuple[list[int], list[int | None]]:
     """The axes of a transform, and the length that was asked for along each."""
-    lengths, axes = options.get("n", options.get("s")), options.get("axis", options.get("axes"))
-    if axes is None:
-        axes = range(-(x.ndim if lengths is None else np.size(lengths)), 0)
-    axes = [int(axis) % x.ndim for axis in np.ravel(axes)]
+    lengths, given = options.get("n", options.get("s")), options.get("axis", options.get("axes"))
+    if given is None:
+        given = range(-(x.ndim if lengths is None else np.size(lengths)), 0)
+    axes = [int(axis) % x.ndim for axis in np.ravel(given)]
     if lengths is None:
         return axes, [None] * len(axes)
     return axes, [x.shape[a] if n == -1 else int(n) for a, n in zip(axes, np.ravel(lengths))]
 
 
-def _fourier(name: str, by_scipy: Function, x: Array, **options: Array) -> Array:
+def _fourier(name: str, by_scipy: Function, x: Array, **options: Unpack[_Options]) -> Array:
     value = by_scipy()
     axes, lengths = _extent(x, options)
     if not axes:
@@ -62,11 +75,11 @@ def _fourier(name: str, by_scipy: Function, x: Array, **options: Array) -> Array
     return revalued(getattr(np.fft, name)(x, *where, options["norm"]), value)
 
 
-def _shift(name: str, by_scipy: Function, x: Array, axes: Array) -> Array:
+def _shift(name: str, by_scipy: Function, x: Array, axes: Axis) -> Array:
     return getattr(np.fft, name)(x, axes)
 
 
-def _trigonometric(name: str, by_scipy: Function, x: Array, **options: Array) -> Array:
+def _trigonometric(name: str, by_scipy: Function, x: Array, **options: Unpack[_Options]) -> Array:
     value = by_scipy()
     axes, _ = _extent(x, options)
     if not axes:
@@ -76,10 +89,13 @@ def _trigonometric(name: str, by_scipy: Function, x: Array, **options: Array) ->
             x = extended(x, axis, 0, value.shape[axis])
     last = range(-len(axes), 0)
     x = np.moveaxis(x, axes, last)
-    keywords = {key: options[key] for key in ("type", "norm", "workers", "orthogonalize")}
+    keywords = options["type"], options["norm"], options["workers"]
+    orthogonalize = options["orthogonalize"]
     if x.dtype.kind == "c" and _ONLY_REAL_IS_ORTHOGONALIZED:
-        keywords["orthogonalize"] = None
-    operator = real_transform(name.removesuffix("n"), x.shape[-len(axes) :], **keywords)
+        orthogonalize = None
+    operator = real_transform(
+        name.removesuffix("n"), x.shape[-len(axes) :], *keywords, orthogonalize
+    )
     # Only the tangent is wanted of the moved array, so that the result is laid out as SciPy's.
     moved = applied(x, operator, np.zeros_like(plain(x), value.dtype))
     return revalued(np.moveaxis(moved, last, axes), value)

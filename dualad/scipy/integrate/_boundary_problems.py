@@ -11,7 +11,7 @@ from scipy.sparse import csc_array
 from dualad._dual import as_array, value_of
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad._transforms.directional import pushforward
 from dualad._transforms.evaluation import stop_gradient
 from dualad.scipy._shared.callbacks import Callback, tags_of
@@ -121,7 +121,9 @@ def _cubic(y: Array, f: Array, h: Array, s: float) -> tuple[Array, Array]:
 class _Collocation:
     """The unknowns are the states node by node, and then the parameters that SciPy solved for."""
 
-    def __init__(self, rates: Callback, ends: Callback, S: Array, result: OptimizeResult) -> None:
+    def __init__(
+        self, rates: Callback, ends: Callback, S: ArrayLike | None, result: OptimizeResult
+    ) -> None:
         self._rates, self._ends, self._values = rates, ends, result.sol
         self._n, self._p = len(result.y), np.zeros(0) if result.p is None else result.p
         self._singular = None if S is None else np.asarray(S)
@@ -195,7 +197,7 @@ class _Collocation:
             return
         path = CubicHermiteSpline(nodes, y, f, axis=1)
 
-        def rate(t: Array, state: Array) -> Array:
+        def rate(t: Real, state: Array) -> Array:
             place = np.interp(t, nodes, x).reshape(1)
             return as_array(self._rates(place, state[:, None], *[p.copy()][: len(p)]))[:, 0]
 

@@ -10,7 +10,7 @@ from dualad._dual import as_array, split, value_of, varies
 from dualad._dual.context import activity, state
 from dualad._dual.decisions import Decision, watching
 from dualad._tangents import Tag
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad._tangents.tag import Lifetime
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy.integrate._gauges import order_of
@@ -184,7 +184,7 @@ class Audit:
         if third not in self._widest or width > self._widest[third][0]:
             self._widest[third] = width, first, last
 
-    def run(self, f: Callable[..., Array], *fixed: Array) -> None:
+    def run(self, f: Callable[..., Array], *fixed: Real) -> None:
         """Inside another solver's callback, show that solver the branches at one `fixed` point."""
         if state.watchers:
             f(*fixed)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult
 
 from dualad._dual import as_array, value_of
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad._transforms.directional import jvp
 from dualad.scipy._shared.callbacks import Callback, frozen
 from dualad.scipy._shared.wrapping import Withheld, revalued
@@ -28,7 +28,7 @@ class Event:
             if hasattr(function, name):
                 setattr(self.on_values, name, getattr(function, name))
 
-    def __call__(self, t: Array, y: Array) -> Array:
+    def __call__(self, t: Real, y: Array) -> Array:
         return as_array(self.callback(t, y, *self._args)).reshape(())[()]
 
     def ends(self, count: int) -> bool:
@@ -53,7 +53,7 @@ def vary_events(
     solution: Callable[[np.ndarray], Array],
     rate: Rates,
     span: tuple[float, float],
-) -> Array:
+) -> Array | None:
     """Give `t_events` and `y_events` their derivatives. Returns the time of a terminal event."""
     ending = None
     for i, event in enumerate(events):

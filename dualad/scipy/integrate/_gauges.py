@@ -10,7 +10,7 @@ import numpy as np
 
 from dualad._dual import split
 from dualad._tangents import Tag
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 
 # The value under the key (), and under a tuple of tags the derivatives that are mixed in just
 # those. Each has the Dual's shape and one more axis, whose entries are called columns here.
@@ -76,7 +76,7 @@ class Tolerance:
     parameter do not matter.
     """
 
-    def __init__(self, rtol: Array, atol: Array, start: Array) -> None:
+    def __init__(self, rtol: Real, atol: Real, start: Array) -> None:
         self.rtol = max(float(np.min(rtol)), 100 * EPS)
         self._atol = np.reshape(atol, (-1, 1)) + 1e-100
         self.noise: Parts = {}

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dualad._dual import as_array, value_of
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.systems import General
@@ -28,7 +28,7 @@ def _gauss(m: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return points[:, 0], partial, weights / 2
 
 
-def _combined(weights: np.ndarray, rates: list[Array]) -> Array:
+def _combined(weights: np.ndarray, rates: list[Array]) -> Real:
     return sum(w * rate for w, rate in zip(weights, rates))
 
 
@@ -56,7 +56,7 @@ def from_inside(f: Callable[..., Array], start: float, stop: float) -> Callable[
     return limit
 
 
-def sliver(f: Callable[[Array], Array], end: Array) -> Array:
+def sliver(f: Callable[[Real], Array], end: Array) -> Array:
     """The integral of f from the value of `end` to `end`."""
     at, m = float(value_of(end)), order_of(tags_of(end))
     if m < 2:
@@ -66,7 +66,7 @@ def sliver(f: Callable[[Array], Array], end: Array) -> Array:
     return (end - at) * _combined(weights, [f(at + c * (end - at)) for c in points])
 
 
-def advanced(f: Callable[[Array, Array], Array], y: Array, start: Array, stop: Array) -> Array:
+def advanced(f: Callable[[Real, Array], Array], y: Array, start: Real, stop: Real) -> Array:
     """y(stop), where y' = f(t, y) and y(start) is given. Each Picard iteration gains an order."""
     m = order_of(tags_of(start, stop))
     if not m:
@@ -80,8 +80,8 @@ def advanced(f: Callable[[Array, Array], Array], y: Array, start: Array, stop: A
 
 
 def crossing_time(
-    g: Callable[[Array, Array], Array],
-    f: Callable[[Array, Array], Array],
+    g: Callable[[Real, Array], Array],
+    f: Callable[[Real, Array], Array],
     t: float,
     y: Array,
     speed: float,

@@ -1,6 +1,7 @@
 """Initial value problems. SciPy solves for the value, then once more for the sensitivities."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -12,7 +13,7 @@ from scipy.optimize import OptimizeResult
 
 from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import on_values, tags_of
 from dualad.scipy._shared.wrapping import Withheld, inspected, not_converged, revalued
 from dualad.scipy.integrate._branches import solving_on_values
@@ -35,7 +36,7 @@ def solve_ivp(
     events: Callable[..., float] | Sequence[Callable[..., float]] | None = None,
     vectorized: bool = False,
     args: tuple | None = None,
-    **options: Array,
+    **options: Any,
 ) -> OptimizeResult:
     """`scipy.integrate.solve_ivp`, in `y0`, the times, `args` and whatever `fun` closes over.
 
@@ -85,7 +86,9 @@ def solve_ivp(
     times = np.asarray(result.t, float)
     solution = Trajectory(rate, y0, (start, stop), np.r_[times, found], settings)
     ending = vary_events(result, watched, solution, edge, (start, stop))
-    t1 = ending if result.status == 1 else t1
+    if result.status == 1:
+        assert ending is not None
+        t1 = ending
     moving = as_array(t_eval)[: len(times)] if t_eval is not None else [t0, *times[1:-1], t1]
     if dense_output:
         result.sol = _Solution(result.sol, solution, edge, t0, t1)
@@ -100,7 +103,7 @@ def _state(y0: Array) -> Array:
     return y0.astype(complex if y0.dtype.kind == "c" else float)
 
 
-def _pattern(rate: Rate, n: int, **options: Array) -> Callable[[float, np.ndarray], object] | None:
+def _pattern(rate: Rate, n: int, **options: Any) -> Callable[[float, np.ndarray], object] | None:
     """What the user's options say about where the Jacobian is nonzero."""
     own, sparsity, *band = map(options.get, ("jac", "jac_sparsity", "lband", "uband"))
     if any(width is not None and width >= 0 for width in band):
@@ -122,7 +125,7 @@ def _tighten(settings: Settings) -> None:
         settings.atol = np.multiply(settings.atol, factor)
 
 
-def _at_times(rate: Rates, y: Array, times: Array) -> Array:
+def _at_times(rate: Rates, y: Array, times: Array | list[Array]) -> Array:
     """y has a column for the value of each time."""
     y = constant(y)
     for i, t in enumerate(times if tags_of(times) else ()):
@@ -175,8 +178,8 @@ def odeint(
     full_output: int = 0,
     ml: int | None = None,
     mu: int | None = None,
-    rtol: ArrayLike | None = None,
-    atol: ArrayLike | None = None,
+    rtol: Real | None = None,
+    atol: Real | None = None,
     tcrit: ArrayLike | None = None,
     h0: float = 0.0,
     hmax: float = 0.0,
@@ -188,7 +191,7 @@ def odeint(
     mxords: int = 5,
     printmessg: int = 0,
     tfirst: bool = False,
-) -> Array:
+) -> Array | tuple[Array, dict[str, object]]:
     """`scipy.integrate.odeint`, in `y0`, `t`, `args` and whatever `func` closes over.
 
     >>> import dualad
@@ -199,7 +202,8 @@ def odeint(
     -0.3679
     """
     rate, own, times = Rate(func, args, tfirst), on_values(Dfun), value_of(t)
-    rtol, atol, tcrit, h0, hmax, hmin = map(value_of, (rtol, atol, tcrit, h0, hmax, hmin))
+    rtol, atol, tcrit = value_of(rtol), value_of(atol), value_of(tcrit)
+    h0, hmax, hmin = value_of(h0), value_of(hmax), value_of(hmin)
     try:
         with solving_on_values(rate.callback.tags):
             value, info = _odeint(

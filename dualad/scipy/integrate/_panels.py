@@ -14,7 +14,7 @@ from scipy.special import spherical_jn
 
 from dualad._dual import as_array
 from dualad._dual.context import activity
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.wrapping import not_converged
 from dualad.scipy.integrate._gauges import (
     EPS,
@@ -142,7 +142,7 @@ class Quadrature:
 
     def _inwards(self, panel: _Panel) -> Iterator[Array]:
         """Better and better integrals of a panel, as its part at a singular end is halved."""
-        settled: Array = 0.0
+        settled: Real = 0.0
         while True:
             middle = (panel.low + panel.high) / 2
             halves = self._panel(panel.low, middle), self._panel(middle, panel.high)
@@ -154,7 +154,7 @@ class Quadrature:
 
     def _outwards(self, origin: float, start: float) -> Iterator[Array]:
         """Integrals from `start` to points at double and double the distance from the origin."""
-        total: Array = 0.0
+        total: Real = 0.0
         period = 2 * np.pi / self._wave.frequency if self._wave and self._wave.frequency else 0.0
         while True:
             stop = origin + 2 * (start - origin)

@@ -4,6 +4,7 @@ import functools
 import itertools
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,7 @@ from scipy.integrate import quad as _quad
 from dualad._dual import Scalar, as_array, value_of
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import Callback, frozen, tags_of
 from dualad.scipy._shared.wrapping import inspected, not_converged, revalued, withhold
 from dualad.scipy.integrate._branches import Audit, quiet, solving_on_values, watched
@@ -65,7 +66,7 @@ def quad(
             "'alg' weight. Write the weight into `func`."
         )
     f, ends = Callback(func), (value_of(a), value_of(b))
-    options = {"epsabs": epsabs, "epsrel": epsrel, "points": points, "wvar": wvar}
+    options: dict[str, Any] = {"epsabs": epsabs, "epsrel": epsrel, "points": points, "wvar": wvar}
     options = {name: value_of(x) for name, x in options.items()}
     options |= {"limit": limit, "weight": weight, "wopts": wopts, "maxp1": maxp1, "limlst": limlst}
     with solving_on_values(f.tags):
@@ -85,13 +86,13 @@ def quad(
 
     low, high = sorted(map(float, ends))
 
-    def integrand_at(t: Array) -> Array:
+    def integrand_at(t: Real) -> Array:
         return f(t, *args)
 
-    def weighted(t: Array) -> Array:
+    def weighted(t: Real) -> Array:
         return integrand_at(t) * _factor(weight, options["wvar"], low, high, t)
 
-    total: Array = 0.0
+    total: Real = 0.0
     if low != high and (f.tags or tags_of(args)):
         cuts = _cuts(low, high, [report[0] for report in reports], weight is not None)
         given = () if points is None or weight else np.ravel(options["points"]).tolist()
@@ -118,7 +119,7 @@ def _ignores_order() -> bool:
         return _quad(lambda t: 1.0 + 0j, 1, 0, complex_func=True)[0].real > 0
 
 
-def _swept(f: Callable[[Array], Array], end: Array) -> Array:
+def _swept(f: Callable[[Real], Array], end: Array) -> Real:
     if not tags_of(end) or np.isinf(value_of(end)):
         return 0.0
     problem = RuntimeError(
@@ -148,7 +149,7 @@ def _cuts(low: float, high: float, reports: list[dict], weighted: bool) -> list[
     return np.unique(np.r_[low, cuts[(low < cuts) & (cuts < high)], high]).tolist()
 
 
-def _factor(weight: str | None, wvar: Array, low: float, high: float, t: Array) -> Array:
+def _factor(weight: str | None, wvar: Any, low: float, high: float, t: Real) -> Real:
     """The weight at t."""
     if weight is None:
         return 1.0
@@ -168,21 +169,21 @@ def _somewhere(low: float, high: float) -> float:
 
 
 def _across_switches(
-    f: Callable[[Array], Array], cuts: list[float], points: set[float], options: dict, share: float
+    f: Callable[[Real], Array], cuts: list[float], points: set[float], options: dict, share: float
 ) -> tuple[Array, Audit]:
     """The integral, split at each jump or kink whose position varies, and what their moves add."""
     low, high, nothing = cuts[0], cuts[-1], np.zeros(1)
     probes: dict[float, Probe] = {}
     values: dict[float, Array] = {}
 
-    def rate(t: Array, _: Array) -> Array:
+    def rate(t: Real, _: Array) -> Array:
         return as_array(f(t) * _factor(options["weight"], options["wvar"], low, high, t)).reshape(1)
 
     def noted(t: float) -> Array:
         if t not in values:
             value, branches = watched(f, t)
             values[t] = value if isinstance(value, Scalar | float) else as_array(value).ravel()[0]
-            probes[t] = Probe(t, nothing, None, branches)
+            probes[t] = Probe(t, nothing, nothing, branches)
         return values[t]
 
     _integral(noted, cuts, points, options, np.inf)  # a first look, which refines nothing

@@ -7,12 +7,12 @@ from scipy.sparse import csc_array
 
 from dualad._dual import as_array, value_of
 from dualad._tangents import Tag
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad._transforms.directional import pushforward
 from dualad.scipy._shared.callbacks import Callback, frozen, plain_jacobian, tags_of
 
 _FULL = 32  # states up to which a Jacobian is taken as dense
-Rates = Callable[[Array, Array], Array]
+Rates = Callable[[Real, Array], Array]
 
 
 class Rate:
@@ -37,10 +37,10 @@ class Rate:
     def tags(self) -> set[Tag]:
         return self.callback.tags | tags_of(self.args)
 
-    def __call__(self, t: Array, y: Array) -> Array:
+    def __call__(self, t: Real, y: Array) -> Array:
         return self._shaped(self.callback, t, y, self.args)
 
-    def _shaped(self, f: Callable[..., Array], t: Array, y: Array, args: tuple) -> Array:
+    def _shaped(self, f: Callable[..., Array], t: Real, y: Array, args: tuple) -> Array:
         given = y[:, None] if self._vectorized else y
         pair = (t, given) if self._tfirst else (given, t)
         rate = as_array(f(*pair, *args))

@@ -151,7 +151,9 @@ class Implicit:
     growth, inertia = 4.0, 1.5
     _damping: Operator  # the inverse of I - h e J, for the real eigenvalue e
 
-    def __init__(self, rate: Rates, jacobian: Rates, tolerance: Tolerance) -> None:
+    def __init__(
+        self, rate: Rates, jacobian: Callable[[float, np.ndarray], Array], tolerance: Tolerance
+    ) -> None:
         self._rate, self._jacobian_at, self._tolerance = rate, jacobian, tolerance
         self.stages = 5 if tolerance.rtol > _TIGHT else 7
         self.order, self._method = self.stages + 1, _radau(self.stages)

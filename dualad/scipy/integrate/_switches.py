@@ -16,7 +16,7 @@ from scipy.optimize import brentq
 from dualad._dual import value_of
 from dualad._dual.context import activity, state
 from dualad._errors import DerivativeLostError
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad._transforms.directional import jvp
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy.integrate._branches import Branches, watched
@@ -46,7 +46,7 @@ class Switch:
     """Two probes that are as close as can be, and between which some branch changes."""
 
     def __init__(
-        self, rate: Rates, left: Probe, right: Probe, ends: tuple[Probe, Probe], usual: Array
+        self, rate: Rates, left: Probe, right: Probe, ends: tuple[Probe, Probe], usual: Real
     ) -> None:
         self._rate, self.left, self.right, self._ends = rate, left, right, ends
         self._jump = self._relative_jump(np.reshape(usual, (-1, 1)))
@@ -106,7 +106,7 @@ class Switch:
     def _crossed(self) -> Array:
         rate, left, right, (first, *others) = self._rate, self.left, self.right, self._causes
 
-        def margin(t: Array, y: Array) -> Array:
+        def margin(t: Real, y: Array) -> Array:
             return self._margin(watched(rate, t, y.copy())[1], *first)
 
         y = np.array(value_of(left.y))
@@ -172,7 +172,7 @@ def switches(
     start: Probe,
     stop: Probe,
     patience: Patience,
-    usual: Array = 0.0,
+    usual: Real = 0.0,
 ) -> Iterator[Switch]:
     """Those between two probes, in order. A jump is measured by f there and its `usual` size."""
     left = start

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from dualad._dual import value_of
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.wrapping import not_converged
 from dualad.scipy.integrate._branches import Audit, quiet
 from dualad.scipy.integrate._gauges import NOISE, RESOLVED, Tolerance, raise_to, rounding_noise
@@ -32,11 +32,11 @@ class Settings:
 
     solver: str
     stiff: bool
-    rtol: Array
-    atol: Array
+    rtol: Real
+    atol: Real
     max_step: float = np.inf
     dense_output: bool = False
-    stops: Array = ()  # times that no step may cross
+    stops: np.ndarray | tuple[()] = ()  # times that no step may cross
 
 
 class Trajectory:
@@ -83,7 +83,7 @@ class _March:
         self._rejected = self._forced = self._switched = 0
         self._stepper: Stepper = Explicit(self._inside, self._tolerance)
 
-    def _inside(self, t: float, y: Array) -> Array:
+    def _inside(self, t: Real, y: Array) -> Array:
         """The rates, but never from the very ends of the span, where a control often switches."""
         at = t if type(t) is float else float(value_of(t))
         if not self._low <= at <= self._high:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 
 from dualad._dual import value_of, varies
@@ -23,7 +24,7 @@ from dualad.scipy.interpolate._local import (
     polynomials_at,
 )
 
-Conditions = Sequence[tuple[int, Array]]  # the order and the value of derivatives at one end
+Conditions = Sequence[tuple[int, ArrayLike]]  # the order and the value of derivatives at one end
 Rows = list[tuple[Axis, int]]  # of a system: some points, and the order of the derivative there
 _CROWDED = 4  # with more points than this to a knot, it pays to expand each piece in powers
 

@@ -1,6 +1,7 @@
 """Curves in the B-spline basis."""
 
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 import scipy.interpolate
@@ -11,11 +12,13 @@ from dualad._tangents.numeric import Array
 from dualad.scipy._shared.wrapping import any_varies, double_array
 from dualad.scipy.interpolate import _basis
 from dualad.scipy.interpolate._curves import Curve, Extrapolate
-from dualad.scipy.interpolate._interpolant import Interpolant, field, on_values
+from dualad.scipy.interpolate._interpolant import Interpolant, Theirs, field, on_values
 from dualad.scipy.interpolate._local import clamped, filled, matched
 
 _BSpline, _make_interp_spline = scipy.interpolate.BSpline, scipy.interpolate.make_interp_spline
 _splev = scipy.interpolate.splev
+Ends = str | Sequence[str | Sequence[tuple[int, ArrayLike]] | None] | None
+
 _NAMED_ENDS = {"clamped": 1, "natural": 2}  # the order of the derivative that is zero
 
 
@@ -84,7 +87,8 @@ class BSpline(Curve, _BSpline):  # type: ignore[misc,valid-type]
         return _basis.spline_at(self.t, self.c, self.k, points, nu)
 
     def _differentiated(self, nu: int) -> dict[str, Array]:
-        return dict(zip("tc", _basis.differentiated(self.t, self.c, self.k, nu)))
+        t, c, _ = _basis.differentiated(self.t, self.c, self.k, nu)
+        return {"t": t, "c": c}
 
     def _limits(self, limits: Array) -> Array:
         return clamped(limits, *self._ends())
@@ -95,7 +99,7 @@ def make_interp_spline(
     y: ArrayLike,
     k: int = 3,
     t: ArrayLike | None = None,
-    bc_type: object = None,
+    bc_type: Ends = None,
     axis: int = 0,
     check_finite: bool = True,
 ) -> BSpline:
@@ -112,7 +116,9 @@ def make_interp_spline(
     return through(theirs, double_array(x), np.moveaxis(double_array(y), axis, 0), t, bc_type)
 
 
-def through(theirs: Array, x: Array, y: Array, t: Array = None, bc_type: Array = None) -> BSpline:
+def through(
+    theirs: Theirs, x: Array, y: Array, t: ArrayLike | None = None, bc_type: Ends = None
+) -> BSpline:
     """SciPy's interpolating spline, with the derivatives that its data give it."""
     spline, k = BSpline._around(theirs), theirs.k
     if k == 0 or (k == 1 and t is None):
@@ -132,7 +138,7 @@ def through(theirs: Array, x: Array, y: Array, t: Array = None, bc_type: Array =
     return spline._hold(t=t, c=_basis.interpolating(t, k, x, y, left, right))
 
 
-def splev(x: ArrayLike, tck: Array, der: int = 0, ext: int = 0) -> Array:
+def splev(x: ArrayLike, tck: Any, der: int = 0, ext: int = 0) -> Array | Sequence[object]:
     """`scipy.interpolate.splev`, in the points, the knots and the coefficients.
 
     >>> import dualad
@@ -141,9 +147,8 @@ def splev(x: ArrayLike, tck: Array, der: int = 0, ext: int = 0) -> Array:
     >>> print(f"{dualad.grad(splev)(1.5, parabola):.4f}")
     3.0000
     """
-    is_object = isinstance(tck, _BSpline)
     value = on_values(_splev, x, tck._scipy if isinstance(tck, Interpolant) else tck, der, ext)
-    t, c, k = tck.tck if is_object else tck
+    t, c, k = tck.tck if isinstance(tck, _BSpline) else tck
     if not any_varies(x, t, c):
         return constant(value) if holds_duals((x, t, c)) else value
     if isinstance(value, list):  # a curve in space

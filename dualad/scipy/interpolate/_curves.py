@@ -1,5 +1,6 @@
 """The methods that piecewise polynomials and B-splines have in common."""
 
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
@@ -29,7 +30,7 @@ class Curve(Interpolant):
         """At a vector of points, with the end pieces carried on."""
         raise NotImplementedError
 
-    def _differentiated(self, nu: int) -> dict[str, Array]:
+    def _differentiated(self, nu: int) -> Mapping[str, Array | None]:
         """The fields of a derivative, or of an antiderivative if `nu` is negative."""
         raise NotImplementedError
 

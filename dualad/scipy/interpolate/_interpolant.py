@@ -1,30 +1,34 @@
 """What the classes share: each stands around one of SciPy's objects, which holds plain values."""
 
 import copy
-from typing import ClassVar, NoReturn, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 
 import numpy as np
+from scipy.interpolate import BivariateSpline, BSpline, PPoly, RegularGridInterpolator, interp1d
 
 from dualad._dual import as_array, constant, holds_duals, value_of
 from dualad._dual.context import activity
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import any_varies, revalued
+from dualad.scipy._shared.wrapping import Result, any_varies, revalued
+
+Theirs: TypeAlias = PPoly | BSpline | BivariateSpline | RegularGridInterpolator | interp1d
 
 
-def values_of(x: object) -> Array:
+def values_of(x: object) -> object:
     """x without its derivatives, in the same nest of lists and tuples."""
     if not holds_duals(x):
         return x
     return type(x)(map(values_of, x)) if type(x) in (list, tuple) else value_of(x)  # type: ignore[call-arg,call-overload]
 
 
-def on_values(function: Array, /, *args: object, **kwargs: object) -> Array:
+def on_values(function: Callable[..., Result], /, *args: object, **kwargs: object) -> Result:
     with activity(False):
         return function(*map(values_of, args), **{k: values_of(x) for k, x in kwargs.items()})
 
 
-def _on_memory(x: Array, value: Array) -> Array:
+def _on_memory(x: object, value: Array) -> Array:
     """x on the memory of SciPy's array, so that a write to either reaches both."""
     if not holds_duals(x):
         return value
@@ -35,7 +39,7 @@ def _on_memory(x: Array, value: Array) -> Array:
     return x if shared else revalued(x, value)
 
 
-def field(name: str, writable: bool = True) -> Array:
+def field(name: str, writable: bool = True) -> property:
     """An attribute of SciPy's object, with the derivatives that we hold for it."""
 
     def read(self: Interpolant) -> object:
@@ -64,28 +68,28 @@ class Interpolant(metaclass=_AlsoSciPys):
     so it cannot drop a derivative.
     """
 
-    _ORIGINAL: ClassVar[Array]
-    _scipy: Array
+    _ORIGINAL: ClassVar[type[Theirs]]
+    _scipy: Theirs
     _held: dict[str, Array]  # the fields that hold Duals
 
     def _build(self, /, *args: object, **kwargs: object) -> None:
         self._scipy, self._held = on_values(self._ORIGINAL, *args, **kwargs), {}
 
     @classmethod
-    def _around(cls, theirs: object) -> Self:
+    def _around(cls, theirs: Theirs) -> Self:
         self = object.__new__(cls)
         self._scipy, self._held = theirs, {}
         return self
 
     @classmethod
-    def _from_scipy(cls, theirs: object) -> Self:
+    def _from_scipy(cls, theirs: Theirs) -> Self:
         """For `adopt`. It may have let SciPy's own code put Duals into an object of a subclass."""
         self = cls._around(theirs)
         if any_varies(*(getattr(theirs, name, None) for name in ("c", "t", "x", "y", "values"))):
             cls._refuse("Calling a subclass", f"Derive it from dualad.scipy's {cls.__name__}.")
         return self
 
-    def _hold(self, **fields: Array) -> Self:
+    def _hold(self, **fields: object) -> Self:
         for name, x in fields.items():
             self._held.pop(name, None)
             if holds_duals(x):
@@ -123,7 +127,7 @@ class Interpolant(metaclass=_AlsoSciPys):
         return _restored, (type(self), vars(self) | {"_scipy": copy.copy(self._scipy)})
 
 
-def _restored(kind: type[Interpolant], state: dict[str, Array]) -> Interpolant:
+def _restored(kind: type[Interpolant], state: dict[str, Any]) -> Interpolant:
     self = object.__new__(kind)
     vars(self).update(state, _held={})
     return self._hold(**state["_held"])

@@ -8,7 +8,7 @@ matrix, which is constant unless the knots of a B-spline vary.
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -30,7 +30,7 @@ class Axis(NamedTuple):
     spread: np.ndarray  # the positions of all its coefficients, counted from there
     weights: Callable[[int, slice], Array]  # in a derivative, with a column for each of some points
     points: Array  # of which only the derivatives are used
-    knots: Array = None  # if the weights vary with them
+    knots: Array | None = None  # if the weights vary with them
 
 
 def column(v: Array, ndim: int) -> Array:
@@ -117,7 +117,7 @@ def polynomials_at(c: Array, x: Array, at: Array, order: int = 0) -> Array:
     return evaluated(c.reshape(terms * pieces, *c.shape[2:]), [axis], [order])
 
 
-def chord_axis(x: Array, at: Array, side: Array = "right") -> Axis:
+def chord_axis(x: Array, at: Array, side: Literal["left", "right"] = "right") -> Axis:
     """Straight lines between samples. `side` picks the line for a point that two share."""
     first = np.searchsorted(value_of(x)[1:-1], value_of(at), side)
     points, step = finite(value_of(at)), min(len(x) - 1, 1)

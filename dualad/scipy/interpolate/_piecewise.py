@@ -26,7 +26,7 @@ from dualad.scipy.interpolate._slopes import (
 class _Piecewise(Curve):
     x = field("x")
 
-    def _through(self, x: Array, y: Array, slopes: Callable[[Array, Array], Array]) -> None:
+    def _through(self, x: ArrayLike, y: ArrayLike, slopes: Callable[[Array, Array], Array]) -> None:
         """Hold the cubics through the data, given `slopes(h, chords)`."""
         x, y = double_array(x), self._columns(y)
         h = (x[1:] - x[:-1])[:, None]
@@ -46,7 +46,7 @@ class _Piecewise(Curve):
     def _at(self, points: Array, nu: int = 0) -> Array:
         return polynomials_at(self.c, self.x, points, nu)
 
-    def _differentiated(self, nu: int) -> dict[str, Array]:
+    def _differentiated(self, nu: int) -> dict[str, Array | None]:
         c, x = self.c, self.x
         for _ in range(-nu):
             c, steps = c / column(np.arange(len(c), 0, -1), c.ndim), x[1:] - x[:-1]

@@ -1,5 +1,7 @@
 """Interpolation between samples on a line, or on a grid."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.interpolate
 from numpy.typing import ArrayLike
@@ -38,7 +40,7 @@ class interp1d(Interpolant, scipy.interpolate.interp1d):
     x, y, fill_value = field("x", writable=False), field("y", writable=False), field("fill_value")
     axis, bounds_error, dtype = field("axis"), field("bounds_error"), field("dtype")
     _fit: BSpline | None = None
-    _table: Array = None  # y as it was at first, where SciPy reads a copy that no write reaches
+    _table: Array | None = None  # y as at first, where SciPy reads a copy that no write reaches
 
     def __init__(
         self,
@@ -95,8 +97,8 @@ class interp1d(Interpolant, scipy.interpolate.interp1d):
         if not by_numpy and not np.may_share_memory(theirs._y, theirs.y):
             y = theirs._y.reshape(y.shape) if self._table is None else self._table
         if theirs._kind == "linear":
-            side = "right" if by_numpy else "left"
-            return evaluated(y, [chord_axis(double_array(x), at, side)], [0])
+            axis = chord_axis(double_array(x), at, "right" if by_numpy else "left")
+            return evaluated(y, [axis], [0])
         edges, side = {
             "previous": (value_of(x)[1:], "right"),
             "next": (value_of(x)[:-1], "left"),
@@ -149,7 +151,9 @@ class RegularGridInterpolator(Interpolant, scipy.interpolate.RegularGridInterpol
         knots = [_basis.clamped_knots(_basis.inner_knots(x, k), k, x[0], x[-1]) for x in grid]
         return knots, _basis.gridded(knots, [k] * len(grid), grid, double_array(self.values))
 
-    def __call__(self, xi: Array, method: str | None = None, *, nu: Array = None) -> Array:
+    def __call__(
+        self, xi: Array, method: str | None = None, *, nu: Sequence[int] | None = None
+    ) -> Array:
         """The interpolant, or its derivative of the orders `nu`, at the points xi."""
         value = self._by_scipy("__call__", xi, method, nu=nu)
         if not self._varies(xi):
@@ -166,7 +170,7 @@ class RegularGridInterpolator(Interpolant, scipy.interpolate.RegularGridInterpol
                 y = filled(y, outside, self.fill_value)
             return matched(y, value)
 
-    def _at(self, at: list[Array], method: str, orders: list[int]) -> Array:
+    def _at(self, at: list[Array], method: str, orders: Sequence[int]) -> Array:
         grid, values = self.grid, as_array(self.values)
         if method == "linear":
             return evaluated(values, list(map(chord_axis, grid, at)), orders)

@@ -7,14 +7,15 @@ with one column for each curve.
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, value_of
 from dualad._dual.doubts import Doubt, users_line
 from dualad._dual.fragility import differences
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.systems import Banded, solved
 
-End = Array  # the name of a condition, or the order and the value of a derivative
+End = str | tuple[int, ArrayLike]  # a condition's name, or the order and value of a derivative
 _AKIMA_FLAT = 1e-9  # SciPy takes weights below this fraction of the largest for zero
 _ROUNDING = 1e-9  # of the largest change in a chord, which is a difference of differences
 
@@ -107,7 +108,7 @@ def spline_slopes(h: Array, chords: Array, ends: Sequence[End]) -> Array:
 
 def _end_row(
     h: Array, chords: Array, end: End, outward: int, parabola: bool
-) -> tuple[Array, Array, Array]:
+) -> tuple[Real, Real, Array]:
     """(p, q, r) in p s[0] + q s[1] = r, counting from that end."""
     if parabola:
         return 1.0, 1.0, 2 * chords[0]

@@ -1,6 +1,7 @@
 """Factorizations. SciPy's own factors are given, and only their tangents are worked out here."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 import scipy.linalg
@@ -28,7 +29,7 @@ def triangular_inverse(triangular: Array, lower: bool) -> Array:
 
 
 @primitive()
-def _cholesky(a: Array, value: np.ndarray) -> Array:
+def _cholesky(a: Array, value: np.ndarray) -> tuple[Array, Callable[[Tangent], Tangent]]:
     """A = L L^H gives L^-1 dA L^-H = X + X^H, where X = L^-1 dL is lower triangular."""
     factor = _cholesky(a, value) if varies(a) else value
 
@@ -59,7 +60,7 @@ def cholesky(by_scipy: Function, a: Array, lower: bool, **_: object) -> Array:
 
 
 @wraps(scipy.linalg.cho_factor)
-def cho_factor(by_scipy: Function, a: Array, lower: bool, **_: object) -> Array:
+def cho_factor(by_scipy: Function, a: Array, lower: bool, **_: object) -> tuple[Array, bool]:
     """`scipy.linalg.cho_factor`. The unused triangle of the result is as SciPy leaves it.
 
     >>> import dualad, numpy as np
@@ -81,7 +82,7 @@ def _keeps_unused_triangle() -> bool:
 
 
 @primitive()
-def _lu(a: Array, value: np.ndarray) -> Array:
+def _lu(a: Array, value: np.ndarray) -> tuple[Array, Callable[[Tangent], Tangent]]:
     """A = L U gives L^-1 dA U^-1 = L^-1 dL + dU U^-1: one part in each triangle."""
     lu = _lu(a, value) if varies(a) else value
 
@@ -131,7 +132,7 @@ def lu(by_scipy: Function, a: Array, permute_l: bool, p_indices: bool, **_: obje
 
 
 @wraps(scipy.linalg.lu_factor)
-def lu_factor(by_scipy: Function, a: Array, **_: object) -> Array:
+def lu_factor(by_scipy: Function, a: Array, **_: object) -> tuple[Array, np.ndarray]:
     """`scipy.linalg.lu_factor`, with the pivots held as SciPy chose them.
 
     >>> import dualad, numpy as np
@@ -147,7 +148,9 @@ def lu_factor(by_scipy: Function, a: Array, **_: object) -> Array:
 
 
 @primitive()
-def _ldl(a: Array, values: tuple[np.ndarray, np.ndarray], lower: bool, hermitian: bool) -> Array:
+def _ldl(
+    a: Array, values: tuple[np.ndarray, np.ndarray], lower: bool, hermitian: bool
+) -> tuple[tuple[Array, Array], Callable[[Tangent], tuple[Tangent, Tangent]]]:
     """A = L D L^H gives L^-1 dA L^-H = X D + dD + D X^H, where X = L^-1 dL avoids D's blocks."""
     factor, d = _ldl(a, values, lower, hermitian) if varies(a) else values
 
@@ -165,7 +168,9 @@ def _ldl(a: Array, values: tuple[np.ndarray, np.ndarray], lower: bool, hermitian
 
 
 @wraps(scipy.linalg.ldl)
-def ldl(by_scipy: Function, A: Array, lower: bool, hermitian: bool, **_: object) -> Array:
+def ldl(
+    by_scipy: Function, A: Array, lower: bool, hermitian: bool, **_: object
+) -> tuple[Array, Array, np.ndarray]:
     """`scipy.linalg.ldl`, in the triangle that it reads, with the pivots held as it chose them.
 
     >>> import dualad, numpy as np

@@ -1,5 +1,7 @@
 """Eigenproblems. NumPy's rules give the derivatives, in SciPy's order and with its signs."""
 
+from typing import Any, Literal, TypedDict, Unpack
+
 import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
@@ -16,8 +18,16 @@ _cholesky = scipy.linalg.cholesky
 _SHIFT = 0.7548776662466927  # times the scale of the eigenvalues: unlikely to be one of them
 
 
+class _Problem(TypedDict):
+    a: ArrayLike
+    b: ArrayLike | None
+    lower: bool
+    type: int
+    subset_by_index: tuple[int, int] | None
+
+
 @wraps(scipy.linalg.eigh)
-def eigh(by_scipy: Function, eigvals_only: bool, **arguments: Array) -> object:
+def eigh(by_scipy: Function, eigvals_only: bool, **arguments: Unpack[_Problem]) -> object:
     """`scipy.linalg.eigh`, in the triangles of `a` and `b` that it reads.
 
     >>> import dualad, numpy as np
@@ -32,7 +42,7 @@ def eigh(by_scipy: Function, eigvals_only: bool, **arguments: Array) -> object:
 
 
 @wraps(scipy.linalg.eigvalsh)
-def eigvalsh(by_scipy: Function, **arguments: Array) -> Array:
+def eigvalsh(by_scipy: Function, **arguments: Unpack[_Problem]) -> Array:
     """`scipy.linalg.eigvalsh`, in the triangles of `a` and `b` that it reads.
 
     >>> import dualad, numpy as np
@@ -53,13 +63,14 @@ def _hermitian_pairs(
     type: int,
     subset_by_index: tuple[int, int] | None,
     **_: object,
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array | None]:
     if not values.size:
         return constant(values), constant(vectors)
     matrix, back = in_lapack_type(a), None
     if b is not None:
         matrix, back = _standard_form(mirrored(matrix, lower), in_lapack_type(b), lower, type)
-    uplo: Array = "L" if lower else "U"  # it also decides which entry of a complex vector is real
+    # This also decides which entry of a complex vector is real.
+    uplo: Literal["L", "U"] = "L" if lower else "U"
     w, v = (
         (np.linalg.eigvalsh(matrix, uplo), None)
         if vectors is None
@@ -71,10 +82,12 @@ def _hermitian_pairs(
         first = abs(runs - values[..., None, :]).max(-1).argmin(-1)[..., None]
         chosen = np.arange(count) + (first if subset_by_index is None else int(subset_by_index[0]))
         w, v = _picked(chosen, w, v)
-    return w, None if vectors is None else aligned(v if back is None else back @ v, vectors)
+    return w, None if v is None or vectors is None else aligned(
+        v if back is None else back @ v, vectors
+    )
 
 
-def _picked(chosen: np.ndarray, w: Array, v: Array | None) -> tuple[Array, Array]:
+def _picked(chosen: np.ndarray, w: Array, v: Array | None) -> tuple[Array, Array | None]:
     return rows_in(chosen, w[..., None])[..., 0], None if v is None else rows_in(chosen, v.mT).mT
 
 
@@ -122,7 +135,7 @@ def eigvals(
 
 
 def _general(
-    result: Array, a: Array, b: Array | None, left: bool, right: bool, homogeneous: bool
+    result: Any, a: ArrayLike, b: ArrayLike | None, left: bool, right: bool, homogeneous: bool
 ) -> object:
     a, b = in_lapack_type(a), None if b is None else in_lapack_type(b)
     if not (varies(a) or varies(b)) or not a.size:
@@ -141,16 +154,17 @@ def _general(
     if withheld:
         name = "The phase of a complex vector of eig(a, b), unlike that of eig(solve(b, a)),"
         return type(result)([w] + [Withheld(name)] * len(vectors))
-    found = [v] * bool(right)
+    u = None
     if left:
         other = None if b is None else adjoint(b)
-        found.insert(0, _pairs(adjoint(a), other, wanted.conj(), vectors[0])[1])
+        u = _pairs(adjoint(a), other, wanted.conj(), vectors[0])[1]
+    found = [x for x in (u, v) if x is not None]
     return type(result)([w, *map(revalued, found, vectors)]) if vectors else w
 
 
 def _pairs(
     a: Array, b: Array | None, values: np.ndarray, vectors: np.ndarray | None
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array | None]:
     """The eigenvalues, and the right vectors if SciPy's are given."""
     shift = None
     if b is not None and (np.linalg.cond(value_of(b), 1) < np.finfo(b.dtype).eps ** -0.5).all():
@@ -165,7 +179,7 @@ def _pairs(
     if shift is not None:
         with np.errstate(all="ignore"):
             w = shift + 1 / (w * np.where(infinite, np.nan, 1.0))
-    if vectors is None:
+    if v is None or vectors is None:
         return w, None
     if np.iscomplexobj(vectors):  # the largest entry is real, and NumPy may break a tie otherwise
         pivots = np.argmax(abs(vectors) * (vectors.imag == 0), -2, keepdims=True)

@@ -1,5 +1,7 @@
 """Inverses, least squares, determinants and norms."""
 
+from typing import Literal
+
 import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
@@ -57,7 +59,7 @@ def det(by_scipy: Function, a: ArrayLike, **_: object) -> Array:
 def norm(
     by_scipy: Function,
     a: ArrayLike,
-    ord: float | str | None,
+    ord: Literal["fro", "nuc"] | float | None,
     axis: int | tuple[int, int] | None,
     keepdims: bool,
     **_: object,

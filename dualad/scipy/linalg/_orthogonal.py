@@ -45,7 +45,7 @@ def qr(by_scipy: Function, a: ArrayLike, mode: str, pivoting: bool, **_: object)
     parts = [result] if alone else result
     wanted, k = parts[mode != "r"], min(matrix.shape[-2:])
     if mode == "r":
-        r: Array = np.linalg.qr(matrix, "r")
+        r: Array = np.linalg.qr(matrix, "r")  # type: ignore[assignment]  # the stubs miss this mode
         factors = [
             np.concatenate([aligned(r.mT, wanted[..., :k, :].mT).mT, wanted[..., k:, :]], -2)
         ]

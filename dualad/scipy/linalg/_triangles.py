@@ -59,5 +59,5 @@ def row_order(pivots: Array, n: int) -> np.ndarray:
 
 def rows_in(order: np.ndarray, a: Array) -> Array:
     """a[order] for each matrix of a stack, or for its tangent."""
-    stack = np.indices(a.shape[:-2], sparse=True)
+    stack: tuple[np.ndarray, ...] = np.indices(a.shape[:-2], sparse=True)
     return a[(*(i[..., None] for i in stack), order)]

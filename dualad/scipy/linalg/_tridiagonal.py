@@ -5,6 +5,8 @@ with the largest entry of v held, and the part along v is then taken out (Nelson
 Here the vectors are the rows of an array.
 """
 
+from typing import TypedDict, Unpack
+
 import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
@@ -22,6 +24,11 @@ _eigh_tridiagonal, _eigvalsh_tridiagonal = (
     scipy.linalg.eigh_tridiagonal,
     scipy.linalg.eigvalsh_tridiagonal,
 )
+
+
+class _Selection(TypedDict):
+    select: str
+    select_range: tuple[float, float] | None
 
 
 def _value_tangent(dd: Tangent | None, de: Tangent | None, v: Array) -> Tangent:
@@ -90,7 +97,11 @@ def _values_alone(
 
 @wraps(_eigh_tridiagonal)
 def eigh_tridiagonal(
-    by_scipy: Function, d: ArrayLike, e: ArrayLike, eigvals_only: bool, **options: Array
+    by_scipy: Function,
+    d: ArrayLike,
+    e: ArrayLike,
+    eigvals_only: bool,
+    **options: Unpack[_Selection],
 ) -> object:
     """`scipy.linalg.eigh_tridiagonal`, in both diagonals. No dense matrix is formed.
 
@@ -109,7 +120,9 @@ def eigh_tridiagonal(
 
 
 @wraps(_eigvalsh_tridiagonal)
-def eigvalsh_tridiagonal(by_scipy: Function, **arguments: Array) -> Array:
+def eigvalsh_tridiagonal(
+    by_scipy: Function, d: ArrayLike, e: ArrayLike, **options: Unpack[_Selection]
+) -> Array:
     """`scipy.linalg.eigvalsh_tridiagonal`, in both diagonals.
 
     >>> import dualad, numpy as np
@@ -117,4 +130,4 @@ def eigvalsh_tridiagonal(by_scipy: Function, **arguments: Array) -> Array:
     >>> dualad.derivative(lambda k: eigvalsh_tridiagonal([0.0, 0.0], [k]))(2.0).round(9)
     array([-1.,  1.])
     """
-    return _values_alone(by_scipy(), **arguments)
+    return _values_alone(by_scipy(), d, e, **options)

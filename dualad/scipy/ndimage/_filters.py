@@ -1,5 +1,7 @@
 """Linear filters: extend the image as the mode says, and convolve."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.ndimage
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -7,6 +9,7 @@ from scipy.ndimage import uniform_filter1d
 
 from dualad._dual import as_array, value_of
 from dualad._tangents.numeric import Array
+from dualad._types import Axis
 from dualad.scipy._shared.boundaries import extended
 from dualad.scipy._shared.convolution import convolved
 from dualad.scipy._shared.linear import Operator, applied
@@ -17,7 +20,7 @@ _NO_WIDTH = 1e-15  # SciPy leaves an axis alone unless sigma is greater
 _WIDE_BOX = 9  # beyond this size, a running sum is quicker than a convolution
 
 
-def _axes(axes: Array, ndim: int) -> tuple[int, ...]:
+def _axes(axes: Axis, ndim: int) -> tuple[int, ...]:
     return tuple(range(ndim)) if axes is None else normalize_axis_tuple(axes, ndim)
 
 
@@ -38,7 +41,9 @@ def _along(
     return _filtered(x, kernel, [back * (a == axis) for a in range(x.ndim)], mode, cval, value)
 
 
-def _centred(weights: Array, origin: Array, axes: Array, ndim: int) -> tuple[Array, list[int]]:
+def _centred(
+    weights: Array, origin: int | Sequence[int], axes: Axis, ndim: int
+) -> tuple[Array, list[int]]:
     """The weights with the image's dimensions, and the index of their centre."""
     weights, axes = as_array(weights), _axes(axes, ndim)
     origins = dict(zip(axes if len(axes) < ndim else range(ndim), per_axis(origin, len(axes))))
@@ -54,8 +59,8 @@ def convolve(
     weights: Array,
     mode: str,
     cval: Array,
-    origin: Array,
-    axes: Array,
+    origin: int | Sequence[int],
+    axes: Axis,
 ) -> Array:
     """`scipy.ndimage.convolve`, in the image, the weights and `cval`.
 
@@ -77,8 +82,8 @@ def correlate(
     weights: Array,
     mode: str,
     cval: Array,
-    origin: Array,
-    axes: Array,
+    origin: int | Sequence[int],
+    axes: Axis,
 ) -> Array:
     """`scipy.ndimage.correlate`, in the image, the weights and `cval`.
 
@@ -107,12 +112,12 @@ def gaussian_filter(
     value: np.ndarray,
     input: Array,
     sigma: Array,
-    order: Array,
-    mode: Array,
+    order: int | Sequence[int],
+    mode: str | Sequence[str],
     cval: Array,
-    truncate: Array,
-    radius: Array,
-    axes: Array,
+    truncate: float,
+    radius: int | Sequence[int] | None,
+    axes: Axis,
 ) -> Array:
     """`scipy.ndimage.gaussian_filter`, in the image, `sigma` and `cval`. The radius is held.
 
@@ -126,11 +131,11 @@ def gaussian_filter(
     axes = _axes(axes, input.ndim)
     options = zip(axes, *(per_axis(x, len(axes)) for x in (sigma, order, mode, radius)))
     passes = [each for each in options if value_of(each[1]) > _NO_WIDTH]
-    for i, (axis, sigma, order, mode, radius) in enumerate(passes, 1):
-        if radius is None:
-            radius = int(value_of(truncate) * float(value_of(sigma)) + 0.5)
-        taps, known = _gaussian(sigma, order, radius), value if i == len(passes) else None
-        input = _along(input, axis, taps, radius, mode, cval, known)
+    for i, (axis, width, nth, edge, reach) in enumerate(passes, 1):
+        if reach is None:
+            reach = int(value_of(truncate) * float(value_of(width)) + 0.5)
+        taps, known = _gaussian(width, nth, reach), value if i == len(passes) else None
+        input = _along(input, axis, taps, reach, edge, cval, known)
     return input
 
 
@@ -152,11 +157,11 @@ def uniform_filter(
     call: Function,
     value: np.ndarray,
     input: Array,
-    size: Array,
-    mode: Array,
+    size: int | Sequence[int],
+    mode: str | Sequence[str],
     cval: Array,
-    origin: Array,
-    axes: Array,
+    origin: int | Sequence[int],
+    axes: Axis,
 ) -> Array:
     """`scipy.ndimage.uniform_filter`, in the image and `cval`.
 
@@ -167,13 +172,13 @@ def uniform_filter(
     """
     axes = _axes(axes, input.ndim)
     options = (per_axis(x, len(axes)) for x in (value_of(size), mode, origin))
-    for axis, size, mode, origin in zip(axes, *options):
-        size, length = int(size), input.shape[axis]
-        back, unused = size // 2 + origin, np.zeros_like(value)  # no slope depends on a value
+    for axis, width, edge, shift in zip(axes, *options):
+        size, length = int(width), input.shape[axis]
+        back, unused = size // 2 + shift, np.zeros_like(value)  # no slope depends on a value
         if size > _WIDE_BOX:
-            x = extended(input, axis, -back, length + size - 1 - back, mode, cval)
+            x = extended(input, axis, -back, length + size - 1 - back, edge, cval)
             x = applied(x.swapaxes(axis, -1), box(size, length), unused.swapaxes(axis, -1))
             input = x.swapaxes(axis, -1)
         elif size > 1:
-            input = _along(input, axis, np.full(size, 1 / size), back, mode, cval, unused)
+            input = _along(input, axis, np.full(size, 1 / size), back, edge, cval, unused)
     return input

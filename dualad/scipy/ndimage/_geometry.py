@@ -1,6 +1,7 @@
 """Resampling. Each function only says where in the image its results are read."""
 
 import functools
+from typing import TypedDict, Unpack
 
 import numpy as np
 import scipy.ndimage
@@ -13,13 +14,20 @@ from dualad.scipy.ndimage._outputs import per_axis, wraps_with_output
 from dualad.scipy.ndimage._splines import interpolated
 
 
+class _Spline(TypedDict):
+    order: int
+    mode: str
+    cval: Array
+    prefilter: bool
+
+
 def _grid(shape: Shape) -> tuple[np.ndarray, ...]:
     return np.indices(shape, float, sparse=True)
 
 
 @wraps_with_output(scipy.ndimage.map_coordinates)
 def map_coordinates(
-    call: Function, value: np.ndarray, input: Array, coordinates: Array, **spline: Array
+    call: Function, value: np.ndarray, input: Array, coordinates: Array, **spline: Unpack[_Spline]
 ) -> Array:
     """`scipy.ndimage.map_coordinates`, in the image, the coordinates and `cval`.
 
@@ -32,7 +40,9 @@ def map_coordinates(
 
 
 @wraps_with_output(scipy.ndimage.shift)
-def shift(call: Function, value: np.ndarray, input: Array, shift: Array, **spline: Array) -> Array:
+def shift(
+    call: Function, value: np.ndarray, input: Array, shift: Array, **spline: Unpack[_Spline]
+) -> Array:
     """`scipy.ndimage.shift`, in the image, the shift and `cval`.
 
     >>> import dualad
@@ -52,7 +62,7 @@ def affine_transform(
     matrix: Array,
     offset: Array,
     output_shape: Shape | None,
-    **spline: Array,
+    **spline: Unpack[_Spline],
 ) -> Array:
     """`scipy.ndimage.affine_transform`, in the image, the matrix, the offset and `cval`.
 
@@ -79,7 +89,7 @@ def rotate(
     angle: Array,
     axes: tuple[int, int],
     reshape: bool,
-    **spline: Array,
+    **spline: Unpack[_Spline],
 ) -> Array:
     """`scipy.ndimage.rotate`, in the image, the angle and `cval`. The result's shape is held.
 

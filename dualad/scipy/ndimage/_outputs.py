@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def wraps_with_output(original: Function) -> Callable[[Function], Function]:
     return decorate
 
 
-def per_axis(x: Array, count: int) -> list[Array]:
+def per_axis(x: Any, count: int) -> list[Any]:
     """An argument that is given either once, or once for each of `count` axes."""
     once = isinstance(x, str) or not np.iterable(value_of(x))
     return [x] * count if once else list(x)

@@ -68,7 +68,7 @@ def estimated_multipliers(gradient: np.ndarray, rows: Rows, x: np.ndarray) -> np
 class ActiveSet(NamedTuple):
     sides: np.ndarray
     multipliers: np.ndarray  # of the active constraints
-    matrix: Matrix  # of the KKT system
+    matrix: Matrix | None  # of the KKT system
 
 
 def active_set(
@@ -134,8 +134,9 @@ def _independent(gradient: np.ndarray, rows: Rows, sides: np.ndarray) -> np.ndar
     return np.bincount(chosen, weights, len(sides)) > 0
 
 
-def is_weak(rows: Rows, found: ActiveSet, x: np.ndarray, value: float) -> bool:
+def is_weak(rows: Rows, found: ActiveSet, x: np.ndarray, value: np.ndarray) -> bool:
     """Whether a constraint touches its limit without pressing on it, at the exact solution."""
+    assert found.matrix is not None  # it is formed wherever there are constraints
     n, active, slopes = len(x), found.sides != 0, abs(rows.slopes)
     curvature = abs(found.matrix.diagonal()[:n])
     # The sizes of the terms that cancel in each entry of the gradient, and of each unknown.

@@ -79,7 +79,9 @@ class Call:
     def withheld(self, name: str) -> Withheld:
         return Withheld(f"`{name}` of {self.name}")
 
-    def complete(self, result: dict[str, Any], keep: Collection[str] = (), **parts: Array) -> None:
+    def complete(
+        self, result: dict[str, object], keep: Collection[str] = (), **parts: Array
+    ) -> None:
         """Give these parts of SciPy's result their derivatives, and withhold the other floats."""
         for name, value in result.items():
             if name in parts:

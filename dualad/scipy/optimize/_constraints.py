@@ -2,14 +2,15 @@
 
 import copy
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint
 
 from dualad._dual import Dual, as_array, holds_duals, value_of
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import Callback, OnValues, frozen
 from dualad.scipy.optimize._calls import Call
 from dualad.scipy.optimize._newton import Limits
@@ -29,13 +30,13 @@ def plain_limits(x: object) -> Any:
     return x
 
 
-def from_sides(bounds: Any) -> Limits:
+def from_sides(bounds: Bounds | Sequence[ArrayLike]) -> Limits:
     """Of a `Bounds`, or of `(lower, upper)`."""
     lower, upper = (bounds.lb, bounds.ub) if isinstance(bounds, Bounds) else bounds
     return as_array(lower), as_array(upper)
 
 
-def from_pairs(bounds: Any) -> Limits:
+def from_pairs(bounds: Bounds | Sequence[tuple[Real | None, Real | None]] | None) -> Limits:
     """Of a `Bounds`, or of a pair for each unknown, in which None stands for no limit."""
     if isinstance(bounds, Bounds):
         return from_sides(bounds)
@@ -47,7 +48,7 @@ def from_pairs(bounds: Any) -> Limits:
     return _filled(lower, -np.inf), _filled(upper, np.inf)
 
 
-def _filled(limits: Iterable[Array], missing: float) -> Array:
+def _filled(limits: Iterable[Array | None], missing: float) -> Array:
     return as_array([missing if x is None else x.item() if np.ndim(x) else x for x in limits])
 
 
@@ -62,7 +63,9 @@ def read_constraints(call: Call) -> tuple[object, list[Constraint]]:
     return theirs[0] if single else theirs, [pair[1] for pair in pairs if pair[1] is not None]
 
 
-def _read(call: Call, given: Any) -> tuple[object, Constraint | None]:
+def _read(
+    call: Call, given: dict[str, Any] | Bounds | LinearConstraint | NonlinearConstraint
+) -> tuple[object, Constraint | None]:
     if isinstance(given, dict) and callable(given.get("fun")):
         function, args = call.watch(given["fun"]), tuple(given.get("args", ()))
         plain = given | {"fun": OnValues(function), "args": frozen(args)}

@@ -2,15 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import scipy.optimize as _scipy
+from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
 from dualad._dual import Dual, as_array, holds_duals, value_of, varies
 from dualad._rules.kinds import primitive
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad._transforms.jacobians import jacobian
 from dualad.scipy._shared.callbacks import Callback, OnValues, frozen
 from dualad.scipy._shared.linear import Operator, applied
@@ -31,7 +31,7 @@ _AGREEMENT = 1e-2  # SciPy's covariance comes from differences, at its last poin
 _EXACT_FIT = 1e-12  # a norm of the residuals, relative to the data's, that is only rounding
 
 
-def sum_of_squares(residuals: Term, loss: Loss | None = None, scale: Array = 1.0) -> Term:
+def sum_of_squares(residuals: Term, loss: Loss | None = None, scale: Real = 1.0) -> Term:
     """SciPy's `cost`."""
 
     def cost(x: Array, scale: Array, function: Function, *data: object) -> Array:
@@ -73,7 +73,7 @@ def _least_squares(call: Call) -> object:
     return _completed(call, result, residuals, sum_of_squares(residuals, loss, call["f_scale"]))
 
 
-def _completed(call: Call, result: Any, residuals: Term, cost: Term) -> object:
+def _completed(call: Call, result: _scipy.OptimizeResult, residuals: Term, cost: Term) -> object:
     bounds = from_sides(call["bounds"])
     if call.varies(cost.data, bounds):
         if not result.success:
@@ -98,8 +98,8 @@ def _leastsq(call: Call) -> object:
 
 
 def _covariance(
-    withheld: Withheld, residuals: Term, x: Array, value: np.ndarray | None, variance: Array = 1.0
-) -> Array:
+    withheld: Withheld, residuals: Term, x: Array, value: np.ndarray | None, variance: Real = 1.0
+) -> Array | Withheld | None:
     """variance * inv(J.T J), unless SciPy's `value` is something else, such as a pseudo-inverse."""
     if value is None or not np.isfinite(value).all():
         return value
@@ -159,7 +159,7 @@ def _misfit(call: Call, model: Callback) -> Term:
     return Term(residual, (model, xdata, ydata, sigma))
 
 
-def _floats(x: Any) -> Array:
+def _floats(x: ArrayLike) -> Array:
     return as_array(x).astype(float) if holds_duals(x) else np.asarray(x, float)
 
 
@@ -186,7 +186,7 @@ def _nnls(call: Call) -> object:
     x = minimizer(call.name, sum_of_squares(residuals), found, (0.0, np.inf))
     if norm <= _EXACT_FIT * np.linalg.norm(value_of(b)):  # where the norm has a kink
         return with_value(x, found), Withheld("The zero norm of the residuals of nnls")
-    return with_value(x, found), with_value(np.linalg.norm(residuals(x)), norm)
+    return with_value(x, found), with_value(np.linalg.norm(residuals(x)), norm)  # type: ignore[arg-type]
 
 
 least_squares = solver(

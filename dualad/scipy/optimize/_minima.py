@@ -1,11 +1,10 @@
 """The minimizers of a scalar function."""
 
-from typing import Any
-
 import numpy as np
 import scipy.optimize as _scipy
 
 from dualad._errors import DerivativeLostError
+from dualad._tangents.numeric import Real
 from dualad.scipy._shared.wrapping import not_converged
 from dualad.scipy.optimize._calls import Call, is_discrete, solver, with_value
 from dualad.scipy.optimize._constraints import from_pairs, plain_limits, read_constraints
@@ -42,7 +41,7 @@ def _minimize(call: Call) -> object:
     return result
 
 
-def _require_success(call: Call, result: dict[str, Any]) -> None:
+def _require_success(call: Call, result: _scipy.OptimizeResult) -> None:
     if not result.get("success", True):  # a method of the user's own may not say
         raise not_converged(call.name, result.get("message", ""))
 
@@ -76,7 +75,7 @@ def _as_a_tuple(call: Call, objective: Term, bounds: Limits = UNBOUNDED) -> obje
     return (output[0], output[-1]) if call["retall"] else output[0]
 
 
-def _failed(call: Call, output: list[Any]) -> bool:
+def _failed(call: Call, output: list[Real]) -> bool:
     if call.name in ("brent", "golden"):  # they give no status, only a count of their steps
         return output[2] >= call["maxiter"]
     return bool(output[-2 if call["retall"] or call.name == "fminbound" else -1])

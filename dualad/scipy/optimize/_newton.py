@@ -6,22 +6,23 @@ The derivative is taken at the sharpened point, so it does not depend on the sol
 import contextlib
 import functools
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
-from scipy.sparse import csc_array, issparse
+from scipy.sparse import csc_array, csr_array, issparse
 
 from dualad._dual import value_of
 from dualad._errors import NonsmoothWarning, warn_user
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad._transforms.directional import jvp
 from dualad.scipy._shared.callbacks import plain_jacobian
 from dualad.scipy._shared.systems import General, Sparse, System
 from dualad.scipy._shared.wrapping import not_converged
 from dualad.scipy.optimize._products import Products, Unsuitable, is_large_and_dense
 
-Matrix = Array  # a plain ndarray, or one of SciPy's sparse arrays
+Matrix: TypeAlias = np.ndarray | csr_array | csc_array
 Equations = Callable[[Array], Array]
-Limits = tuple[Array, Array]  # lower and upper
+Limits = tuple[Real, Real]  # lower and upper
 
 _STEPS = 20  # two or three are usual, but a narrow, curved valley can take ten
 _STEADY = 1e-7  # the relative error that the Jacobian may bring into a derivative
@@ -53,8 +54,9 @@ class Linearization:
 
     def __init__(self, solver: str, matrix: Matrix) -> None:
         n = matrix.shape[0]
-        if issparse(matrix) and (n <= _DENSE_SIZE or matrix.nnz > _DENSE_SHARE * n * n):
-            matrix = matrix.toarray()
+        if not isinstance(matrix, np.ndarray):
+            if n <= _DENSE_SIZE or matrix.nnz > _DENSE_SHARE * n * n:
+                matrix = matrix.toarray()
         sparse = issparse(matrix)
         self.matrix = matrix = csc_array(matrix, dtype=float) if sparse else matrix.astype(float)
         if not np.isfinite(matrix.data if sparse else matrix).all():
@@ -132,8 +134,9 @@ def sharpened(
             return _newton(solver, equations, unformed, start, noise, limits, reach)
 
     def formed(y: np.ndarray) -> Linearization:
-        known = y is start and matrix is not None
-        return Linearization(solver, matrix if known else plain_jacobian(equations, y))
+        if y is start and matrix is not None:
+            return Linearization(solver, matrix)
+        return Linearization(solver, plain_jacobian(equations, y))
 
     return _newton(solver, equations, formed, start, noise, limits, reach)
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from dualad._dual import as_array, value_of
 from dualad._errors import NonsmoothWarning, warn_user
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad._transforms.jacobians import grad
 from dualad.scipy._shared.callbacks import frozen, plain_jacobian
 from dualad.scipy._shared.implicit import at_solution
@@ -47,8 +47,8 @@ class Term:
 
 class Constraint(NamedTuple):
     term: Term
-    lower: Array
-    upper: Array
+    lower: Real
+    upper: Real
 
 
 class _Problem(NamedTuple):
@@ -68,7 +68,7 @@ class _Problem(NamedTuple):
     def values(self, x: Array) -> Array:
         return np.concatenate([constraint.term(x) for constraint in self.constraints])
 
-    def limits(self, sizes: Sequence[int]) -> Limits:
+    def limits(self, sizes: Sequence[int]) -> tuple[Array, Array]:
         pairs = [
             [np.broadcast_to(as_array(limit).ravel(), size) for limit in (lower, upper)]
             for (_, lower, upper), size in zip(self.constraints, sizes)

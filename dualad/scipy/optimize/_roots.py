@@ -1,13 +1,13 @@
 """Roots and fixed points, by implicit differentiation of F(x, p) = 0 at the x that SciPy found."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import scipy.optimize as _scipy
 
 from dualad._dual import value_of
 from dualad._errors import DerivativeLostError, warn_user
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import Callback
 from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.wrapping import Function, not_converged
@@ -22,7 +22,11 @@ _BRACKETING = {"bisect", "brentq", "brenth", "ridder", "toms748"}
 
 
 def _simple_root(
-    call: Call, function: Function, args: tuple[object, ...], found: Array, bracket: Any = None
+    call: Call,
+    function: Function,
+    args: tuple[object, ...],
+    found: Array,
+    bracket: Sequence[Real] | None = None,
 ) -> Array:
     """The root that SciPy `found`, with its derivatives."""
     if np.iscomplexobj(found):
@@ -85,7 +89,11 @@ def _fsolve(call: Call) -> object:
 
 
 def _reported(
-    call: Call, function: Callback, args: tuple[object, ...], report: Any, bracket: Any = None
+    call: Call,
+    function: Callback,
+    args: tuple[object, ...],
+    report: _scipy.RootResults,
+    bracket: Sequence[Real] | None = None,
 ) -> None:
     """Give the root in a `RootResults` its derivatives."""
     if call.varies(args):

@@ -70,7 +70,9 @@ def correlate(by_scipy: Function, in1: Array, in2: Array, mode: str, method: str
 
 
 @wraps(scipy.signal.fftconvolve)
-def fftconvolve(by_scipy: Function, in1: Array, in2: Array, mode: str, axes: Array) -> Array:
+def fftconvolve(
+    by_scipy: Function, in1: Array, in2: Array, mode: str, axes: int | Sequence[int] | None
+) -> Array:
     """`scipy.signal.fftconvolve`, in both arrays.
 
     >>> import dualad, numpy as np

@@ -85,7 +85,9 @@ def _restored(y: Array, axis: int, value: np.ndarray) -> Array:
 
 
 @wraps(scipy.signal.lfilter)
-def lfilter(by_scipy: Function, b: Array, a: Array, x: Array, axis: int, zi: Array) -> Array:
+def lfilter(
+    by_scipy: Function, b: Array, a: Array, x: Array, axis: int, zi: Array | None
+) -> Array | tuple[Array, Array]:
     """`scipy.signal.lfilter`, in the coefficients, the signal and `zi`.
 
     >>> import dualad
@@ -104,7 +106,9 @@ def lfilter(by_scipy: Function, b: Array, a: Array, x: Array, axis: int, zi: Arr
 
 
 @wraps(scipy.signal.sosfilt)
-def sosfilt(by_scipy: Function, sos: Array, x: Array, axis: int, zi: Array) -> Array:
+def sosfilt(
+    by_scipy: Function, sos: Array, x: Array, axis: int, zi: Array | None
+) -> Array | tuple[Array, Array]:
     """`scipy.signal.sosfilt`, in the sections, the signal and `zi`.
 
     >>> import dualad

@@ -27,7 +27,7 @@ class _Numbering:
         self._count += data.size
         return np.arange(self._count - data.size, self._count).reshape(data.shape) + 1
 
-    def of_array(self, x: ArrayLike) -> np.ndarray:
+    def of_array(self, x: object) -> np.ndarray:
         return self._next(as_array(x))
 
     def of_block(self, block: object) -> Constant | np.ndarray | None:
@@ -46,7 +46,7 @@ class _Numbering:
 
 
 def _diagonals(
-    by_scipy: Function, diagonals: Array, offsets: ArrayLike, dtype: DTypeLike
+    by_scipy: Function, diagonals: Sequence[ArrayLike] | Array, offsets: ArrayLike, dtype: DTypeLike
 ) -> Varying:
     numbering = _Numbering()
     if np.ndim(offsets):
@@ -60,7 +60,11 @@ def _diagonals(
 
 @wraps(scipy.sparse.diags_array)
 def diags_array(
-    by_scipy: Function, diagonals: ArrayLike, offsets: ArrayLike, dtype: DTypeLike, **_: object
+    by_scipy: Function,
+    diagonals: Sequence[ArrayLike] | Array,
+    offsets: ArrayLike,
+    dtype: DTypeLike,
+    **_: object,
 ) -> Varying:
     """`scipy.sparse.diags_array`, in the diagonals.
 
@@ -74,7 +78,11 @@ def diags_array(
 
 @wraps(scipy.sparse.diags)
 def diags(
-    by_scipy: Function, diagonals: ArrayLike, offsets: ArrayLike, dtype: DTypeLike, **_: object
+    by_scipy: Function,
+    diagonals: Sequence[ArrayLike] | Array,
+    offsets: ArrayLike,
+    dtype: DTypeLike,
+    **_: object,
 ) -> Varying:
     """`scipy.sparse.diags`, in the diagonals.
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from dualad._dual import holds_duals, operand, value_of, varies
 from dualad._dual.context import activity
-from dualad._tangents.numeric import Array
 from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.wrapping import Function, inspected
 from dualad.scipy.sparse._matrix import is_varying, lifted
@@ -23,7 +22,7 @@ def holds_varying(x: object) -> bool:
     return is_varying(x) or (holds_duals(x) and varies(operand(x)))
 
 
-def value(x: Array) -> object:
+def value(x: object) -> object:
     """What SciPy gets in place of an argument."""
     if is_varying(x):
         return lifted(x)._value().asformat(x.format)

@@ -1,13 +1,14 @@
 """SciPy's classes of sparse matrix, but for what they make of data that varies."""
 
 import abc
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import DTypeLike
 
 from dualad._dual import as_array, varies
-from dualad._tangents.numeric import Array, Shape
+from dualad._tangents.numeric import Shape
 from dualad.numpy._proxies import original_of
 from dualad.scipy.sparse._calls import holds_varying
 from dualad.scipy.sparse._matrix import Varying, is_sparse
@@ -23,7 +24,7 @@ class _StandIn(abc.ABCMeta):
     def _scipys(cls) -> type | None:
         return cls.__base__ if cls.__module__ == __name__ else None
 
-    def __call__(cls, *args: Array, **kwargs: Array) -> object:
+    def __call__(cls, *args: Any, **kwargs: Any) -> object:
         if (base := cls._scipys()) is None:
             return super().__call__(*args, **kwargs)
         if holds_varying(args[0] if args else kwargs.get("arg1")):

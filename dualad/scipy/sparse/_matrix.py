@@ -10,7 +10,7 @@ import abc
 import math
 import operator
 from collections.abc import Callable
-from typing import Self
+from typing import Self, TypeGuard
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -20,19 +20,18 @@ from scipy.sparse import coo_array, sparray, spmatrix
 from dualad._dual import Dual, holds_duals, operand, value_of, varies
 from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array
+from dualad._types import Axis, Casting
 from dualad.numpy._proxies import original_of
 from dualad.scipy.sparse._pattern import LISTED, Constant, Pattern, is_constant, picked
 from dualad.scipy.sparse._products import product, summed, times
 from dualad.scipy.sparse._storage import Stored
 
-Axis = int | tuple[int, ...] | None
 
-
-def is_sparse(x: object) -> bool:
+def is_sparse(x: object) -> TypeGuard[Varying | Constant]:
     return isinstance(x, Stored) or is_constant(x)
 
 
-def is_varying(x: object) -> bool:
+def is_varying(x: object) -> TypeGuard[Varying | Constant]:
     """Whether x is a sparse matrix that SciPy cannot compute with."""
     if is_constant(x):
         return isinstance(getattr(x, "data", None), Dual)
@@ -62,7 +61,7 @@ def _entrywise(function: Callable[[Array], Array], linear: bool = False) -> Call
     return method
 
 
-def _comparison(compare: Callable[[Constant, Array], object]) -> Callable[..., Constant]:
+def _comparison(compare: Callable[..., object]) -> Callable[..., Constant]:
     def method(self: Varying, other: object) -> Constant:
         return compare(
             self._value(), other._value() if isinstance(other, Stored) else value_of(other)
@@ -84,7 +83,7 @@ class Varying(Stored):
         pattern = listed_pattern(shaping(a._pattern.ones(), b._pattern.ones()))
         return self._new(pattern, ufunc(a._at(*pattern.coords), b._at(*pattern.coords)))
 
-    def _added(self, other: object, ufunc: np.ufunc, reflected: bool = False) -> Self | Array:
+    def _added(self, other: object, ufunc: np.ufunc, reflected: bool = False) -> Varying | Array:
         if is_sparse(other):
             a, b = (lifted(other), self) if reflected else (self, other)
             return a._combined(b, operator.add, ufunc)
@@ -97,16 +96,16 @@ class Varying(Stored):
             raise NotImplementedError("adding a nonzero scalar to a sparse array is not supported")
         return -self if reflected and ufunc is np.subtract else self.copy()
 
-    def __add__(self, other: object) -> Self | Array:
+    def __add__(self, other: object) -> Varying | Array:
         return self._added(other, np.add)
 
-    def __radd__(self, other: object) -> Self | Array:
+    def __radd__(self, other: object) -> Varying | Array:
         return self._added(other, np.add, reflected=True)
 
-    def __sub__(self, other: object) -> Self | Array:
+    def __sub__(self, other: object) -> Varying | Array:
         return self._added(other, np.subtract)
 
-    def __rsub__(self, other: object) -> Self | Array:
+    def __rsub__(self, other: object) -> Varying | Array:
         return self._added(other, np.subtract, reflected=True)
 
     def multiply(self, other: object) -> Self:
@@ -189,7 +188,7 @@ class Varying(Stored):
         return a._with(a._data**n)
 
     def astype(
-        self, dtype: DTypeLike, casting: str = "unsafe", copy: bool = True
+        self, dtype: DTypeLike, casting: Casting = "unsafe", copy: bool = True
     ) -> Self | Constant:
         if np.dtype(dtype) == self.dtype:
             return self.asformat(None, copy)
@@ -228,10 +227,10 @@ class Varying(Stored):
         a = self._listed()
         axes = range(self.ndim) if axis is None else normalize_axis_tuple(axis, self.ndim)
         if len(axes) == self.ndim:
-            return np.sum(a._data, dtype=dtype, out=out)
+            return np.sum(a._data, dtype=dtype, out=out)  # type: ignore[arg-type]
         kept = 1 - axes[0]
         total = summed(a._data, a._pattern.coords[kept], self.shape[kept])
-        return np.sum(np.expand_dims(total, axes), axes, dtype, out, isinstance(self, spmatrix))
+        return np.sum(np.expand_dims(total, axes), axes, dtype, out, isinstance(self, spmatrix))  # type: ignore[arg-type]
 
     def mean(
         self, axis: Axis = None, dtype: DTypeLike | None = None, out: Array | None = None
@@ -296,10 +295,10 @@ class VaryingMatrix(Varying, spmatrix):
     def getnnz(self, axis: int | None = None) -> int | np.ndarray:
         return self._pattern.numbers.getnnz(axis)
 
-    def getrow(self, i: int) -> Varying:
+    def getrow(self, i: int) -> Varying | Array:
         return self.asformat("csr")[i]
 
-    def getcol(self, j: int) -> Varying:
+    def getcol(self, j: int) -> Varying | Array:
         return self.asformat("csr")[:, j]
 
     def asfptype(self) -> Varying:

@@ -237,7 +237,7 @@ class Stored:
             return picked(source._data, numbers)
         return self._gathered(numbers.copy() if self.format in EDITABLE else numbers, source._data)
 
-    def __iter__(self) -> Iterator[Self | Array]:
+    def __iter__(self) -> Iterator[Stored | Array]:
         source = self.tocsr()
         return (source[i] for i in range(self.shape[0]))
 

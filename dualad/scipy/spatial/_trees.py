@@ -3,8 +3,10 @@
 import functools
 import inspect
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial import KDTree as _KDTree
 from scipy.spatial import cKDTree as _cKDTree
 
@@ -14,14 +16,14 @@ from dualad._tangents.numeric import Array
 from dualad.scipy import sparse
 from dualad.scipy._shared.wrapping import any_varies, called_on_values, in_double, revalued
 
-Method = Callable[..., Array]
+Method = Callable[..., object]
 _SIGNATURES = {
     name: inspect.signature(getattr(_KDTree, name))
     for name in ("__init__", "query", "count_neighbors", "sparse_distance_matrix")
 }
 
 
-def _arguments(name: str, /, *args: object, **kwargs: object) -> dict[str, Array]:
+def _arguments(name: str, /, *args: object, **kwargs: object) -> dict[str, Any]:
     bound = _SIGNATURES[name].bind(None, *args, **kwargs)
     bound.apply_defaults()
     del bound.arguments["self"]
@@ -34,7 +36,7 @@ class VaryingTree:
     It is no subclass, since SciPy's compiled methods would take it as `other` and read its values.
     """
 
-    def __init__(self, tree: Array, **given: Array) -> None:
+    def __init__(self, tree: _cKDTree, **given: object) -> None:
         self._tree, self._varies = tree, bool(given)
         if "data" in given:
             self.data = in_double(given["data"]).copy()
@@ -42,10 +44,10 @@ class VaryingTree:
             self.boxsize = np.broadcast_to(in_double(given["boxsize"]).copy(), tree.m)
 
     @classmethod
-    def of(cls, tree: Array) -> "VaryingTree":
+    def of(cls, tree: object) -> "VaryingTree":
         return tree if type(tree) is cls else cls(tree)
 
-    def __getattr__(self, name: str) -> Array:
+    def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         if name.startswith("query_"):  # these give indices
@@ -60,15 +62,15 @@ class VaryingTree:
     def maxes(self) -> Array:
         return self.data.max(0)
 
-    def _by_scipy(self, name: str, /, *args: Array, **kwargs: Array) -> Array:
-        def bare(x: Array) -> Array:
+    def _by_scipy(self, name: str, /, *args: object, **kwargs: object) -> Any:
+        def bare(x: object) -> object:
             return x._tree if type(x) is VaryingTree else x
 
         kind = _KDTree if isinstance(self._tree, _KDTree) else _cKDTree
         options = {key: bare(x) for key, x in kwargs.items()}
         return called_on_values(getattr(kind, name), self._tree, *map(bare, args), **options)
 
-    def _lengths(self, gaps: Array, p: Array) -> Array:
+    def _lengths(self, gaps: Array, p: float) -> Array:
         box = self.boxsize
         with np.errstate(all="ignore"):
             if box is not None:  # an axis of size 0 or inf does not wrap
@@ -92,7 +94,9 @@ class VaryingTree:
         lengths = self._lengths(np.where(found[..., None], gaps, 1), given["p"])
         return revalued(np.where(found, lengths, 0), distances), indices  # the rest stay at inf
 
-    def count_neighbors(self, other: Array, r: Array, *args: object, **kwargs: object) -> Array:
+    def count_neighbors(
+        self, other: object, r: ArrayLike, *args: object, **kwargs: object
+    ) -> Array:
         weights = _arguments("count_neighbors", other, r, *args, **kwargs)["weights"]
         if any_varies(*weights) if isinstance(weights, tuple) else any_varies(weights):
             raise DerivativeLostError(
@@ -101,7 +105,7 @@ class VaryingTree:
             )
         return self._by_scipy("count_neighbors", other, r, *args, **kwargs)
 
-    def sparse_distance_matrix(self, *args: object, **kwargs: object) -> Array:
+    def sparse_distance_matrix(self, *args: object, **kwargs: object) -> object:
         by_scipy = functools.partial(self._by_scipy, "sparse_distance_matrix")
         other, reach, p, form = _arguments("sparse_distance_matrix", *args, **kwargs).values()
         other = VaryingTree.of(other)
@@ -125,7 +129,7 @@ class VaryingTree:
 class _TreeClass(type):
     """Makes a VaryingTree from data that vary, and counts it and SciPy's trees as instances."""
 
-    def __call__(cls, *args: object, **kwargs: object) -> Array:
+    def __call__(cls, *args: object, **kwargs: object) -> object:
         if cls not in (KDTree, cKDTree):
             return super().__call__(*args, **kwargs)
         if not any_varies(*args, *kwargs.values()):
@@ -142,7 +146,7 @@ class _TreeClass(type):
 
 def _query(name: str) -> Method:
     @functools.wraps(getattr(_KDTree, name), assigned=("__name__",))
-    def method(self: object, /, *args: object, **kwargs: object) -> Array:
+    def method(self: object, /, *args: object, **kwargs: object) -> object:
         return getattr(VaryingTree(self), name)(*args, **kwargs)
 
     return method

@@ -1,5 +1,9 @@
 """Sums of exponentials without overflow, and Lambert's inverse of w exp(w)."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
+
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
@@ -8,13 +12,12 @@ from dualad._rules.kinds import primitive
 from dualad._rules.special.table import wide
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
+from dualad._types import Axis
 from dualad.scipy.special._originals import by_scipy, gathered
-
-Axes = int | tuple[int, ...] | None
 
 
 def _below_peak(
-    a: Array, axis: Axes, counted: Array = True
+    a: Array, axis: Axis, counted: np.ndarray | bool = True
 ) -> tuple[Array, np.ndarray, np.ndarray]:
     """a less its largest entry along the axes, that entry's flat position, and where a is not it.
 
@@ -35,14 +38,16 @@ def _below_peak(
 
 
 @primitive(inputs=2)
-def _weighted_logsumexp(a: Array, b: Array, axis: Axes, keepdims: bool, return_sign: bool) -> Array:
+def _weighted_logsumexp(
+    a: Array, b: Array | None, axis: Axis, keepdims: bool, return_sign: bool
+) -> tuple[Array | tuple[Array, Array], Callable[..., object]]:
     if holds_duals((a, b)):
         value = _weighted_logsumexp(a, b, axis, keepdims, return_sign)
     else:
         value = by_scipy("logsumexp", a, axis, b, keepdims, return_sign)
 
-    def tangent(da: Tangent | None, db: Tangent | None) -> Array:
-        shape = np.broadcast_shapes(np.shape(plain(a)), np.shape(plain(b))) or (1,)
+    def tangent(da: Tangent | None, db: Tangent | None) -> Tangent | tuple[Tangent, Tangent | None]:
+        shape = np.broadcast_shapes(*(np.shape(plain(x)) for x in (a, b) if x is not None)) or (1,)
         counted = True if b is None else np.asarray(value_of(b) != 0)
         terms = np.exp(_below_peak(np.broadcast_to(wide(a), shape), axis, counted)[0])
         # A term with no weight may lie above the peak, and overflow.
@@ -59,8 +64,12 @@ def _weighted_logsumexp(a: Array, b: Array, axis: Axes, keepdims: bool, return_s
 
 
 def logsumexp(
-    a: Array, axis: Axes = None, b: Array = None, keepdims: bool = False, return_sign: bool = False
-) -> Array:
+    a: Array,
+    axis: Axis = None,
+    b: Array | None = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
+) -> Array | tuple[Array, Array]:
     """log(sum(b * exp(a))) without overflow. Entries that tie at an infinite peak share evenly.
 
     >>> import dualad, dualad.scipy.special as special, numpy as np
@@ -73,7 +82,7 @@ def logsumexp(
 
 
 @primitive()
-def _normalized(x: Array, axis: Axes, name: str) -> Array:
+def _normalized(x: Array, axis: Axis, name: str) -> tuple[Array, Callable[[Tangent], Tangent]]:
     value = _normalized(x, axis, name) if holds_duals(x) else by_scipy(name, x, axis)
 
     def tangent(dx: Tangent) -> Tangent:
@@ -87,7 +96,7 @@ def _normalized(x: Array, axis: Axes, name: str) -> Array:
     return value, tangent
 
 
-def softmax(x: Array, axis: Axes = None) -> Array:
+def softmax(x: Array, axis: Axis = None) -> Array:
     """exp(x) / sum(exp(x)) without overflow.
 
     >>> import dualad, dualad.scipy.special as special, numpy as np
@@ -98,7 +107,7 @@ def softmax(x: Array, axis: Axes = None) -> Array:
     return _normalized(x, axis, "softmax") if holds_duals(x) else by_scipy("softmax", x, axis)
 
 
-def log_softmax(x: Array, axis: Axes = None) -> Array:
+def log_softmax(x: Array, axis: Axis = None) -> Array:
     """x - logsumexp(x), accurate where one entry dominates.
 
     >>> import dualad, dualad.scipy.special as special, numpy as np
@@ -120,7 +129,7 @@ def softplus(x: Array, **kwargs: object) -> Array:
     return by_scipy("softplus", gathered(x), **kwargs)
 
 
-def lambertw(z: Array, k: Array = 0, tol: float = 1e-8) -> Array:
+def lambertw(z: Array, k: np.ndarray | int = 0, tol: float = 1e-8) -> Array:
     """The k-th branch of the inverse of w exp(w). The result is complex.
 
     >>> import dualad, dualad.scipy.special as special

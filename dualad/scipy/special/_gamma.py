@@ -1,16 +1,18 @@
 """The kin of the gamma function that SciPy writes in Python."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from dualad._dual import as_array, holds_duals, value_of
 from dualad._rules.special.polygamma import polygamma as nth_polygamma
 from dualad._rules.special.table import COUNT, ORDER, cases, sc, zero
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad.scipy.special._originals import by_scipy, gathered, with_slopes
 
 
 def _polygamma_slope(n: Array, x: Array, out: Array) -> Array:
-    branches: list[Array] = []
+    branches: list[Array | Callable[..., Array]] = []
     for whole in np.unique(n[(n >= 0) & (n % 1 == 0)]):
         branches += n == whole, lambda n, x, k=int(whole) + 1: nth_polygamma(k, x)
     return cases((n, x), *branches, lambda n, x: polygamma(n + 1, x))
@@ -34,7 +36,7 @@ def multigammaln(a: Array, d: Array) -> Array:
     0.459274
     """
 
-    def slope(a: Array, d: Array, out: Array) -> Array:
+    def slope(a: Array, d: Array, out: Array) -> Real:
         return sum(sc.psi(a - j / 2) for j in range(int(d)))
 
     return with_slopes("multigammaln", (a, d), slope, COUNT)
@@ -89,7 +91,7 @@ def _where_it_is(value: Array, formula: Array) -> Array:
     return chosen[()]
 
 
-def zeta(x: Array, q: Array = None, out: Array = None) -> Array:
+def zeta(x: Array, q: Array | None = None, out: Array | None = None) -> Array:
     """The sum over k >= 0 of (k + q)**-x.
 
     >>> import dualad, dualad.scipy.special as special

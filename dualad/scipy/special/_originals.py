@@ -1,5 +1,8 @@
 """SciPy's own special functions, and a way to give one of them slopes."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import scipy.special
 
@@ -11,7 +14,7 @@ from dualad._rules.special.table import in_double
 from dualad._tangents.numeric import Array
 
 
-def for_numpy(function: Array) -> Array:
+def for_numpy(function: Any) -> Callable[..., Array]:
     """The function without the wrapper that SCIPY_ARRAY_API=1 puts around it.
 
     For a Dual that wrapper calls `dualad.scipy.special`, which must not call it back.
@@ -25,12 +28,12 @@ def for_numpy(function: Array) -> Array:
 _ORIGINALS = {name: for_numpy(x) for name, x in vars(scipy.special).items()}
 
 
-def by_scipy(name: str, /, *args: Array, **kwargs: object) -> Array:
+def by_scipy(name: str, /, *args: object, **kwargs: object) -> Array:
     with activity(False):
         return _ORIGINALS[name](*args, **kwargs)
 
 
-def gathered(x: Array) -> Array:
+def gathered(x: object) -> object:
     """A ufunc does not see the Duals inside a list."""
     return operand(x) if holds_duals(x) else x
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 
+from scipy.stats import rv_continuous, rv_discrete
+from scipy.stats.distributions import rv_frozen
+
 from dualad._tangents.numeric import Array
 from dualad.scipy import stats
 from dualad.scipy.stats._multivariate import PARAMETERS, Frozen
@@ -11,11 +14,11 @@ from dualad.scipy.stats._univariate import Univariate
 class Methods:
     """The methods that `adopt` redirects. It calls them on the result of `_from_scipy`."""
 
-    _frozen: Array
-    _dist: Array
+    _frozen: rv_frozen
+    _dist: "rv_continuous | rv_discrete | Univariate"
 
     @classmethod
-    def _from_scipy(cls, frozen: Array) -> object:
+    def _from_scipy(cls, frozen: rv_frozen) -> object:
         name = type(frozen).__name__.removesuffix("_frozen")
         if name in PARAMETERS:
             return Frozen(name, frozen, _varying={})

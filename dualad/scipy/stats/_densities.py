@@ -8,13 +8,15 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import Covariance
 
 from dualad._dual import value_of
 from dualad._rules.special.table import sc
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.wrapping import in_double
 
-Density = tuple[Array, Array]
+Density = tuple[Array, Real]
 _NEGLIGIBLE = 1e6 * np.finfo(float).eps  # SciPy's test for a zero eigenvalue, beside the largest
 _RESOLVED = 1e-6  # a smaller probability cannot get its slope from 1 - sum(the others)
 
@@ -55,8 +57,10 @@ def _whitening_in_range(matrix: Array) -> tuple[Array, Array]:
     return root @ inner @ inner.T, log_det
 
 
-def _deviations(x: Array, centre: Array, matrix: Array, allow_singular: bool) -> _Deviations:
-    if hasattr(matrix, "whiten"):  # one of SciPy's Covariance objects
+def _deviations(
+    x: ArrayLike, centre: ArrayLike | None, matrix: Real | Covariance | None, allow_singular: bool
+) -> _Deviations:
+    if isinstance(matrix, Covariance):
         dim, rank = matrix.shape[-1], int(matrix.rank)
         whitening, log_det = matrix.whiten(np.eye(dim)), matrix.log_pdet
     else:
@@ -75,14 +79,21 @@ def _deviations(x: Array, centre: Array, matrix: Array, allow_singular: bool) ->
 
 
 def multivariate_normal(
-    x: Array, mean: Array = None, cov: Array = 1, allow_singular: bool = False
+    x: Array,
+    mean: ArrayLike | None = None,
+    cov: Real | Covariance | None = 1,
+    allow_singular: bool = False,
 ) -> Density:
     found = _deviations(x, mean, cov, allow_singular)
     return -0.5 * (found.squares + (found.log_det + found.rank * math.log(2 * math.pi))), 1.0
 
 
 def multivariate_t(
-    x: Array, loc: Array = None, shape: Array = 1, df: Array = 1, allow_singular: bool = False
+    x: Array,
+    loc: ArrayLike | None = None,
+    shape: Real | None = 1,
+    df: Real | None = 1,
+    allow_singular: bool = False,
 ) -> Density:
     df = in_double(1 if df is None else df)
     if value_of(df) == np.inf:
@@ -122,7 +133,7 @@ def multinomial(x: Array, n: Array, p: Array) -> Density:
     return (log, factor) if possible.all() else (np.where(possible, log, 0), factor * possible)
 
 
-def wishart(x: Array, df: Array, scale: Array) -> Density:
+def wishart(x: Array, df: Real | None, scale: Real | None) -> Density:
     scale, x = in_double(1 if scale is None else scale), in_double(x)
     dim = len(scale) if scale.ndim else 1
     df = in_double(dim if df is None else df)

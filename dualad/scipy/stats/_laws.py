@@ -13,7 +13,7 @@ from dualad._dual import value_of
 from dualad._rules.special import log_tails
 from dualad._rules.special.elementary import logrel
 from dualad._rules.special.table import cases, sc
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad.scipy.stats._tails import (
     log_failure,
     log_normal,
@@ -23,7 +23,7 @@ from dualad.scipy.stats._tails import (
 )
 
 Formula = Callable[..., Array]
-Support = Callable[..., tuple[Array, Array]]
+Support = Callable[..., tuple[Real, Real]]
 
 
 class Tails(NamedTuple):
@@ -35,7 +35,7 @@ class Tails(NamedTuple):
 
 
 class Law(NamedTuple):
-    log_density: Formula
+    log_density: Callable[..., Real]
     tails: Tails | None
     support: Support = lambda *shapes: (-np.inf, np.inf)
     whole: int = 0  # how many of the first shapes are whole numbers

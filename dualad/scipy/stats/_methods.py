@@ -3,11 +3,13 @@
 Each function gives something with the derivatives of the method, given SciPy's `value` of it.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from dualad._dual import value_of, varies
 from dualad._rules.special.table import cases
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy.stats._laws import Formula, Law, Tails
 
@@ -27,7 +29,7 @@ def _tail(tails: Tails, method: str) -> Formula:
     return lambda *args: np.exp(getattr(tails, f"log{method}")(*args))
 
 
-def _where(inside: Array, value: Array, formula: Formula, *args: Array) -> Array:
+def _where(inside: Array, value: Real, formula: Callable[..., Real], *args: Array) -> Array:
     """Outside the support nothing varies. Where the value is NaN, so is the derivative."""
     return cases(
         args,
@@ -59,7 +61,7 @@ def continuous(
     return _where(inside, value, formula, x, loc, scale, *shapes)
 
 
-def discrete(law: Law, method: str, value: Array, k: Array, *shapes: Array) -> Array:
+def discrete(law: Law, method: str, value: Real, k: Array, *shapes: Array) -> Array:
     """A mass or a tail, at a constant k."""
     assert law.tails is not None
     tails, (low, high) = law.tails, law.support(*map(value_of, shapes))
@@ -73,7 +75,7 @@ def discrete(law: Law, method: str, value: Array, k: Array, *shapes: Array) -> A
 
         # A probability that is 0 at the end of its parameter's range may still have a slope.
         log = law.log_density(k, *shapes)
-        vanishes = value_of(log) == -np.inf
+        vanishes = np.equal(value_of(log), -np.inf)
         if vanishes.any():
             return cases((k, *shapes), vanishes, step, mass)
         return np.exp(log)
@@ -104,7 +106,7 @@ def quantile(law: Law, method: str, z: Array, q: Array, *shapes: Array) -> Array
         return solve
 
     def on_edge(side: int) -> Formula:
-        def with_edge(z: Array, q: Array, *shapes: Array) -> Array:
+        def with_edge(z: Array, q: Array, *shapes: Array) -> Real:
             edge = law.support(*shapes)[side]
             if not varies(q):
                 return edge

@@ -24,7 +24,7 @@ PARAMETERS = {
 
 
 class _Density(StandIn):
-    def _differentiated(self, method: str, /, *args: Array, **kwargs: Array) -> Array:
+    def _differentiated(self, method: str, /, *args: object, **kwargs: object) -> Array:
         if method not in ("pdf", "logpdf", "pmf", "logpmf"):
             raise self._refusal(f"{method} has no derivative")
         value = self._on_values(method, *args, **kwargs)
@@ -53,7 +53,7 @@ class _Density(StandIn):
 
 
 class Multivariate(_Density):
-    def __call__(self, *args: Array, **kwargs: Array) -> "Frozen":
+    def __call__(self, *args: object, **kwargs: object) -> "Frozen":
         given = inspect.signature(self._scipys).bind(*args, **kwargs).arguments
         name = self._name
         varying = {
@@ -76,7 +76,7 @@ class Frozen(_Density):
             held["allow_singular"] = getattr(self._scipys, "allow_singular", True)
         return held | self._varying
 
-    def __getattr__(self, name: str) -> Array:
+    def __getattr__(self, name: str) -> object:
         with activity(False):
             found = super().__getattr__(name)
         if name.startswith("_") or not self._varies or callable(found):

@@ -12,11 +12,11 @@ from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.special.table import sc
 from dualad._tangents.numeric import Array
 from dualad._transforms.jacobians import grad
+from dualad._types import Axis
 from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.systems import General
 from dualad.scipy._shared.wrapping import any_varies, in_double, not_converged, revalued, wraps
 
-Axis = int | tuple[int, ...] | None
 _STATIONARY = 1e-5  # the largest step of Newton's method that is left at a maximum, relative to it
 
 
@@ -83,7 +83,7 @@ def boxcox(
     lmbda: Array | None,
     alpha: float | None,
     optimizer: object,
-) -> Array:
+) -> Array | tuple[Array, Array]:
     """The Box-Cox transform. If `lmbda` is left out, the most likely one varies with the data.
 
     >>> import dualad, numpy as np

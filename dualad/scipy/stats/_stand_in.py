@@ -3,10 +3,10 @@
 import functools
 import inspect
 from collections.abc import Callable
+from typing import Any
 
 from dualad._dual.context import state
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
-from dualad._tangents.numeric import Array
 from dualad.scipy._shared.wrapping import any_varies, called_on_values
 
 _ENTRYWISE = "pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf"
@@ -15,34 +15,34 @@ _ENTRYWISE = "pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "
 class StandIn:
     """A subclass supplies `_differentiated`, for the calls in which something varies."""
 
-    _scipys: Array
+    _scipys: Any  # SciPy's distribution; their classes have no common base
     _name: str
     _varies = False  # whether it holds parameters that vary
 
     def __init__(self, name: str, scipys: object, **fields: object) -> None:
         vars(self).update(_name=name, _scipys=scipys, **fields)
 
-    def _differentiated(self, method: str, /, *args: Array, **kwargs: Array) -> Array:
+    def _differentiated(self, method: str, /, *args: object, **kwargs: object) -> object:
         raise NotImplementedError
 
-    def _on_values(self, method: str, /, *args: object, **kwargs: object) -> Array:
+    def _on_values(self, method: str, /, *args: object, **kwargs: object) -> Any:
         return called_on_values(getattr(self._scipys, method), *args, **kwargs)
 
     def _refusal(self, what: str, advice: str = RULE_ADVICE) -> DerivativeLostError:
         return DerivativeLostError(f"stats.{self._name}.{what}. {advice} {VALUE_ADVICE}")
 
-    def _call(self, method: str, /, *args: object, **kwargs: object) -> Array:
+    def _call(self, method: str, /, *args: object, **kwargs: object) -> object:
         if self._varies or any_varies(*args, *kwargs.values()):
             return self._differentiated(method, *args, **kwargs)
         return self._on_values(method, *args, **kwargs)
 
-    def __getattr__(self, name: str) -> Array:
+    def __getattr__(self, name: str) -> Any:
         if name == "_scipys" or name.startswith("__"):
             raise AttributeError(name)
         found = getattr(self._scipys, name)
         if name.startswith("_") or not inspect.ismethod(found):
             return found
-        method: Callable[..., Array] = functools.partial(_call, self, name)
+        method: Callable[..., object] = functools.partial(_call, self, name)
         vars(method).update(__name__=name, __doc__=found.__doc__, __wrapped__=found)
         return method
 
@@ -65,7 +65,7 @@ class StandIn:
         return self._name if "__module__" in vars(self) else (_restored, (type(self), vars(self)))
 
 
-def _call(owner: StandIn, method: str, /, *args: object, **kwargs: object) -> Array:
+def _call(owner: StandIn, method: str, /, *args: object, **kwargs: object) -> object:
     if state.inspector and not owner._varies and method in _ENTRYWISE and hasattr(owner, "isf"):
         call = functools.partial(owner._call, method)  # of a distribution in one variable
         vars(call).update(__name__=method, is_entrywise=True)

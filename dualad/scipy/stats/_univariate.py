@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy.stats
+from scipy.stats.distributions import rv_frozen
 
 from dualad._dual import value_of, varies
 from dualad._tangents.numeric import Array
@@ -27,7 +28,7 @@ _RESCALED: dict[str, Callable[[Array, Array, Array], Array]] = {
 
 
 class Univariate(StandIn):
-    def __call__(self, *args: Array, **kwds: Array) -> Array:
+    def __call__(self, *args: object, **kwds: object) -> rv_frozen:
         """SciPy's frozen distribution, which passes its arguments to the methods of `dist`."""
         frozen = self._on_values("freeze", *args, **kwds)
         frozen.dist = Univariate(self._name, frozen.dist)
@@ -43,7 +44,9 @@ class Univariate(StandIn):
     def _law(self) -> Law:
         return CONTINUOUS.get(self._name) or DISCRETE[self._name]
 
-    def _differentiated(self, method: str, /, *args: Array, **kwargs: Array) -> Array:
+    def _differentiated(
+        self, method: str, /, *args: object, **kwargs: object
+    ) -> Array | tuple[Array, ...]:
         if method in _DENSITIES or (self._law.tails and method in (*_TAILS, *_INVERSES)):
             value = self._on_values(method, *args, **kwargs)
             if not args:
@@ -61,12 +64,12 @@ class Univariate(StandIn):
             return self._drawn(args, kwargs)
         raise self._refusal(f"{method} has no derivative")
 
-    def _parsed(self, args: tuple[Array, ...], kwargs: dict[str, Array]) -> list[Array]:
+    def _parsed(self, args: tuple[object, ...], kwargs: dict[str, object]) -> list[Array]:
         shapes, loc, scale = self._parse_args(*args, **kwargs)
         return [in_double(x) for x in (loc, scale, *shapes)]
 
     def _with_constant_shapes(
-        self, method: str, args: tuple[Array, ...], kwargs: dict[str, Array]
+        self, method: str, args: tuple[object, ...], kwargs: dict[str, object]
     ) -> list[Array]:
         parsed = self._parsed(args, kwargs)
         if any_varies(*parsed[2:]):
@@ -100,15 +103,15 @@ class Univariate(StandIn):
         return _matched(result, value)
 
     def _by_quantiles(
-        self, method: str, args: tuple[Array, ...], kwargs: dict[str, Array]
-    ) -> Array:
+        self, method: str, args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> Array | tuple[Array, ...]:
         if method == "median":
             return self.ppf(0.5, *args, **kwargs)
         self._on_values(method, *args, **kwargs)
         level = in_double(args[0] if args else kwargs.pop("confidence"))
         return tuple(self.ppf((1 + side * level) / 2, *args[1:], **kwargs) for side in (-1, 1))
 
-    def _drawn(self, args: tuple[Array, ...], kwargs: dict[str, Array]) -> Array:
+    def _drawn(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Array:
         """The draws at loc 0 and scale 1 are those from which SciPy would make its own."""
         count = self.numargs + (1 if self._name in DISCRETE else 2)
         options = {key: kwargs.pop(key) for key in ("size", "random_state") if key in kwargs}

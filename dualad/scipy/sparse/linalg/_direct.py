@@ -126,7 +126,7 @@ class _Triangle(Withheld):
         return self._refuse() if k else self._diagonal().copy()
 
 
-def _as_floats(A: Array, formats: tuple[str, ...], complaint: str) -> Varying:
+def _as_floats(A: object, formats: tuple[str, ...], complaint: str) -> Varying:
     """A private copy in CSC format, with SciPy's warning if it came in none of `formats`."""
     if not is_sparse(A) or A.format not in formats:
         warn_user(SparseEfficiencyWarning(complaint))
@@ -164,7 +164,7 @@ def factorized(by_scipy: Function, A: object) -> Callable[..., Array]:
 
 @wraps(scipy.sparse.linalg.spsolve)
 def spsolve(
-    by_scipy: Function, A: Array, b: Array, permc_spec: str | None, use_umfpack: bool
+    by_scipy: Function, A: object, b: object, permc_spec: str | None, use_umfpack: bool
 ) -> Array | Varying:
     """`scipy.sparse.linalg.spsolve`, in the matrix and the right-hand side.
 

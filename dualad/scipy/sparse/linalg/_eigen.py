@@ -25,6 +25,7 @@ from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy._shared.wrapping import Function, not_converged, revalued
 from dualad.scipy.sparse._calls import wraps
 from dualad.scipy.sparse._classes import csc_array
+from dualad.scipy.sparse._pattern import Constant
 from dualad.scipy.sparse.linalg._krylov import METHODS, converged
 from dualad.scipy.sparse.linalg._operators import as_map, may_vary
 
@@ -156,7 +157,7 @@ def _differentiated(
     return w, x
 
 
-def _inverse(a: Array) -> LinearOperator | None:
+def _inverse(a: Array | Constant | LinearOperator) -> LinearOperator | None:
     """SciPy would factor this matrix too, and keep the factors to itself."""
     if isinstance(a, LinearOperator):
         return None
@@ -166,7 +167,9 @@ def _inverse(a: Array) -> LinearOperator | None:
     return LinearOperator(a.shape, lambda b: lu.solve(b.astype(a.dtype)), dtype=a.dtype)
 
 
-def _shifted(a: Array, m: Array, sigma: float) -> Array:
+def _shifted(
+    a: Array | Constant | LinearOperator, m: Array | Constant | LinearOperator | None, sigma: float
+) -> Array | Constant | LinearOperator:
     if isinstance(a, LinearOperator) or isinstance(m, LinearOperator):
         return a if isinstance(a, LinearOperator) else m
     m = scipy.sparse.eye_array(a.shape[0], dtype=a.dtype) if m is None else m
@@ -216,7 +219,7 @@ def eigsh(
     inverse = None
     if not given and a.shape == (m or a).shape == a.shape[::-1] and 0 < k < a.shape[0]:
         if sigma is not None:
-            inverse = values["OPinv"] = _inverse(_shifted(a.value, m and m.value, sigma))
+            inverse = values["OPinv"] = _inverse(_shifted(a.value, m.value if m else None, sigma))
         elif m:
             inverse = values["Minv"] = _inverse(m.value)
     w, v = by_scipy(**values, return_eigenvectors=True)

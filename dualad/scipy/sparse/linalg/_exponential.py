@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from dualad._dual import as_array, value_of, varies
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.wrapping import Function, revalued
 from dualad.scipy.sparse._calls import holds_varying, wraps
@@ -39,11 +39,11 @@ def _centre_and_radius(a: Matrix | Functions, trace: complex | None) -> tuple[co
         return centre, _MARGIN * scipy.sparse.linalg.onenormest(kept - shift)
 
 
-def _advanced(a: Matrix | Functions, centre: complex, radius: float, t: Array, x: Array) -> Array:
+def _advanced(a: Matrix | Functions, centre: complex, radius: float, t: Real, x: Array) -> Array:
     """exp(t A) x."""
     if not varies(t) and t == 0:
         return x
-    length = radius * abs(value_of(t))
+    length = radius * float(np.abs(value_of(t)))
     steps = max(math.ceil(length / _STEP), 1)
     h, terms, size = t / steps, 0, 1.0
     while size > np.finfo(float).eps:
@@ -69,7 +69,7 @@ def expm_multiply(
     stop: Array,
     num: int | None,
     endpoint: bool | None,
-    traceA: Array | None,
+    traceA: complex | None,
 ) -> Array:
     """`scipy.sparse.linalg.expm_multiply`, in the matrix or operator, `B`, `start` and `stop`.
 

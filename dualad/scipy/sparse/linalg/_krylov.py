@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import TypedDict, Unpack
 
 import numpy as np
 import scipy.sparse.linalg
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
 from dualad._dual import as_array, value_of, varies
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.callbacks import on_values
 from dualad.scipy._shared.implicit import at_solution
@@ -56,6 +57,17 @@ def converged(
     return None
 
 
+class _Arguments(TypedDict):
+    """Those that every method has."""
+
+    A: object
+    b: ArrayLike
+    M: object
+    rtol: float
+    maxiter: int | None
+    callback: Callable[..., object] | None
+
+
 class _Iterative(System):
     def __init__(self, a: LinearOperator, solve: Callable[[np.ndarray, bool], np.ndarray]) -> None:
         self._solve = solve
@@ -75,7 +87,7 @@ def _solution(
     maxiter: int | None,
     callback: Callable[..., object] | None,
     atol: float = 0.0,
-    shift: Array = 0.0,
+    shift: Real = 0.0,
     restart: int | None = None,
     **_: object,
 ) -> tuple[Array, int]:
@@ -119,7 +131,7 @@ def _solution(
 
 
 @wraps(scipy.sparse.linalg.cg, may_vary)
-def cg(by_scipy: Function, **arguments: Array) -> tuple[Array, int]:
+def cg(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]:
     """`scipy.sparse.linalg.cg`, in the matrix or operator and in the right-hand side.
 
     >>> import dualad, numpy as np
@@ -131,7 +143,7 @@ def cg(by_scipy: Function, **arguments: Array) -> tuple[Array, int]:
 
 
 @wraps(scipy.sparse.linalg.gmres, may_vary)
-def gmres(by_scipy: Function, **arguments: Array) -> tuple[Array, int]:
+def gmres(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]:
     """`scipy.sparse.linalg.gmres`, in the matrix or operator and in the right-hand side.
 
     >>> import dualad, numpy as np
@@ -146,7 +158,7 @@ def gmres(by_scipy: Function, **arguments: Array) -> tuple[Array, int]:
 
 
 @wraps(scipy.sparse.linalg.minres, may_vary)
-def minres(by_scipy: Function, **arguments: Array) -> tuple[Array, int]:
+def minres(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]:
     """`scipy.sparse.linalg.minres`, in the matrix or operator, the right-hand side and the shift.
 
     >>> import dualad, numpy as np
@@ -158,7 +170,7 @@ def minres(by_scipy: Function, **arguments: Array) -> tuple[Array, int]:
 
 
 @wraps(scipy.sparse.linalg.bicgstab, may_vary)
-def bicgstab(by_scipy: Function, **arguments: Array) -> tuple[Array, int]:
+def bicgstab(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]:
     """`scipy.sparse.linalg.bicgstab`, in the matrix or operator and in the right-hand side.
 
     >>> import dualad, numpy as np

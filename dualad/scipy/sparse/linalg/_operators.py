@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from dualad._dual import as_array, plain, value_of, varies
+from dualad._dual import Dual, as_array, plain, value_of, varies
 from dualad._dual.operands import layered
 from dualad._errors import DerivativeLostError
 from dualad._tangents import Tag
@@ -21,7 +21,7 @@ from dualad._transforms.jacobians import vjp
 from dualad.scipy._shared.callbacks import Callback
 from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy.sparse._calls import holds_varying
-from dualad.scipy.sparse._matrix import is_sparse, lifted
+from dualad.scipy.sparse._matrix import Varying, is_sparse, lifted
 from dualad.scipy.sparse._products import times
 
 Product = Callable[[np.ndarray], np.ndarray]
@@ -44,7 +44,7 @@ class Matrix:
     """An array or a sparse matrix, as a private copy."""
 
     def __init__(self, a: object) -> None:
-        self._a: Array = (lifted(a) if is_sparse(a) else np.atleast_2d(as_array(a))).copy()
+        self._a = (lifted(a) if is_sparse(a) else np.atleast_2d(as_array(a))).copy()
         self.shape, self.dtype = self._a.shape, self._a.dtype
         if is_sparse(a):
             self.varies, self.value = varies(self._a.data), lifted(self._a)._value()
@@ -53,7 +53,7 @@ class Matrix:
 
     def __matmul__(self, x: Array) -> Array:
         """For a 2-D x."""
-        if is_sparse(self._a):
+        if isinstance(self._a, Varying):
             return times(self._a._data, x, self._a._pattern)
         return self._a @ x
 
@@ -190,7 +190,7 @@ def _recorded_adjoint(product: Product, point: np.ndarray, outer: set[Tag]) -> P
     its own tag is ranked as older than all of them, which makes its slopes their plain values.
     """
 
-    def traced(x: Array) -> Array:
+    def traced(x: Dual) -> Array:
         (tag,) = x._tags()
         tag.level = -tag.level
         with contextlib.ExitStack() as stack:

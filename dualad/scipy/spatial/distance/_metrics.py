@@ -11,7 +11,7 @@ import numpy as np
 
 from dualad._dual import value_of
 from dualad._rules.special.table import cases, sc
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.wrapping import revalued
 
 # Products of points give a slope whose relative error is eps * (size of the cloud) / distance.
@@ -106,7 +106,7 @@ def _cosine(pairs: Pairs, a: Array, b: Array, w: Array | None = None) -> Array:
 
 
 def _correlation(
-    pairs: Pairs, a: Array, b: Array, w: Array | None = None, centered: Array = True
+    pairs: Pairs, a: Array, b: Array, w: Array | None = None, centered: bool = True
 ) -> Array:
     if centered:
         a, b = (x - np.average(x, 1, w, keepdims=True) for x in (a, b))
@@ -126,7 +126,7 @@ def _total(x: Array, w: Array | None) -> Array:
     return np.sum(x, 0) if w is None else np.tensordot(w, x, 1)
 
 
-def _minkowski(pairs: Pairs, a: Array, b: Array, p: Array = 2.0, w: Array | None = None) -> Array:
+def _minkowski(pairs: Pairs, a: Array, b: Array, p: Real = 2.0, w: Array | None = None) -> Array:
     order = value_of(p)
     if p is order == 2:
         return _euclidean(pairs, a, b, w)
@@ -136,7 +136,7 @@ def _minkowski(pairs: Pairs, a: Array, b: Array, p: Array = 2.0, w: Array | None
     if p is order == 1:
         return _total(abs(gap), w)
     if p is order and w is None:
-        return np.linalg.norm(gap, p, 0)
+        return np.linalg.norm(gap, p, 0)  # type: ignore[arg-type]  # p may be a 0-d array
     total = _total(abs(gap) ** p, w)
     coincide = value_of(total) == 0
     roots = np.where(coincide, 1, total) ** (1 / p)

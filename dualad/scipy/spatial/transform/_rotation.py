@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation as _Original
@@ -25,23 +26,23 @@ def _varies(x: object) -> bool:
     return getattr(x, "_dual", None) is not None if isinstance(x, _Original) else any_varies(x)
 
 
-def _plain(x: Array) -> Array:
+def _plain(x: Any) -> object:
     """What SciPy gets for an argument."""
     if type(x) in (list, tuple) and x and isinstance(x[0], _Original):
         return [_plain(item) for item in x]
     return x._values if isinstance(x, _Original) and _varies(x) else x
 
 
-def _by_scipy(name: str, /, *args: object, **kwargs: object) -> Array:
+def _by_scipy(name: str, /, *args: object, **kwargs: object) -> Any:
     options = {key: _plain(x) for key, x in kwargs.items()}
     return called_on_values(_INHERITED[name], *map(_plain, args), **options)
 
 
-def _quat(r: Array) -> Array:
+def _quat(r: _Original) -> Array:
     return r._dual if _varies(r) else _by_scipy("as_quat", r)
 
 
-def _canonical(r: Array) -> Array:
+def _canonical(r: _Original) -> Array:
     return quaternions.aligned(_quat(r), _by_scipy("as_quat", r, True))
 
 
@@ -49,7 +50,7 @@ def _unit(degrees: bool) -> float:
     return np.pi / 180 if degrees else 1.0
 
 
-def _fill(r: Array, values: Array, q: Array | None) -> Array:
+def _fill(r: _Original, values: _Original, q: Array | None) -> "Rotation":
     """Make r the rotation `values`, with the derivatives of the quaternion q."""
     known = _by_scipy("as_quat", values)
     _by_scipy("__init__", r, known, normalize=False)
@@ -59,7 +60,7 @@ def _fill(r: Array, values: Array, q: Array | None) -> Array:
     return r
 
 
-def _made(cls: type, values: Array, q: Array | None = None) -> Array:
+def _made(cls: type, values: _Original, q: Array | None = None) -> "Rotation":
     return _fill(_Original.__new__(cls), values, q)
 
 
@@ -94,27 +95,29 @@ def _from_rotvec(known: np.ndarray, rotvec: Array, degrees: bool = False) -> Arr
     return quaternions.from_rotvec(in_double(rotvec) * _unit(degrees))
 
 
-def _concatenate(known: np.ndarray, rotations: Sequence[object]) -> Array:
+def _concatenate(known: np.ndarray, rotations: _Original | Sequence[_Original]) -> Array:
     if isinstance(rotations, _Original):
         return _quat(rotations).reshape(known.shape)
     return np.concatenate([np.atleast_2d(_quat(r)) for r in rotations])
 
 
-def _as_quat(r: Array, canonical: bool = False, *, scalar_first: bool = False) -> Array:
+def _as_quat(r: _Original, canonical: bool = False, *, scalar_first: bool = False) -> Array:
     q = _canonical(r) if canonical else _quat(r)
     return np.roll(q, 1, -1) if scalar_first else q
 
 
-def _as_rotvec(r: Array, degrees: bool = False) -> Array:
+def _as_rotvec(r: _Original, degrees: bool = False) -> Array:
     return quaternions.as_rotvec(_canonical(r)) / _unit(degrees)
 
 
-def _as_euler(r: Array, seq: str, degrees: bool = False, suppress_warnings: bool = False) -> Array:
+def _as_euler(
+    r: _Original, seq: str, degrees: bool = False, suppress_warnings: bool = False
+) -> Array:
     """`suppress_warnings` has been honoured by SciPy, whose warning is about the value."""
     return quaternions.as_euler(_quat(r), seq) / _unit(degrees)
 
 
-def _apply(r: Array, vectors: Array, inverse: bool = False) -> Array:
+def _apply(r: _Original, vectors: Array, inverse: bool = False) -> Array:
     matrix, v = quaternions.as_matrix(_quat(r)), in_double(vectors)
     matrix = matrix if inverse else matrix.mT
     return v @ matrix if matrix.ndim == 2 else (v[..., None, :] @ matrix)[..., 0, :]
@@ -155,7 +158,7 @@ def _overriding(name: str) -> object:
     """SciPy's method, whose rotations are of our class, and which differentiates or refuses."""
     static = _is_static(name)
 
-    def call(cls: type, args: tuple[object, ...], kwargs: dict[str, object]) -> Array:
+    def call(cls: type, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
         varying = any(map(_varies, (*args, *kwargs.values())))
         if varying and name not in _CONSTRUCTORS and name not in _METHODS:
             raise DerivativeLostError(
@@ -177,7 +180,7 @@ def _overriding(name: str) -> object:
         )
 
     @functools.wraps(_INHERITED[name], assigned=("__name__",), updated=())
-    def method(first: Array, /, *args: object, **kwargs: object) -> Array:
+    def method(first: Any, /, *args: object, **kwargs: object) -> object:
         if static:
             return call(first, args, kwargs)
         return call(type(first) if isinstance(first, _Ours) else Rotation, (first, *args), kwargs)
@@ -213,7 +216,7 @@ class Rotation(_Original, _Ours, metaclass=_AlsoSciPys):
     """
 
     _dual: Array | None = None  # the quaternion, if it varies
-    _values: Array  # and then SciPy's rotation with its value
+    _values: _Original  # and then SciPy's rotation with its value
 
     def __init__(
         self, quat: Array, normalize: bool = True, copy: bool = True, scalar_first: bool = False
@@ -226,10 +229,10 @@ class Rotation(_Original, _Ours, metaclass=_AlsoSciPys):
         _fill(self, values, quaternions.normalized(q) if normalize else q)
 
     @classmethod
-    def _from_scipy(cls, r: object) -> "Rotation":
+    def _from_scipy(cls, r: _Original) -> "Rotation":
         return _made(cls, r)
 
-    def __rmul__(self, other: object) -> Array:
+    def __rmul__(self, other: object) -> "Rotation":
         return Rotation.__mul__(other, self) if isinstance(other, _Original) else NotImplemented
 
     def __iter__(self) -> Iterator["Rotation"]:
@@ -237,7 +240,7 @@ class Rotation(_Original, _Ours, metaclass=_AlsoSciPys):
             raise TypeError("Single rotation is not iterable.")
         return (self[i] for i in range(len(self)))
 
-    def __setitem__(self, indexer: Array, value: "Rotation") -> None:
+    def __setitem__(self, indexer: int | slice | np.ndarray, value: "Rotation") -> None:
         if not _varies(self) and not _varies(value):
             _by_scipy("__setitem__", self, indexer, value)
             return
