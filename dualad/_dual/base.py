@@ -131,7 +131,7 @@ class Dual(_StandIn):
 
     __module__ = "dualad"
     __slots__ = ("_value",)
-    __hash__ = None  # type: ignore[assignment]
+    __hash__ = None
     __array_priority__ = __pandas_priority__ = 10_000  # other array types leave operators to us
     _value: Array
 

@@ -49,7 +49,7 @@ def install(root: str) -> None:
         np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
         return sys.modules[root]
 
-    Dual.__array_namespace__ = array_namespace  # type: ignore[assignment, attr-defined, method-assign]
+    Dual.__array_namespace__ = array_namespace  # type: ignore[assignment, method-assign]
 
 
 def _mirror(module: ModuleType, source: str) -> None:

@@ -53,7 +53,7 @@ def _norm(x: ArrayLike, ord: Ord, axis: Axis, keepdims: bool) -> Array:
     if ord is None:
         return _euclidean(x, axis, keepdims)
     x, ord = as_array(x), _fixed(ord)
-    value = np.linalg.norm(plain(x), ord, axis, keepdims)  # type: ignore[arg-type]
+    value = np.linalg.norm(plain(x), ord, axis, keepdims)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     formula = _of_vectors if len(axes) == 1 else _of_matrices
     return with_value(value, silent().run(formula, x, ord, axes) if x.size else None)  # type: ignore[arg-type]
@@ -114,7 +114,7 @@ def _lanes_of(chosen: np.ndarray, x: Array, axis: Axis) -> np.ndarray:
     """The entries of x that went into the chosen ones of its norms."""
     return np.broadcast_to(
         chosen if chosen.ndim == x.ndim else np.expand_dims(chosen, axis),  # type: ignore[arg-type]
-        x.shape,  # type: ignore[arg-type]
+        x.shape,
     )
 
 
@@ -165,4 +165,4 @@ def _cond(x: Array, p: Ord = None) -> Array:
         s = np.linalg.svdvals(x)
         high, low = np.max(s, -1), np.min(s, -1)
         return low / high if p == -2 else high / low
-    return np.linalg.matrix_norm(x, ord=p) * np.linalg.matrix_norm(inverse_or_nan(x), ord=p)  # type: ignore[arg-type, return-value]
+    return np.linalg.matrix_norm(x, ord=p) * np.linalg.matrix_norm(inverse_or_nan(x), ord=p)  # type: ignore[return-value]

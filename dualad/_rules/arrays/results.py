@@ -44,7 +44,7 @@ def valued(value: Array | np.generic, formula: Callable[[], Array | None]) -> Ar
             f"arguments (np.nan in place of None), and a float dtype. {VALUE_ADVICE}"
         )
     if not isinstance(value, np.ndarray | np.generic) or not is_float(value) or not value.size:  # type: ignore[arg-type]
-        return constant(value)  # type: ignore[arg-type, return-value]
+        return constant(value)  # type: ignore[arg-type]
     result = silent().run(formula)
     layers = []
     for t in result._layers() if isinstance(result, Dual) else ():

@@ -100,7 +100,7 @@ def _choice(
                 if beats(one._value, rival):
                     return one
                 if beats(rival, one._value):
-                    return scalar(rival, one._tag, one._tag.zero_row) if is_constant else other  # type: ignore[arg-type]
+                    return scalar(rival, one._tag, one._tag.zero_row) if is_constant else other
         return general(x, y, **options)
 
 

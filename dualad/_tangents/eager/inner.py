@@ -174,7 +174,7 @@ def _of_rows(tag: Policy, x: Basis, i: np.ndarray, y: Basis, j: np.ndarray) -> A
             return (x.data @ y.data.T)[i, j]
         return _dot(tag, _picked(tag, x, i), _picked(tag, y, j))
     if x.size * y.size < count:
-        return _of_rows(tag, x, iota(x.size)[:, None], y, iota(y.size))[i, j]  # type: ignore[index]
+        return _of_rows(tag, x, iota(x.size)[:, None], y, iota(y.size))[i, j]
     i, j = np.broadcast_arrays(i, j)
     if isinstance(x, Matrix) or (not isinstance(y, Matrix) and y.count(tag, j) < x.count(tag, i)):
         x, i, y, j = y, j, x, i

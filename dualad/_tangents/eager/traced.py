@@ -121,7 +121,7 @@ class Traced(Tangent):
     def gradient(self) -> Eager:
         if not isinstance(self._gradient, Tangent):
             self._gradient, self._waiting = silent().run(self._gradient), 0
-        return self._gradient  # type: ignore[return-value]
+        return self._gradient
 
     def _later(self, step: Callable[[Any], Any], trace: Eager | None = None) -> Traced:
         """A step that holds no memory which anyone may write to."""
