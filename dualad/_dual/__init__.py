@@ -15,7 +15,7 @@ from dualad._dual.operands import (
     varies,
 )
 from dualad._dual.scalar import Scalar
-from dualad._tangents.step import Looked
+from dualad._tangents.offer import Looked
 
 __all__ = [
     "Dual",

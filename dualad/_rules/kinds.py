@@ -41,7 +41,7 @@ from dualad._dual.registry import REFUSED, RULES, Rule
 from dualad._rules.slopes import Elementwise, Slope
 from dualad._tangents import HAND_MADE, Tag, Tangent, silent
 from dualad._tangents.numeric import Array
-from dualad._tangents.step import Step
+from dualad._tangents.offer import Offer
 from dualad._tangents.tangent import OVERSEERS
 
 Decorator = Callable[[Rule], Rule]
@@ -135,9 +135,9 @@ def primitive(*functions: object, inputs: int = 1, linear: bool | set[int] = Fal
 
         def step_of(
             operands: list[Array], rest: tuple[object, ...], kwargs: dict[str, object]
-        ) -> Step:
+        ) -> Offer:
             tag, primals, tangents = split(operands)
-            return Step(
+            return Offer(
                 "primitive",
                 rule,
                 operands,
@@ -202,8 +202,8 @@ def _product_step(
     args: Sequence[Array],
     partial: Callable[[int, list[Any]], Tangent],
     tangents: list[Tangent | None],
-) -> Step:
-    return Step(
+) -> Offer:
+    return Offer(
         "product",
         function,
         args,

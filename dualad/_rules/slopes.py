@@ -19,7 +19,7 @@ from dualad._rules import singular
 from dualad._rules.singular import HUGE as _HUGE
 from dualad._tangents import HAND_MADE, Tag, Tangent, silent
 from dualad._tangents.numeric import Array, Operand, raw, widened
-from dualad._tangents.step import Step
+from dualad._tangents.offer import Offer
 from dualad._tangents.tag import refuse_leftover
 from dualad._tangents.tangent import OVERSEERS, Row
 
@@ -182,11 +182,11 @@ class Elementwise:
         kwargs: dict[str, object],
         tangents: Sequence[object],
         as_written: Callable[[], Array],
-    ) -> Step:
+    ) -> Offer:
         varying = {i for i, t in enumerate(tangents) if t is not None}
         is_linear = any(varying <= allowed for allowed in self.linear)
         again = functools.partial(self.call, **kwargs) if kwargs else self.call
-        return Step("elementwise", self, args, kwargs, is_linear, again, as_written)
+        return Offer("elementwise", self, args, kwargs, is_linear, again, as_written)
 
     def _refuse(self, i: int) -> DerivativeLostError:
         return DerivativeLostError(

@@ -16,7 +16,7 @@ from dualad._series.products import Contraction, Factor, Product, Quotient
 from dualad._structs import flatten
 from dualad._tangents import EagerTag, Tag, Tangent
 from dualad._tangents.numeric import Array, finite, is_complex, times, widened
-from dualad._tangents.step import Step
+from dualad._tangents.offer import Offer
 
 Build = Callable[[Sequence[Array]], Any]
 
@@ -47,13 +47,13 @@ def _fresh(x: Array) -> Array:
 class ExpandingTag(LazyTag):
     """Each step is expanded once, so the sine that comes up in the cosine's slope is the first."""
 
-    def take_over(self, step: Step) -> Any:
+    def take_over(self, step: Offer) -> Any:
         if step.is_linear and all(len(x._tags()) < 2 for x in step.operands if isinstance(x, Dual)):
             return step.first_order()  # lazy tangents see by themselves when it is repeated
         leaves, build = self.expanded(step)
         return build([*map(_fresh, leaves)])
 
-    def expanded(self, step: Step, values: tuple[list[Array], Build] | None = None) -> Any:
+    def expanded(self, step: Offer, values: tuple[list[Array], Build] | None = None) -> Any:
         """The leaves of the result, and how to build it. Their `values` may be known."""
         key = step.kind, key_of(step.rule), key_of(step.options), *map(key_of, step.operands)
         if key not in self.made:
@@ -70,7 +70,7 @@ class ExpandingTag(LazyTag):
         return self.made[key]
 
 
-def _as_product(step: Step, value: Array, primals: Sequence[Array], series: Any) -> Lazy | None:
+def _as_product(step: Offer, value: Array, primals: Sequence[Array], series: Any) -> Lazy | None:
     """Products are what every other rule comes down to."""
     function = step.rule.function if step.kind == "elementwise" else None
     if step.kind != "product" and function not in (np.multiply, times, np.square, np.divide):

@@ -15,7 +15,7 @@ from dualad._series.expansion import ExpandingTag, leaves_of, parted
 from dualad._series.lazy import Lazy
 from dualad._tangents import EagerTag, Tag, Tangent
 from dualad._tangents.numeric import Array, finite, widened
-from dualad._tangents.step import Step
+from dualad._tangents.offer import Offer
 
 _FLOATS = {float, np.float64}
 _UNDEFINED = (
@@ -42,7 +42,7 @@ class SeriesTag(EagerTag):
         twin.order = 1  # a probe has the same rows, and takes only linear steps
         return twin
 
-    def take_over(self, step: Step) -> Any:
+    def take_over(self, step: Offer) -> Any:
         """The rule as written supplies the value, the errors, the warnings and the doubts."""
         if step.is_linear or self.order == 1:
             return super().take_over(step)

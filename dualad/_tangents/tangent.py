@@ -20,7 +20,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import Array, Number, Shape, finite, raw, squared_length, widened
-from dualad._tangents.step import Looked, Step
+from dualad._tangents.offer import Looked, Offer
 from dualad._tangents.tag import Lifetime, Name, Restart, TooLarge, refuse_leftover
 from dualad._types import SparseMatrix
 
@@ -89,7 +89,7 @@ class Tag(Lifetime, Generic[R]):
     def open_store(self, shape: Shape, start: Tangent | None, is_complex: bool) -> Store[R]:
         raise NotImplementedError
 
-    def take_over(self, step: Step) -> Any:
+    def take_over(self, step: Offer) -> Any:
         """The result of a step, if this tag is the newest in it and not ordinary, or oversees."""
         if self.probe and not step.is_linear:
             raise Looked

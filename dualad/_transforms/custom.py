@@ -15,7 +15,7 @@ from dualad._dual.operands import taker
 from dualad._structs import copy_fields, find_duals, map_leaves
 from dualad._tangents import Tag
 from dualad._tangents.numeric import Array, Operand
-from dualad._tangents.step import Step
+from dualad._tangents.offer import Offer
 from dualad._tangents.tag import refuse_leftover
 from dualad._tangents.tangent import OVERSEERS
 from dualad._transforms.custom_call import Call, Rule
@@ -103,7 +103,7 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
             if special := taker(call.tag, operands):
                 again = functools.partial(on_operands, given, kwargs)
                 as_written = functools.partial(by_rule, call, given)
-                step = Step("custom", custom, operands, others, False, again, as_written)
+                step = Offer("custom", custom, operands, others, False, again, as_written)
                 return special.take_over(step)
         return by_rule(call, given)
 

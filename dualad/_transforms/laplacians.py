@@ -19,7 +19,7 @@ from dualad._dual.scalar import scalar
 from dualad._structs import map_leaves
 from dualad._tangents import EagerTag, Tag, Traced, TracedTag, silent
 from dualad._tangents.numeric import Array
-from dualad._tangents.step import Step
+from dualad._tangents.offer import Offer
 from dualad._transforms import forward
 from dualad._transforms.chunks import Chunker
 from dualad._transforms.directional import finished
@@ -122,7 +122,7 @@ class _TraceTag(EagerTag):
         find, (name, _, arguments) = cast(Any, super().__reduce__())
         return find, (name, EagerTag, arguments)
 
-    def take_over(self, step: Step) -> Any:
+    def take_over(self, step: Offer) -> Any:
         if step.is_linear:
             return step.first_order()
         result = step.again(*map(self._paired, step.operands))

@@ -12,7 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from dualad._errors import DerivativeLostError
 
-Value = Any  # whatever a NumPy or SciPy call takes or gives, Duals and outcomes included
+Value = Any  # what any NumPy or SciPy call takes or gives, which this package only passes on
 Inspect = Callable[..., Value]  # as `state.inspector`
 
 

@@ -22,7 +22,7 @@ from dualad._rules.ufuncs.piecewise import clip
 from dualad._structs import flatten
 from dualad._tangents import Eager, EagerTag, Tag, Tangent, silent
 from dualad._tangents.numeric import Array, Shape, is_complex, times
-from dualad._tangents.step import Step
+from dualad._tangents.offer import Offer
 from dualad._transforms.directional import jvp
 from dualad._transforms.patterns.calls import Inspector
 from dualad._transforms.patterns.ghosts import ghost, haunted, is_ghost, total, trace
@@ -61,7 +61,7 @@ class PatternTag(EagerTag):
     def look(self, x: Dual, branches: bool) -> None:
         self.inspector.look(x, branches)
 
-    def take_over(self, step: Step) -> Array:
+    def take_over(self, step: Offer) -> Array:
         if step.kind == "elementwise" and self._is_on_scalars(step):
             return self._on_scalars(step)
         newest, primals, tangents = split(step.operands)
@@ -114,7 +114,7 @@ class PatternTag(EagerTag):
         return nonzero if t is None else nonzero | (t.sample() != 0)
 
     def _entrywise(
-        self, step: Step, primals: list[Array], tangents: list[Tangent | None], shape: Shape
+        self, step: Offer, primals: list[Array], tangents: list[Tangent | None], shape: Shape
     ) -> Tangent:
         rule, parts = step.rule, []
         for i, t in enumerate(tangents):
@@ -130,7 +130,7 @@ class PatternTag(EagerTag):
             parts.append(_real(t).broadcast_to(shape).scale(self._generic(shape, where), True))
         return functools.reduce(operator.add, parts)
 
-    def _is_on_scalars(self, step: Step) -> bool:
+    def _is_on_scalars(self, step: Offer) -> bool:
         """Whether it is the usual step of a Python loop, for which rows are much quicker."""
         for x, slope in zip(step.operands, step.rule.slopes):
             if isinstance(x, Scalar):
@@ -145,7 +145,7 @@ class PatternTag(EagerTag):
                 return False
         return not step.options and self._random.random() > _CHECK_RATE / 2
 
-    def _on_scalars(self, step: Step) -> Array:
+    def _on_scalars(self, step: Offer) -> Array:
         rows = [
             self.scale(1 + self._random.random(), x._row)
             for x in step.operands
@@ -157,7 +157,7 @@ class PatternTag(EagerTag):
         return scalar(value, self, functools.reduce(self.add, rows))
 
     def _product(
-        self, step: Step, primals: list[Array], tangents: list[Tangent | None], shape: Shape
+        self, step: Offer, primals: list[Array], tangents: list[Tangent | None], shape: Shape
     ) -> Tangent:
         """The same product, of made-up factors with the zeros that the true ones always have."""
         factors = [
@@ -174,7 +174,7 @@ class PatternTag(EagerTag):
         return _real(functools.reduce(operator.add, terms)).reshape(shape)
 
     def _linear(
-        self, step: Step, primals: list[Array], tangents: list[Tangent | None], shape: Shape
+        self, step: Offer, primals: list[Array], tangents: list[Tangent | None], shape: Shape
     ) -> Tangent:
         name, (rest, options) = step.rule.__name__, _rest_of(step)
         if name == "_select" and not (self.inspector.trusts_zeros and _are_finite(step.operands)):
@@ -194,7 +194,7 @@ class PatternTag(EagerTag):
         data = self._generic(entries.data.shape, self._can_be_nonzero(entries.data, None))
         return type(entries)((data, entries.coords), entries.shape)
 
-    def _with_inner_derivative(self, step: Step) -> Array:
+    def _with_inner_derivative(self, step: Offer) -> Array:
         """The newer tag's rule is followed as any code is, and a ghost stands for its decisions."""
         result = self._with_finite_slopes(step)
         if step.kind == "elementwise":
@@ -205,7 +205,7 @@ class PatternTag(EagerTag):
             return result
         return silent().run(self._widened, step, result)
 
-    def _with_finite_slopes(self, step: Step) -> Array:
+    def _with_finite_slopes(self, step: Offer) -> Array:
         """After an infinite slope, a derivative leaves out what is zero at this point alone."""
         inspector = self.inspector
         if inspector.repairs is not None:
@@ -228,13 +228,13 @@ class PatternTag(EagerTag):
         value = np.nan_to_num(plain(x), nan=1, posinf=1, neginf=1)
         return valued(value, lambda: x) if isinstance(x, Dual) else value
 
-    def _widened(self, step: Step, result: Array) -> Array:
+    def _widened(self, step: Offer, result: Array) -> Array:
         zero = self.zero_that_varies
         extra = total([trace(x, zero) for x in step.operands if varies(x)], zero)
         is_straight = _is_select(step) or step.rule.function in _STRAIGHT
         return haunted(result, extra if is_straight and not is_complex(extra) else ghost(extra))
 
-    def _by_its_rule(self, step: Step, primals: Sequence[Array]) -> Array:
+    def _by_its_rule(self, step: Offer, primals: Sequence[Array]) -> Array:
         """What the custom rule makes of ghosts for tangents, at a point that may be any."""
         zero, places = self.zero_that_varies, [i for i, x in enumerate(step.operands) if varies(x)]
         point = tuple(haunted(primals[i], zero) for i in places)
@@ -252,7 +252,7 @@ class PatternTag(EagerTag):
         pairs = zip(leaves, flatten(tangent, "output", output=True)[0], strict=True)
         return structure.build(haunted(_array(x), t) for x, t in pairs)
 
-    def _opaque(self, step: Step, is_newest: bool, primals: Sequence[Array]) -> Array:
+    def _opaque(self, step: Offer, is_newest: bool, primals: Sequence[Array]) -> Array:
         def run(*_: object, **__: object) -> Array:
             if not is_newest:
                 return step.first_order()
@@ -271,12 +271,12 @@ class PatternTag(EagerTag):
         return inspector.opaque(run, run, step.operands, {}, operands)
 
 
-def _rest_of(step: Step) -> tuple[tuple[Value, ...], dict[str, Value]]:
+def _rest_of(step: Offer) -> tuple[tuple[Value, ...], dict[str, Value]]:
     """The arguments of a primitive that cannot vary."""
     return cast(Value, step.options)
 
 
-def _is_select(step: Step) -> bool:
+def _is_select(step: Offer) -> bool:
     return step.kind == "primitive" and step.rule.__name__ == "_select"
 
 

@@ -12,7 +12,7 @@ class Looked(BaseException):
     """A custom rule used the value of a probe, which stands for every tangent and has none."""
 
 
-class Step(NamedTuple):
+class Offer(NamedTuple):
     """One call of a rule. Steps that only move data or sum it are not offered.
 
     The `rule` is an `Elementwise`, the function that a product computes, the function that was
