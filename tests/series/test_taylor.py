@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import dualad
 from dualad import derivative, grad, taylor
+from dualad._rules.algebra import solving
 from dualad._series import expansion
 from dualad.scipy import integrate, linalg, optimize, signal, sparse
 
@@ -232,7 +233,10 @@ def test_twice_the_order_expands_about_twice_the_steps(name):
 
 
 def test_a_solve_factors_once():
-    with mock.patch("scipy.linalg.get_lapack_funcs", wraps=scipy.linalg.get_lapack_funcs) as found:
+    with (
+        mock.patch("scipy.linalg.get_lapack_funcs", wraps=scipy.linalg.get_lapack_funcs) as found,
+        mock.patch.object(solving, "_MEDIUM", 0),
+    ):
         taylor(ANALYTIC["large solve"], 6)(0.3)
     assert found.call_count == 1
 

@@ -17,28 +17,56 @@ from dualad._tangents.numeric import Array, widened
 from dualad._tangents.tangent import Linear
 
 _SMALL = 40  # up to this order an inverse costs little more than a factorization
+# Up to this one it costs less than a turn to SciPy, whose BLAS threads compete with NumPy's.
+_MEDIUM = 400
 
 
 class _Factors:
-    """LU factors of a large matrix, for the solution, its tangents and their adjoints alike.
+    """One factorization of a matrix, for the solution, its tangents and their adjoints alike."""
 
-    NumPy keeps its own factors to itself, so these are SciPy's.
-    """
+    nbytes: int
+
+    def solve(self, b: np.ndarray, transposed: bool) -> np.ndarray:
+        columns = np.moveaxis(b, -2, 0)
+        x = self._solve_columns(columns.reshape(len(columns), -1), transposed)
+        return np.ascontiguousarray(np.moveaxis(x.reshape(columns.shape), 0, -2))
+
+    def _solve_columns(self, b: np.ndarray, transposed: bool) -> np.ndarray:
+        raise NotImplementedError
+
+
+class _Inverse(_Factors):
+    """The first solve, which is that of the value, yields the inverse for the later ones."""
+
+    def __init__(self, a: np.ndarray) -> None:
+        self._matrix, self._is_inverted, self.nbytes = a, False, a.nbytes
+
+    def _solve_columns(self, b: np.ndarray, transposed: bool) -> np.ndarray:
+        a = self._matrix
+        if self._is_inverted:
+            return (a.T if transposed else a) @ b
+        both = np.linalg.solve(a, np.hstack([np.eye(len(a)), b]))
+        inverse = both[:, : len(a)]
+        self._matrix, self._is_inverted = (inverse if is_complex(a) else inverse.real).copy(), True
+        return both[:, len(a) :].copy()
+
+
+class _LU(_Factors):
+    """NumPy keeps its own factors to itself, so these are SciPy's."""
 
     def __init__(self, a: np.ndarray) -> None:
         from scipy.linalg import get_lapack_funcs
 
         getrf, self._getrs = get_lapack_funcs(("getrf", "getrs"), (a,))
-        self.lu, self._pivots, singular = getrf(a.T)  # the transpose is in LAPACK's order
+        self._lu, self._pivots, singular = getrf(a.T)  # the transpose is in LAPACK's order
+        self.nbytes = a.nbytes
         if singular:
             raise np.linalg.LinAlgError("Singular matrix")
 
-    def solve(self, b: np.ndarray, transposed: bool) -> np.ndarray:
-        if b.dtype.kind == "c" != self.lu.dtype.kind:
+    def _solve_columns(self, b: np.ndarray, transposed: bool) -> np.ndarray:
+        if is_complex(b) and not is_complex(self._lu):
             return self.solve(b.real, transposed) + 1j * self.solve(b.imag, transposed)
-        columns = np.moveaxis(b, -2, 0)
-        x = self._getrs(self.lu, self._pivots, columns.reshape(len(columns), -1), 1 - transposed)[0]
-        return np.ascontiguousarray(np.moveaxis(x.reshape(columns.shape), 0, -2))
+        return self._getrs(self._lu, self._pivots, b, 1 - transposed)[0]
 
 
 @composed(np.linalg.solve)
@@ -48,7 +76,8 @@ def _solve(a: ArrayLike, b: ArrayLike) -> Array:
     usual = a.ndim == 2 and b.size and b.shape[-2:][:1] == a.shape[:1] == a.shape[1:]
     if not usual or len(a) <= _SMALL or a.dtype.char not in "dD" or b.dtype.char not in "dD":
         return _solution(a, b)
-    x = _by_factors(a, b[:, None] if b.ndim == 1 else b, _Factors(matrix), False)
+    factors = _Inverse(matrix) if len(a) <= _MEDIUM else _LU(matrix)
+    x = _by_factors(a, b[:, None] if b.ndim == 1 else b, factors, False)
     return x.reshape(b.shape).copy() if b.ndim == 1 else x
 
 
@@ -81,7 +110,7 @@ def _by_factors(a: Array, b: Array, factors: _Factors, transposed: bool) -> Line
             x.shape,
             x.ndim - 2,
             is_complex(x),
-            factors.lu.nbytes,
+            factors.nbytes,
         )
         return residual.apply(step)
 

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_matches_numpy, difference
 
 import dualad
+from dualad._rules.algebra import solving
 
 
 @pytest.mark.parametrize(
@@ -55,3 +56,16 @@ def test_tensors(rng):
     a, b = rng.normal(size=(4, 4)) + 4 * np.eye(4), rng.normal(size=(2, 2))
     assert_matches_numpy(lambda a: np.linalg.tensorinv(a.reshape(2, 2, 4)), a)
     assert_matches_numpy(lambda a, b: np.linalg.tensorsolve(a.reshape(4, 2, 2), b, (0,)), a, b)
+
+
+@pytest.mark.parametrize("medium", [0, 400], ids=["factors", "inverse"])
+@pytest.mark.parametrize("units", [(0, 0), (0, 1j), (1j, 0)])
+@pytest.mark.parametrize("shape", [(3,), (2, 3, 2)])
+def test_one_factorization_serves_every_order(medium, units, shape, monkeypatch, rng):
+    monkeypatch.setattr(solving, "_SMALL", 0)
+    monkeypatch.setattr(solving, "_MEDIUM", medium)
+
+    def f(a, b):
+        return np.linalg.solve(a + units[0] * a.T, b + units[1] * b**2)
+
+    assert_matches_numpy(f, rng.normal(size=(3, 3)) + 4 * np.eye(3), rng.normal(size=shape))
