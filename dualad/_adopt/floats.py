@@ -13,7 +13,7 @@ import numpy as np
 from dualad._dual import value_of
 from dualad._dual.decisions import decided
 from dualad._dual.methods import COMPARISONS
-from dualad._dual.scalar import RealScalar, new, scalar
+from dualad._dual.scalar import RealScalar, ordinary, recast
 from dualad._rules.arrays.results import valued
 
 
@@ -37,15 +37,11 @@ def as_float(x: object) -> Any:
         return tuple(map(as_float, x))
     if not isinstance(x, RealScalar):
         return float(x) if type(x) is np.float64 else x
-    y = new(Float)
-    y._value, y._tag, y._row, y._lower = x._value, x._tag, x._row, x._lower
-    return y
+    return recast(x, Float)
 
 
 def _as_numpy(x: object) -> Any:
-    if type(x) is not Float:
-        return x
-    return scalar(x._value if x._lower is None else x._lower, x._tag, x._row)
+    return ordinary(x) if type(x) is Float else x
 
 
 def _as_python(x: object) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 
 from dualad._dual.base import Dual
 from dualad._dual.doubts import Doubt, Line, is_our_own_step, users_line
-from dualad._dual.operands import operand, plain
+from dualad._dual.operands import operand, order_of, plain
 from dualad._dual.suspicion import Suspect, Suspicion, lanes_of
 from dualad._tangents import Tag, Tangent, silent
 from dualad._tangents.numeric import Array, Operand, Real
@@ -87,11 +87,6 @@ def doubt_where(
 def _rounding_of(a: Operand, b: Operand, size: Operand) -> Array:
     eps = np.finfo(np.result_type(plain(a if isinstance(a, Dual) else b), 1.0)).eps
     return _ROUNDINGS * eps * np.nan_to_num(np.abs(1.0 * size), posinf=0)
-
-
-def order_of(*xs: object) -> int:
-    """How many times these are being differentiated."""
-    return sum(tag.order for tag in {tag for x in xs if isinstance(x, Dual) for tag in x._tags()})
 
 
 def at_second_order(a: Operand, b: Operand, where: Array) -> Callable[[Doubt], None]:

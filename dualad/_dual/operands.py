@@ -52,6 +52,11 @@ def value_of(x: object) -> object:
     return x._look() if isinstance(x, Dual) else x
 
 
+def order_of(*xs: object) -> int:
+    """How many times these are being differentiated."""
+    return sum(tag.order for tag in {tag for x in xs if isinstance(x, Dual) for tag in x._tags()})
+
+
 def holds_duals(x: object) -> bool:
     """Whether x is a Dual, or a nest of lists, tuples and object arrays with one in it."""
     if isinstance(x, np.ndarray):

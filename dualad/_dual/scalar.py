@@ -120,6 +120,18 @@ def scalar(primal: Array | np.generic, tag: Tag, row: Row) -> Scalar:
     return s
 
 
+def recast(x: RealScalar, kind: type[RealScalar]) -> RealScalar:
+    """The same scalar, as an instance of a subclass with operators of its own."""
+    y = new(kind)
+    y._value, y._tag, y._row, y._lower = x._value, x._tag, x._row, x._lower
+    return y
+
+
+def ordinary(x: RealScalar) -> Scalar:
+    """The inverse of `recast`."""
+    return scalar(x._value if x._lower is None else x._lower, x._tag, x._row)
+
+
 def _add_object_loop_methods() -> None:
     """On an object array, NumPy computes np.sin by calling each element's `.sin()`."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual.scalar import RealScalar, new, scalar
+from dualad._dual.scalar import RealScalar, ordinary, recast
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 
 
@@ -26,15 +26,11 @@ def _entry(x: object) -> object:
         return x
     if math.isnan(x._value):
         return math.nan
-    y = new(Entry)
-    y._value, y._tag, y._row, y._lower = x._value, x._tag, x._row, x._lower
-    return y
+    return recast(x, Entry)
 
 
 def _ordinary(x: object) -> object:
-    if type(x) is not Entry:
-        return x
-    return scalar(x._value if x._lower is None else x._lower, x._tag, x._row)
+    return ordinary(x) if type(x) is Entry else x
 
 
 def _operator(name: str) -> Callable[..., object]:

@@ -10,9 +10,9 @@ import numpy as np
 
 from dualad._dual import Dual, operand, plain
 from dualad._dual.doubts import Doubt, is_our_own_step, users_line
-from dualad._dual.fragility import KINK, at_second_order, order_of
+from dualad._dual.fragility import KINK, at_second_order
 from dualad._dual.kinked import Kink, kinked, smooth_square
-from dualad._dual.operands import layered
+from dualad._dual.operands import layered, order_of
 from dualad._dual.registry import RULES
 from dualad._dual.scalar import Double
 from dualad._dual.suspicion import Suspect

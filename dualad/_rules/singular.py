@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from dualad._dual.doubts import Doubt, users_line
-from dualad._dual.fragility import order_of
+from dualad._dual.operands import order_of
 from dualad._dual.suspicion import Pole, Suspect, Suspicion
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array, raw, squared_length

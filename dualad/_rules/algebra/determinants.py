@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, plain, value_of
-from dualad._rules.algebra.formulas import is_complex, with_value
-from dualad._rules.algebra.matrices import adjoint, inverse_of_lower, inverse_or_nan, order_of
+from dualad._dual.operands import order_of
+from dualad._rules.algebra.formulas import with_value
+from dualad._rules.algebra.matrices import adjoint, inverse_of_lower, inverse_or_nan
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import Tangent, silent
-from dualad._tangents.numeric import Array, widened
+from dualad._tangents.numeric import Array, is_complex, widened
 
 _NEXT, _PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])
 # Flat positions in a 3 by 3 matrix of p, q, r and s, where each cofactor is p q - r s.

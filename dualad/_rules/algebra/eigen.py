@@ -17,7 +17,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import value_of
-from dualad._rules.algebra.formulas import is_complex
 from dualad._rules.algebra.matrices import (
     adjoint,
     as_read,
@@ -33,7 +32,7 @@ from dualad._rules.algebra.matrices import (
 )
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import Tangent
-from dualad._tangents.numeric import Array, widened
+from dualad._tangents.numeric import Array, is_complex, widened
 from dualad._tangents.tangent import Linear
 
 

@@ -11,7 +11,7 @@ from dualad._dual.operands import layered
 from dualad._dual.registry import Rule
 from dualad._rules.kinds import Decorator, composed
 from dualad._tangents import silent
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import is_complex
 
 
 def by_formula(function: Callable[..., object]) -> Decorator:
@@ -43,7 +43,3 @@ def with_value(value: Any, result: Any) -> Any:
         return constant(value)
     layers = [t.reshape(value.shape) for t in result._layers()]
     return silent().run(layered, value, tuple(t if is_complex(value) else t.real for t in layers))
-
-
-def is_complex(x: Array) -> bool:
-    return x.dtype.kind == "c"

@@ -19,7 +19,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, value_of
-from dualad._rules.algebra.matrices import adjoint, as_read, mapped, order_of
+from dualad._dual.operands import order_of
+from dualad._rules.algebra.matrices import adjoint, as_read, mapped
 from dualad._rules.algebra.svd import value_tangent
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._rules.structural import UNSET, given

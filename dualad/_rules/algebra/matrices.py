@@ -7,9 +7,8 @@ import numpy as np
 from dualad._dual import Dual, value_of
 from dualad._dual.doubts import Doubt, users_line
 from dualad._dual.kinked import Kink, kinked
-from dualad._rules.algebra.formulas import is_complex
 from dualad._tangents import Tangent, iota
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, is_complex
 from dualad._tangents.tangent import Formula, Linear
 
 _CLOSE = 1e-9  # a gap between two values, beside the largest, that costs a derivative nine digits
@@ -74,11 +73,6 @@ def _invert_lower(low: np.ndarray) -> None:
     _invert_lower(p)
     _invert_lower(r)
     np.negative(r @ (q @ p), out=q)
-
-
-def order_of(x: object) -> int:
-    """How many times x is being differentiated."""
-    return sum(tag.order for tag in x._tags()) if isinstance(x, Dual) else 0
 
 
 def rounding(values: Array) -> np.ndarray:

@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, constant, plain, value_of, varies
 from dualad._dual.doubts import is_our_own_step
-from dualad._dual.fragility import order_of
+from dualad._dual.operands import order_of
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
-from dualad._rules.algebra.formulas import by_formula, is_complex, with_value
+from dualad._rules.algebra.formulas import by_formula, with_value
 from dualad._rules.algebra.matrices import inverse_or_nan
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._rules.kinks import is_watched, note_flat, on_cone, size_squared
 from dualad._tangents import Tangent, silent
-from dualad._tangents.numeric import Array, widened
+from dualad._tangents.numeric import Array, is_complex, widened
 from dualad._types import Axis
 
 Ord = float | Literal["fro", "nuc"] | None

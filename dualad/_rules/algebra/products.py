@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import as_array, constant, plain
-from dualad._rules.algebra.formulas import is_complex
 from dualad._rules.kinds import composed, multilinear
 from dualad._tangents import Tangent, contract
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, is_complex
 from dualad._tangents.tangent import Linear
 
 

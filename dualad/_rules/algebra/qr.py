@@ -14,12 +14,11 @@ import numpy as np
 
 from dualad._dual import plain, value_of, varies
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
-from dualad._rules.algebra.formulas import is_complex
 from dualad._rules.algebra.householder import with_lapack_phase
 from dualad._rules.algebra.matrices import adjoint, mapped, undefined
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import Tangent
-from dualad._tangents.numeric import Array, widened
+from dualad._tangents.numeric import Array, is_complex, widened
 from dualad._tangents.tangent import Linear
 
 

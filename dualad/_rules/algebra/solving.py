@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, plain, value_of, varies
-from dualad._rules.algebra.formulas import is_complex
 from dualad._rules.algebra.matrices import adjoint, as_read, inverse_of_lower, mapped
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import LinearMap, Tangent
-from dualad._tangents.numeric import Array, widened
+from dualad._tangents.numeric import Array, is_complex, widened
 from dualad._tangents.tangent import Linear
 
 _SMALL = 40  # up to this order an inverse costs little more than a factorization

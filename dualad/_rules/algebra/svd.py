@@ -13,7 +13,6 @@ from __future__ import annotations
 import numpy as np
 
 from dualad._dual import value_of, varies
-from dualad._rules.algebra.formulas import is_complex
 from dualad._rules.algebra.householder import with_lapack_phase
 from dualad._rules.algebra.matrices import (
     adjoint,
@@ -29,7 +28,7 @@ from dualad._rules.algebra.matrices import (
 )
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import Tangent
-from dualad._tangents.numeric import Array, widened
+from dualad._tangents.numeric import Array, is_complex, widened
 from dualad._tangents.tangent import Linear
 
 composed(np.linalg.svdvals)(lambda x, /: _values(x, False))

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, value_of
 from dualad._dual.doubts import is_our_own_step
-from dualad._dual.fragility import note_tie, order_of
+from dualad._dual.fragility import note_tie
+from dualad._dual.operands import order_of
 from dualad._rules.kinds import composed
 from dualad._rules.reductions.lanes import (
     axes_of,

@@ -17,7 +17,7 @@ from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._rules.kinds import elementwise, primitive, refused
 from dualad._rules.slopes import Elementwise, Slope
 from dualad._tangents import Tangent
-from dualad._tangents.numeric import Array, Operand
+from dualad._tangents.numeric import Array, Operand, widened
 
 Function = Callable[..., Array]
 Slopes = Callable[..., Sequence[Operand]]  # one for each output
@@ -39,7 +39,7 @@ def wide(x: Any) -> Array:
         return x  # type: ignore[return-value]  # a NumPy scalar
     if not isinstance(x, Dual | np.ndarray | np.generic):
         x = np.asarray(x)[()]
-    return x if x.dtype.char in "dDgG" else x.astype(np.promote_types(x.dtype, float))
+    return widened(x)
 
 
 def in_double(slope: Slope) -> Slope:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dualad._dual import value_of, varies
-from dualad._rules.algebra.matrices import order_of
+from dualad._dual.operands import order_of
 from dualad._rules.kinds import multilinear, primitive
 from dualad._tangents import LinearMap, Tangent
 from dualad._tangents.numeric import Array, Shape

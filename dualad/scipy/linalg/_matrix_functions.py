@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
-from dualad._rules.algebra.matrices import order_of
+from dualad._dual.operands import order_of
 from dualad._rules.kinds import primitive
 from dualad._tangents import LinearMap, Tangent, silent
 from dualad._tangents.numeric import Array
