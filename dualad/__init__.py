@@ -30,11 +30,15 @@ import importlib as _importlib
 
 from dualad import _rules  # noqa: F401  # registers the rules
 from dualad._adopt import adopt
+from dualad._custom.decorator import custom_derivative
 from dualad._dual import Dual
 from dualad._dual.registry import Sparse as _Sparse
 from dualad._errors import DenseFallbackWarning, DerivativeLostError, NonsmoothWarning
+from dualad._laplacian.transform import laplacian
+from dualad._smoothness.limit import limit
+from dualad._sparsity.transform import sparsity
 from dualad._structs import NoDerivative, differentiable, move, ravel, zero_tangent
-from dualad._transforms.custom import custom_derivative
+from dualad._taylor.transforms import derivative, taylor
 from dualad._transforms.directional import jvp, pushforward
 from dualad._transforms.evaluation import stop_gradient
 from dualad._transforms.jacobians import (
@@ -46,10 +50,6 @@ from dualad._transforms.jacobians import (
     value_and_jacobian,
     vjp,
 )
-from dualad._transforms.laplacians import laplacian
-from dualad._transforms.limiting import limit
-from dualad._transforms.one_variable import derivative, taylor
-from dualad._transforms.sparsity import sparsity
 
 _Sparse.load = lambda: _importlib.import_module("dualad.scipy.sparse._mixing")
 

@@ -4,7 +4,7 @@ import contextvars as _contextvars
 from collections.abc import Callable as _Callable
 from collections.abc import Sequence as _Sequence
 
-from dualad._transforms import checking as _checking
+from dualad._custom import checking as _checking
 
 __all__ = ["check_derivatives"]
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import dualad
-from dualad._tangents import limits
+from dualad._tangents import thresholds
 
 _LARGE = {"SMALL": 0, "FEW": 0, "DENSE_BUFFER": 0, "TERM_OVERHEAD": -(10**9)}
 STORAGES = {
@@ -33,7 +33,7 @@ _CHOICES = {"recorded": {"FEW_INPUTS": 0, "UNSEEN_INPUTS": 0, "KEPT_ONCE": 1, "S
 @contextlib.contextmanager
 def storage(name):
     """Force one way of storing tangents, even at tiny sizes."""
-    with mock.patch.dict(vars(limits), (STORAGES | _CHOICES)[name]):
+    with mock.patch.dict(vars(thresholds), (STORAGES | _CHOICES)[name]):
         yield
 
 

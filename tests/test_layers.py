@@ -8,7 +8,8 @@ from pathlib import Path
 
 import dualad
 
-LAYERS = ["_errors", "_types", "_tangents", "_dual", "_rules", "_structs", "_series", "_transforms"]
+LAYERS = ["_errors", "_types", "_tangents", "_dual", "_rules", "_structs", "_transforms"]
+LAYERS += ["_smoothness", "_custom", "_taylor", "_laplacian", "_sparsity"]
 LAYERS += ["testing", "numpy", "scipy", "_adopt"]
 PACKAGE = Path(dualad.__file__).parent
 FILES = {
@@ -48,7 +49,7 @@ def test_no_layer_imports_a_later_one():
 
 def test_only_the_engine_names_a_storage():
     outside = [module for module in FILES if not module.startswith("dualad._tangents")]
-    storages = "dualad._tangents.eager", "dualad._tangents.pending"
+    storages = "dualad._tangents.forward", "dualad._tangents.reverse"
     assert [(a, b) for a in outside for b in IMPORTS[a] if b.startswith(storages)] == []
 
 

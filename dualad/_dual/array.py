@@ -15,10 +15,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from dualad._dual.base import Dual, plain_again
-from dualad._dual.cell import Cell, Layers, Route, Viewer
 from dualad._dual.context import state
 from dualad._dual.flat import Flat
-from dualad._dual.layout import mirrored
+from dualad._dual.memory.cell import Cell, Layers, Route, Viewer
+from dualad._dual.memory.layout import mirrored
 from dualad._tangents import Tag, Tangent
 from dualad._tangents.numeric import Array
 from dualad._tangents.tangent import integer_key

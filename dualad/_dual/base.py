@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual.context import state
-from dualad._dual.neighbours import wraps_duals
+from dualad._dual.interop.neighbours import wraps_duals
 from dualad._dual.registry import RULES, Sparse
 from dualad._errors import BUFFER_ADVICE, RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._tangents import HAND_MADE, Tag, Tangent, TooLarge

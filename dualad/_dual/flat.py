@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from dualad._dual.overlap import write_overlapping
+from dualad._dual.memory.overlap import write_overlapping
 from dualad._tangents import iota
 from dualad._tangents.numeric import Array
 from dualad._tangents.positions import unravel

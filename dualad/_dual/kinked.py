@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from dualad._dual.array import DualArray
-from dualad._dual.cell import Cell, Layers
+from dualad._dual.memory.cell import Cell, Layers
 from dualad._dual.scalar import RealScalar, new
 from dualad._tangents import Tag
 from dualad._tangents.numeric import Array

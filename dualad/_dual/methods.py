@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from dualad._dual import assignment, dispatch, export, operands
+from dualad._dual import dispatch, operands
 from dualad._dual.array import DualArray, owner
 from dualad._dual.base import Dual, plain_again
 from dualad._dual.context import state
 from dualad._dual.decisions import decided
-from dualad._dual.neighbours import ORDINARY, unlabelled, wraps_duals
+from dualad._dual.interop import export
+from dualad._dual.interop.neighbours import ORDINARY, unlabelled, wraps_duals
+from dualad._dual.memory import assignment
 from dualad._dual.registry import RULES
 from dualad._dual.scalar import RealScalar, Scalar
 from dualad._tangents import HAND_MADE, TooLarge

@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 
 from dualad._dual.array import DualArray, owner
 from dualad._dual.base import Dual
-from dualad._dual.cell import Layers
 from dualad._dual.flat import Flat
-from dualad._dual.neighbours import unlabelled
+from dualad._dual.interop.neighbours import unlabelled
+from dualad._dual.memory.cell import Layers
 from dualad._dual.scalar import ComplexScalar, Double, Scalar, scalar
 from dualad._tangents import HAND_MADE, Tag, Tangent, iota, silent
+from dualad._tangents.lifetime import refuse_leftover
 from dualad._tangents.numeric import Array, widened
-from dualad._tangents.tag import refuse_leftover
 from dualad._tangents.tangent import OVERSEERS, Row
 
 T = TypeVar("T")

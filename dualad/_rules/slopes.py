@@ -18,9 +18,9 @@ from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._rules import singular
 from dualad._rules.singular import HUGE as _HUGE
 from dualad._tangents import HAND_MADE, Tag, Tangent, silent
+from dualad._tangents.lifetime import refuse_leftover
 from dualad._tangents.numeric import Array, Operand, raw, widened
 from dualad._tangents.offer import Offer
-from dualad._tangents.tag import refuse_leftover
 from dualad._tangents.tangent import OVERSEERS, Row
 
 Factors = Operand | np.bool_ | tuple[Operand, ...]  # what a slope gives

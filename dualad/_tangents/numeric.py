@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from dualad._tangents import limits
+from dualad._tangents import thresholds
 from dualad._tangents.positions import Shape, iota
 
 Array = np.ndarray  # or a Dual or a NumPy scalar, which stand in for one
@@ -60,7 +60,7 @@ def finite(x: Array) -> bool:
 
 def squared_length(x: np.ndarray) -> float:
     """The sum of |x|**2, in one pass on one thread."""
-    n = limits.SERIAL_DOT
+    n = thresholds.SERIAL_DOT
     if x.size <= n:
         return _vdot(x, x).real
     flat = x.ravel("K")
@@ -131,11 +131,11 @@ def scatter_add(values: Array, index: np.ndarray, size: int) -> Array:
         return np.bincount(index, values, size)
     if values.ndim == 2 and values.shape[1] == 1:
         return scatter_add(values[:, 0], index, size)[:, None]
-    if values.ndim == 2 and values.dtype == float and 0 < values.size <= 16 * limits.SCIPY:
+    if values.ndim == 2 and values.dtype == float and 0 < values.size <= 16 * thresholds.SCIPY:
         width = values.shape[1]
         at = index.astype(np.intp)[:, None] * width + iota(width)
         return np.bincount(at.ravel(), values.ravel(), size * width).reshape(size, width)
-    if values.ndim == 2 and values.size > limits.SCIPY and values.dtype.char in "dD":
+    if values.ndim == 2 and values.size > thresholds.SCIPY and values.dtype.char in "dD":
         from scipy.sparse import csc_array
 
         n = len(index)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dualad._tangents import limits
+from dualad._tangents import thresholds
 
 Shape = tuple[int, ...]
 
-_ranges = [np.arange(limits.BLOCK)]
+_ranges = [np.arange(thresholds.BLOCK)]
 _longest: Callable[[], np.ndarray | None] = weakref.ref(_ranges[0])
 
 
@@ -18,9 +18,9 @@ def iota(n: int) -> np.ndarray:
     global _longest
     whole = _ranges[-1] if n <= len(_ranges[-1]) else _longest()
     if whole is None or len(whole) < n:
-        whole = np.arange(1 << (n - 1).bit_length() if n <= limits.KEPT_RANGE else n)
+        whole = np.arange(1 << (n - 1).bit_length() if n <= thresholds.KEPT_RANGE else n)
         _longest = weakref.ref(whole)
-        if n <= limits.KEPT_RANGE:
+        if n <= thresholds.KEPT_RANGE:
             _ranges.append(whole)
     return whole[:n]
 

@@ -18,10 +18,10 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from dualad._tangents.lifetime import Lifetime, Name, Restart, TooLarge, refuse_leftover
 from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import Array, Number, Shape, finite, raw, squared_length, widened
 from dualad._tangents.offer import Looked, Offer
-from dualad._tangents.tag import Lifetime, Name, Restart, TooLarge, refuse_leftover
 from dualad._types import SparseMatrix
 
 Row = object  # opaque: a tuple, a dict or a step number, as the tag has it

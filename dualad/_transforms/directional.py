@@ -14,6 +14,7 @@ from dualad._structs import Structure, flatten
 from dualad._tangents import EagerTag, silent
 from dualad._tangents.direction import typical_sizes
 from dualad._tangents.numeric import Array, Operand, generic, widened
+from dualad._transforms.drivers.forward import owned
 from dualad._transforms.evaluation import (
     Tree,
     as_input,
@@ -23,7 +24,6 @@ from dualad._transforms.evaluation import (
     seeded,
     where_finite,
 )
-from dualad._transforms.forward import owned
 
 
 def jvp(

@@ -26,8 +26,8 @@ from dualad._dual.suspicion import Suspicion
 from dualad._errors import DerivativeLostError
 from dualad._structs import Structure, flatten, map_leaves
 from dualad._tangents import Tag, Tangent, silent
+from dualad._tangents.lifetime import refuse_leftover
 from dualad._tangents.numeric import Array, is_complex
-from dualad._tangents.tag import refuse_leftover
 from dualad._transforms.advice import explained
 
 T = TypeVar("T")

@@ -13,8 +13,8 @@ import numpy as np
 from dualad._dual import plain, varies
 from dualad._dual.context import state
 from dualad._dual.doubts import reporting
-from dualad._transforms import modes
 from dualad._transforms.directional import finished, jvp
+from dualad._transforms.drivers import modes
 from dualad._transforms.evaluation import Outcome, Tree, describe
 from dualad._transforms.job import Argnums, Derivatives, Job, new_job, places_among, read_argnums
 from dualad._transforms.matrices import sparse_module

@@ -7,13 +7,13 @@ import numpy as np
 
 from dualad._dual import plain
 from dualad._dual.doubts import gathering, reporting
-from dualad._transforms import forward, modes, reverse
-from dualad._transforms.chunks import Chunker
 from dualad._transforms.directional import finished, read_tangent
+from dualad._transforms.drivers import forward, modes, reverse
+from dualad._transforms.drivers.chunks import Chunker
+from dualad._transforms.drivers.determinism import require_same_form
 from dualad._transforms.evaluation import Outcome, Tree, own_copy
 from dualad._transforms.job import Job
 from dualad._transforms.options import Options
-from dualad._transforms.repeats import require_same_form
 
 
 class Pullback:

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dualad
-from dualad._tangents.eager.kernels import interleaved
+from dualad._tangents.forward.kernels import interleaved
 from dualad._tangents.numeric import sum_over
 
 

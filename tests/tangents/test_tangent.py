@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import STORAGES, storage
 
 from dualad._tangents import EagerTag, LinearMap, TooLarge, contract, silent
-from dualad._tangents.eager.policy.joins import assemble
+from dualad._tangents.forward.policy.joins import assemble
 
 SHAPE, COUNT = (2, 3, 4), 24
 RANDOM = np.random.default_rng(0)

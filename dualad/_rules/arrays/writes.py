@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, DualArray, as_array, operand, plain, value_of, varies
 from dualad._dual.dispatch import write
-from dualad._dual.overlap import write_overlapping
+from dualad._dual.memory.overlap import write_overlapping
 from dualad._dual.registry import RULES
 from dualad._rules import structural  # noqa: F401  # registers the joins
 from dualad._rules.arrays.selection import along_axis

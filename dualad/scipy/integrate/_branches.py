@@ -10,8 +10,8 @@ from dualad._dual import as_array, split, value_of, varies
 from dualad._dual.context import activity, state
 from dualad._dual.decisions import Decision, watching
 from dualad._tangents import Tag
+from dualad._tangents.lifetime import Lifetime
 from dualad._tangents.numeric import Array, Real
-from dualad._tangents.tag import Lifetime
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy.integrate._gauges import order_of
 

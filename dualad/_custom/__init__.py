@@ -1,0 +1,1 @@
+"""Derivatives that users supply, and the checker for them."""

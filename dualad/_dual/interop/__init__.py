@@ -1,0 +1,1 @@
+"""Other people's array types, and what NumPy gets when it insists on an ndarray."""

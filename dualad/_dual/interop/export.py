@@ -1,0 +1,67 @@
+"""What NumPy gets when it insists on an ndarray."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from types import FrameType
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from dualad._dual import operands
+from dualad._dual.array import DualArray
+from dualad._dual.interop.tables import for_pandas
+from dualad._dual.registry import Sparse
+from dualad._dual.scalar import refuse_complex_objects
+from dualad._errors import BUFFER_ADVICE, VALUE_ADVICE, DenseFallbackWarning, DerivativeLostError
+
+_LARGE = 10_000
+
+
+def _is_in_sparse(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").startswith("scipy.sparse._")
+
+
+def to_ndarray(x: DualArray, dtype: DTypeLike | None, copy: bool | None) -> np.ndarray:
+    caller = sys._getframe(2)
+    function, is_sparse = caller.f_code.co_name, _is_in_sparse(caller)
+    if is_sparse and function in ("_matmul_dispatch", "_rmatmul_dispatch", "_divide"):
+        # SciPy hands `A @ x` over to x only if this conversion gives a 0-d object array.
+        return np.empty((), object)
+    if not x._tags():
+        result = np.array(x._value, dtype, copy=copy)
+        if result is x._value:
+            x._cell.exported = True
+        return result
+    if function == "as_strided":  # it does not dispatch, and would read the wrong memory
+        raise DerivativeLostError(
+            "as_strided cannot follow a derivative. Use slices, np.broadcast_to or "
+            "np.lib.stride_tricks.sliding_window_view."
+        )
+    kind = "O" if dtype is None else np.dtype(dtype).kind
+    if kind in "biu":
+        return operands.value_of(x).astype(dtype)
+    if is_sparse and function != "dot":  # which only looks, and goes on to A @ x
+        return Sparse.load().as_data(x, caller)
+    if kind != "O" or copy is False:
+        raise DerivativeLostError(
+            "Converting a Dual to a plain ndarray, or writing it into one, would drop its "
+            "derivative. If this is np.asarray(x, dtype=float), leave it out or pass like=x. "
+            f"If it is a write: {BUFFER_ADVICE} {VALUE_ADVICE}"
+        )
+    if x.dtype.kind == "c":
+        raise refuse_complex_objects()
+    if x.size > _LARGE:
+        warnings.warn(
+            f"np.asarray or np.array turned a Dual into an object array of {x.size} scalars, which "
+            "is slow. Write A @ x for A.dot(x), or use dualad.numpy or dualad.adopt.",
+            DenseFallbackWarning,
+            stacklevel=3,
+        )
+    objects = np.empty_like(x._value, object)
+    objects[...] = np.fromiter(x.ravel(), object, x.size).reshape(x.shape)
+    if caller.f_globals.get("__name__", "").startswith("pandas."):
+        return for_pandas(objects, function)
+    objects.flags.writeable = bool(copy)  # a write to a snapshot would not reach x
+    return objects

@@ -1,0 +1,1 @@
+"""Buffers, their views and writes to them."""

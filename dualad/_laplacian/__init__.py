@@ -1,0 +1,1 @@
+"""The Laplacian, without the Hessian."""

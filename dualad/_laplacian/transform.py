@@ -1,0 +1,148 @@
+"""The Laplacian, in one run that forms no Hessian.
+
+Each value carries two tangents: its gradient, under an ordinary tag, and its Laplacian, under a
+newer tag of one direction. Linear steps treat the two alike. For any other step the newer tangent
+is paired with the gradient, and the step's own rule then gives the Laplacian of its result.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, cast
+
+import numpy as np
+
+from dualad._dual import Dual, Scalar, join, plain, split
+from dualad._dual.doubts import reporting
+from dualad._dual.scalar import scalar
+from dualad._structs import map_leaves
+from dualad._tangents import EagerTag, Tag, Traced, TracedTag, silent
+from dualad._tangents.numeric import Array
+from dualad._tangents.offer import Offer
+from dualad._transforms.directional import finished
+from dualad._transforms.drivers import forward
+from dualad._transforms.drivers.chunks import Chunker
+from dualad._transforms.drivers.determinism import Referee
+from dualad._transforms.drivers.forward import Columns
+from dualad._transforms.evaluation import Outcome, Tree, peel, seeded, where_finite
+from dualad._transforms.job import Argnums, new_job, places_among, read_argnums
+from dualad._transforms.options import Options
+from dualad._transforms.transformed import Transformed
+
+P = ParamSpec("P")
+
+
+def laplacian(f: Callable[P, Tree], argnums: Argnums = 0) -> Callable[P, Any]:
+    """The sum of the second derivatives of `f` in each of its inputs, in the form of its output.
+
+    That is the trace of `hessian(f)`, which is never formed. `argnums` picks the argument, or a
+    tuple of them that are all summed over. If each output depends on its own row of the input, as
+    for many points at once, each gets its own Laplacian in the one call.
+
+    >>> import dualad, numpy as np
+    >>> dualad.laplacian(lambda x: np.sum(x**3, axis=1))(np.array([[1.0, 2.0], [0.0, 1.0]]))
+    array([18.,  6.])
+    """
+    read_argnums(argnums)
+    return Transformed(f, functools.partial(_laplacian, f, argnums))
+
+
+def _laplacian(
+    f: Callable[..., Tree], argnums: Argnums, /, *args: object, **kwargs: object
+) -> Tree:
+    job = new_job(f, args, kwargs, places_among(argnums, len(args)), False, real_inputs=True)
+    with reporting() as doubts:
+        outcome, traces = _Runs(job, Options().dense_budget, []).total()
+        doubts.weigh(where_finite(zip(outcome.values, traces)))
+    return outcome.structure.tangent(map(finished, traces, outcome.values))
+
+
+class _Runs(Chunker):
+    """Each chunk of inputs gives its share of the sum."""
+
+    def total(self) -> Columns:
+        size, referee, sums = max(self.job.size, 1), None, []
+        for start, stop, (outcome, traces) in self._serial(0, size, size):
+            repeat = functools.partial(self._repeat, start, stop)
+            if referee is None:
+                referee, sums = Referee(outcome, repeat), traces
+            else:
+                referee.admit(outcome, repeat)
+                sums = silent().run(list, map(np.add, sums, traces))
+        return Columns(outcome, sums)
+
+    def columns(self, tag: EagerTag, start: int, stop: int) -> Columns:
+        tag.implied_order = 1
+        second = _TraceTag(tag)
+
+        def duals() -> list[Array]:
+            tag.suspicion, second.suspicion = second.suspicion, None  # it is gradients that tell
+            pairs = zip(self.job.inputs, forward.seeds(self.job, tag, start))
+            return [join(seeded(x, t), second.zero(x.shape)) for x, t in pairs]
+
+        try:
+            structure, values, tangents, _ = self.job.run(second, duals)
+            values = [peel(x, tag)[0] for x in values]
+        finally:
+            second.traced.close()
+            tag.close()
+        traces = [
+            silent().run(forward.owned, t)[..., 0] if t else np.zeros(np.shape(plain(x)))
+            for x, t in zip(values, tangents)
+        ]
+        return Columns(Outcome(structure, values, [], None), traces)
+
+    def explanation(self, cause: str) -> str:
+        return (
+            f"The tangent of {cause} is dense and would take over {self.budget} bytes, so the "
+            "function now runs once for each chunk of inputs. If these are many separate points, "
+            "it is much quicker to pass fewer of them at a time."
+        )
+
+
+def _peeled(tag: Tag, x: Any) -> tuple[Array, Any]:
+    if not isinstance(x, Dual):
+        return x, None
+    newest, (primal,), (t,) = split([x])
+    return (primal, t) if newest in (tag, None) else (x, None)
+
+
+class _TraceTag(EagerTag):
+    is_ordinary = False
+
+    def __init__(self, first: EagerTag) -> None:
+        super().__init__(1, first.max_memory, first.outer)
+        self.traced = TracedTag(first, self, functools.partial(_peeled, first))
+        # A custom rule finds a closure by a tag that is at least as new as the one that it serves.
+        self.level, self.traced.level = self.traced.level, self.level
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """In another process or after its end, any tag that has ended can stand for it."""
+        find, (name, _, arguments) = cast(Any, super().__reduce__())
+        return find, (name, EagerTag, arguments)
+
+    def take_over(self, step: Offer) -> Any:
+        if step.is_linear:
+            return step.first_order()
+        result = step.again(*map(self._paired, step.operands))
+        return self._alone(result) if isinstance(result, Dual) else map_leaves(self._alone, result)
+
+    def _paired(self, x: Any) -> Any:
+        if isinstance(x, Scalar) and x._tag is self:
+            lower, first = x._lower, self.traced.first
+            row = lower._row if lower is not None and lower._tag is first else first.zero_row
+            return scalar(x._value if lower is None else lower, self.traced, (x._row, row))
+        primal, trace = _peeled(self, x)
+        if trace is None:
+            return x
+        traced = self.traced
+        gradient = traced.peel(primal)[1] or traced.first.zero(trace.shape)
+        return join(primal, Traced(traced, trace, gradient))
+
+    def _alone(self, x: Any) -> Any:
+        if isinstance(x, Scalar) and x._tag is self.traced:
+            trace, _ = cast(tuple[object, object], x._row)
+            return scalar(x._value if x._lower is None else x._lower, self, trace)
+        primal, t = _peeled(self.traced, x)
+        return x if t is None else join(primal, t.trace)

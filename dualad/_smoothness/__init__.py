@@ -1,0 +1,1 @@
+"""Derivatives at points where the steps of a function are not smooth."""

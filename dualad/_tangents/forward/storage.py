@@ -1,0 +1,223 @@
+"""What the eager storages have in common, and what they ask of the policy that chooses among them.
+
+An *eager* tangent has its linear steps multiplied out from the seeds as the function runs. A
+storage does an operation itself where the result belongs in the same storage, and otherwise hands
+it to its tag, which is the policy.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dualad._tangents import thresholds
+from dualad._tangents.contraction import matmul
+from dualad._tangents.forward.bases import (
+    Basis,
+)
+from dualad._tangents.forward.collapse import collapse, densify
+from dualad._tangents.forward.terms import (
+    Term,
+    weight,
+)
+from dualad._tangents.linear import LinearMap
+from dualad._tangents.numeric import (
+    Array,
+    Number,
+    Operand,
+    Shape,
+    bytes_of,
+    generic,
+    raw,
+    silent,
+    times,
+)
+from dualad._tangents.tangent import Formula, Key, Row, Slope, Tag, Tangent
+from dualad._types import SparseMatrix
+
+# A row has a weight for each direction, or else a dict has one for some keys (see rows.py).
+TupleRow = tuple[Operand, ...]
+DictRow = dict[Any, Operand]
+
+
+class Policy(Tag[Row]):
+    rows_are_tuples: bool  # with a number for each direction, and not dicts
+    dense_size: int  # the largest array whose tangent is dense whatever its structure
+    find_mixture: Callable[[], np.ndarray] | None = None
+
+    @functools.cached_property
+    def mixture(self) -> np.ndarray:
+        """The weights that make the generic direction out of the tag's own."""
+        return self.find_mixture() if self.find_mixture else generic((self.count,))
+
+    def close(self) -> None:
+        super().close()
+        self.find_mixture = None
+
+    def of_terms(self, shape: Shape, terms: list[Term], merged: bool = False) -> Eager:
+        """Their sum, in the storage that will be cheapest to carry on with."""
+        raise NotImplementedError
+
+    def picked(self, t: Eager) -> Eager:
+        """A tangent that was taken out of a larger one, and may now be small."""
+        raise NotImplementedError
+
+    def scatter(self, t: Eager, positions: np.ndarray, size: int) -> Eager:
+        raise NotImplementedError
+
+    def from_rows(self, rows: Sequence[Row], is_complex: bool) -> Eager:
+        raise NotImplementedError
+
+    def stack_rows(self, rows: Sequence[Row]) -> list[Term]:
+        raise NotImplementedError
+
+    def zero(self, shape: Shape) -> Eager:
+        raise NotImplementedError
+
+    def product(self, a: Array, t: Eager) -> Eager:
+        raise NotImplementedError
+
+    def sparse_product(self, matrix: SparseMatrix, t: Eager) -> Eager:
+        raise NotImplementedError
+
+    def apply(self, f: Callable[[Array], Array], t: Eager, shape: Shape, batch: int) -> Eager:
+        raise NotImplementedError
+
+
+class Eager(Tangent):
+    __slots__ = ()
+    tag: Policy
+
+    if TYPE_CHECKING:  # a result is eager, but need not stay in the same storage
+
+        def add(self, other: Eager) -> Eager: ...
+        def subtract(self, other: Eager) -> Eager: ...
+        def mask(self, keep: np.ndarray) -> Eager: ...
+        def index(self, key: Key, shape: Shape) -> Eager: ...
+        def take(self, positions: np.ndarray) -> Eager: ...
+        def reshape(self, shape: Shape) -> Eager: ...
+        def transpose(self, axes: tuple[int, ...]) -> Eager: ...
+        def broadcast_to(self, shape: Shape) -> Eager: ...
+        def scatter(self, positions: np.ndarray, size: int) -> Eager: ...
+        def part(self, name: str) -> Eager: ...
+        def scale(self, slope: Slope, fresh: bool = False) -> Eager: ...
+        def sum(self, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Eager: ...
+        def cancelled(self, value: Array) -> Eager: ...
+        def retagged(self, tag: Any) -> Eager: ...
+        def _scale_number(self, slope: Number) -> Eager: ...
+        def _scale_array(self, slope: Array, fresh: bool) -> Eager: ...
+        def _scale_carefully(self, slope: Array) -> Eager: ...
+        def _sum(self, axes: tuple[int, ...]) -> Eager: ...
+
+    @property
+    def terms(self) -> list[Term]:
+        """The same tangent as a sum of terms, which is how the storages exchange it."""
+        raise NotImplementedError
+
+    def dense(self) -> Array:
+        return densify(self.tag, self.shape, self.terms)
+
+    def own_dense(self) -> Array:
+        """`dense`, as an array that nothing else refers to."""
+        data = self.dense()
+        return data if type(data) is np.ndarray and data.flags.writeable else data.copy("K")
+
+    def basis(self) -> Basis:
+        """A matrix, dense or sparse, with a row for each entry and a column for each direction."""
+        return collapse(self.tag, self.shape, self.terms)
+
+    def along(self, mixture: np.ndarray) -> np.ndarray:
+        """The value for a weighted sum of the directions."""
+        result = np.zeros(self.shape)
+        for scale, coef, row, basis in self.terms:
+            rows = basis.along(mixture, row)
+            result = result + times(raw(weight(scale, coef, row.ndim)), rows)
+        return result
+
+    def sample(self) -> np.ndarray:
+        tag = self.tag.original or self.tag
+        assert isinstance(tag, Policy)
+        return np.asarray(silent().run(self.along, tag.mixture))
+
+    def __matmul__(self, matrix: Array) -> Tangent:
+        return matmul(self, matrix)
+
+    def __rmatmul__(self, matrix: Array) -> Tangent:
+        return matmul(matrix, self)
+
+    def product(self, a: Array) -> Eager:
+        return self.tag.product(a, self)
+
+    def sparse_product(self, matrix: SparseMatrix) -> Eager:
+        return self.tag.sparse_product(matrix, self)
+
+    def apply(self, step: LinearMap) -> Eager:
+        return self.tag.apply(step.apply, self, step.shape, step.batch)
+
+    def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Eager:
+        def in_one_piece(d: Array) -> Array:  # as BLAS needs each matrix
+            return f(d.copy())
+
+        large = max(self.shape[batch:], default=0) > thresholds.LOCAL
+        return self.tag.apply(in_one_piece if large else f, self, shape, batch)
+
+    def apply_band(self, step: LinearMap, width: int, f: Callable[[Tangent], Tangent]) -> Tangent:
+        tag = self.tag
+        wide = tag.count < width or not tag.fits(width * math.prod(step.shape))
+        return self.apply(step) if width > thresholds.FEW_TAPS and wide else f(self)
+
+    def weighted_sum(self, weights: Array, ndim: int) -> Tangent:
+        if self.size <= self.tag.dense_size:
+            return super().weighted_sum(weights, ndim)
+        kept, n = self.shape[:-ndim], math.prod(self.shape[-ndim:])
+        return (weights.reshape((*kept, 1, n)) @ self.reshape((*kept, n, 1))).reshape(kept)
+
+
+class Unpacked(Eager):
+    """The storages that keep an array `data`, with the tangent's own axes first."""
+
+    __slots__ = ("data",)
+    data: Array
+
+    def like(self, data: Array) -> Eager:
+        raise NotImplementedError
+
+    @property
+    def nbytes(self) -> int:
+        return bytes_of(self.data)
+
+    def mask(self, keep: np.ndarray) -> Eager:
+        return self.like(np.where(keep[..., None], self.data, 0))
+
+    def reshape(self, shape: Shape) -> Eager:
+        return self.like(self.data.reshape((*shape, self.data.shape[-1])))
+
+    def transpose(self, axes: tuple[int, ...]) -> Eager:
+        return self.like(self.data.transpose((*axes, len(axes))))
+
+    def _sum(self, axes: tuple[int, ...]) -> Eager:
+        return self.like(self.data.sum(axes, keepdims=True))
+
+    def _rows(self) -> Array:
+        return self.data.reshape((self.size, self.data.shape[-1]))
+
+    def __matmul__(self, matrix: Array) -> Tangent:
+        return self.like(matrix.T @ self.data) if self._is_tiny(matrix) else matmul(self, matrix)
+
+    def __rmatmul__(self, matrix: Array) -> Tangent:
+        if not self._is_tiny(matrix):
+            return matmul(matrix, self)
+        if self.ndim == 1:
+            return self.like(matrix @ self.data)
+        return self.like((matrix @ self.data.swapaxes(0, -2)).swapaxes(0, -2))
+
+    def _is_tiny(self, matrix: Array) -> bool:
+        most = thresholds.TINY_PRODUCT
+        if self.ndim > 2 or matrix.ndim > 2 or not 0 < self.size <= most:
+            return False
+        longest = most if self.ndim == 1 else thresholds.SHORT_AXIS
+        return self.data.shape[-1] <= thresholds.LONG_SUM and 0 < max(matrix.shape) <= longest

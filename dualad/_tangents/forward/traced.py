@@ -1,0 +1,274 @@
+"""A gradient with its divergence, which is the form in which a Laplacian passes through a rule.
+
+A rule turns the gradient g of its operand into that of its result by linear steps g -> S g. Their
+constants S are made of primals, which here are Duals in the gradient's own directions k, so
+
+    div(S g) = S div(g) + sum over k of (d_k S) g_k.
+
+The divergence of a gradient is the Laplacian, so every rule gives one without a second derivative
+being written anywhere, or stored. Carrying it beside the gradient is the forward Laplacian of Li
+et al. (2023).
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dualad._tangents import thresholds
+from dualad._tangents.contraction import matmul
+from dualad._tangents.forward.inner import (
+    Peel,
+    Squares,
+    divergence,
+    inner,
+    inner_of_rows,
+    inner_product,
+)
+from dualad._tangents.forward.policy.tag import EagerTag
+from dualad._tangents.forward.storage import Eager
+from dualad._tangents.linear import LinearMap
+from dualad._tangents.numeric import Array, Number, Shape, expand, silent, widened
+from dualad._tangents.tangent import Formula, Key, Part, Slope, Store, Tag, Tangent
+from dualad._types import SparseMatrix
+
+Pair = tuple[Any, Any]  # a scalar's row: that of its trace, and that of its gradient
+
+
+class TracedTag(Tag[Pair]):
+    """Gradients belong to the tag `first`, and traces to `second`, which has one direction.
+
+    Its Duals live for the length of one rule.
+    """
+
+    def __init__(self, first: EagerTag, second: EagerTag, peel: Peel) -> None:
+        super().__init__(first.count, first.max_memory)
+        self.first, self.second, self.peel, self.original = first, second, peel, first
+        self.squares: Squares = []
+        self.zero_row = second.zero_row, first.zero_row
+        self.add = lambda x, y: (second.add(x[0], y[0]), first.add(x[1], y[1]))
+        self.subtract = lambda x, y: (second.subtract(x[0], y[0]), first.subtract(x[1], y[1]))
+        self.scale = lambda a, x: (second.scale(a, x[0]), first.scale(a, x[1]))
+        self.mix = lambda a, x, b, y: self.add(self.scale(a, x), self.scale(b, y))
+
+    @property
+    def met_infinity(self) -> int:
+        return self.first.met_infinity
+
+    @met_infinity.setter
+    def met_infinity(self, count: int) -> None:
+        self.first.met_infinity = count
+
+    def _twin(self) -> Tag:
+        return TracedTag(self.first, self.second, self.peel)
+
+    def scale_row(self, slope: Slope, row: Pair) -> Pair:
+        (trace, gradient), crossed = row, None
+        if getattr(slope, "_tag", None) is self.first:
+            crossed = inner_of_rows(self.first, slope._row, gradient)  # type: ignore[union-attr]
+            slope = slope._value if slope._lower is None else slope._lower  # type: ignore[union-attr]
+        trace = self.second.scale_row(slope, trace)
+        if crossed is not None:
+            trace = self.second.add(trace, self.second.scale_row(crossed, self.second.seed_row(0)))
+        return trace, self.first.scale_row(slope, gradient)
+
+    def from_row(self, row: Pair, is_complex: bool) -> Tangent:
+        trace = self.second.from_row(row[0], is_complex)
+        return Traced(self, trace, lambda: self.first.from_row(row[1], is_complex))
+
+    def from_rows(self, rows: Sequence[Pair], is_complex: bool) -> Tangent:
+        trace = self.second.from_rows([row[0] for row in rows], is_complex)
+        return Traced(self, trace, self.first.from_rows([row[1] for row in rows], is_complex))
+
+    def zero(self, shape: Shape) -> Traced:
+        return Traced(self, self.second.zero(shape), self.first.zero(shape))
+
+    def concatenate(self, shape: Shape, parts: Sequence[Part], axis: int) -> Traced:
+        own: Sequence[tuple[int, Any]] = parts
+        trace = self.second.concatenate(shape, [(n, t and t.trace) for n, t in own], axis)
+        gradient = self.first.concatenate(shape, [(n, t and t.gradient) for n, t in own], axis)
+        return Traced(self, trace, gradient)
+
+    def open_store(self, shape: Shape, start: Any, is_complex: bool) -> Store:
+        return _Stores(self, shape, start, is_complex)
+
+    def as_trace(self, values: Array, shape: Shape) -> Eager:
+        return self.second.given(expand(widened(values), shape)[..., None])
+
+
+class Traced(Tangent):
+    """The gradient's steps wait until a later step needs it.
+
+    A rule's last ones are never taken, since the value that it computes has that gradient already.
+    """
+
+    __slots__ = ("trace", "_gradient", "_waiting")
+    tag: TracedTag
+
+    def __init__(
+        self, tag: TracedTag, trace: Eager, gradient: Eager | Callable[[], Eager], waiting: int = 0
+    ) -> None:
+        self.tag, self.shape, self.trace = tag, trace.shape, trace
+        self._gradient, self._waiting = gradient, waiting
+        if waiting > thresholds.WAITING_STEPS:
+            self._gradient = self.gradient
+
+    @property
+    def gradient(self) -> Eager:
+        if not isinstance(self._gradient, Tangent):
+            self._gradient, self._waiting = silent().run(self._gradient), 0
+        return self._gradient
+
+    def _later(self, step: Callable[[Any], Any], trace: Eager | None = None) -> Traced:
+        """A step that holds no memory which anyone may write to."""
+        trace = trace or step(self.trace)
+        return Traced(self.tag, trace, lambda: step(self.gradient), self._waiting + 1)
+
+    def _now(self, step: Callable[[Any], Any]) -> Traced:
+        return Traced(self.tag, step(self.trace), step(self.gradient))
+
+    def _with(self, other: Traced, step: Callable[[Any, Any], Any]) -> Traced:
+        trace, waiting = step(self.trace, other.trace), max(self._waiting, other._waiting) + 1
+        return Traced(self.tag, trace, lambda: step(self.gradient, other.gradient), waiting)
+
+    # The steps whose constants may vary.
+
+    def scale(self, slope: Slope, fresh: bool = False) -> Traced:
+        tag, (value, moving) = self.tag, self.tag.peel(slope)  # type: ignore[arg-type]
+        if np.ndim(value) or isinstance(value, np.ndarray):
+            value = value if fresh else value.copy("K")
+        trace = self.trace.scale(value, True)
+        if moving is not None:
+            if moving.shape != self.shape:
+                moving = moving.broadcast_to(self.shape)
+            trace = trace.add(tag.as_trace(inner(moving, self.gradient, tag.squares), self.shape))
+        return self._later(lambda t: t.scale(value, True), trace)
+
+    _scale_array = scale
+
+    def product(self, a: Array) -> Traced:
+        tag, (value, moving) = self.tag, self.tag.peel(a)
+        value, trace = value.copy("K"), self.trace.product(value)
+        if moving is not None and trace.size and a.size:
+            crossed = inner_product(moving, self.gradient, tag.squares)
+            trace = trace.add(tag.as_trace(crossed, trace.shape))
+        return self._later(lambda t: t.product(value), trace)
+
+    def apply(self, step: LinearMap) -> Traced:
+        """A map cannot be looked into. If it varies, all its second derivatives are formed."""
+        tag = self.tag
+        values, moving = tag.peel(self.trace.apply(step).dense())
+        trace = tag.second.given(values)
+        if moving is None:
+            return self._later(lambda t: t.apply(step), trace)
+        gradient, crossed = divergence(self.gradient.apply(step), tag.peel)
+        return Traced(tag, trace.add(tag.as_trace(crossed, trace.shape)), gradient)
+
+    def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Tangent:
+        return f(self).broadcast_to(shape)
+
+    def apply_band(self, step: LinearMap, width: int, f: Callable[[Tangent], Tangent]) -> Tangent:
+        return f(self) if self.tag.fits(width * math.prod(step.shape)) else self.apply(step)
+
+    def __matmul__(self, matrix: Array) -> Tangent:
+        return matmul(self, matrix)
+
+    def __rmatmul__(self, matrix: Array) -> Tangent:
+        return matmul(matrix, self)
+
+    # The others act on both parts alike.
+
+    def add(self, other: Traced) -> Traced:
+        return self._with(other, operator.add)
+
+    def subtract(self, other: Traced) -> Traced:
+        return self._with(other, operator.sub)
+
+    def _scale_number(self, slope: Number) -> Traced:
+        return self._later(lambda t: t._scale_number(slope))
+
+    def mask(self, keep: np.ndarray) -> Traced:
+        keep = keep.copy()
+        return self._later(lambda t: t.mask(keep))
+
+    def reshape(self, shape: Shape) -> Traced:
+        return self if shape == self.shape else self._later(lambda t: t.reshape(shape))
+
+    def transpose(self, axes: tuple[int, ...]) -> Traced:
+        return self._later(lambda t: t.transpose(axes))
+
+    def broadcast_to(self, shape: Shape) -> Traced:
+        return self if shape == self.shape else self._later(lambda t: t.broadcast_to(shape))
+
+    def _sum(self, axes: tuple[int, ...]) -> Traced:
+        return self._later(lambda t: t._sum(axes))
+
+    def part(self, name: str) -> Traced:
+        return self._later(lambda t: t.part(name))
+
+    @property
+    def real(self) -> Traced:
+        return self._later(lambda t: t.real)
+
+    def index(self, key: Key, shape: Shape) -> Traced:
+        return self._now(lambda t: t.index(key, shape))
+
+    def take(self, positions: np.ndarray) -> Traced:
+        return self._now(lambda t: t.take(positions))
+
+    def scatter(self, positions: np.ndarray, size: int) -> Traced:
+        return self._now(lambda t: t.scatter(positions, size))
+
+    def sparse_product(self, matrix: SparseMatrix) -> Traced:
+        return self._now(lambda t: t.sparse_product(matrix))
+
+    def element(self, position: int) -> Pair:
+        return self.trace.element(position), self.gradient.element(position)
+
+    def is_complex(self) -> bool:
+        return self.trace.is_complex() or self.gradient.is_complex()
+
+    def sample(self) -> np.ndarray:
+        return self.gradient.sample()
+
+    def retagged(self, tag: TracedTag) -> Traced:
+        return Traced(tag, self.trace, self._gradient, self._waiting)
+
+    @property
+    def nbytes(self) -> int:
+        return self.trace.nbytes + self.gradient.nbytes
+
+
+class _Stores:
+    """For a custom rule that fills a buffer with its tangents."""
+
+    snapshots_are_free = False
+
+    def __init__(self, tag: TracedTag, shape: Shape, start: Traced | None, is_complex: bool):
+        self.tag = tag
+        self._traces = tag.second.open_store(shape, start and start.trace, is_complex)
+        self._gradients = tag.first.open_store(shape, start and start.gradient, is_complex)
+
+    def write(self, at: np.ndarray, t: Traced | None) -> None:
+        self._traces.write(at, t and t.trace)
+        self._gradients.write(at, t and t.gradient)
+
+    def write_element(self, at: int, row: Pair | None) -> None:
+        self._traces.write_element(at, row and row[0])
+        self._gradients.write_element(at, row and row[1])
+
+    def _both(self, read: Callable[[Store], Any]) -> Traced:
+        return Traced(self.tag, read(self._traces), read(self._gradients))
+
+    def read(self, at: np.ndarray) -> Traced:
+        return self._both(lambda store: store.read(at))
+
+    def element(self, at: int) -> Pair:
+        return self._traces.element(at), self._gradients.element(at)
+
+    def snapshot(self) -> Traced:
+        return self._both(lambda store: store.snapshot())

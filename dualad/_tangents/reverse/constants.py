@@ -1,0 +1,90 @@
+"""Copies of the slopes, matrices and indices that steps need as they were when they were made."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from dualad._tangents import thresholds
+from dualad._tangents.numeric import Array, bytes_of, generic, raw, silent
+
+
+class _Copy:
+    """A large matrix is recognized by a product, which reads half as much as a comparison."""
+
+    __slots__ = ("array", "weights", "fingerprint")
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        self.weights: np.ndarray | None = None
+
+    def equals(self, a: np.ndarray) -> bool:
+        if (
+            self.weights is not None
+            and (silent().run(a.dot, self.weights) == self.fingerprint).all()
+        ):
+            return True
+        if np.count_nonzero(differs := a != raw(self.array)):  # as a NaN does from itself
+            first = differs.argmax()
+            return a.flat[first] != a.flat[first] and a.tobytes() == raw(self.array).tobytes()
+        wide = a.ndim == 2 and min(a.shape) > thresholds.SPARSE_COST and a.dtype.char in "dD"
+        if wide and a.size > thresholds.FINGERPRINTED and self.weights is None and a.flags.forc:
+            # In units of each column, so that only a change within its rounding can go unseen.
+            weights = generic(a.shape[1:]) / (abs(a).max(0) + 1e-150)
+            self.fingerprint: np.ndarray = silent().run(a.dot, weights)
+            self.weights = weights
+        return True
+
+
+class Constants:
+    """An array that is met again, with the same entries, is not copied again."""
+
+    def __init__(self) -> None:
+        self._copies: dict[Hashable, _Copy] = {}
+        self._met_before: set[Hashable] = set()
+        self.nbytes = 0  # of those that a shorter window would spare
+        self.largest = 0
+
+    def keep(self, a: Array) -> Array:
+        value = a if type(a) is np.ndarray else raw(a)
+        size = value.size
+        if size < thresholds.KEPT_ONCE:
+            self.nbytes += value.nbytes if value is a else bytes_of(a)
+            return a.copy()
+        if _is_frozen(a):
+            return a
+        if 0 in value.strides:  # a broadcast is kept as small as it is
+            core = a[tuple([slice(None if step else 1) for step in value.strides])]
+            if core.size < size:
+                return np.broadcast_to(self.keep(core), value.shape)
+        item = value.item
+        some = item(0), item(size // 3), item(size // 2), item(-1)
+        total = sum(some)
+        key: Hashable = value.shape, value.dtype, some if total == total else repr(some)  # NaN
+        if value is not a:
+            key = key, *map(id, a._layers())  # type: ignore[attr-defined]  # the copy keeps those alive
+        known = self._copies.get(key)
+        if known is not None and known.equals(value):
+            return known.array
+        copy = a.copy("K")
+        self._copies[key] = _Copy(copy)
+        if known is not None or key not in self._met_before:
+            self.count(copy.nbytes if value is a else bytes_of(copy))
+        return copy
+
+    def count(self, nbytes: int) -> None:
+        self.nbytes += nbytes
+        if nbytes > self.largest:
+            self.largest = nbytes
+
+    def next_window(self) -> None:
+        """What comes back in the next window is there in every one, and so is not counted."""
+        self._met_before.update(self._copies)
+        self._copies = {}
+        self.nbytes = self.largest = 0
+
+
+def _is_frozen(a: Array) -> bool:
+    if type(a) is not np.ndarray or a.flags.writeable:
+        return False
+    root = a if a.base is None else a.base
+    return type(root) is np.ndarray and root.flags.owndata and not root.flags.writeable

@@ -1,0 +1,62 @@
+"""The eager tangents of kept steps, while those are being multiplied out from the seeds."""
+
+import math
+
+from dualad._tangents import thresholds
+from dualad._tangents.forward.policy.tag import EagerTag
+from dualad._tangents.numeric import Array, Shape, is_dual, raw
+from dualad._tangents.tangent import Row, Store, Tangent
+
+_NUDGE = 1e-13
+
+
+class Replayed:
+    """A node is held as a tangent, a row or a store. One that is not held is zero."""
+
+    is_sample = False  # whether only the sizes of the tangents matter
+
+    def __init__(self, tag: EagerTag, values_only: bool) -> None:
+        self.tag, self.values_only = tag, values_only
+        self.tangents: dict[int, Tangent] = {}
+        self.rows: dict[int, Row] = {}
+        self.stores: dict[int, Store] = {}
+        self.last_use: dict[int, int] = {}
+        self.now = 0
+
+    def slope(self, x: Array) -> Array:
+        """Without its own derivatives, if those are not wanted.
+
+        What is zero only at this value of a slope that varies is not zero for good, so such a
+        slope is moved a little.
+        """
+        if not self.values_only or not is_dual(x):
+            return x
+        return raw(x) * (1 + _NUDGE * (2 + math.sin(self.now))) + (raw(x) == 0) / thresholds.EXTREME
+
+    def tangent(self, node: int, shape: Shape) -> Tangent:
+        if node in self.tangents:
+            return self.tangents[node]
+        if node in self.rows:
+            return self.tag.from_row(self.rows[node], True)
+        return self.stores[node].snapshot() if node in self.stores else self.tag.zero(shape)
+
+    def row(self, node: int, position: int = 0) -> Row:
+        if node in self.rows:
+            return self.rows[node]
+        holder = self.tangents.get(node) or self.stores.get(node)
+        return self.tag.zero_row if holder is None else holder.element(position)
+
+    def reads_store(self, node: int, shape: Shape, part: Shape) -> bool:
+        """Whether a part of a buffer is better read by its positions than from a snapshot."""
+        return node in self.stores and thresholds.GROWTH * math.prod(part) < math.prod(shape)
+
+    def store_after(self, node: int, shape: Shape) -> Store:
+        """A store that starts as this node, to be written to."""
+        if node in self.stores and self.last_use.get(node) == self.now:
+            return self.stores.pop(node)
+        return self.tag.open_store(shape, self.tangent(node, shape) if node else None, True)
+
+    def forget(self, node: int) -> None:
+        self.tangents.pop(node, None)
+        self.rows.pop(node, None)
+        self.stores.pop(node, None)

@@ -1,0 +1,382 @@
+"""Pending tangents: d out = number * (a view of the result of a step on the tape)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, final
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from dualad._tangents import thresholds
+from dualad._tangents.contraction import matmul
+from dualad._tangents.linear import LinearMap
+from dualad._tangents.numeric import (
+    Array,
+    Number,
+    Shape,
+    bytes_of,
+    finite,
+    raw,
+    silent,
+    squared_length,
+    widened,
+)
+from dualad._tangents.positions import is_strided
+from dualad._tangents.reverse import steps
+from dualad._tangents.reverse.tape import Question, Tape
+from dualad._tangents.reverse.views import Move, positions_of, stays_contiguous
+from dualad._tangents.tangent import Formula, Key, Listener, Slope, Tag, Tangent
+from dualad._types import SparseMatrix
+
+_ndarray = np.ndarray
+
+
+class Recorder(Tag[int]):
+    """A tag whose tangents are pending. A row is a node of its tape."""
+
+    records = True
+    tape: Tape
+
+
+@final
+class Pending(Tangent):
+    __slots__ = ("_source", "_moves", "_whole", "number", "_complex")
+    tag: Recorder
+
+    def __init__(
+        self,
+        tag: Recorder,
+        shape: Shape,
+        node: int,
+        is_complex: bool = False,
+        number: float = 1.0,
+        moves: tuple[Move, ...] = (),
+    ) -> None:
+        self.tag, self.shape, self.number, self._complex = tag, shape, number, is_complex
+        self._source, self._moves = node, moves
+        self._whole = None if moves else node
+
+    @property
+    def node(self) -> int:
+        """The step whose result, times `number`, this is."""
+        if self._whole is None:
+            step = steps.View(self._moves)
+            step.node, step.source = self._source, self._moves[0].before
+            step.shape, step.is_complex = self.shape, self._complex
+            self._whole = self.tag.tape.push(step, always=True)
+        return self._whole
+
+    def _then(
+        self, node: int, step: steps.Step, shape: Shape, is_complex: bool, nbytes: int = 0
+    ) -> Pending:
+        """`node` is our own, read before the step was given anything by `Tape.keep`."""
+        tag = self.tag
+        if not node or 0 in shape:
+            return Pending(tag, shape, 0)
+        step.node, step.source, step.shape, step.is_complex = node, self.shape, shape, is_complex
+        if is_complex:
+            tag.tape.has_complex = True
+        return Pending(tag, shape, tag.tape.push(step, nbytes), is_complex, self.number)
+
+    # Arithmetic
+
+    def add(self, other: Pending, sign: float = 1.0) -> Pending:
+        tag, a, b = self.tag, self.number, sign * other.number
+        x, y = self._whole or self.node, other._whole or other.node
+        if not y:
+            return self
+        if not x or x == y:
+            number = a + b if x else b
+            return Pending(tag, self.shape, y if number else 0, other._complex, number or 1.0)
+        common = a if a == b or a == -b else 1.0
+        step = steps.Add(a / common, y, b / common)
+        step.node, step.source, step.shape = x, self.shape, self.shape
+        step.is_complex = is_complex = self._complex or other._complex
+        return Pending(tag, self.shape, tag.tape.push(step), is_complex, common)
+
+    def subtract(self, other: Pending) -> Pending:
+        return self.add(other, -1.0)
+
+    def _scale_number(self, slope: Number) -> Pending:
+        number = self.number * slope
+        if type(number) is float and 1 / thresholds.MODERATE < abs(number) < thresholds.MODERATE:
+            if self._whole is None:
+                return Pending(self.tag, self.shape, self.node, self._complex, number)
+            return Pending(self.tag, self.shape, self._whole, self._complex, number)
+        return self._scale_array(np.asarray(slope), True)
+
+    def scale(self, slope: Slope, fresh: bool = False) -> Tangent:
+        if type(slope) is _ndarray and slope.dtype.char in "dD":
+            return self._scale_array(slope, fresh)
+        if type(slope) is np.float64 and math.isfinite(slope):
+            return self._scale_number(float(slope))
+        return super().scale(slope, fresh)
+
+    def _scale_array(self, slope: Array, fresh: bool, size: float | None = None) -> Pending:
+        node, tape = self._whole or self.node, self.tag.tape
+        if not node:
+            return self
+        if not fresh:
+            slope = tape.keep(slope)
+        value, nbytes = slope, slope.nbytes
+        if type(slope) is not _ndarray and (value := raw(slope)) is not slope:
+            tape.has_duals, nbytes = True, bytes_of(slope)
+        is_complex = self._complex or value.dtype.kind == "c"
+        if size is None:
+            size = squared_length(value)
+        if (tape.has_extreme or size > thresholds.EXTREME**2) and (
+            fused := self._fused(node, slope)
+        ):
+            (node, slope), fresh = fused, True
+            size = squared_length(value := raw(slope))
+        steep = not size < thresholds.STEEP**2 and self._stands_out(value)
+        return self._then(node, steps.Scale(slope, steep), self.shape, is_complex, nbytes * fresh)
+
+    def _fused(self, node: int, slope: Array) -> tuple[int, Array] | None:
+        """This slope and the one before as one, if either is near the end of the range.
+
+        In 1 / (1 + exp(400)) they balance in the order in which they came, and from the other end
+        would underflow first.
+        """
+        tape, before = self.tag.tape, self.tag.tape.steps.get(node)
+        tape.has_extreme = True
+        if type(before) is steps.Scale:
+            node, first = before.node, before.slope
+        elif type(before) is tuple and not before[3]:
+            node, first = before[1], before[0]  # type: ignore[assignment]
+        else:
+            return None
+        if max(np.max(abs(raw(x))) for x in (first, slope)) > thresholds.EXTREME:
+            if finite(silent().run(np.multiply, raw(first), raw(slope))):  # type: ignore[arg-type]
+                return node, silent().run(np.multiply, first, slope)
+        return None
+
+    def divide(self, divisor: Slope) -> Tangent:
+        if type(divisor) is _ndarray and divisor.dtype.char == "d" and divisor.ndim:
+            inverse = 1.0 / divisor
+            if (size := squared_length(inverse)) < np.inf:
+                return self._scale_array(inverse, True, size)
+        return super().divide(divisor)
+
+    def _scale_carefully(self, slope: Array) -> Pending:
+        return self._scale_array(slope, False)
+
+    def _stands_out(self, slope: np.ndarray) -> bool:
+        """Whether some of a large slope is far larger than the rest, which is then noted."""
+        size, tape = np.abs(slope), self.tag.tape
+        largest = size.max()
+        if not largest < np.inf:
+            self.tag.met_infinity += 1
+            tape.has_infinite = True
+        else:
+            sample = size.ravel("K")[:: size.size // thresholds.KEPT_ONCE + 1]
+            if size.size > 1 and largest < thresholds.STEEP * sample.min():
+                return False
+        tape.has_steep = True
+        return True
+
+    def mask(self, keep: np.ndarray) -> Pending:
+        node = self._whole or self.node
+        return self._then(node, steps.Mask(self.tag.tape.keep(keep)), self.shape, self._complex)
+
+    def part(self, name: str) -> Pending:
+        if not self._complex:
+            return Pending(self.tag, self.shape, 0) if name == "imag" else self
+        return self._then(self.node, steps.Part(name), self.shape, name == "conj")
+
+    def is_complex(self) -> bool:
+        return self._complex
+
+    def sum(self, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Pending:
+        full = self.shape
+        axes = tuple(range(len(full))) if axis is None else normalize_axis_tuple(axis, len(full))
+        if keepdims:
+            shape = tuple([1 if a in axes else n for a, n in enumerate(full)])
+        else:
+            shape = tuple([n for a, n in enumerate(full) if a not in axes])
+        return self._then(self.node, steps.Sum(axes), shape, self._complex) if axes else self
+
+    # Moving data
+
+    def _view(
+        self, kind: Literal["reshape", "transpose", "slice"], argument: Key, shape: Shape
+    ) -> Pending:
+        if not self._source or 0 in shape:
+            return Pending(self.tag, shape, 0)
+        source, moves = self._source, self._moves
+        if moves and (
+            len(moves) >= thresholds.VIEW_DEPTH
+            or (kind == "reshape" and not stays_contiguous(moves))
+        ):
+            source, moves = self.node, ()
+        moves = (*moves, Move(kind, argument, self.shape))
+        return Pending(self.tag, shape, source, self._complex, self.number, moves)
+
+    def reshape(self, shape: Shape) -> Pending:
+        return self if shape == self.shape else self._view("reshape", shape, shape)
+
+    def transpose(self, axes: tuple[int, ...]) -> Pending:
+        if axes == tuple(range(len(axes))):
+            return self
+        axes = tuple([a % len(axes) for a in axes])
+        return self._view("transpose", axes, tuple([self.shape[a] for a in axes]))
+
+    def index(self, key: Key, shape: Shape) -> Pending:
+        for part in key:
+            if type(part) is _ndarray:
+                break
+        else:  # with the Ellipsis, even a single entry is a view
+            return self._view("slice", key if shape or ... in key else (*key, ...), shape)
+        if len(self.shape) == 1 == len(key):
+            return self.take(part)
+        key = (*key, ...) if len(key) == 1 else key
+        if self._is_better_read_directly(math.prod(shape)):
+            return self.take(np.asarray(positions_of(self._moves)[key]), True)
+        node, keep = self.node, self.tag.tape.keep
+        key = tuple([keep(part) if type(part) is _ndarray else part for part in key])
+        return self._then(node, steps.Gather(key), shape, self._complex)
+
+    def _is_better_read_directly(self, count: int) -> bool:
+        """Whether so few entries of a view are wanted that a cotangent for it would be a waste."""
+        size = math.prod(self.shape)
+        return self._whole is None and size > thresholds.SERIAL_DOT + thresholds.SMALL_PART * count
+
+    def take(self, positions: np.ndarray, in_source: bool = False) -> Pending:
+        if not in_source and self._is_better_read_directly(positions.size):
+            positions, in_source = np.asarray(positions_of(self._moves).flat[positions]), True
+        t = self
+        if in_source:
+            t = Pending(self.tag, self._moves[0].before, self._source, self._complex, self.number)
+        node = t._whole or t.node
+        step = steps.Gather((self.tag.tape.keep(positions),))
+        return t._then(node, step, positions.shape, self._complex)
+
+    def broadcast_to(self, shape: Shape) -> Pending:
+        if math.prod(shape) == math.prod(self.shape) > 0:
+            return self.reshape(shape)
+        return self._then(self._whole or self.node, steps.Broadcast(), shape, self._complex)
+
+    def roll(self, shift: int, axis: int) -> Pending:
+        node = self._whole or self.node
+        return self._then(node, steps.Roll(shift, axis), self.shape, self._complex)
+
+    def scatter(self, positions: np.ndarray, size: int) -> Pending:
+        node = self.node
+        step = steps.Scatter(self.tag.tape.keep(positions).reshape(self.shape))
+        return self._then(node, step, (size,), self._complex)
+
+    def written(self, at: np.ndarray, new: Pending | None, always: bool = False) -> Pending:
+        """With `new` at these flat positions."""
+        tape, old = self.tag.tape, self._whole or self.node
+        node, number, is_complex = (new.node, new.number, new._complex) if new else (0, 1.0, False)
+        if not old and not node:
+            return self
+        if old and self.number != 1:  # once, so that later writes cost only what they write
+            scale = steps.Add(self.number, 0, 1.0)
+            scale.node, scale.source, scale.shape = old, self.shape, self.shape
+            scale.is_complex = self._complex
+            old = tape.push(scale, always=always)
+        step = steps.Write(at if is_strided(at) else at.copy(), node, number)
+        step.node, step.source, step.shape = old, self.shape, self.shape
+        step.is_complex = is_complex = is_complex or self._complex
+        n = tape.push(step, 0 if step.at is at else at.nbytes, always)
+        return Pending(self.tag, self.shape, n, is_complex)
+
+    def element(self, position: int) -> int:
+        node = self._source
+        if node and (self.shape or self._moves):
+            moves = self._moves
+            step = steps.Element(moves, self.shape, position)
+            step.node, step.source = node, moves[0].before if moves else self.shape
+            step.shape, step.is_complex = (), self._complex
+            if not step.source:
+                return self._scaled_row(node)
+            node = self.tag.tape.push(step)
+        return node if self.number == 1 else self._scaled_row(node)
+
+    def _scaled_row(self, node: int) -> int:
+        return self.tag.scale(self.number, node)
+
+    # Maps that mix entries
+
+    def _times_matrix(self, a: Array, from_left: bool) -> Tangent | None:
+        """None unless it is a product that one step can do."""
+        own, other = self.shape, a.shape
+        first, second = (other, own) if from_left else (own, other)
+        if len(other) > 2 and other[:-2] != own[:-2] or (len(own) > 2 and len(other) == 1):
+            return None
+        shape = first[:-1] if len(second) == 1 else (*own[:-2], *first[-2:-1], second[-1])
+        node, tape = self._whole or self.node, self.tag.tape
+        kept = tape.keep(a)
+        if type(a) is not _ndarray:
+            tape.has_duals = True
+        if a.dtype.char not in "dDgG" and a.size < thresholds.KEPT_ONCE:
+            kept = widened(kept)
+        is_complex = self._complex or a.dtype.kind == "c"
+        return self._then(node, steps.Product(kept, from_left), shape, is_complex)
+
+    def __matmul__(self, matrix: Array) -> Tangent:
+        return self._times_matrix(matrix, False) or matmul(self, matrix)
+
+    def __rmatmul__(self, matrix: Array) -> Tangent:
+        return self._times_matrix(matrix, True) or matmul(matrix, self)
+
+    def product(self, a: Array) -> Tangent:
+        (blocks, rows, inner), columns = a.shape, self.shape[2]
+        shape = blocks, rows, columns
+        if inner == 1:  # BLAS is slow at these three, which are no more than elementwise
+            return self.broadcast_to(shape).scale(a)
+        if blocks > 1 and columns == 1 == rows:
+            return self.scale(a.mT).sum(1, keepdims=True)
+        if blocks > 1:
+            return a @ self if type(a) is _ndarray else self.__rmatmul__(a)
+        t = self.reshape((inner,) if columns == 1 else (inner, columns))
+        return t.__rmatmul__(a[0, 0] if rows == 1 else a[0]).reshape(shape)
+
+    def sparse_product(self, matrix: SparseMatrix) -> Pending:
+        node, shape = self.node, (matrix.shape[0], *self.shape[1:])
+        step = steps.SparseProduct(*self.tag.tape.keep_sparse(matrix))
+        return self._then(node, step, shape, self._complex or matrix.dtype.kind == "c")
+
+    def apply(self, step: LinearMap) -> Pending:
+        is_complex = self._complex if step.is_complex is None else step.is_complex
+        self.tag.tape.replays_cheaply &= step.applies_cheaply
+        return self._then(self.node, steps.Mapped(step), step.shape, is_complex, step.nbytes)
+
+    def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Tangent:
+        return f(self).broadcast_to(shape)
+
+    # The rest
+
+    def sample(self) -> np.ndarray:
+        return np.asarray(raw(self.gauge()))[..., 0]
+
+    def gauge(self) -> Array:
+        if not self._source:
+            return np.zeros((*self.shape, 1))
+        return (self.number * self.tag.tape.sample(self.node, self.shape))[..., None]
+
+    def nodes(self) -> tuple[int, int]:
+        """Those that a later step may read through this tangent."""
+        return self._source, self._whole or 0
+
+    def ask(self, listener: Listener) -> None:
+        tape = self.tag.tape
+        if not self._source:
+            listener(np.zeros(self.shape))
+        elif not tape.is_discarding():
+            question = Question(self.shape, self.number, listener)
+            tape.questions.setdefault(self.node, []).append(question)
+
+    def retagged(self, tag: Any) -> Pending:
+        return Pending(tag, self.shape, self._source, self._complex, self.number, self._moves)
+
+    @property
+    def nbytes(self) -> int:
+        return 0
+
+    def __reduce__(self) -> tuple[object, ...]:
+        state = self.shape, self._source, self._complex, self.number, self._moves
+        return Pending, (self.tag, *state)

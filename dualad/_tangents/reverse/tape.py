@@ -1,0 +1,147 @@
+"""The steps of one run, numbered in order, and cut into windows if they pass a budget."""
+
+import itertools
+import math
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualad._tangents import thresholds
+from dualad._tangents.lifetime import refuse_leftover
+from dualad._tangents.numeric import Array, Operand, Shape
+from dualad._tangents.reverse.constants import Constants
+from dualad._tangents.reverse.steps import Step
+from dualad._tangents.tangent import Listener
+from dualad._types import SparseMatrix
+
+ScalarStep = tuple[Operand, int, Operand, int]  # a x + b y
+Steps = dict[int, Step | ScalarStep]
+
+
+class Question(NamedTuple):
+    """Someone wants to know `number` times a node, along a generic direction."""
+
+    shape: Shape
+    number: float
+    listener: Listener
+
+
+def parents_of(step: Step | ScalarStep) -> Sequence[int]:
+    return (step[1], step[3]) if type(step) is tuple else step.parents()  # type: ignore[union-attr]
+
+
+class Tape:
+    """A first run finds the `edges` of its windows, and ends up with the steps of the last one.
+
+    A later run is given those edges, and keeps the windows that are `wanted`. Each window that was
+    kept goes to `on_window` when it is complete. Steps are in a dict, so that threads may share it.
+    """
+
+    def __init__(
+        self,
+        budget: float,
+        on_window: Callable[[int, Steps], None],
+        edges: Iterable[int] | None = None,
+        wanted: Callable[[int], bool] = lambda window: True,
+    ) -> None:
+        self.steps: Steps = {}
+        self.tick = itertools.count(1).__next__
+        self.due: float = 0  # the number from which a scalar step must call `attend`
+        self.edges: list[int] = []
+        self.questions: dict[int, list[Question]] = {}
+        self.discarders: list[int] = []  # threads whose steps are not kept
+        self.has_extreme = self.has_complex = self.has_steep = self.has_infinite = (
+            self.has_duals
+        ) = False
+        self.replays_cheaply = True
+        self.sample: Callable[[int, Shape], np.ndarray] = refuse_leftover  # of a node, right now
+        self._budget, self.on_window, self._wanted = budget, on_window, wanted
+        self._given = None if edges is None else itertools.chain(edges, itertools.repeat(math.inf))
+        self._constants = Constants()
+        self._matrices: dict[int, tuple[list[Array], tuple[SparseMatrix, SparseMatrix]]] = {}
+        self._open_window()
+        self.schedule()
+
+    def _open_window(self) -> None:
+        self._keeping = self._wanted(len(self.edges))
+        self._room = self._budget if self._given is None else math.inf  # for the arrays
+        self._next_edge = math.inf if self._given is None else next(self._given)
+
+    def is_discarding(self) -> bool:
+        return bool(self.discarders) and threading.get_ident() in self.discarders
+
+    def keep(self, a: Array) -> Array:
+        """`a` as it is now, for the very next step, whatever its owner writes to it later."""
+        if self._keeping and not (self.discarders and self.is_discarding()):
+            return self._constants.keep(a)
+        return a
+
+    def keep_sparse(self, matrix: Any) -> tuple[SparseMatrix, SparseMatrix]:
+        """The same for a SciPy matrix, which comes back with its adjoint."""
+        matrix = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
+        parts = [self.keep(x) for x in (matrix.data, matrix.indices, matrix.indptr)]
+        key = hash((*map(id, parts), matrix.format, matrix.shape))
+        if (known := self._matrices.get(key)) is not None:
+            return known[1]
+        kept = type(matrix)(tuple(parts), shape=matrix.shape)
+        pair = kept, kept.T.conj() if kept.dtype.kind == "c" else kept.T
+        if parts[0] is not matrix.data:
+            self._matrices[key] = parts, pair
+        return pair
+
+    def push(self, step: Step, nbytes: int = 0, always: bool = False) -> int:
+        """Number a step that holds `nbytes` apart from what `keep` gave it."""
+        n = self.tick()
+        if self._keeping:
+            self.steps[n] = step
+            if nbytes:
+                self._constants.count(nbytes)
+        if n >= self.due or self._constants.nbytes > self._room:
+            self.attend(n, always)
+        return n
+
+    def attend(self, n: int, always: bool = False) -> None:
+        """After step n, when it is `due` or may have filled the window."""
+        if not self._keeping:
+            self.steps.clear()
+        elif not always and self.is_discarding():
+            self.steps.pop(n, None)
+            self._constants.nbytes = self._counted
+        if self._given is None:
+            # One array is always let by, since no shorter window could do without it.
+            overhead = thresholds.STEP_BYTES * len(self.steps)
+            self._room = self._budget + self._constants.largest - overhead
+        if n >= self._next_edge or self._constants.nbytes > self._room:
+            self._turn(n)
+        self.schedule(n)
+
+    def schedule(self, n: int = 0) -> None:
+        self._counted = self._constants.nbytes
+        uncounted = min(
+            thresholds.STEPS_UNCOUNTED, self._budget / thresholds.STEP_BYTES / thresholds.SMALL_PART
+        )
+        self.due = 0 if self.discarders else min(n + uncounted, self._next_edge)
+
+    def _turn(self, n: int) -> None:
+        steps, kept = self.take(), self._keeping
+        self.edges.append(n)
+        self._open_window()
+        self.schedule(n)
+        if kept:
+            self.on_window(len(self.edges) - 1, steps)
+
+    def take(self) -> Steps:
+        """The steps of the window that is open, which the tape then lets go of."""
+        steps, self.steps = self.steps, {}
+        self._constants.next_window()
+        self._matrices = {}
+        return steps
+
+    def close(self) -> None:
+        """Duals that outlive the run still refer to the tape, and must keep nothing alive."""
+        self.take()
+        self.questions = {}
+        self._keeping, self._room, self._budget, self._next_edge = False, *[math.inf] * 3
+        self.sample = self.on_window = refuse_leftover

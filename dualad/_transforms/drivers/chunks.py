@@ -1,0 +1,214 @@
+"""Forward mode within a budget: one run if the tangents fit, and chunks of seeds if not."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import os
+import traceback
+from collections.abc import Generator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualad._dual import DualArray, varies
+from dualad._dual.context import state
+from dualad._dual.doubts import Doubt, gathering
+from dualad._dual.operands import layered
+from dualad._errors import PACKAGE, DenseFallbackWarning, warn_user
+from dualad._tangents import EagerTag, Restart, TooLarge
+from dualad._tangents.numeric import Array, zeros
+from dualad._transforms.drivers import forward
+from dualad._transforms.drivers.determinism import Referee
+from dualad._transforms.drivers.forward import Columns
+from dualad._transforms.drivers.progress import progress_bar
+from dualad._transforms.drivers.workers import on_executor
+from dualad._transforms.evaluation import Outcome
+from dualad._transforms.job import Job
+from dualad._transforms.matrices import sparse_module
+from dualad._transforms.options import Options, is_huge, refuse_if_full
+
+Chunk = tuple[int, int, Columns]
+_NOT_THE_USERS = (
+    PACKAGE,
+    os.path.dirname(np.__file__),
+    contextlib.__file__,
+    functools.__file__,
+    "<s",
+)
+
+
+class Refusal(NamedTuple):
+    """A run was given up. `size` seeds at a time may fit; it is 0 if reverse mode was asked for."""
+
+    size: int
+    cause: str
+
+
+@dataclasses.dataclass
+class Chunker:
+    """Runs the chunks of one job. `causes` gathers why it had to be cut, to warn only once."""
+
+    job: Job
+    budget: float
+    causes: list[str]
+
+    def columns(self, tag: EagerTag, start: int, stop: int) -> Columns:
+        return forward.columns(self.job, tag, start, stop)
+
+    def attempt(self, start: int, stop: int, may_switch_ends: bool = False) -> Columns | Refusal:
+        tag = forward.new_tag(self.job, start, stop, self.budget)
+        tag.may_switch_ends = may_switch_ends
+        try:
+            return self.columns(tag, start, stop)
+        except Restart as signal:
+            if signal.tag is not tag:
+                raise
+            if not isinstance(signal, TooLarge):
+                return Refusal(0, "")
+            size = int(tag.count * self.budget / (8 * signal.entries))
+            return Refusal(min(max(size, 1), tag.count - 1), _cause(signal))
+
+    def run(
+        self, options: Options, refusal: Refusal | None = None, before: Outcome | None = None
+    ) -> Columns:
+        """All the columns, after a `refusal` of them all at once, if that has been tried.
+
+        `before` is what an earlier run with no seeds gave.
+        """
+        job = self.job
+        size = min(options.chunk_size or job.size, job.size)
+        referee = before and Referee(
+            before, functools.partial(self._repeat, job.size, job.size + 1)
+        )
+        with progress_bar(job.size, "input", options.progress) as advance:
+            result = refusal or (self.attempt(0, size) if size == job.size else None)
+            if isinstance(result, Columns):
+                if referee:
+                    referee.admit(result.outcome, functools.partial(self._repeat, 0, size))
+                advance(size)
+                return result
+            if result is not None:
+                size = result.size
+                self._warn(result.cause)
+            gathered = _Gathered(job)
+            with contextlib.closing(self._chunks(size, options)) as chunks:
+                for start, stop, columns in chunks:
+                    repeat = functools.partial(self._repeat, start, stop)
+                    referee = referee or Referee(columns.outcome, repeat)
+                    referee.admit(columns.outcome, repeat)
+                    if job.sparse and gathered.outcome is None:
+                        self._refuse_if_full(stop - start, columns)
+                    gathered.add(start, stop, columns)
+                    advance(stop - start)
+            return gathered.whole()
+
+    def _repeat(self, start: int, stop: int) -> Outcome:
+        return next(self._serial(start, stop, stop - start))[2].outcome
+
+    def _refuse_if_full(self, size: int, columns: Columns) -> None:
+        """A few dense columns are common, so the middle and the end must look as full."""
+        total, entries = self.job.size, sum(block.nnz for block in columns.blocks) / size
+        for start in (total - size) // 2, total - size:
+            if not is_huge(24 * entries * total):
+                return
+            first, stop, columns = next(self._serial(start, start + size, size))
+            entries = min(entries, sum(block.nnz for block in columns.blocks) / (stop - first))
+        refuse_if_full(entries * total)
+
+    def _chunks(self, size: int, options: Options) -> Generator[Chunk]:
+        total = self.job.size
+        if options.executor is None:
+            yield from self._serial(0, total, size)
+            return
+        ranges = ((start, min(start + size, total)) for start in range(0, total, size))
+        shared = self.job, self.budget
+        with contextlib.closing(on_executor(options.executor, _work, shared, ranges)) as results:
+            for chunks, causes, doubts in results:
+                state.doubts.extend(doubts)
+                for cause in causes:
+                    self._warn(cause)
+                yield from chunks
+
+    def _serial(self, start: int, stop: int, size: int) -> Generator[Chunk]:
+        while start < stop:
+            end = min(start + size, stop)
+            result = self.attempt(start, end)
+            if isinstance(result, Columns):
+                yield start, end, result._replace(outcome=result.outcome.copied())
+                start = end
+            else:
+                size = result.size
+                self._warn(result.cause)
+
+    def _warn(self, cause: str) -> None:
+        self.causes.append(cause)
+        if len(self.causes) == 1:
+            warn_user(DenseFallbackWarning(self.explanation(cause)))
+
+    def explanation(self, cause: str) -> str:
+        return (
+            f"The tangent of {cause} is dense and would pass max_memory={self.budget}, so the "
+            "function now runs once for each chunk of inputs. Raise max_memory for fewer chunks, "
+            "or set chunk_size to choose them yourself."
+        )
+
+
+def _work(
+    shared: tuple[Job, float], span: tuple[int, int]
+) -> tuple[list[Chunk], list[str], list[Doubt]]:
+    """A worker cuts its chunk further if need be, and leaves the warnings to the caller."""
+    chunker = Chunker(*shared, causes=[""])
+    with gathering() as doubts:
+        chunks = list(chunker._serial(*span, span[1] - span[0]))
+    return chunks, chunker.causes[1:], doubts.all()
+
+
+def _cause(signal: TooLarge) -> str:
+    frames = reversed(traceback.extract_tb(signal.__traceback__))
+    frame = next((f for f in frames if not f.filename.startswith(_NOT_THE_USERS)), None)
+    place = f" at {frame.filename}:{frame.lineno} ({frame.line})" if frame else ""
+    return f"{signal.operation or 'the output'}{place}"
+
+
+class _Gathered:
+    """Chunks that come in any order."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._entries = job, 0
+        self._blocks: list[Any] = []
+        self.outcome: Outcome | None = None
+
+    def add(self, start: int, stop: int, columns: Columns) -> None:
+        job, blocks = self._job, self._blocks
+        if self.outcome is None:
+            self.outcome = columns.outcome
+            for block in columns.blocks:
+                blocks.append({} if job.sparse else zeros((*block.shape[:-1], job.size), block))
+        for i, block in enumerate(columns.blocks):
+            if job.sparse:
+                blocks[i][start] = block.tocsc()  # whose index does not grow with the rows
+                self._entries += block.nnz
+                refuse_if_full(self._entries)
+                continue
+            if varies(block) > isinstance(blocks[i], DualArray) or block.dtype > blocks[i].dtype:
+                blocks[i] = blocks[i] + zeros(blocks[i].shape, block)
+            blocks[i][..., start:stop] = _detached(block)
+
+    def whole(self) -> Columns:
+        assert self.outcome is not None
+        if not self._job.sparse:
+            return Columns(self.outcome, self._blocks)
+        data = (block.data for parts in self._blocks for block in parts.values())
+        hstack = sparse_module(*data).hstack
+        joined = [
+            hstack([parts[i] for i in sorted(parts)], "csc").tocsr() for parts in self._blocks
+        ]
+        return Columns(self.outcome, joined)
+
+
+def _detached(block: Array) -> Array:
+    if not varies(block):
+        return block
+    return layered(block._value, tuple([t.detached() for t in block._layers()]))
