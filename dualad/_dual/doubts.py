@@ -132,7 +132,9 @@ def reporting() -> Iterator[Doubts]:
     """Around a transform. The outermost warns, unless it has raised."""
     if state.doubts is not None:
         yield state.doubts
+        state.doubted += bool(state.doubts.certain)
         return
     with gathering() as doubts:
         yield doubts
+    state.doubted += bool(doubts.certain)
     doubts.warn()

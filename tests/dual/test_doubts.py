@@ -315,3 +315,14 @@ def test_a_check_of_an_invariant_is_quiet(mode):
     for x in np.random.default_rng(0).normal(size=(10, 9)):
         p = np.exp(x) / np.exp(x).sum()
         assert_allclose(dualad.grad(f, mode=mode)(x), p[0] * (np.eye(9)[0] - p))
+
+
+def test_a_doubted_run_is_counted():
+    from dualad._dual.context import state
+
+    before = state.doubted
+    dualad.grad(lambda x: np.sum(abs(x)))(np.array([0.0, 1.0]))
+    assert state.doubted == before
+    with warnings.catch_warnings(action="ignore"):
+        dualad.grad(lambda t: 5.0 if t == 0 else t)(0.0)
+    assert state.doubted > before
