@@ -158,7 +158,7 @@ class DualArray(Dual):
         value = self._value.reshape(*shape, order=order, **kwargs)
         new = value.shape
         order = (order or "C").upper()
-        if order == "F" or (order == "A" and np.isfortran(self._value)):
+        if order == "F" or (order == "A" and self._value.flags.fnc):
             return self._derived(value, lambda t: _reversed(_reversed(t).reshape(new[::-1])))
         return self._derived(value, lambda t: t.reshape(new))
 

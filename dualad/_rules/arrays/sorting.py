@@ -39,14 +39,8 @@ composed(np.sort_complex)(lambda a: valued(np.sort_complex(value_of(a)), lambda:
 
 
 @composed(np.partition)
-def _partition(
-    a: Array,
-    kth: Integers,
-    axis: int | None = -1,
-    kind: Literal["introselect"] = "introselect",
-    order: str | Sequence[str] | None = None,
-) -> Array:
-    value = np.partition(value_of(a), value_of(kth), axis, kind, order)
+def _partition(a: Array, kth: Integers, axis: int | None = -1, *args: Any, **options: Any) -> Array:
+    value = np.partition(value_of(a), value_of(kth), axis, *args, **options)
 
     def formula() -> Array:
         # argpartition may arrange the two sides differently, so entries are matched by rank.

@@ -206,9 +206,8 @@ class SparseRows(Basis):
 
     def keep(self, filled: np.ndarray) -> SparseRows:
         """Only these rows, which are all that are not empty."""
-        return SparseRows(
-            np.append(self.starts[filled], self.stored), self.columns, self.data, self.width
-        )
+        starts = np.append(self.starts[filled], np.intp(self.stored))
+        return SparseRows(starts, self.columns, self.data, self.width)
 
     def count_nonempty(self) -> int:
         return int(np.count_nonzero(self.lengths))

@@ -122,7 +122,7 @@ class _Radau:
     """The collocation method Radau IIA: increments Z of the state, with Z = h A f(y + Z)."""
 
     def __init__(self, stages: int) -> None:
-        roots = legendre.legroots([0] * (stages - 1) + [-1, 1])
+        roots = legendre.legroots([0] * (stages - 1) + [-1, 1]).real
         self.fractions = np.r_[(roots[:-1] + 1) / 2, 1.0]
         points = np.r_[-1.0, 2 * self.fractions - 1]
         self._series = np.linalg.inv(legendre.legvander(points, stages))[:, 1:]
