@@ -1,14 +1,27 @@
-"""Random programs must get the same derivatives from every storage, and from differences."""
+"""Random programs must get the same derivatives from every storage, and from differences.
+
+The suite always runs the same programs. To try 2,000 fresh ones of each kind:
+
+    DUALAD_FRESH_PROGRAMS=2000 pytest tests/test_random_programs.py
+"""
+
+import math
+import os
 
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from oracle import STORAGES, assert_matches_numpy, storage
+from oracle import STORAGES, assert_matches_numpy, difference, storage
 
 import dualad
 
 N = 12
+
+
+def examples(count):
+    fresh = int(os.environ.get("DUALAD_FRESH_PROGRAMS", 0))
+    return settings(max_examples=fresh or count, derandomize=not fresh)
 
 
 def overwrite(a, b, r):
@@ -124,7 +137,7 @@ STEPS = [
 def programs(steps):
     choice = st.integers(0, 99)
     return st.lists(
-        st.tuples(st.integers(0, len(steps) - 1), choice, choice), min_size=1, max_size=7
+        st.tuples(st.integers(0, len(steps) - 1), choice, choice), min_size=1, max_size=10
     )
 
 
@@ -141,7 +154,7 @@ def compile_program(program, steps, seed, reduce):
     return f
 
 
-@settings(max_examples=40)
+@examples(40)
 @given(programs(STEPS), st.integers(0, 2**16), st.booleans())
 def test_storages_and_differences_agree_to_second_order(program, seed, reduce):
     f = compile_program(program, STEPS, seed, reduce)
@@ -152,7 +165,7 @@ def test_storages_and_differences_agree_to_second_order(program, seed, reduce):
     )
 
 
-@settings(max_examples=40)
+@examples(40)
 @given(programs(STEPS), st.integers(0, 2**16), st.sampled_from([None, 5000]))
 def test_both_ends_agree_in_windows_too(program, seed, max_memory):
     f, loss = (compile_program(program, STEPS, seed, reduce) for reduce in (False, True))
@@ -174,6 +187,138 @@ def test_both_ends_agree_in_windows_too(program, seed, max_memory):
         close(dualad.jacobian(f)(x, 0.7), jacobian)
 
 
+def pick(r, *choices):
+    return choices[r.integers(len(choices))]
+
+
+def any_index(a, r):
+    """Slices, integers, lists and masks, which pick at least one entry."""
+    if a.ndim and r.random() < 0.15:
+        mask = r.random(a.shape) < 0.5
+        mask.flat[0] = True
+        return mask
+    key, listed = [], r.integers(2 * a.ndim + 1)
+    for axis, n in enumerate(a.shape):
+        i = int(r.integers(n))
+        basic = pick(r, slice(None), slice(i, None), slice(i + 1), slice(i, None, -2), i, i - n)
+        key.append(r.integers(-n, n, size=3) if axis == listed else basic)
+    return tuple(key)
+
+
+def fitted(b, shape, r):
+    """Something made of b that broadcasts to the shape."""
+    shape = pick(r, shape, shape, shape[1:], (), tuple(pick(r, 1, n) for n in shape))
+    size, flat = math.prod(shape), np.ravel(b)
+    part = flat[flat.size - size :] if size <= flat.size else flat[np.arange(size) % flat.size]
+    return part.reshape(shape)[()]
+
+
+def written(a, b, r):
+    """Writes into one of the earlier values, and so into all of its views."""
+    if not a.ndim:
+        a = np.zeros_like(b, a.dtype, shape=(2, 3)) + a * r.integers(2)
+    key = any_index(a, r)
+    new = pick(r, 0.0, *[fitted(b if np.iscomplexobj(a) else b.real, a[key].shape, r)] * 3)
+    match r.integers(5):
+        case 0:
+            a[key] -= 0.5 * new
+        case 1:
+            a[key] *= np.cos(np.real(new))
+        case 2 if a.ndim:
+            np.add.at(a, key, 0.5 * new)
+        case _:
+            a[key] = new
+    return a
+
+
+def solved(a, b, r):
+    matrix = np.sin(fitted(a, (3, 3), r).real) + 4 * np.eye(3)
+    return np.linalg.solve(matrix, fitted(b, (3,), r) + np.ones(3))
+
+
+def any_axis(a, r):
+    return int(r.integers(a.ndim)) if a.ndim else None
+
+
+SHAPED_STEPS = [
+    *[written] * 6,
+    *[lambda a, b, r: a[any_index(a, r)]] * 3,
+    *[lambda a, b, r: pick(r, 2.0, -1.0, 0.5, 0.0, 1.0) * a] * 3,
+    lambda a, b, r: a + fitted(b, a.shape, r),
+    lambda a, b, r: fitted(b, a.shape, r) - a,
+    lambda a, b, r: a * np.cos(fitted(b, a.shape, r).real),
+    lambda a, b, r: a / (2 + np.sin(fitted(b, a.shape, r).real)),
+    lambda a, b, r: np.sin(a.real) - a.imag,
+    lambda a, b, r: a * np.exp(1j * fitted(b, a.shape, r).real),
+    lambda a, b, r: np.conj(a),
+    lambda a, b, r: np.where(r.random(a.shape) < 0.5, a, fitted(b, a.shape, r)),
+    lambda a, b, r: a.T,
+    lambda a, b, r: a.copy(),
+    lambda a, b, r: a.reshape(pick(r, *[n for n in (1, 2, 3, 4) if not a.size % n]), -1),
+    lambda a, b, r: a.mean(any_axis(a, r), keepdims=bool(r.integers(2))),
+    lambda a, b, r: np.cumsum(a, any_axis(a, r)) / 3,
+    lambda a, b, r: np.prod(np.cos(a.real), any_axis(a, r)),
+    lambda a, b, r: np.roll(a, r.integers(-3, 4), any_axis(a, r)),
+    lambda a, b, r: np.concatenate([np.ravel(a)[:9], [1.0], np.ravel(b)[-5:]]),
+    lambda a, b, r: np.stack([a.sum(), 1.0, np.ravel(b)[0], -np.ravel(a)[-1]]) / 3,
+    lambda a, b, r: np.outer(np.ravel(a)[:4], np.cos(np.ravel(b)[:5].real)),
+    lambda a, b, r: np.atleast_1d(a) @ r.normal(size=(np.atleast_1d(a).shape[-1], 3)) / 3,
+    lambda a, b, r: np.atleast_2d(a).mT @ np.sin(np.atleast_2d(a).real) / 3,
+    solved,
+]
+
+
+def shaped_program(length, seed):
+    """Its values have many shapes, and some are complex. Each of them may reach the result."""
+
+    def f(x):
+        r = np.random.default_rng(seed)
+        values = [x[: len(x) // 2].reshape(2, -1), x[1:], x[0], x]
+        for _ in range(length):
+            a, b = pick(r, *values, *values[-3:] * 3), pick(r, *values)
+            values.append(pick(r, *SHAPED_STEPS)(a, b, r))
+        sums = [pick(r, np.sum, np.mean)(pick(r, y, y * r.normal(size=y.shape))) for y in values]
+        return np.stack([pick(r, y.real, y.imag + np.sin(y.real)) for y in sums])
+
+    return f
+
+
+@examples(60)
+@given(st.integers(5, 40), st.integers(0, 2**32), st.sampled_from([8, 12, 80]))
+def test_long_programs_of_many_shapes(length, seed, size):
+    f = shaped_program(length, seed)
+    x, v = np.random.default_rng(seed).uniform(-1, 1, (2, size))
+    weights = np.random.default_rng(seed).choice([0.0, 1.0, -0.7], length + 4)
+
+    def loss(x):
+        return f(x) @ weights
+
+    def close(got, wanted, tolerance=1e-9):
+        assert_allclose(got, wanted, 0, tolerance * (1 + abs(wanted).max()))
+
+    value, jacobian = dualad.value_and_jacobian(f, mode="forward")(x)
+    close(value, f(x.copy()))
+    close(jacobian @ v, difference(f, x, v, 2.0**-16), 1e-6)
+    close(dualad.jacobian(f, mode="reverse")(x), jacobian)
+    for max_memory in None, 20_000:
+        close(dualad.grad(loss, mode="reverse", max_memory=max_memory)(x), weights @ jacobian)
+    product = dualad.hvp(loss, mode="forward")(x, v)
+    close(dualad.hvp(loss, mode="reverse")(x, v), product)
+    close(dualad.vjp(dualad.grad(loss, mode="reverse"), x)[1](v)[0], product)
+    with storage([*STORAGES, "recorded"][seed % (len(STORAGES) + 1)]):
+        close(dualad.jacobian(f)(x), jacobian)
+        close(dualad.jacobian(f, sparse=True)(x).toarray(), jacobian)
+
+
+def test_scaled_arrays_of_different_lengths_are_written_to():
+    def f(x):
+        a, b = 2 * x, 3 * x[1:]
+        a[:2] = b[:2] = 0
+        return a.sum() + b.sum()
+
+    assert_allclose(dualad.grad(f, mode="reverse")(np.ones(5)), [0, 0, 2, 5, 5])
+
+
 SINGULAR_STEPS = [
     lambda a, b, r: np.sqrt(a),
     lambda a, b, r: np.where(np.isfinite(np.sqrt(a)) & (a > 0), np.sqrt(a), b),
@@ -188,7 +333,7 @@ SINGULAR_STEPS = [
 ]
 
 
-@settings(max_examples=100)
+@examples(100)
 @given(programs(SINGULAR_STEPS), st.integers(0, 2**16))
 def test_storages_agree_on_what_is_finite_after_infinite_slopes(program, seed):
     f = compile_program(program, SINGULAR_STEPS, seed, reduce=False)

@@ -38,6 +38,8 @@ class Cotangents:
 
     def add(self, node: int, g: Array, owned: bool = False) -> bool:
         """Returns whether g itself was taken, and so must not be written to by the caller."""
+        if not node:  # the zero, which stands for a constant of any shape
+            return False
         have = self.of.get(node)
         if have is None:
             self.of[node] = g
