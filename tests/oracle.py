@@ -91,7 +91,7 @@ def assert_matches_numpy(f, *args, order=2, tolerance=1e-6, storages=("default",
     weights = np.sin(np.arange(1.0, 1 + slope.size)) * (1 + 0.5j if slope.dtype.kind == "c" else 1)
 
     def pulled(z):
-        return dualad.vjp(g, z)[1](weights.conj())[0]
+        return dualad.vjp(g, z)[1](weights)[0]
 
     close(pulled(x) @ v, np.vdot(weights, slope).real, 10)
     if order > 1:

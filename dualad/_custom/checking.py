@@ -114,7 +114,7 @@ def _check_input(f: Function, x: Array, where: str, random: np.random.Generator)
         error = 3 * v_error + 40 * u_error
         compare("jvp", mixed, "linearity requires", 3 * stacked[1] - 40 * stacked[0], error)
         weights = np.where(np.isfinite(du), _direction(np.ones_like(value), random), 0)
-        (pulled,) = vjp(f, x)[1](weights if np.iscomplexobj(x) else weights.conj())
+        (pulled,) = vjp(f, x)[1](weights)
         expected = np.vdot(weights, np.nan_to_num(du)).real
         error = abs(weights) @ np.nan_to_num(u_error)
         compare("vjp", np.vdot(pulled, u).real, differences, expected, error)

@@ -212,8 +212,8 @@ def vjp(
     The pullback is a function. It takes a *cotangent*, which has a weight for each entry of the
     output, and gives the gradient of the weighted sum: a tuple with an entry for each primal.
 
-    If a primal is complex, that sum is `np.vdot(cotangent, output).real`, so that the pullback is
-    the adjoint. If all are real, it is `np.sum(cotangent * output).real`, with no conjugate.
+    With complex values that sum is `np.vdot(cotangent, output).real`. The pullback is therefore the
+    adjoint of `jvp`, and the pullbacks of two functions can be chained.
 
     The pullback can be called many times, and holds the record of the run until you drop it. In
     forward mode, or past `max_memory`, it runs `f` again on copies that `vjp` took, and raises if

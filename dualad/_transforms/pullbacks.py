@@ -36,8 +36,6 @@ class Pullback:
     def __call__(self, cotangent: Tree) -> tuple[Tree, ...]:
         job, options, outcome = self._job, self._options, self.outcome
         weights = read_tangent(outcome.structure, outcome.values, cotangent, "cotangent")
-        if not any(x.dtype.kind == "c" for x in job.inputs):  # see `vjp`
-            weights = [w.conj() if w is not None and w.dtype.kind == "c" else w for w in weights]
         with reporting() as doubts:
             if self._recording is not None:
                 with gathering():  # a window that runs again has nothing new to say

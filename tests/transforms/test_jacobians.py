@@ -125,8 +125,8 @@ def test_pullbacks():
     value, pullback = dualad.vjp(lambda x, s: (np.sqrt(x**2) * s, {"c": x[0] * 1j}), x, 2.0)
     x[:], value[0][:] = 0, 0
     dx, ds = pullback((np.ones(3), {"c": 1j}))
-    assert_allclose([*dx, ds], [1, -2, 2, 3.5])
-    assert pullback((None, {"c": 1j}))[0].tolist() == [-1, 0, 0]
+    assert_allclose([*dx, ds], [3, -2, 2, 3.5])
+    assert pullback((None, {"c": 1j}))[0].tolist() == [1, 0, 0]
     with pytest.raises(ValueError, match=r"cotangent\[0\].*\(3,\)"):
         pullback((np.ones(2), None))
 
@@ -229,3 +229,10 @@ def test_duals_cannot_hide_from_stop_gradient_or_in_aux():
 def test_an_index_that_became_a_float_is_explained(use):
     with pytest.raises((TypeError, IndexError), match="another argument"):
         dualad.grad(use, (0, 1))(X, 1)
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_pullbacks_chain_through_a_complex_value(mode):
+    z, first = dualad.vjp(lambda x: np.exp(1j * x), 0.3, mode=mode)
+    _, second = dualad.vjp(np.imag, z, mode=mode)
+    assert_allclose(first(*second(1.0)), [np.cos(0.3)])

@@ -81,7 +81,7 @@ def test_adjoint(name, point):
     u = like(point)
     value, moved = dualad.jvp(MAPS[name], (point,), (u,))
     v = like(value)
-    (pulled,) = dualad.vjp(MAPS[name], point)[1](v if point is C else v.conj())
+    (pulled,) = dualad.vjp(MAPS[name], point)[1](v)
     assert_allclose(np.vdot(u, pulled).real, np.vdot(moved, v).real, 1e-9)
 
 
