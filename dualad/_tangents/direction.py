@@ -1,10 +1,12 @@
-"""The generic direction, along which a tangent is sampled to see how large it is."""
+"""Directions along which a tangent is sampled to see how large it is."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from dualad._tangents.numeric import Array, generic, raw
+from dualad._tangents import thresholds
+from dualad._tangents.numeric import Array, generic, is_dual, raw
 
 
 def typical_sizes(x: Array) -> np.ndarray:
@@ -23,3 +25,33 @@ def generic_direction(inputs: Sequence[Array]) -> list[np.ndarray]:
         direction.append(np.asarray(typical_sizes(x) * unit))
         start += x.size
     return direction
+
+
+def separate_directions(inputs: Sequence[Array], widest: int) -> list[np.ndarray]:
+    """For each input, its moves along several directions, which are on a last axis.
+
+    Each real number has a direction to itself, if arrays of `widest` entries can afford that.
+    Otherwise neighbours of like size share one, and move alike, so that a large input never hides
+    a small one.
+    """
+    values = [np.asarray(raw(x)).ravel() for x in inputs]
+    sizes = abs(np.concatenate([np.repeat(x, 1 + (x.dtype.kind == "c")) for x in values]))
+    outer = {tag for x in inputs if is_dual(x) for tag in x._tags()}  # type: ignore[attr-defined]
+    width = max(widest, 1) * math.prod(tag.count for tag in outer)
+    n, count = len(sizes), max(thresholds.GAUGED // width, thresholds.FEW_GAUGES)
+    own = np.arange(n)
+    if n > count:
+        usual = np.isfinite(sizes) & (sizes > 0)
+        decades = np.rint(np.log10(np.where(usual, sizes, 1)))
+        decades = np.where(usual, decades - decades.min() + 1, 0)
+        own[np.argsort(decades, kind="stable")] = np.arange(n)
+        places = np.floor(count / 2 * (own / n + decades / (decades.max() + 1)))
+        own = np.unique(places, return_inverse=True)[1]
+    moves = np.zeros((n, own.max() + 1))
+    moves[np.arange(n), own] = generic((n,))
+    directions, start = [], 0
+    for x in inputs:
+        part = moves[start : (start := start + x.size * (1 + (x.dtype.kind == "c")))]
+        part = part[::2] + 1j * part[1::2] if x.dtype.kind == "c" else part
+        directions.append(part.reshape((*x.shape, moves.shape[1])))
+    return directions

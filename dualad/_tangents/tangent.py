@@ -257,9 +257,9 @@ class Tangent:
         raise NotImplementedError
 
     def gauge(self) -> Array:
-        """For error control: `dense` if there is one, and else the `sample` as its only column.
+        """For error control: `dense`, or for a tag that records, its `separate_directions`.
 
-        Unlike that sample, it keeps the derivatives of older tags.
+        Unlike the `sample`, it keeps the derivatives of older tags.
         """
         return self.dense()
 

@@ -41,7 +41,9 @@ KEPT_ONCE = 256  # entries from which finding an earlier copy of a constant beat
 FINGERPRINTED = 2**15  # entries from which a product recognizes a matrix sooner than a comparison
 VIEW_DEPTH = 6  # slices and transposes that pile up before they become a step
 SMALL_PART = 8  # a part this many times smaller than its array is handled apart from the rest
-FOLLOWED = 2**22  # entries of samples that make it worth searching the heap for the live ones
+FOLLOWED = 2**21  # entries of samples that are kept, in case a later step reads them
+GAUGED = 2**13  # entries of the largest tangent by which a solver judges its errors
+FEW_GAUGES = 6  # the directions that it may have even so
 OUTER_PRODUCTS = 64  # that wait for a matrix's cotangent, to be added in one BLAS call
 
 # Both.

@@ -8,13 +8,13 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from dualad._errors import DerivativeLostError, not_deterministic
-from dualad._tangents import thresholds
-from dualad._tangents.direction import generic_direction
+from dualad._tangents.direction import generic_direction, separate_directions
 from dualad._tangents.forward.policy.tag import EagerTag
 from dualad._tangents.numeric import Array, Shape, finite, is_dual, raw
 from dualad._tangents.reverse.cotangents import Cotangents
+from dualad._tangents.reverse.following import Follower
 from dualad._tangents.reverse.replayed import Replayed
-from dualad._tangents.reverse.samples import Follower, Patch, Review, patch
+from dualad._tangents.reverse.samples import Patch, Review, patch
 from dualad._tangents.reverse.sweep import replay, sweep
 from dualad._tangents.reverse.tag import PendingTag
 from dualad._tangents.reverse.tangent import Pending
@@ -64,9 +64,11 @@ class Recording(Generic[Result]):
         self._inputs = [(x.shape, x.dtype.kind == "c") for x in inputs]
         self._direction = functools.partial(generic_direction, inputs)
         self._patches: dict[int, Patch] = {}
-        self._followed = False  # whether a run takes samples from its start
+        self._separate = functools.partial(separate_directions, inputs)
+        # The directions along which runs take samples, by whether they are the separate ones.
+        self._followed: dict[bool, list[np.ndarray]] = {}
         while (questions := self._first_run()) is None:
-            self._followed = True
+            pass
         edges, self._most_windows = self._tape.edges, math.inf
         if edges:
             self._survey(len(edges), self._steps)
@@ -107,28 +109,32 @@ class Recording(Generic[Result]):
 
     def widest(self) -> int:
         """The most entries that an input or the result of a kept step has."""
-        shapes = {step.shape for step in self._steps.values() if not isinstance(step, tuple)}
+        return self._widest(self._steps)
+
+    def _widest(self, steps: Steps) -> int:
+        shapes = {step.shape for step in list(steps.values()) if not isinstance(step, tuple)}
         return max(int(np.prod(shape)) for shape in (*shapes, *(s for s, _ in self._inputs), ()))
 
     def _record(self, tape: Tape) -> tuple[Result, list[Any]]:
         tag = PendingTag(self._size, self._dense_budget, tape)
-        follower = Follower(self._direction()) if self._followed else None
+        followers = {kind: Follower(directions) for kind, directions in self._followed.items()}
 
-        def sample(node: int, shape: Shape) -> np.ndarray:
-            nonlocal follower
-            if follower is None and tape.edges:
-                raise _TooLateToFollow(tape)
-            follower, self._followed = follower or Follower(self._direction()), True
-            follower.catch_up(tape.steps)
-            value = follower.value(node, shape)
-            if follower.entries > thresholds.FOLLOWED:
-                follower.forget_dead(tag)
-            return value
+        def sample(node: int, shape: Shape, separate: bool) -> Array:
+            if separate not in followers:
+                directions = (
+                    self._separate(self._widest(tape.steps))
+                    if separate
+                    else [move[..., None] for move in self._direction()]
+                )
+                directions = self._followed.setdefault(separate, directions)
+                if tape.edges:
+                    raise _TooLateToFollow(tape)
+                followers.setdefault(separate, Follower(directions))
+            return followers[separate].columns(tape.steps, node, shape)
 
         def on_window(window: int, steps: Steps) -> None:
-            if follower:
-                follower.catch_up(steps)
-                follower.forget_dead(tag)
+            for follower in followers.values():
+                follower.leave(steps, tag)
             use(window, steps)
 
         use, tape.on_window, tape.sample = tape.on_window, on_window, sample
@@ -154,7 +160,7 @@ class Recording(Generic[Result]):
 
         differing: list[int] = []
         tape = Tape(
-            self._budget, on_window, self._tape.edges, lambda w: self._followed or wanted(w)
+            self._budget, on_window, self._tape.edges, lambda w: bool(self._followed) or wanted(w)
         )
         try:
             result, _ = self._record(tape)

@@ -1,8 +1,6 @@
 """The kept steps along one generic direction, which shows how large a tangent is."""
 
-import gc
 import itertools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,53 +12,12 @@ from dualad._tangents.numeric import Operand, Shape, finite, raw
 from dualad._tangents.reverse.replayed import Replayed
 from dualad._tangents.reverse.steps import Scale, Step
 from dualad._tangents.reverse.sweep import forget_used, note_uses, take
-from dualad._tangents.reverse.tangent import Pending
 from dualad._tangents.reverse.tape import Question, ScalarStep, Steps
-from dualad._tangents.tangent import Tag
 
 Patch = Callable[[Any], Step | ScalarStep]
 
 
-class _Sampler:
-    def __init__(self, direction: list[np.ndarray], values_only: bool = True) -> None:
-        """The inputs are the first nodes."""
-        self._held = held = Replayed(EagerTag(1), values_only)
-        held.is_sample = True
-        for node, move in enumerate(direction, 1):
-            held.tangents[node] = held.tag.given(move[..., None])
-
-    def value(self, node: int, shape: Shape) -> np.ndarray:
-        return self._held.tangent(node, shape).dense()[..., 0]
-
-
-class Follower(_Sampler):
-    """Keeps up with a run that wants samples before it has ended, as an ODE solver does.
-
-    Under nesting they are Duals of the older tags, which show the mixed derivatives too.
-    """
-
-    def __init__(self, direction: list[np.ndarray]) -> None:
-        super().__init__(direction, values_only=False)
-        self._done = self.entries = 0  # of the arrays made since the dead ones were dropped
-
-    def catch_up(self, steps: Steps) -> None:
-        new = list(itertools.takewhile(lambda item: item[0] > self._done, reversed(steps.items())))
-        with np.errstate(all="ignore"):
-            for self._done, step in reversed(new):
-                take(self._done, step, self._held)
-                self.entries += 0 if isinstance(step, tuple) else math.prod(step.shape)
-
-    def forget_dead(self, tag: Tag) -> None:
-        """Having caught up, drop the arrays that no tangent refers to any more."""
-        self.entries = 0
-        held, alive = self._held, [t for t in gc.get_referrers(tag) if type(t) is Pending]
-        wanted = {node for t in alive for node in t.nodes()}
-        for node in [*held.stores, *(n for n, t in held.tangents.items() if t.shape)]:
-            if node not in wanted:
-                held.forget(node)
-
-
-class Review(_Sampler):
+class Review:
     """Goes through a run that has ended, to find where a tangent is exactly zero.
 
     Forward mode sees that by itself, and lets such a zero beat the steep slope that follows, as on
@@ -76,12 +33,18 @@ class Review(_Sampler):
         last_use: dict[int, int],
         steep: bool,
     ) -> None:
-        super().__init__(direction)
+        self._held = Replayed(EagerTag(1), values_only=True)
+        self._held.is_sample = True
+        for node, move in enumerate(direction, 1):  # the inputs are the first nodes
+            self._held.tangents[node] = self._held.tag.given(move[..., None])
         self.patches: dict[int, Patch] = {}
         self._questions, self._steep, self._infinite = questions, steep, False
         self._held.last_use = dict(last_use)
         for node in range(1, len(direction) + 1):
             self._answer(node)
+
+    def value(self, node: int, shape: Shape) -> np.ndarray:
+        return self._held.tangent(node, shape).dense()[..., 0]
 
     def take_through(self, steps: Steps) -> None:
         held = self._held

@@ -351,12 +351,17 @@ class Pending(Tangent):
     # The rest
 
     def sample(self) -> np.ndarray:
-        return np.asarray(raw(self.gauge()))[..., 0]
+        if not self._source:
+            return np.zeros(self.shape)
+        return (
+            self.number
+            * np.asarray(raw(self.tag.tape.sample(self.node, self.shape, False)))[..., 0]
+        )
 
     def gauge(self) -> Array:
-        if not self._source:
-            return np.zeros((*self.shape, 1))
-        return (self.number * self.tag.tape.sample(self.node, self.shape))[..., None]
+        return self.number * self.tag.tape.sample(
+            self.node if self._source else 0, self.shape, True
+        )
 
     def nodes(self) -> tuple[int, int]:
         """Those that a later step may read through this tangent."""

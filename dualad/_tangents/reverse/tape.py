@@ -6,8 +6,6 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from dualad._tangents import thresholds
 from dualad._tangents.lifetime import refuse_leftover
 from dualad._tangents.numeric import Array, Operand, Shape
@@ -56,7 +54,7 @@ class Tape:
             self.has_duals
         ) = False
         self.replays_cheaply = True
-        self.sample: Callable[[int, Shape], np.ndarray] = refuse_leftover  # of a node, right now
+        self.sample: Callable[[int, Shape, bool], Array] = refuse_leftover  # of a node, right now
         self._budget, self.on_window, self._wanted = budget, on_window, wanted
         self._given = None if edges is None else itertools.chain(edges, itertools.repeat(math.inf))
         self._constants = Constants()
