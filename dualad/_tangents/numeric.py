@@ -58,6 +58,14 @@ def finite(x: Array) -> bool:
     return squared_length(x) < math.inf or bool(np.isfinite(x).all())
 
 
+def are_equal(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two arrays of one shape and dtype have the same entries, NaNs included."""
+    if not np.count_nonzero(differs := a != b):
+        return True
+    first = differs.argmax()
+    return a.flat[first] != a.flat[first] and a.tobytes() == b.tobytes()
+
+
 def squared_length(x: np.ndarray) -> float:
     """The sum of |x|**2, in one pass on one thread."""
     n = thresholds.SERIAL_DOT

@@ -34,11 +34,11 @@ WAITING_STEPS = 16  # of a Laplacian's rule whose gradients may be put off, and 
 
 # The pending storage.
 STEEP = 1e6  # a slope this large, beside its neighbours, would magnify what should cancel
+SUSPECT = 4e3  # in such a step, the slopes from which a tangent that cancels is taken out first
 EXTREME = 1e100  # a product of three slopes this large may leave the range of floats
 STEP_BYTES = 300  # what Python takes for one step, with its arrays left out
 STEPS_UNCOUNTED = 1024  # scalar steps between two looks at the memory
 KEPT_ONCE = 256  # entries from which finding an earlier copy of a constant beats a new one
-FINGERPRINTED = 2**15  # entries from which a product recognizes a matrix sooner than a comparison
 VIEW_DEPTH = 6  # slices and transposes that pile up before they become a step
 SMALL_PART = 8  # a part this many times smaller than its array is handled apart from the rest
 FOLLOWED = 2**21  # entries of samples that are kept, in case a later step reads them

@@ -5,41 +5,14 @@ from collections.abc import Hashable
 import numpy as np
 
 from dualad._tangents import thresholds
-from dualad._tangents.numeric import Array, bytes_of, generic, raw, silent
-
-
-class _Copy:
-    """A large matrix is recognized by a product, which reads half as much as a comparison."""
-
-    __slots__ = ("array", "weights", "fingerprint")
-
-    def __init__(self, array: Array) -> None:
-        self.array = array
-        self.weights: np.ndarray | None = None
-
-    def equals(self, a: np.ndarray) -> bool:
-        if (
-            self.weights is not None
-            and (silent().run(a.dot, self.weights) == self.fingerprint).all()
-        ):
-            return True
-        if np.count_nonzero(differs := a != raw(self.array)):  # as a NaN does from itself
-            first = differs.argmax()
-            return a.flat[first] != a.flat[first] and a.tobytes() == raw(self.array).tobytes()
-        wide = a.ndim == 2 and min(a.shape) > thresholds.SPARSE_COST and a.dtype.char in "dD"
-        if wide and a.size > thresholds.FINGERPRINTED and self.weights is None and a.flags.forc:
-            # In units of each column, so that only a change within its rounding can go unseen.
-            weights = generic(a.shape[1:]) / (abs(a).max(0) + 1e-150)
-            self.fingerprint: np.ndarray = silent().run(a.dot, weights)
-            self.weights = weights
-        return True
+from dualad._tangents.numeric import Array, are_equal, bytes_of, raw
 
 
 class Constants:
     """An array that is met again, with the same entries, is not copied again."""
 
     def __init__(self) -> None:
-        self._copies: dict[Hashable, _Copy] = {}
+        self._copies: dict[Hashable, Array] = {}
         self._met_before: set[Hashable] = set()
         self.nbytes = 0  # of those that a shorter window would spare
         self.largest = 0
@@ -63,10 +36,9 @@ class Constants:
         if value is not a:
             key = key, *map(id, a._layers())  # type: ignore[attr-defined]  # the copy keeps those alive
         known = self._copies.get(key)
-        if known is not None and known.equals(value):
-            return known.array
-        copy = a.copy("K")
-        self._copies[key] = _Copy(copy)
+        if known is not None and are_equal(value, raw(known)):
+            return known
+        copy = self._copies[key] = a.copy("K")
         if known is not None or key not in self._met_before:
             self.count(copy.nbytes if value is a else bytes_of(copy))
         return copy

@@ -140,6 +140,11 @@ class Cotangents:
         multiply = np.multiply if len(left) == 1 else np.matmul
         self.add(node, self.product(multiply, left.T, right), True)
 
+    def add_all_outer_products(self) -> None:
+        with np.errstate(all="ignore"):
+            for node in list(self.outer_products):
+                self.add_outer_products(node)
+
     def product(self, multiply: Callable[[Array, Array], Array], a: Array, b: Array) -> Array:
         """A product in which a zero beats what is not finite, such as a datum that is missing."""
         if multiply is np.matmul and (type(a) is not _ndarray or type(b) is not _ndarray):

@@ -10,11 +10,12 @@ import numpy as np
 from dualad._errors import DerivativeLostError, not_deterministic
 from dualad._tangents.direction import generic_direction, separate_directions
 from dualad._tangents.forward.policy.tag import EagerTag
-from dualad._tangents.numeric import Array, Shape, finite, is_dual, raw
+from dualad._tangents.numeric import Array, Shape, finite, generic, is_dual, raw
 from dualad._tangents.reverse.cotangents import Cotangents
 from dualad._tangents.reverse.following import Follower
+from dualad._tangents.reverse.outline import outline
 from dualad._tangents.reverse.replayed import Replayed
-from dualad._tangents.reverse.samples import Patch, Review, patch
+from dualad._tangents.reverse.samples import Confirmation, Patch, Review, Zeros, patch
 from dualad._tangents.reverse.sweep import replay, sweep
 from dualad._tangents.reverse.tag import PendingTag
 from dualad._tangents.reverse.tangent import Pending
@@ -64,6 +65,7 @@ class Recording(Generic[Result]):
         self._inputs = [(x.shape, x.dtype.kind == "c") for x in inputs]
         self._direction = functools.partial(generic_direction, inputs)
         self._patches: dict[int, Patch] = {}
+        self._zeros: Zeros = {}
         self._separate = functools.partial(separate_directions, inputs)
         # The directions along which runs take samples, by whether they are the separate ones.
         self._followed: dict[bool, list[np.ndarray]] = {}
@@ -73,16 +75,41 @@ class Recording(Generic[Result]):
         if edges:
             self._survey(len(edges), self._steps)
         if self._tape.has_steep or questions:
-            review = Review(self._direction(), questions, self._last_use, self._tape.has_steep)
-            if edges:
-                self._again(lambda window: window < len(edges), review.take_through)
-            review.take_through(self._steps)
-            self._patches = review.patches
-            patch(self._steps, self._patches)
+            review = self._review(self._direction(), questions)
+            self._patches, self._zeros = review.patches, self._confirmed(review.zeros)
+            patch(self._steps, self._patches, self._zeros)
+
+    def _review(self, direction: list[np.ndarray], questions: dict[int, list[Question]]) -> Review:
+        review = Review(direction, questions, self._last_use, self._tape.has_steep)
+        if edges := self._tape.edges:
+            self._again(lambda window: window < len(edges), review.take_through)
+        review.take_through(self._steps)
+        return review
+
+    def _confirmed(self, zeros: Zeros) -> Zeros:
+        """Those of the zeros of a sample that no input moves."""
+        while zeros and any(map(np.any, slopes := self._slopes_of(zeros, 1.0))):
+            with np.errstate(all="ignore"):  # each input that counts now moves them about as much
+                direction = [
+                    np.where(abs(g - other) < 1e-6 * abs(g), generic(np.shape(g)) / g.conj(), 0)
+                    for g, other in zip(slopes, self._slopes_of(zeros, math.e))
+                ]
+            still = self._review(direction, {}).zeros if any(map(np.any, direction)) else zeros
+            still = {n: np.intersect1d(zeros[n], still[n]) for n in zeros.keys() & still.keys()}
+            if sum(map(len, still.values())) == sum(map(len, zeros.values())):
+                break
+            zeros = still
+        return zeros
+
+    def _slopes_of(self, zeros: Zeros, scale: float) -> list[np.ndarray]:
+        confirmation = Confirmation(zeros, self._tape, scale)
+        for steps, _ in self._backwards():
+            confirmation.take_through(steps)
+        return confirmation.slopes(self._direction())
 
     def _first_run(self) -> dict[int, list[Question]] | None:
         """What it asked, or None if it wanted a sample after it had dropped a window."""
-        self._outlines: list[int] = []  # for each window, a hash of what its steps read
+        self._outlines: list[int] = []  # for each window, a hash of its steps
         self._last_use: dict[int, int] = {}  # of the nodes that a later window reads
         self._tape = tape = Tape(self._budget, self._survey)
         try:
@@ -149,11 +176,11 @@ class Recording(Generic[Result]):
             for parent in parents_of(step):
                 if parent <= start:
                     self._last_use[parent] = n
-        self._outlines.append(_outline(steps))
+        self._outlines.append(outline(steps))
 
     def _again(self, wanted: Callable[[int], bool], use: Callable[[Steps], None]) -> None:
         def on_window(window: int, steps: Steps) -> None:
-            if _outline(steps) != self._outlines[window]:
+            if outline(steps) != self._outlines[window]:
                 differing.append(window)
             elif wanted(window):
                 use(steps)
@@ -165,7 +192,7 @@ class Recording(Generic[Result]):
         try:
             result, _ = self._record(tape)
             if differing or tape.tick() != self._end:
-                raise not_deterministic("The function", "took other steps")
+                raise not_deterministic("The function", "took other steps or met other constants")
         finally:
             tape.close()
         self._compare(self.result, result)
@@ -176,7 +203,7 @@ class Recording(Generic[Result]):
         for window in reversed(range(len(self._tape.edges))):
             found: list[Steps] = []
             self._again(window.__eq__, found.append)
-            patch(found[0], self._patches)
+            patch(found[0], self._patches, self._zeros)
             yield found.pop(), True
 
     def pull(
@@ -211,9 +238,7 @@ class Recording(Generic[Result]):
         return back
 
     def _finish(self, back: Cotangents) -> list[Array | None]:
-        with np.errstate(all="ignore"):
-            for node in list(back.outer_products):
-                back.add_outer_products(node)
+        back.add_all_outer_products()
         found: list[Array | None] = []
         for node, (_, is_complex) in enumerate(self._inputs, 1):
             g = back.of.pop(node, None)
@@ -240,7 +265,3 @@ class Recording(Generic[Result]):
         with np.errstate(all="ignore"):
             replay(self._steps, held)
             return [o and held.tangent(o[0], o[2]).scale(o[1]) for o in self._outputs]
-
-
-def _outline(steps: Steps) -> int:
-    return hash(tuple([hash((n, *parents_of(step))) for n, step in steps.items()]))

@@ -1,29 +1,32 @@
 """The kept steps along one generic direction, which shows how large a tangent is."""
 
+import copy
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from dualad._tangents import thresholds
 from dualad._tangents.forward.policy.tag import EagerTag
-from dualad._tangents.numeric import Operand, Shape, finite, raw
+from dualad._tangents.numeric import Operand, Shape, finite, generic, is_complex, is_dual, raw
+from dualad._tangents.reverse.cotangents import Cotangents
 from dualad._tangents.reverse.replayed import Replayed
-from dualad._tangents.reverse.steps import Scale, Step
-from dualad._tangents.reverse.sweep import forget_used, note_uses, take
-from dualad._tangents.reverse.tape import Question, ScalarStep, Steps
+from dualad._tangents.reverse.steps import Mapped, Scale, Step
+from dualad._tangents.reverse.sweep import forget_used, note_uses, sweep, take
+from dualad._tangents.reverse.tape import Question, ScalarStep, Steps, Tape
 
 Patch = Callable[[Any], Step | ScalarStep]
+Zeros = dict[int, np.ndarray]  # for a step that scales, flat positions at which it scales a zero
 
 
 class Review:
-    """Goes through a run that has ended, to find where a tangent is exactly zero.
+    """Goes through a run that has ended, to find where a tangent may be exactly zero.
 
     Forward mode sees that by itself, and lets such a zero beat the steep slope that follows, as on
-    the diagonal of sqrt((x[:, None] - x)**2). A sweep meets the slope first, and so needs `patches`
-    that take it out. They also keep what forward mode makes of 0 times an infinite tangent: a NaN.
-    The questions that were asked during the run are answered on the way.
+    the diagonal of sqrt((x[:, None] - x)**2). A sweep meets the slope first, and so must take it
+    out at the `zeros`, once `Confirmation` has agreed to them. The `patches` keep what forward mode
+    makes of 0 times an infinite tangent: a NaN. The run's questions are answered on the way.
     """
 
     def __init__(
@@ -38,6 +41,7 @@ class Review:
         for node, move in enumerate(direction, 1):  # the inputs are the first nodes
             self._held.tangents[node] = self._held.tag.given(move[..., None])
         self.patches: dict[int, Patch] = {}
+        self.zeros: Zeros = {}
         self._questions, self._steep, self._infinite = questions, steep, False
         self._held.last_use = dict(last_use)
         for node in range(1, len(direction) + 1):
@@ -96,22 +100,67 @@ class Review:
 
     def _patch_array(self, n: int, step: Scale) -> None:
         tangent, slope = self.value(step.node, step.shape), raw(step.slope)
-        gone = np.flatnonzero(
-            (tangent == 0) & ~(abs(slope) < thresholds.STEEP / thresholds.KEPT_ONCE)
-        )
-        lost = np.flatnonzero((slope == 0) & ~np.isfinite(tangent))
-        if not (gone.size or lost.size):
-            return
-
-        def patched(step: Scale) -> Scale:
-            new, fill = np.zeros(step.shape, bool), np.zeros(step.shape)
-            new.flat[gone], fill.flat[lost] = True, np.nan
-            step.slope = np.where(new, 0, step.slope) + fill  # a Dual stays one, for `sparsity`
-            return step
-
-        self.patches[n] = patched
+        if (zeros := np.flatnonzero((tangent == 0) & ~(abs(slope) < thresholds.SUSPECT))).size:
+            self.zeros[n] = zeros
+        if (lost := np.flatnonzero((slope == 0) & ~np.isfinite(tangent))).size:
+            self.patches[n] = lambda step: _with_slope(step, lost, np.nan)
 
 
-def patch(steps: Steps, patches: dict[int, Patch]) -> None:
+class Confirmation:
+    """Sweeps back from the entries at which a sample was zero, to see if any input moves them.
+
+    A sample can lose a small input in a sum with large ones. A sweep keeps the inputs apart, but
+    may leave rounding where there should be zero. So it is done at two scales: a slope is the same
+    at both, and rounding is not.
+    """
+
+    def __init__(self, zeros: Zeros, tape: Tape, scale: float) -> None:
+        self._zeros, self._tape, self._scale = zeros, tape, scale
+        self._back = Cotangents((), tape.has_infinite)
+
+    def take_through(self, steps: Steps) -> None:
+        """The windows come last first."""
+        last = max(self._zeros)
+        steps = {n: plain for n, step in steps.items() if n <= last and (plain := _plain(step))}
+        patch(steps, {}, self._zeros)
+        for n in self._zeros.keys() & steps.keys():
+            step, at = cast(Scale, steps[n]), self._zeros[n]
+            real, imag = self._scale * generic((2, at.size), n)
+            weights = np.zeros(step.shape, complex if step.is_complex else float)
+            weights.flat[at] = real + 1j * imag if step.is_complex else real
+            self._back.add(step.node, weights[()])
+        with np.errstate(all="ignore"):
+            sweep(steps, self._back, self._tape, consume=True)
+
+    def slopes(self, direction: list[np.ndarray]) -> list[np.ndarray]:
+        """Those of a weighted sum of the entries, in the form of a direction."""
+        self._back.add_all_outer_products()
+        found = [raw(self._back.of.get(node, 0.0)) for node in range(1, len(direction) + 1)]
+        return [
+            np.zeros_like(v) + (g if is_complex(v) else np.real(g)) / self._scale
+            for g, v in zip(found, direction)
+        ]
+
+
+def patch(steps: Steps, patches: dict[int, Patch], zeros: Zeros) -> None:
     for n in patches.keys() & steps.keys():
         steps[n] = patches[n](steps[n])
+    for n in zeros.keys() & steps.keys():
+        steps[n] = _with_slope(cast(Scale, steps[n]), zeros[n], 0.0)
+
+
+def _with_slope(step: Scale, at: np.ndarray, slope: float) -> Scale:
+    step, chosen = copy.copy(step), np.zeros(step.shape, bool)
+    chosen.flat[at] = True
+    step.slope = np.where(chosen, slope, step.slope)
+    return step
+
+
+def _plain(step: Step | ScalarStep) -> Step | ScalarStep | None:
+    """The step without the derivatives of older tags, or None for a pullback of the user's."""
+    if isinstance(step, tuple):
+        return raw(step[0]), step[1], raw(step[2]), step[3]
+    for name in "slope", "matrix":
+        if is_dual(getattr(step, name, None)):
+            setattr(step := copy.copy(step), name, raw(getattr(step, name)))
+    return None if isinstance(step, Mapped) and not step.map.applies_cheaply else step

@@ -194,3 +194,54 @@ def test_threads_may_share_a_record():
             return sum(pool.map(lambda part: sum(np.sin(part) * part), x.reshape(8, -1)))
 
     assert_allclose(dualad.grad(f)(X), np.sin(X) + X * np.cos(X))
+
+
+def test_a_small_entry_beside_a_huge_one_counts_as_it_was():
+    def f(x):
+        a, total = np.ones((200, 200)), 0.0
+        a[1, 1] = 1e30
+        for k in 1.0, 1.0, 2.0, 3.0:
+            a[2:, 1] = k
+            total = total + (a @ x)[2:].sum()
+        return total
+
+    assert dualad.grad(f)(np.ones(200))[1] == 198 * 7
+
+
+@pytest.mark.parametrize("max_memory", [None, 1500])
+@pytest.mark.parametrize("inside", [False, True])
+def test_what_a_sum_absorbs_keeps_its_slope_through_a_steep_step(inside, max_memory):
+    sizes = np.array([0.1, 1e-20, 0.2, 1e-45, 0.3, 0.0])
+    x, scale = (np.ones(6), sizes) if inside else (sizes, np.array([1, 1, 1, 1, 1, 0.0]))
+
+    def f(x):
+        return np.sum(np.log(np.diff(np.cumsum(scale * x)) + 1e-12))
+
+    got = dualad.grad(f, mode="reverse", max_memory=max_memory)(x)
+    assert_allclose(got[[1, 3]], 1e12 * scale[[1, 3]], rtol=1e-9)
+    assert got[5] == 0
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x, a: x * a[0],
+        lambda x, a: x * a[0, 0] + x[::-1] / 100,
+        lambda x, a: a @ x,
+        lambda x, a: scipy.sparse.csr_array(a) @ x,
+        lambda x, a: np.linalg.solve(a, x),
+    ],
+)
+def test_windows_notice_a_changed_constant_that_leaves_the_value_alone(step):
+    a = np.eye(30) + 0.01
+
+    def f(x):
+        for _ in range(20):
+            x = np.sin(step(x, a))
+        return x
+
+    pullback = dualad.vjp(f, np.zeros(30), mode="reverse", max_memory=5000)[1]
+    assert_allclose(pullback(np.ones(30))[0], dualad.jacobian(f)(np.zeros(30)).sum(0))
+    a *= 2
+    with pytest.raises(RuntimeError, match="not deterministic"):
+        pullback(np.ones(30))
