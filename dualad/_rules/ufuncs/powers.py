@@ -54,7 +54,7 @@ def _in_base(x: Array, y: Array, out: Array) -> Factors:
     if _is_series(out) and (_is_series(y) or _has_pole(y)) and _is_regular(x, out):
         return y * (out / x)
     if isinstance(y, Dual) or (type(y) is np.ndarray and y.ndim > 0):
-        return _derivative(1, 0)(x, cast(y, out))
+        return _in_range(_derivative(1, 0)(x, y := cast(y, out)), x, y, out)
     if y == 2:
         return x + x
     if y == 3:
@@ -62,11 +62,29 @@ def _in_base(x: Array, y: Array, out: Array) -> Factors:
     if y == 1 or y == 0:
         return np.bool_(y == 1)
     y = cast(y, out)
-    if type(out) is np.ndarray and out.size > 100 and _is_normal(out):
-        slope = out / x  # several times quicker than a second power
-        slope *= y
+    is_negative = plain(y).real < 0
+    if type(plain(out)) is np.ndarray and (is_negative or not isinstance(out, Dual)):
+        if out.size > 100 and _is_normal(plain(out)):
+            slope = y * (out / x)  # several times quicker than a second power
+            if not is_negative or _is_normal(plain(slope)):
+                return slope
+    # x**(y - 1) is further from 1 than a negative power is, and may be out of range.
+    return (out, y / x) if is_negative else y * x ** (y - 1)
+
+
+def _in_range(slope: Array, x: Array, y: Array, out: Array) -> Factors:
+    """The slope of a power, as two factors where it alone has overflowed or underflowed."""
+    if not np.any(negative := plain(y).real < 0):
         return slope
-    return y * x ** (y - 1)
+    lost = negative & _are_normal(x) & _are_normal(out) & ~_are_normal(slope)
+    if not lost.any():
+        return slope
+    return np.where(lost, out, slope)[()], np.where(lost, y / np.where(lost, x, 1), 1)[()]
+
+
+def _are_normal(x: Array) -> np.ndarray:
+    size = abs(plain(x))
+    return (size > np.finfo(size.dtype).tiny) & (size < np.inf)
 
 
 def _is_series(x: Array) -> bool:

@@ -74,3 +74,20 @@ def test_root_of_negative_zero():
 def test_powers_of_two_that_are_out_of_range():
     assert dualad.jvp(lambda x: np.ldexp(x, 1500), (2.0**-1000,), (2.0**-1000,))[1] == 2.0**500
     assert dualad.jvp(lambda x: np.frexp(x)[0], (2.0**-1060,), (2.0**-1060,))[1] == 0.5
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@pytest.mark.parametrize("shape", [(), (3,), (200,)])
+@pytest.mark.parametrize("each", [False, True])
+@pytest.mark.parametrize(
+    "unit", [1e120, 1e-120, np.float32(1e15), np.float32(1e-15), 1e120 + 0j], ids=repr
+)
+def test_a_negative_power_whose_own_slope_is_out_of_range(unit, each, shape, mode):
+    x = np.full(shape, 2, np.real(np.asarray(unit)).dtype)[()]
+
+    def f(x):
+        return np.sum(
+            unit**2 * (unit * x) ** (np.full_like(x, -2, shape=shape) if each else -2)
+        ).real
+
+    assert_allclose(dualad.grad(f, mode=mode)(x), -0.25, rtol=1e-5)
