@@ -11,6 +11,7 @@ import numpy as np
 from dualad._dual import Dual, constant, join, operand, plain, split, varies
 from dualad._errors import DerivativeLostError
 from dualad._structs import Structure, find_duals, flatten, map_leaves
+from dualad._structs.walk import ATOMS
 from dualad._tangents import Tag, Tangent, silent
 from dualad._tangents.numeric import Array, Operand
 from dualad._transforms.directional import read_tangent
@@ -48,6 +49,7 @@ class Argument:
         self.structure: Structure | None = None
         self.leaves: list[Array] = []
         self.tangents: list[Tangent | None] = []
+        self.is_bare = type(value) in ATOMS or isinstance(value, np.ndarray | Dual)
 
     def take_apart(self, tag: Tag) -> None:
         try:
@@ -107,6 +109,14 @@ class Call:
                 a.leaves = [own_copy(x) for x in a.leaves]
             else:
                 a.value = map_leaves(self.tag.kept, a.value)
+
+    def objects(self) -> list[Any]:
+        """All that a rule gets as it is, where it gets copies of arrays."""
+        return [a.structure if a.varies else a.value for a in self.arguments if not a.is_bare]
+
+    def replace_objects(self, objects: list[Any]) -> None:
+        for a, new in zip([a for a in self.arguments if not a.is_bare], objects):
+            a.structure, a.value = (new, a.value) if a.varies else (a.structure, new)
 
     def is_nested(self) -> bool:
         return any(varies(x) for a in self.arguments for x in a.leaves)

@@ -21,6 +21,7 @@ from dualad._custom.probes import (
     times_jacobian,
     with_tangent,
 )
+from dualad._custom.snapshots import Snapshot
 from dualad._dual import Looked, join, plain, varies
 from dualad._dual.context import activity
 from dualad._tangents import EagerTag, LinearMap, Tangent, silent, transposed_product
@@ -72,7 +73,13 @@ class _Pullback:
         self._first: tuple[np.ndarray, np.ndarray] | None = None  # a call and its result
         self._reusable: bool | None = None
         call.freeze()
+        before = (
+            Snapshot(call.objects(), call.tag.kept) if call.tag.records and call.objects() else None
+        )
         value, self._function = self._run()
+        self._before = self._after = before  # the state of the objects, as the rule met and left it
+        if before and not before.matches(call.objects()):
+            self._after = Snapshot(call.objects(), call.tag.kept)
         self.values, self.structure = call.read_value(rule, value)
         refuse_complex(rule, self.values + self._primals)
         self.size = starts_of(self.values)[-1]
@@ -87,8 +94,14 @@ class _Pullback:
             return self._call.run_vjp(self._rule)
 
     def _pulled(self, cotangents: list[Array]) -> list[Array | None]:
-        """A pullback that writes to what it closes over is good for one call only."""
-        if self._spent and not self._reusable:
+        """A pullback that writes to what it closes over is good for one call only.
+
+        If the caller has changed an object since, the rule runs again on a copy of what it was.
+        """
+        is_stale = self._after and not self._after.matches(self._call.objects())
+        if is_stale or (self._spent and not self._reusable):
+            if self._before and (is_stale or self._before is not self._after):
+                self._call.replace_objects(self._before.restored())
             self._function = self._run()[1]
         self._spent = True
         pulled = self._function(self.structure.tangent(cotangents))

@@ -3,9 +3,12 @@ import dataclasses
 import functools
 import math
 import pickle
+import threading
+from typing import Annotated
 
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
 from oracle import STORAGES, storage
 
@@ -292,3 +295,47 @@ def test_work_inside_a_rule_can_cut_the_job():
             np.ones(300)
         )
     assert g[-1] == 600
+
+
+class Gain:
+    def __init__(self):
+        self.values, self.sign, self.lock = np.ones(20), 1.0, threading.Lock()
+
+    def __matmul__(self, x):
+        return self.sign * self.values * x
+
+
+@dualad.differentiable
+class Drive:
+    x: np.ndarray
+    operator: Annotated[object, dualad.NoDerivative]
+
+
+@pytest.mark.parametrize("inside", [False, True])
+@pytest.mark.parametrize(
+    "make, change",
+    [
+        (lambda: scipy.sparse.eye_array(20, format="csc"), lambda a, k: a.data.fill(k)),
+        (lambda: scipy.sparse.eye_array(20, format="lil"), lambda a, k: a.setdiag(k)),
+        (Gain, lambda a, k: a.values.fill(k)),
+        (Gain, lambda a, k: setattr(a, "sign", k)),
+    ],
+)
+def test_a_pullback_sees_an_object_as_it_was(make, change, inside):
+    @dualad.custom_derivative
+    def product(drive, operator):
+        return (drive.operator if inside else operator) @ drive.x
+
+    @product.defvjp
+    def _(drive, operator):
+        a = drive.operator if inside else operator
+        return a @ drive.x, lambda g: (Drive.TangentVector(a @ np.asarray(g)), None)
+
+    def f(x):
+        operator = make()
+        for k in 1.0, 2.0, 3.0:
+            change(operator, k)
+            x = product(Drive(x, operator), None if inside else operator)
+        return x[:2]
+
+    assert_allclose(dualad.jacobian(f, mode="reverse")(np.ones(20)), 6 * np.eye(2, 20))
