@@ -12,8 +12,8 @@ These rules hold for every transform:
   and arrays in it are its *leaves*. Its tangent is a tree of the same form.
 - Python numbers and integer arrays in a differentiated argument are taken as float64. Indices
   therefore belong in another argument, or in an `int` field of a struct.
-- `f` gets copies of what is differentiated, and may write to them. Results are plain NumPy data
-  that the caller owns.
+- `f` gets copies of what is differentiated, and may write to them. A write to an argument that
+  shares memory with another one raises. Results are plain NumPy data that the caller owns.
 - Gradients and the results of `vjp`'s pullback have the dtype of the input. Other derivatives have
   that of the output. Tangents are carried in double precision, so those of `longdouble` values are
   no more accurate.

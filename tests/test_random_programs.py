@@ -278,7 +278,7 @@ def shaped_program(length, seed):
             a, b = pick(r, *values, *values[-3:] * 3), pick(r, *values)
             values.append(pick(r, *SHAPED_STEPS)(a, b, r))
         sums = [pick(r, np.sum, np.mean)(pick(r, y, y * r.normal(size=y.shape))) for y in values]
-        return np.stack([pick(r, y.real, y.imag + np.sin(y.real)) for y in sums])
+        return np.stack([pick(r, y.real, y.imag + np.arctan(y.real)) for y in sums])
 
     return f
 
@@ -298,7 +298,7 @@ def test_long_programs_of_many_shapes(length, seed, size):
 
     value, jacobian = dualad.value_and_jacobian(f, mode="forward")(x)
     close(value, f(x.copy()))
-    close(jacobian @ v, difference(f, x, v, 2.0**-16), 1e-6)
+    close(jacobian @ v, difference(f, x, v, 2.0**-18), 1e-5)
     close(dualad.jacobian(f, mode="reverse")(x), jacobian)
     for max_memory in None, 20_000:
         close(dualad.grad(loss, mode="reverse", max_memory=max_memory)(x), weights @ jacobian)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dualad._dual import Dual
+from dualad._dual import Dual, DualArray
 from dualad._structs.fields import is_struct
 from dualad._structs.storage import dict_maker, make, make_dict, make_sequence, read
 
@@ -102,7 +102,16 @@ def _rebuild(
 
 def find_duals(tree: object) -> list[Dual]:
     """Every Dual that `map_leaves` would meet, and those inside object arrays."""
-    found = []
+    return _find(tree, False)
+
+
+def find_arrays(tree: object) -> list[Any]:
+    """Every array of numbers that `map_leaves` would meet, plain or Dual."""
+    return [x for x in _find(tree, True) if isinstance(x, np.ndarray | DualArray)]
+
+
+def _find(tree: object, plain_too: bool) -> list[Any]:
+    found: list[Any] = []
     seen: dict[int, Any] = {}
     stack = [tree]
     while stack:
@@ -114,6 +123,8 @@ def find_duals(tree: object) -> list[Dual]:
             continue
         if isinstance(x, np.ndarray):
             if x.dtype != object:
+                if plain_too:
+                    found.append(x)
                 continue
             items = list(x.flat)
         elif isinstance(x, dict):

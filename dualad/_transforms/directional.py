@@ -24,6 +24,7 @@ from dualad._transforms.evaluation import (
     seeded,
     where_finite,
 )
+from dualad._transforms.sharing import find_sharing
 
 
 def jvp(
@@ -71,10 +72,11 @@ def _push(
     if len(primals) != len(tangents):
         raise ValueError(f"There are {len(primals)} primals but {len(tangents)} tangents.")
     count = None if stacked else 1
-    varied = []
+    varied, originals = [], []
     for place, (primal, tangent) in enumerate(zip(primals, tangents)):
         if tangent is not None:
             leaves, structure = flatten(primal, f"primals[{place}]")
+            originals += leaves
             leaves = [as_input(x) for x in leaves]
             given = read_tangent(structure, leaves, tangent, f"tangents[{place}]", stacked)
             varied.append((place, structure, leaves, given))
@@ -87,11 +89,14 @@ def _push(
     pairs = [(x, d) for *_, xs, ds in varied for x, d in zip(xs, ds) if d is not None]
     tag.find_mixture = functools.partial(_mixture, pairs, count)
 
+    sharing = find_sharing(originals, [x for x, t in zip(primals, tangents) if t is None])
+
     def call() -> Tree:
-        args = list(primals)
+        args, inputs = list(primals), []
         for place, structure, leaves, given in varied:
-            args[place] = structure.build(map(lift, leaves, given))
-        return f(*args)
+            inputs += (lifted := list(map(lift, leaves, given)))
+            args[place] = structure.build(lifted)
+        return sharing.guard(inputs, lambda: f(*args)) if sharing else f(*args)
 
     def lift(x: Array, d: Array | None) -> Array:
         if d is None:

@@ -12,6 +12,7 @@ from dualad._structs import Structure, flatten
 from dualad._tangents import Tag
 from dualad._tangents.numeric import Array, is_complex
 from dualad._transforms.evaluation import Outcome, Tree, as_input, describe, evaluate, where_finite
+from dualad._transforms.sharing import Sharing, find_sharing
 
 Argnums = int | Sequence[int]
 
@@ -37,6 +38,7 @@ class Job:
     structures: list[Structure]  # of the differentiated arguments
     inputs: list[Array]  # their leaves
     has_aux: bool
+    sharing: Sharing | None
     sparse: bool = False
     check: Callable[[Outcome], None] | None = None  # sees the output first
     cotangents: list[Array | None] | None = None  # if given, the rows are summed with these weights
@@ -48,9 +50,11 @@ class Job:
         """Call the function with these Duals for the inputs."""
 
         def call() -> Tree:
-            args, leaves = list(self.args), iter(duals())
+            args, leaves = list(self.args), iter(inputs := duals())
             for place, structure in zip(self.argnums, self.structures):
                 args[place] = structure.build(leaves)
+            if self.sharing:
+                return self.sharing.guard(inputs, lambda: self.f(*args, **self.kwargs))
             return self.f(*args, **self.kwargs)
 
         outcome = evaluate(call, tag, self.has_aux)
@@ -96,13 +100,14 @@ def new_job(
     has_aux: bool,
     real_inputs: bool = False,
 ) -> Job:
-    inputs, structures = [], []
+    given, inputs, structures = [], [], []
     for place in places:
         name = f"argument {place}"
         leaves, structure = flatten(args[place], name)
         if not leaves and len(places) == 1 and structure.tangent([]) is None:
             raise TypeError(f"{name} is {describe(args[place])}, which cannot vary.")
         structures.append(structure)
+        given += leaves
         for i, leaf in enumerate(leaves):
             inputs.append(as_input(leaf))
             if real_inputs and is_complex(inputs[-1]):
@@ -111,4 +116,6 @@ def new_job(
                     "real inputs, or use grad, vjp, jvp or pushforward."
                 )
     others = tuple(None if i in places else x for i, x in enumerate(args))
-    return Job(f, others, kwargs, places, structures, inputs, has_aux)
+    constants = len(args) > len(places) or kwargs
+    sharing = find_sharing(given, constants and [*others, *kwargs.values()])
+    return Job(f, others, kwargs, places, structures, inputs, has_aux, sharing)

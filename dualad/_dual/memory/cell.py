@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable
+from typing import NoReturn
 
 import numpy as np
 
@@ -31,6 +32,7 @@ class Cell:
     stores: list[Store] | None
     version: int  # counts writes, for the views that keep what they last read
     exported = False  # a plain ndarray shares the memory, so it must never vary
+    is_shared = False  # it is a copy of an input that shares memory with another argument
     stands_for_ndarray = False  # it was made as a constant inside a transform
     lock: threading.RLock = None  # type: ignore[assignment]  # from the first write on
     _table: tuple[np.ndarray, int] | None = None
@@ -81,6 +83,8 @@ class Cell:
         for tag in tags:
             if not tag.alive:
                 refuse_leftover()
+        if self.is_shared:
+            refuse_shared()
         if tags and self.exported:
             raise DerivativeLostError(
                 "This buffer shares its memory with a plain ndarray (np.asarray or compiled code "
@@ -142,6 +146,14 @@ class Cell:
             if rows or self.layers != ():
                 for store in self._open(rows):
                     store.write_element(at, rows.get(store.tag))
+
+
+def refuse_shared() -> NoReturn:
+    raise DerivativeLostError(
+        "The function writes to an argument that shares memory with another one. It gets a copy of "
+        "each array that is differentiated, so the other would not see the write. Pass x.copy() "
+        "for one of them, or take the view inside the function."
+    )
 
 
 class Route:
