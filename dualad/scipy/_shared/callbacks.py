@@ -1,7 +1,8 @@
 """A user's function inside a solver. Any of its results may bring Duals from a closure."""
 
 import contextlib
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from dualad._tangents import Tag
 from dualad._tangents.numeric import Array
 from dualad._transforms.evaluation import stop_gradient
 from dualad._transforms.jacobians import jacobian
-from dualad.scipy._shared.closures import Detached
+from dualad.scipy._shared.closures import REFERENCES, Detached
+
+_SEARCHED, _SEARCHED_A_CALL = 200, 16  # references in a closure, at first and for each call so far
 
 
 def tags_of(*trees: object) -> set[Tag]:
@@ -42,8 +45,14 @@ class Callback:
         self.function, self._pair, self._active = function, pair, state.active
         self._buffers = False
         self._copy: Detached | None = None
-        self._may_copy = True
+        self._calls, self._next_search = 0, 0.0
+        self._originals: dict[int, object] = {}  # of frozen arguments, until the first call
         self._unreached: set[Tag] | None = None  # tags of the Duals that the copy still has
+
+    def lend(self, plain: Sequence[object], args: Sequence[object]) -> None:
+        """SciPy will pass `plain` for these arguments. The first call still gets the Duals, so that
+        whatever the function keeps of them has its derivatives."""
+        self._originals = {id(x): arg for x, arg in zip(plain, args) if x is not arg}
 
     def __call__(self, /, *args: object, **kwargs: object) -> Array:
         """The result, or the first of a pair, with its derivatives."""
@@ -61,6 +70,8 @@ class Callback:
 
     def detached_values(self, /, *args: object, **kwargs: object) -> Any:
         """As `on_values`, but quicker. `tags` may gain some that no result depended on."""
+        if self._originals:
+            args, self._originals = tuple(self._originals.get(id(x), x) for x in args), {}
         if self._unreached:
             with contextlib.ExitStack() as stack:
                 for tag in self._unreached:
@@ -72,10 +83,15 @@ class Callback:
         return self._values(result)
 
     def _quickly(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
-        """Once a result has varied, and so any cache holds Duals, run a copy without them."""
-        if self.tags and self._may_copy:
-            self._copy, self._may_copy = Detached(self.function), False
+        """Once a result has varied, and so any cache holds Duals, run a copy without them.
+
+        The search for them is kept in proportion to the calls that it may speed up.
+        """
+        self._calls += 1
+        if self.tags and self._calls >= self._next_search:
+            self._copy = Detached(self.function, self.search_budget())
             self.tags |= self._copy.tags
+            self._next_search = math.inf if self._copy.is_whole else 4 * self._calls
         if self._copy and self._copy.tags:
             before, state.active = state.active, self._active
             try:
@@ -86,8 +102,11 @@ class Callback:
                 pass
             finally:
                 state.active = before
-            self._copy = None
+            self._copy, self._next_search = None, math.inf
         return self._run(args, kwargs)
+
+    def search_budget(self) -> int:
+        return min(_SEARCHED + _SEARCHED_A_CALL * self._calls, REFERENCES)
 
     def _values(self, result: Any) -> Any:
         return tuple(map(self._value, result)) if self._pair else self._value(result)
@@ -130,6 +149,10 @@ class OnValues:
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:
         return self._callback.detached_values(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A worker process has no use for derivatives."""
+        return OnValues, (Callback(Detached(self.__wrapped__).function, self._callback._pair),)
 
 
 def on_values(function: object) -> object:

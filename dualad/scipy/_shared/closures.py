@@ -1,4 +1,4 @@
-"""A copy of a function in which the Duals that it closes over are plain values, for speed alone.
+"""A copy of a function in which the Duals that it closes over are replaced, as by their values.
 
 The copy stands for the function only while neither has changed what it holds, so whoever calls it
 asks `is_current` afterwards. Duals that are out of reach stay, and the copy works with them.
@@ -7,22 +7,35 @@ asks `is_current` afterwards. Duals that are out of reach stay, and the copy wor
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from types import CellType, FunctionType, MethodType, SimpleNamespace
+from types import CellType, CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 from dualad._dual import Dual, DualArray, value_of
 from dualad._structs.storage import make, make_sequence, read
 from dualad._structs.walk import ATOMS
 from dualad._tangents import Tag
+from dualad._tangents.numeric import Array
 
 _DEPTH = 16  # references from the function to a Dual; each closure on the way takes three
-_OBJECTS = 5_000  # the search gives up after this many: a closure may reach a whole program
+REFERENCES = 20_000  # the most that a search follows: a closure may reach a whole program
 _ENGINE = "dualad._tangents", "dualad._dual"
+_LIBRARIES = "dualad", "numpy", "scipy"
 
 
 class Detached:
-    def __init__(self, function: Callable[..., object]) -> None:
+    """The search follows at most `budget` references. With `globals_too` it looks into those that
+    a function names, and the copy then misses what is assigned to them later."""
+
+    def __init__(
+        self,
+        function: Any,
+        budget: int = REFERENCES,
+        replace: Callable[[Array], Array] = value_of,
+        globals_too: bool = False,
+    ) -> None:
         self.tags: set[Tag] = set()  # of the Duals that were replaced
+        self.is_whole = True  # whether the budget was enough
+        self._budget, self._replace, self._globals_too = budget, replace, globals_too
         self._copies: dict[int, tuple[object, object]] = {}
         self._watched: list[tuple[object, Sequence[object]]] = []
         self.function = self._copy(function, _DEPTH)
@@ -31,7 +44,7 @@ class Detached:
         return all(_same(_parts(holder), parts) for holder, parts in self._watched)
 
     def _copy(self, x: object, depth: int) -> Any:
-        if type(x) in ATOMS or not depth or len(self._copies) > _OBJECTS:
+        if type(x) in ATOMS or not depth:
             return x
         if id(x) not in self._copies:
             self._copies[id(x)] = x, x  # what a cycle leads back to
@@ -45,25 +58,41 @@ class Detached:
         if not x._tags():
             return x
         self.tags.update(x._tags())
-        value = value_of(x)
-        if isinstance(x, DualArray):  # a write would change the value and leave the tangent
-            value = value.view()
+        value = self._replace(x)
+        if isinstance(x, DualArray) and self._replace is value_of:
+            value = value.view()  # a write would change the value and leave the tangent
             value.flags.writeable = False
             self._watched.append((x, _parts(x)))
         return value
 
-    def _holder(self, x: object, depth: int) -> object:
+    def _holder(self, x: Any, depth: int) -> object:
+        count = len(x) if type(x) in (list, tuple, dict) else len(_parts(x))
+        if count > self._budget:
+            self.is_whole = False
+            return x
+        self._budget -= count
         parts = _parts(x)
         copies = [self._copy(part, depth - 1) for part in parts]
+        if self._globals_too and type(x) is FunctionType:
+            names = x.__globals__
+            if names.get("__name__", "").partition(".")[0] not in _LIBRARIES:
+                used = {name: names[name] for name in _names(x.__code__) & names.keys()}
+                if (own := self._copy(used, depth - 1)) is not used:
+                    x, parts = FunctionType(x.__code__, names | own, closure=x.__closure__), ()
         if _same(copies, parts):
             return x
         if hasattr(x, "_map_leaves"):  # a sparse matrix, whose value is one of SciPy's
             self._watched.append((x, parts))
-            return x._map_leaves(value_of)
+            return x._map_leaves(self._replace)
         copy = _rebuilt(x, copies)
         if not isinstance(x, tuple | FunctionType | MethodType | functools.partial):
             self._watched += [(x, parts), (copy, _parts(copy))]
         return copy
+
+
+def _names(code: CodeType) -> set[str]:
+    inner = (_names(x) for x in code.co_consts if type(x) is CodeType)
+    return set(code.co_names).union(*inner)
 
 
 def _same(a: Sequence[object], b: Sequence[object]) -> bool:

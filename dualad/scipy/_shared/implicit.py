@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from dualad._dual import value_of
 from dualad._tangents import Tag
@@ -11,12 +12,15 @@ from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.systems import System, solved
 
 
-def at_solution(residual: Callable[[Array], Array], y: np.ndarray, system: System) -> Array:
+def at_solution(
+    residual: Callable[[Array], Array], y: np.ndarray, system: System | csr_array
+) -> Array:
     """The plain vector or matrix y as a Dual, with derivatives that keep `residual(y)` still.
 
     The parameters are whatever varies inside `residual`, and `system` solves with the value of
-    F_y. Each step y -= inv(F_y) F(y), taken with the value of F left out, moves no value and makes
-    one more order of derivative exact. The same factors so serve every order and the adjoint.
+    F_y, or is its inverse. Each step y -= inv(F_y) F(y), taken with the value of F left out, moves
+    no value and makes one more order of derivative exact. The same factors so serve every order
+    and the adjoint.
     """
     tags: set[Tag] = set()
     solution: Array = y
@@ -25,6 +29,7 @@ def at_solution(residual: Callable[[Array], Array], y: np.ndarray, system: Syste
         error = residual(solution)
         tags |= tags_of(error)
         columns = (error - value_of(error)).reshape(y.shape if y.ndim > 1 else (len(y), 1))
-        solution = solution - solved(None, columns, system).reshape(y.shape)
+        step = solved(None, columns, system) if isinstance(system, System) else system @ columns
+        solution = solution - step.reshape(y.shape)
         steps += 1
     return solution

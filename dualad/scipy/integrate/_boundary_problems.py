@@ -15,11 +15,11 @@ from dualad._tangents.numeric import Array, Real
 from dualad._transforms.directional import pushforward
 from dualad._transforms.evaluation import stop_gradient
 from dualad.scipy._shared.callbacks import Callback, tags_of
+from dualad.scipy._shared.gauges import NOISE, Parts, parts_of, raise_to, rounding_noise
 from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.systems import Sparse
 from dualad.scipy._shared.wrapping import inspected, not_converged, revalued
 from dualad.scipy.integrate._branches import solving_on_values, watched
-from dualad.scipy.integrate._gauges import NOISE, Parts, parts_of, raise_to, rounding_noise
 from dualad.scipy.integrate._switches import Patience, probe, switches
 from dualad.scipy.interpolate import CubicHermiteSpline
 

@@ -13,7 +13,7 @@ from dualad._tangents import Tag
 from dualad._tangents.lifetime import Lifetime
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import tags_of
-from dualad.scipy.integrate._gauges import order_of
+from dualad.scipy._shared.gauges import order_of
 
 # Functions by name, grouped by the quantity whose passage through a threshold makes them switch.
 _DIFFERENCE = {"greater", "greater_equal", "maximum", "minimum", "fmax", "fmin"}

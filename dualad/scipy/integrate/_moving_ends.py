@@ -13,10 +13,10 @@ import numpy as np
 from dualad._dual import as_array, value_of
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import tags_of
+from dualad.scipy._shared.gauges import order_of
 from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.systems import General
 from dualad.scipy.integrate._branches import quiet
-from dualad.scipy.integrate._gauges import order_of
 
 
 @functools.cache

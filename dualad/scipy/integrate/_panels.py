@@ -15,8 +15,7 @@ from scipy.special import spherical_jn
 from dualad._dual import as_array
 from dualad._dual.context import activity
 from dualad._tangents.numeric import Array, Real
-from dualad.scipy._shared.wrapping import not_converged
-from dualad.scipy.integrate._gauges import (
+from dualad.scipy._shared.gauges import (
     EPS,
     NOISE,
     RESOLVED,
@@ -25,6 +24,7 @@ from dualad.scipy.integrate._gauges import (
     raise_to,
     rounding_noise,
 )
+from dualad.scipy._shared.wrapping import not_converged
 
 _DEGREES = np.arange(22)  # the last two are the first that QUADPACK's own estimate sees
 _NODES, _WEIGHTS = legendre.leggauss(len(_DEGREES))

@@ -17,9 +17,9 @@ from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import Callback, frozen, tags_of
+from dualad.scipy._shared.gauges import parts_of
 from dualad.scipy._shared.wrapping import inspected, not_converged, revalued, withhold
 from dualad.scipy.integrate._branches import Audit, quiet, solving_on_values, watched
-from dualad.scipy.integrate._gauges import parts_of
 from dualad.scipy.integrate._moving_ends import from_inside, sliver
 from dualad.scipy.integrate._panels import Quadrature, Wave
 from dualad.scipy.integrate._switches import Patience, Probe, Switch, probe, switches, too_many

@@ -16,9 +16,9 @@ from scipy.integrate import DOP853
 from dualad._dual import join, split, value_of
 from dualad._dual.context import activity
 from dualad._tangents.numeric import Array
+from dualad.scipy._shared.gauges import Tolerance
 from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy._shared.systems import General, Sparse, System
-from dualad.scipy.integrate._gauges import Tolerance
 from dualad.scipy.integrate._rates import Rates
 
 _ITERATIONS = 8  # of Newton's method, before the step is shortened instead

@@ -19,8 +19,8 @@ from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array, Real
 from dualad._transforms.directional import jvp
 from dualad.scipy._shared.callbacks import tags_of
+from dualad.scipy._shared.gauges import EPS, order_of, parts_of
 from dualad.scipy.integrate._branches import Branches, watched
-from dualad.scipy.integrate._gauges import EPS, order_of, parts_of
 from dualad.scipy.integrate._moving_ends import advanced, crossing_time
 from dualad.scipy.integrate._rates import Rates
 

@@ -134,8 +134,8 @@ def _independent(gradient: np.ndarray, rows: Rows, sides: np.ndarray) -> np.ndar
     return np.bincount(chosen, weights, len(sides)) > 0
 
 
-def is_weak(rows: Rows, found: ActiveSet, x: np.ndarray, value: np.ndarray) -> bool:
-    """Whether a constraint touches its limit without pressing on it, at the exact solution."""
+def weak_ones(rows: Rows, found: ActiveSet, x: np.ndarray, value: np.ndarray) -> np.ndarray:
+    """Which constraints touch their limit without pressing on it, at the exact solution."""
     assert found.matrix is not None  # it is formed wherever there are constraints
     n, active, slopes = len(x), found.sides != 0, abs(rows.slopes)
     curvature = abs(found.matrix.diagonal()[:n])
@@ -144,8 +144,9 @@ def is_weak(rows: Rows, found: ActiveSet, x: np.ndarray, value: np.ndarray) -> b
     forces += np.sqrt(abs(value) * curvature) + np.finfo(float).tiny
     lengths = abs(x) + np.minimum(forces / curvature, max(abs(x).max(), 1))
     pressure = found.sides[active] * found.multipliers * (slopes @ (1 / forces))[active]
-    idle = (pressure <= _WEAK) & (rows.lower != rows.upper)[active]
-    return bool(idle.any() or (rows.slack() <= _WEAK * (slopes @ lengths))[~active].any())
+    weak = rows.slack() <= _WEAK * (slopes @ lengths)
+    weak[active] = (pressure <= _WEAK) & (rows.lower != rows.upper)[active]
+    return weak
 
 
 def is_minimum(matrix: Matrix, n: int) -> bool:

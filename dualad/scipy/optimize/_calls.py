@@ -68,6 +68,10 @@ class Call:
         replaced = self._replaced | replaced
         arguments = self.given.items()
         values = {name: frozen(x) for name, x in arguments if name not in replaced} | replaced
+        if values.get("args") is not self.given.get("args"):
+            given = values["args"], self["args"]
+            for callback in self._callbacks:
+                callback.lend(*(x if isinstance(x, tuple | list) else (x,) for x in given))  # type: ignore[arg-type]
         plain = inspect.BoundArguments(self._bound.signature, values)  # type: ignore[arg-type]
         with activity(False):
             return self._original(*plain.args, **plain.kwargs)

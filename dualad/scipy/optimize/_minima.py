@@ -19,13 +19,16 @@ _IGNORE_CONSTRAINTS = _IGNORE_BOUNDS | {"nelder-mead", "powell", "l-bfgs-b", "tn
 def _minimize(call: Call) -> object:
     """Also for the global searches, which take some of the same arguments."""
     args = call.args if call.name == "minimize" else call.unpacked_args
-    objective = Term(call.function(pair=call["jac"] is True), args)
+    function = call.function(pair=call["jac"] is True)
+    objective = Term(function, args)
     plain, constraints = read_constraints(call)
     given = {"bounds": plain_limits(call["bounds"]), "constraints": plain}
     result = call.run(**{name: x for name, x in given.items() if call[name] is not None})
     method = str(call["method"]).lower()
     bounds = UNBOUNDED if method in _IGNORE_BOUNDS else from_pairs(call["bounds"])
     constraints = [] if method in _IGNORE_CONSTRAINTS else constraints
+    if call["workers"] not in (None, 1):  # no call may have been made in this process
+        function.on_values(result.x.copy(), *args)
     if not call.varies(args, bounds, constraints):
         return result
     for name in "integrality", "vectorized":
@@ -76,8 +79,9 @@ def _as_a_tuple(call: Call, objective: Term, bounds: Limits = UNBOUNDED) -> obje
 
 
 def _failed(call: Call, output: list[Real]) -> bool:
-    if call.name in ("brent", "golden"):  # they give no status, only a count of their steps
-        return output[2] >= call["maxiter"]
+    if call.name in ("brent", "golden"):  # they give no status, only a count of steps or calls
+        most = call["maxiter"]
+        return output[2] >= most and call.run(full_output=True, maxiter=most + 1)[2] > output[2]
     return bool(output[-2 if call["retall"] or call.name == "fminbound" else -1])
 
 

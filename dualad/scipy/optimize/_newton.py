@@ -10,9 +10,11 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array, issparse
+from scipy.sparse.csgraph import connected_components
 
 from dualad._dual import value_of
-from dualad._errors import NonsmoothWarning, warn_user
+from dualad._dual.context import activity
+from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array, Real
 from dualad._transforms.directional import jvp
 from dualad.scipy._shared.callbacks import plain_jacobian
@@ -33,6 +35,7 @@ _ROUNDING = 1e-10  # a step that cannot be told from standing still
 _SHORT = 1e-2  # further than any of SciPy's default tolerances leaves a solver from its solution
 _SINGULAR = 1e14  # the condition number at which a solve keeps less than two digits
 _KRYLOV = 1e-6  # the tolerance of a Newton step that is solved by iteration
+_BLOCK = 32  # unknowns in a part of a problem that is separate from the rest, and inverted
 _DENSE_SIZE, _DENSE_SHARE = 64, 0.2  # LAPACK beats SuperLU on a matrix this small, or this full
 
 
@@ -74,6 +77,22 @@ class Linearization:
 
     def solve(self, b: np.ndarray) -> np.ndarray:
         return self.system.solve(b[:, None].astype(float), False)[:, 0]
+
+    def inverse(self) -> System | csr_array:
+        """A sparse matrix if the problem has small separate parts, which keeps tangents sparse."""
+        if not issparse(self.matrix):
+            return self.system
+        with activity(False):
+            parts = connected_components(self.matrix, directed=False)[1]
+            if (most := np.bincount(parts).max()) > _BLOCK:
+                return self.system
+            n, order = len(parts), np.argsort(parts, kind="stable")
+            places = np.empty(n, int)  # of each unknown in its part
+            places[order] = np.arange(n) - np.searchsorted(parts[order], parts[order])
+            solutions = self.system.solve(np.eye(most)[places], False)
+            members = csr_array((np.ones(n), (np.arange(n), parts)))
+            rows, columns = (members @ members.T).nonzero()
+            return csr_array((solutions[rows, places[columns]], (rows, columns)), (n, n))
 
     def size(self, v: np.ndarray) -> float:
         return abs(v * self._columns).max()
@@ -194,26 +213,21 @@ def _newton(
             solver, "It stopped where there is no root, or no smooth minimum: Newton's method "
             "does not converge from there.",
         )  # fmt: skip
-    warn_user(
-        NonsmoothWarning(
-            f"Newton's method does not settle at the solution that {solver} found, so its "
-            "derivative may be wrong. Either the function has a kink there, which you can smooth "
-            "or write as a constraint, or it is noisy, and its own tolerances need tightening."
-        )
+    raise DerivativeLostError(
+        f"Newton's method does not settle at the solution that {solver} found, so it has no "
+        "derivative to go by. Either the function has a kink there, which you can smooth or write "
+        "as a constraint, or it is noisy, and its own tolerances need tightening."
     )
-    return y, linear
 
 
 def _distance(y: np.ndarray, start: np.ndarray) -> float:
     return abs(y - start).max() / max(abs(y).max(), 1)
 
 
-def warn_if_short(solver: str, solution: np.ndarray, start: np.ndarray) -> None:
+def refuse_if_short(solver: str, solution: np.ndarray, start: np.ndarray) -> None:
     if _distance(solution, start) > _SHORT:
-        warn_user(
-            NonsmoothWarning(
-                f"{solver} stopped {abs(solution - start).max():.2g} short of the solution, so its "
-                "value and the solution's derivative do not belong together. Tighten its "
-                "tolerances, or scale the problem."
-            )
+        raise DerivativeLostError(
+            f"{solver} stopped {abs(solution - start).max():.2g} short of the solution, so its "
+            "value and the solution's derivative do not belong together. Tighten its tolerances, "
+            "or scale the problem."
         )

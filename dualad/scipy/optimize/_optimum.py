@@ -12,6 +12,7 @@ from dualad._errors import NonsmoothWarning, warn_user
 from dualad._tangents.numeric import Array, Real
 from dualad._transforms.jacobians import grad
 from dualad.scipy._shared.callbacks import frozen, plain_jacobian
+from dualad.scipy._shared.gauges import parts_of
 from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.wrapping import not_converged
 from dualad.scipy.optimize._active import (
@@ -20,13 +21,14 @@ from dualad.scipy.optimize._active import (
     active_set,
     estimated_multipliers,
     is_minimum,
-    is_weak,
+    weak_ones,
 )
-from dualad.scipy.optimize._newton import Equations, Limits, Singular, sharpened, warn_if_short
+from dualad.scipy.optimize._newton import Equations, Limits, Singular, refuse_if_short, sharpened
 
 # Newton's steps may stall at these sizes, relative to one unknown and to them all. Larger steps
 # that do not converge may cross a kink, where a minimum has other derivatives than beside it.
 _OWN_NOISE, _SHARED_NOISE = 1e-6, 1e-9
+_STILL = 1e-6  # a change of this part of its terms' sizes is rounding
 
 UNBOUNDED: Limits = -np.inf, np.inf
 
@@ -128,18 +130,38 @@ def minimizer(
         x, active = y[:n], ActiveSet(active.sides, y[n:], linear.matrix)
         if linear.matrix is not None and not is_minimum(linear.matrix, n):
             raise not_converged(solver, "It stopped at a saddle point or a maximum.")
-        weak = sum(sizes) and is_weak(plain.rows(x, sizes), active, x, value_of(plain.cost(x)))
-    warn_if_short(solver, x, start)
-    if weak:
+        refuse_if_short(solver, x, start)
+        rows = plain.rows(x, sizes) if sum(sizes) else None
+        weak = rows and weak_ones(rows, active, x, value_of(plain.cost(x)))
+    solution = at_solution(problem.conditions(active.sides, sizes), y, linear.inverse())
+    if rows and np.any(weak) and (weak & _changing(problem, sizes, rows, active, solution)).any():
         warn_user(
             NonsmoothWarning(
                 f"At the solution of {solver}, a bound or constraint is only weakly active: it "
-                "touches the solution without pressing on it, or it repeats what others say. The "
-                "slopes on the two sides of this point may differ. Leave that constraint out, "
+                "touches the solution, and holds it on one side of this point only. The solution "
+                "has a kink here, and the slope is that of one side. Leave that constraint out, "
                 "make it an equality, or differentiate a little way from this point."
             )
         )
-    return at_solution(problem.conditions(active.sides, sizes), y, linear.system)[:n]
+    return solution[:n]
+
+
+def _changing(
+    problem: _Problem, sizes: Sequence[int], rows: Rows, active: ActiveSet, solution: Array
+) -> np.ndarray:
+    """Which constraints have a slack that varies, or, if they are active, a multiplier."""
+    n, held, slopes = rows.slopes.shape[1], active.sides != 0, abs(rows.slopes)
+    lower, upper = problem.limits(sizes)
+    slack = problem.values(solution[:n]) - np.where(rows.nearer() > 0, upper, lower)
+    changing, moves = np.zeros(len(held), bool), parts_of(solution)
+    for key, part in parts_of(slack).items():
+        reach = slopes.sum(1)[:, None] * abs(moves.get(key, np.zeros(1))[:n]).max(0)
+        changing |= ~held & bool(key) & (abs(part) > _STILL * reach).any(1)
+    for key, part in moves.items():
+        forces = (abs(active.matrix) @ abs(part))[:n].max(0)  # type: ignore[arg-type]
+        pushes = slopes.sum(1)[held, None] * abs(part[n:])
+        changing[held] |= bool(key) & (pushes > _STILL * forces).any(1)
+    return changing
 
 
 def _active(solver: str, plain: _Problem, x: np.ndarray, sizes: Sequence[int]) -> ActiveSet:

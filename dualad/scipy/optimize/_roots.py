@@ -13,7 +13,7 @@ from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.wrapping import Function, not_converged
 from dualad.scipy.optimize._calls import Call, solver, with_value
 from dualad.scipy.optimize._fits import sum_of_squares
-from dualad.scipy.optimize._newton import sharpened, warn_if_short
+from dualad.scipy.optimize._newton import refuse_if_short, sharpened
 from dualad.scipy.optimize._optimum import Term, minimizer
 
 # Relative to the root or its bracket, room for an F that is itself computed to a tolerance.
@@ -49,8 +49,8 @@ def _simple_root(
         reach = 10 * (xtol + rtol * size + 2e-12) + _BRACKET_NOISE * min(np.ptp(limits), size)
     noise = np.array(_NOISE * size if bracket is None else reach)
     x, linear = sharpened(call.name, equations.frozen(), start, noise, limits, reach)
-    warn_if_short(call.name, x, start)
-    return with_value(at_solution(equations, x, linear.system), found)
+    refuse_if_short(call.name, x, start)
+    return with_value(at_solution(equations, x, linear.inverse()), found)
 
 
 def _root(call: Call) -> object:

@@ -3,13 +3,15 @@
 import collections
 import dataclasses
 import functools
+import tracemalloc
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import dualad
-from dualad.scipy.optimize import fsolve, newton
+from dualad.scipy._shared.closures import Detached
+from dualad.scipy.optimize import brentq, fsolve, newton
 from dualad.scipy.sparse import diags_array
 
 P = np.array([8.0, 27.0])
@@ -128,3 +130,37 @@ def test_a_large_system_stays_sparse_under_a_closure():
 
     p = np.linspace(1, 2, 50_000)  # a dense Jacobian would take 20 GB
     assert_allclose(dualad.grad(f)(p), p ** (-2 / 3) / 3)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_separate_roots_have_a_sparse_jacobian_in_little_memory(width):
+    def cubic(z):
+        return z**3 + z + 0.1 * z.reshape(-1, width).sum(1).repeat(width)
+
+    y = np.linspace(1, 2, 4000)
+    roots = dualad.jacobian(lambda c: newton(lambda z: cubic(z) - c, y + 1e-3), sparse=True)
+    tracemalloc.start()
+    try:
+        slopes, peak = roots(cubic(y)), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert_allclose(slopes @ (dualad.jacobian(cubic, sparse=True)(y) @ y), y, 1e-6)
+    assert peak < len(y) ** 2
+
+
+def test_a_long_list_is_searched_only_for_a_long_solve(monkeypatch):
+    replaced, value = [], Detached._value
+    monkeypatch.setattr(Detached, "_value", lambda *args: replaced.append(1) or value(*args))
+    c = np.linspace(1, 2, 1000).tolist()
+    assert_allclose(dualad.grad(lambda c: brentq(lambda z: z**3 - c[0], 0, 2))(c)[0], 1 / 3)
+    assert not replaced
+    dualad.grad(lambda c: fsolve(lambda z: z**3 - c[0], np.full(200, 2.0))[0])(c)
+    assert len(replaced) == len(c)
+
+
+def test_what_a_function_keeps_of_its_args_has_their_derivatives():
+    def f(p):
+        cache = {}
+        return fsolve(lambda x, p: x**3 - cache.setdefault("p", p + 0), [1.0, 1.0], (p,))
+
+    assert_allclose(dualad.jacobian(f)(P), SLOPES)

@@ -1,3 +1,6 @@
+import functools
+import multiprocessing
+
 import numpy as np
 import pytest
 import scipy.optimize
@@ -219,18 +222,64 @@ def test_close_to_a_weak_bound_the_side_is_found(a, expected):
     assert_allclose(gradient(a), expected, atol=1e-4)
 
 
-def test_constraints_that_repeat_each_other_warn():
-    def f(p):
+@pytest.mark.filterwarnings("error")
+def test_weak_constraints_that_never_bite_say_nothing():
+    def corner(p):
         whole = {"type": "eq", "fun": lambda x: np.sum(x) - 1}
         return minimize(lambda x: p @ x, START, bounds=[(0, 1)] * 2, constraints=whole).fun
 
-    with pytest.warns(dualad.NonsmoothWarning, match="repeats"):
-        assert_allclose(dualad.grad(f)(P), [0, 1], atol=1e-12)
+    def repeated(b, other):
+        again = {"type": "ineq", "fun": lambda x: x[0] - other(b)}
+        return minimize(lambda x: x @ x, [2.0], bounds=[(b, None)], constraints=again).x[0]
+
+    def idle(a):
+        return minimize(lambda x: (x[0] - a) ** 2 + x[1] ** 2, [1, 1], bounds=[(0, 9)] * 2).x
+
+    assert_allclose(dualad.grad(corner)(P), [0, 1], atol=1e-12)
+    assert_allclose(dualad.grad(repeated)(1.0, lambda b: b), 1)
+    assert_allclose(dualad.jacobian(idle)(2.0), [1, 0], atol=1e-12)
+    with pytest.warns(dualad.NonsmoothWarning, match="weakly active"):
+        dualad.grad(repeated)(1.0, lambda b: 2 - b)
 
 
-def test_a_solver_that_stops_short_warns():
-    with pytest.warns(dualad.NonsmoothWarning, match="short of the solution"):
+def test_a_solver_that_stops_short_raises():
+    with pytest.raises(dualad.DerivativeLostError, match="short of the solution"):
         dualad.grad(lambda a: minimize(lambda x: 1e-9 * (x[0] - a) ** 2, [0.0]).x[0])(2.0)
+
+
+@pytest.mark.parametrize("name", ["golden", "brent"])
+def test_maxiter_counts_steps(name):
+    def cost(x, a=0.1):
+        return np.cosh(x - a)
+
+    def best(a, maxiter):
+        return getattr(dualad.scipy.optimize, name)(cost, (a,), maxiter=maxiter)
+
+    steps = scipy.optimize.minimize_scalar(cost, method=name).nit
+    assert_allclose(dualad.grad(best)(0.1, steps), 1)
+    with pytest.raises(RuntimeError, match="ran out of steps"):
+        dualad.grad(best)(0.1, steps - 1)
+
+
+TARGET = {}
+
+
+def distance(x, target=None):
+    return (x[0] - (TARGET["x"] if target is None else target)) ** 2
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.parametrize("is_global", [False, True])
+def test_a_search_on_worker_processes(is_global, monkeypatch):
+    def best(target):
+        monkeypatch.setitem(TARGET, "x", target)
+        cost = distance if is_global else functools.partial(distance, target=target)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            options = {"atol": 1e-9, "updating": "deferred", "workers": pool.map}
+            return dualad.scipy.optimize.differential_evolution(cost, [(-2, 2)], **options).x[0]
+
+    assert_allclose(dualad.grad(best)(0.5), 1)
 
 
 @pytest.mark.parametrize("part", ["jac", "hess_inv"])
