@@ -1,6 +1,5 @@
 """Tangents of kept steps during the run, for a solver that chooses its steps by them."""
 
-import gc
 import math
 import threading
 from collections.abc import Collection
@@ -14,7 +13,6 @@ from dualad._tangents.reverse.replayed import Replayed
 from dualad._tangents.reverse.sweep import take
 from dualad._tangents.reverse.tangent import Pending
 from dualad._tangents.reverse.tape import Steps, parents_of
-from dualad._tangents.tangent import Tag
 
 
 class Follower:
@@ -39,10 +37,10 @@ class Follower:
             self._reach(steps, [node])
             return self._held.tangent(node, shape).dense()
 
-    def leave(self, steps: Steps, tag: Tag) -> None:
+    def leave(self, steps: Steps, alive: Collection[Pending]) -> None:
         """The steps are about to be dropped. Keep for good what a later one may read."""
         with self._lock:
-            held, alive = self._held, [t for t in gc.get_referrers(tag) if type(t) is Pending]
+            held = self._held
             wanted = {node for t in alive for node in t.nodes()}
             wanted.update(n for n, s in steps.items() if isinstance(s, tuple) or not s.shape)
             self._reach(steps, wanted)

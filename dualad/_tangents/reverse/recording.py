@@ -2,6 +2,7 @@
 
 import functools
 import math
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -108,7 +109,7 @@ class Recording(Generic[Result]):
         return confirmation.slopes(self._direction())
 
     def _first_run(self) -> dict[int, list[Question]] | None:
-        """What it asked, or None if it wanted a sample after it had dropped a window."""
+        """What it asked, or None if it has windows and must take samples from its start."""
         self._outlines: list[int] = []  # for each window, a hash of its steps
         self._last_use: dict[int, int] = {}  # of the nodes that a later window reads
         self._tape = tape = Tape(self._budget, self._survey)
@@ -145,6 +146,7 @@ class Recording(Generic[Result]):
     def _record(self, tape: Tape) -> tuple[Result, list[Any]]:
         tag = PendingTag(self._size, self._dense_budget, tape)
         followers = {kind: Follower(directions) for kind, directions in self._followed.items()}
+        tape.tangents = weakref.WeakValueDictionary() if followers else None
 
         def sample(node: int, shape: Shape, separate: bool) -> Array:
             if separate not in followers:
@@ -160,8 +162,12 @@ class Recording(Generic[Result]):
             return followers[separate].columns(tape.steps, node, shape)
 
         def on_window(window: int, steps: Steps) -> None:
-            for follower in followers.values():
-                follower.leave(steps, tag)
+            if followers:
+                if tape.tangents is None:
+                    raise _TooLateToFollow(tape)
+                alive = [t for ref in tape.tangents.valuerefs() if (t := ref())]
+                for follower in followers.values():
+                    follower.leave(steps, alive)
             use(window, steps)
 
         use, tape.on_window, tape.sample = tape.on_window, on_window, sample

@@ -42,7 +42,7 @@ class Recorder(Tag[int]):
 
 @final
 class Pending(Tangent):
-    __slots__ = ("_source", "_moves", "_whole", "number", "_complex")
+    __slots__ = ("_source", "_moves", "_whole", "number", "_complex", "__weakref__")
     tag: Recorder
 
     def __init__(
@@ -57,6 +57,8 @@ class Pending(Tangent):
         self.tag, self.shape, self.number, self._complex = tag, shape, number, is_complex
         self._source, self._moves = node, moves
         self._whole = None if moves else node
+        if tag.tape.tangents is not None:
+            tag.tape.tangents[id(self)] = self
 
     @property
     def node(self) -> int:

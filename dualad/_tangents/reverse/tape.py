@@ -5,6 +5,7 @@ import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from dualad._tangents import thresholds
 from dualad._tangents.lifetime import refuse_leftover
@@ -54,6 +55,7 @@ class Tape:
             self.has_duals
         ) = False
         self.replays_cheaply = True
+        self.tangents: WeakValueDictionary[int, Any] | None = None  # the live ones, if wanted
         self.sample: Callable[[int, Shape, bool], Array] = refuse_leftover  # of a node, right now
         self._budget, self.on_window, self._wanted = budget, on_window, wanted
         self._given = None if edges is None else itertools.chain(edges, itertools.repeat(math.inf))
