@@ -30,6 +30,7 @@ from dualad._transforms.matrices import sparse_module
 from dualad._transforms.options import Options, is_huge, refuse_if_full
 
 Chunk = tuple[int, int, Columns]
+_SAMPLED = 32  # neighbouring columns that show how full a part of a sparse result is
 _NOT_THE_USERS = (
     PACKAGE,
     os.path.dirname(np.__file__),
@@ -92,14 +93,15 @@ class Chunker:
             if result is not None:
                 size = result.size
                 self._warn(result.cause)
-            gathered = _Gathered(job)
+            gathered, may_be_full = _Gathered(job), job.sparse
             with contextlib.closing(self._chunks(size, options)) as chunks:
                 for start, stop, columns in chunks:
                     repeat = functools.partial(self._repeat, start, stop)
                     referee = referee or Referee(columns.outcome, repeat)
                     referee.admit(columns.outcome, repeat)
-                    if job.sparse and gathered.outcome is None:
-                        self._refuse_if_full(stop - start, columns)
+                    if may_be_full and is_huge(24 * job.size * _fill(start, stop, columns)):
+                        self._refuse_if_full(min(stop - start, _SAMPLED))
+                        may_be_full = False
                     gathered.add(start, stop, columns)
                     advance(stop - start)
             return gathered.whole()
@@ -107,15 +109,12 @@ class Chunker:
     def _repeat(self, start: int, stop: int) -> Outcome:
         return next(self._serial(start, stop, stop - start))[2].outcome
 
-    def _refuse_if_full(self, size: int, columns: Columns) -> None:
-        """A few dense columns are common, so the middle and the end must look as full."""
-        total, entries = self.job.size, sum(block.nnz for block in columns.blocks) / size
-        for start in (total - size) // 2, total - size:
-            if not is_huge(24 * entries * total):
-                return
-            first, stop, columns = next(self._serial(start, start + size, size))
-            entries = min(entries, sum(block.nnz for block in columns.blocks) / (stop - first))
-        refuse_if_full(entries * total)
+    def _refuse_if_full(self, size: int) -> None:
+        """A few dense columns are common, so it goes by the median of three chunks further in."""
+        total = self.job.size
+        starts = [(total - size) * quarter // 4 for quarter in (1, 2, 3)]
+        fills = [_fill(*next(self._serial(start, start + size, size))) for start in starts]
+        refuse_if_full(sorted(fills)[1] * total)
 
     def _chunks(self, size: int, options: Options) -> Generator[Chunk]:
         total = self.job.size
@@ -153,6 +152,11 @@ class Chunker:
             "function now runs once for each chunk of inputs. Raise max_memory for fewer chunks, "
             "or set chunk_size to choose them yourself."
         )
+
+
+def _fill(start: int, stop: int, columns: Columns) -> float:
+    """The mean number of entries in some sparse columns."""
+    return sum(block.nnz for block in columns.blocks) / (stop - start)
 
 
 def _work(

@@ -3,6 +3,7 @@
 import inspect
 import pickle
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -179,3 +180,18 @@ def test_more_windows_than_inputs_are_not_worth_it(slopes):
     found = slopes(f, x)
     assert len(calls) <= 3
     np.testing.assert_allclose(found, dualad.grad(f)(x))
+
+
+@pytest.mark.filterwarnings("ignore::dualad.DenseFallbackWarning")
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_triangle_that_cannot_fit_is_refused_early(order):
+    calls = []
+
+    def f(x):
+        calls.append(1)
+        assert len(calls) < 200
+        return np.cumsum(x[::order])
+
+    small = mock.patch("dualad._transforms.options.usable_memory", return_value=2**28)
+    with small, pytest.raises(MemoryError, match="sparse=True"):
+        dualad.jacobian(f, sparse=True, max_memory=2**23)(np.ones(20_000))
