@@ -18,7 +18,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualad._dual import as_array, value_of
+from dualad._dual import as_array, plain, value_of, varies
 from dualad._dual.operands import order_of
 from dualad._rules.algebra.matrices import adjoint, as_read, mapped
 from dualad._rules.algebra.svd import value_tangent
@@ -90,9 +90,24 @@ def _doublings(ratio: float) -> int:
 
 
 @composed(np.linalg.lstsq)
-def _lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> Array:
+def _lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array, ...]:
     value_of(a)  # the solution is linear in b alone
-    return _least_squares(as_array(a), as_array(b), value_of(rcond))
+    a, b = as_array(a), as_array(b)
+    x, squares, rank, s = _least_squares(a, b, value_of(rcond))
+    if squares.size and not (varies(b) and any(tag.probe for tag in b._tags())):
+        squares = _squares(a, b, x, plain(squares))  # which a custom rule's tangent has no use for
+    return x, squares, rank, s
+
+
+@primitive(inputs=3)
+def _squares(a: Array, b: Array, x: Array, value: np.ndarray) -> Linearized:
+    """The squared residual, which is not linear in b. It is least, so it does not feel dX."""
+
+    def tangent_of(da: Tangent | None, db: Tangent | None, _: Tangent | None) -> Tangent:
+        moved = db - da @ x if da else db
+        return (moved * (2 * (b - a @ widened(x)).conj())).sum(0).reshape(value.shape)
+
+    return _squares(a, b, x, value) if any(map(varies, (a, b, x))) else value.copy(), tangent_of
 
 
 @primitive(inputs=2, linear={1})
@@ -118,8 +133,6 @@ def _least_squares(a: Array, b: Array, rcond: float | None) -> Linearized:
         else:
             dx = _pinv_tangent(a, y, da, sizes[:-1], np.arange(len(s)) < rank) @ rhs
             dx = dx + (db and y @ db)
-        # The residual is least, so its size does not feel dX.
-        dsquares = (moved * (2 * residual.conj())).sum(0) if squares.size else None
-        return dx.reshape(solution.shape), dsquares, None, da and value_tangent(a, da)
+        return dx.reshape(solution.shape), None, None, da and value_tangent(a, da)
 
     return value, tangent_of

@@ -232,7 +232,8 @@ class Sylvester(System):
                 if info:
                     raise np.linalg.LinAlgError(
                         "Two eigenvalues sum to zero, or one is zero, which makes the equation "
-                        "for the derivative singular."
+                        "for the derivative singular. Add a small multiple of the identity, or "
+                        "leave out the rows and columns that are always zero."
                     )
                 rotated[i] = y / scale
             return u @ rotated @ v.conj().T

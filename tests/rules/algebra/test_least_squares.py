@@ -68,3 +68,15 @@ def test_all_that_lstsq_returns(left, right, rng):
 def test_a_zero_matrix_keeps_its_rank():
     assert not dualad.jacobian(np.linalg.pinv)(np.zeros((2, 3))).any()
     assert not dualad.jacobian(lambda a: np.linalg.lstsq(a, [1, 2])[0])(np.zeros((2, 3))).any()
+
+
+def test_the_residual_has_curvature_in_a_series_and_a_laplacian(rng):
+    a, (b, v) = rng.normal(size=(5, 2)), rng.normal(size=(2, 5))
+    away = np.eye(5) - a @ np.linalg.pinv(a)
+
+    def squares(b):
+        return np.linalg.lstsq(a, b)[1][0]
+
+    got = dualad.taylor(lambda t: squares(b + t * v), 3)(0.0)
+    assert_allclose(got, [b @ away @ b, 2 * b @ away @ v, v @ away @ v, 0], atol=1e-12)
+    assert_allclose(dualad.laplacian(squares)(b), 6)
