@@ -187,6 +187,8 @@ class DualArray(Dual):
     def _get_part(self, name: str) -> Array:
         value = getattr(self._value, name)
         if self.dtype.kind != "c":
+            if name == "imag" and state.inspector:
+                return state.inspector.imaginary_part(self)
             return self if name == "real" else value
         view = self._view(value, lambda t: t.part(name))
         view._part = name

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dualad._dual.base import Dual
+from dualad._dual.context import state
 from dualad._errors import DerivativeLostError
 from dualad._tangents import Tag, Tangent
 from dualad._tangents.numeric import Array
@@ -68,7 +69,9 @@ class Scalar(Dual):
 class RealScalar(Scalar):
     __slots__ = ()
     real = property(lambda self: self)
-    imag = property(lambda self: self._value.imag)
+    imag = property(
+        lambda x: state.inspector.imaginary_part(x) if state.inspector else x._value.imag
+    )
 
     def __trunc__(self) -> int:
         return int(self)

@@ -24,9 +24,10 @@ from dualad._dual.operands import layered
 from dualad._dual.registry import RULES
 from dualad._sparsity.ghosts import ghost, haunted, total, trace
 from dualad._sparsity.lanes import Function, Lanes
-from dualad._sparsity.outcomes import Outcome, Value, refuse
+from dualad._sparsity.outcomes import Outcome, Value, refuse, require_branch
 from dualad._structs import find_duals
 from dualad._tangents import silent
+from dualad._tangents.numeric import is_complex
 
 Keywords = dict[str, Value]
 
@@ -44,6 +45,7 @@ class Inspector(threading.local):
 
     seen: list[Value] | None = None  # within a call, the Duals whose values have been used
     trusts_zeros = True  # whether a zero in a plain array is one at every point
+    has_looked = False  # whether any call has used values, on which its dtype may depend
     in_rule = False  # whether a custom rule is being followed
     repairs: int | None = None  # within an inner rule, the values that have been made finite
 
@@ -63,7 +65,9 @@ class Inspector(threading.local):
     def look(self, x: Dual, branches: bool) -> None:
         if self.seen is not None:
             self.seen.append(layered(x._value, x._layers()))  # as it is now
-        elif not branches:
+        elif branches:
+            require_branch()
+        else:
             self._look_outside_calls()
 
     def _look_outside_calls(self) -> None:
@@ -83,6 +87,10 @@ class Inspector(threading.local):
         given = list(_flat([*args, *kwargs.values()]))
         if function is np.where and isinstance(args[0], Dual) and varies(args[0]):
             return np.where(args[0] != 0, *args[1:])
+        if function in (np.imag, np.angle) and varies(args[0]) and not is_complex(args[0]):
+            with self.within([]):
+                result = call(*args, **kwargs)
+            return result + self.imaginary_part(args[0])
         if any(type(x) is Outcome for x in given):
             return self._with_outcomes(function, call, args, kwargs, given)
         if not any(map(_is_code, given)):
@@ -95,6 +103,11 @@ class Inspector(threading.local):
         finally:
             self.trusts_zeros = before
 
+    def imaginary_part(self, x: Value) -> Value:
+        """Of a real value, which may be complex at another point, as eigenvalues are."""
+        with self.within([]):
+            return haunted(plain(x).imag, ghost(x)) if self.has_looked else plain(x).imag
+
     def opaque(
         self,
         function: Function,
@@ -104,18 +117,21 @@ class Inspector(threading.local):
         seen: list[Value],
     ) -> Value:
         """The call, widened if there is anything in `seen` by its end."""
+        name = getattr(function, "__name__", "a function")
+        with self.within([]):
+            before = trace(args[0], self.zero) if name == "at" and varies(args[0]) else None
         with self.within(seen), watching() as decisions:
             result = call(*args, **kwargs)
         if not seen:
             return result
-        name = getattr(function, "__name__", "a function")
+        self.has_looked = True
         first = result[0] if isinstance(result, tuple) and result else result
         has_vanished = getattr(first, "size", 1) == 0 and all(x.size for x in find_duals(args))
         if _RAGGED.fullmatch(name) or has_vanished or kwargs.get("subset_by_value") is not None:
             refuse(f"the shape of the result of {name} depends on values that vary")
         given = list(_flat([*args, *kwargs.values()]))
         if name == "at":
-            self._after_at(*args)
+            self._after_at(before, *args)
             return None
         if result is None or any(result is x and type(x) is np.ndarray for x in given):
             refuse(f"{name} writes in a way that depends on values that vary")
@@ -141,10 +157,10 @@ class Inspector(threading.local):
         with self.within([]):
             return silent().run(_mapped, widen, result, name)
 
-    def _after_at(self, target: Value, indices: Value, *values: Value) -> None:
-        """Each entry that a ufunc has been applied `at` depends on all that was sent there."""
+    def _after_at(self, before: Value, target: Value, indices: Value, *values: Value) -> None:
+        """Each entry that a ufunc has been applied `at` depends on all that was there or came."""
         with self.within([]):
-            sent = trace(target, self.zero)
+            sent = trace(target, self.zero) + (0 if before is None else before)
             for x in values:
                 np.add.at(sent, indices, trace(as_array(x), self.zero))
             target[...] = silent().run(haunted, target, ghost(sent))

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -18,6 +19,7 @@ Function = Callable[..., object]
 
 _ENTRYWISE = "dualad._rules.ufuncs", "dualad._rules.special", "dualad.scipy.interpolate._curves"
 _STACKED = "numpy.linalg", "dualad._rules.algebra.solving"
+_SCANS = np.cumprod, np.nancumprod, np.cumulative_prod, np.nancumsum
 _ACROSS_STACKS = np.linalg.tensorinv, np.linalg.tensorsolve
 
 
@@ -60,6 +62,8 @@ class Lanes:
             points = [trace(x, self._zero) for x in find_duals(arguments.pop("x"))]
             table = [np.sum(trace(x, self._zero)) for x in find_duals(arguments)]
             yield [x if x.shape == shape else np.sum(x) for x in points] + table
+        elif _is_scan(function) and len(sources) == 1 and sources[0].size == math.prod(shape):
+            yield [np.cumsum(sources[0].reshape(shape), arguments.get("axis") or 0)]
         elif (axis := arguments.pop("axis", None)) is not None:
             # Another array, such as the q of a quantile, may put axes of its own in the result.
             rest = [x for name, x in arguments.items() if name not in ("where", "out")]
@@ -77,6 +81,11 @@ class Lanes:
                 yield [x.sum((-2, -1)).reshape(spread) for x in sources]
 
 
+def _is_scan(function: Function) -> bool:
+    """Whether each result is made from the entries up to its own."""
+    return function in _SCANS or getattr(function, "__name__", "") == "accumulate"
+
+
 def _has_axes(x: object) -> bool:
     x = plain(x)
     return isinstance(x, list | tuple | range) or (isinstance(x, np.ndarray) and x.ndim > 0)
@@ -88,7 +97,7 @@ def _arguments(
     """By name, or none if the names are not known."""
     if isinstance(getattr(function, "__self__", None), np.ufunc):
         folds = function.__name__ in ("reduce", "accumulate")
-        return {"array": args[0], "axis": 0, **kwargs} if folds else {}
+        return {"axis": 0, **dict(zip(("array", "axis"), args)), **kwargs} if folds else {}
     try:
         bound = inspect.signature(function).bind(*args, **kwargs)
     except (TypeError, ValueError):

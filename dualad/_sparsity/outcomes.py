@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from dualad._errors import DerivativeLostError
+from dualad._sparsity.branches import is_pythons_own
 
 Value = Any  # what any NumPy or SciPy call takes or gives, which this package only passes on
 Inspect = Callable[..., Value]  # as `state.inspector`
@@ -22,6 +23,12 @@ def refuse(cause: str) -> NoReturn:
         "np.where(condition, a, b), and a look-up as np.take(a, index). To keep a decision as it "
         "is at this point, take it from dualad.stop_gradient(x)."
     )
+
+
+def require_branch() -> None:
+    """Call when a varying value is asked for its truth or for an integer."""
+    if not is_pythons_own():
+        refuse("an object array takes a decision (build the array with np.stack or dualad.numpy)")
 
 
 class Outcome(NDArrayOperatorsMixin):
@@ -77,9 +84,11 @@ class Outcome(NDArrayOperatorsMixin):
     # These are how Python branches.
 
     def __bool__(self) -> bool:
+        require_branch()
         return bool(self.value)
 
     def __int__(self) -> int:
+        require_branch()
         return int(self.value)
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 """A pattern covers the Jacobian at other points, and is no wider than a stencil."""
 
 import inspect
+import math
 import pickle
 
 import numpy as np
@@ -51,6 +52,12 @@ def triangular_times(x):
     a = np.zeros_like(x, shape=(N, N))
     a[np.arange(1, N), np.arange(N - 1)] = x[1:]
     return a @ x
+
+
+def raised_at(x):
+    y = x[::3].copy()
+    np.maximum.at(y, np.arange(8) // 2, x.reshape(4, 3)[:, 1:].ravel() + 5)
+    return y
 
 
 def largest_at(x):
@@ -110,7 +117,22 @@ EXACT = {
     "sort": (lambda x: np.sort(x.reshape(4, 3)).ravel(), blocks(3)),
     "median": (lambda x: np.median(x.reshape(4, 3), 1), blocks(3)[::3]),
     "norm": (lambda x: np.linalg.norm(x.reshape(4, 3), axis=1), blocks(3)[::3]),
-    "cumprod": (lambda x: np.cumprod(x.reshape(4, 3), 1).ravel(), blocks(3)),
+    "cumprod": (lambda x: np.cumprod(x.reshape(4, 3), 1).ravel(), blocks(3) & (np.tri(N) > 0)),
+    "accumulate": (np.maximum.accumulate, np.tri(N) > 0),
+    "accumulate rows": (
+        lambda x: np.maximum.accumulate(x.reshape(4, 3), 1).ravel(),
+        blocks(3) & (np.tri(N) > 0),
+    ),
+    "count": (lambda x: np.linalg.norm(x[:2], 0) * x[2:], band(2)[:-2] | (np.arange(N) < 2)),
+    "frequencies": (
+        lambda x: np.linalg.eigvals(x.reshape(3, 2, 2) ** 2).imag.ravel(),
+        blocks(4)[::2],
+    ),
+    "phase": (
+        lambda x: np.angle(np.linalg.eigvals(x.reshape(3, 2, 2) ** 2)[0, 0])[None],
+        blocks(4)[:1],
+    ),
+    "target of at": (raised_at, blocks(3)[::3]),
     "reduce": (lambda x: np.maximum.reduce(x.reshape(4, 3).T), blocks(3)[::3]),
     "cumsum": (np.cumsum, np.tri(N) > 0),
     "inv": (lambda x: np.linalg.inv(x.reshape(3, 2, 2) + 3 * np.eye(2)).ravel(), blocks(4)),
@@ -225,6 +247,12 @@ def into_plain(x):
     "f",
     [
         into_plain,
+        lambda x: np.where(np.array([x[0], x[1]]) > 0, x[2:4], x[4:6]),
+        lambda x: np.where(np.asarray(x), x, x[::-1]),
+        lambda x: np.maximum(np.asarray(x), 0),
+        lambda x: (2 * np.asarray(x)).max(),
+        lambda x: np.sort(np.asarray(x)),
+        lambda x: np.floor(np.asarray(x)) * x,
         lambda x: x[x > 0].sum(),
         lambda x: x[np.argsort(x)],
         lambda x: x[np.argmax(x)],
@@ -247,7 +275,9 @@ def test_decisions_that_cannot_be_followed_are_refused(f):
 
 def test_python_branches_are_those_of_the_point():
     def f(x):
-        return x if x[0] > 0 and (x > 0).all() else x[::-1]
+        entries = [max(x[0], 0), min(np.array([x[1], x[2]])), int(x[3]), math.floor(x[4])]
+        entries.sort()
+        return x if bool(x[0] > 0) and (x > 0).all() else x[::-1]
 
     assert_array_equal(pattern_of(f, np.ones(N)), band(0))
     assert_array_equal(pattern_of(f, np.zeros(N)), band(0)[::-1])

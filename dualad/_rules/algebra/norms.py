@@ -143,6 +143,7 @@ def _slope(x: Array, p: float, axes: Axis) -> Array:
 
 def _of_vectors(x: Array, p: float, axes: tuple[int, ...]) -> Array | None:
     if p == 0:
+        value_of(x)  # the count is a decision
         return None
     reduce = {1: np.sum, np.inf: np.max, -np.inf: np.min}.get(p)
     return reduce(abs(x), axes) if reduce else _power_norm(x, p, axes)  # type: ignore[operator]
