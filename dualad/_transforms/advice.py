@@ -1,5 +1,6 @@
 """Adding the way out to an error that a Dual caused in someone else's code."""
 
+import importlib
 import itertools
 import os
 import re
@@ -90,6 +91,17 @@ def _wrappers_for(frame: FrameType) -> str | None:
     return ".".join(["dualad", *parts]) if len(parts) > 1 else None
 
 
+def _unserved_distribution(frame: FrameType) -> str | None:
+    """If this is a method of a distribution that dualad.scipy.stats lacks, the name of that."""
+    owner = frame.f_locals.get("self")
+    owner = getattr(owner, "dist", owner)
+    name, _, suffix = type(owner).__name__.rpartition("_")
+    if suffix not in ("gen", "frozen") or not type(owner).__module__.startswith("scipy.stats."):
+        return None
+    name = getattr(owner, "name", name)
+    return None if name in importlib.import_module("dualad.scipy.stats").__all__ else name
+
+
 def _point_to_scipy_wrappers(error: Exception, frames: list[FrameType]) -> None:
     """If the user's code handed a Dual to SciPy itself, say so before any other advice."""
     text = str(error)
@@ -105,6 +117,12 @@ def _point_to_scipy_wrappers(error: Exception, frames: list[FrameType]) -> None:
     about_duals = _ABOUT_OBJECTS.search(text) or "not a proper array of floats" in text
     about_duals = about_duals or isinstance(error, DerivativeLostError)
     if not (about_duals or (in_scipy and _holds_varying(entry))):
+        return
+    if name := _unserved_distribution(entry):
+        error.args = (
+            f"scipy.stats.{name} is not among the distributions that carry derivatives, which "
+            "dualad.scipy.stats.__all__ lists. Write out its formula with NumPy and scipy.special.",
+        )
         return
     homes = (_wrappers_for(frame) for frame in frames[start + 1 :] if _package(frame) == "scipy")
     home = next(filter(None, homes), None)

@@ -8,11 +8,13 @@ from dualad.scipy.stats._samples import boxcox, entropy, zscore
 from dualad.scipy.stats._univariate import univariate as _univariate
 
 norm = _univariate("norm")
+halfnorm = _univariate("halfnorm")
 lognorm = _univariate("lognorm")
 truncnorm = _univariate("truncnorm")
 skewnorm = _univariate("skewnorm")
 t = _univariate("t")
 cauchy = _univariate("cauchy")
+halfcauchy = _univariate("halfcauchy")
 laplace = _univariate("laplace")
 logistic = _univariate("logistic")
 uniform = _univariate("uniform")
@@ -58,6 +60,8 @@ __all__ = [
     "genpareto",
     "geom",
     "gumbel_r",
+    "halfcauchy",
+    "halfnorm",
     "invgamma",
     "laplace",
     "logistic",

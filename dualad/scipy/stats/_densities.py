@@ -12,9 +12,16 @@ from numpy.typing import ArrayLike
 from scipy.stats import Covariance
 
 from dualad._dual import value_of
-from dualad._rules.special.table import sc
+from dualad._rules.special.table import cases, sc
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.wrapping import in_double
+from dualad.scipy.stats._large_shapes import (
+    LARGE,
+    is_nearly_normal,
+    log_dirichlet_density,
+    log_gamma_density,
+    log_student_density,
+)
 
 Density = tuple[Array, Real]
 _NEGLIGIBLE = 1e6 * np.finfo(float).eps  # SciPy's test for a zero eigenvalue, beside the largest
@@ -99,9 +106,13 @@ def multivariate_t(
     if value_of(df) == np.inf:
         return multivariate_normal(x, loc, shape, allow_singular)
     squares, log_det, _, dim = _deviations(x, loc, shape, allow_singular)
-    ratio = sc.gammaln(dim / 2) - sc.betaln(df / 2, dim / 2)
-    constant = ratio - dim / 2 * np.log(df * np.pi) - log_det / 2
-    return constant - (df + dim) / 2 * np.log1p(squares / df), 1.0
+
+    def usual(squares: Array, df: Array, dim: int) -> Array:
+        constant = sc.gammaln(dim / 2) - sc.betaln(df / 2, dim / 2) - dim / 2 * np.log(df * np.pi)
+        return constant - (df + dim) / 2 * np.log1p(squares / df)
+
+    log = cases((squares, df, dim), is_nearly_normal(squares, df), log_student_density, usual)
+    return log - log_det / 2, 1.0
 
 
 def _powers(base: Array, power: Array) -> Density:
@@ -117,6 +128,8 @@ def dirichlet(x: Array, alpha: Array) -> Density:
     x, alpha = in_double(x), in_double(alpha)
     if len(x) < len(alpha):
         x = np.concatenate([x, 1 - np.sum(x, 0, keepdims=True)])
+    if value_of(alpha).max() > LARGE and value_of(x).all():
+        return log_dirichlet_density(x.T, alpha), 1.0
     log, factor = _powers(x.T, alpha - 1)
     return log + (sc.gammaln(np.sum(alpha)) - np.sum(sc.gammaln(alpha))), factor
 
@@ -134,6 +147,7 @@ def multinomial(x: Array, n: Array, p: Array) -> Density:
 
 
 def wishart(x: Array, df: Real | None, scale: Real | None) -> Density:
+    """By Bartlett's decomposition: the whitened root of x has gamma and normal entries."""
     scale, x = in_double(1 if scale is None else scale), in_double(x)
     dim = len(scale) if scale.ndim else 1
     df = in_double(dim if df is None else df)
@@ -142,8 +156,10 @@ def wishart(x: Array, df: Real | None, scale: Real | None) -> Density:
     else:
         x = x.reshape(-1, 1, 1) if dim == 1 else _as_matrix(x, dim)
     whitening, log_det = _whitening(_as_matrix(scale, dim))
-    trace = np.sum((whitening @ whitening.T) * x, (-2, -1))
-    log_det_x = 2 * np.sum(np.log(np.diagonal(np.linalg.cholesky(x), 0, -2, -1)), -1)
-    gammas = np.sum(sc.gammaln((df - np.arange(dim)) / 2)) + dim * (dim - 1) / 4 * np.log(np.pi)
-    constant = df / 2 * (dim * np.log(2) + log_det) + gammas
-    return (df - dim - 1) / 2 * log_det_x - trace / 2 - constant, 1.0
+    root, rows = whitening.T @ np.linalg.cholesky(x), np.arange(dim)
+    squares = np.diagonal(root, 0, -2, -1) ** 2
+    log = log_gamma_density(squares / 2, (df - rows) / 2) + (rows + 1 - dim) / 2 * np.log(squares)
+    skew = np.triu(x - x.mT)  # SciPy's trace reads both triangles, and its determinant only one
+    trace = np.sum(np.tril(root, -1) ** 2 + (whitening @ whitening.T) * skew, (-2, -1))
+    constant = dim * (dim - 1) / 4 * math.log(2 * math.pi) + dim * math.log(2)
+    return np.sum(log, -1) - trace / 2 - (dim + 1) / 2 * log_det - constant, 1.0

@@ -14,6 +14,14 @@ from dualad._rules.special import log_tails
 from dualad._rules.special.elementary import logrel
 from dualad._rules.special.table import cases, sc
 from dualad._tangents.numeric import Array, Real
+from dualad.scipy.stats._large_shapes import (
+    is_nearly_normal,
+    log_beta_density,
+    log_fisher_density,
+    log_gamma_density,
+    log_rising,
+    log_student_density,
+)
 from dualad.scipy.stats._tails import (
     log_failure,
     log_normal,
@@ -47,6 +55,10 @@ def _between(low: float, high: float = np.inf) -> Support:
 
 def _symmetric(logcdf: Formula, cdf: Formula | None = None) -> Tails:
     return Tails(logcdf, lambda z, *shapes: logcdf(-z, *shapes), cdf)
+
+
+def _halved(cdf: Formula, logsf: Formula) -> Tails:
+    return Tails(lambda z: np.log(cdf(z)), logsf, cdf)
 
 
 def _reversed(tails: Tails) -> Tails:
@@ -109,24 +121,23 @@ def _reciprocal(c: Array, bounded: Array, otherwise: float) -> Array:
 
 def _student(z: Array, df: Array) -> Array:
     def finite(z: Array, df: Array) -> Array:
-        return _log_kernel(z / np.sqrt(df)) * ((df + 1) / 2) - _student_scale(df)
+        log_scale = sc.betaln(df / 2, 0.5) + np.log(df) / 2
+        return _log_kernel(z / np.sqrt(df)) * ((df + 1) / 2) - log_scale
 
-    return cases((z, df), value_of(df) == np.inf, lambda z, df: log_normal(z), finite)
-
-
-def _student_scale(df: Array) -> Array:
-    return sc.betaln(df / 2, 0.5) + np.log(df) / 2
+    return cases(
+        (z, df),
+        value_of(df) == np.inf,
+        lambda z, df: log_normal(z),
+        is_nearly_normal(value_of(z) ** 2, df),
+        lambda z, df: log_student_density(z * z, df),
+        finite,
+    )
 
 
 def _log_kernel(z: Array) -> Array:
     """-log(1 + z**2), also where the square overflows."""
     huge = abs(value_of(z)) > 1e50
     return cases((z,), huge, lambda z: -2 * np.log(abs(z)), lambda z: -np.log1p(z * z))
-
-
-def _fisher(z: Array, m: Array, n: Array) -> Array:
-    constant = m / 2 * np.log(m / n) - sc.betaln(m / 2, n / 2)
-    return sc.xlogy(m / 2 - 1, z) - (m + n) / 2 * np.log1p(m / n * z) + constant
 
 
 def _laplace_tail(z: Array) -> Array:
@@ -152,12 +163,14 @@ def _truncated(mass: Formula) -> Formula:
     return formula
 
 
-def _log_choose(n: Array, k: Array) -> Array:
-    return -np.log1p(n) - sc.betaln(n - k + 1, k + 1)
-
-
 def _beta_binomial(k: Array, n: Array, a: Array, b: Array) -> Array:
-    return _log_choose(n, k) + sc.betaln(k + a, n - k + b) - sc.betaln(a, b)
+    ratio = cases(
+        (k, n, a, b),
+        value_of(a) + value_of(b) > 100 * n,
+        lambda k, n, a, b: log_rising(a, k) + log_rising(b, n - k) - log_rising(a + b, n),
+        lambda k, n, a, b: sc.betaln(k + a, n - k + b) - sc.betaln(a, b),
+    )
+    return ratio - (np.log1p(n) + sc.betaln(n - k + 1, k + 1))
 
 
 def _beta_binomial_tail(k: Array, n: Array, a: Array, b: Array) -> Array:
@@ -181,6 +194,11 @@ def _geometric_tail(k: Array, p: Array) -> Array:
 _POSITIVE, _UNIT = _between(0), _between(0, 1)
 CONTINUOUS = {
     "norm": Law(log_normal, _symmetric(sc.log_ndtr, sc.ndtr)),
+    "halfnorm": Law(
+        lambda z: log_normal(z) + math.log(2),
+        _halved(lambda z: sc.erf(z / math.sqrt(2)), lambda z: sc.log_ndtr(-z) + math.log(2)),
+        _POSITIVE,
+    ),
     "lognorm": Law(
         lambda z, s: log_normal((log := np.log(z)) / s) - log - np.log(s),
         _through(lambda z, s: (np.log(z) / s,), sc.log_ndtr, lambda x: sc.log_ndtr(-x), sc.ndtr),
@@ -205,35 +223,34 @@ CONTINUOUS = {
         lambda z: _log_kernel(z) - math.log(math.pi),
         _symmetric(lambda z: np.log(np.arctan2(1, -z)), lambda z: np.arctan(z) / np.pi),
     ),
+    "halfcauchy": Law(
+        lambda z: _log_kernel(z) - math.log(math.pi / 2),
+        _halved(lambda z: np.arctan(z) * (2 / np.pi), lambda z: np.log(np.arctan2(1, z))),
+        _POSITIVE,
+    ),
     "laplace": Law(lambda z: -abs(z) - math.log(2), _symmetric(_laplace_tail)),
     "logistic": Law(
         lambda z: sc.log_expit(z) + sc.log_expit(-z), _symmetric(sc.log_expit, sc.expit)
     ),
     "uniform": Law(lambda z: 0.0, Tails(np.log, lambda z: np.log1p(-z), lambda z: z), _UNIT),
     "expon": Law(lambda z: -z, _by_hazard(lambda z: z), _POSITIVE),
-    "gamma": Law(
-        lambda z, a: sc.xlogy(a - 1, z) - z - sc.gammaln(a), _gamma(lambda z, a: (a, z)), _POSITIVE
-    ),
+    "gamma": Law(log_gamma_density, _gamma(lambda z, a: (a, z)), _POSITIVE),
     "invgamma": Law(
-        lambda z, a: -(a + 1) * np.log(z) - 1 / z - sc.gammaln(a),
+        lambda z, a: log_gamma_density(1 / z, a) - 2 * np.log(z),
         _reversed(_gamma(lambda z, a: (a, 1 / z))),
         _POSITIVE,
     ),
     "chi2": Law(
-        lambda z, df: sc.xlogy(df / 2 - 1, z) - z / 2 - (sc.gammaln(df / 2) + df / 2 * np.log(2)),
+        lambda z, df: log_gamma_density(z / 2, df / 2) - math.log(2),
         _gamma(lambda z, df: (df / 2, z / 2)),
         _POSITIVE,
     ),
     "f": Law(
-        _fisher,
+        log_fisher_density,
         _through(lambda z, m, n: (m, n, z), log_tails.log_fdtr, log_tails.log_fdtrc, sc.fdtr),
         _POSITIVE,
     ),
-    "beta": Law(
-        lambda z, a, b: sc.xlogy(a - 1, z) + sc.xlog1py(b - 1, -z) - sc.betaln(a, b),
-        _beta(lambda z, a, b: (a, b, z)),
-        _UNIT,
-    ),
+    "beta": Law(log_beta_density, _beta(lambda z, a, b: (a, b, z)), _UNIT),
     "weibull_min": Law(
         lambda z, c: sc.xlogy(c - 1, z) - z**c + np.log(c),
         _by_hazard(lambda z, c: z**c, lambda z, c: c * np.log(z)),
@@ -262,12 +279,12 @@ CONTINUOUS = {
 }
 DISCRETE = {
     "poisson": Law(
-        lambda k, mu: sc.xlogy(k, mu) - mu - sc.gammaln(k + 1),
+        lambda k, mu: log_gamma_density(mu, k + 1),
         _reversed(_gamma(lambda k, mu: (k + 1, mu))),
         _POSITIVE,
     ),
     "binom": Law(
-        lambda k, n, p: sc.xlogy(k, p) + sc.xlog1py(n - k, -p) + _log_choose(n, k),
+        lambda k, n, p: log_beta_density(p, k + 1, n - k + 1) - np.log1p(n),
         _reversed(_beta(lambda k, n, p: (k + 1, n - k, p))),
         lambda n, p: (0, n),
         whole=1,

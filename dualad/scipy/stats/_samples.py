@@ -39,8 +39,10 @@ def entropy(
     """
     value = by_scipy()
     weights = np.broadcast_arrays(*[np.atleast_1d(in_double(x)) for x in (pk, qk) if x is not None])
+    missing = np.ma.getmask(value_of(pk)) | np.ma.getmask(0 if qk is None else value_of(qk))
     if nan_policy == "omit":
-        missing = np.any([np.isnan(value_of(x)) for x in weights], 0)
+        missing = missing | np.any([np.isnan(value_of(x)) for x in weights], 0)
+    if missing.any():
         weights = tuple(np.where(missing, 0, x) for x in weights)
     with np.errstate(all="ignore"):
         shares = [x / np.sum(x, axis, keepdims=True) for x in weights]
@@ -82,7 +84,7 @@ def boxcox(
     x: Array,
     lmbda: Array | None,
     alpha: float | None,
-    optimizer: object,
+    **_: object,
 ) -> Array | tuple[Array, Array]:
     """The Box-Cox transform. If `lmbda` is left out, the most likely one varies with the data.
 
@@ -101,7 +103,8 @@ def boxcox(
         raise DerivativeLostError(
             f"The interval from boxcox has no derivative. Leave out `alpha`. {VALUE_ADVICE}"
         )
-    power = _most_likely_power(x, value[1])
+    kept = x[~np.isnan(value_of(x))]
+    power = np.sum(x) * np.nan if np.isnan(value[1]) else _most_likely_power(kept, value[1])
     return revalued(sc.boxcox(x, power), value[0]), revalued(power, value[1])
 
 

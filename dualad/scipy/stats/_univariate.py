@@ -7,7 +7,7 @@ import numpy as np
 import scipy.stats
 from scipy.stats.distributions import rv_frozen
 
-from dualad._dual import value_of, varies
+from dualad._dual import holds_duals, value_of, varies
 from dualad._tangents.numeric import Array
 from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.wrapping import any_varies, in_double, revalued
@@ -51,15 +51,20 @@ class Univariate(StandIn):
             value = self._on_values(method, *args, **kwargs)
             if not args:
                 args = (kwargs.pop(_parameters(self, method)[0]),)
-            return self._at_points(
-                method, value, in_double(args[0]), *self._parsed(args[1:], kwargs)
-            )
+            x, loc = args[0], self._parse_args(*args[1:], **kwargs)[1]
+            if method not in _INVERSES and _holds_integers(loc) and _holds_integers(x):
+                x = in_double(np.asarray(x) - np.asarray(loc)) + in_double(loc)  # may wrap around
+            return self._at_points(method, value, in_double(x), *self._parsed(args[1:], kwargs))
         if method in ("median", "interval") and self._law.tails:
             return self._by_quantiles(method, args, kwargs)
         if method in _RESCALED:
             loc, scale, *shapes = self._with_constant_shapes(method, args, kwargs)
             value = self._on_values(method, *args, **kwargs)
-            return _matched(_RESCALED[method](self._on_values(method, *shapes), loc, scale), value)
+            with np.errstate(all="ignore"):
+                result = _RESCALED[method](self._on_values(method, *shapes), loc, scale)
+                if np.isnan(value).any():  # for an invalid parameter
+                    result = result + (loc + scale) * np.where(np.isnan(value), np.nan, 0)
+            return _matched(result, value)
         if method == "rvs" and self._name != "vonmises":  # whose draws wrap around
             return self._drawn(args, kwargs)
         raise self._refusal(f"{method} has no derivative")
@@ -94,7 +99,7 @@ class Univariate(StandIn):
             elif method not in _INVERSES:
                 result = methods.continuous(law, method, value, x, loc, scale, *shapes)
             elif counts:
-                result = loc
+                result = loc * np.where(np.isnan(value), np.nan, 1)
             else:
                 z = value / value_of(scale)
                 if np.any(value_of(loc)):  # value - loc may have lost the digits of z
@@ -117,10 +122,16 @@ class Univariate(StandIn):
         options = {key: kwargs.pop(key) for key in ("size", "random_state") if key in kwargs}
         options |= dict(zip(["size"], args[count:]))
         loc, scale, *shapes = self._with_constant_shapes("rvs", args[:count], kwargs)
+        if self._name in DISCRETE:  # SciPy rounds these to integers
+            return self._on_values("rvs", *shapes, loc, **options)
         standard = {"loc": np.zeros(np.broadcast_shapes(loc.shape, scale.shape))}
         if not np.all(value_of(scale) >= 0):
             standard["scale"] = scale  # for SciPy's error
         return self._on_values("rvs", *shapes, **standard, **options) * scale + loc
+
+
+def _holds_integers(x: object) -> bool:
+    return type(x) is not int and not holds_duals(x) and np.asarray(x).dtype.kind in "iu"
 
 
 def _parameters(distribution: Univariate, method: str) -> list[str]:

@@ -17,6 +17,7 @@ CONTINUOUS = {
     **dict.fromkeys(["lognorm", "skewnorm", "t", "gamma", "invgamma", "chi2"], (1.7,)),
     **dict.fromkeys(["weibull_min", "pareto"], (1.7,)),
     **dict.fromkeys(["genextreme", "genpareto"], (0.0,)),
+    **dict.fromkeys(["halfnorm", "halfcauchy"], ()),
     "truncnorm": (-0.8, 1.7),
     "f": (4.0, 7.5),
     "beta": (2.4, 1.6),
@@ -199,3 +200,32 @@ def test_the_examples_in_the_docstrings():
         text = getattr(stats, name).__doc__
         runner.run(doctest.DocTestParser().get_doctest(text, {}, name, None, 0))
     assert runner.tries > len(stats.__all__) and not runner.failures
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:scipy")
+@pytest.mark.parametrize("method", ["mean", "std", "var", "entropy", "median"])
+def test_an_invalid_scale_gives_no_slope(method):
+    assert np.isnan(dualad.value_and_grad(lambda s: getattr(stats.norm, method)(0, s))(-1.0)).all()
+
+
+def test_discrete_draws_stay_whole():
+    value, slope = dualad.jvp(
+        lambda c: 1.0 * stats.poisson.rvs(3, c, 4, random_state=1), (1.6,), (1.0,)
+    )
+    assert_array_equal(value, scipy.stats.poisson.rvs(3, 1.6, 4, random_state=1))
+    assert not slope.any()
+
+
+@pytest.mark.parametrize(
+    ("f", "name"),
+    [
+        (lambda x: stats.rayleigh.logpdf(x), "rayleigh"),
+        (lambda x: stats.loguniform(1, 2 * x).cdf(1.5), "loguniform"),
+        (lambda x: scipy.stats.skellam.pmf(1, x, 2), "skellam"),
+        (lambda x: stats.invwishart.logpdf(x * np.eye(2), 3, np.eye(2)), "invwishart"),
+    ],
+)
+def test_a_distribution_outside_the_table_says_just_that(f, name):
+    with pytest.raises(dualad.DerivativeLostError, match=f"^scipy.stats.{name} is not") as caught:
+        dualad.grad(f)(1.5)
+    assert "float(x)" not in str(caught.value)
