@@ -5,7 +5,7 @@ import scipy.integrate
 
 from dualad._dual import as_array, value_of
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import Function, revalued, wraps
+from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
 
 
 def _samples_and_steps(y: Array, x: Array, dx: Array, axis: int) -> tuple[Array, Array]:
@@ -18,7 +18,7 @@ def _samples_and_steps(y: Array, x: Array, dx: Array, axis: int) -> tuple[Array,
     else:
         x = as_array(x)
         x = np.moveaxis(x, axis, -1) if x.ndim > 1 else x
-        steps = x[..., 1:] - x[..., :-1]
+        steps = np.diff(x)
     return np.moveaxis(y, axis, -1), steps
 
 
@@ -41,7 +41,7 @@ def simpson(by_scipy: Function, y: Array, x: Array, dx: Array, axis: int) -> Arr
     if x is None and np.ndim(dx := as_array(dx)):  # one step for each integral
         return revalued(simpson(y, axis=axis) * dx, value)
     y, steps = _samples_and_steps(y, x, dx, axis)
-    n = y.shape[-1]
+    n, steps = y.shape[-1], double_array(steps)  # products of integers could wrap around
     if n == 2:
         return revalued(steps[..., 0] * (y[..., 0] + y[..., 1]) / 2, value)
     end = (n - 1) // 2 * 2

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
 
-from dualad._dual import constant, value_of
+from dualad._dual import as_array, constant, value_of
 from dualad._rules.kinds import rearrange
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.implicit import at_solution
@@ -28,11 +28,15 @@ def solve_continuous_lyapunov(by_scipy: Function, a: Array, q: Array) -> Array:
     >>> float(dualad.grad(lambda k: solve_continuous_lyapunov(k * np.eye(2), np.eye(2))[0, 0])(2.0))
     -0.125
     """
+    is_mixed = as_array(a).dtype.kind != "c" == as_array(q).dtype.kind
     a, q, vector = operands(a, q)
     n = a.shape[-1]
     if not fits(a, q, n, True) or q.shape[-1] != n or (vector and n > 1):
         return unfit(by_scipy)
-    return solved(a, q, Sylvester(a, adjoint=True))
+    x = solved(a, q, Sylvester(a, adjoint=True))
+    if is_mixed:
+        _require_solution(x, by_scipy())
+    return x
 
 
 @wraps(scipy.linalg.solve_sylvester)
@@ -52,12 +56,17 @@ def solve_sylvester(by_scipy: Function, a: ArrayLike, b: ArrayLike, q: ArrayLike
     both = np.broadcast_to(both, value.shape[:-2] + both.shape[-2:])
     sides = np.broadcast_to(double_array(q), value.shape)
     x = solved(both, sides, Sylvester(both, split=value.shape[-2]))
-    if np.iscomplexobj(value) and not agree(x, value):
-        raise np.linalg.LinAlgError(
-            "SciPy's result does not solve this Sylvester equation, as happens when real and "
-            "complex matrices are mixed. Convert `a` and `b` with .astype(complex)."
-        )
+    if np.iscomplexobj(value):
+        _require_solution(x, value)
     return revalued(x, value)
+
+
+def _require_solution(x: Array, value: np.ndarray) -> None:
+    if not agree(x, value):
+        raise np.linalg.LinAlgError(
+            "SciPy's result does not solve this equation, as happens when real and complex "
+            "matrices are mixed. Convert every matrix with .astype(complex)."
+        )
 
 
 def _at_solution(
@@ -92,6 +101,8 @@ def solve_discrete_lyapunov(by_scipy: Function, a: Array, q: Array, **_: object)
     16.000000
     """
     value, a, q = by_scipy(), double_array(a), double_array(q)
+    if a.dtype.kind != "c" == q.dtype.kind:
+        _require_solution(value_of(a) @ value @ adjoint(value_of(a)) + value_of(q), value)
     return _at_discrete_solution(
         lambda x: a @ x @ adjoint(a) - x + q, value, adjoint(value_of(a)), np.eye(a.shape[-1])
     )

@@ -134,8 +134,9 @@ def interpolated(
     if prefilter and order > 1:
         if mode in _NEEDS_MARGIN:
             places = [place + _MARGIN for place in places]
+            fill = cval if x.dtype.kind in "fc" else np.array(value_of(cval)).astype(x.dtype)
             for axis in axes:
-                x = extended(x, axis, -_MARGIN, grid[axis] + _MARGIN, mode, cval)
+                x = extended(x, axis, -_MARGIN, grid[axis] + _MARGIN, mode, fill)
         x = applied(x, prefilter_of(x.shape[axes[0] :], order, mode))
     corners, fractions = np.zeros(inside.shape, np.intp), []
     for axis, place in zip(axes, places):

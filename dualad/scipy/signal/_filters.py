@@ -164,9 +164,8 @@ def filtfilt(
     if edge > 0:
         left, right = x[..., edge:0:-1], x[..., -2 : -edge - 2 : -1]
         if padtype != "even":
-            mirrored = float(padtype == "odd")  # through the end, or else flat
-            left, right = (
-                end + mirrored * (end - side)
+            left, right = (  # in the signal's own dtype, where SciPy's padding may wrap around
+                2 * end - side if padtype == "odd" else np.broadcast_to(end, side.shape)
                 for end, side in ((x[..., :1], left), (x[..., -1:], right))
             )
         x = np.concatenate([left, x, right], -1)

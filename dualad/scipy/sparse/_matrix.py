@@ -18,6 +18,7 @@ from numpy.typing import DTypeLike
 from scipy.sparse import coo_array, sparray, spmatrix
 
 from dualad._dual import Dual, holds_duals, operand, value_of, varies
+from dualad._dual.interop.neighbours import unlabelled
 from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array
 from dualad._types import Axis, Casting
@@ -47,6 +48,7 @@ def _dense(x: object) -> Array | None:
     """x as a number or an array, or None if it is something that should have its own say."""
     if isinstance(x, np.matrix):
         return np.asarray(x)
+    x = unlabelled(x)
     known = holds_duals(x) or isinstance(x, np.ndarray | list | tuple) or np.isscalar(x)
     return operand(x) if known else None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from types import FrameType
@@ -36,8 +37,10 @@ def _in_sparse_operator(frame: FrameType | None) -> bool:
 
 
 def _conversion(format: str) -> Callable[..., Stored]:
-    def convert(self: Stored, copy: bool = False) -> Stored:
-        return self.asformat(format, copy)
+    def convert(self: Stored, *args: object, **kwargs: object) -> Stored:
+        move = operator.methodcaller(f"to{format}", *args, **kwargs)
+        kept = format == self.format or (self.format in ("csr", "csc") and format in LISTED)
+        return self._moved(move, keeps_duplicates=kept)
 
     return convert
 
@@ -90,10 +93,20 @@ class Stored:
             return cls._new(Pattern(numbers, len(data)), data.copy())
         return cls._new(Pattern.of(numbers), picked(data, numbers.data.ravel()))
 
-    def _moved(self, move: Callable[[Constant], Constant]) -> Self:
-        """The result of a SciPy operation that only moves entries. It must leave its argument."""
-        source = self._merged()
-        return self._gathered(move(source._pattern.numbers), source._data)
+    def _moved(self, move: Callable[[Constant], Constant], keeps_duplicates: bool = False) -> Self:
+        """The result of a SciPy operation that only moves entries. It must leave its argument.
+
+        The result shares its data with this matrix where SciPy's does.
+        """
+        source = self if keeps_duplicates else self._merged()
+        old = source._pattern.numbers
+        new = move(old)
+        if new is old:
+            return source
+        if new.format not in EDITABLE and old.format not in EDITABLE:
+            if new.data.size == old.data.size and np.may_share_memory(new.data, old.data):
+                return self._new(Pattern.of(new), source._data)
+        return self._gathered(new, source._data)
 
     def _merged(self) -> Self:
         """With duplicates summed, in the same format."""
@@ -179,7 +192,12 @@ class Stored:
     def sum_duplicates(self) -> None:
         vars(self).update(vars(self._merged()))
 
-    sort_indices = sum_duplicates
+    def sorted_indices(self) -> Self:
+        return self._moved(lambda numbers: numbers.sorted_indices(), keeps_duplicates=True)
+
+    def sort_indices(self) -> None:
+        if not self.has_sorted_indices:
+            vars(self).update(vars(self.sorted_indices()))
 
     def eliminate_zeros(self) -> None:
         """An entry that is zero may still vary, so it stays."""
@@ -192,25 +210,22 @@ class Stored:
     def asformat(self, format: str | None, copy: bool = False) -> Self:
         if format is None or format == self.format:
             return self.copy() if copy else self
-        if self.format in ("csr", "csc") and format in LISTED:  # SciPy keeps duplicates apart here
-            return self._gathered(self._pattern.numbers.asformat(format), self._data)
-        return self._moved(lambda numbers: numbers.asformat(format, copy=True))
+        if not hasattr(self, f"to{format}"):
+            raise ValueError(f"Format {format} is unknown.")
+        return getattr(self, f"to{format}")(copy=copy)
 
     tocoo, tocsr, tocsc = map(_conversion, LISTED)
-    todia, tolil, todok = map(_conversion, ("dia", *EDITABLE))
-
-    def tobsr(self, blocksize: tuple[int, int] | None = None, copy: bool = False) -> Self:
-        return self._moved(lambda numbers: numbers.tobsr(blocksize, copy=True))
+    tobsr, todia, tolil, todok = map(_conversion, ("bsr", "dia", *EDITABLE))
 
     def transpose(self, axes: tuple[int, ...] | None = None, copy: bool = False) -> Self:
         if self.format not in LISTED or axes is not None:
-            return self._moved(lambda numbers: numbers.transpose(axes, copy=True))
+            return self._moved(lambda numbers: numbers.transpose(axes, copy), True)
         return self._new(self._pattern.transposed, self._data.copy() if copy else self._data)
 
     T = property(transpose)
 
     def reshape(self, *shape: int | Shape, order: str = "C", copy: bool = False) -> Self:
-        return self._moved(lambda numbers: numbers.reshape(*shape, order=order, copy=True))
+        return self._moved(lambda numbers: numbers.reshape(*shape, order=order, copy=copy), True)
 
     def toarray(self, order: str | None = None, out: Array | None = None) -> Array:
         source = self._listed()

@@ -50,6 +50,11 @@ class VaryingTree:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        if name == "tree" and self._varies:
+            raise DerivativeLostError(
+                "The nodes of a k-d tree hold plain copies of its data, and splits that have no "
+                "derivative. Build the tree on dualad.stop_gradient(points) to look at them."
+            )
         if name.startswith("query_"):  # these give indices
             return functools.partial(self._by_scipy, name)
         return getattr(self._tree, name)

@@ -243,3 +243,22 @@ def test_a_custom_rule_may_solve_for_its_tangent():
 
     expected = dualad.hessian(lambda x: linalg.solve(A, np.sin(x)))(B[:, 0])
     assert_allclose(dualad.hessian(f)(B[:, 0]), expected, atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    "solve",
+    [
+        lambda a, q: linalg.solve_continuous_lyapunov(a, q),
+        lambda a, q: linalg.solve_discrete_lyapunov(a, q, "bilinear"),
+        lambda a, q: linalg.solve_sylvester(a, a.T, q),
+    ],
+)
+def test_a_matrix_equation_that_scipy_gets_wrong_is_refused(solve):
+    """Some versions take a real Schur form for a triangular one if only the side is complex."""
+    a, q = np.array([[0.2, -0.5], [0.5, 0.3]]), np.array([[1, 0.5j], [-0.5j, 2]])
+    value, slope = dualad.jvp(lambda k: solve(k * a + 0j, q), (1.0,), (1.0,))
+    if np.allclose(solve(a, q), value):
+        assert_allclose(dualad.derivative(lambda k: solve(k * a, q))(1.0), slope)
+    else:
+        with pytest.raises(np.linalg.LinAlgError, match="astype.complex"):
+            dualad.derivative(lambda k: solve(k * a, q))(1.0)

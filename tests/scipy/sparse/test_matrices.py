@@ -234,3 +234,25 @@ def test_under_adopt():
 
     with dualad.adopt(scipy):
         assert_matches_numpy(f, X, order=1, storages=["default"])
+
+
+EDITS = """m.tocoo() m.tocoo(copy=False) m.tocsr() m.tocsc() m.asformat("coo")
+    m.asformat("coo",True) m.conj(copy=False) m.astype(float,copy=False)
+    m.T m.transpose((1,0)) m.transpose(copy=True) m.reshape(2,3) m.reshape(3,2) m.real m.copy()
+    m.sorted_indices() m.sort_indices()or(m) m.sum_duplicates()or(m) library.coo_array(m)"""
+
+
+@pytest.mark.parametrize("columns", [[2, 0, 2, 1], [0, 1, 2, 1]], ids=["duplicates", "sorted"])
+@pytest.mark.parametrize("format", ["csr", "csc"])
+@pytest.mark.parametrize("expression", EDITS.split())
+def test_data_is_shared_and_duplicates_are_kept_as_in_scipy(expression, format, columns):
+    def f(x, library):
+        m = library.csr_array((x.copy(), columns, [0, 3, 4]), shape=(2, 3)).asformat(format)
+        result = eval(expression)
+        result.data **= 2
+        return np.append(m.toarray(), result.toarray())
+
+    x = np.arange(1.0, 5)
+    value, slope = dualad.jvp(lambda x: f(x, sparse), (x,), (x,))
+    assert_allclose(value, f(x, scipy.sparse))
+    assert_allclose(slope, (f(2 * x, scipy.sparse) - f(0 * x, scipy.sparse)) / 2)

@@ -145,7 +145,7 @@ def test_a_repeated_eigenvalue_leaves_the_other_pairs_alone(k):
     for mode in "forward", "reverse":
         assert_allclose(dualad.grad(lowest, mode=mode)(0.0), 0.5)
         with pytest.warns(dualad.NonsmoothWarning, match="equal"):
-            assert np.isnan(dualad.grad(lambda x: pairs(x)[1][0, 1], mode=mode)(0.0))
+            assert np.isnan(dualad.grad(lambda x: pairs(x)[1][1, 1], mode=mode)(0.0))
     curvature = dualad.hessian(lambda x: pairs(x)[0][0], mode="forward")(0.0)
     assert_allclose(curvature, -2 * (1 + 1 + 1 / 2 + 1 / 3 + 1 / 4))
 
@@ -267,3 +267,14 @@ def test_under_adopt():
 
     with dualad.adopt(scipy):
         assert_matches_numpy(f, X, order=1, storages=["default"])
+
+
+@pytest.mark.filterwarnings("ignore:k >= N:RuntimeWarning")
+@pytest.mark.parametrize("k", [2, 3, 4])
+def test_the_order_of_nearly_all_eigenvalues_of_a_complex_matrix(k):
+    root = np.random.default_rng(0).normal(size=(4, 4, 2)) @ [1, 1j]
+
+    def f(t):
+        return linalg.eigsh(t * root @ root.conj().T, k, return_eigenvectors=False)
+
+    assert_allclose(dualad.jvp(f, (1.0,), (1.0,)), [f(1.0)] * 2)

@@ -96,3 +96,10 @@ def test_values_and_errors_are_scipys():
         dualad.jacobian(cdist)(A, B.T)
     with pytest.raises(dualad.DerivativeLostError, match="hamming"):
         dualad.jacobian(pdist)(A, "hamming")
+
+
+@pytest.mark.parametrize("name", ["seuclidean", "mahalanobis", "euclidean", "cosine"])
+def test_scipys_own_function_as_the_metric(name):
+    metric, points = getattr(theirs, name), np.random.default_rng(0).normal(size=(4, 2))
+    assert_matches_numpy(lambda x: pdist(x, metric), points, order=1, storages=[])
+    assert_matches_numpy(lambda x: cdist(x, x[:2] + 1, metric), points, order=1)

@@ -91,3 +91,8 @@ def test_refusals():
         dualad.grad(lambda x: KDTree(x).sparse_distance_matrix(tree, 1, 2, "ndarray"))(DATA)
     with pytest.raises(TypeError, match="VaryingTree"):
         dualad.grad(lambda x: scipy.spatial.KDTree(DATA).sparse_distance_matrix(KDTree(x), 1))(DATA)
+
+
+def test_the_nodes_of_a_tree_on_varying_points_are_refused():
+    with pytest.raises(dualad.DerivativeLostError, match="nodes.*stop_gradient"):
+        dualad.grad(lambda x: KDTree(x, 1).tree.split)(np.eye(3))

@@ -234,11 +234,11 @@ def eigsh(
     varying_w, varying_v = _differentiated(a.__matmul__, mass, norm, pencil, v, return_eigenvectors)
     if return_eigenvectors:
         return revalued(varying_w, w), revalued(varying_v, v)
-    order = (
-        np.argsort(w)
-        if k >= len(v)
-        else _order_without_vectors(w, which, sigma, v.dtype.kind != "c")
-    )
+    real = v.dtype.kind != "c"
+    if k < len(v) - (not real):
+        order = _order_without_vectors(w, which, sigma, real)
+    else:  # SciPy has turned to a dense solver
+        order = np.argsort(w)[np.argsort(np.argsort(by_scipy(**values)))]
     return revalued(varying_w, w)[order]
 
 

@@ -68,13 +68,15 @@ def _distances(
     options: dict[str, Array],
 ) -> Array:
     spare = None if out is None else np.empty(out.shape, out.dtype)  # SciPy checks it
-    if callable(metric):
+    name = getattr(metric, "__name__", str(metric))
+    is_scipys = name in METRICS and getattr(metric, "__module__", "") == original.__module__
+    if callable(metric) and not is_scipys:
         shape = called_on_values(original, *points, lambda u, v: 0.0, out=spare).shape
         result = _by_callable([as_array(x) for x in points], metric, options).reshape(shape)
     else:
         result = called_on_values(original, *points, metric, out=spare, **options)
         if result.size and any_varies(*points, *options.values()):
-            result = revalued(_by_formula(result, points, metric, options), result)
+            result = revalued(_by_formula(result, points, name, options), result)
     return result if out is None else deliver(result, out)
 
 

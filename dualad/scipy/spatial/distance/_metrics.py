@@ -154,10 +154,10 @@ def _canberra(pairs: Pairs, a: Array, b: Array, w: Array | None = None) -> Array
     return _total(abs(u - v) / np.where(size == 0, 1, size), w)
 
 
-def _jensenshannon(pairs: Pairs, a: Array, b: Array) -> Array:
+def _jensenshannon(pairs: Pairs, a: Array, b: Array, base: Real = np.e) -> Array:
     u, v = _ends(*(x / np.sum(x, 1, keepdims=True) for x in (a, b)))
     mean = (u + v) / 2
-    total = np.sum(sc.rel_entr(u, mean) + sc.rel_entr(v, mean), 0) / 2
+    total = np.sum(sc.rel_entr(u, mean) + sc.rel_entr(v, mean), 0) / (2 * np.log(base))
     coincide = value_of(total) <= 0
     return np.where(coincide, np.linalg.norm(u - v, axis=0), np.sqrt(np.where(coincide, 1, total)))
 
