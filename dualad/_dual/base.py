@@ -94,6 +94,7 @@ def _forward(function: Callable[..., object]) -> Callable[..., Any]:
     def method(self: object, *args: object, **kwargs: object) -> Any:
         return function(self, *args, **kwargs)
 
+    method.__name__ = function.__name__  # by which pint picks the units of the result
     method.__doc__ = f"As ndarray.{function.__name__}."
     return method
 

@@ -25,6 +25,7 @@ def _through_array(name: str) -> Callable[..., Any]:
         result = getattr(self._as_array(), name)(*args, **kwargs)
         return result if result.ndim else result[()]
 
+    method.__name__ = name
     return method
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import Dual, plain, varies
+from dualad._dual.interop.neighbours import package_of
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._structs.derived import TreeError, check_derived, refuse_bound
 from dualad._structs.descriptors import read_described
@@ -25,6 +26,12 @@ from dualad._structs.walk import ATOMS, find_duals, has_fields, map_leaves
 _LEAF = Leaf()
 _NUMBERS = frozenset({float, int, complex, np.float64, np.float32})
 _SHORT_TUPLES = [SequenceNode(tuple, [_LEAF] * n) for n in range(9)]
+# For each package, how to get the numbers of its array x, and how to put others, v, in their place.
+_RECIPES = {
+    "pint": ("magnitude", "v * x.units"),
+    "xarray": ("values", "x.copy(data=v)"),
+    "pandas": ("to_numpy()", "dict(zip(x.keys(), v.T))"),  # pandas cannot hold an array that varies
+}
 
 
 def flatten(
@@ -84,7 +91,7 @@ class _Walk:
             self.leaves.append(x)
             node = _LEAF
         else:
-            raise TreeError(TypeError, _refusal(x))
+            raise TreeError(TypeError, _refusal(x, self.output))
         return node
 
     def descend(self, parent: object, node: Any, items: Any) -> None:
@@ -158,8 +165,16 @@ def _type_name(x: object) -> str:
     return type(x).__qualname__
 
 
-def _refusal(x: object) -> str:
+def _refusal(x: object, output: bool) -> str:
     kind = type(x).__name__
+    if package := package_of(type(x)):  # type: ignore[arg-type]
+        numbers, rebuilt = _RECIPES[package]
+        if output:
+            return f"is a {kind}. Return its numbers: x.{numbers}."
+        return (
+            f"is a {kind}, which cannot be differentiated as it is. Differentiate its numbers, and "
+            f"rebuild it inside the function: grad(lambda v: f({rebuilt}))(x.{numbers})."
+        )
     if has_fields(x):
         return (
             f"is a {kind}, which is not a struct. Decorate its class with @dualad.differentiable."

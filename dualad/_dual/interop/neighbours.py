@@ -10,20 +10,20 @@ ORDINARY: set[type] = set()
 
 
 @functools.lru_cache(256)
-def _package(kind: type) -> str | None:
+def package_of(kind: type) -> str | None:
     packages = (str(base.__module__).partition(".")[0] for base in kind.__mro__)
     return next((name for name in packages if name in ("xarray", "pint", "pandas")), None)
 
 
 def wraps_duals(kind: type) -> bool:
     """Whether such an object holds a Dual as its data, and so has the first say (NEP 13)."""
-    return _package(kind) in ("xarray", "pint") or hasattr(kind, "wraps_duals")
+    return package_of(kind) in ("xarray", "pint") or hasattr(kind, "wraps_duals")
 
 
 def unlabelled(x: Any) -> Any:
     """The data of a pandas or xarray object, which is all that NumPy's functions read of it."""
     kind: type = type(x)
-    package = _package(kind)
+    package = package_of(kind)
     if not package and str(kind.__module__).partition(".")[0] in ("builtins", "numpy", "dualad"):
         ORDINARY.add(kind)
     if not hasattr(kind, "__array__"):

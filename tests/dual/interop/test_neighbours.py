@@ -120,3 +120,39 @@ def test_a_memory_map_is_an_input(tmp_path):
     assert_allclose(dualad.jvp(np.sin, (x,), (x,))[1], X * np.cos(X))
     assert_allclose(dualad.vjp(np.sin, x)[1](x)[0], X * np.cos(X))
     assert type(dualad.move(x, by=x)) is type(dualad.ravel(x)[0]) is np.ndarray
+
+
+METHODS = """sum() mean() std() var() max() min() cumsum() round(1) squeeze() ravel() flatten()
+    take([0]) repeat(2) reshape(-1) transpose() copy() conj() conjugate() item(0) astype(float)
+    prod() reshape(-1,1).trace() reshape(-1,1).diagonal() reshape(-1,1).swapaxes(0,1)"""
+
+
+@pytest.mark.parametrize("x", [X, X[0]], ids=["array", "scalar"])
+@pytest.mark.parametrize("call", METHODS.split())
+def test_a_method_of_a_quantity_gives_its_units(call, x):
+    def f(x):
+        return (eval(f"(x * UNITS.km).{call}") * UNITS.s).to_base_units().magnitude
+
+    with np.errstate(invalid="ignore"):
+        assert_allclose(dualad.jvp(f, (x,), (x,))[0], f(x))
+
+
+@pytest.mark.parametrize(
+    ("x", "f", "slopes"),
+    [
+        (DEPTH, lambda depth: depth.m_as("cm").sum(), 100),
+        (FIELD, lambda field: field.mean("year").sum().data, 0.25),
+        (ROW, lambda row: row["age"] + row["dose"], [1, 1, 0]),
+        (FRAME, lambda frame: frame["dose"].sum(), [[0, 1, 0]] * 4),
+    ],
+)
+def test_as_the_argument_it_is_refused_with_a_recipe_that_works(x, f, slopes):
+    with pytest.raises(TypeError, match="Differentiate its numbers") as caught:
+        dualad.grad(f)(x)
+    recipe = str(caught.value).partition("function: ")[2].rstrip(".")
+    assert_allclose(eval(recipe, {"grad": dualad.grad, "f": f, "x": x}), slopes)
+
+
+def test_as_the_output_it_is_refused():
+    with pytest.raises(TypeError, match="Return its numbers: x.magnitude"):
+        dualad.jacobian(lambda x: x * DEPTH)(X)
