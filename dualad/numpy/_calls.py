@@ -62,7 +62,10 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
             return _converted(function, args, kwargs)
     if not duals:
         function = _CLEARED.get(function, function) if args else function  # type: ignore[assignment]
-        return _as_buffer(function(*args, **kwargs), given)
+        result = function(*args, **kwargs)
+        if function is np.ndarray and result.base is None and result.dtype.kind in "fc":
+            result.fill(0)
+        return _as_buffer(result, given)
     if function not in _SEQUENCES and not (function in CONVERTERS and type(given[0]) is list):
         args = tuple(map(gathered, args))
         kwargs = {name: x if name == "out" else gathered(x) for name, x in kwargs.items()}

@@ -217,3 +217,26 @@ def test_a_subclass_of_ndarray_holds_only_constants(library, made):
         assert dualad.grad(lambda x: x * module.Quaternion([1, 2])[1])(1.0) == 2
         with pytest.raises(dualad.DerivativeLostError, match="subclass of ndarray.*attribute"):
             dualad.jacobian(module.Quaternion)(X)
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        "np.ndarray(3)",
+        "np.ndarray((len(x),), dtype=float)",
+        "np.ndarray(shape=3, dtype=np.float64, order='F')",
+        "np.ndarray(*[3], **{})",
+        "np.ndarray(3).view(np.ndarray)",
+    ],
+)
+def test_the_array_class_itself_makes_a_buffer(library, made):
+    module = library(f"""
+        import numpy as np
+        def f(x):
+            assert np.arange(2).__class__ is np.ndarray is type(np.ndarray.view(np.arange(2)))
+            out = {made}
+            out[:] = 2 * x
+            return out
+    """)
+    with dualad.adopt(module):
+        assert (dualad.jacobian(module.f)(np.ones(3)) == 2 * np.eye(3)).all()

@@ -216,3 +216,11 @@ def test_functions_pass_for_numpy_s():
     assert xp.zeros.__doc__ == np.zeros.__doc__ and xp.sum.__name__ == "sum"
     for x in xp.zeros, xp.add, xp.linalg.norm, xp.r_:
         assert pickle.loads(pickle.dumps(x)) is x and copy.deepcopy(x) is x
+
+
+def test_a_replacement_that_varies_in_plain_data():
+    def f(x):
+        data = np.array([np.nan, 1.0, np.inf])
+        return xp.nan_to_num(data, nan=x, posinf=2 * x) + xp.nan_to_num([1, 2, 3], nan=x)
+
+    assert dualad.derivative(f)(1.5).tolist() == [1, 0, 2]

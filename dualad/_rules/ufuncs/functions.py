@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualad._dual import Dual, as_array, operand, plain, value_of
+from dualad._dual import Dual, as_array, constant, operand, plain, value_of
 from dualad._dual.registry import RULES, Rule
 from dualad._rules.kinds import composed, elementwise, no_derivative
 from dualad._rules.structural import UNSET, given
@@ -100,7 +100,9 @@ def _nan_to_num(
 ) -> Array:
     if not copy:
         np.array(plain(x), copy=copy)  # a scalar cannot be changed in place
-    x = as_array(x).copy("K") if copy else as_array(x)
+    x = constant(as_array(x).copy("K")) if copy else as_array(x)
+    if x.dtype.kind not in "fc":
+        return x[()]
     largest = np.finfo(x.dtype).max
     fills: list[tuple[Any, Any]] = [
         (np.isnan, nan),
