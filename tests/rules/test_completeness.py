@@ -28,7 +28,7 @@ UFUNCS = {
     ufunc
     for ufunc in overrides.get_overridable_numpy_ufuncs()
     if any("d" in loop.partition("->")[0] for loop in ufunc.types)
-    and not ufunc.__name__.startswith("_")
+    and not ufunc.__name__.startswith(("_", "minimummaximum"))  # NumPy does not export these
 }
 
 # Parameters that only some of the supported versions of NumPy have.

@@ -161,8 +161,8 @@ def _pieces(
     function: Callable[..., list[Array]], ary: ArrayLike, sections: Integers, axis: int
 ) -> list[Array]:
     ary = as_array(ary)
-    runs = function(iota(ary.shape[axis]), value_of(sections))
     axis = normalize_axis_index(axis, ary.ndim)
+    runs = function(iota(ary.shape[axis]), value_of(sections))
     bounds = [(int(run[0]), int(run[-1]) + 1) if run.size else (0, 0) for run in runs]
     return [ary[at_axis(axis, slice(*pair))] for pair in bounds]
 

@@ -51,6 +51,14 @@ def _partition(a: Array, kth: Integers, axis: int | None = -1, *args: Any, **opt
     return valued(value, formula)
 
 
+if hasattr(np, "top_k"):  # from NumPy 2.6
+
+    @composed(np.top_k)
+    def _top_k(a: Array, k: int, /, *, axis: int | None = -1, **options: Any) -> tuple[Array, ...]:
+        indices = vars(np)["top_k"](value_of(a), value_of(k), axis=axis, **options)[1]
+        return np.take_along_axis(a, indices, axis), indices
+
+
 def _found(value: np.ndarray, *arrays: Array) -> Array:
     """Each entry of `value` as its first occurrence in the arrays."""
 

@@ -58,6 +58,18 @@ def _ptp(a: ArrayLike, axis: Axis = None, out: None = None, keepdims: bool = UNS
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
 
+if hasattr(np, "minmax"):  # from NumPy 2.6
+
+    @composed(np.minmax)
+    def _minmax(*args: Any, **options: Any) -> tuple[Array, ...]:
+        given = dict(zip(("a", "axis", "out", "keepdims", "initial", "where"), args), **options)
+        pairs = {name: x for name in ("out", "initial") if type(x := given.get(name)) is tuple}
+        return tuple(
+            function(**given | {name: pair[i] for name, pair in pairs.items()})
+            for i, function in enumerate((np.min, np.max))
+        )
+
+
 def _matches(x: Array, best: Array) -> Array:
     """Where x is the result, a NaN included."""
     same, missing = x == best, best != best

@@ -38,6 +38,7 @@ def test_products_that_sum_nothing(function, left, right, kind):
     check(function, left, right, kind)
 
 
+@pytest.mark.filterwarnings("ignore:numpy.dot received arrays:DeprecationWarning")
 @given(st.sampled_from([np.dot, np.inner, np.tensordot]), shapes, shapes, st.integers(0, 3), kinds)
 def test_products_over_one_axis(function, left, right, n, kind):
     at = {np.dot: max(len(right) - 1, 0), np.inner: len(right), np.tensordot: 0}[function]

@@ -62,3 +62,18 @@ def test_ties_keep_their_order_and_the_first_stands_for_a_set():
 def test_descending():
     jacobian = dualad.jacobian(lambda x: np.sort(x, descending=True))(np.array([1.0, 3, 2]))
     assert jacobian.tolist() == [[0, 1, 0], [0, 0, 1], [1, 0, 0]]
+
+
+@pytest.mark.skipif(not hasattr(np, "top_k"), reason="these came with NumPy 2.6")
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: np.partition(x, 1, descending=True),
+        lambda x: np.top_k(x, 2),
+        lambda x: np.top_k(x, 3, axis=None, mode="smallest"),
+        lambda x: np.minmax(x),
+        lambda x: np.minmax(x, 0, keepdims=True, initial=(0.1, x[0, 1] + 0.2)),
+    ],
+)
+def test_later_additions_to_numpy(call):
+    assert_same(call, np.cos(np.arange(8.0)).reshape(2, 4), write=False)
