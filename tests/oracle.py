@@ -10,10 +10,11 @@ from numpy.testing import assert_allclose
 import dualad
 from dualad._tangents import thresholds
 
-_LARGE = {"SMALL": 0, "FEW": 0, "DENSE_BUFFER": 0, "TERM_OVERHEAD": -(10**9)}
+_LARGE = dict.fromkeys(["SMALL", "FEW", "DENSE_BUFFER", "DENSE_SCATTER"], 0)
+_LARGE["TERM_OVERHEAD"] = -(10**9)  # so that a dense tangent is never the cheaper
 STORAGES = {
     "default": {},
-    "dense": {"SMALL": 10**9, "DENSE_BUFFER": 10**9},
+    "dense": dict.fromkeys(["SMALL", "DENSE_BUFFER", "DENSE_SCATTER"], 10**9),
     "factored": _LARGE | {"LOCAL": 0},
     "local": _LARGE,
     "collapsing": _LARGE
@@ -23,11 +24,15 @@ STORAGES = {
         "SHORT_AXIS": 1,
         "LONG_ROW": 2,
         "WAITING": 6,
+        "OVERWRITTEN": 6,
         "SCIPY": 0,
     },
 }
 # The steps are kept, and then multiplied from the seeds; or no two copies of a constant are made.
-_CHOICES = {"recorded": {"FEW_INPUTS": 0, "UNSEEN_INPUTS": 0, "KEPT_ONCE": 1, "SERIAL_DOT": 4}}
+_CHOICES = {
+    "recorded": {"FEW_INPUTS": 0, "UNSEEN_INPUTS": 0, "KEPT_ONCE": 1}
+    | {"SERIAL_DOT": 4, "LARGE_VIEW": 4}
+}
 
 
 @contextlib.contextmanager

@@ -12,11 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dualad._dual.doubts import Doubt, Doubts, Line
-from dualad._tangents import Tangent, silent, thresholds
+from dualad._tangents import Tangent, precision, silent
 from dualad._tangents.numeric import Array, Real, Shape, raw
 
+_HELD = 2**15  # entries up to which an operand is held without a look for zeros
+
 _RECENT = 3  # enough for x**2 + y**2 + z**2
-_NUDGED = thresholds.EXTREME**-0.9  # up to this, a sample shows only that a zero slope was moved
+_NUDGED = precision.NUDGED_ZERO**0.9  # up to this, a sample shows only that a zero slope was moved
 _ASKED_FREELY = 100  # times at one line, after which asking thins out, to cost a loop nothing
 
 
@@ -46,7 +48,7 @@ class Suspicion:
 
     def note_flat(self, operand: Array, t: Tangent) -> None:
         """Looking for zeros would slow a small array down, and holding it, a large one."""
-        if getattr(operand, "size", 0) > thresholds.BLOCK and (operand := raw(operand) != 0).all():
+        if getattr(operand, "size", 0) > _HELD and (operand := raw(operand) != 0).all():
             return
         self.recent.append((operand, t))
 

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dualad._tangents import thresholds
 from dualad._tangents.numeric import Array, generic, is_dual, raw
+
+_MOST_ENTRIES = 2**13  # of the largest tangent by which a solver judges its errors
+_LEAST_DIRECTIONS = 6  # that it may have even so
 
 
 def typical_sizes(x: Array) -> np.ndarray:
@@ -38,7 +40,7 @@ def separate_directions(inputs: Sequence[Array], widest: int) -> list[np.ndarray
     sizes = abs(np.concatenate([np.repeat(x, 1 + (x.dtype.kind == "c")) for x in values]))
     outer = {tag for x in inputs if is_dual(x) for tag in x._tags()}  # type: ignore[attr-defined]
     width = max(widest, 1) * math.prod(tag.count for tag in outer)
-    n, count = len(sizes), max(thresholds.GAUGED // width, thresholds.FEW_GAUGES)
+    n, count = len(sizes), max(_MOST_ENTRIES // width, _LEAST_DIRECTIONS)
     own = np.arange(n)
     if n > count:
         usual = np.isfinite(sizes) & (sizes > 0)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dualad._tangents import thresholds
-
 Shape = tuple[int, ...]
 
-_ranges = [np.arange(thresholds.BLOCK)]
+_KEPT = 2**21  # a longer range lives only as long as its views
+_SHORT_LOOP = 8  # NumPy is slow when its inner loop is shorter
+_ranges = [np.arange(2**15)]
 _longest: Callable[[], np.ndarray | None] = weakref.ref(_ranges[0])
 
 
@@ -18,9 +18,9 @@ def iota(n: int) -> np.ndarray:
     global _longest
     whole = _ranges[-1] if n <= len(_ranges[-1]) else _longest()
     if whole is None or len(whole) < n:
-        whole = np.arange(1 << (n - 1).bit_length() if n <= thresholds.KEPT_RANGE else n)
+        whole = np.arange(1 << (n - 1).bit_length() if n <= _KEPT else n)
         _longest = weakref.ref(whole)
-        if n <= thresholds.KEPT_RANGE:
+        if n <= _KEPT:
             _ranges.append(whole)
     return whole[:n]
 
@@ -41,6 +41,12 @@ def is_run(index: np.ndarray) -> bool:
 def in_step(a: np.ndarray, b: np.ndarray) -> bool:
     """Whether two indices of one shape are known to differ by a constant."""
     return a.strides == b.strides and is_strided(a) and is_strided(b)
+
+
+def agreeing(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """a == b, for indices that broadcast."""
+    short = a.ndim > 1 and a.shape != b.shape and max(a.shape[-1], b.shape[-1]) < _SHORT_LOOP
+    return np.equal(a, b, order="F" if short else "K")
 
 
 def window(target: np.ndarray, index: np.ndarray) -> np.ndarray | None:

@@ -9,17 +9,12 @@ from typing import Any
 import numpy as np
 
 from dualad._tangents import thresholds
-from dualad._tangents.numeric import (
-    Array,
-    finite,
-    is_complex,
-    is_dual,
-    raw,
-    scatter_add,
-    times,
-)
+from dualad._tangents.numeric import Array, finite, is_complex, is_dual, raw, scatter_add, times
 from dualad._tangents.positions import iota
 from dualad._tangents.tangent import Tag
+
+_MOSTLY_EMPTY = 4  # with under one row in this many filled, a product is taken of those alone
+_NEARLY_DENSE = 8  # with one entry in this many, weights go to BLAS
 
 
 class Basis:
@@ -97,13 +92,11 @@ class Matrix(Basis):
         return rows.size * tag.count
 
     def combine(self, tag: Tag, weights: SparseRows) -> Basis:
-        if (
-            thresholds.GROWTH * weights.count_nonempty() < weights.size
-        ):  # as for one dense row among sparse ones
+        if _MOSTLY_EMPTY * np.count_nonzero(weights.lengths) < weights.size:
             filled = np.flatnonzero(weights.lengths)
             return self.combine(tag, weights.keep(filled)).placed(filled, weights.size)
         tag.reserve(weights.size * tag.count)
-        if self.finite and weights.size * self.size <= thresholds.SMALL_PART * weights.stored:
+        if self.finite and weights.size * self.size <= _NEARLY_DENSE * weights.stored:
             return Matrix(weights.toarray() @ self.data)
         if weights.suits_scipy(tag.count) and not is_dual(self.data):
             return Matrix(weights.csr() @ self.data)  # plain weights store no zeros
@@ -209,9 +202,6 @@ class SparseRows(Basis):
         starts = np.append(self.starts[filled], np.intp(self.stored))
         return SparseRows(starts, self.columns, self.data, self.width)
 
-    def count_nonempty(self) -> int:
-        return int(np.count_nonzero(self.lengths))
-
     def spare_row(self) -> int:
         return int(self.lengths.argmin())
 
@@ -225,13 +215,9 @@ class SparseRows(Basis):
 
     def combine(self, tag: Tag, weights: SparseRows) -> Basis:
         total = self.count(tag, weights.columns)
-        if total > thresholds.SPARSE_COST * (
-            weights.stored + self.stored
-        ):  # long rows, copied often, are dense
+        if total > thresholds.FILLED_ROW * (weights.stored + self.stored):  # copied often
             tag.reserve(min(2 * total, weights.size * tag.count))
-        elif (
-            total > thresholds.LONG_SUM * weights.size
-        ):  # much may overlap, so add_bases checks what is left
+        elif total > 4 * thresholds.FILLED_ROW * weights.size:  # add_bases checks what is left
             tag.reserve(min(total / 8, weights.size * tag.count))
         worthwhile = total > max(thresholds.SCIPY, self.width // 16)  # SciPy visits every column
         if worthwhile and not is_dual(weights.data) and not is_dual(self.data):
@@ -292,9 +278,7 @@ def add_bases(tag: Tag, size: int, bases: Sequence[Basis]) -> Basis:
         )
     if thresholds.FILL * total.stored > size * tag.count and tag.fits(size * tag.count):
         return Matrix(total.toarray())
-    if (
-        total.stored > thresholds.SPARSE_COST * size
-    ):  # rows that have filled in this far count as dense
+    if total.stored > thresholds.FILLED_ROW * size:
         tag.reserve(total.stored)
     return total
 

@@ -9,22 +9,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from dualad._tangents import thresholds
-from dualad._tangents.forward.terms import (
-    Term,
-    weight,
-)
-from dualad._tangents.numeric import (
-    raw,
-)
-from dualad._tangents.positions import in_step
+from dualad._tangents import precision
+from dualad._tangents.forward.terms import Term, weight
+from dualad._tangents.numeric import raw
+from dualad._tangents.positions import agreeing, in_step
 
 
 def cancel_overlaps(merged: list[Term], left: list[Term], right: list[Term]) -> list[Term]:
     """The merged terms of left + right, with each opposed overlap moved into one term."""
     if len(merged) < 2:
         return merged
-    if len(left) * len(right) <= thresholds.PAIRS:
+    if len(left) * len(right) <= precision.PAIRS:
         pairs = [(a, b) for a in left for b in right]
     else:  # a quantity minus itself has its terms in the same order on both sides
         pairs = list(zip(left, right)) if len(left) == len(right) else []
@@ -48,10 +43,7 @@ def _may_overlap(a: np.ndarray, b: np.ndarray) -> bool:
 
 def _cancelled(a: Term, b: Term) -> tuple[Term, Term]:
     (s, first, row, basis), (t, second, other, _) = a, b
-    short = (
-        max(row.shape[-1], other.shape[-1]) < thresholds.SHORT_AXIS
-    )  # NumPy is slow when its inner loop is
-    hit = np.equal(row, other, order="F" if short else "K")
+    hit = agreeing(row, other)
     if not hit.any():
         return a, b
     if first is None and second is None and s == -t:

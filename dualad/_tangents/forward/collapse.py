@@ -8,6 +8,7 @@ import math
 import operator
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from dualad._tangents import thresholds
 from dualad._tangents.forward.bases import (
@@ -18,20 +19,8 @@ from dualad._tangents.forward.bases import (
     add_bases,
     index_type,
 )
-from dualad._tangents.forward.kernels import add_scaled, interleaved
-from dualad._tangents.forward.terms import (
-    Term,
-    by_basis,
-    weight,
-)
-from dualad._tangents.numeric import (
-    Array,
-    Shape,
-    expand,
-    is_dual,
-    scatter_add,
-    zeros,
-)
+from dualad._tangents.forward.terms import Term, add_scaled, by_basis, weight
+from dualad._tangents.numeric import Array, Number, Shape, expand, is_dual, scatter_add, zeros
 from dualad._tangents.positions import iota, is_run, is_strided, window
 from dualad._tangents.tangent import Tag
 
@@ -51,14 +40,25 @@ def weights(
     n = len(terms)
     terms = sorted(terms, key=lambda t: t.row.item(t.row.size // 2))  # a stencil then needs no sort
     index = index_type(max(width, n * math.prod(shape)))
-    columns = interleaved([(1, t.row) for t in terms], shape, index)
+    columns = _interleaved([(1, t.row) for t in terms], shape, index)
     if any(is_dual(t.coef) for t in terms):
         data = np.stack([expand(weight(t.scale, t.coef, len(shape)), shape) for t in terms], -1)
     else:
         parts = [(t.scale, np.ones(()) if t.coef is None else t.coef) for t in terms]
-        data = interleaved(parts, shape, np.result_type(float, *itertools.chain(*parts)))
+        data = _interleaved(parts, shape, np.result_type(float, *itertools.chain(*parts)))
     out = out if out is None else out.ravel().repeat(n)
     return SparseRows.build(size, width, out, columns.ravel(), data.ravel())
+
+
+def _interleaved(parts: list[tuple[Number, Array]], shape: Shape, dtype: DTypeLike) -> np.ndarray:
+    """Each scale * x, stacked along a new last axis."""
+    out = np.empty((*shape, len(parts)), dtype)
+    for slot, (scale, x) in enumerate(parts):
+        if scale == 1:
+            out[..., slot] = x
+        else:
+            np.multiply(x, scale, out=out[..., slot])
+    return out
 
 
 def collapse(tag: Tag, shape: Shape, terms: list[Term]) -> Basis:

@@ -11,17 +11,10 @@ import math
 import numpy as np
 
 from dualad._tangents import thresholds
-from dualad._tangents.forward.bases import (
-    IDENTITY,
-    Basis,
-    Matrix,
-)
+from dualad._tangents.forward.bases import IDENTITY, Basis, Matrix
 from dualad._tangents.forward.factored import Factored, factored
 from dualad._tangents.forward.storage import Eager, Policy, Unpacked
-from dualad._tangents.forward.terms import (
-    Term,
-    term,
-)
+from dualad._tangents.forward.terms import Term, term
 from dualad._tangents.numeric import (
     Array,
     Number,

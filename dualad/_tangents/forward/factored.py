@@ -16,11 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from dualad._tangents import thresholds
-from dualad._tangents.forward.bases import (
-    IDENTITY,
-    Basis,
-)
+from dualad._tangents import precision, thresholds
+from dualad._tangents.forward.bases import IDENTITY, Basis
 from dualad._tangents.forward.cancelling import cancel_overlaps
 from dualad._tangents.forward.collapse import total, weights
 from dualad._tangents.forward.infinite import InfiniteRows
@@ -148,15 +145,12 @@ class Factored(Eager):
 
     def cancelled(self, value: Array) -> Eager:
         terms = self._state.terms
-        if len(terms) <= thresholds.PAIRS // 2 and all(t.basis is terms[0][3] for t in terms):
+        if len(terms) <= precision.PAIRS // 2 and all(t.basis is terms[0][3] for t in terms):
             return self  # `add` has compared every pair
         at = np.flatnonzero(raw(value) == 0)
         picked = self.gathered(at)
-        if (
-            not picked.terms
-            or sum(t.basis.count(self.tag, t.row) * (at.size // t.row.size) for t in picked.terms)
-            > thresholds.GROWTH * self.size + 2 * thresholds.BLOCK
-        ):
+        work = sum(t.basis.count(self.tag, t.row) * (at.size // t.row.size) for t in picked.terms)
+        if not picked.terms or work > precision.most_to_cancel(self.size):
             return self
         rows = picked.basis()
         own = rows.sparse()
@@ -216,9 +210,7 @@ class Factored(Eager):
         full = self.shape
         if len(full) == 1:
             return self._moved(positions.shape, lambda x: x[positions])
-        if (
-            full and thresholds.SMALL_PART * positions.size < self.size
-        ):  # flattening may cost our whole size
+        if full and thresholds.SMALL_PART * positions.size < self.size:  # flattening may copy
             return self._index(unravel(positions, full), positions.shape)
         return self._moved(positions.shape, lambda x: expand(x, full).ravel()[positions])
 

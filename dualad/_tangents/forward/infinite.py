@@ -4,22 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from dualad._tangents import thresholds
-from dualad._tangents.forward.bases import (
-    Basis,
-    SparseRows,
-    add_bases,
-)
+from dualad._tangents.forward.bases import Basis, SparseRows, add_bases
 from dualad._tangents.forward.collapse import is_low_rank
 from dualad._tangents.forward.storage import Eager
-from dualad._tangents.numeric import (
-    Array,
-    is_complex,
-    raw,
-    times,
-)
+from dualad._tangents.numeric import Array, is_complex, raw, times
 from dualad._tangents.positions import iota
 from dualad._tangents.tangent import Tag
+
+_DEEPEST = 16  # infinite slopes that may wait on top of each other to be worked out
 
 
 class InfiniteRows(Basis):
@@ -38,7 +30,7 @@ class InfiniteRows(Basis):
 
     def worked_out_if_cheap(self) -> Basis:
         costly = any(is_low_rank(self.rows.tag, self.size, t) for t in self.rows.terms)
-        waits = costly and self.depth <= thresholds.INFINITE_DEPTH
+        waits = costly and self.depth <= _DEEPEST
         return self if waits else self._work_out(iota(self.size))
 
     def _work_out(self, rows: np.ndarray) -> Basis:

@@ -23,7 +23,10 @@ from dualad._tangents.forward.local import Local
 from dualad._tangents.forward.storage import Eager, Policy
 from dualad._tangents.forward.terms import Term
 from dualad._tangents.numeric import Array, Shape, expand, is_dual, raw, scatter_add, silent, times
-from dualad._tangents.positions import in_step, iota, is_run
+from dualad._tangents.positions import agreeing, in_step, iota, is_run
+
+_TABLE = 4  # a table of all products pays until it has this many times the entries that are wanted
+_LOOKUP = 8  # the same for a dense copy of a sparse basis, in place of a search
 
 Peel = Callable[[Array], tuple[Array, Eager | None]]
 # A chain of elementwise steps keeps one list of terms, whose square is then worked out once.
@@ -71,12 +74,7 @@ def inner_product(a: Eager, b: Eager, known: Squares) -> Array:
         tag.reserve(max(a.size, b.size) * tag.count)
         left = a.dense().reshape((blocks, rows, length * tag.count))
         return left @ b.dense().mT.reshape((blocks, length * tag.count, columns))
-    if (
-        wide
-        and math.prod(shape) > thresholds.GROWTH * thresholds.SCIPY
-        and _is_short(a)
-        and _is_short(b)
-    ):
+    if wide and math.prod(shape) > 4 * thresholds.SCIPY and _is_short(a) and _is_short(b):
         return _sparse_product(a.basis().sparse(), b.basis().sparse(), shape)
     a = factored(a.reshape((blocks, rows, length, 1))).broadcast_to(shape)
     b = factored(b.reshape((blocks, 1, length, columns))).broadcast_to(shape)
@@ -172,10 +170,10 @@ def _of_rows(tag: Policy, x: Basis, i: np.ndarray, y: Basis, j: np.ndarray) -> A
     if y is IDENTITY:
         return _entries(x, i, j)
     count = math.prod(np.broadcast_shapes(i.shape, j.shape))
-    if x is y and x.size <= thresholds.GROWTH * count and _equal(i, j) is True:
+    if x is y and x.size <= _TABLE * count and _equal(i, j) is True:
         return _squares(tag, x)[i]
     if isinstance(x, Matrix) and isinstance(y, Matrix):
-        if x.size * y.size <= thresholds.GROWTH * count and x.finite and y.finite:
+        if x.size * y.size <= _TABLE * count and x.finite and y.finite:
             return (x.data @ y.data.T)[i, j]
         return _dot(tag, _picked(tag, x, i), _picked(tag, y, j))
     if x.size * y.size < count:
@@ -183,7 +181,7 @@ def _of_rows(tag: Policy, x: Basis, i: np.ndarray, y: Basis, j: np.ndarray) -> A
     i, j = np.broadcast_arrays(i, j)
     if isinstance(x, Matrix) or (not isinstance(y, Matrix) and y.count(tag, j) < x.count(tag, i)):
         x, i, y, j = y, j, x, i
-    if (visited := x.count(tag, i)) > thresholds.SPARSE_COST * count:
+    if (visited := x.count(tag, i)) > thresholds.FILLED_ROW * count:
         tag.reserve(visited)
     which, columns, data = x.sparse().pick(i.ravel())
     others = _entries(y, j.ravel()[which], columns)
@@ -208,10 +206,7 @@ def _equal(i: np.ndarray, j: np.ndarray) -> np.ndarray | bool | None:
         return True
     if i.shape == j.shape and i.size and in_step(i, j):
         return i.item(0) == j.item(0) or None
-    short = (
-        i.ndim > 1 and max(i.shape[-1], j.shape[-1]) < thresholds.SHORT_AXIS and i.shape != j.shape
-    )
-    hit = np.equal(i, j, order="F" if short else "K")  # NumPy is slow when its inner loop is
+    hit = agreeing(i, j)
     count = np.count_nonzero(hit)
     return True if count == hit.size else hit if count else None
 
@@ -224,7 +219,7 @@ def _entries(basis: Basis, rows: np.ndarray, columns: np.ndarray) -> Array:
     wanted = rows.astype(np.intp) * own.width + columns
     if not own.stored:
         return np.zeros(wanted.shape)
-    if own.size * own.width <= thresholds.SMALL_PART * (own.stored + wanted.size):
+    if own.size * own.width <= _LOOKUP * (own.stored + wanted.size):
         return own.toarray().ravel()[wanted]
     keys = own.rows() * own.width + own.columns
     order = np.argsort(keys, kind="stable")

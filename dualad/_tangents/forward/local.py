@@ -15,16 +15,9 @@ import numpy as np
 from dualad._tangents import thresholds
 from dualad._tangents.forward.dense import Dense
 from dualad._tangents.forward.factored import Factored, factored
-from dualad._tangents.forward.rows import (
-    Shared,
-    all_finite,
-    any_complex,
-    terms_of_row,
-)
+from dualad._tangents.forward.rows import Shared, all_finite, any_complex, terms_of_row
 from dualad._tangents.forward.storage import DictRow, Eager, Policy, Unpacked
-from dualad._tangents.forward.terms import (
-    Term,
-)
+from dualad._tangents.forward.terms import Term
 from dualad._tangents.numeric import (
     Array,
     Number,
@@ -40,6 +33,8 @@ from dualad._tangents.numeric import (
     zeros,
 )
 from dualad._tangents.tangent import Key
+
+_STRETCH = 4  # how many times its starting size a local tangent may reach
 
 
 class Local(Unpacked):
@@ -152,7 +147,7 @@ def starts_local(tag: Policy, size: int) -> bool:
 
 
 def stays_local(size: int) -> bool:
-    return 0 < size <= thresholds.GROWTH * thresholds.LOCAL
+    return 0 < size <= _STRETCH * thresholds.LOCAL
 
 
 def _most_keys(size: int) -> int:

@@ -17,26 +17,12 @@ from typing import Any
 import numpy as np
 
 from dualad._tangents import thresholds
-from dualad._tangents.forward.bases import (
-    IDENTITY,
-    Basis,
-)
+from dualad._tangents.forward.bases import IDENTITY, Basis
 from dualad._tangents.forward.collapse import total
 from dualad._tangents.forward.dense import of_basis
 from dualad._tangents.forward.storage import DictRow, Eager, Policy, TupleRow
-from dualad._tangents.forward.terms import (
-    Term,
-    term,
-)
-from dualad._tangents.numeric import (
-    Operand,
-    is_dual,
-    is_nested,
-    raw,
-    silent,
-    times,
-    vector,
-)
+from dualad._tangents.forward.terms import Term, term
+from dualad._tangents.numeric import Operand, is_dual, is_nested, raw, silent, times, vector
 from dualad._tangents.tangent import Row, Slope
 
 Arithmetic = tuple[Callable[..., Row], Callable[..., Row], Callable[..., Row], Callable[..., Row]]

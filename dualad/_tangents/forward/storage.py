@@ -14,16 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dualad._tangents import thresholds
 from dualad._tangents.contraction import matmul
-from dualad._tangents.forward.bases import (
-    Basis,
-)
+from dualad._tangents.forward.bases import Basis
 from dualad._tangents.forward.collapse import collapse, densify
-from dualad._tangents.forward.terms import (
-    Term,
-    weight,
-)
+from dualad._tangents.forward.terms import Term, weight
 from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import (
     Array,
@@ -38,6 +32,11 @@ from dualad._tangents.numeric import (
 )
 from dualad._tangents.tangent import Formula, Key, Row, Slope, Tag, Tangent
 from dualad._types import SparseMatrix
+
+_BLAS_SIZE = 16  # a longer axis goes to BLAS, which needs each matrix in one piece
+_FEW_TAPS = 4  # a band this narrow costs no more than a call to NumPy for each direction
+# Up to these, planning a matrix product costs more than doing it.
+_TINY_SIZE, _TINY_SIDE, _TINY_DIRECTIONS = 64, 8, 256
 
 # A row has a weight for each direction, or else a dict has one for some keys (see rows.py).
 TupleRow = tuple[Operand, ...]
@@ -159,16 +158,13 @@ class Eager(Tangent):
         return self.tag.apply(step.apply, self, step.shape, step.batch)
 
     def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Eager:
-        def in_one_piece(d: Array) -> Array:  # as BLAS needs each matrix
-            return f(d.copy())
-
-        large = max(self.shape[batch:], default=0) > thresholds.LOCAL
-        return self.tag.apply(in_one_piece if large else f, self, shape, batch)
+        large = max(self.shape[batch:], default=0) > _BLAS_SIZE
+        return self.tag.apply((lambda d: f(d.copy())) if large else f, self, shape, batch)
 
     def apply_band(self, step: LinearMap, width: int, f: Callable[[Tangent], Tangent]) -> Tangent:
         tag = self.tag
         wide = tag.count < width or not tag.fits(width * math.prod(step.shape))
-        return self.apply(step) if width > thresholds.FEW_TAPS and wide else f(self)
+        return self.apply(step) if width > _FEW_TAPS and wide else f(self)
 
     def weighted_sum(self, weights: Array, ndim: int) -> Tangent:
         if self.size <= self.tag.dense_size:
@@ -216,8 +212,7 @@ class Unpacked(Eager):
         return self.like((matrix @ self.data.swapaxes(0, -2)).swapaxes(0, -2))
 
     def _is_tiny(self, matrix: Array) -> bool:
-        most = thresholds.TINY_PRODUCT
-        if self.ndim > 2 or matrix.ndim > 2 or not 0 < self.size <= most:
+        if self.ndim > 2 or matrix.ndim > 2 or not 0 < self.size <= _TINY_SIZE:
             return False
-        longest = most if self.ndim == 1 else thresholds.SHORT_AXIS
-        return self.data.shape[-1] <= thresholds.LONG_SUM and 0 < max(matrix.shape) <= longest
+        longest = _TINY_SIZE if self.ndim == 1 else _TINY_SIDE
+        return self.data.shape[-1] <= _TINY_DIRECTIONS and 0 < max(matrix.shape) <= longest

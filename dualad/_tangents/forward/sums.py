@@ -5,15 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from dualad._tangents import thresholds
-from dualad._tangents.forward.bases import (
-    IDENTITY,
-    Basis,
-    SparseRows,
-    add_bases,
-)
-from dualad._tangents.forward.terms import (
-    Term,
-)
+from dualad._tangents.forward.bases import IDENTITY, Basis, SparseRows, add_bases
+from dualad._tangents.forward.terms import Term
 from dualad._tangents.positions import iota
 from dualad._tangents.tangent import Tag
 

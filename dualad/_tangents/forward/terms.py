@@ -7,17 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualad._tangents import thresholds
-from dualad._tangents.forward.bases import (
-    Basis,
-)
-from dualad._tangents.forward.kernels import add_scaled
-from dualad._tangents.numeric import (
-    Array,
-    Number,
-    Shape,
-    sum_over,
-)
+from dualad._tangents import precision
+from dualad._tangents.forward.bases import Basis
+from dualad._tangents.numeric import Array, Number, Shape, sum_over
 from dualad._tangents.positions import in_step
 
 Part = tuple[Number, Any, Any]  # scale, coef and slope: only if there is a coef is there a slope
@@ -44,7 +36,7 @@ class Scaled(NamedTuple):
 
 
 def is_moderate(number: Number) -> bool:
-    return 1 / thresholds.MODERATE < abs(number) < thresholds.MODERATE
+    return 1 / precision.MODERATE < abs(number) < precision.MODERATE
 
 
 def term(scale: Number, coef: Array | None, row: np.ndarray, basis: Basis) -> Term:
@@ -114,6 +106,13 @@ def _add_parts(parts: list[Part]) -> tuple[Number, Array]:
         else:
             (scale, total), own = add_coefs(scale, total, s, coef), True
     return scale, total
+
+
+def add_scaled(target: np.ndarray, scale: Number, x: np.ndarray) -> None:
+    if scale == -1:
+        target -= x
+    else:
+        target += x if scale == 1 else x * scale
 
 
 def _can_hold(total: Array, x: Array, scale: Number) -> bool:

@@ -19,7 +19,6 @@ from typing import Any
 
 import numpy as np
 
-from dualad._tangents import thresholds
 from dualad._tangents.contraction import matmul
 from dualad._tangents.forward.inner import (
     Peel,
@@ -35,6 +34,8 @@ from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import Array, Number, Shape, expand, silent, widened
 from dualad._tangents.tangent import Formula, Key, Part, Slope, Store, Tag, Tangent
 from dualad._types import SparseMatrix
+
+_MOST_WAITING = 16  # steps of a gradient that may be put off, and keep memory alive
 
 Pair = tuple[Any, Any]  # a scalar's row: that of its trace, and that of its gradient
 
@@ -114,7 +115,7 @@ class Traced(Tangent):
     ) -> None:
         self.tag, self.shape, self.trace = tag, trace.shape, trace
         self._gradient, self._waiting = gradient, waiting
-        if waiting > thresholds.WAITING_STEPS:
+        if waiting > _MOST_WAITING:
             self._gradient = self.gradient
 
     @property

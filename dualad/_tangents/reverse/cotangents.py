@@ -25,6 +25,8 @@ from dualad._tangents.numeric import (
 from dualad._tangents.positions import iota
 from dualad._tangents.reverse.views import Move, moved
 
+_OUTER_PRODUCTS = 64  # that wait for a matrix's cotangent, to be added in one BLAS call
+
 _ndarray = np.ndarray
 
 
@@ -132,7 +134,7 @@ class Cotangents:
         lefts, rights = self.outer_products.setdefault(node, ([], []))
         lefts.append(left)
         rights.append(right)
-        if len(lefts) >= thresholds.OUTER_PRODUCTS:
+        if len(lefts) >= _OUTER_PRODUCTS:
             self.add_outer_products(node)
 
     def add_outer_products(self, node: int) -> None:

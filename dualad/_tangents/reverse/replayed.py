@@ -2,10 +2,12 @@
 
 import math
 
-from dualad._tangents import thresholds
+from dualad._tangents import precision
 from dualad._tangents.forward.policy.tag import EagerTag
 from dualad._tangents.numeric import Array, Shape, is_dual, raw
 from dualad._tangents.tangent import Row, Store, Tangent
+
+_SMALL_READ = 4  # a part this many times smaller than its buffer is read by its positions
 
 _NUDGE = 1e-13
 
@@ -31,7 +33,9 @@ class Replayed:
         """
         if not self.values_only or not is_dual(x):
             return x
-        return raw(x) * (1 + _NUDGE * (2 + math.sin(self.now))) + (raw(x) == 0) / thresholds.EXTREME
+        return (
+            raw(x) * (1 + _NUDGE * (2 + math.sin(self.now))) + (raw(x) == 0) * precision.NUDGED_ZERO
+        )
 
     def tangent(self, node: int, shape: Shape) -> Tangent:
         if node in self.tangents:
@@ -48,7 +52,7 @@ class Replayed:
 
     def reads_store(self, node: int, shape: Shape, part: Shape) -> bool:
         """Whether a part of a buffer is better read by its positions than from a snapshot."""
-        return node in self.stores and thresholds.GROWTH * math.prod(part) < math.prod(shape)
+        return node in self.stores and _SMALL_READ * math.prod(part) < math.prod(shape)
 
     def store_after(self, node: int, shape: Shape) -> Store:
         """A store that starts as this node, to be written to."""

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from dualad._tangents import thresholds
+from dualad._tangents import precision
 from dualad._tangents.forward.policy.tag import EagerTag
 from dualad._tangents.numeric import Operand, Shape, finite, generic, is_complex, is_dual, raw
 from dualad._tangents.reverse.cotangents import Cotangents
@@ -100,7 +100,7 @@ class Review:
 
     def _patch_array(self, n: int, step: Scale) -> None:
         tangent, slope = self.value(step.node, step.shape), raw(step.slope)
-        if (zeros := np.flatnonzero((tangent == 0) & ~(abs(slope) < thresholds.SUSPECT))).size:
+        if (zeros := np.flatnonzero((tangent == 0) & ~(abs(slope) < precision.MAGNIFYING))).size:
             self.zeros[n] = zeros
         if (lost := np.flatnonzero((slope == 0) & ~np.isfinite(tangent))).size:
             self.patches[n] = lambda step: _with_slope(step, lost, np.nan)

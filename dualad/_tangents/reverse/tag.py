@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dualad._tangents import thresholds
+from dualad._tangents import precision
 from dualad._tangents.numeric import Shape, is_dual, raw
 from dualad._tangents.reverse import steps
 from dualad._tangents.reverse.tangent import Pending, Recorder
@@ -28,7 +28,7 @@ class PendingTag(Recorder):
     def __init__(self, count: int, max_memory: float = math.inf, tape: Tape | None = None) -> None:
         super().__init__(count, max_memory)
         self.tape = tape = tape or Tape(math.inf, lambda window, steps: None)
-        tick, steep = tape.tick, thresholds.STEEP
+        tick, steep = tape.tick, precision.STEEP
 
         # A Python loop makes a step for each operation, so these are written out.
         def add(x: int, y: int) -> int:
@@ -81,7 +81,7 @@ class PendingTag(Recorder):
         if not isinstance(value, complex | np.complexfloating):
             if not is_dual(slope):
                 return row if slope == 1 else self.scale(float(slope), row)  # type: ignore[arg-type]
-            if abs(value) < thresholds.STEEP and not np.iscomplexobj(value):  # type: ignore[operator]
+            if abs(value) < precision.STEEP and not np.iscomplexobj(value):  # type: ignore[operator]
                 self.tape.has_duals = True
                 n = self.tape.tick()
                 self.tape.steps[n] = slope, row, 0.0, 0

@@ -9,7 +9,7 @@ from typing import Any, Literal, final
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from dualad._tangents import thresholds
+from dualad._tangents import precision, thresholds
 from dualad._tangents.contraction import matmul
 from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import (
@@ -29,6 +29,9 @@ from dualad._tangents.reverse.tape import Question, Tape
 from dualad._tangents.reverse.views import Move, positions_of, stays_contiguous
 from dualad._tangents.tangent import Formula, Key, Listener, Slope, Tag, Tangent
 from dualad._types import SparseMatrix
+
+_DEEPEST = 6  # slices and transposes that pile up before they become a step
+_WIDENED = 256  # entries up to which a matrix of a narrow dtype is kept in double precision
 
 _ndarray = np.ndarray
 
@@ -103,7 +106,7 @@ class Pending(Tangent):
 
     def _scale_number(self, slope: Number) -> Pending:
         number = self.number * slope
-        if type(number) is float and 1 / thresholds.MODERATE < abs(number) < thresholds.MODERATE:
+        if type(number) is float and 1 / precision.MODERATE < abs(number) < precision.MODERATE:
             if self._whole is None:
                 return Pending(self.tag, self.shape, self.node, self._complex, number)
             return Pending(self.tag, self.shape, self._whole, self._complex, number)
@@ -128,12 +131,12 @@ class Pending(Tangent):
         is_complex = self._complex or value.dtype.kind == "c"
         if size is None:
             size = squared_length(value)
-        if (tape.has_extreme or size > thresholds.EXTREME**2) and (
+        if (tape.has_extreme or size > precision.EXTREME**2) and (
             fused := self._fused(node, slope)
         ):
             (node, slope), fresh = fused, True
             size = squared_length(value := raw(slope))
-        steep = not size < thresholds.STEEP**2 and self._stands_out(value)
+        steep = not size < precision.STEEP**2 and self._stands_out(value)
         return self._then(node, steps.Scale(slope, steep), self.shape, is_complex, nbytes * fresh)
 
     def _fused(self, node: int, slope: Array) -> tuple[int, Array] | None:
@@ -150,7 +153,7 @@ class Pending(Tangent):
             node, first = before[1], before[0]  # type: ignore[assignment]
         else:
             return None
-        if max(np.max(abs(raw(x))) for x in (first, slope)) > thresholds.EXTREME:
+        if max(np.max(abs(raw(x))) for x in (first, slope)) > precision.EXTREME:
             if finite(silent().run(np.multiply, raw(first), raw(slope))):  # type: ignore[arg-type]
                 return node, silent().run(np.multiply, first, slope)
         return None
@@ -172,10 +175,8 @@ class Pending(Tangent):
         if not largest < np.inf:
             self.tag.met_infinity += 1
             tape.has_infinite = True
-        else:
-            sample = size.ravel("K")[:: size.size // thresholds.KEPT_ONCE + 1]
-            if size.size > 1 and largest < thresholds.STEEP * sample.min():
-                return False
+        elif size.size > 1 and largest < precision.STEEP * size.min():
+            return False
         tape.has_steep = True
         return True
 
@@ -209,8 +210,7 @@ class Pending(Tangent):
             return Pending(self.tag, shape, 0)
         source, moves = self._source, self._moves
         if moves and (
-            len(moves) >= thresholds.VIEW_DEPTH
-            or (kind == "reshape" and not stays_contiguous(moves))
+            len(moves) >= _DEEPEST or (kind == "reshape" and not stays_contiguous(moves))
         ):
             source, moves = self.node, ()
         moves = (*moves, Move(kind, argument, self.shape))
@@ -243,7 +243,7 @@ class Pending(Tangent):
     def _is_better_read_directly(self, count: int) -> bool:
         """Whether so few entries of a view are wanted that a cotangent for it would be a waste."""
         size = math.prod(self.shape)
-        return self._whole is None and size > thresholds.SERIAL_DOT + thresholds.SMALL_PART * count
+        return self._whole is None and size > thresholds.LARGE_VIEW + thresholds.SMALL_PART * count
 
     def take(self, positions: np.ndarray, in_source: bool = False) -> Pending:
         if not in_source and self._is_better_read_directly(positions.size):
@@ -314,7 +314,7 @@ class Pending(Tangent):
         kept = tape.keep(a)
         if type(a) is not _ndarray:
             tape.has_duals = True
-        if a.dtype.char not in "dDgG" and a.size < thresholds.KEPT_ONCE:
+        if a.dtype.char not in "dDgG" and a.size < _WIDENED:
             kept = widened(kept)
         is_complex = self._complex or a.dtype.kind == "c"
         return self._then(node, steps.Product(kept, from_left), shape, is_complex)

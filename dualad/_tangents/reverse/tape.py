@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from dualad._tangents import thresholds
 from dualad._tangents.lifetime import refuse_leftover
 from dualad._tangents.numeric import Array, Operand, Shape
 from dualad._tangents.reverse.constants import Constants
 from dualad._tangents.reverse.steps import Step
 from dualad._tangents.tangent import Listener
 from dualad._types import SparseMatrix
+
+_STEP_BYTES = 300  # what Python takes for one step, with its arrays left out
+_UNCOUNTED = 1024  # scalar steps between two looks at the memory, or an eighth of a window
 
 ScalarStep = tuple[Operand, int, Operand, int]  # a x + b y
 Steps = dict[int, Step | ScalarStep]
@@ -111,7 +113,7 @@ class Tape:
             self._constants.nbytes = self._counted
         if self._given is None:
             # One array is always let by, since no shorter window could do without it.
-            overhead = thresholds.STEP_BYTES * len(self.steps)
+            overhead = _STEP_BYTES * len(self.steps)
             self._room = self._budget + self._constants.largest - overhead
         if n >= self._next_edge or self._constants.nbytes > self._room:
             self._turn(n)
@@ -119,9 +121,7 @@ class Tape:
 
     def schedule(self, n: int = 0) -> None:
         self._counted = self._constants.nbytes
-        uncounted = min(
-            thresholds.STEPS_UNCOUNTED, self._budget / thresholds.STEP_BYTES / thresholds.SMALL_PART
-        )
+        uncounted = min(_UNCOUNTED, self._budget / _STEP_BYTES / 8)
         self.due = 0 if self.discarders else min(n + uncounted, self._next_edge)
 
     def _turn(self, n: int) -> None:

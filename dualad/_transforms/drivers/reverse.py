@@ -10,7 +10,7 @@ import numpy as np
 
 from dualad._dual import DualArray, plain, varies
 from dualad._dual.context import state
-from dualad._tangents import PendingTag, Recording, Tangent, thresholds
+from dualad._tangents import PendingTag, Recording, Tangent
 from dualad._tangents.numeric import Array, Shape, widened
 from dualad._transforms.drivers.determinism import require_same
 from dualad._transforms.drivers.progress import progress_bar
@@ -18,6 +18,8 @@ from dualad._transforms.evaluation import Outcome, seeded
 from dualad._transforms.job import Derivatives, Job
 from dualad._transforms.matrices import sparse_module
 from dualad._transforms.options import Options, refuse_if_full, refuse_if_huge
+
+_SWEEP_ENTRIES = 2**20  # of a stack of cotangents: room for BLAS, and no more than stays in cache
 
 Batch = tuple[Shape, Sequence[Array | None]]
 
@@ -71,7 +73,7 @@ def jacobian(job: Job, recording: Recording[Outcome], options: Options) -> Deriv
         return Derivatives(outcome, [[g.reshape(shape + g.shape) if shape else g for g in parts]])
     if not job.sparse:
         refuse_if_huge(rows, job.size)
-    most = min(thresholds.SWEEP_ENTRIES, options.dense_budget / 8) // max(recording.widest(), 1)
+    most = min(_SWEEP_ENTRIES, options.dense_budget / 8) // max(recording.widest(), 1)
     size = options.chunk_size or max(int(most), 1)
     starts = range(0, rows, size)
     batches = (_units(outcome.values, start, min(size, rows - start)) for start in starts)

@@ -7,22 +7,17 @@ import math
 import numpy as np
 
 from dualad._tangents import thresholds
-from dualad._tangents.forward.bases import (
-    IDENTITY,
-)
+from dualad._tangents.forward.bases import IDENTITY
 from dualad._tangents.forward.collapse import collapse, densify, is_low_rank, total
 from dualad._tangents.forward.dense import Dense
 from dualad._tangents.forward.factored import Factored
 from dualad._tangents.forward.storage import Eager, Policy
-from dualad._tangents.forward.terms import (
-    Scaled,
-    Term,
-    merge,
-)
-from dualad._tangents.numeric import (
-    Shape,
-)
+from dualad._tangents.forward.terms import Scaled, Term, merge
+from dualad._tangents.numeric import Shape
 from dualad._tangents.positions import iota
+
+_LONG_COLUMN = 12_000  # entries from which an array for each direction in use beats a dense one
+_SAVING = 4  # many terms are kept if they take this many times less memory than a dense tangent
 
 
 def compact(tag: Policy, shape: Shape, terms: list[Term]) -> Eager:
@@ -37,20 +32,14 @@ def cheapest(tag: Policy, shape: Shape, terms: list[Term]) -> Eager:
     n = len(terms)
     if n <= thresholds.TERMS and n <= count:
         return Factored(tag, shape, terms)
-    if (
-        n <= count
-        and size > thresholds.GROWTH * abs(thresholds.TERM_OVERHEAD)
-        and tag.fits(n * size)
-    ):
+    if n <= count and size > _LONG_COLUMN and tag.fits(n * size):
         if all(t.row.size == 1 and t.basis is IDENTITY for t in terms):  # just the columns in use
             return Factored(tag, shape, terms)
     dense_is_cheap = size * count <= 2 * n * (size + thresholds.TERM_OVERHEAD)
     if not (dense_is_cheap and tag.fits(size * count)):
         terms = _fewer(tag, shape, terms)
         n = len(terms)
-        if n <= thresholds.TERMS or (
-            thresholds.GROWTH * n <= count and tag.fits(n * size / thresholds.GROWTH)
-        ):
+        if n <= thresholds.TERMS or (_SAVING * n <= count and tag.fits(n * size / _SAVING)):
             return Factored(tag, shape, terms)
         tag.reserve(size * count)
     return Dense(tag, shape, densify(tag, shape, terms))

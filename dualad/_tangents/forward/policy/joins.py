@@ -10,39 +10,20 @@ from typing import Any
 import numpy as np
 
 from dualad._tangents import thresholds
-from dualad._tangents.forward.bases import (
-    IDENTITY,
-    Basis,
-    Matrix,
-    SparseRows,
-    stack_bases,
-)
+from dualad._tangents.forward.bases import IDENTITY, Basis, Matrix, SparseRows, stack_bases
 from dualad._tangents.forward.collapse import collapse, is_low_rank, weights
 from dualad._tangents.forward.dense import Dense
 from dualad._tangents.forward.factored import Factored, factored
 from dualad._tangents.forward.local import Local, of_rows, stays_local
 from dualad._tangents.forward.policy.compaction import compact
-from dualad._tangents.forward.rows import (
-    Shared,
-    basis_of,
-)
+from dualad._tangents.forward.rows import Shared, basis_of
 from dualad._tangents.forward.storage import DictRow, Eager, Policy
 from dualad._tangents.forward.sums import sparse_sum
-from dualad._tangents.forward.terms import (
-    Term,
-    by_basis,
-    weight,
-)
-from dualad._tangents.numeric import (
-    Array,
-    Shape,
-    finite,
-    is_dual,
-    scatter_add,
-    vector,
-    zeros,
-)
+from dualad._tangents.forward.terms import Term, by_basis, weight
+from dualad._tangents.numeric import Array, Shape, finite, is_dual, scatter_add, vector, zeros
 from dualad._tangents.positions import in_step, iota, is_run, window
+
+_PADDING = 4  # terms are padded to the whole length if that makes them no more times as large
 
 Piece = tuple[np.ndarray, Eager]
 
@@ -105,7 +86,7 @@ def overlay(tag: Policy, size: int, pieces: Sequence[Piece]) -> Eager:
     if (
         would_multiply
         or len(slots) > thresholds.TERMS
-        or len(slots) * size > thresholds.GROWTH * (used + size)
+        or len(slots) * size > _PADDING * (used + size)
     ):
         # Rather than pad, stack the pieces' rows, but leave out the few long shared ones.
         long = {b for (b, _), s in slots.items() if _shares_long_rows(tag, s)}
@@ -179,7 +160,7 @@ def seed(tag: Policy, shape: Shape, first: int) -> Eager:
 
 def scatter(t: Eager, positions: np.ndarray, size: int) -> Eager:
     tag, entries = t.tag, max(size, t.size) * t.tag.count
-    if t.size < max(size, 2) or entries > thresholds.LOCAL * thresholds.SMALL:
+    if t.size < max(size, 2) or entries > thresholds.DENSE_SCATTER:
         return spread(factored(t), positions, size)
     tag.reserve(entries)
     data = scatter_add(t.dense().reshape((t.size, tag.count)), positions.ravel(), size)

@@ -9,32 +9,16 @@ from typing import Any
 import numpy as np
 
 from dualad._tangents import thresholds
-from dualad._tangents.forward.bases import (
-    IDENTITY,
-    Matrix,
-    SparseRows,
-)
+from dualad._tangents.forward.bases import IDENTITY, Matrix, SparseRows
 from dualad._tangents.forward.collapse import height
 from dualad._tangents.forward.dense import Dense, of_basis
 from dualad._tangents.forward.factored import Factored, factored
 from dualad._tangents.forward.local import Local, stays_local
 from dualad._tangents.forward.policy.compaction import compact
-from dualad._tangents.forward.rows import (
-    any_complex,
-)
+from dualad._tangents.forward.rows import any_complex
 from dualad._tangents.forward.storage import Eager
-from dualad._tangents.forward.terms import (
-    Term,
-    weight,
-)
-from dualad._tangents.numeric import (
-    Array,
-    Shape,
-    expand,
-    finite,
-    is_dual,
-    widened,
-)
+from dualad._tangents.forward.terms import Term, weight
+from dualad._tangents.numeric import Array, Shape, expand, finite, is_dual, widened
 from dualad._tangents.positions import iota, is_run
 from dualad._tangents.tangent import Tangent
 from dualad._types import SparseMatrix
@@ -152,9 +136,7 @@ def _dense_product(a: Array, t: Eager) -> Eager:
 
 def _factored_product(a: Array, t: Factored) -> Eager:
     tag, (blocks, rows, inner), columns = t.tag, a.shape, t.shape[2]
-    wide = inner > thresholds.SHORT_AXIS and tag.fits(
-        rows * tag.count
-    )  # or low rank is worth keeping
+    wide = inner > thresholds.SHORT_AXIS and tag.fits(rows * tag.count)  # or keep its low rank
     if _is_whole(t) and (wide or t.terms[0][3] is IDENTITY):
         scale, coef, _, basis = t.terms[0]
         tag.reserve(rows * tag.count)
@@ -166,7 +148,7 @@ def _factored_product(a: Array, t: Factored) -> Eager:
     if rows > 1 and inner > thresholds.SHORT_AXIS:
         entries = a.size * columns * len(t.terms)
         if (fits and thresholds.SPARSE_COST * per_entry > tag.count) or (
-            inner > thresholds.SPARSE_COST and not tag.fits(entries)
+            inner > thresholds.FILLED_ROW and not tag.fits(entries)
         ):
             return _dense_product(a, t)
     spread = t.reshape((blocks, 1, inner, columns)).broadcast_to((blocks, rows, inner, columns))

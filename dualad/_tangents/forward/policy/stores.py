@@ -15,16 +15,12 @@ from dualad._tangents.forward.dense import Dense, dense_row
 from dualad._tangents.forward.local import Local, of_rows, starts_local
 from dualad._tangents.forward.policy.joins import assemble, put
 from dualad._tangents.forward.storage import Eager, Policy
-from dualad._tangents.numeric import (
-    Array,
-    Shape,
-    is_dual,
-    silent,
-    vector,
-    zeros,
-)
+from dualad._tangents.numeric import Array, Shape, is_dual, silent, vector, zeros
 from dualad._tangents.positions import iota, window
 from dualad._tangents.tangent import Row
+
+_LOG_LENGTH = 4  # times the buffer that its log may grow to
+_MANY_PIECES = 4  # a read from more is logged as one
 
 
 class DenseStore:
@@ -121,7 +117,7 @@ class LogStore:
 
     def _prune(self) -> None:
         """Drop what has been overwritten, often enough to bound memory and no oftener."""
-        if self.ends[-1] > thresholds.GROWTH * self.size + thresholds.WAITING:
+        if self.ends[-1] > _LOG_LENGTH * self.size + thresholds.OVERWRITTEN:
             self.snapshot()
 
     def write(self, at: np.ndarray, t: Eager | None) -> None:
@@ -162,7 +158,7 @@ class LogStore:
             pieces.append((order[start:stop], picked))
             start = stop
         t = self._joined(at.shape, pieces)
-        if len(pieces) > thresholds.GROWTH:  # the next read of these finds one piece
+        if len(pieces) > _MANY_PIECES:
             self._log(at, t)
             self._prune()
         return t

@@ -24,15 +24,8 @@ from dualad._tangents.forward.rows import (
     tuple_arithmetic,
 )
 from dualad._tangents.forward.storage import Eager, Policy
-from dualad._tangents.forward.terms import (
-    Term,
-)
-from dualad._tangents.numeric import (
-    Array,
-    Shape,
-    vector,
-    zeros,
-)
+from dualad._tangents.forward.terms import Term
+from dualad._tangents.numeric import Array, Shape, vector, zeros
 from dualad._tangents.tangent import Row, Slope, Store, Tag
 
 

@@ -5,17 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dualad._tangents import thresholds
-from dualad._tangents.numeric import (
-    Array,
-    is_dual,
-    may_hide_infinity,
-    sum_over,
-)
+from dualad._tangents.numeric import Array, is_dual, may_hide_infinity, sum_over
 from dualad._tangents.reverse.cotangents import Cotangents
 from dualad._tangents.reverse.replayed import Replayed
 from dualad._tangents.reverse.steps.base import Step, careful_product
 from dualad._tangents.tangent import Tangent
+
+_FILLED = 2**15  # entries up to which a full array is quicker than a broadcast, to make and to use
 
 _ndarray = np.ndarray
 
@@ -129,10 +125,10 @@ class Sum(Step):
         if g.ndim:
             kept = [1 if a in self.axes else n for a, n in enumerate(self.source)]
             g = g.reshape((*back.lead, *kept))
-        if is_dual(g) or math.prod(shape) > thresholds.BLOCK:
+        if is_dual(g) or math.prod(shape) > _FILLED:
             back.add(self.node, np.broadcast_to(g, shape))
         else:
-            filled = np.empty(shape, g.dtype)  # quicker than a view, to make and to use
+            filled = np.empty(shape, g.dtype)
             filled[...] = g
             back.add(self.node, filled, True)
 

@@ -4,14 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dualad._tangents.numeric import (
-    Array,
-    Shape,
-    finite,
-    may_hide_infinity,
-    raw,
-    times,
-)
+from dualad._tangents.numeric import Array, Shape, finite, may_hide_infinity, raw, times
 from dualad._tangents.reverse.cotangents import Cotangents
 from dualad._tangents.reverse.replayed import Replayed
 from dualad._tangents.tangent import Tangent

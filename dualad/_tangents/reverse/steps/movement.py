@@ -6,11 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dualad._tangents.numeric import (
-    Array,
-    Shape,
-    zeros,
-)
+from dualad._tangents.numeric import Array, Shape, zeros
 from dualad._tangents.positions import iota, is_strided, window
 from dualad._tangents.reverse.cotangents import Cotangents
 from dualad._tangents.reverse.replayed import Replayed

@@ -3,13 +3,7 @@
 import numpy as np
 
 from dualad._tangents.linear import LinearMap
-from dualad._tangents.numeric import (
-    Array,
-    finite,
-    generic,
-    is_dual,
-    raw,
-)
+from dualad._tangents.numeric import Array, finite, generic, is_dual, raw
 from dualad._tangents.reverse.cotangents import Cotangents
 from dualad._tangents.reverse.replayed import Replayed
 from dualad._tangents.reverse.steps.base import Step
