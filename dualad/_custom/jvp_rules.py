@@ -23,7 +23,7 @@ from dualad._custom.probes import (
 from dualad._custom.vjp_rules import apply_vjp
 from dualad._dual import Looked, join, plain, varies
 from dualad._structs import find_duals
-from dualad._tangents import EagerTag, Tag, silent
+from dualad._tangents import ForwardTag, Tag, silent
 from dualad._transforms.drivers.determinism import require_same
 from dualad._transforms.evaluation import Outcome, Tree
 
@@ -53,7 +53,7 @@ def apply_jvp(rule: Rule, call: Call, pullback_rule: Rule | None) -> Tree:
         raise ValueError(f"{rule} is not linear: zero tangents do not give a zero tangent.")
     if pullback_rule and not any(np.iscomplexobj(plain(x)) for x, _ in moving):
         if not tag.records:
-            tag.prefer_other_end()
+            tag.prefer_other_mode()
         else:
             _COMPILED.setdefault(tag, set()).add(rule)
             return apply_vjp(pullback_rule, call)
@@ -69,7 +69,7 @@ def _on_each_direction(rule: Rule, call: Call, failure: list[BaseException]) -> 
     units = [1.0, 1j] if flat.is_complex() else [1.0]
     count = len(units) * flat.size
     if tag.records and count > tag.count:
-        tag.prefer_other_end()
+        tag.prefer_other_mode()
     by_entries = tag.records or count < tag.count
     if by_entries:
         seeds = (unit * np.eye(1, flat.size, i)[0] for unit in units for i in range(flat.size))
@@ -96,7 +96,7 @@ def _on_each_direction(rule: Rule, call: Call, failure: list[BaseException]) -> 
         columns[:, i] = plain(column)
     assert columns is not None
     if not by_entries:
-        assert isinstance(tag, EagerTag)
+        assert isinstance(tag, ForwardTag)
         return with_tangent(structure, values, tag.given(columns))
     parts = flattened(tag, [flat.real, flat.imag]) if len(units) > 1 else flat
     return with_tangent(structure, values, silent().run(times_jacobian, columns[:, :count], parts))

@@ -19,7 +19,7 @@ from dualad._dual import Dual, Looked, plain, split
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
 from dualad._structs import Structure
-from dualad._tangents import EagerTag, Tag, Tangent, TooLarge, silent, transposed_product
+from dualad._tangents import ForwardTag, Tag, Tangent, TooLarge, silent, transposed_product
 from dualad._tangents.numeric import Array
 from dualad._transforms.evaluation import Tree
 
@@ -73,7 +73,7 @@ def second_order(rule: Rule, failure: list[BaseException]) -> DerivativeLostErro
 
 def times_jacobian(jacobian: np.ndarray, t: Tangent) -> Tangent:
     """jacobian @ t, in which an entry that is zero keeps even an infinite tangent out."""
-    return transposed_product(EagerTag(len(jacobian)).given(jacobian.T), t)
+    return transposed_product(ForwardTag(len(jacobian)).given(jacobian.T), t)
 
 
 def refuse_complex(rule: Rule, leaves: list[Array]) -> None:

@@ -24,7 +24,7 @@ from dualad._custom.probes import (
 from dualad._custom.snapshots import Snapshot
 from dualad._dual import Looked, join, plain, varies
 from dualad._dual.context import activity
-from dualad._tangents import EagerTag, LinearMap, Tangent, silent, transposed_product
+from dualad._tangents import ForwardTag, LinearMap, Tangent, silent, transposed_product
 from dualad._tangents.numeric import Array
 from dualad._transforms.evaluation import Tree
 
@@ -44,7 +44,7 @@ def apply_vjp(rule: Rule, call: Call) -> Tree:
             applies_cheaply=False,
         )
         return with_tangent(pullback.structure, pullback.values, flat.apply(step))
-    probe = EagerTag(max(pullback.size, 1), tag.max_memory)
+    probe = ForwardTag(max(pullback.size, 1), tag.max_memory)
     transpose = pullback.on_probes(probe.seed((pullback.size,), 0))
     if transpose is not None:
         out = silent().run(transposed_product, transpose, flat)
@@ -52,7 +52,7 @@ def apply_vjp(rule: Rule, call: Call) -> Tree:
     if call.is_nested():
         raise second_order(rule, pullback.failure)
     if pullback.size > 1:
-        tag.prefer_other_end()
+        tag.prefer_other_mode()
     size, rows = pullback.size, max(_BLOCK // max(flat.size, 1), 1)
     blocks = []
     for start in range(0, size, rows):
@@ -108,7 +108,7 @@ class _Pullback:
         return self._call.read_pulled(self._rule, pulled)
 
     def on_probes(self, rows: Tangent) -> Any:
-        """Its result for each direction of an eager tangent in one call, or else None."""
+        """Its result for each direction of a forward tangent in one call, or else None."""
         if self._is_compiled:
             return None
         with attempt(probe := rows.tag.new_probe()) as self.failure:
@@ -128,7 +128,7 @@ class _Pullback:
 
     def on_rows(self, rows: Array) -> Array:
         if len(rows) > 1 and not varies(rows):
-            found = self.on_probes(EagerTag(len(rows)).given(plain(rows).T))
+            found = self.on_probes(ForwardTag(len(rows)).given(plain(rows).T))
             if found is not None:
                 return found.dense().T
         if not varies(rows) and not self._call.is_nested():

@@ -16,14 +16,15 @@ import numpy as np
 from dualad._dual import Dual, Scalar, join, plain, split
 from dualad._dual.doubts import reporting
 from dualad._dual.scalar import scalar
+from dualad._laplacian.tangent import Paired, PairTag
 from dualad._structs import map_leaves
-from dualad._tangents import EagerTag, Tag, Traced, TracedTag, silent
+from dualad._tangents import ForwardTag, Tag, silent
 from dualad._tangents.numeric import Array
 from dualad._tangents.offer import Offer
 from dualad._transforms.directional import finished
 from dualad._transforms.drivers import forward
 from dualad._transforms.drivers.chunks import Chunker
-from dualad._transforms.drivers.determinism import Referee
+from dualad._transforms.drivers.determinism import RunComparer
 from dualad._transforms.drivers.forward import Columns
 from dualad._transforms.evaluation import Outcome, Tree, peel, seeded, where_finite
 from dualad._transforms.job import Argnums, new_job, places_among, read_argnums
@@ -62,17 +63,17 @@ class _Runs(Chunker):
     """Each chunk of inputs gives its share of the sum."""
 
     def total(self) -> Columns:
-        size, referee, sums = max(self.job.size, 1), None, []
+        size, comparer, sums = max(self.job.size, 1), None, []
         for start, stop, (outcome, traces) in self._serial(0, size, size):
             repeat = functools.partial(self._repeat, start, stop)
-            if referee is None:
-                referee, sums = Referee(outcome, repeat), traces
+            if comparer is None:
+                comparer, sums = RunComparer(outcome, repeat), traces
             else:
-                referee.admit(outcome, repeat)
+                comparer.admit(outcome, repeat)
                 sums = silent().run(list, map(np.add, sums, traces))
         return Columns(outcome, sums)
 
-    def columns(self, tag: EagerTag, start: int, stop: int) -> Columns:
+    def columns(self, tag: ForwardTag, start: int, stop: int) -> Columns:
         tag.implied_order = 1
         second = _TraceTag(tag)
 
@@ -85,7 +86,7 @@ class _Runs(Chunker):
             structure, values, tangents, _ = self.job.run(second, duals)
             values = [peel(x, tag)[0] for x in values]
         finally:
-            second.traced.close()
+            second.pairs.close()
             tag.close()
         traces = [
             silent().run(forward.owned, t)[..., 0] if t else np.zeros(np.shape(plain(x)))
@@ -108,19 +109,19 @@ def _peeled(tag: Tag, x: Any) -> tuple[Array, Any]:
     return (primal, t) if newest in (tag, None) else (x, None)
 
 
-class _TraceTag(EagerTag):
+class _TraceTag(ForwardTag):
     is_ordinary = False
 
-    def __init__(self, first: EagerTag) -> None:
+    def __init__(self, first: ForwardTag) -> None:
         super().__init__(1, first.max_memory, first.outer)
-        self.traced = TracedTag(first, self, functools.partial(_peeled, first))
+        self.pairs = PairTag(first, self, functools.partial(_peeled, first))
         # A custom rule finds a closure by a tag that is at least as new as the one that it serves.
-        self.level, self.traced.level = self.traced.level, self.level
+        self.level, self.pairs.level = self.pairs.level, self.level
 
     def __reduce__(self) -> tuple[object, ...]:
         """In another process or after its end, any tag that has ended can stand for it."""
         find, (name, _, arguments) = cast(Any, super().__reduce__())
-        return find, (name, EagerTag, arguments)
+        return find, (name, ForwardTag, arguments)
 
     def take_over(self, step: Offer) -> Any:
         if step.is_linear:
@@ -130,19 +131,19 @@ class _TraceTag(EagerTag):
 
     def _paired(self, x: Any) -> Any:
         if isinstance(x, Scalar) and x._tag is self:
-            lower, first = x._lower, self.traced.first
+            lower, first = x._lower, self.pairs.first
             row = lower._row if lower is not None and lower._tag is first else first.zero_row
-            return scalar(x._value if lower is None else lower, self.traced, (x._row, row))
+            return scalar(x._value if lower is None else lower, self.pairs, (x._row, row))
         primal, trace = _peeled(self, x)
         if trace is None:
             return x
-        traced = self.traced
-        gradient = traced.peel(primal)[1] or traced.first.zero(trace.shape)
-        return join(primal, Traced(traced, trace, gradient))
+        pairs = self.pairs
+        gradient = pairs.peel(primal)[1] or pairs.first.zero(trace.shape)
+        return join(primal, Paired(pairs, trace, gradient))
 
     def _alone(self, x: Any) -> Any:
-        if isinstance(x, Scalar) and x._tag is self.traced:
+        if isinstance(x, Scalar) and x._tag is self.pairs:
             trace, _ = cast(tuple[object, object], x._row)
             return scalar(x._value if x._lower is None else x._lower, self, trace)
-        primal, t = _peeled(self.traced, x)
+        primal, t = _peeled(self.pairs, x)
         return x if t is None else join(primal, t.trace)

@@ -23,7 +23,7 @@ from dualad._sparsity.calls import Inspector
 from dualad._sparsity.ghosts import ghost, haunted, is_ghost, total, trace
 from dualad._sparsity.outcomes import Value
 from dualad._structs import flatten
-from dualad._tangents import Eager, EagerTag, Tag, Tangent, silent
+from dualad._tangents import Forward, ForwardTag, Tag, Tangent, silent
 from dualad._tangents.numeric import Array, Shape, is_complex, times
 from dualad._tangents.offer import Offer
 from dualad._transforms.directional import jvp
@@ -42,7 +42,7 @@ _BILINEAR = "times", "_convolved"
 _SOLVES = "solved", "_solution", "_by_factors", "_least_squares"  # far entries would underflow
 
 
-class PatternTag(EagerTag):
+class PatternTag(ForwardTag):
     is_ordinary, is_made_up = False, True
 
     def __init__(self, count: int) -> None:
@@ -56,7 +56,7 @@ class PatternTag(EagerTag):
         return (self.count,)
 
     def _twin(self) -> Tag:
-        return EagerTag(self.count)
+        return ForwardTag(self.count)
 
     def look(self, x: Dual, branches: bool) -> None:
         self.inspector.look(x, branches)
@@ -95,7 +95,7 @@ class PatternTag(EagerTag):
 
     def _reset(self, t: Tangent) -> Tangent:
         """The same pattern, with ones for entries."""
-        assert isinstance(t, Eager)
+        assert isinstance(t, Forward)
         if not t.size:
             return t
         entry, direction, data = t.basis().sparse().entries()

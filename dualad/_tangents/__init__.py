@@ -1,35 +1,35 @@
 """How a stack of directions is stored, behind a few linear operations. No calculus is done here."""
 
 from dualad._tangents.contraction import contract
-from dualad._tangents.forward.dense import Dense
+from dualad._tangents.forward.inner import divergence, inner, inner_of_rows, inner_product
 from dualad._tangents.forward.policy.products import transposed_product
-from dualad._tangents.forward.policy.tag import HAND_MADE, EagerTag
-from dualad._tangents.forward.storage import Eager
-from dualad._tangents.forward.traced import Traced, TracedTag
+from dualad._tangents.forward.policy.tag import HAND_MADE, ForwardTag
+from dualad._tangents.forward.storage import Forward
 from dualad._tangents.lifetime import Restart, TooLarge
 from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import silent
 from dualad._tangents.positions import iota
-from dualad._tangents.reverse.recording import Recording, TooManyWindows
-from dualad._tangents.reverse.tag import PendingTag
+from dualad._tangents.reverse.tag import ReverseTag
+from dualad._tangents.reverse.windows import TapedRun, TooManyWindows
 from dualad._tangents.tangent import Tag, Tangent
 
 __all__ = [
     "HAND_MADE",
-    "Dense",
-    "Eager",
-    "EagerTag",
+    "Forward",
+    "ForwardTag",
     "LinearMap",
-    "PendingTag",
-    "Recording",
+    "ReverseTag",
+    "TapedRun",
     "Restart",
     "Tag",
     "Tangent",
     "TooLarge",
     "TooManyWindows",
-    "Traced",
-    "TracedTag",
     "contract",
+    "divergence",
+    "inner",
+    "inner_of_rows",
+    "inner_product",
     "iota",
     "silent",
     "transposed_product",

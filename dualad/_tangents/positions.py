@@ -49,7 +49,7 @@ def agreeing(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.equal(a, b, order="F" if short else "K")
 
 
-def window(target: np.ndarray, index: np.ndarray) -> np.ndarray | None:
+def view_at(target: np.ndarray, index: np.ndarray) -> np.ndarray | None:
     """target[index] as a view of the C-ordered `target`, if `index` is slices with no repeats."""
     if not is_strided(index) or not index.size or not target.size:
         return None

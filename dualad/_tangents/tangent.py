@@ -20,14 +20,22 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from dualad._tangents.lifetime import Lifetime, Name, Restart, TooLarge, refuse_leftover
 from dualad._tangents.linear import LinearMap
-from dualad._tangents.numeric import Array, Number, Shape, finite, raw, squared_length, widened
+from dualad._tangents.numeric import (
+    Array,
+    Number,
+    Operand,
+    Shape,
+    finite,
+    raw,
+    squared_length,
+    widened,
+)
 from dualad._tangents.offer import Looked, Offer
 from dualad._types import SparseMatrix
 
 Row = object  # opaque: a tuple, a dict or a step number, as the tag has it
 Key = tuple[int | slice | None | EllipsisType | np.ndarray, ...]
-Slope = Array | Number
-Part = tuple[int, "Tangent | None"]  # a length along an axis, and what fills it
+Segment = tuple[int, "Tangent | None"]  # a length along an axis, and what fills it
 Listener = Callable[[np.ndarray], None]
 T = TypeVar("T")
 R = TypeVar("R")  # the kind of row that a tag has
@@ -45,7 +53,7 @@ class Tag(Lifetime, Generic[R]):
     order = 1  # how many times its Duals are differentiated
     implied_order = 0  # and how many more, under another tag, wherever its own tangent is not zero
     records = False  # whether linear steps are kept, to be multiplied out after the run
-    may_switch_ends = False  # whether its job can start again in the other mode
+    may_switch_mode = False  # whether its job can start again in the other mode
     met_infinity = 0  # slopes so far that were infinite or nearly; until then, no tangent is
     suspicion: Any = None  # what the layers above keep, to tell whether its run is smooth
     is_ordinary = True  # alive, and with rules applied just as they are written
@@ -64,7 +72,7 @@ class Tag(Lifetime, Generic[R]):
         self.count, self.max_memory = count, max_memory
         self.original: Tag | None = None  # the tag whose directions a probe has
 
-    def scale_row(self, slope: Slope, row: R) -> R:
+    def scale_row(self, slope: Operand, row: R) -> R:
         """slope * row for any kind of number."""
         raise NotImplementedError
 
@@ -83,7 +91,7 @@ class Tag(Lifetime, Generic[R]):
         """A zero for where `None` will not do."""
         raise NotImplementedError
 
-    def concatenate(self, shape: Shape, parts: Sequence[Part], axis: int) -> Tangent:
+    def concatenate(self, shape: Shape, parts: Sequence[Segment], axis: int) -> Tangent:
         raise NotImplementedError
 
     def open_store(self, shape: Shape, start: Tangent | None, is_complex: bool) -> Store[R]:
@@ -130,9 +138,9 @@ class Tag(Lifetime, Generic[R]):
         if 8 * entries > self.max_memory and self.count > 1 and not self.records:
             raise TooLarge(self.original or self, entries)
 
-    def prefer_other_end(self) -> None:
+    def prefer_other_mode(self) -> None:
         """Start the job again in the other mode, if the caller has left that choice to us."""
-        if self.may_switch_ends:
+        if self.may_switch_mode:
             raise Restart(self)
 
     def close(self) -> None:
@@ -304,7 +312,7 @@ class Tangent:
     def elements(self) -> list[Row]:
         return [self.element(i) for i in range(self.size)]
 
-    def scale(self, slope: Slope, fresh: bool = False) -> Tangent:
+    def scale(self, slope: Operand, fresh: bool = False) -> Tangent:
         """Times a slope that broadcasts to our shape. A zero stays zero through inf and NaN.
 
         `fresh` says that nobody else holds the slope, so it may be kept without a copy.
@@ -323,7 +331,7 @@ class Tangent:
         self.tag.met_infinity += 1
         return self._scale_array(slope, fresh) if finite(slope) else self._scale_carefully(slope)  # type: ignore[arg-type]
 
-    def divide(self, divisor: Slope) -> Tangent:
+    def divide(self, divisor: Operand) -> Tangent:
         divisor = np.float64(divisor) if type(divisor) in (int, float, bool) else divisor  # type: ignore[arg-type]
         divisor = np.complex128(divisor) if type(divisor) is complex else widened(divisor)  # type: ignore[arg-type]
         inverse = 1.0 / divisor
@@ -404,12 +412,12 @@ class Tangent:
     def __neg__(self) -> Tangent:
         return self._scale_number(-1.0)
 
-    def __mul__(self, slope: Slope) -> Tangent:
+    def __mul__(self, slope: Operand) -> Tangent:
         return self._against(slope).scale(slope)
 
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: Slope) -> Tangent:
+    def __truediv__(self, divisor: Operand) -> Tangent:
         return self._against(divisor).divide(divisor)
 
     def __getitem__(self, key: Any) -> Tangent:

@@ -11,7 +11,7 @@ from dualad._dual import Dual, DualArray, Scalar, as_array, join, operand, plain
 from dualad._dual.scalar import scalar
 from dualad._errors import DerivativeLostError
 from dualad._structs import flatten
-from dualad._tangents import EagerTag, Tag, Tangent
+from dualad._tangents import ForwardTag, Tag, Tangent
 from dualad._tangents.numeric import Array, finite, is_complex, times, widened
 from dualad._tangents.offer import Offer
 from dualad._taylor.keys import key_of
@@ -124,7 +124,7 @@ class _Rates:
                 "A custom rule hands its own result to an adaptive solver, which needs the "
                 "coefficients that the rule is to give. Nest dualad.derivative for higher orders."
             )
-        self._started, along = True, EagerTag(1)
+        self._started, along = True, ForwardTag(1)
         along.met_infinity = self._tag.met_infinity
         try:
             result = self._again(*[self._moving(x, along) for x in self._operands])
@@ -133,7 +133,7 @@ class _Rates:
             along.close()
         return self.found
 
-    def _moving(self, x: Array, along: EagerTag) -> Array:
+    def _moving(self, x: Array, along: ForwardTag) -> Array:
         if (t := parted(x, self._tag)[1]) is None:
             return _fresh(x)
         if (higher := self._tag.made.get(key := (_Derivative, t))) is None:
@@ -145,7 +145,7 @@ class _Rates:
         return join(_fresh(x), along.given(join(first, higher)[..., None]))
 
 
-def _rate_in(x: Array, along: EagerTag) -> Array:
+def _rate_in(x: Array, along: ForwardTag) -> Array:
     if isinstance(x, Scalar) and x._tag is along:
         return x._row[0] if isinstance(x._row[0], Dual) else np.asarray(x._row[0])  # type: ignore[index]
     t: Tangent | None = parted(operand(x), along)[1]

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from dualad._tangents import EagerTag, LinearMap, Tag, Tangent, iota
+from dualad._tangents import ForwardTag, LinearMap, Tag, Tangent, iota
 from dualad._tangents.contraction import matmul
-from dualad._tangents.numeric import Array, Number, Shape, is_complex, raw
-from dualad._tangents.tangent import Formula, Key, Part, Slope, Store
+from dualad._tangents.numeric import Array, Number, Operand, Shape, is_complex, raw
+from dualad._tangents.tangent import Formula, Key, Segment, Store
 from dualad._taylor.keys import key_of
 from dualad._types import SparseMatrix
 
-_ONE = EagerTag(1)  # a linear step acts on a coefficient as it does on a single direction
+_ONE = ForwardTag(1)  # a linear step acts on a coefficient as it does on a single direction
 
 
 class Lazy(Tangent):
@@ -218,7 +218,7 @@ class LazyTag(Tag[Lazy]):
             found.function, found.constants = function, _copied(constants)
         return found
 
-    def scale_row(self, slope: Slope, row: Lazy) -> Tangent:  # type: ignore[override]
+    def scale_row(self, slope: Operand, row: Lazy) -> Tangent:  # type: ignore[override]
         return row.scale(slope)
 
     def from_row(self, row: Lazy, is_complex: bool) -> Lazy:
@@ -230,7 +230,7 @@ class LazyTag(Tag[Lazy]):
     def zero(self, shape: Shape) -> Lazy:
         return self.mapped(np.zeros, shape, False, [], shape)
 
-    def concatenate(self, shape: Shape, parts: Sequence[Part], axis: int) -> Lazy:
+    def concatenate(self, shape: Shape, parts: Sequence[Segment], axis: int) -> Lazy:
         sources: Any = [t or self.zero((*shape[:axis], n, *shape[axis + 1 :])) for n, t in parts]
         return self.mapped(_joined, shape, any(t.is_complex() for t in sources), sources, axis)
 

@@ -11,7 +11,7 @@ from dualad._dual import Dual, Scalar, join, plain
 from dualad._dual.context import state
 from dualad._dual.doubts import Doubt, users_line
 from dualad._dual.scalar import scalar
-from dualad._tangents import EagerTag, Tag, Tangent
+from dualad._tangents import ForwardTag, Tag, Tangent
 from dualad._tangents.numeric import Array, finite, widened
 from dualad._tangents.offer import Offer
 from dualad._taylor.expansion import ExpandingTag, leaves_of, parted
@@ -24,7 +24,7 @@ _UNDEFINED = (
 )
 
 
-class SeriesTag(EagerTag):
+class SeriesTag(ForwardTag):
     """Direction k holds the Taylor coefficient of degree k + 1."""
 
     is_ordinary = False

@@ -11,7 +11,7 @@ import numpy as np
 from dualad._dual import operand, plain
 from dualad._dual.doubts import reporting
 from dualad._structs import Structure, flatten
-from dualad._tangents import EagerTag, silent
+from dualad._tangents import ForwardTag, silent
 from dualad._tangents.direction import typical_sizes
 from dualad._tangents.numeric import Array, Operand, generic, widened
 from dualad._transforms.drivers.forward import owned
@@ -85,7 +85,7 @@ def _push(
                     raise ValueError(f"The tangents disagree on the directions: {count}, {len(d)}.")
     if count is None:
         raise ValueError("pushforward needs at least one tangent that is not None.")
-    tag = EagerTag(count)
+    tag = ForwardTag(count)
     pairs = [(x, d) for *_, xs, ds in varied for x, d in zip(xs, ds) if d is not None]
     tag.find_mixture = functools.partial(_mixture, pairs, count)
 

@@ -11,7 +11,7 @@ from hypothesis.extra import numpy as npst
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import STORAGES, storage
 
-from dualad._tangents import EagerTag, LinearMap, TooLarge, contract, silent
+from dualad._tangents import ForwardTag, LinearMap, TooLarge, contract, silent
 from dualad._tangents.forward.policy.joins import assemble
 
 SHAPE, COUNT = (2, 3, 4), 24
@@ -75,7 +75,7 @@ OPERATIONS = {
 def expected_for(source, operation):
     seeds = np.eye(COUNT).reshape(COUNT, *SHAPE)
     with storage("dense"):
-        tag = EagerTag(COUNT)
+        tag = ForwardTag(COUNT)
         start = SOURCES[source](tag.given(np.moveaxis(seeds, 0, -1))).dense()
     return np.stack([operation(start[..., j]) for j in range(COUNT)], -1)
 
@@ -87,7 +87,7 @@ def test_operation(source, name):
     expected = expected_for(source, on_array)
     for kind in STORAGES:
         with storage(kind):
-            t = on_tangent(SOURCES[source](EagerTag(COUNT).seed(SHAPE, 0)))
+            t = on_tangent(SOURCES[source](ForwardTag(COUNT).seed(SHAPE, 0)))
             assert t.shape == expected.shape[:-1]
             assert_allclose(t.dense(), expected, atol=1e-11)
             assert_allclose(t.basis().sparse().toarray(), expected.reshape(-1, COUNT), atol=1e-11)
@@ -96,14 +96,14 @@ def test_operation(source, name):
 @given(npst.basic_indices(SHAPE, allow_newaxis=True), st.sampled_from(list(SOURCES)))
 def test_slices_leave_broadcast_axes_right(key, source):
     with storage("factored"):
-        t = SOURCES[source](EagerTag(COUNT).seed(SHAPE, 0))[key]
+        t = SOURCES[source](ForwardTag(COUNT).seed(SHAPE, 0))[key]
         assert_allclose(t.dense(), expected_for(source, lambda a: a[key]), atol=1e-11)
 
 
 @pytest.mark.parametrize("kind", STORAGES)
 def test_a_tangent_keeps_no_memory_of_the_caller(kind):
     with storage(kind):
-        t = EagerTag(COUNT).seed((COUNT,), 0)
+        t = ForwardTag(COUNT).seed((COUNT,), 0)
         slope, matrix, at = np.full(COUNT, 2.0), MATRIX.copy(), np.arange(COUNT)
         results = t * slope, matrix @ t, t.take(at), assemble(t.tag, (COUNT,), [(at, t)])
         slope[:], matrix[:], at[:] = 0, 0, 0
@@ -114,13 +114,13 @@ def test_a_tangent_keeps_no_memory_of_the_caller(kind):
 @pytest.mark.parametrize("kind", STORAGES)
 def test_terms_cancel_before_an_infinite_slope_meets_them(kind):
     with storage(kind):
-        t = EagerTag(20).seed((20,), 0)
+        t = ForwardTag(20).seed((20,), 0)
         at = np.array([0, *range(19)])
         result = silent().run(lambda: ((t - t.take(at)) * np.full(20, np.inf)).dense())
     assert_array_equal(result[:2, :3], [[0, 0, 0], [-np.inf, np.inf, 0]])
 
 
 def test_going_dense_past_the_budget_is_signalled():
-    t = EagerTag(1000, max_memory=2**20).seed((1000,), 0)
+    t = ForwardTag(1000, max_memory=2**20).seed((1000,), 0)
     with pytest.raises(TooLarge):
         t.apply(LinearMap(np.fft.fft, None, (1000,)))

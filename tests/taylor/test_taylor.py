@@ -225,7 +225,7 @@ def test_series_of_series():
 @pytest.mark.parametrize("name", ["powers", "inverse functions", "bessel", "large solve", "det"])
 def test_twice_the_order_expands_about_twice_the_steps(name):
     def expansions(order):
-        with mock.patch.object(expansion, "EagerTag", wraps=expansion.EagerTag) as made:
+        with mock.patch.object(expansion, "ForwardTag", wraps=expansion.ForwardTag) as made:
             taylor(ANALYTIC[name], order)(0.3)
         return made.call_count
 

@@ -21,7 +21,7 @@ from dualad._tangents.forward.bases import (
 )
 from dualad._tangents.forward.terms import Term, add_scaled, by_basis, weight
 from dualad._tangents.numeric import Array, Number, Shape, expand, is_dual, scatter_add, zeros
-from dualad._tangents.positions import iota, is_run, is_strided, window
+from dualad._tangents.positions import iota, is_run, is_strided, view_at
 from dualad._tangents.tangent import Tag
 
 
@@ -88,7 +88,7 @@ def densify(tag: Tag, shape: Shape, terms: list[Term]) -> Array:
                 quick.append(t)
                 continue
             rows = basis.data
-            view = window(rows, row) if not is_dual(rows) and rows.flags.c_contiguous else None
+            view = view_at(rows, row) if not is_dual(rows) and rows.flags.c_contiguous else None
             piece = weight(scale, coef, ndim)[..., None] * (rows[row] if view is None else view)
             total = piece if total is None else total + piece
         else:
@@ -178,7 +178,7 @@ def _accumulate(n: int, terms: list[Term]) -> Array:
                 continue
             dtype = np.result_type(coef, scale, 0.0 if out is None else out)
             out = np.zeros(n, dtype) if out is None else out.astype(dtype, copy=False)
-            if (view := window(out, row)) is not None:
+            if (view := view_at(out, row)) is not None:
                 add_scaled(view, scale, coef)
                 continue
         values = expand(weight(scale, coef, row.ndim), row.shape)

@@ -13,7 +13,7 @@ import numpy as np
 from dualad._tangents import thresholds
 from dualad._tangents.forward.bases import IDENTITY, Basis, Matrix
 from dualad._tangents.forward.factored import Factored, factored
-from dualad._tangents.forward.storage import Eager, Policy, Unpacked
+from dualad._tangents.forward.storage import Forward, Policy, Unpacked
 from dualad._tangents.forward.terms import Term, term
 from dualad._tangents.numeric import (
     Array,
@@ -42,21 +42,21 @@ class Dense(Unpacked):
     def like(self, data: Array) -> Dense:
         return Dense(self.tag, data.shape[:-1], data)
 
-    def add(self, other: Eager) -> Eager:
+    def add(self, other: Forward) -> Forward:
         data = other.data if type(other) is Dense else other.dense()
         return Dense(self.tag, self.shape, self.data + data)
 
-    def subtract(self, other: Eager) -> Eager:
+    def subtract(self, other: Forward) -> Forward:
         data = other.data if type(other) is Dense else other.dense()
         return Dense(self.tag, self.shape, self.data - data)
 
-    def _scale_number(self, slope: Number) -> Eager:
+    def _scale_number(self, slope: Number) -> Forward:
         return Dense(self.tag, self.shape, self.data * slope)
 
-    def _scale_array(self, slope: Array, fresh: bool) -> Eager:
+    def _scale_array(self, slope: Array, fresh: bool) -> Forward:
         return Dense(self.tag, self.shape, scaled(self.data, slope))
 
-    def _scale_carefully(self, slope: Array) -> Eager:
+    def _scale_carefully(self, slope: Array) -> Forward:
         return Dense(self.tag, self.shape, times(self.data, slope[..., None]))
 
     def _grows(self, size: int, ratio: int) -> bool:
@@ -66,19 +66,19 @@ class Dense(Unpacked):
             return False
         return size >= ratio * self.size or not tag.fits(size * tag.count)
 
-    def index(self, key: Key, shape: Shape) -> Eager:
+    def index(self, key: Key, shape: Shape) -> Forward:
         if shape != self.shape and self._grows(math.prod(shape), thresholds.GROWTH):
             return factored(self).index(key, shape)
         if len(key) == 1 and type(key[0]) is type(self.data) is np.ndarray:
             return Dense(self.tag, shape, self.data.take(key[0], 0))
         return Dense(self.tag, shape, self.data[key + _ALL])
 
-    def take(self, positions: np.ndarray) -> Eager:
+    def take(self, positions: np.ndarray) -> Forward:
         if self._grows(positions.size, thresholds.GROWTH):
             return factored(self).take(positions)
         return Dense(self.tag, positions.shape, self._rows()[positions])
 
-    def broadcast_to(self, shape: Shape) -> Eager:
+    def broadcast_to(self, shape: Shape) -> Forward:
         size = math.prod(shape)
         if size == self.size and size:
             return self.reshape(shape)
@@ -90,12 +90,12 @@ class Dense(Unpacked):
             return Dense(self.tag, shape, data)
         return Dense(self.tag, shape, np.broadcast_to(self.data, (*shape, self.tag.count)))
 
-    def scatter(self, positions: np.ndarray, size: int) -> Eager:
+    def scatter(self, positions: np.ndarray, size: int) -> Forward:
         if self._grows(size, thresholds.GROWTH):
             return factored(self).scatter(positions, size)
         return Dense(self.tag, (size,), scatter_add(self._rows(), positions.ravel(), size))
 
-    def part(self, name: str) -> Eager:
+    def part(self, name: str) -> Forward:
         return Dense(self.tag, self.shape, getattr(np, name)(self.data))
 
     def is_complex(self) -> bool:
@@ -137,7 +137,7 @@ class Dense(Unpacked):
     def __reduce__(self) -> tuple[object, ...]:
         return Dense, (self.tag, self.shape, self.data)
 
-    def retagged(self, tag: Policy) -> Eager:
+    def retagged(self, tag: Policy) -> Forward:
         return Dense(tag, self.shape, self.data)
 
 
@@ -154,7 +154,7 @@ def dense_row(tag: Policy, row: Array) -> Row:
     return tuple(row.tolist()) if tag.rows_are_tuples else {(Matrix(row[None].copy()), 0): 1.0}
 
 
-def of_basis(tag: Policy, shape: Shape, basis: Basis) -> Eager:
+def of_basis(tag: Policy, shape: Shape, basis: Basis) -> Forward:
     """The tangent whose entries are the rows of a matrix."""
     if isinstance(basis, Matrix):
         return Dense(tag, shape, basis.data.reshape((*shape, tag.count)))

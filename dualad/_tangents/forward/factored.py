@@ -21,7 +21,7 @@ from dualad._tangents.forward.bases import IDENTITY, Basis
 from dualad._tangents.forward.cancelling import cancel_overlaps
 from dualad._tangents.forward.collapse import total, weights
 from dualad._tangents.forward.infinite import InfiniteRows
-from dualad._tangents.forward.storage import DictRow, Eager, Policy
+from dualad._tangents.forward.storage import DictRow, Forward, Policy
 from dualad._tangents.forward.sums import sparse_sum
 from dualad._tangents.forward.terms import (
     Scaled,
@@ -55,7 +55,7 @@ from dualad._tangents.tangent import Key, Row
 _ALL = slice(None)
 
 
-class Factored(Eager):
+class Factored(Forward):
     """A slope is not multiplied into the terms at once, but kept waiting for all of them.
 
     A chain of elementwise steps then costs one pass each however many terms there are, and
@@ -84,7 +84,7 @@ class Factored(Eager):
             self._state = Scaled(terms)
         return terms
 
-    def add(self, other: Eager) -> Eager:
+    def add(self, other: Forward) -> Forward:
         if not isinstance(other, Factored):
             return other.add(self)
         (terms, s, a), (others, t, b) = self._state, other._state
@@ -100,7 +100,7 @@ class Factored(Eager):
         missing = len(self.shape) - x.ndim
         return x.reshape((1,) * missing + x.shape) if missing else x
 
-    def _scale_number(self, slope: Number) -> Eager:
+    def _scale_number(self, slope: Number) -> Forward:
         if not slope and self._has_infinite_basis():
             return self._scale_carefully(np.zeros(()))
         terms, number, waiting = self._state
@@ -109,7 +109,7 @@ class Factored(Eager):
         terms = [term(s * slope, c, r, b) for s, c, r, b in self.terms]
         return Factored(self.tag, self.shape, terms)
 
-    def _scale_array(self, slope: Array, fresh: bool) -> Eager:
+    def _scale_array(self, slope: Array, fresh: bool) -> Forward:
         if self._has_infinite_basis() and not raw(slope).all():
             return self._scale_carefully(slope)
         return self.times_coefs(slope, fresh)
@@ -129,7 +129,7 @@ class Factored(Eager):
             return Factored(self.tag, self.shape, with_coefs(terms, lambda c: c * slope), number)
         return Factored(self.tag, self.shape, terms, number, slope if fresh else slope.copy("K"))
 
-    def _scale_carefully(self, slope: Array) -> Eager:
+    def _scale_carefully(self, slope: Array) -> Forward:
         """Multiply out the rows where inf meets zero, so that they behave as dense ones do."""
         bad = ~np.isfinite(raw(slope))
         if self._has_infinite_basis():
@@ -143,7 +143,7 @@ class Factored(Eager):
         ).worked_out_if_cheap()
         return self._replaced(at, rows, slope)
 
-    def cancelled(self, value: Array) -> Eager:
+    def cancelled(self, value: Array) -> Forward:
         terms = self._state.terms
         if len(terms) <= precision.PAIRS // 2 and all(t.basis is terms[0][3] for t in terms):
             return self  # `add` has compared every pair
@@ -162,7 +162,7 @@ class Factored(Eager):
             else self.mask(_without(at[own.lengths == 0], self.shape))
         )
 
-    def _replaced(self, at: np.ndarray, rows: Basis, slope: Array | None = None) -> Eager:
+    def _replaced(self, at: np.ndarray, rows: Basis, slope: Array | None = None) -> Forward:
         """With these rows for the entries `at`, and the other entries times a slope."""
         keep = _without(at, self.shape)
         where = np.zeros(self.shape, np.intp)
@@ -196,14 +196,14 @@ class Factored(Eager):
         terms = [Term(s, moved[id(c)], moved[id(r)], b) for s, c, r, b in terms]
         return Factored(self.tag, shape, terms)
 
-    def index(self, key: Key, shape: Shape) -> Eager:
+    def index(self, key: Key, shape: Shape) -> Forward:
         return self.tag.picked(self._index(key, shape))
 
     def _index(self, key: Key, shape: Shape) -> Factored:
         full = self.shape
         return self._moved(shape, lambda x: x[key if x.shape == full else _narrowed(key, x, full)])
 
-    def take(self, positions: np.ndarray) -> Eager:
+    def take(self, positions: np.ndarray) -> Forward:
         return self.tag.picked(self.gathered(positions))
 
     def gathered(self, positions: np.ndarray) -> Factored:
@@ -227,16 +227,16 @@ class Factored(Eager):
 
         return self._moved(shape, regroup)
 
-    def transpose(self, axes: tuple[int, ...]) -> Eager:
+    def transpose(self, axes: tuple[int, ...]) -> Forward:
         return self._moved(tuple(self.shape[a] for a in axes), lambda x: x.transpose(axes))
 
-    def broadcast_to(self, shape: Shape) -> Eager:
+    def broadcast_to(self, shape: Shape) -> Forward:
         ones = (1,) * (len(shape) - len(self.shape))
         if not ones:
             return Factored(self.tag, shape, self.terms)
         return self._moved(shape, lambda x: x.reshape(ones + x.shape))
 
-    def _sum(self, axes: tuple[int, ...]) -> Eager:
+    def _sum(self, axes: tuple[int, ...]) -> Forward:
         tag, full = self.tag, self.shape
         shape = tuple([1 if a in axes else n for a, n in enumerate(full)])
         size = math.prod(shape)
@@ -265,10 +265,10 @@ class Factored(Eager):
             done += Factored(tag, (size,), sparse_sum(tag, size, maps)).reshape(shape).terms
         return tag.of_terms(shape, done)
 
-    def scatter(self, positions: np.ndarray, size: int) -> Eager:
+    def scatter(self, positions: np.ndarray, size: int) -> Forward:
         return self.tag.scatter(self, positions, size)
 
-    def part(self, name: str) -> Eager:
+    def part(self, name: str) -> Forward:
         terms: list[Term] = []
         for scale, coef, row, basis in self.terms:
             if name == "conj":
@@ -322,7 +322,7 @@ class Factored(Eager):
             return tuple([entries.get(i, 0.0) for i in range(self.tag.count)])
         return tuple(silent().run(self.gathered(np.array([position])).dense)[0].tolist())
 
-    def retagged(self, tag: Policy) -> Eager:
+    def retagged(self, tag: Policy) -> Forward:
         return Factored(tag, self.shape, self.terms)
 
     def detached(self) -> Factored:
@@ -333,7 +333,7 @@ class Factored(Eager):
         return Factored, (self.tag, self.shape, self.detached().terms)
 
 
-def factored(t: Eager) -> Factored:
+def factored(t: Forward) -> Factored:
     return t if type(t) is Factored else Factored(t.tag, t.shape, t.terms)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from dualad._tangents.forward.bases import Basis, SparseRows, add_bases
 from dualad._tangents.forward.collapse import is_low_rank
-from dualad._tangents.forward.storage import Eager
+from dualad._tangents.forward.storage import Forward
 from dualad._tangents.numeric import Array, is_complex, raw, times
 from dualad._tangents.positions import iota
 from dualad._tangents.tangent import Tag
@@ -23,7 +23,7 @@ class InfiniteRows(Basis):
 
     finite = False
 
-    def __init__(self, rows: Eager, slopes: Array) -> None:
+    def __init__(self, rows: Forward, slopes: Array) -> None:
         self.rows, self.slopes, self.size = rows, slopes, rows.size
         self.is_complex = rows.is_complex() or is_complex(slopes)
         self.depth = 1 + max((t.basis.depth for t in rows.terms), default=0)

@@ -20,7 +20,7 @@ from dualad._tangents.forward.collapse import is_low_rank
 from dualad._tangents.forward.dense import Dense, of_basis
 from dualad._tangents.forward.factored import Factored, factored
 from dualad._tangents.forward.local import Local
-from dualad._tangents.forward.storage import Eager, Policy
+from dualad._tangents.forward.storage import Forward, Policy
 from dualad._tangents.forward.terms import Term
 from dualad._tangents.numeric import Array, Shape, expand, is_dual, raw, scatter_add, silent, times
 from dualad._tangents.positions import agreeing, in_step, iota, is_run
@@ -28,12 +28,12 @@ from dualad._tangents.positions import agreeing, in_step, iota, is_run
 _TABLE = 4  # a table of all products pays until it has this many times the entries that are wanted
 _LOOKUP = 8  # the same for a dense copy of a sparse basis, in place of a search
 
-Peel = Callable[[Array], tuple[Array, Eager | None]]
+Peel = Callable[[Array], tuple[Array, Forward | None]]
 # A chain of elementwise steps keeps one list of terms, whose square is then worked out once.
 Squares = list[tuple[list[Term], Array]]
 
 
-def inner(a: Eager, b: Eager, known: Squares) -> Array:
+def inner(a: Forward, b: Forward, known: Squares) -> Array:
     """<a, b>, which broadcasts to their common shape. `known` is brought up to date."""
     tag = a.tag
     if type(a) is Dense and type(b) is Dense:
@@ -65,7 +65,7 @@ def inner_of_rows(tag: Policy, x: Any, y: Any) -> Array:
     return silent().run(inner, a, b, []).item()
 
 
-def inner_product(a: Eager, b: Eager, known: Squares) -> Array:
+def inner_product(a: Forward, b: Forward, known: Squares) -> Array:
     """a @ b with <,> for the products of entries. The shapes are (B, M, J) and (B, J, P)."""
     tag, (blocks, rows, length), columns = a.tag, a.shape, b.shape[2]
     shape = blocks, rows, length, columns
@@ -81,7 +81,7 @@ def inner_product(a: Eager, b: Eager, known: Squares) -> Array:
     return expand(inner(a, b, known), shape).sum(2)
 
 
-def divergence(t: Eager, peel: Peel) -> tuple[Eager, Array]:
+def divergence(t: Forward, peel: Peel) -> tuple[Forward, Array]:
     """For a tangent whose numbers vary in its own tag: its value, and the sum of d_k t[i, k].
 
     `peel` takes such numbers apart into their value and their tangent.
@@ -104,13 +104,13 @@ def divergence(t: Eager, peel: Peel) -> tuple[Eager, Array]:
     return value, scatter_add(diagonal, rows, t.size).reshape(t.shape)
 
 
-def _is_full(t: Eager) -> bool:
+def _is_full(t: Forward) -> bool:
     """Whether dense arithmetic on it is quicker than visiting its entries."""
     per_entry = sum(x.basis.count(t.tag, x.row) / x.row.size for x in t.terms)
     return thresholds.SPARSE_COST * per_entry > t.tag.count and t.tag.fits(t.size * t.tag.count)
 
 
-def _is_short(t: Eager) -> bool:
+def _is_short(t: Forward) -> bool:
     """Whether its rows can be multiplied out cheaply, into numbers that SciPy can take."""
     numbers = [x for term in t.terms for x in (term.coef, getattr(term.basis, "data", None))]
     if t.tag.met_infinity or any(map(is_dual, numbers)):

@@ -16,7 +16,7 @@ from dualad._tangents import thresholds
 from dualad._tangents.forward.dense import Dense
 from dualad._tangents.forward.factored import Factored, factored
 from dualad._tangents.forward.rows import Shared, all_finite, any_complex, terms_of_row
-from dualad._tangents.forward.storage import DictRow, Eager, Policy, Unpacked
+from dualad._tangents.forward.storage import DictRow, Forward, Policy, Unpacked
 from dualad._tangents.forward.terms import Term
 from dualad._tangents.numeric import (
     Array,
@@ -49,7 +49,7 @@ class Local(Unpacked):
     def like(self, data: Array) -> Local:
         return Local(self.tag, self.keys, data)
 
-    def add(self, other: Eager) -> Eager:
+    def add(self, other: Forward) -> Forward:
         if type(other) is Dense:
             return other.add(self)
         if not isinstance(other, Local):
@@ -68,44 +68,44 @@ class Local(Unpacked):
         total = Local(self.tag, tuple(place), data)
         return total if len(place) <= _most_keys(self.size) else localized(total)
 
-    def _scale_number(self, slope: Number) -> Eager:
+    def _scale_number(self, slope: Number) -> Forward:
         if not slope and not all_finite(self.keys):
             return factored(self)._scale_number(slope)
         return self.like(self.data * slope)
 
-    def _scale_array(self, slope: Array, fresh: bool) -> Eager:
+    def _scale_array(self, slope: Array, fresh: bool) -> Forward:
         if np.count_nonzero(raw(slope)) < slope.size and not all_finite(self.keys):
             return factored(self)._scale_array(slope, fresh)
         return self.like(scaled(self.data, slope))
 
-    def _scale_carefully(self, slope: Array) -> Eager:
+    def _scale_carefully(self, slope: Array) -> Forward:
         if all(type(key) is int for key in self.keys):
             return self.like(times(self.data, slope[..., None]))
         return factored(self)._scale_carefully(slope)  # shared rows may cancel
 
-    def index(self, key: Key, shape: Shape) -> Eager:
+    def index(self, key: Key, shape: Shape) -> Forward:
         if not stays_local(math.prod(shape)):
             return factored(self).index(key, shape)
         return self.like(self.data[(*key, slice(None))])
 
-    def take(self, positions: np.ndarray) -> Eager:
+    def take(self, positions: np.ndarray) -> Forward:
         if not stays_local(positions.size):
             return factored(self).take(positions)
         return self.like(self._rows()[positions])
 
-    def broadcast_to(self, shape: Shape) -> Eager:
+    def broadcast_to(self, shape: Shape) -> Forward:
         if not stays_local(math.prod(shape)):
             return factored(self).broadcast_to(shape)
         data = zeros((*shape, len(self.keys)), self.data)
         data[...] = self.data
         return self.like(data)
 
-    def scatter(self, positions: np.ndarray, size: int) -> Eager:
+    def scatter(self, positions: np.ndarray, size: int) -> Forward:
         if not stays_local(size):
             return factored(self).scatter(positions, size)
         return self.like(scatter_add(self._rows(), positions.ravel(), size))
 
-    def part(self, name: str) -> Eager:
+    def part(self, name: str) -> Forward:
         if any_complex(self.keys):
             return factored(self).part(name)
         return self.like(getattr(np, name)(self.data))
@@ -135,7 +135,7 @@ class Local(Unpacked):
             return dict(zip(self.keys, weights))
         return {key: weight for key, weight in zip(self.keys, weights) if weight}
 
-    def retagged(self, tag: Policy) -> Eager:
+    def retagged(self, tag: Policy) -> Forward:
         return Local(tag, self.keys, self.data)
 
     def __reduce__(self) -> Any:
@@ -154,7 +154,7 @@ def _most_keys(size: int) -> int:
     return 2 * max(thresholds.LONG_ROW, size)
 
 
-def localized(t: Eager) -> Local:
+def localized(t: Forward) -> Local:
     return of_rows(t.tag, t.shape, t.elements())  # type: ignore[arg-type]
 
 

@@ -20,21 +20,21 @@ from dualad._tangents import thresholds
 from dualad._tangents.forward.bases import IDENTITY, Basis
 from dualad._tangents.forward.collapse import total
 from dualad._tangents.forward.dense import of_basis
-from dualad._tangents.forward.storage import DictRow, Eager, Policy, TupleRow
+from dualad._tangents.forward.storage import DictRow, Forward, Policy, TupleRow
 from dualad._tangents.forward.terms import Term, term
 from dualad._tangents.numeric import Operand, is_dual, is_nested, raw, silent, times, vector
-from dualad._tangents.tangent import Row, Slope
+from dualad._tangents.tangent import Row
 
 Arithmetic = tuple[Callable[..., Row], Callable[..., Row], Callable[..., Row], Callable[..., Row]]
 
 
-def _times(weight: Operand, slope: Slope) -> Operand:
+def _times(weight: Operand, slope: Operand) -> Operand:
     if is_dual(weight) or is_dual(slope):
         return silent().run(times, weight, slope)  # type: ignore[arg-type]
     return weight * slope if weight else 0.0
 
 
-def scale_tuple(slope: Slope, row: TupleRow) -> TupleRow:
+def scale_tuple(slope: Operand, row: TupleRow) -> TupleRow:
     if not cmath.isfinite(raw(slope)):
         return tuple([_times(x, slope) for x in row])
     return tuple([slope * x if is_dual(x) or x else 0.0 for x in row])
@@ -94,7 +94,7 @@ def dict_arithmetic(tag: Policy) -> Arithmetic:
     return add, subtract, scale, mix
 
 
-def scale_dict(tag: Policy, slope: Slope, row: DictRow) -> DictRow:
+def scale_dict(tag: Policy, slope: Operand, row: DictRow) -> DictRow:
     value = raw(slope)
     if cmath.isfinite(value):
         if value or all_finite(row):
@@ -187,7 +187,7 @@ def _add_up(tag: Policy, row: DictRow) -> Basis:
     return total(tag, [Term(1.0, vector(w), np.array(i), b) for b, (i, w) in groups.items()])
 
 
-def terms_of_row(tag: Policy, row: DictRow) -> Eager:
+def terms_of_row(tag: Policy, row: DictRow) -> Forward:
     terms = []
     for key, weight in row.items():
         basis, index = basis_of(tag, key)

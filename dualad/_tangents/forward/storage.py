@@ -1,6 +1,6 @@
-"""What the eager storages have in common, and what they ask of the policy that chooses among them.
+"""What the forward storages share, and what they ask of the policy that chooses among them.
 
-An *eager* tangent has its linear steps multiplied out from the seeds as the function runs. A
+A *forward* tangent has its linear steps multiplied out from the seeds as the function runs. A
 storage does an operation itself where the result belongs in the same storage, and otherwise hands
 it to its tag, which is the policy.
 """
@@ -30,7 +30,7 @@ from dualad._tangents.numeric import (
     silent,
     times,
 )
-from dualad._tangents.tangent import Formula, Key, Row, Slope, Tag, Tangent
+from dualad._tangents.tangent import Formula, Key, Row, Tag, Tangent
 from dualad._types import SparseMatrix
 
 _BLAS_SIZE = 16  # a longer axis goes to BLAS, which needs each matrix in one piece
@@ -57,60 +57,62 @@ class Policy(Tag[Row]):
         super().close()
         self.find_mixture = None
 
-    def of_terms(self, shape: Shape, terms: list[Term], merged: bool = False) -> Eager:
+    def of_terms(self, shape: Shape, terms: list[Term], merged: bool = False) -> Forward:
         """Their sum, in the storage that will be cheapest to carry on with."""
         raise NotImplementedError
 
-    def picked(self, t: Eager) -> Eager:
+    def picked(self, t: Forward) -> Forward:
         """A tangent that was taken out of a larger one, and may now be small."""
         raise NotImplementedError
 
-    def scatter(self, t: Eager, positions: np.ndarray, size: int) -> Eager:
+    def scatter(self, t: Forward, positions: np.ndarray, size: int) -> Forward:
         raise NotImplementedError
 
-    def from_rows(self, rows: Sequence[Row], is_complex: bool) -> Eager:
+    def from_rows(self, rows: Sequence[Row], is_complex: bool) -> Forward:
         raise NotImplementedError
 
     def stack_rows(self, rows: Sequence[Row]) -> list[Term]:
         raise NotImplementedError
 
-    def zero(self, shape: Shape) -> Eager:
+    def zero(self, shape: Shape) -> Forward:
         raise NotImplementedError
 
-    def product(self, a: Array, t: Eager) -> Eager:
+    def product(self, a: Array, t: Forward) -> Forward:
         raise NotImplementedError
 
-    def sparse_product(self, matrix: SparseMatrix, t: Eager) -> Eager:
+    def sparse_product(self, matrix: SparseMatrix, t: Forward) -> Forward:
         raise NotImplementedError
 
-    def apply(self, f: Callable[[Array], Array], t: Eager, shape: Shape, batch: int) -> Eager:
+    def apply(self, f: Callable[[Array], Array], t: Forward, shape: Shape, batch: int) -> Forward:
         raise NotImplementedError
 
 
-class Eager(Tangent):
+class Forward(Tangent):
     __slots__ = ()
     tag: Policy
 
-    if TYPE_CHECKING:  # a result is eager, but need not stay in the same storage
+    if TYPE_CHECKING:  # a result is forward, but need not stay in the same storage
 
-        def add(self, other: Eager) -> Eager: ...
-        def subtract(self, other: Eager) -> Eager: ...
-        def mask(self, keep: np.ndarray) -> Eager: ...
-        def index(self, key: Key, shape: Shape) -> Eager: ...
-        def take(self, positions: np.ndarray) -> Eager: ...
-        def reshape(self, shape: Shape) -> Eager: ...
-        def transpose(self, axes: tuple[int, ...]) -> Eager: ...
-        def broadcast_to(self, shape: Shape) -> Eager: ...
-        def scatter(self, positions: np.ndarray, size: int) -> Eager: ...
-        def part(self, name: str) -> Eager: ...
-        def scale(self, slope: Slope, fresh: bool = False) -> Eager: ...
-        def sum(self, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Eager: ...
-        def cancelled(self, value: Array) -> Eager: ...
-        def retagged(self, tag: Any) -> Eager: ...
-        def _scale_number(self, slope: Number) -> Eager: ...
-        def _scale_array(self, slope: Array, fresh: bool) -> Eager: ...
-        def _scale_carefully(self, slope: Array) -> Eager: ...
-        def _sum(self, axes: tuple[int, ...]) -> Eager: ...
+        def add(self, other: Forward) -> Forward: ...
+        def subtract(self, other: Forward) -> Forward: ...
+        def mask(self, keep: np.ndarray) -> Forward: ...
+        def index(self, key: Key, shape: Shape) -> Forward: ...
+        def take(self, positions: np.ndarray) -> Forward: ...
+        def reshape(self, shape: Shape) -> Forward: ...
+        def transpose(self, axes: tuple[int, ...]) -> Forward: ...
+        def broadcast_to(self, shape: Shape) -> Forward: ...
+        def scatter(self, positions: np.ndarray, size: int) -> Forward: ...
+        def part(self, name: str) -> Forward: ...
+        def scale(self, slope: Operand, fresh: bool = False) -> Forward: ...
+        def sum(
+            self, axis: int | Sequence[int] | None = None, keepdims: bool = False
+        ) -> Forward: ...
+        def cancelled(self, value: Array) -> Forward: ...
+        def retagged(self, tag: Any) -> Forward: ...
+        def _scale_number(self, slope: Number) -> Forward: ...
+        def _scale_array(self, slope: Array, fresh: bool) -> Forward: ...
+        def _scale_carefully(self, slope: Array) -> Forward: ...
+        def _sum(self, axes: tuple[int, ...]) -> Forward: ...
 
     @property
     def terms(self) -> list[Term]:
@@ -148,16 +150,16 @@ class Eager(Tangent):
     def __rmatmul__(self, matrix: Array) -> Tangent:
         return matmul(matrix, self)
 
-    def product(self, a: Array) -> Eager:
+    def product(self, a: Array) -> Forward:
         return self.tag.product(a, self)
 
-    def sparse_product(self, matrix: SparseMatrix) -> Eager:
+    def sparse_product(self, matrix: SparseMatrix) -> Forward:
         return self.tag.sparse_product(matrix, self)
 
-    def apply(self, step: LinearMap) -> Eager:
+    def apply(self, step: LinearMap) -> Forward:
         return self.tag.apply(step.apply, self, step.shape, step.batch)
 
-    def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Eager:
+    def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Forward:
         large = max(self.shape[batch:], default=0) > _BLAS_SIZE
         return self.tag.apply((lambda d: f(d.copy())) if large else f, self, shape, batch)
 
@@ -173,29 +175,29 @@ class Eager(Tangent):
         return (weights.reshape((*kept, 1, n)) @ self.reshape((*kept, n, 1))).reshape(kept)
 
 
-class Unpacked(Eager):
+class Unpacked(Forward):
     """The storages that keep an array `data`, with the tangent's own axes first."""
 
     __slots__ = ("data",)
     data: Array
 
-    def like(self, data: Array) -> Eager:
+    def like(self, data: Array) -> Forward:
         raise NotImplementedError
 
     @property
     def nbytes(self) -> int:
         return bytes_of(self.data)
 
-    def mask(self, keep: np.ndarray) -> Eager:
+    def mask(self, keep: np.ndarray) -> Forward:
         return self.like(np.where(keep[..., None], self.data, 0))
 
-    def reshape(self, shape: Shape) -> Eager:
+    def reshape(self, shape: Shape) -> Forward:
         return self.like(self.data.reshape((*shape, self.data.shape[-1])))
 
-    def transpose(self, axes: tuple[int, ...]) -> Eager:
+    def transpose(self, axes: tuple[int, ...]) -> Forward:
         return self.like(self.data.transpose((*axes, len(axes))))
 
-    def _sum(self, axes: tuple[int, ...]) -> Eager:
+    def _sum(self, axes: tuple[int, ...]) -> Forward:
         return self.like(self.data.sum(axes, keepdims=True))
 
     def _rows(self) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from dualad._tangents.numeric import Array, is_dual
 from dualad._tangents.reverse.cotangents import Cotangents
-from dualad._tangents.reverse.replayed import Replayed
+from dualad._tangents.reverse.pushed import Pushed
 from dualad._tangents.reverse.steps import Step, careful_product
 from dualad._tangents.reverse.tape import ScalarStep, Steps, Tape, parents_of
 
@@ -59,7 +59,7 @@ def _pull_scalar(slope: Array, node: int, g: Array, back: Cotangents) -> None:
         back.add(node, slope * g, True)
 
 
-def replay(steps: Steps, held: Replayed) -> None:
+def push_through(steps: Steps, held: Pushed) -> None:
     """Take the seeds' tangents to the nodes that `held.last_use` has."""
     for n, step in reversed(steps.items()):
         if n in held.last_use:
@@ -70,12 +70,12 @@ def replay(steps: Steps, held: Replayed) -> None:
             forget_used(n, step, held)
 
 
-def note_uses(n: int, step: Step | ScalarStep, held: Replayed) -> None:
+def note_uses(n: int, step: Step | ScalarStep, held: Pushed) -> None:
     for parent in parents_of(step):
         held.last_use.setdefault(parent, n)
 
 
-def take(n: int, step: Step | ScalarStep, held: Replayed) -> None:
+def take(n: int, step: Step | ScalarStep, held: Pushed) -> None:
     held.now, tag = n, held.tag
     if isinstance(step, tuple):
         a, x, b, y = step
@@ -85,7 +85,7 @@ def take(n: int, step: Step | ScalarStep, held: Replayed) -> None:
         step.push(held)
 
 
-def forget_used(n: int, step: Step | ScalarStep, held: Replayed) -> None:
+def forget_used(n: int, step: Step | ScalarStep, held: Pushed) -> None:
     for node in (n, *parents_of(step)):
         if held.last_use.get(node, n) == n:
             held.forget(node)

@@ -11,16 +11,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dualad._tangents import precision
-from dualad._tangents.numeric import Shape, is_dual, raw
+from dualad._tangents.numeric import Operand, Shape, is_dual, raw
 from dualad._tangents.reverse import steps
-from dualad._tangents.reverse.tangent import Pending, Recorder
+from dualad._tangents.reverse.tangent import Reverse, TapeTag
 from dualad._tangents.reverse.tape import Tape
-from dualad._tangents.tangent import Part, Slope, Store, Tag, Tangent
+from dualad._tangents.tangent import Segment, Store, Tag, Tangent
 
 T = TypeVar("T")
 
 
-class PendingTag(Recorder):
+class ReverseTag(TapeTag):
     """`count` is the number of inputs, on which no cost depends."""
 
     zero_row = 0
@@ -34,15 +34,15 @@ class PendingTag(Recorder):
         def add(x: int, y: int) -> int:
             n = tick()
             tape.steps[n] = 1.0, x, 1.0, y
-            if n >= tape.due:
-                tape.attend(n)
+            if n >= tape.next_check:
+                tape.check_window(n)
             return n
 
         def subtract(x: int, y: int) -> int:
             n = tick()
             tape.steps[n] = 1.0, x, -1.0, y
-            if n >= tape.due:
-                tape.attend(n)
+            if n >= tape.next_check:
+                tape.check_window(n)
             return n
 
         def scale(a: float, x: int) -> int:
@@ -50,8 +50,8 @@ class PendingTag(Recorder):
                 return self._scaled(np.float64(a), x)
             n = tick()
             tape.steps[n] = a, x, 0.0, 0
-            if n >= tape.due:
-                tape.attend(n)
+            if n >= tape.next_check:
+                tape.check_window(n)
             return n
 
         def mix(a: float, x: int, b: float, y: int) -> int:
@@ -59,24 +59,24 @@ class PendingTag(Recorder):
                 return add(scale(a, x), scale(b, y))
             n = tick()
             tape.steps[n] = a, x, b, y
-            if n >= tape.due:
-                tape.attend(n)
+            if n >= tape.next_check:
+                tape.check_window(n)
             return n
 
         self.add, self.subtract, self.scale, self.mix = add, subtract, scale, mix
 
     def _twin(self) -> Tag:
-        return PendingTag(self.count, self.max_memory, self.tape)
+        return ReverseTag(self.count, self.max_memory, self.tape)
 
-    def seed(self, shape: Shape, is_complex: bool) -> Pending:
+    def seed(self, shape: Shape, is_complex: bool) -> Reverse:
         """The tangent of an input: a node that no step makes."""
         self.tape.has_complex |= is_complex
-        return Pending(self, shape, self.tape.tick(), is_complex)
+        return Reverse(self, shape, self.tape.tick(), is_complex)
 
-    def _scaled(self, slope: Slope, row: int) -> int:
-        return Pending(self, (), row, self.tape.has_complex)._scale_array(slope, True).node  # type: ignore[arg-type]
+    def _scaled(self, slope: Operand, row: int) -> int:
+        return Reverse(self, (), row, self.tape.has_complex)._scale_array(slope, True).node  # type: ignore[arg-type]
 
-    def scale_row(self, slope: Slope, row: int) -> int:
+    def scale_row(self, slope: Operand, row: int) -> int:
         value = raw(slope)
         if not isinstance(value, complex | np.complexfloating):
             if not is_dual(slope):
@@ -85,34 +85,34 @@ class PendingTag(Recorder):
                 self.tape.has_duals = True
                 n = self.tape.tick()
                 self.tape.steps[n] = slope, row, 0.0, 0
-                if n >= self.tape.due:
-                    self.tape.attend(n)
+                if n >= self.tape.next_check:
+                    self.tape.check_window(n)
                 return n
         return self._scaled(slope if is_dual(slope) else np.asarray(slope, complex), row)
 
-    def from_row(self, row: int, is_complex: bool) -> Pending:
-        return Pending(self, (), row, is_complex)
+    def from_row(self, row: int, is_complex: bool) -> Reverse:
+        return Reverse(self, (), row, is_complex)
 
-    def from_rows(self, rows: Sequence[int], is_complex: bool, always: bool = False) -> Pending:
+    def from_rows(self, rows: Sequence[int], is_complex: bool, always: bool = False) -> Reverse:
         step = steps.Stack(rows)
         step.shape, step.is_complex = (len(rows),), is_complex
         node = self.tape.push(step, 8 * len(rows), always) if any(rows) else 0
-        return Pending(self, step.shape, node, is_complex)
+        return Reverse(self, step.shape, node, is_complex)
 
-    def zero(self, shape: Shape) -> Pending:
-        return Pending(self, shape, 0)
+    def zero(self, shape: Shape) -> Reverse:
+        return Reverse(self, shape, 0)
 
-    def concatenate(self, shape: Shape, parts: Sequence[Part], axis: int) -> Pending:
+    def concatenate(self, shape: Shape, parts: Sequence[Segment], axis: int) -> Reverse:
         given: Sequence[tuple[int, Any]] = parts
         step = steps.Join([(n, t.node, t.number) if t else (n, 0, 1.0) for n, t in given], axis)
         if not any(step.parents()) or 0 in shape:
             return self.zero(shape)
         step.shape = shape
         step.is_complex = self.tape.has_complex and any(t and t.is_complex() for _, t in given)
-        return Pending(self, shape, self.tape.push(step), step.is_complex)
+        return Reverse(self, shape, self.tape.push(step), step.is_complex)
 
     def open_store(self, shape: Shape, start: Any, is_complex: bool) -> Store:
-        return PendingStore(start or self.zero(shape), is_complex)
+        return ReverseStore(start or self.zero(shape), is_complex)
 
     def kept(self, x: T) -> T:
         is_numbers = isinstance(raw(x), np.ndarray) and x.dtype.kind in "biufc"  # type: ignore[attr-defined]
@@ -129,17 +129,17 @@ class PendingTag(Recorder):
             tape.discarders.remove(thread)
 
 
-class PendingStore:
+class ReverseStore:
     """Each write is a step. Single elements wait in a dict, where a loop finds them again."""
 
     snapshots_are_free = True
 
-    def __init__(self, start: Pending, is_complex: bool) -> None:
-        self.tag: PendingTag = start.tag  # type: ignore[assignment]
+    def __init__(self, start: Reverse, is_complex: bool) -> None:
+        self.tag: ReverseTag = start.tag  # type: ignore[assignment]
         self._whole, self._is_complex = start, is_complex
         self._elements: dict[int, int] = {}
 
-    def snapshot(self) -> Pending:
+    def snapshot(self) -> Reverse:
         if self._elements:
             elements, self._elements = self._elements, {}
             rows = self.tag.from_rows(list(elements.values()), self._is_complex, always=True)

@@ -1,4 +1,4 @@
-"""Pending tangents: d out = number * (a view of the result of a step on the tape)."""
+"""Reverse tangents: d out = number * (a view of the result of a step on the tape)."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import (
     Array,
     Number,
+    Operand,
     Shape,
     bytes_of,
     finite,
@@ -27,7 +28,7 @@ from dualad._tangents.positions import is_strided
 from dualad._tangents.reverse import steps
 from dualad._tangents.reverse.tape import Question, Tape
 from dualad._tangents.reverse.views import Move, positions_of, stays_contiguous
-from dualad._tangents.tangent import Formula, Key, Listener, Slope, Tag, Tangent
+from dualad._tangents.tangent import Formula, Key, Listener, Tag, Tangent
 from dualad._types import SparseMatrix
 
 _DEEPEST = 6  # slices and transposes that pile up before they become a step
@@ -36,21 +37,21 @@ _WIDENED = 256  # entries up to which a matrix of a narrow dtype is kept in doub
 _ndarray = np.ndarray
 
 
-class Recorder(Tag[int]):
-    """A tag whose tangents are pending. A row is a node of its tape."""
+class TapeTag(Tag[int]):
+    """A tag whose tangents are steps. A row is a node of its tape."""
 
     records = True
     tape: Tape
 
 
 @final
-class Pending(Tangent):
+class Reverse(Tangent):
     __slots__ = ("_source", "_moves", "_whole", "number", "_complex", "__weakref__")
-    tag: Recorder
+    tag: TapeTag
 
     def __init__(
         self,
-        tag: Recorder,
+        tag: TapeTag,
         shape: Shape,
         node: int,
         is_complex: bool = False,
@@ -75,51 +76,51 @@ class Pending(Tangent):
 
     def _then(
         self, node: int, step: steps.Step, shape: Shape, is_complex: bool, nbytes: int = 0
-    ) -> Pending:
+    ) -> Reverse:
         """`node` is our own, read before the step was given anything by `Tape.keep`."""
         tag = self.tag
         if not node or 0 in shape:
-            return Pending(tag, shape, 0)
+            return Reverse(tag, shape, 0)
         step.node, step.source, step.shape, step.is_complex = node, self.shape, shape, is_complex
         if is_complex:
             tag.tape.has_complex = True
-        return Pending(tag, shape, tag.tape.push(step, nbytes), is_complex, self.number)
+        return Reverse(tag, shape, tag.tape.push(step, nbytes), is_complex, self.number)
 
     # Arithmetic
 
-    def add(self, other: Pending, sign: float = 1.0) -> Pending:
+    def add(self, other: Reverse, sign: float = 1.0) -> Reverse:
         tag, a, b = self.tag, self.number, sign * other.number
         x, y = self._whole or self.node, other._whole or other.node
         if not y:
             return self
         if not x or x == y:
             number = a + b if x else b
-            return Pending(tag, self.shape, y if number else 0, other._complex, number or 1.0)
+            return Reverse(tag, self.shape, y if number else 0, other._complex, number or 1.0)
         common = a if a == b or a == -b else 1.0
         step = steps.Add(a / common, y, b / common)
         step.node, step.source, step.shape = x, self.shape, self.shape
         step.is_complex = is_complex = self._complex or other._complex
-        return Pending(tag, self.shape, tag.tape.push(step), is_complex, common)
+        return Reverse(tag, self.shape, tag.tape.push(step), is_complex, common)
 
-    def subtract(self, other: Pending) -> Pending:
+    def subtract(self, other: Reverse) -> Reverse:
         return self.add(other, -1.0)
 
-    def _scale_number(self, slope: Number) -> Pending:
+    def _scale_number(self, slope: Number) -> Reverse:
         number = self.number * slope
         if type(number) is float and 1 / precision.MODERATE < abs(number) < precision.MODERATE:
             if self._whole is None:
-                return Pending(self.tag, self.shape, self.node, self._complex, number)
-            return Pending(self.tag, self.shape, self._whole, self._complex, number)
+                return Reverse(self.tag, self.shape, self.node, self._complex, number)
+            return Reverse(self.tag, self.shape, self._whole, self._complex, number)
         return self._scale_array(np.asarray(slope), True)
 
-    def scale(self, slope: Slope, fresh: bool = False) -> Tangent:
+    def scale(self, slope: Operand, fresh: bool = False) -> Tangent:
         if type(slope) is _ndarray and slope.dtype.char in "dD":
             return self._scale_array(slope, fresh)
         if type(slope) is np.float64 and math.isfinite(slope):
             return self._scale_number(float(slope))
         return super().scale(slope, fresh)
 
-    def _scale_array(self, slope: Array, fresh: bool, size: float | None = None) -> Pending:
+    def _scale_array(self, slope: Array, fresh: bool, size: float | None = None) -> Reverse:
         node, tape = self._whole or self.node, self.tag.tape
         if not node:
             return self
@@ -158,14 +159,14 @@ class Pending(Tangent):
                 return node, silent().run(np.multiply, first, slope)
         return None
 
-    def divide(self, divisor: Slope) -> Tangent:
+    def divide(self, divisor: Operand) -> Tangent:
         if type(divisor) is _ndarray and divisor.dtype.char == "d" and divisor.ndim:
             inverse = 1.0 / divisor
             if (size := squared_length(inverse)) < np.inf:
                 return self._scale_array(inverse, True, size)
         return super().divide(divisor)
 
-    def _scale_carefully(self, slope: Array) -> Pending:
+    def _scale_carefully(self, slope: Array) -> Reverse:
         return self._scale_array(slope, False)
 
     def _stands_out(self, slope: np.ndarray) -> bool:
@@ -180,19 +181,19 @@ class Pending(Tangent):
         tape.has_steep = True
         return True
 
-    def mask(self, keep: np.ndarray) -> Pending:
+    def mask(self, keep: np.ndarray) -> Reverse:
         node = self._whole or self.node
         return self._then(node, steps.Mask(self.tag.tape.keep(keep)), self.shape, self._complex)
 
-    def part(self, name: str) -> Pending:
+    def part(self, name: str) -> Reverse:
         if not self._complex:
-            return Pending(self.tag, self.shape, 0) if name == "imag" else self
-        return self._then(self.node, steps.Part(name), self.shape, name == "conj")
+            return Reverse(self.tag, self.shape, 0) if name == "imag" else self
+        return self._then(self.node, steps.Component(name), self.shape, name == "conj")
 
     def is_complex(self) -> bool:
         return self._complex
 
-    def sum(self, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Pending:
+    def sum(self, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Reverse:
         full = self.shape
         axes = tuple(range(len(full))) if axis is None else normalize_axis_tuple(axis, len(full))
         if keepdims:
@@ -205,27 +206,27 @@ class Pending(Tangent):
 
     def _view(
         self, kind: Literal["reshape", "transpose", "slice"], argument: Key, shape: Shape
-    ) -> Pending:
+    ) -> Reverse:
         if not self._source or 0 in shape:
-            return Pending(self.tag, shape, 0)
+            return Reverse(self.tag, shape, 0)
         source, moves = self._source, self._moves
         if moves and (
             len(moves) >= _DEEPEST or (kind == "reshape" and not stays_contiguous(moves))
         ):
             source, moves = self.node, ()
         moves = (*moves, Move(kind, argument, self.shape))
-        return Pending(self.tag, shape, source, self._complex, self.number, moves)
+        return Reverse(self.tag, shape, source, self._complex, self.number, moves)
 
-    def reshape(self, shape: Shape) -> Pending:
+    def reshape(self, shape: Shape) -> Reverse:
         return self if shape == self.shape else self._view("reshape", shape, shape)
 
-    def transpose(self, axes: tuple[int, ...]) -> Pending:
+    def transpose(self, axes: tuple[int, ...]) -> Reverse:
         if axes == tuple(range(len(axes))):
             return self
         axes = tuple([a % len(axes) for a in axes])
         return self._view("transpose", axes, tuple([self.shape[a] for a in axes]))
 
-    def index(self, key: Key, shape: Shape) -> Pending:
+    def index(self, key: Key, shape: Shape) -> Reverse:
         for part in key:
             if type(part) is _ndarray:
                 break
@@ -245,31 +246,31 @@ class Pending(Tangent):
         size = math.prod(self.shape)
         return self._whole is None and size > thresholds.LARGE_VIEW + thresholds.SMALL_PART * count
 
-    def take(self, positions: np.ndarray, in_source: bool = False) -> Pending:
+    def take(self, positions: np.ndarray, in_source: bool = False) -> Reverse:
         if not in_source and self._is_better_read_directly(positions.size):
             positions, in_source = np.asarray(positions_of(self._moves).flat[positions]), True
         t = self
         if in_source:
-            t = Pending(self.tag, self._moves[0].before, self._source, self._complex, self.number)
+            t = Reverse(self.tag, self._moves[0].before, self._source, self._complex, self.number)
         node = t._whole or t.node
         step = steps.Gather((self.tag.tape.keep(positions),))
         return t._then(node, step, positions.shape, self._complex)
 
-    def broadcast_to(self, shape: Shape) -> Pending:
+    def broadcast_to(self, shape: Shape) -> Reverse:
         if math.prod(shape) == math.prod(self.shape) > 0:
             return self.reshape(shape)
         return self._then(self._whole or self.node, steps.Broadcast(), shape, self._complex)
 
-    def roll(self, shift: int, axis: int) -> Pending:
+    def roll(self, shift: int, axis: int) -> Reverse:
         node = self._whole or self.node
         return self._then(node, steps.Roll(shift, axis), self.shape, self._complex)
 
-    def scatter(self, positions: np.ndarray, size: int) -> Pending:
+    def scatter(self, positions: np.ndarray, size: int) -> Reverse:
         node = self.node
         step = steps.Scatter(self.tag.tape.keep(positions).reshape(self.shape))
         return self._then(node, step, (size,), self._complex)
 
-    def written(self, at: np.ndarray, new: Pending | None, always: bool = False) -> Pending:
+    def written(self, at: np.ndarray, new: Reverse | None, always: bool = False) -> Reverse:
         """With `new` at these flat positions."""
         tape, old = self.tag.tape, self._whole or self.node
         node, number, is_complex = (new.node, new.number, new._complex) if new else (0, 1.0, False)
@@ -284,7 +285,7 @@ class Pending(Tangent):
         step.node, step.source, step.shape = old, self.shape, self.shape
         step.is_complex = is_complex = is_complex or self._complex
         n = tape.push(step, 0 if step.at is at else at.nbytes, always)
-        return Pending(self.tag, self.shape, n, is_complex)
+        return Reverse(self.tag, self.shape, n, is_complex)
 
     def element(self, position: int) -> int:
         node = self._source
@@ -337,14 +338,14 @@ class Pending(Tangent):
         t = self.reshape((inner,) if columns == 1 else (inner, columns))
         return t.__rmatmul__(a[0, 0] if rows == 1 else a[0]).reshape(shape)
 
-    def sparse_product(self, matrix: SparseMatrix) -> Pending:
+    def sparse_product(self, matrix: SparseMatrix) -> Reverse:
         node, shape = self.node, (matrix.shape[0], *self.shape[1:])
         step = steps.SparseProduct(*self.tag.tape.keep_sparse(matrix))
         return self._then(node, step, shape, self._complex or matrix.dtype.kind == "c")
 
-    def apply(self, step: LinearMap) -> Pending:
+    def apply(self, step: LinearMap) -> Reverse:
         is_complex = self._complex if step.is_complex is None else step.is_complex
-        self.tag.tape.replays_cheaply &= step.applies_cheaply
+        self.tag.tape.pushes_cheaply &= step.applies_cheaply
         return self._then(self.node, steps.Mapped(step), step.shape, is_complex, step.nbytes)
 
     def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Tangent:
@@ -377,8 +378,8 @@ class Pending(Tangent):
             question = Question(self.shape, self.number, listener)
             tape.questions.setdefault(self.node, []).append(question)
 
-    def retagged(self, tag: Any) -> Pending:
-        return Pending(tag, self.shape, self._source, self._complex, self.number, self._moves)
+    def retagged(self, tag: Any) -> Reverse:
+        return Reverse(tag, self.shape, self._source, self._complex, self.number, self._moves)
 
     @property
     def nbytes(self) -> int:
@@ -386,4 +387,4 @@ class Pending(Tangent):
 
     def __reduce__(self) -> tuple[object, ...]:
         state = self.shape, self._source, self._complex, self.number, self._moves
-        return Pending, (self.tag, *state)
+        return Reverse, (self.tag, *state)

@@ -49,14 +49,14 @@ class Tape:
     ) -> None:
         self.steps: Steps = {}
         self.tick = itertools.count(1).__next__
-        self.due: float = 0  # the number from which a scalar step must call `attend`
+        self.next_check: float = 0  # the number from which a scalar step must call `check_window`
         self.edges: list[int] = []
         self.questions: dict[int, list[Question]] = {}
         self.discarders: list[int] = []  # threads whose steps are not kept
         self.has_extreme = self.has_complex = self.has_steep = self.has_infinite = (
             self.has_duals
         ) = False
-        self.replays_cheaply = True
+        self.pushes_cheaply = True
         self.tangents: WeakValueDictionary[int, Any] | None = None  # the live ones, if wanted
         self.sample: Callable[[int, Shape, bool], Array] = refuse_leftover  # of a node, right now
         self._budget, self.on_window, self._wanted = budget, on_window, wanted
@@ -100,12 +100,12 @@ class Tape:
             self.steps[n] = step
             if nbytes:
                 self._constants.count(nbytes)
-        if n >= self.due or self._constants.nbytes > self._room:
-            self.attend(n, always)
+        if n >= self.next_check or self._constants.nbytes > self._room:
+            self.check_window(n, always)
         return n
 
-    def attend(self, n: int, always: bool = False) -> None:
-        """After step n, when it is `due` or may have filled the window."""
+    def check_window(self, n: int, always: bool = False) -> None:
+        """After step n, when it is `next_check` or may have filled the window."""
         if not self._keeping:
             self.steps.clear()
         elif not always and self.is_discarding():
@@ -122,7 +122,7 @@ class Tape:
     def schedule(self, n: int = 0) -> None:
         self._counted = self._constants.nbytes
         uncounted = min(_UNCOUNTED, self._budget / _STEP_BYTES / 8)
-        self.due = 0 if self.discarders else min(n + uncounted, self._next_edge)
+        self.next_check = 0 if self.discarders else min(n + uncounted, self._next_edge)
 
     def _turn(self, n: int) -> None:
         steps, kept = self.take(), self._keeping

@@ -1,4 +1,4 @@
-"""Reshapes, transposes and slices that wait on a pending tangent.
+"""Reshapes, transposes and slices that wait on a reverse tangent.
 
 A loop that takes `x.reshape(n, n).T[i]` at every turn must pay for the row alone. So these moves
 are no steps of their own: they pile up, and are then done together on a view of x's cotangent.

@@ -17,10 +17,10 @@ from dualad._dual.context import state
 from dualad._dual.doubts import Doubt, gathering
 from dualad._dual.operands import layered
 from dualad._errors import PACKAGE, DenseFallbackWarning, warn_user
-from dualad._tangents import EagerTag, Restart, TooLarge
+from dualad._tangents import ForwardTag, Restart, TooLarge
 from dualad._tangents.numeric import Array, zeros
 from dualad._transforms.drivers import forward
-from dualad._transforms.drivers.determinism import Referee
+from dualad._transforms.drivers.determinism import RunComparer
 from dualad._transforms.drivers.forward import Columns
 from dualad._transforms.drivers.progress import progress_bar
 from dualad._transforms.drivers.workers import on_executor
@@ -55,12 +55,12 @@ class Chunker:
     budget: float
     causes: list[str]
 
-    def columns(self, tag: EagerTag, start: int, stop: int) -> Columns:
+    def columns(self, tag: ForwardTag, start: int, stop: int) -> Columns:
         return forward.columns(self.job, tag, start, stop)
 
-    def attempt(self, start: int, stop: int, may_switch_ends: bool = False) -> Columns | Refusal:
+    def attempt(self, start: int, stop: int, may_switch_mode: bool = False) -> Columns | Refusal:
         tag = forward.new_tag(self.job, start, stop, self.budget)
-        tag.may_switch_ends = may_switch_ends
+        tag.may_switch_mode = may_switch_mode
         try:
             return self.columns(tag, start, stop)
         except Restart as signal:
@@ -80,14 +80,14 @@ class Chunker:
         """
         job = self.job
         size = min(options.chunk_size or job.size, job.size)
-        referee = before and Referee(
+        comparer = before and RunComparer(
             before, functools.partial(self._repeat, job.size, job.size + 1)
         )
         with progress_bar(job.size, "input", options.progress) as advance:
             result = refusal or (self.attempt(0, size) if size == job.size else None)
             if isinstance(result, Columns):
-                if referee:
-                    referee.admit(result.outcome, functools.partial(self._repeat, 0, size))
+                if comparer:
+                    comparer.admit(result.outcome, functools.partial(self._repeat, 0, size))
                 advance(size)
                 return result
             if result is not None:
@@ -97,8 +97,8 @@ class Chunker:
             with contextlib.closing(self._chunks(size, options)) as chunks:
                 for start, stop, columns in chunks:
                     repeat = functools.partial(self._repeat, start, stop)
-                    referee = referee or Referee(columns.outcome, repeat)
-                    referee.admit(columns.outcome, repeat)
+                    comparer = comparer or RunComparer(columns.outcome, repeat)
+                    comparer.admit(columns.outcome, repeat)
                     if may_be_full and is_huge(24 * job.size * _fill(start, stop, columns)):
                         self._refuse_if_full(min(stop - start, _SAMPLED))
                         may_be_full = False

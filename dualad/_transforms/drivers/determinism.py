@@ -28,7 +28,7 @@ def require_same(first: Outcome, other: Outcome, who: str = "The function") -> N
             raise not_deterministic(who)
 
 
-class Referee:
+class RunComparer:
     """Compares runs that had different seeds.
 
     If the function takes derivatives itself, or calls a solver on them, its value depends on how

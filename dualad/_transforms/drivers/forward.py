@@ -10,7 +10,7 @@ import numpy as np
 
 from dualad._dual import DualArray, Scalar, plain, varies
 from dualad._dual.scalar import scalar
-from dualad._tangents import Eager, EagerTag, Tangent, silent
+from dualad._tangents import Forward, ForwardTag, Tangent, silent
 from dualad._tangents.direction import generic_direction
 from dualad._tangents.numeric import Array, is_complex
 from dualad._transforms.evaluation import Outcome, seeded
@@ -24,7 +24,7 @@ class Columns(NamedTuple):
     blocks: list[Any]  # for each output leaf, its shape + (columns,), or a sparse matrix
 
 
-def new_tag(job: Job, start: int, stop: int, budget: float) -> EagerTag:
+def new_tag(job: Job, start: int, stop: int, budget: float) -> ForwardTag:
     """For this range of the job's directions, which may lie beyond the last."""
 
     def mixture() -> np.ndarray:
@@ -35,12 +35,12 @@ def new_tag(job: Job, start: int, stop: int, budget: float) -> EagerTag:
     count = max(stop - start, 1)
     outer = {tag for x in job.inputs if varies(x) for tag in x._tags()}
     directions = math.prod(1 if tag.records else tag.count for tag in outer) if outer else 0
-    tag = EagerTag(count, budget, directions)
+    tag = ForwardTag(count, budget, directions)
     tag.find_mixture = mixture
     return tag
 
 
-def seeds(job: Job, tag: EagerTag, start: int) -> list[Tangent]:
+def seeds(job: Job, tag: ForwardTag, start: int) -> list[Tangent]:
     """A tangent for each input, where direction 0 of the tag is number `start` of the job."""
     found, first = [], -start
     for x in job.inputs:
@@ -49,12 +49,12 @@ def seeds(job: Job, tag: EagerTag, start: int) -> list[Tangent]:
     return found
 
 
-def _seed(x: Array, tag: EagerTag, first: int) -> Tangent:
+def _seed(x: Array, tag: ForwardTag, first: int) -> Tangent:
     t = tag.seed(x.shape, first)
     return t + 1j * tag.seed(x.shape, first + x.size) if is_complex(x) else t
 
 
-def columns(job: Job, tag: EagerTag, start: int, stop: int) -> Columns:
+def columns(job: Job, tag: ForwardTag, start: int, stop: int) -> Columns:
     def duals() -> list[Array]:
         found: list[Array] = []
         first = -start
@@ -69,12 +69,12 @@ def columns(job: Job, tag: EagerTag, start: int, stop: int) -> Columns:
     return read_columns(job, tag, job.run(tag, duals), stop - start)
 
 
-def read_columns(job: Job, tag: EagerTag, outcome: Outcome, count: int) -> Columns:
+def read_columns(job: Job, tag: ForwardTag, outcome: Outcome, count: int) -> Columns:
     blocks = silent().run(_blocks, job, tag, outcome, count)
     return Columns(outcome._replace(tangents=[]), blocks)
 
 
-def _blocks(job: Job, tag: EagerTag, outcome: Outcome, count: int) -> list[Any]:
+def _blocks(job: Job, tag: ForwardTag, outcome: Outcome, count: int) -> list[Any]:
     tangents = outcome.tangents
     shapes = [np.shape(plain(x)) for x in outcome.values]
     if job.cotangents is not None:
@@ -89,14 +89,14 @@ def _blocks(job: Job, tag: EagerTag, outcome: Outcome, count: int) -> list[Any]:
 
 
 def owned(t: Tangent) -> Array:
-    """An eager tangent as an array that nothing else refers to."""
-    assert isinstance(t, Eager)
+    """A forward tangent as an array that nothing else refers to."""
+    assert isinstance(t, Forward)
     data = t.own_dense()
     return data._value if isinstance(data, DualArray) and not varies(data) else data
 
 
 def _pulled(
-    tag: EagerTag, tangents: Sequence[Tangent | None], cotangents: Sequence[Array | None]
+    tag: ForwardTag, tangents: Sequence[Tangent | None], cotangents: Sequence[Array | None]
 ) -> Tangent | None:
     parts = []
     for t, weights in zip(tangents, cotangents):
@@ -112,7 +112,7 @@ def _pulled(
 def _sparse(t: Tangent | None, rows: int, count: int) -> Any:
     if t is None or not rows or not count:
         return sparse_module().csr_array((rows, count))
-    assert isinstance(t, Eager)
+    assert isinstance(t, Forward)
     matrix = t.basis().sparse()
     parts = (
         matrix.data.copy() if varies(matrix.data) else plain(matrix.data),

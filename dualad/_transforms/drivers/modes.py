@@ -13,7 +13,7 @@ from __future__ import annotations
 import dataclasses
 import math
 
-from dualad._tangents import PendingTag, Recording, Restart, TooLarge, TooManyWindows, thresholds
+from dualad._tangents import Restart, ReverseTag, TapedRun, TooLarge, TooManyWindows, thresholds
 from dualad._transforms.drivers import forward, reverse
 from dualad._transforms.drivers.chunks import Chunker, Refusal
 from dualad._transforms.drivers.forward import Columns
@@ -65,7 +65,7 @@ def _by_either_end(job: Job, options: Options, hints: Hints, chunker: Chunker) -
         narrow = rows == 1 and job.size > thresholds.VERY_FEW_INPUTS
         budget = min(chunker.budget, 8 * thresholds.WIDE) if narrow else chunker.budget
         trial = dataclasses.replace(chunker, budget=budget)
-        result = trial.attempt(0, job.size, may_switch_ends=_suits_reverse(job, rows, 1))
+        result = trial.attempt(0, job.size, may_switch_mode=_suits_reverse(job, rows, 1))
         if isinstance(result, Columns):
             with progress_bar(job.size, "input", options.progress) as advance:
                 advance(job.size)
@@ -93,8 +93,8 @@ def _suits_reverse(job: Job, rows: int | None, inputs: int) -> bool:
 
 
 def recorded(
-    job: Job, options: Options, tags: list[PendingTag] | None = None
-) -> Recording[Outcome] | None:
+    job: Job, options: Options, tags: list[ReverseTag] | None = None
+) -> TapedRun[Outcome] | None:
     """None if the run asks for forward mode, or has so many windows that it is cheaper."""
     most = math.inf if options.mode else max(job.size / thresholds.SEEDS_PER_WINDOW, 2)
     try:
@@ -108,28 +108,28 @@ def recorded(
 
 
 def _by_record(
-    job: Job, options: Options, tags: list[PendingTag] | None, refusal: Refusal | None
+    job: Job, options: Options, tags: list[ReverseTag] | None, refusal: Refusal | None
 ) -> Derivatives | None:
     """None if it turns out that forward mode had better run the function itself."""
-    if (recording := recorded(job, options, tags)) is None:
+    if (taped := recorded(job, options, tags)) is None:
         return None
-    rows = reverse.count_rows(recording.result)
+    rows = reverse.count_rows(taped.result)
     if not job.sparse:
         refuse_if_huge(rows, job.size)
     few = _are_few(rows, job) or (tags is None and refusal is None)
-    if recording.can_replay and not refusal and not (few and rows <= thresholds.FEW_OUTPUTS):
+    if taped.can_push and not refusal and not (few and rows <= thresholds.FEW_OUTPUTS):
         # Where a sweep would do, the seeds get only as much room as its cotangents would take.
-        budget = min(options.dense_budget, 8 * rows * recording.widest()) if few else None
-        if found := _replayed(job, recording, budget or options.dense_budget):
+        budget = min(options.dense_budget, 8 * rows * taped.widest()) if few else None
+        if found := _pushed(job, taped, budget or options.dense_budget):
             return found
-    return reverse.jacobian(job, recording, options) if few else None
+    return reverse.jacobian(job, taped, options) if few else None
 
 
-def _replayed(job: Job, recording: Recording[Outcome], budget: float) -> Derivatives | None:
+def _pushed(job: Job, taped: TapedRun[Outcome], budget: float) -> Derivatives | None:
     tag = forward.new_tag(job, 0, job.size, budget)
     try:
-        tangents = recording.push(tag, forward.seeds(job, tag, 0))
-        outcome = recording.result._replace(tangents=tangents)
+        tangents = taped.push(tag, forward.seeds(job, tag, 0))
+        outcome = taped.result._replace(tangents=tangents)
         return forward.by_input(job, forward.read_columns(job, tag, outcome, job.size))
     except TooLarge as signal:
         if signal.tag is not tag:

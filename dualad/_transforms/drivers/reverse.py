@@ -10,7 +10,7 @@ import numpy as np
 
 from dualad._dual import DualArray, plain, varies
 from dualad._dual.context import state
-from dualad._tangents import PendingTag, Recording, Tangent
+from dualad._tangents import ReverseTag, Tangent, TapedRun
 from dualad._tangents.numeric import Array, Shape, widened
 from dualad._transforms.drivers.determinism import require_same
 from dualad._transforms.drivers.progress import progress_bar
@@ -25,14 +25,14 @@ Batch = tuple[Shape, Sequence[Array | None]]
 
 
 def record(
-    job: Job, options: Options, tags: list[PendingTag] | None, most_windows: float
-) -> Recording[Outcome]:
+    job: Job, options: Options, tags: list[ReverseTag] | None, most_windows: float
+) -> TapedRun[Outcome]:
     """With `tags`, the first run may ask for forward mode, and its tag is put there."""
 
-    def run(tag: PendingTag, seeds: Sequence[Tangent]) -> tuple[Outcome, list[Tangent | None]]:
+    def run(tag: ReverseTag, seeds: Sequence[Tangent]) -> tuple[Outcome, list[Tangent | None]]:
         if tags == []:
             tags.append(tag)
-            tag.may_switch_ends = True
+            tag.may_switch_mode = True
         before, state.recorded = state.recorded, True
         try:
             outcome = job.run(tag, lambda: list(map(seeded, job.inputs, seeds)))
@@ -42,7 +42,7 @@ def record(
         return kept.copied() if tag.tape.edges else kept, outcome.tangents
 
     budgets = options.dense_budget, options.record_budget
-    return Recording(run, require_same, job.inputs, *budgets, most_windows)
+    return TapedRun(run, require_same, job.inputs, *budgets, most_windows)
 
 
 def count_rows(outcome: Outcome) -> int:
@@ -56,28 +56,28 @@ def _rows_of(value: Array) -> int:
 
 
 def pull(
-    job: Job, recording: Recording[Outcome], cotangents: Sequence[Array | None], options: Options
+    job: Job, taped: TapedRun[Outcome], cotangents: Sequence[Array | None], options: Options
 ) -> list[Array]:
     """The cotangent of each input, keeping the steps for another time."""
     weights = [g if g is None else widened(g) for g in cotangents]
-    (parts,) = _swept(job, recording, [((), weights)], 1, options, last=False)
+    (parts,) = _swept(job, taped, [((), weights)], 1, options, last=False)
     return parts
 
 
-def jacobian(job: Job, recording: Recording[Outcome], options: Options) -> Derivatives:
-    outcome = recording.result
+def jacobian(job: Job, taped: TapedRun[Outcome], options: Options) -> Derivatives:
+    outcome = taped.result
     rows = count_rows(outcome)
     if rows == 1 == len(outcome.values) and not job.sparse:
         shape = np.shape(plain(outcome.values[0]))
-        (parts,) = _swept(job, recording, [((), [np.ones(shape)[()]])], 1, options, last=True)
+        (parts,) = _swept(job, taped, [((), [np.ones(shape)[()]])], 1, options, last=True)
         return Derivatives(outcome, [[g.reshape(shape + g.shape) if shape else g for g in parts]])
     if not job.sparse:
         refuse_if_huge(rows, job.size)
-    most = min(_SWEEP_ENTRIES, options.dense_budget / 8) // max(recording.widest(), 1)
+    most = min(_SWEEP_ENTRIES, options.dense_budget / 8) // max(taped.widest(), 1)
     size = options.chunk_size or max(int(most), 1)
     starts = range(0, rows, size)
     batches = (_units(outcome.values, start, min(size, rows - start)) for start in starts)
-    swept = _swept(job, recording, batches, len(starts), options, last=True)
+    swept = _swept(job, taped, batches, len(starts), options, last=True)
     if job.sparse:
         return Derivatives(outcome, _sparse(job, outcome, swept))
     stacks = [parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in zip(*swept)] or [
@@ -111,20 +111,20 @@ def _units(values: list[Array], start: int, count: int) -> Batch:
 
 def _swept(
     job: Job,
-    recording: Recording[Outcome],
+    taped: TapedRun[Outcome],
     batches: Iterable[Batch],
     count: int,
     options: Options,
     last: bool,
 ) -> Iterator[list[Array]]:
     """For each batch, the cotangent of each input. A window is made once for all of them."""
-    groups = [list(batches)] if recording.windows > 1 else ([batch] for batch in batches)
-    total = recording.windows if recording.windows > 1 else count
+    groups = [list(batches)] if taped.windows > 1 else ([batch] for batch in batches)
+    total = taped.windows if taped.windows > 1 else count
     with progress_bar(
-        total, "window" if recording.windows > 1 else "sweep", options.progress
+        total, "window" if taped.windows > 1 else "sweep", options.progress
     ) as advance:
         for i, group in enumerate(groups, 1):
-            pulled = recording.pull(group, last and i + len(group) > count, advance)
+            pulled = taped.pull(group, last and i + len(group) > count, advance)
             for (lead, _), parts in zip(group, pulled):
                 yield [_given(g, lead + x.shape) for g, x in zip(parts, job.inputs)]
 

@@ -6,7 +6,7 @@ from scipy.linalg import block_diag
 
 import dualad
 from dualad._rules.algebra.eigen import _in_order
-from dualad._tangents import HAND_MADE, Dense
+from dualad._tangents import HAND_MADE
 
 
 def jordan(n, value):
@@ -111,6 +111,6 @@ def test_bad_scaling_is_not_taken_for_a_defect():
 
 
 def test_tangents_follow_values_that_come_in_another_order():
-    dw = Dense(HAND_MADE, (3,), np.array([[10.0], [20.0], [30.0]]))
+    dw = HAND_MADE.given(np.array([[10.0], [20.0], [30.0]]))
     moved = _in_order(dw, np.array([1.0, 2, 3]), np.array([3.0, 1, 2]))
     assert moved.dense().ravel().tolist() == [30, 10, 20]

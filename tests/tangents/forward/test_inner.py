@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
 
-from dualad._tangents import EagerTag
+from dualad._tangents import ForwardTag
 from dualad._tangents.forward.inner import inner, inner_product
 
 N = 200
@@ -20,7 +20,7 @@ def tangents(tag, rng):
 
 
 def test_every_pair_of_storages(rng):
-    found, known = tangents(EagerTag(N), rng), []
+    found, known = tangents(ForwardTag(N), rng), []
     for a in found:
         for b in found:
             got = np.broadcast_to(inner(a, b, known), N)
@@ -29,7 +29,7 @@ def test_every_pair_of_storages(rng):
 
 @pytest.mark.parametrize("rows", [1, 10, 50])
 def test_a_matrix_product(rng, rows):
-    found = tangents(EagerTag(N), rng)
+    found = tangents(ForwardTag(N), rng)
     for a, b in zip(found, found[1:] + found[:1]):
         a, b = a.reshape((2, rows, 100 // rows)), b.reshape((2, 100 // rows, rows))
         expected = np.einsum("bmjk,bjpk->bmp", a.dense(), b.dense())
@@ -37,7 +37,7 @@ def test_a_matrix_product(rng, rows):
 
 
 def test_a_zero_beats_an_infinity():
-    tag = EagerTag(N)
+    tag = ForwardTag(N)
     seed = tag.seed((N,), 0)
     steep = seed * np.where(np.arange(N) < 2, np.inf, 1.0)
     other = seed[np.r_[0, 5, 2:N]]

@@ -1,1 +1,1 @@
-"""Which eager storage a tangent gets, and the operations that may change it."""
+"""Which forward storage a tangent gets, and the operations that may change it."""

@@ -11,7 +11,7 @@ from dualad._tangents.forward.bases import IDENTITY
 from dualad._tangents.forward.collapse import collapse, densify, is_low_rank, total
 from dualad._tangents.forward.dense import Dense
 from dualad._tangents.forward.factored import Factored
-from dualad._tangents.forward.storage import Eager, Policy
+from dualad._tangents.forward.storage import Forward, Policy
 from dualad._tangents.forward.terms import Scaled, Term, merge
 from dualad._tangents.numeric import Shape
 from dualad._tangents.positions import iota
@@ -20,14 +20,14 @@ _LONG_COLUMN = 12_000  # entries from which an array for each direction in use b
 _SAVING = 4  # many terms are kept if they take this many times less memory than a dense tangent
 
 
-def compact(tag: Policy, shape: Shape, terms: list[Term]) -> Eager:
+def compact(tag: Policy, shape: Shape, terms: list[Term]) -> Forward:
     """The sum of terms, in the storage that will be cheapest to carry on with."""
     if 0 in shape or len(terms) < 2:
         return Factored(tag, shape, terms)
     return cheapest(tag, shape, merge(Scaled(terms)))
 
 
-def cheapest(tag: Policy, shape: Shape, terms: list[Term]) -> Eager:
+def cheapest(tag: Policy, shape: Shape, terms: list[Term]) -> Forward:
     size, count = math.prod(shape), tag.count
     n = len(terms)
     if n <= thresholds.TERMS and n <= count:

@@ -17,18 +17,18 @@ from dualad._tangents.forward.factored import Factored, factored
 from dualad._tangents.forward.local import Local, of_rows, stays_local
 from dualad._tangents.forward.policy.compaction import compact
 from dualad._tangents.forward.rows import Shared, basis_of
-from dualad._tangents.forward.storage import DictRow, Eager, Policy
+from dualad._tangents.forward.storage import DictRow, Forward, Policy
 from dualad._tangents.forward.sums import sparse_sum
 from dualad._tangents.forward.terms import Term, by_basis, weight
 from dualad._tangents.numeric import Array, Shape, finite, is_dual, scatter_add, vector, zeros
-from dualad._tangents.positions import in_step, iota, is_run, window
+from dualad._tangents.positions import in_step, iota, is_run, view_at
 
 _PADDING = 4  # terms are padded to the whole length if that makes them no more times as large
 
-Piece = tuple[np.ndarray, Eager]
+Piece = tuple[np.ndarray, Forward]
 
 
-def assemble(tag: Policy, shape: Shape, pieces: Sequence[Piece]) -> Eager:
+def assemble(tag: Policy, shape: Shape, pieces: Sequence[Piece]) -> Forward:
     """Each piece at its flat positions, which have its shape and never overlap; zero elsewhere."""
     size, count = math.prod(shape), tag.count
     pieces = [piece for piece in pieces if piece[0].size]
@@ -64,14 +64,14 @@ def assemble(tag: Policy, shape: Shape, pieces: Sequence[Piece]) -> Eager:
 
 
 def put(target: Array, at: np.ndarray, values: Array | int) -> None:
-    view = None if is_dual(target) else window(target, at)
+    view = None if is_dual(target) else view_at(target, at)
     if view is None:
         target[at] = values
     else:
         view[...] = values
 
 
-def overlay(tag: Policy, size: int, pieces: Sequence[Piece]) -> Eager:
+def overlay(tag: Policy, size: int, pieces: Sequence[Piece]) -> Forward:
     """Pieces share slots: the n-th term of each piece on one basis goes into the same term."""
     parts = [(at, factored(t)) for at, t in pieces]
     slots: dict[tuple[Basis, int], list[tuple[np.ndarray, Term]]] = {}
@@ -130,7 +130,7 @@ def _fill(tag: Policy, size: int, basis: Basis, slot: list[tuple[np.ndarray, Ter
     return Term(1.0, coef, row, basis)
 
 
-def concatenate(tag: Policy, shape: Shape, parts: Sequence[tuple[int, Any]], axis: int) -> Eager:
+def concatenate(tag: Policy, shape: Shape, parts: Sequence[tuple[int, Any]], axis: int) -> Forward:
     """Join tangents, each given with its length along the axis, into one of `shape`."""
     if all(type(t) is Dense for _, t in parts) and tag.fits(math.prod(shape) * tag.count):
         return Dense(tag, shape, np.concatenate([t.dense() for _, t in parts if t], axis))
@@ -143,7 +143,7 @@ def concatenate(tag: Policy, shape: Shape, parts: Sequence[tuple[int, Any]], axi
     return assemble(tag, shape, pieces)
 
 
-def seed(tag: Policy, shape: Shape, first: int) -> Eager:
+def seed(tag: Policy, shape: Shape, first: int) -> Forward:
     """Entry i moves along direction `first + i`, where the tag has such a direction."""
     size, count = math.prod(shape), tag.count
     low, high = max(first, 0), min(first + size, count)
@@ -158,7 +158,7 @@ def seed(tag: Policy, shape: Shape, first: int) -> Eager:
     return assemble(tag, shape, [(iota(size)[low - first : high - first], piece)])
 
 
-def scatter(t: Eager, positions: np.ndarray, size: int) -> Eager:
+def scatter(t: Forward, positions: np.ndarray, size: int) -> Forward:
     tag, entries = t.tag, max(size, t.size) * t.tag.count
     if t.size < max(size, 2) or entries > thresholds.DENSE_SCATTER:
         return spread(factored(t), positions, size)
@@ -167,7 +167,7 @@ def scatter(t: Eager, positions: np.ndarray, size: int) -> Eager:
     return Dense(tag, (size,), data)
 
 
-def spread(t: Factored, positions: np.ndarray, size: int) -> Eager:
+def spread(t: Factored, positions: np.ndarray, size: int) -> Forward:
     """`scatter`, keeping to terms."""
     tag = t.tag
     if positions.size and is_run(positions):
@@ -182,12 +182,12 @@ def spread(t: Factored, positions: np.ndarray, size: int) -> Eager:
     return compact(tag, (size,), sparse_sum(tag, size, maps))
 
 
-def stack_rows(tag: Policy, rows: Sequence[DictRow]) -> Eager:
+def stack_rows(tag: Policy, rows: Sequence[DictRow]) -> Forward:
     keys = list(itertools.chain.from_iterable(rows))
     out = iota(len(rows)).repeat(list(map(len, rows)))
     numbers = vector([weight for row in rows for weight in row.values()])
     if set(map(type, keys)) <= {int}:
-        picked: Eager = _rows_of(tag, IDENTITY, keys)
+        picked: Forward = _rows_of(tag, IDENTITY, keys)
     else:
         picked = _pick(tag, keys)
     if not finite(numbers):
@@ -197,11 +197,11 @@ def stack_rows(tag: Policy, rows: Sequence[DictRow]) -> Eager:
     return spread(factored(picked).times_coefs(numbers, True), out, len(rows))
 
 
-def _rows_of(tag: Policy, basis: Basis, indices: Sequence[int] | np.ndarray) -> Eager:
+def _rows_of(tag: Policy, basis: Basis, indices: Sequence[int] | np.ndarray) -> Forward:
     return Factored(tag, (len(indices),), [Term(1.0, None, np.array(indices), basis)])
 
 
-def _pick(tag: Policy, keys: list[Hashable]) -> Eager:
+def _pick(tag: Policy, keys: list[Hashable]) -> Forward:
     """What each of these keys stands for."""
     for shared in sorted({key for key in keys if type(key) is Shared}, key=lambda s: s.age):
         shared.added_up(tag)  # oldest first, so that each builds on the one before

@@ -16,7 +16,7 @@ from dualad._tangents.forward.factored import Factored, factored
 from dualad._tangents.forward.local import Local, stays_local
 from dualad._tangents.forward.policy.compaction import compact
 from dualad._tangents.forward.rows import any_complex
-from dualad._tangents.forward.storage import Eager
+from dualad._tangents.forward.storage import Forward
 from dualad._tangents.forward.terms import Term, weight
 from dualad._tangents.numeric import Array, Shape, expand, finite, is_dual, widened
 from dualad._tangents.positions import iota, is_run
@@ -24,7 +24,7 @@ from dualad._tangents.tangent import Tangent
 from dualad._types import SparseMatrix
 
 
-def apply(f: Callable[[Array], Array], t: Eager, shape: Shape, batch: int) -> Eager:
+def apply(f: Callable[[Array], Array], t: Forward, shape: Shape, batch: int) -> Forward:
     """A linear map of arrays with one more leading axis. Small blocks of it stay sparse."""
     tag, size = t.tag, math.prod(shape)
     block = math.prod(t.shape[batch:])
@@ -45,7 +45,7 @@ def _on_directions(f: Callable[[Array], Array], data: Array, shape: Shape) -> Ar
     return expand(result, (data.shape[-1], *shape)).transpose((*range(1, len(shape) + 1), 0))
 
 
-def _by_blocks(f: Callable[[Array], Array], t: Eager, shape: Shape, batch: int) -> Eager:
+def _by_blocks(f: Callable[[Array], Array], t: Forward, shape: Shape, batch: int) -> Forward:
     """Find each block's own small matrix, and multiply by that."""
     blocks, block = math.prod(t.shape[:batch]), math.prod(t.shape[batch:])
     seeds = np.eye(block).reshape((block, *(1,) * batch, *t.shape[batch:]))
@@ -58,7 +58,7 @@ def _by_blocks(f: Callable[[Array], Array], t: Eager, shape: Shape, batch: int) 
     return total.reshape(shape)
 
 
-def product(a: Array, t: Eager) -> Eager:
+def product(a: Array, t: Forward) -> Forward:
     """a @ t for a constant of shape (B, M, J) and a tangent of shape (B, J, P)."""
     tag, (blocks, rows, inner), columns = t.tag, a.shape, t.shape[2]
     shape = blocks, rows, columns
@@ -90,7 +90,7 @@ def product(a: Array, t: Eager) -> Eager:
     return _same_columns_product(a, t) or _factored_product(a, t)
 
 
-def _same_columns_product(a: Array, t: Factored) -> Eager | None:
+def _same_columns_product(a: Array, t: Factored) -> Forward | None:
     """By BLAS, if the sparse rows that are added up have the same columns.
 
     They do where many points go through one network, each with its own inputs.
@@ -126,7 +126,7 @@ def _is_whole(t: Factored) -> bool:
     return row.size == t.size == height(t.tag, basis) and is_run(row)
 
 
-def _dense_product(a: Array, t: Eager) -> Eager:
+def _dense_product(a: Array, t: Forward) -> Forward:
     """All directions in one BLAS call."""
     tag, (blocks, rows, inner), columns = t.tag, a.shape, t.shape[2]
     tag.reserve(blocks * max(rows, inner) * columns * tag.count)
@@ -134,7 +134,7 @@ def _dense_product(a: Array, t: Eager) -> Eager:
     return Dense(tag, (blocks, rows, columns), data.reshape((blocks, rows, columns, tag.count)))
 
 
-def _factored_product(a: Array, t: Factored) -> Eager:
+def _factored_product(a: Array, t: Factored) -> Forward:
     tag, (blocks, rows, inner), columns = t.tag, a.shape, t.shape[2]
     wide = inner > thresholds.SHORT_AXIS and tag.fits(rows * tag.count)  # or keep its low rank
     if _is_whole(t) and (wide or t.terms[0][3] is IDENTITY):
@@ -155,7 +155,7 @@ def _factored_product(a: Array, t: Factored) -> Eager:
     return spread.scale(a[..., None]).sum(2)
 
 
-def sparse_product(matrix: SparseMatrix, t: Eager) -> Eager:
+def sparse_product(matrix: SparseMatrix, t: Forward) -> Forward:
     """matrix @ t for a constant SciPy sparse matrix and a tangent with one or two axes."""
     size = matrix.shape[0]
     shape = size, *t.shape[1:]
@@ -170,7 +170,7 @@ def sparse_product(matrix: SparseMatrix, t: Eager) -> Eager:
     return picked.scatter(at, size * width).reshape(shape)  # type: ignore[return-value]
 
 
-def transposed_product(matrix: Eager, t: Tangent) -> Tangent:
+def transposed_product(matrix: Forward, t: Tangent) -> Tangent:
     """Read a vector tangent as a matrix, entries by directions, and apply its transpose to t."""
     rows = matrix.basis()
     if isinstance(rows, Matrix) and not t.tag.met_infinity:  # or else its zeros must stay out

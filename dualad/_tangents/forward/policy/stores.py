@@ -14,9 +14,9 @@ from dualad._tangents import thresholds
 from dualad._tangents.forward.dense import Dense, dense_row
 from dualad._tangents.forward.local import Local, of_rows, starts_local
 from dualad._tangents.forward.policy.joins import assemble, put
-from dualad._tangents.forward.storage import Eager, Policy
+from dualad._tangents.forward.storage import Forward, Policy
 from dualad._tangents.numeric import Array, Shape, is_dual, silent, vector, zeros
-from dualad._tangents.positions import iota, window
+from dualad._tangents.positions import iota, view_at
 from dualad._tangents.tangent import Row
 
 _LOG_LENGTH = 4  # times the buffer that its log may grow to
@@ -28,7 +28,7 @@ class DenseStore:
 
     snapshots_are_free = False
 
-    def __init__(self, tag: Policy, shape: Shape, start: Eager | None) -> None:
+    def __init__(self, tag: Policy, shape: Shape, start: Forward | None) -> None:
         self.tag, self.shape = tag, shape
         rows = math.prod(shape), tag.count
         self.data = np.zeros(rows) if start is None else silent().run(start.dense).reshape(rows)
@@ -42,7 +42,7 @@ class DenseStore:
             self.data[...] = data
             self.shared = False
 
-    def write(self, at: np.ndarray, t: Eager | None) -> None:
+    def write(self, at: np.ndarray, t: Forward | None) -> None:
         values = np.zeros(()) if t is None else t.dense()
         self._make_room(values)
         put(self.data, at, values)
@@ -59,13 +59,13 @@ class DenseStore:
         self._make_room(values)
         self.data[at] = values
 
-    def read(self, at: np.ndarray) -> Eager:
+    def read(self, at: np.ndarray) -> Forward:
         return Dense(self.tag, at.shape, self.data[at.ravel()].reshape((*at.shape, self.tag.count)))
 
     def element(self, at: int) -> Row:
         return dense_row(self.tag, self.data[at])
 
-    def snapshot(self) -> Eager:
+    def snapshot(self) -> Forward:
         self.shared = True
         return Dense(self.tag, self.shape, self.data.reshape((*self.shape, self.tag.count)))
 
@@ -79,13 +79,13 @@ class LogStore:
 
     snapshots_are_free = False
 
-    def __init__(self, tag: Policy, shape: Shape, start: Eager | None) -> None:
+    def __init__(self, tag: Policy, shape: Shape, start: Forward | None) -> None:
         self.tag, self.shape, self.size = tag, shape, math.prod(shape)
         self._restart(start)
 
-    def _restart(self, start: Eager | None) -> None:
+    def _restart(self, start: Forward | None) -> None:
         self.elements: dict[int, Row] = {}
-        self.pieces: list[Eager] = [] if start is None else [start]
+        self.pieces: list[Forward] = [] if start is None else [start]
         self.places: list[np.ndarray] = [] if start is None else [self._everywhere()]
         self.ends = [0] if start is None else [0, self.size]
         self.source: np.ndarray | None = None  # until the first bulk write
@@ -98,7 +98,7 @@ class LogStore:
             self.source = np.arange(self.size) if self.pieces else np.full(self.size, -1)
         return self.source
 
-    def _log(self, at: np.ndarray, t: Eager | None) -> None:
+    def _log(self, at: np.ndarray, t: Forward | None) -> None:
         source = self._sources()
         if t is None:
             put(source, at, -1)
@@ -120,7 +120,7 @@ class LogStore:
         if self.ends[-1] > _LOG_LENGTH * self.size + thresholds.OVERWRITTEN:
             self.snapshot()
 
-    def write(self, at: np.ndarray, t: Eager | None) -> None:
+    def write(self, at: np.ndarray, t: Forward | None) -> None:
         if type(t) is Local or (t is None and starts_local(self.tag, at.size)):
             rows = t.elements() if t else [self.tag.zero_row] * at.size
             self.elements.update(zip(at.ravel().tolist(), rows))
@@ -142,7 +142,7 @@ class LogStore:
         which = bisect.bisect_right(self.ends, number) - 1
         return self.pieces[which].element(number - self.ends[which])
 
-    def read(self, at: np.ndarray) -> Eager:
+    def read(self, at: np.ndarray) -> Forward:
         if starts_local(self.tag, at.size):
             return of_rows(self.tag, at.shape, [self.element(i) for i in at.ravel().tolist()])  # type: ignore[misc]
         self._flush()
@@ -163,7 +163,7 @@ class LogStore:
             self._prune()
         return t
 
-    def _joined(self, shape: Shape, pieces: list[tuple[np.ndarray, Eager]]) -> Eager:
+    def _joined(self, shape: Shape, pieces: list[tuple[np.ndarray, Forward]]) -> Forward:
         size = math.prod(shape)
         if len(pieces) == 1 and pieces[0][0].size == size:
             at, t = pieces[0]
@@ -171,13 +171,13 @@ class LogStore:
                 return t.reshape(shape)
         return assemble(self.tag, shape, pieces) if pieces else self.tag.zero(shape)
 
-    def snapshot(self) -> Eager:
+    def snapshot(self) -> Forward:
         self._flush()
         if self.source is None:
             return self.pieces[0] if self.pieces else self.tag.zero(self.shape)
         pieces = []
         for at, t, start in zip(self.places, self.pieces, self.ends):
-            view = window(self.source, at)
+            view = view_at(self.source, at)
             numbers = self.source[at] if view is None else view
             live = numbers.ravel() == np.arange(start, start + at.size)
             if live.all():

@@ -23,13 +23,13 @@ from dualad._tangents.forward.rows import (
     terms_of_row,
     tuple_arithmetic,
 )
-from dualad._tangents.forward.storage import Eager, Policy
+from dualad._tangents.forward.storage import Forward, Policy
 from dualad._tangents.forward.terms import Term
-from dualad._tangents.numeric import Array, Shape, vector, zeros
-from dualad._tangents.tangent import Row, Slope, Store, Tag
+from dualad._tangents.numeric import Array, Operand, Shape, vector, zeros
+from dualad._tangents.tangent import Row, Store, Tag
 
 
-class EagerTag(Policy):
+class ForwardTag(Policy):
     rows_are_full = False  # whether a scalar that varies has a number in nearly every direction
 
     def __init__(self, count: int, max_memory: float = math.inf, outer: int = 0) -> None:
@@ -48,9 +48,9 @@ class EagerTag(Policy):
         return self.count, self.max_memory, self.outer
 
     def _twin(self) -> Tag:
-        return EagerTag(self.count, self.max_memory, self.outer)
+        return ForwardTag(self.count, self.max_memory, self.outer)
 
-    def seed(self, shape: Shape, first: int) -> Eager:
+    def seed(self, shape: Shape, first: int) -> Forward:
         """Entry i moves along direction `first + i`, where there is such a direction."""
         return joins.seed(self, shape, first)
 
@@ -59,11 +59,11 @@ class EagerTag(Policy):
             return tuple([float(i == direction) for i in range(self.count)])
         return {direction: 1.0} if 0 <= direction < self.count else {}
 
-    def given(self, data: Array) -> Eager:
+    def given(self, data: Array) -> Forward:
         """From an array with the directions on its last axis, which nobody will write to."""
         return Dense(self, data.shape[:-1], data)
 
-    def scale_row(self, slope: Slope, row: Row) -> Row:
+    def scale_row(self, slope: Operand, row: Row) -> Row:
         if isinstance(slope, np.generic | np.ndarray):
             slope = slope.item()
         if type(slope) is float or type(slope) is int or type(slope) is bool:
@@ -73,14 +73,14 @@ class EagerTag(Policy):
     def real_row(self, row: Row) -> Row:
         return tuple([x.real for x in row]) if self.rows_are_tuples else super().real_row(row)  # type: ignore[attr-defined]
 
-    def from_row(self, row: Row, is_complex: bool) -> Eager:
+    def from_row(self, row: Row, is_complex: bool) -> Forward:
         if self.rows_are_tuples:
             return Dense(self, (), vector(row))  # type: ignore[arg-type]
         if starts_local(self, 1):
             return Local(self, tuple(row), vector(list(row.values())))  # type: ignore[arg-type, attr-defined]
         return terms_of_row(self, row)  # type: ignore[arg-type]
 
-    def from_rows(self, rows: Sequence[Row], is_complex: bool) -> Eager:
+    def from_rows(self, rows: Sequence[Row], is_complex: bool) -> Forward:
         n = len(rows)
         if self.rows_are_tuples:
             numbers = vector(list(itertools.chain.from_iterable(rows)))  # type: ignore[arg-type]
@@ -90,7 +90,7 @@ class EagerTag(Policy):
     def stack_rows(self, rows: Sequence[Row]) -> list[Term]:
         return stack_rows(self, rows).terms  # type: ignore[arg-type]
 
-    def zero(self, shape: Shape) -> Eager:
+    def zero(self, shape: Shape) -> Forward:
         if math.prod(shape) <= self.dense_size or self.count < 2:
             return Dense(self, shape, zeros((*shape, self.count)))
         return Factored(self, shape, [])
@@ -100,10 +100,10 @@ class EagerTag(Policy):
         kind = stores.DenseStore if narrow or isinstance(start, Dense) else stores.LogStore
         return kind(self, shape, start)
 
-    def of_terms(self, shape: Shape, terms: list[Term], merged: bool = False) -> Eager:
+    def of_terms(self, shape: Shape, terms: list[Term], merged: bool = False) -> Forward:
         return (cheapest if merged else compact)(self, shape, terms)
 
-    def picked(self, t: Eager) -> Eager:
+    def picked(self, t: Forward) -> Forward:
         return localized(t) if starts_local(self, t.size) else t
 
     concatenate = joins.concatenate
@@ -113,7 +113,7 @@ class EagerTag(Policy):
     apply = staticmethod(products.apply)
 
 
-class _HandMade(EagerTag):
+class _HandMade(ForwardTag):
     def __reduce__(self) -> str:  # type: ignore[override]
         return "HAND_MADE"
 

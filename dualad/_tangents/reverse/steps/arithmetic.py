@@ -7,7 +7,7 @@ import numpy as np
 
 from dualad._tangents.numeric import Array, is_dual, may_hide_infinity, sum_over
 from dualad._tangents.reverse.cotangents import Cotangents
-from dualad._tangents.reverse.replayed import Replayed
+from dualad._tangents.reverse.pushed import Pushed
 from dualad._tangents.reverse.steps.base import Step, careful_product
 from dualad._tangents.tangent import Tangent
 
@@ -34,7 +34,7 @@ class Scale(Step):
             g = g * slope
         back.add(self.node, g, True)
 
-    def of(self, t: Tangent, held: Replayed) -> Tangent:
+    def of(self, t: Tangent, held: Pushed) -> Tangent:
         return t.scale(held.slope(self.slope), True)
 
 
@@ -57,7 +57,7 @@ class Add(Step):
         else:
             back.add_multiple(self.node, self.number, g, owned and not taken)
 
-    def of(self, t: Tangent, held: Replayed) -> Tangent:
+    def of(self, t: Tangent, held: Pushed) -> Tangent:
         other = held.tangent(self.other, self.shape)
         return t.scale(self.number).add(other.scale(self.other_number))
 
@@ -72,11 +72,11 @@ class Mask(Step):
         quick = type(g) is _ndarray and not back.careful  # a product has no branch to mispredict
         back.add(self.node, g * self.keep if quick else np.where(self.keep, g, 0), True)
 
-    def of(self, t: Tangent, held: Replayed) -> Tangent:
+    def of(self, t: Tangent, held: Pushed) -> Tangent:
         return t.mask(self.keep)
 
 
-class Part(Step):
+class Component(Step):
     __slots__ = ("name",)
 
     def __init__(self, name: str) -> None:
@@ -90,7 +90,7 @@ class Part(Step):
         else:
             back.add(self.node, careful_product(g, _I) if back.careful else g * 1j, True)  # type: ignore[arg-type]
 
-    def of(self, t: Tangent, held: Replayed) -> Tangent:
+    def of(self, t: Tangent, held: Pushed) -> Tangent:
         return t.part(self.name)
 
 
@@ -110,7 +110,7 @@ class Broadcast(Step):
         axes = [first + a for a, (m, n) in enumerate(zip(padded, self.shape)) if m != n]
         back.add(self.node, sum_over(g, axes).reshape(back.lead + source), True)
 
-    def of(self, t: Tangent, held: Replayed) -> Tangent:
+    def of(self, t: Tangent, held: Pushed) -> Tangent:
         return t.broadcast_to(self.shape)
 
 
@@ -132,5 +132,5 @@ class Sum(Step):
             filled[...] = g
             back.add(self.node, filled, True)
 
-    def of(self, t: Tangent, held: Replayed) -> Tangent:
+    def of(self, t: Tangent, held: Pushed) -> Tangent:
         return t.sum(self.axes).reshape(self.shape)

@@ -6,7 +6,7 @@ import numpy as np
 
 from dualad._tangents.numeric import Array, Shape, finite, may_hide_infinity, raw, times
 from dualad._tangents.reverse.cotangents import Cotangents
-from dualad._tangents.reverse.replayed import Replayed
+from dualad._tangents.reverse.pushed import Pushed
 from dualad._tangents.tangent import Tangent
 
 
@@ -26,10 +26,10 @@ class Step:
     def pull(self, g: Array, owned: bool, back: Cotangents) -> None:
         raise NotImplementedError
 
-    def push(self, held: Replayed) -> None:
+    def push(self, held: Pushed) -> None:
         held.tangents[held.now] = self.of(held.tangent(self.node, self.source), held)
 
-    def of(self, t: Tangent, held: Replayed) -> Tangent:
+    def of(self, t: Tangent, held: Pushed) -> Tangent:
         raise NotImplementedError
 
 

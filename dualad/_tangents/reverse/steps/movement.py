@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from dualad._tangents.numeric import Array, Shape, zeros
-from dualad._tangents.positions import iota, is_strided, window
+from dualad._tangents.positions import iota, is_strided, view_at
 from dualad._tangents.reverse.cotangents import Cotangents
-from dualad._tangents.reverse.replayed import Replayed
+from dualad._tangents.reverse.pushed import Pushed
 from dualad._tangents.reverse.steps.base import Step
 from dualad._tangents.reverse.views import Move, moved, moved_back, positions_of
 from dualad._tangents.tangent import Key, Tangent
@@ -29,7 +29,7 @@ class View(Step):
                 return back.add_to_view(self.node, self.moves, g)
         back.add(self.node, moved_back(g, self.moves, back.lead), owned)
 
-    def push(self, held: Replayed) -> None:
+    def push(self, held: Pushed) -> None:
         if held.reads_store(self.node, self.source, self.shape):
             t = held.stores[self.node].read(positions_of(self.moves))
         else:
@@ -57,7 +57,7 @@ class Element(Step):
             at = (slice(None), *at) if type(at) is tuple else (slice(None), at)
         view[at] += g
 
-    def push(self, held: Replayed) -> None:
+    def push(self, held: Pushed) -> None:
         at = positions_of(self.moves).item(self.position) if self.moves else self.position
         held.rows[held.now] = held.row(self.node, at)
 
@@ -73,7 +73,7 @@ class Gather(Step):
     def pull(self, g: Array, owned: bool, back: Cotangents) -> None:
         back.add_at(self.node, self.source, self.key, g)
 
-    def push(self, held: Replayed) -> None:
+    def push(self, held: Pushed) -> None:
         key, size = self.key, math.prod(self.source)
         if held.reads_store(self.node, self.source, self.shape):
             everywhere = iota(size) if len(key) == 1 else iota(size).reshape(self.source)
@@ -94,7 +94,7 @@ class Scatter(Step):
         at = self.positions
         back.add(self.node, g.take(at, -1) if type(g) is _ndarray else g[..., at], True)
 
-    def of(self, t: Tangent, held: Replayed) -> Tangent:
+    def of(self, t: Tangent, held: Pushed) -> Tangent:
         return t.scatter(self.positions, self.shape[0])
 
 
@@ -116,7 +116,7 @@ class Join(Step):
                 back.add_multiple(node, number, g[(*before, slice(start, start + length))], False)
             start += length
 
-    def push(self, held: Replayed) -> None:
+    def push(self, held: Pushed) -> None:
         before, after = self.shape[: self.axis], self.shape[self.axis + 1 :]
         parts = [
             (n, held.tangent(node, (*before, n, *after)).scale(number) if node else None)
@@ -137,7 +137,7 @@ class Roll(Step):
         runs = g[(*before, slice(shift, None))], g[(*before, slice(shift))]
         back.add(self.node, np.concatenate(runs, axis), True)
 
-    def of(self, t: Tangent, held: Replayed) -> Tangent:
+    def of(self, t: Tangent, held: Pushed) -> Tangent:
         return t.roll(self.shift, self.axis)
 
 
@@ -157,7 +157,7 @@ class Stack(Step):
         for node, entry in zip(self.rows, entries):
             back.add(node, entry)
 
-    def push(self, held: Replayed) -> None:
+    def push(self, held: Pushed) -> None:
         held.tangents[held.now] = held.tag.from_rows(list(map(held.row, self.rows)), True)
 
 
@@ -177,7 +177,7 @@ class Write(Step):
             g, shared = zeros(g.shape, g), g
             g[...] = shared
         flat, at = g.reshape((*back.lead, -1)), self.at
-        view = window(flat.T, at) if type(g) is _ndarray and not back.lead else None
+        view = view_at(flat.T, at) if type(g) is _ndarray and not back.lead else None
         if view is not None:
             part = view.copy() if self.new else None
             view[...] = 0
@@ -191,7 +191,7 @@ class Write(Step):
         if self.node:
             back.add(self.node, g, True)
 
-    def push(self, held: Replayed) -> None:
+    def push(self, held: Pushed) -> None:
         new = held.tangent(self.new, self.at.shape).scale(self.number) if self.new else None
         store = held.stores[held.now] = held.store_after(self.node, self.shape)
         store.write(self.at, new)

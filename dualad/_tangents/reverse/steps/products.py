@@ -5,7 +5,7 @@ import numpy as np
 from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import Array, finite, generic, is_dual, raw
 from dualad._tangents.reverse.cotangents import Cotangents
-from dualad._tangents.reverse.replayed import Replayed
+from dualad._tangents.reverse.pushed import Pushed
 from dualad._tangents.reverse.steps.base import Step
 from dualad._tangents.tangent import Tangent
 from dualad._types import SparseMatrix
@@ -39,7 +39,7 @@ class Product(Step):
             g = back.product(np.multiply, g[..., None], a)
         back.add(self.node, g, True)
 
-    def of(self, t: Tangent, held: Replayed) -> Tangent:
+    def of(self, t: Tangent, held: Pushed) -> Tangent:
         a = held.slope(self.matrix)
         return t.__rmatmul__(a) if self.from_left else t @ a
 
@@ -60,7 +60,7 @@ class SparseProduct(Step):
         back.careful = back.careful or not finite(g)
         back.add(self.node, np.moveaxis(g, -1, 0) if back.lead else g, True)
 
-    def of(self, t: Tangent, held: Replayed) -> Tangent:
+    def of(self, t: Tangent, held: Pushed) -> Tangent:
         return t.sparse_product(self.matrix)
 
 
@@ -82,7 +82,7 @@ class Mapped(Step):
             result = result.astype(np.promote_types(result.dtype, float))
         back.add(self.node, result if back.lead else result[0])
 
-    def of(self, t: Tangent, held: Replayed) -> Tangent:
+    def of(self, t: Tangent, held: Pushed) -> Tangent:
         if held.is_sample and not self.map.applies_cheaply:  # everything may move, for all we know
             size = np.abs(raw(t.dense())).max(initial=0)
             return held.tag.given(size * generic((*self.shape, 1), held.now))

@@ -7,15 +7,15 @@ from collections.abc import Collection
 import numpy as np
 
 from dualad._tangents import thresholds
-from dualad._tangents.forward.policy.tag import EagerTag
+from dualad._tangents.forward.policy.tag import ForwardTag
 from dualad._tangents.numeric import Array, Shape
-from dualad._tangents.reverse.replayed import Replayed
+from dualad._tangents.reverse.pushed import Pushed
 from dualad._tangents.reverse.sweep import take
-from dualad._tangents.reverse.tangent import Pending
+from dualad._tangents.reverse.tangent import Reverse
 from dualad._tangents.reverse.tape import Steps, parents_of
 
 
-class Follower:
+class Sampler:
     """Takes some directions forward through the steps on which a wanted node depends.
 
     Under nesting the tangents are Duals of the older tags, which show mixed derivatives too.
@@ -24,7 +24,7 @@ class Follower:
 
     def __init__(self, directions: list[np.ndarray]) -> None:
         """An array for each input, with the directions on a last axis. Inputs are nodes 1 on."""
-        self._held = held = Replayed(EagerTag(directions[0].shape[-1]), values_only=False)
+        self._held = held = Pushed(ForwardTag(directions[0].shape[-1]), values_only=False)
         held.is_sample = True
         held.tangents.update(enumerate(map(held.tag.given, directions), 1))
         self._sizes: dict[int, int] = {}  # of those that may be dropped, the last read at the end
@@ -37,7 +37,7 @@ class Follower:
             self._reach(steps, [node])
             return self._held.tangent(node, shape).dense()
 
-    def leave(self, steps: Steps, alive: Collection[Pending]) -> None:
+    def leave(self, steps: Steps, alive: Collection[Reverse]) -> None:
         """The steps are about to be dropped. Keep for good what a later one may read."""
         with self._lock:
             held = self._held

@@ -19,37 +19,36 @@ from typing import Any
 
 import numpy as np
 
-from dualad._tangents.contraction import matmul
-from dualad._tangents.forward.inner import (
-    Peel,
-    Squares,
+from dualad._tangents import (
+    Forward,
+    ForwardTag,
+    LinearMap,
     divergence,
     inner,
     inner_of_rows,
     inner_product,
 )
-from dualad._tangents.forward.policy.tag import EagerTag
-from dualad._tangents.forward.storage import Eager
-from dualad._tangents.linear import LinearMap
-from dualad._tangents.numeric import Array, Number, Shape, expand, silent, widened
-from dualad._tangents.tangent import Formula, Key, Part, Slope, Store, Tag, Tangent
+from dualad._tangents.contraction import matmul
+from dualad._tangents.numeric import Array, Number, Operand, Shape, expand, silent, widened
+from dualad._tangents.tangent import Formula, Key, Segment, Store, Tag, Tangent
 from dualad._types import SparseMatrix
 
 _MOST_WAITING = 16  # steps of a gradient that may be put off, and keep memory alive
 
+Peel = Callable[[Array], tuple[Array, Forward | None]]
 Pair = tuple[Any, Any]  # a scalar's row: that of its trace, and that of its gradient
 
 
-class TracedTag(Tag[Pair]):
+class PairTag(Tag[Pair]):
     """Gradients belong to the tag `first`, and traces to `second`, which has one direction.
 
     Its Duals live for the length of one rule.
     """
 
-    def __init__(self, first: EagerTag, second: EagerTag, peel: Peel) -> None:
+    def __init__(self, first: ForwardTag, second: ForwardTag, peel: Peel) -> None:
         super().__init__(first.count, first.max_memory)
         self.first, self.second, self.peel, self.original = first, second, peel, first
-        self.squares: Squares = []
+        self.squares: list[Any] = []  # kept by `inner`
         self.zero_row = second.zero_row, first.zero_row
         self.add = lambda x, y: (second.add(x[0], y[0]), first.add(x[1], y[1]))
         self.subtract = lambda x, y: (second.subtract(x[0], y[0]), first.subtract(x[1], y[1]))
@@ -65,9 +64,9 @@ class TracedTag(Tag[Pair]):
         self.first.met_infinity = count
 
     def _twin(self) -> Tag:
-        return TracedTag(self.first, self.second, self.peel)
+        return PairTag(self.first, self.second, self.peel)
 
-    def scale_row(self, slope: Slope, row: Pair) -> Pair:
+    def scale_row(self, slope: Operand, row: Pair) -> Pair:
         (trace, gradient), crossed = row, None
         if getattr(slope, "_tag", None) is self.first:
             crossed = inner_of_rows(self.first, slope._row, gradient)  # type: ignore[union-attr]
@@ -79,39 +78,43 @@ class TracedTag(Tag[Pair]):
 
     def from_row(self, row: Pair, is_complex: bool) -> Tangent:
         trace = self.second.from_row(row[0], is_complex)
-        return Traced(self, trace, lambda: self.first.from_row(row[1], is_complex))
+        return Paired(self, trace, lambda: self.first.from_row(row[1], is_complex))
 
     def from_rows(self, rows: Sequence[Pair], is_complex: bool) -> Tangent:
         trace = self.second.from_rows([row[0] for row in rows], is_complex)
-        return Traced(self, trace, self.first.from_rows([row[1] for row in rows], is_complex))
+        return Paired(self, trace, self.first.from_rows([row[1] for row in rows], is_complex))
 
-    def zero(self, shape: Shape) -> Traced:
-        return Traced(self, self.second.zero(shape), self.first.zero(shape))
+    def zero(self, shape: Shape) -> Paired:
+        return Paired(self, self.second.zero(shape), self.first.zero(shape))
 
-    def concatenate(self, shape: Shape, parts: Sequence[Part], axis: int) -> Traced:
+    def concatenate(self, shape: Shape, parts: Sequence[Segment], axis: int) -> Paired:
         own: Sequence[tuple[int, Any]] = parts
         trace = self.second.concatenate(shape, [(n, t and t.trace) for n, t in own], axis)
         gradient = self.first.concatenate(shape, [(n, t and t.gradient) for n, t in own], axis)
-        return Traced(self, trace, gradient)
+        return Paired(self, trace, gradient)
 
     def open_store(self, shape: Shape, start: Any, is_complex: bool) -> Store:
         return _Stores(self, shape, start, is_complex)
 
-    def as_trace(self, values: Array, shape: Shape) -> Eager:
+    def as_trace(self, values: Array, shape: Shape) -> Forward:
         return self.second.given(expand(widened(values), shape)[..., None])
 
 
-class Traced(Tangent):
+class Paired(Tangent):
     """The gradient's steps wait until a later step needs it.
 
     A rule's last ones are never taken, since the value that it computes has that gradient already.
     """
 
     __slots__ = ("trace", "_gradient", "_waiting")
-    tag: TracedTag
+    tag: PairTag
 
     def __init__(
-        self, tag: TracedTag, trace: Eager, gradient: Eager | Callable[[], Eager], waiting: int = 0
+        self,
+        tag: PairTag,
+        trace: Forward,
+        gradient: Forward | Callable[[], Forward],
+        waiting: int = 0,
     ) -> None:
         self.tag, self.shape, self.trace = tag, trace.shape, trace
         self._gradient, self._waiting = gradient, waiting
@@ -119,26 +122,26 @@ class Traced(Tangent):
             self._gradient = self.gradient
 
     @property
-    def gradient(self) -> Eager:
+    def gradient(self) -> Forward:
         if not isinstance(self._gradient, Tangent):
             self._gradient, self._waiting = silent().run(self._gradient), 0
         return self._gradient
 
-    def _later(self, step: Callable[[Any], Any], trace: Eager | None = None) -> Traced:
+    def _later(self, step: Callable[[Any], Any], trace: Forward | None = None) -> Paired:
         """A step that holds no memory which anyone may write to."""
         trace = trace or step(self.trace)
-        return Traced(self.tag, trace, lambda: step(self.gradient), self._waiting + 1)
+        return Paired(self.tag, trace, lambda: step(self.gradient), self._waiting + 1)
 
-    def _now(self, step: Callable[[Any], Any]) -> Traced:
-        return Traced(self.tag, step(self.trace), step(self.gradient))
+    def _now(self, step: Callable[[Any], Any]) -> Paired:
+        return Paired(self.tag, step(self.trace), step(self.gradient))
 
-    def _with(self, other: Traced, step: Callable[[Any, Any], Any]) -> Traced:
+    def _with(self, other: Paired, step: Callable[[Any, Any], Any]) -> Paired:
         trace, waiting = step(self.trace, other.trace), max(self._waiting, other._waiting) + 1
-        return Traced(self.tag, trace, lambda: step(self.gradient, other.gradient), waiting)
+        return Paired(self.tag, trace, lambda: step(self.gradient, other.gradient), waiting)
 
     # The steps whose constants may vary.
 
-    def scale(self, slope: Slope, fresh: bool = False) -> Traced:
+    def scale(self, slope: Operand, fresh: bool = False) -> Paired:
         tag, (value, moving) = self.tag, self.tag.peel(slope)  # type: ignore[arg-type]
         if np.ndim(value) or isinstance(value, np.ndarray):
             value = value if fresh else value.copy("K")
@@ -151,7 +154,7 @@ class Traced(Tangent):
 
     _scale_array = scale
 
-    def product(self, a: Array) -> Traced:
+    def product(self, a: Array) -> Paired:
         tag, (value, moving) = self.tag, self.tag.peel(a)
         value, trace = value.copy("K"), self.trace.product(value)
         if moving is not None and trace.size and a.size:
@@ -159,7 +162,7 @@ class Traced(Tangent):
             trace = trace.add(tag.as_trace(crossed, trace.shape))
         return self._later(lambda t: t.product(value), trace)
 
-    def apply(self, step: LinearMap) -> Traced:
+    def apply(self, step: LinearMap) -> Paired:
         """A map cannot be looked into. If it varies, all its second derivatives are formed."""
         tag = self.tag
         values, moving = tag.peel(self.trace.apply(step).dense())
@@ -167,7 +170,7 @@ class Traced(Tangent):
         if moving is None:
             return self._later(lambda t: t.apply(step), trace)
         gradient, crossed = divergence(self.gradient.apply(step), tag.peel)
-        return Traced(tag, trace.add(tag.as_trace(crossed, trace.shape)), gradient)
+        return Paired(tag, trace.add(tag.as_trace(crossed, trace.shape)), gradient)
 
     def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Tangent:
         return f(self).broadcast_to(shape)
@@ -183,48 +186,48 @@ class Traced(Tangent):
 
     # The others act on both parts alike.
 
-    def add(self, other: Traced) -> Traced:
+    def add(self, other: Paired) -> Paired:
         return self._with(other, operator.add)
 
-    def subtract(self, other: Traced) -> Traced:
+    def subtract(self, other: Paired) -> Paired:
         return self._with(other, operator.sub)
 
-    def _scale_number(self, slope: Number) -> Traced:
+    def _scale_number(self, slope: Number) -> Paired:
         return self._later(lambda t: t._scale_number(slope))
 
-    def mask(self, keep: np.ndarray) -> Traced:
+    def mask(self, keep: np.ndarray) -> Paired:
         keep = keep.copy()
         return self._later(lambda t: t.mask(keep))
 
-    def reshape(self, shape: Shape) -> Traced:
+    def reshape(self, shape: Shape) -> Paired:
         return self if shape == self.shape else self._later(lambda t: t.reshape(shape))
 
-    def transpose(self, axes: tuple[int, ...]) -> Traced:
+    def transpose(self, axes: tuple[int, ...]) -> Paired:
         return self._later(lambda t: t.transpose(axes))
 
-    def broadcast_to(self, shape: Shape) -> Traced:
+    def broadcast_to(self, shape: Shape) -> Paired:
         return self if shape == self.shape else self._later(lambda t: t.broadcast_to(shape))
 
-    def _sum(self, axes: tuple[int, ...]) -> Traced:
+    def _sum(self, axes: tuple[int, ...]) -> Paired:
         return self._later(lambda t: t._sum(axes))
 
-    def part(self, name: str) -> Traced:
+    def part(self, name: str) -> Paired:
         return self._later(lambda t: t.part(name))
 
     @property
-    def real(self) -> Traced:
+    def real(self) -> Paired:
         return self._later(lambda t: t.real)
 
-    def index(self, key: Key, shape: Shape) -> Traced:
+    def index(self, key: Key, shape: Shape) -> Paired:
         return self._now(lambda t: t.index(key, shape))
 
-    def take(self, positions: np.ndarray) -> Traced:
+    def take(self, positions: np.ndarray) -> Paired:
         return self._now(lambda t: t.take(positions))
 
-    def scatter(self, positions: np.ndarray, size: int) -> Traced:
+    def scatter(self, positions: np.ndarray, size: int) -> Paired:
         return self._now(lambda t: t.scatter(positions, size))
 
-    def sparse_product(self, matrix: SparseMatrix) -> Traced:
+    def sparse_product(self, matrix: SparseMatrix) -> Paired:
         return self._now(lambda t: t.sparse_product(matrix))
 
     def element(self, position: int) -> Pair:
@@ -236,8 +239,8 @@ class Traced(Tangent):
     def sample(self) -> np.ndarray:
         return self.gradient.sample()
 
-    def retagged(self, tag: TracedTag) -> Traced:
-        return Traced(tag, self.trace, self._gradient, self._waiting)
+    def retagged(self, tag: PairTag) -> Paired:
+        return Paired(tag, self.trace, self._gradient, self._waiting)
 
     @property
     def nbytes(self) -> int:
@@ -249,12 +252,12 @@ class _Stores:
 
     snapshots_are_free = False
 
-    def __init__(self, tag: TracedTag, shape: Shape, start: Traced | None, is_complex: bool):
+    def __init__(self, tag: PairTag, shape: Shape, start: Paired | None, is_complex: bool):
         self.tag = tag
         self._traces = tag.second.open_store(shape, start and start.trace, is_complex)
         self._gradients = tag.first.open_store(shape, start and start.gradient, is_complex)
 
-    def write(self, at: np.ndarray, t: Traced | None) -> None:
+    def write(self, at: np.ndarray, t: Paired | None) -> None:
         self._traces.write(at, t and t.trace)
         self._gradients.write(at, t and t.gradient)
 
@@ -262,14 +265,14 @@ class _Stores:
         self._traces.write_element(at, row and row[0])
         self._gradients.write_element(at, row and row[1])
 
-    def _both(self, read: Callable[[Store], Any]) -> Traced:
-        return Traced(self.tag, read(self._traces), read(self._gradients))
+    def _both(self, read: Callable[[Store], Any]) -> Paired:
+        return Paired(self.tag, read(self._traces), read(self._gradients))
 
-    def read(self, at: np.ndarray) -> Traced:
+    def read(self, at: np.ndarray) -> Paired:
         return self._both(lambda store: store.read(at))
 
     def element(self, at: int) -> Pair:
         return self._traces.element(at), self._gradients.element(at)
 
-    def snapshot(self) -> Traced:
+    def snapshot(self) -> Paired:
         return self._both(lambda store: store.snapshot())

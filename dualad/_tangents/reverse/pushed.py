@@ -1,9 +1,9 @@
-"""The eager tangents of kept steps, while those are being multiplied out from the seeds."""
+"""The forward tangents of kept steps, while those are being multiplied out from the seeds."""
 
 import math
 
 from dualad._tangents import precision
-from dualad._tangents.forward.policy.tag import EagerTag
+from dualad._tangents.forward.policy.tag import ForwardTag
 from dualad._tangents.numeric import Array, Shape, is_dual, raw
 from dualad._tangents.tangent import Row, Store, Tangent
 
@@ -12,12 +12,12 @@ _SMALL_READ = 4  # a part this many times smaller than its buffer is read by its
 _NUDGE = 1e-13
 
 
-class Replayed:
+class Pushed:
     """A node is held as a tangent, a row or a store. One that is not held is zero."""
 
     is_sample = False  # whether only the sizes of the tangents matter
 
-    def __init__(self, tag: EagerTag, values_only: bool) -> None:
+    def __init__(self, tag: ForwardTag, values_only: bool) -> None:
         self.tag, self.values_only = tag, values_only
         self.tangents: dict[int, Tangent] = {}
         self.rows: dict[int, Row] = {}

@@ -10,21 +10,21 @@ import numpy as np
 
 from dualad._errors import DerivativeLostError, not_deterministic
 from dualad._tangents.direction import generic_direction, separate_directions
-from dualad._tangents.forward.policy.tag import EagerTag
+from dualad._tangents.forward.policy.tag import ForwardTag
 from dualad._tangents.numeric import Array, Shape, finite, generic, is_dual, raw
 from dualad._tangents.reverse.cotangents import Cotangents
-from dualad._tangents.reverse.following import Follower
 from dualad._tangents.reverse.outline import outline
-from dualad._tangents.reverse.replayed import Replayed
-from dualad._tangents.reverse.samples import Confirmation, Patch, Review, Zeros, patch
-from dualad._tangents.reverse.sweep import replay, sweep
-from dualad._tangents.reverse.tag import PendingTag
-from dualad._tangents.reverse.tangent import Pending
+from dualad._tangents.reverse.pushed import Pushed
+from dualad._tangents.reverse.sampler import Sampler
+from dualad._tangents.reverse.sweep import push_through, sweep
+from dualad._tangents.reverse.tag import ReverseTag
+from dualad._tangents.reverse.tangent import Reverse
 from dualad._tangents.reverse.tape import Question, Steps, Tape, parents_of
+from dualad._tangents.reverse.zeros import Patch, ZeroCheck, Zeros, ZeroSearch, patch
 from dualad._tangents.tangent import Tangent
 
 Result = TypeVar("Result")
-Run = Callable[[PendingTag, list[Pending]], tuple[Result, Sequence[Tangent | None]]]
+Run = Callable[[ReverseTag, list[Reverse]], tuple[Result, Sequence[Tangent | None]]]
 
 
 class _Interruption(BaseException):
@@ -32,7 +32,7 @@ class _Interruption(BaseException):
         self.tape = tape
 
 
-class _TooLateToFollow(_Interruption):
+class _TooLateToSample(_Interruption):
     pass
 
 
@@ -41,10 +41,10 @@ class _Overflow(_Interruption):
 
 
 class TooManyWindows(Exception):
-    """Raised by a `Recording` once its function has been stopped."""
+    """Raised by a `TapedRun` once its function has been stopped."""
 
 
-class Recording(Generic[Result]):
+class TapedRun(Generic[Result]):
     """`run` calls the function with these tangents for `inputs`, and returns its outputs' too.
 
     It is called once, and again for each earlier window whenever the steps are wanted; `compare`
@@ -69,23 +69,25 @@ class Recording(Generic[Result]):
         self._zeros: Zeros = {}
         self._separate = functools.partial(separate_directions, inputs)
         # The directions along which runs take samples, by whether they are the separate ones.
-        self._followed: dict[bool, list[np.ndarray]] = {}
+        self._sampled: dict[bool, list[np.ndarray]] = {}
         while (questions := self._first_run()) is None:
             pass
         edges, self._most_windows = self._tape.edges, math.inf
         if edges:
             self._survey(len(edges), self._steps)
         if self._tape.has_steep or questions:
-            review = self._review(self._direction(), questions)
-            self._patches, self._zeros = review.patches, self._confirmed(review.zeros)
+            search = self._search(self._direction(), questions)
+            self._patches, self._zeros = search.patches, self._confirmed(search.zeros)
             patch(self._steps, self._patches, self._zeros)
 
-    def _review(self, direction: list[np.ndarray], questions: dict[int, list[Question]]) -> Review:
-        review = Review(direction, questions, self._last_use, self._tape.has_steep)
+    def _search(
+        self, direction: list[np.ndarray], questions: dict[int, list[Question]]
+    ) -> ZeroSearch:
+        search = ZeroSearch(direction, questions, self._last_use, self._tape.has_steep)
         if edges := self._tape.edges:
-            self._again(lambda window: window < len(edges), review.take_through)
-        review.take_through(self._steps)
-        return review
+            self._again(lambda window: window < len(edges), search.take_through)
+        search.take_through(self._steps)
+        return search
 
     def _confirmed(self, zeros: Zeros) -> Zeros:
         """Those of the zeros of a sample that no input moves."""
@@ -95,7 +97,7 @@ class Recording(Generic[Result]):
                     np.where(abs(g - other) < 1e-6 * abs(g), generic(np.shape(g)) / g.conj(), 0)
                     for g, other in zip(slopes, self._slopes_of(zeros, math.e))
                 ]
-            still = self._review(direction, {}).zeros if any(map(np.any, direction)) else zeros
+            still = self._search(direction, {}).zeros if any(map(np.any, direction)) else zeros
             still = {n: np.intersect1d(zeros[n], still[n]) for n in zeros.keys() & still.keys()}
             if sum(map(len, still.values())) == sum(map(len, zeros.values())):
                 break
@@ -103,10 +105,10 @@ class Recording(Generic[Result]):
         return zeros
 
     def _slopes_of(self, zeros: Zeros, scale: float) -> list[np.ndarray]:
-        confirmation = Confirmation(zeros, self._tape, scale)
+        check = ZeroCheck(zeros, self._tape, scale)
         for steps, _ in self._backwards():
-            confirmation.take_through(steps)
-        return confirmation.slopes(self._direction())
+            check.take_through(steps)
+        return check.slopes(self._direction())
 
     def _first_run(self) -> dict[int, list[Question]] | None:
         """What it asked, or None if it has windows and must take samples from its start."""
@@ -132,8 +134,8 @@ class Recording(Generic[Result]):
         return len(self._tape.edges) + 1
 
     @property
-    def can_replay(self) -> bool:
-        return self.windows == 1 and self._tape.replays_cheaply
+    def can_push(self) -> bool:
+        return self.windows == 1 and self._tape.pushes_cheaply
 
     def widest(self) -> int:
         """The most entries that an input or the result of a kept step has."""
@@ -144,35 +146,35 @@ class Recording(Generic[Result]):
         return max(int(np.prod(shape)) for shape in (*shapes, *(s for s, _ in self._inputs), ()))
 
     def _record(self, tape: Tape) -> tuple[Result, list[Any]]:
-        tag = PendingTag(self._size, self._dense_budget, tape)
-        followers = {kind: Follower(directions) for kind, directions in self._followed.items()}
-        tape.tangents = weakref.WeakValueDictionary() if followers else None
+        tag = ReverseTag(self._size, self._dense_budget, tape)
+        samplers = {kind: Sampler(directions) for kind, directions in self._sampled.items()}
+        tape.tangents = weakref.WeakValueDictionary() if samplers else None
 
         def sample(node: int, shape: Shape, separate: bool) -> Array:
-            if separate not in followers:
+            if separate not in samplers:
                 directions = (
                     self._separate(self._widest(tape.steps))
                     if separate
                     else [move[..., None] for move in self._direction()]
                 )
-                directions = self._followed.setdefault(separate, directions)
+                directions = self._sampled.setdefault(separate, directions)
                 if tape.edges:
-                    raise _TooLateToFollow(tape)
-                followers.setdefault(separate, Follower(directions))
-            return followers[separate].columns(tape.steps, node, shape)
+                    raise _TooLateToSample(tape)
+                samplers.setdefault(separate, Sampler(directions))
+            return samplers[separate].columns(tape.steps, node, shape)
 
         def on_window(window: int, steps: Steps) -> None:
-            if followers:
+            if samplers:
                 if tape.tangents is None:
-                    raise _TooLateToFollow(tape)
+                    raise _TooLateToSample(tape)
                 alive = [t for ref in tape.tangents.valuerefs() if (t := ref())]
-                for follower in followers.values():
-                    follower.leave(steps, alive)
+                for sampler in samplers.values():
+                    sampler.leave(steps, alive)
             use(window, steps)
 
         use, tape.on_window, tape.sample = tape.on_window, on_window, sample
         result, outputs = self._run(tag, [tag.seed(*form) for form in self._inputs])
-        return result, [t if isinstance(t, Pending) and t.node else None for t in outputs]
+        return result, [t if isinstance(t, Reverse) and t.node else None for t in outputs]
 
     def _survey(self, window: int, steps: Steps) -> None:
         if window >= self._most_windows:
@@ -193,7 +195,7 @@ class Recording(Generic[Result]):
 
         differing: list[int] = []
         tape = Tape(
-            self._budget, on_window, self._tape.edges, lambda w: bool(self._followed) or wanted(w)
+            self._budget, on_window, self._tape.edges, lambda w: bool(self._sampled) or wanted(w)
         )
         try:
             result, _ = self._record(tape)
@@ -263,11 +265,11 @@ class Recording(Generic[Result]):
             )
         return found
 
-    def push(self, tag: EagerTag, seeds: Sequence[Tangent]) -> list[Tangent | None]:
-        """From eager tangents of the inputs to those of the outputs, if `can_replay`."""
-        held = Replayed(tag, values_only=False)
+    def push(self, tag: ForwardTag, seeds: Sequence[Tangent]) -> list[Tangent | None]:
+        """From forward tangents of the inputs to those of the outputs, if `can_push`."""
+        held = Pushed(tag, values_only=False)
         held.tangents.update(enumerate(seeds, 1))
         held.last_use = {output[0]: self._end for output in self._outputs if output}
         with np.errstate(all="ignore"):
-            replay(self._steps, held)
+            push_through(self._steps, held)
             return [o and held.tangent(o[0], o[2]).scale(o[1]) for o in self._outputs]

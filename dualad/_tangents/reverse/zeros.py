@@ -8,10 +8,10 @@ from typing import Any, cast
 import numpy as np
 
 from dualad._tangents import precision
-from dualad._tangents.forward.policy.tag import EagerTag
+from dualad._tangents.forward.policy.tag import ForwardTag
 from dualad._tangents.numeric import Operand, Shape, finite, generic, is_complex, is_dual, raw
 from dualad._tangents.reverse.cotangents import Cotangents
-from dualad._tangents.reverse.replayed import Replayed
+from dualad._tangents.reverse.pushed import Pushed
 from dualad._tangents.reverse.steps import Mapped, Scale, Step
 from dualad._tangents.reverse.sweep import forget_used, note_uses, sweep, take
 from dualad._tangents.reverse.tape import Question, ScalarStep, Steps, Tape
@@ -20,12 +20,12 @@ Patch = Callable[[Any], Step | ScalarStep]
 Zeros = dict[int, np.ndarray]  # for a step that scales, flat positions at which it scales a zero
 
 
-class Review:
+class ZeroSearch:
     """Goes through a run that has ended, to find where a tangent may be exactly zero.
 
     Forward mode sees that by itself, and lets such a zero beat the steep slope that follows, as on
     the diagonal of sqrt((x[:, None] - x)**2). A sweep meets the slope first, and so must take it
-    out at the `zeros`, once `Confirmation` has agreed to them. The `patches` keep what forward mode
+    out at the `zeros`, once `ZeroCheck` has agreed to them. The `patches` keep what forward mode
     makes of 0 times an infinite tangent: a NaN. The run's questions are answered on the way.
     """
 
@@ -36,7 +36,7 @@ class Review:
         last_use: dict[int, int],
         steep: bool,
     ) -> None:
-        self._held = Replayed(EagerTag(1), values_only=True)
+        self._held = Pushed(ForwardTag(1), values_only=True)
         self._held.is_sample = True
         for node, move in enumerate(direction, 1):  # the inputs are the first nodes
             self._held.tangents[node] = self._held.tag.given(move[..., None])
@@ -106,7 +106,7 @@ class Review:
             self.patches[n] = lambda step: _with_slope(step, lost, np.nan)
 
 
-class Confirmation:
+class ZeroCheck:
     """Sweeps back from the entries at which a sample was zero, to see if any input moves them.
 
     A sample can lose a small input in a sum with large ones. A sweep keeps the inputs apart, but
