@@ -1,8 +1,6 @@
 """Whether this thread is inside a transform. `dualad.numpy` is plain NumPy unless it is."""
 
-import contextlib
 import threading
-from collections.abc import Iterator
 from typing import Any
 
 
@@ -19,12 +17,17 @@ class _State(threading.local):
 state = _State()
 
 
-@contextlib.contextmanager
-def activity(active: bool) -> Iterator[None]:
+class activity:
     """True around a function that is differentiated, False around work on plain data."""
-    before = state.active, state.outside
-    state.active, state.outside = active, False
-    try:
-        yield
-    finally:
-        state.active, state.outside = before
+
+    __slots__ = ("_active", "_before")
+
+    def __init__(self, active: bool) -> None:
+        self._active = active
+
+    def __enter__(self) -> None:
+        self._before = state.active, state.outside
+        state.active, state.outside = self._active, False
+
+    def __exit__(self, *_: object) -> None:
+        state.active, state.outside = self._before

@@ -137,9 +137,10 @@ def split(args: Sequence[object]) -> tuple[Tag | None, list[Array], list[Tangent
 
     A primal shares the operand's memory. It may be a Dual of an older tag, so rules nest.
     """
-    args = [x if type(x) in _READY else operand(x) for x in args]
-    tag = None
-    for x in args:
+    primals, tangents, tag = list(args), [], None
+    for i, x in enumerate(args):
+        if type(x) not in _READY:
+            x = primals[i] = operand(x)
         if type(x) is DualArray:
             layers = x._layers()
             own = layers[-1].tag if layers else tag
@@ -149,21 +150,10 @@ def split(args: Sequence[object]) -> tuple[Tag | None, list[Array], list[Tangent
             tag = own
     if tag is not None and not tag.alive:
         refuse_leftover()
-    tangents: list[Tangent | None] = []
-    for i, x in enumerate(args):
-        t = None
-        if type(x) is DualArray:
-            layers = x._layers()
-            if not layers:
-                args[i] = x._value
-            elif layers[-1].tag is tag:
-                t = layers[-1]
-                args[i] = owner(x._value, layers[:-1]) if len(layers) > 1 else x._value
-        elif isinstance(x, Scalar) and x._tag is tag:
-            t = x._tag.from_row(x._row, type(x) is ComplexScalar)
-            args[i] = x._value if x._lower is None else x._lower
+    for i, x in enumerate(primals):
+        primals[i], t = peel(x, tag)
         tangents.append(t)
-    return tag, args, tangents  # type: ignore[return-value]
+    return tag, primals, tangents  # type: ignore[return-value]
 
 
 def taker(newest: Tag, operands: Sequence[object]) -> Tag | None:
@@ -172,6 +162,19 @@ def taker(newest: Tag, operands: Sequence[object]) -> Tag | None:
         return newest
     tags = [t for x in operands if isinstance(x, Dual) for t in x._tags() if t in OVERSEERS]
     return max(tags, key=lambda tag: tag.level, default=None)
+
+
+def peel(x: Any, tag: Tag | None) -> tuple[Array, Any]:
+    """The primal and tangent of x, or x and None if `tag` is not its newest."""
+    if type(x) is DualArray:
+        layers = x._layers()
+        if layers and layers[-1].tag is tag:
+            return owner(x._value, layers[:-1]) if len(layers) > 1 else x._value, layers[-1]
+        return x if layers else x._value, None
+    if isinstance(x, Scalar) and x._tag is tag:
+        t = x._tag.from_row(x._row, type(x) is ComplexScalar)
+        return x._value if x._lower is None else x._lower, t
+    return x, None
 
 
 def join(primal: Array, t: Tangent | None) -> Array:

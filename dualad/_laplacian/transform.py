@@ -8,17 +8,17 @@ is paired with the gradient, and the step's own rule then gives the Laplacian of
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, cast
 
 import numpy as np
 
-from dualad._dual import Dual, Scalar, join, plain, split
+from dualad._dual import Dual, Scalar, join, peel, plain
 from dualad._dual.doubts import reporting
 from dualad._dual.scalar import scalar
 from dualad._laplacian.tangent import Paired, PairTag
 from dualad._structs import map_leaves
-from dualad._tangents import ForwardTag, Tag, silent
+from dualad._tangents import ForwardTag, silent
 from dualad._tangents.numeric import Array
 from dualad._tangents.offer import Offer
 from dualad._transforms.directional import finished
@@ -26,7 +26,7 @@ from dualad._transforms.drivers import forward
 from dualad._transforms.drivers.chunks import Chunker
 from dualad._transforms.drivers.determinism import RunComparer
 from dualad._transforms.drivers.forward import Columns
-from dualad._transforms.evaluation import Outcome, Tree, peel, seeded, where_finite
+from dualad._transforms.evaluation import Tree, seeded, where_finite
 from dualad._transforms.job import Argnums, new_job, places_among, read_argnums
 from dualad._transforms.options import Options
 from dualad._transforms.transformed import Transformed
@@ -77,22 +77,22 @@ class _Runs(Chunker):
         tag.implied_order = 1
         second = _TraceTag(tag)
 
-        def duals() -> list[Array]:
+        def duals() -> Iterator[Array]:
             tag.suspicion, second.suspicion = second.suspicion, None  # it is gradients that tell
-            pairs = zip(self.job.inputs, forward.seeds(self.job, tag, start))
-            return [join(seeded(x, t), second.zero(x.shape)) for x, t in pairs]
+            for x, t in zip(self.job.inputs, forward.seeds(self.job, tag, start)):
+                yield join(seeded(x, t), second.zero(x.shape))
 
         try:
-            structure, values, tangents, _ = self.job.run(second, duals)
-            values = [peel(x, tag)[0] for x in values]
+            outcome = self.job.run(second, duals())
+            values = [peel(x, tag)[0] for x in outcome.values]
         finally:
             second.pairs.close()
             tag.close()
         traces = [
             silent().run(forward.owned, t)[..., 0] if t else np.zeros(np.shape(plain(x)))
-            for x, t in zip(values, tangents)
+            for x, t in zip(values, outcome.tangents)
         ]
-        return Columns(Outcome(structure, values, [], None), traces)
+        return Columns(outcome._replace(values=values, tangents=[]), traces)
 
     def explanation(self, cause: str) -> str:
         return (
@@ -102,19 +102,12 @@ class _Runs(Chunker):
         )
 
 
-def _peeled(tag: Tag, x: Any) -> tuple[Array, Any]:
-    if not isinstance(x, Dual):
-        return x, None
-    newest, (primal,), (t,) = split([x])
-    return (primal, t) if newest in (tag, None) else (x, None)
-
-
 class _TraceTag(ForwardTag):
     is_ordinary = False
 
     def __init__(self, first: ForwardTag) -> None:
         super().__init__(1, first.max_memory, first.outer)
-        self.pairs = PairTag(first, self, functools.partial(_peeled, first))
+        self.pairs = PairTag(first, self, functools.partial(peel, tag=first))
         # A custom rule finds a closure by a tag that is at least as new as the one that it serves.
         self.level, self.pairs.level = self.pairs.level, self.level
 
@@ -134,7 +127,7 @@ class _TraceTag(ForwardTag):
             lower, first = x._lower, self.pairs.first
             row = lower._row if lower is not None and lower._tag is first else first.zero_row
             return scalar(x._value if lower is None else lower, self.pairs, (x._row, row))
-        primal, trace = _peeled(self, x)
+        primal, trace = peel(x, self)
         if trace is None:
             return x
         pairs = self.pairs
@@ -145,5 +138,5 @@ class _TraceTag(ForwardTag):
         if isinstance(x, Scalar) and x._tag is self.pairs:
             trace, _ = cast(tuple[object, object], x._row)
             return scalar(x._value if x._lower is None else x._lower, self, trace)
-        primal, t = _peeled(self.pairs, x)
+        primal, t = peel(x, self.pairs)
         return x if t is None else join(primal, t.trace)

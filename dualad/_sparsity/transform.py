@@ -12,7 +12,7 @@ import numpy as np
 from dualad._dual import plain, value_of
 from dualad._dual.doubts import gathering
 from dualad._sparsity.tag import PatternTag
-from dualad._transforms.drivers import forward
+from dualad._transforms.drivers import assembly, forward
 from dualad._transforms.evaluation import Tree
 from dualad._transforms.job import Argnums, new_job, places_among, read_argnums
 from dualad._transforms.matrices import sparse_module
@@ -49,7 +49,7 @@ def _pattern(f: Callable[..., Tree], argnums: Argnums, /, *args: Tree, **kwargs:
     tag.oversee()
     # Doubts about smoothness are dropped: the pattern covers both sides of a kink.
     with gathering(), tag.inspector.within(None):
-        found = forward.by_input(job, forward.columns(job, tag, 0, tag.count))
+        found = assembly.from_columns(job, forward.columns(job, tag, 0, tag.count))
     rows = sum(math.prod(np.shape(plain(x))) for x in found.outcome.values)
     if not rows:
         return sparse_module().csr_array((0, job.size), dtype=bool)

@@ -10,7 +10,7 @@ from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import silent
 from dualad._tangents.positions import iota
 from dualad._tangents.reverse.tag import ReverseTag
-from dualad._tangents.reverse.windows import TapedRun, TooManyWindows
+from dualad._tangents.reverse.windows import Abandoned, TapedRun
 from dualad._tangents.tangent import Tag, Tangent
 
 __all__ = [
@@ -24,7 +24,7 @@ __all__ = [
     "Tag",
     "Tangent",
     "TooLarge",
-    "TooManyWindows",
+    "Abandoned",
     "contract",
     "divergence",
     "inner",

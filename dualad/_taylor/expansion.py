@@ -7,11 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import Dual, DualArray, Scalar, as_array, join, operand, plain, split, varies
+from dualad._dual import (
+    Dual,
+    DualArray,
+    Scalar,
+    as_array,
+    join,
+    operand,
+    peel,
+    plain,
+    varies,
+)
 from dualad._dual.scalar import scalar
 from dualad._errors import DerivativeLostError
 from dualad._structs import flatten
-from dualad._tangents import ForwardTag, Tag, Tangent
+from dualad._tangents import ForwardTag, Tangent
 from dualad._tangents.numeric import Array, finite, is_complex, times, widened
 from dualad._tangents.offer import Offer
 from dualad._taylor.keys import key_of
@@ -29,14 +39,6 @@ def leaves_of(result: Any) -> tuple[list[Array], Build]:
     return [
         np.asarray(x)[()] if type(x) in (float, complex) else x for x in leaves
     ], structure.build
-
-
-def parted(x: Array, tag: Tag) -> tuple[Array, Any]:
-    """The primal and the tangent, if any, for a tag than which x has no newer."""
-    if not isinstance(x, Dual) or tag not in (tags := x._tags()):
-        return x if not isinstance(x, Dual) or tags else x._value, None
-    _, (primal,), (t,) = split([x])
-    return primal, t
 
 
 def _fresh(x: Array) -> Array:
@@ -61,7 +63,7 @@ class ExpandingTag(LazyTag):
                 self.made[key] = leaves_of(step.first_order())
                 return self.made[key]
             operands = [*map(_fresh, step.operands)]
-            primals, series = zip(*[parted(x, self) for x in operands])
+            primals, series = zip(*[peel(x, self) for x in operands])
             leaves, build = values or leaves_of(step.again(*primals))
             leaves = [x if varies(x) else plain(x) for x in leaves]
             product = _as_product(step, leaves[0], primals, series) if len(leaves) == 1 else None
@@ -107,7 +109,7 @@ class _Rates:
 
     def __init__(self, tag: LazyTag, again: Callable[..., Any], operands: list[Array]) -> None:
         self._tag, self._again, self._operands = tag, again, operands
-        self.sources = [t for x in operands if (t := parted(x, tag)[1])]
+        self.sources = [t for x in operands if (t := peel(x, tag)[1])]
         self.found: list[tuple[Array, Lazy | None]] | None = None
         self._started = False
 
@@ -128,13 +130,13 @@ class _Rates:
         along.met_infinity = self._tag.met_infinity
         try:
             result = self._again(*[self._moving(x, along) for x in self._operands])
-            self.found = [parted(_rate_in(x, along), self._tag) for x in leaves_of(result)[0]]
+            self.found = [peel(_rate_in(x, along), self._tag) for x in leaves_of(result)[0]]
         finally:
             along.close()
         return self.found
 
     def _moving(self, x: Array, along: ForwardTag) -> Array:
-        if (t := parted(x, self._tag)[1]) is None:
+        if (t := peel(x, self._tag)[1]) is None:
             return _fresh(x)
         if (higher := self._tag.made.get(key := (_Derivative, t))) is None:
             higher = self._tag.made[key] = _Derivative(self._tag, t.shape, t.is_complex(), [t])
@@ -148,7 +150,7 @@ class _Rates:
 def _rate_in(x: Array, along: ForwardTag) -> Array:
     if isinstance(x, Scalar) and x._tag is along:
         return x._row[0] if isinstance(x._row[0], Dual) else np.asarray(x._row[0])  # type: ignore[index]
-    t: Tangent | None = parted(operand(x), along)[1]
+    t: Tangent | None = peel(operand(x), along)[1]
     return np.zeros(np.shape(plain(x))) if t is None else t.dense()[..., 0]
 
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import Dual, Scalar, join, plain
+from dualad._dual import Dual, Scalar, join, peel, plain
 from dualad._dual.context import state
 from dualad._dual.doubts import Doubt, users_line
 from dualad._dual.scalar import scalar
 from dualad._tangents import ForwardTag, Tag, Tangent
 from dualad._tangents.numeric import Array, finite, widened
 from dualad._tangents.offer import Offer
-from dualad._taylor.expansion import ExpandingTag, leaves_of, parted
+from dualad._taylor.expansion import ExpandingTag, leaves_of
 from dualad._taylor.lazy import Lazy
 
 _FLOATS = {float, np.float64}
@@ -47,7 +47,7 @@ class SeriesTag(ForwardTag):
         if step.is_linear or self.order == 1:
             return super().take_over(step)
         leaves, build = leaves_of(step.first_order())
-        values, tangents = zip(*[parted(x, self) for x in leaves]) if leaves else ((), ())
+        values, tangents = zip(*[peel(x, self) for x in leaves]) if leaves else ((), ())
         if not any(tangents):
             return build(leaves)
         if step.kind == "elementwise" and step.rule.function in (np.multiply, np.square):
@@ -62,7 +62,7 @@ class SeriesTag(ForwardTag):
                 results, _ = lazy.expanded(step._replace(operands=operands), ([*values], build))
                 for i, result in enumerate(results):
                     if tangents[i] is not None:
-                        leaves[i] = join(values[i], self._gathered(parted(result, lazy)[1]))
+                        leaves[i] = join(values[i], self._gathered(peel(result, lazy)[1]))
         finally:
             state.watchers = watchers
             lazy.close()
@@ -71,7 +71,7 @@ class SeriesTag(ForwardTag):
     def _lazily(self, operands: Sequence[Array], lazy: ExpandingTag) -> list[Array]:
         made: dict[int, Array] = {}
         for x in operands:
-            primal, t = parted(x, self)
+            primal, t = peel(x, self)
             if t is not None:
                 series, data = Lazy(lazy, t.shape, t.is_complex()), t.dense()
                 data = data.transpose((-1, *range(t.ndim)))

@@ -97,7 +97,7 @@ def _series(
     tag.mixture = weights * typical_sizes(plain(x)) / unit
     seed = tag.given(unit * np.eye(1, order)[0]) if order else None
     with reporting() as doubts:
-        structure, values, tangents, _ = evaluate(lambda: f(seeded(x, seed)), tag, False)
+        structure, values, tangents, *_ = evaluate(lambda: f(seeded(x, seed)), tag, False)
         series = [
             silent().run(owned, t) if t else np.zeros((*np.shape(value), order))
             for value, t in zip(values, tangents)

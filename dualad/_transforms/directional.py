@@ -105,7 +105,7 @@ def _push(
         return seeded(x, tag.given(data))
 
     with reporting() as doubts:
-        structure, values, out, aux = evaluate(call, tag, has_aux)
+        structure, values, out, aux, *_ = evaluate(call, tag, has_aux)
         stacks = [
             silent().run(owned, t) if t else np.zeros((*np.shape(value), count))
             for value, t in zip(values, out)

@@ -12,23 +12,24 @@ import numpy as np
 from dualad._dual import (
     Dual,
     DualArray,
-    Scalar,
     holds_duals,
     join,
     operand,
+    peel,
     plain,
     value_of,
     varies,
 )
-from dualad._dual.array import owner
 from dualad._dual.context import activity, state
 from dualad._dual.suspicion import Suspicion
 from dualad._errors import DerivativeLostError
 from dualad._structs import Structure, flatten, map_leaves
 from dualad._tangents import Tag, Tangent, silent
 from dualad._tangents.lifetime import refuse_leftover
-from dualad._tangents.numeric import Array, is_complex
+from dualad._tangents.numeric import Array
 from dualad._transforms.advice import explained
+
+_ARRAYS = np.ndarray, DualArray
 
 T = TypeVar("T")
 Tree = object  # a number, an array, a struct, or a tuple, list or dict of trees
@@ -39,6 +40,8 @@ class Outcome(NamedTuple):
     values: list[Array]  # these may share memory with anything
     tangents: list[Tangent | None]
     aux: Tree
+    rows: int = 0  # of the Jacobian
+    is_scalar: bool = False  # whether the output is one real number
 
     def copied(self) -> Outcome:
         return self._replace(values=list(map(own_copy, self.values)))
@@ -56,43 +59,45 @@ def where_finite(pairs: Iterable[tuple[Array, Array]]) -> Iterator[np.ndarray]:
 
 def as_input(leaf: object) -> Array:
     """A leaf as floats: a NumPy scalar, an array or a Dual. Not a copy."""
+    if type(leaf) is np.ndarray and leaf.dtype.kind == "f":
+        return leaf
     leaf = operand(leaf)
     if isinstance(leaf, int | float | complex) and not isinstance(leaf, np.generic):
         return np.complex128(leaf) if isinstance(leaf, complex) else np.float64(leaf)
-    if isinstance(leaf, DualArray) and not varies(leaf):
-        return leaf._value
-    return leaf if leaf.dtype.kind in "fc" else leaf.astype(float)
+    return unwrapped(leaf) if leaf.dtype.kind in "fc" else leaf.astype(float)
+
+
+def unwrapped(x: Array) -> Array:
+    """The plain array behind a Dual that does not vary, and anything else as it is."""
+    return plain(x) if type(x) is DualArray and not varies(x) else x
+
+
+def rows_of(value: Array) -> int:
+    """The rows of a Jacobian that an output leaf has: one for each real number in it."""
+    value = np.asarray(plain(value))
+    return 2 * value.size if value.dtype.kind == "c" else value.size
 
 
 def own_copy(x: T) -> T:
-    return x.copy("K") if isinstance(x, np.ndarray | DualArray) else x  # type: ignore[return-value]
+    return x.copy("K") if isinstance(x, _ARRAYS) else x  # type: ignore[return-value]
 
 
 def seeded(primal: Array, t: Tangent | None) -> Array:
     return join(own_copy(primal), t)
 
 
-def peel(x: Array, tag: Tag) -> tuple[Array, Tangent | None]:
+def _output(x: Array, tag: Tag) -> tuple[Array, Tangent | None]:
     """An output leaf's primal and tangent. Whatever else varies in it must still be running."""
     if isinstance(x, np.ndarray) and x.dtype == object:
         x = operand(x)
-    if not isinstance(x, Dual):
-        return x, None
-    tags = x._tags()
-    if not all(other.alive for other in tags):
-        refuse_leftover()
-    if tags and tags[-1].level > tag.level:
-        raise DerivativeLostError(
-            "The function returned a Dual of a transform that is running in another thread."
-        )
-    if not tags or tags[-1] is not tag:
-        return x if tags else x._value, None
-    if isinstance(x, Scalar):
-        return x._value if x._lower is None else x._lower, silent().run(
-            tag.from_row, x._row, is_complex(x)
-        )
-    *lower, t = x._layers()
-    return owner(x._value, tuple(lower)) if lower else x._value, t
+    for other in x._tags() if isinstance(x, Dual) else ():
+        if not other.alive:
+            refuse_leftover()
+        if other.level > tag.level:
+            raise DerivativeLostError(
+                "The function returned a Dual of a transform that is running in another thread."
+            )
+    return silent().run(peel, x, tag)
 
 
 def evaluate(call: Callable[[], Tree], tag: Tag, has_aux: bool) -> Outcome:
@@ -111,8 +116,14 @@ def evaluate(call: Callable[[], Tree], tag: Tag, has_aux: bool) -> Outcome:
                 aux = map_leaves(lambda x: _without(x, tag), aux)
                 _refuse_hidden(aux, "aux", tag)
             leaves, structure = flatten(output, "output", output=True)
-        pairs = [peel(x, tag) for x in leaves]
-        return Outcome(structure, [p[0] for p in pairs], [p[1] for p in pairs], aux)
+        values, tangents, rows = [], [], 0
+        for x in leaves:
+            value, t = _output(x, tag)
+            values.append(value)
+            tangents.append(t)
+            rows += 1 if type(value) is np.float64 else rows_of(value)
+        is_scalar = rows == 1 and structure.is_leaf and not getattr(value, "ndim", 0)
+        return Outcome(structure, values, tangents, aux, rows, is_scalar)
     except Exception as error:
         better = explained(error)
         if better is error:
@@ -123,7 +134,7 @@ def evaluate(call: Callable[[], Tree], tag: Tag, has_aux: bool) -> Outcome:
 
 
 def _without(x: Any, tag: Tag) -> Tree:
-    return own_copy(peel(x, tag)[0]) if holds_duals(x) else x
+    return own_copy(_output(x, tag)[0]) if holds_duals(x) else x
 
 
 def stop_gradient(tree: Tree) -> Any:

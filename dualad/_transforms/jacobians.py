@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any, ParamSpec
@@ -11,7 +12,6 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from dualad._dual import plain, varies
-from dualad._dual.context import state
 from dualad._dual.doubts import reporting
 from dualad._transforms.directional import finished, jvp
 from dualad._transforms.drivers import modes
@@ -21,6 +21,8 @@ from dualad._transforms.matrices import sparse_module
 from dualad._transforms.options import Mode, Options, refuse_if_huge
 from dualad._transforms.pullbacks import Pullback
 from dualad._transforms.transformed import Transformed
+
+_SEQUENCES = tuple, list
 
 P = ParamSpec("P")
 
@@ -256,11 +258,9 @@ class _Derivative:
         job.sparse, job.check = self.sparse, _require_real_scalar if self.scalar else None
         if self.second and not self.sparse:
             refuse_if_huge(job.size, job.size)
-        hints = modes.Hints() if state.recorded else self.hints  # or the steps would change
-        if self.scalar or job.size != hints.inputs:  # most Hessians are of a scalar
-            hints.rows = 1 if self.scalar or self.causes is not None else None
+        rows = 1 if self.scalar or self.causes is not None else None  # a Hessian's, most likely
         with reporting() as doubts:
-            found = modes.differentiate(job, self.options, hints, causes)
+            found = modes.differentiate(job, self.options, self.hints, rows, causes)
             doubts.weigh([plain(found.blocks.data)] if self.sparse else found.where_finite())
         outcome = found.outcome
         result = _one_matrix(found) if self.sparse else self._tree(job, found)
@@ -269,23 +269,20 @@ class _Derivative:
         return ((outcome.value(), outcome.aux) if self.has_aux else outcome.value()), result
 
     def _tree(self, job: Job, found: Derivatives) -> Tree:
-        rows = [
-            job.arranged(
-                [finished(g, x if self.scalar else value) for g, x in zip(row, job.inputs)]
-            )
-            for row, value in zip(found.blocks, found.outcome.values)
-        ]
-        several = isinstance(self.argnums, tuple | list)
-        return found.outcome.structure.tangent(row if several else row[0] for row in rows)
+        rows, outcome = [], found.outcome
+        for row, value in zip(found.blocks, outcome.values):
+            parts = map(finished, row, job.inputs if self.scalar else itertools.repeat(value))
+            several = isinstance(self.argnums, _SEQUENCES)
+            rows.append(job.arranged(parts) if several else job.structures[0].tangent(parts))
+        return rows[0] if outcome.is_scalar else outcome.structure.tangent(rows)
 
 
 def _require_real_scalar(outcome: Outcome) -> None:
-    structure, values = outcome.structure, outcome.values
-    if structure.is_leaf and not np.ndim(values[0]) and not np.iscomplexobj(plain(values[0])):
+    if outcome.is_scalar:
         return
     raise TypeError(
         f"grad needs a real scalar output, but the function returned "
-        f"{describe(structure.build(values))}. Use jacobian for all its derivatives or vjp for a "
+        f"{describe(outcome.value())}. Use jacobian for all its derivatives or vjp for a "
         "weighted sum of them, or pass has_aux=True if it returns (output, aux)."
     )
 

@@ -39,20 +39,18 @@ class Job:
     inputs: list[Array]  # their leaves
     has_aux: bool
     sharing: Sharing | None
+    size: int  # the directions of all the inputs
     sparse: bool = False
     check: Callable[[Outcome], None] | None = None  # sees the output first
     cotangents: list[Array | None] | None = None  # if given, the rows are summed with these weights
 
-    def __post_init__(self) -> None:
-        self.size = sum(map(directions_of, self.inputs))
-
-    def run(self, tag: Tag, duals: Callable[[], Sequence[Array]]) -> Outcome:
-        """Call the function with these Duals for the inputs."""
+    def run(self, tag: Tag, duals: Iterator[Array]) -> Outcome:
+        """Call the function with these Duals for the inputs, which are made as the run starts."""
 
         def call() -> Tree:
-            args, leaves = list(self.args), iter(inputs := duals())
+            args, leaves = list(self.args), iter(inputs := list(duals))
             for place, structure in zip(self.argnums, self.structures):
-                args[place] = structure.build(leaves)
+                args[place] = next(leaves) if structure.is_leaf else structure.build(leaves)
             if self.sharing:
                 return self.sharing.guard(inputs, lambda: self.f(*args, **self.kwargs))
             return self.f(*args, **self.kwargs)
@@ -65,7 +63,7 @@ class Job:
     def arranged(self, parts: Iterable[Array]) -> tuple[Tree, ...]:
         """From an array for each input leaf to a tangent for each argument."""
         leaves = iter(parts)
-        return tuple(structure.tangent(leaves) for structure in self.structures)
+        return tuple([s.tangent(leaves) for s in self.structures])
 
 
 def read_argnums(argnums: Argnums) -> Sequence[int]:
@@ -76,6 +74,8 @@ def read_argnums(argnums: Argnums) -> Sequence[int]:
 
 
 def places_among(argnums: Argnums, given: int) -> tuple[int, ...]:
+    if type(argnums) is int and -given <= argnums < given:
+        return (argnums % given,)
     if not all(-given <= i < given for i in read_argnums(argnums)):
         raise TypeError(
             f"argnums={argnums!r} is out of range for a call with {given} positional "
@@ -89,7 +89,7 @@ def places_among(argnums: Argnums, given: int) -> tuple[int, ...]:
 
 def directions_of(x: Array) -> int:
     """A complex entry counts twice: all the real parts of a leaf come first."""
-    return 2 * x.size if is_complex(x) else x.size
+    return 2 * x.size if x.dtype.kind == "c" else x.size
 
 
 def new_job(
@@ -100,7 +100,7 @@ def new_job(
     has_aux: bool,
     real_inputs: bool = False,
 ) -> Job:
-    given, inputs, structures = [], [], []
+    given, inputs, structures, others, size = [], [], [], list(args), 0
     for place in places:
         name = f"argument {place}"
         leaves, structure = flatten(args[place], name)
@@ -108,14 +108,15 @@ def new_job(
             raise TypeError(f"{name} is {describe(args[place])}, which cannot vary.")
         structures.append(structure)
         given += leaves
+        others[place] = None
         for i, leaf in enumerate(leaves):
-            inputs.append(as_input(leaf))
-            if real_inputs and is_complex(inputs[-1]):
+            inputs.append(x := as_input(leaf))
+            size += directions_of(x)
+            if real_inputs and is_complex(x):
                 raise TypeError(
                     f"{structure.paths(name)[i]} is complex. Pass its real and imaginary parts as "
                     "real inputs, or use grad, vjp, jvp or pushforward."
                 )
-    others = tuple(None if i in places else x for i, x in enumerate(args))
     constants = len(args) > len(places) or kwargs
     sharing = find_sharing(given, constants and [*others, *kwargs.values()])
-    return Job(f, others, kwargs, places, structures, inputs, has_aux, sharing)
+    return Job(f, tuple(others), kwargs, places, structures, inputs, has_aux, sharing, size)

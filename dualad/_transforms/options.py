@@ -12,6 +12,9 @@ from typing import Literal
 
 import numpy as np
 
+if os.name == "posix":
+    import resource
+
 Mode = Literal["forward", "reverse"] | None
 
 _DENSE_TANGENT = 2**28
@@ -44,7 +47,7 @@ class Options:
                 f"client.get_executor(), not {type(self.executor).__name__}"
             )
 
-    @property
+    @functools.cached_property
     def dense_budget(self) -> float:
         """Bytes for one dense tangent."""
         return self.max_memory or _DENSE_TANGENT
@@ -59,8 +62,6 @@ def usable_memory() -> float:
     """Bytes that the machine, its container and this process's own limit all allow."""
     if os.name != "posix":
         return 2**33
-    import resource
-
     own = resource.getrlimit(resource.RLIMIT_AS)[0]
     return min(_machine_memory(), math.inf if own == resource.RLIM_INFINITY else own)
 

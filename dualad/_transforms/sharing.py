@@ -14,6 +14,8 @@ from dualad._dual.memory.cell import refuse_shared
 from dualad._structs.walk import find_arrays
 from dualad._tangents.numeric import Array
 
+_ARRAYS = np.ndarray, DualArray
+
 T = TypeVar("T")
 
 
@@ -38,8 +40,12 @@ class Sharing(NamedTuple):
 
 def find_sharing(leaves: Sequence[object], others: object) -> Sharing | None:
     """Among the leaves that are differentiated, and between them and a tree of `others`."""
-    arrays = {i: x for i, x in enumerate(leaves) if isinstance(x, np.ndarray | DualArray)}
-    shared = {i for i, x in arrays.items() if type(x) is DualArray and x._cell.is_shared}
+    arrays, shared = {}, set()
+    for i, x in enumerate(leaves):
+        if type(x) is DualArray and x._cell.is_shared:
+            shared.add(i)
+        if isinstance(x, _ARRAYS):
+            arrays[i] = x
     if arrays and others:
         arrays.update(enumerate(find_arrays(others), len(leaves)))
     if len(arrays) > 1:

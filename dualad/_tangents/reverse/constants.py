@@ -6,6 +6,7 @@ import numpy as np
 
 from dualad._tangents import thresholds
 from dualad._tangents.numeric import Array, are_equal, bytes_of, raw
+from dualad._types import SparseMatrix
 
 
 class Constants:
@@ -13,6 +14,7 @@ class Constants:
 
     def __init__(self) -> None:
         self._copies: dict[Hashable, Array] = {}
+        self.matrices: dict[int, tuple[list[Array], tuple[SparseMatrix, SparseMatrix]]] = {}
         self._met_before: set[Hashable] = set()
         self.nbytes = 0  # of those that a shorter window would spare
         self.largest = 0
@@ -51,7 +53,7 @@ class Constants:
     def next_window(self) -> None:
         """What comes back in the next window is there in every one, and so is not counted."""
         self._met_before.update(self._copies)
-        self._copies = {}
+        self._copies, self.matrices = {}, {}
         self.nbytes = self.largest = 0
 
 

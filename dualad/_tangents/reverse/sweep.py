@@ -12,6 +12,7 @@ from dualad._tangents.reverse.steps import Step, careful_product
 from dualad._tangents.reverse.tape import ScalarStep, Steps, Tape, parents_of
 
 
+@np.errstate(all="ignore")
 def sweep(steps: Steps, back: Cotangents, tape: Tape, consume: bool) -> None:
     """Take the cotangents back through one window. `consume` frees each step as it is passed."""
     of, owned, waiting = back.of, back.owned, back.outer_products

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dualad._tangents import precision
-from dualad._tangents.numeric import Operand, Shape, is_dual, raw
+from dualad._tangents.numeric import Array, Operand, Shape, is_dual, raw
+from dualad._tangents.precision import STEEP
 from dualad._tangents.reverse import steps
 from dualad._tangents.reverse.tangent import Reverse, TapeTag
 from dualad._tangents.reverse.tape import Tape
@@ -26,52 +26,51 @@ class ReverseTag(TapeTag):
     zero_row = 0
 
     def __init__(self, count: int, max_memory: float = math.inf, tape: Tape | None = None) -> None:
-        super().__init__(count, max_memory)
-        self.tape = tape = tape or Tape(math.inf, lambda window, steps: None)
-        tick, steep = tape.tick, precision.STEEP
+        Tag.__init__(self, count, max_memory)
+        self.tape = tape or Tape(math.inf, lambda window, steps: None)
 
-        # A Python loop makes a step for each operation, so these are written out.
-        def add(x: int, y: int) -> int:
-            n = tick()
-            tape.steps[n] = 1.0, x, 1.0, y
-            if n >= tape.next_check:
-                tape.check_window(n)
-            return n
+    # A Python loop makes a step for each operation, so these are written out.
 
-        def subtract(x: int, y: int) -> int:
-            n = tick()
-            tape.steps[n] = 1.0, x, -1.0, y
-            if n >= tape.next_check:
-                tape.check_window(n)
-            return n
+    def add(self, x: int, y: int) -> int:
+        tape = self.tape
+        tape.steps[n := tape.tick()] = 1.0, x, 1.0, y
+        if n >= tape.next_check:
+            tape.check_window(n)
+        return n
 
-        def scale(a: float, x: int) -> int:
-            if not -steep < a < steep or (tape.has_extreme and abs(a) < 1 / steep):
-                return self._scaled(np.float64(a), x)
-            n = tick()
-            tape.steps[n] = a, x, 0.0, 0
-            if n >= tape.next_check:
-                tape.check_window(n)
-            return n
+    def subtract(self, x: int, y: int) -> int:
+        tape = self.tape
+        tape.steps[n := tape.tick()] = 1.0, x, -1.0, y
+        if n >= tape.next_check:
+            tape.check_window(n)
+        return n
 
-        def mix(a: float, x: int, b: float, y: int) -> int:
-            if not (-steep < a < steep and -steep < b < steep):
-                return add(scale(a, x), scale(b, y))
-            n = tick()
-            tape.steps[n] = a, x, b, y
-            if n >= tape.next_check:
-                tape.check_window(n)
-            return n
+    def scale(self, a: float, x: int) -> int:
+        tape = self.tape
+        if not abs(a) < STEEP or (tape.has_extreme and abs(a) < 1 / STEEP):
+            return self._scaled(np.float64(a), x)
+        tape.steps[n := tape.tick()] = a, x, 0.0, 0
+        if n >= tape.next_check:
+            tape.check_window(n)
+        return n
 
-        self.add, self.subtract, self.scale, self.mix = add, subtract, scale, mix
+    def mix(self, a: float, x: int, b: float, y: int) -> int:
+        if not abs(a) < STEEP > abs(b):
+            return self.add(self.scale(a, x), self.scale(b, y))
+        tape = self.tape
+        tape.steps[n := tape.tick()] = a, x, b, y
+        if n >= tape.next_check:
+            tape.check_window(n)
+        return n
 
     def _twin(self) -> Tag:
         return ReverseTag(self.count, self.max_memory, self.tape)
 
-    def seed(self, shape: Shape, is_complex: bool) -> Reverse:
+    def seed(self, x: Array) -> Reverse:
         """The tangent of an input: a node that no step makes."""
-        self.tape.has_complex |= is_complex
-        return Reverse(self, shape, self.tape.tick(), is_complex)
+        if is_complex := x.dtype.kind == "c":
+            self.tape.has_complex = True
+        return Reverse(self, x.shape, self.tape.tick(), is_complex)
 
     def _scaled(self, slope: Operand, row: int) -> int:
         return Reverse(self, (), row, self.tape.has_complex)._scale_array(slope, True).node  # type: ignore[arg-type]
@@ -81,7 +80,7 @@ class ReverseTag(TapeTag):
         if not isinstance(value, complex | np.complexfloating):
             if not is_dual(slope):
                 return row if slope == 1 else self.scale(float(slope), row)  # type: ignore[arg-type]
-            if abs(value) < precision.STEEP and not np.iscomplexobj(value):  # type: ignore[operator]
+            if abs(value) < STEEP and not np.iscomplexobj(value):  # type: ignore[operator]
                 self.tape.has_duals = True
                 n = self.tape.tick()
                 self.tape.steps[n] = slope, row, 0.0, 0

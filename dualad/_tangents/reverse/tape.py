@@ -40,6 +40,11 @@ class Tape:
     kept goes to `on_window` when it is complete. Steps are in a dict, so that threads may share it.
     """
 
+    has_extreme = has_complex = has_steep = has_infinite = has_duals = False
+    pushes_cheaply = True
+    tangents: WeakValueDictionary[int, Any] | None = None  # the live ones, if they are wanted
+    _keeping, _next_edge, _counted = True, math.inf, 0
+
     def __init__(
         self,
         budget: float,
@@ -49,26 +54,20 @@ class Tape:
     ) -> None:
         self.steps: Steps = {}
         self.tick = itertools.count(1).__next__
-        self.next_check: float = 0  # the number from which a scalar step must call `check_window`
         self.edges: list[int] = []
         self.questions: dict[int, list[Question]] = {}
         self.discarders: list[int] = []  # threads whose steps are not kept
-        self.has_extreme = self.has_complex = self.has_steep = self.has_infinite = (
-            self.has_duals
-        ) = False
-        self.pushes_cheaply = True
-        self.tangents: WeakValueDictionary[int, Any] | None = None  # the live ones, if wanted
         self.sample: Callable[[int, Shape, bool], Array] = refuse_leftover  # of a node, right now
         self._budget, self.on_window, self._wanted = budget, on_window, wanted
+        self._constants, self._room = Constants(), budget  # the room is for their arrays
         self._given = None if edges is None else itertools.chain(edges, itertools.repeat(math.inf))
-        self._constants = Constants()
-        self._matrices: dict[int, tuple[list[Array], tuple[SparseMatrix, SparseMatrix]]] = {}
-        self._open_window()
+        if edges is not None:
+            self._open_window()
         self.schedule()
 
     def _open_window(self) -> None:
         self._keeping = self._wanted(len(self.edges))
-        self._room = self._budget if self._given is None else math.inf  # for the arrays
+        self._room = self._budget if self._given is None else math.inf
         self._next_edge = math.inf if self._given is None else next(self._given)
 
     def is_discarding(self) -> bool:
@@ -85,12 +84,12 @@ class Tape:
         matrix = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
         parts = [self.keep(x) for x in (matrix.data, matrix.indices, matrix.indptr)]
         key = hash((*map(id, parts), matrix.format, matrix.shape))
-        if (known := self._matrices.get(key)) is not None:
+        if (known := self._constants.matrices.get(key)) is not None:
             return known[1]
         kept = type(matrix)(tuple(parts), shape=matrix.shape)
         pair = kept, kept.T.conj() if kept.dtype.kind == "c" else kept.T
         if parts[0] is not matrix.data:
-            self._matrices[key] = parts, pair
+            self._constants.matrices[key] = parts, pair
         return pair
 
     def push(self, step: Step, nbytes: int = 0, always: bool = False) -> int:
@@ -120,28 +119,23 @@ class Tape:
         self.schedule(n)
 
     def schedule(self, n: int = 0) -> None:
+        """Set `next_check`, the number from which a step must call `check_window`."""
         self._counted = self._constants.nbytes
         uncounted = min(_UNCOUNTED, self._budget / _STEP_BYTES / 8)
         self.next_check = 0 if self.discarders else min(n + uncounted, self._next_edge)
 
     def _turn(self, n: int) -> None:
-        steps, kept = self.take(), self._keeping
+        steps, kept, self.steps = self.steps, self._keeping, {}
+        self._constants.next_window()
         self.edges.append(n)
         self._open_window()
         self.schedule(n)
         if kept:
             self.on_window(len(self.edges) - 1, steps)
 
-    def take(self) -> Steps:
-        """The steps of the window that is open, which the tape then lets go of."""
-        steps, self.steps = self.steps, {}
-        self._constants.next_window()
-        self._matrices = {}
-        return steps
-
     def close(self) -> None:
         """Duals that outlive the run still refer to the tape, and must keep nothing alive."""
-        self.take()
-        self.questions = {}
-        self._keeping, self._room, self._budget, self._next_edge = False, *[math.inf] * 3
+        self.steps, self.questions, self._constants = {}, {}, Constants()
+        self._keeping = False
+        self._room = self._budget = self._next_edge = math.inf
         self.sample = self.on_window = refuse_leftover

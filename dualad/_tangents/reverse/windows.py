@@ -1,16 +1,18 @@
 """A function's linear steps in bounded memory: the last window, and a way to get the others."""
 
-import functools
+import itertools
 import math
+import operator
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from dualad._errors import DerivativeLostError, not_deterministic
 from dualad._tangents.direction import generic_direction, separate_directions
 from dualad._tangents.forward.policy.tag import ForwardTag
+from dualad._tangents.lifetime import Restart
 from dualad._tangents.numeric import Array, Shape, finite, generic, is_dual, raw
 from dualad._tangents.reverse.cotangents import Cotangents
 from dualad._tangents.reverse.outline import outline
@@ -24,24 +26,16 @@ from dualad._tangents.reverse.zeros import Patch, ZeroCheck, Zeros, ZeroSearch, 
 from dualad._tangents.tangent import Tangent
 
 Result = TypeVar("Result")
+Output = tuple[int, float, Shape]  # a node, and the number that it is multiplied by
 Run = Callable[[ReverseTag, list[Reverse]], tuple[Result, Sequence[Tangent | None]]]
 
 
-class _Interruption(BaseException):
-    def __init__(self, tape: Tape) -> None:
-        self.tape = tape
+class _TooLateToSample(Restart):
+    """A run wants samples, and has dropped a window of the steps that they come from."""
 
 
-class _TooLateToSample(_Interruption):
-    pass
-
-
-class _Overflow(_Interruption):
-    pass
-
-
-class TooManyWindows(Exception):
-    """Raised by a `TapedRun` once its function has been stopped."""
+class Abandoned(Exception):
+    """The first run was stopped, because forward mode suits it better."""
 
 
 class TapedRun(Generic[Result]):
@@ -51,6 +45,10 @@ class TapedRun(Generic[Result]):
     then gets both results. What crosses the edge of a window is known by its step number.
     """
 
+    result: Result
+    _patches: dict[int, Patch] = {}
+    _zeros: Zeros = {}
+
     def __init__(
         self,
         run: Run[Result],
@@ -58,25 +56,25 @@ class TapedRun(Generic[Result]):
         inputs: Sequence[Array],
         dense_budget: float,
         budget: float,
-        most_windows: float = math.inf,
     ) -> None:
-        self._most_windows = most_windows
-        self._run, self._compare, self._budget = run, compare, budget
-        self._size, self._dense_budget = sum(x.size for x in inputs), dense_budget
-        self._inputs = [(x.shape, x.dtype.kind == "c") for x in inputs]
-        self._direction = functools.partial(generic_direction, inputs)
-        self._patches: dict[int, Patch] = {}
-        self._zeros: Zeros = {}
-        self._separate = functools.partial(separate_directions, inputs)
+        self._run, self._compare, self._inputs = run, compare, inputs
+        self._budget, self._dense_budget = budget, dense_budget
+        self._size = sum(map(operator.attrgetter("size"), inputs))
         # The directions along which runs take samples, by whether they are the separate ones.
         self._sampled: dict[bool, list[np.ndarray]] = {}
-        while (questions := self._first_run()) is None:
+
+    def record(self, most_windows: float, may_switch: bool) -> None:
+        """Make the first run. It is `Abandoned` past `most_windows`, or at a rule's wish."""
+        self._most_windows = most_windows
+        while (questions := self._first_run(may_switch)) is None:
             pass
         edges, self._most_windows = self._tape.edges, math.inf
+        self.windows = len(edges) + 1
+        self.can_push = not edges and self._tape.pushes_cheaply
         if edges:
             self._survey(len(edges), self._steps)
         if self._tape.has_steep or questions:
-            search = self._search(self._direction(), questions)
+            search = self._search(generic_direction(self._inputs), questions)
             self._patches, self._zeros = search.patches, self._confirmed(search.zeros)
             patch(self._steps, self._patches, self._zeros)
 
@@ -106,79 +104,70 @@ class TapedRun(Generic[Result]):
 
     def _slopes_of(self, zeros: Zeros, scale: float) -> list[np.ndarray]:
         check = ZeroCheck(zeros, self._tape, scale)
-        for steps, _ in self._backwards():
+        for steps in self._backwards():
             check.take_through(steps)
-        return check.slopes(self._direction())
+        return check.slopes(generic_direction(self._inputs))
 
-    def _first_run(self) -> dict[int, list[Question]] | None:
+    def _first_run(self, may_switch: bool) -> dict[int, list[Question]] | None:
         """What it asked, or None if it has windows and must take samples from its start."""
         self._outlines: list[int] = []  # for each window, a hash of its steps
         self._last_use: dict[int, int] = {}  # of the nodes that a later window reads
         self._tape = tape = Tape(self._budget, self._survey)
+        self._tag = tag = ReverseTag(self._size, self._dense_budget, tape)
+        tag.may_switch_mode = may_switch
         try:
-            self.result, outputs = self._record(tape)
-            self._outputs = [(t.node, t.number, t.shape) if t else None for t in outputs]
-            self._end, self._steps = tape.tick(), tape.take()
+            self.result, self._outputs = self._record(tag)
+            self._end, self._steps = tape.tick(), tape.steps
             return tape.questions
-        except _Interruption as signal:
-            if signal.tape is not tape:
+        except Restart as signal:
+            if signal.tag is not tag:
                 raise
-            if isinstance(signal, _Overflow):
-                raise TooManyWindows from None
-            return None
+            if isinstance(signal, _TooLateToSample):
+                return None
+            raise Abandoned from None
         finally:
             tape.close()
 
-    @property
-    def windows(self) -> int:
-        return len(self._tape.edges) + 1
-
-    @property
-    def can_push(self) -> bool:
-        return self.windows == 1 and self._tape.pushes_cheaply
-
-    def widest(self) -> int:
+    def widest(self, steps: Steps | None = None) -> int:
         """The most entries that an input or the result of a kept step has."""
-        return self._widest(self._steps)
+        kept = list((self._steps if steps is None else steps).values())
+        shapes = {x.shape for x in (*kept, *self._inputs) if not isinstance(x, tuple)}
+        return max(map(math.prod, (*shapes, ())))
 
-    def _widest(self, steps: Steps) -> int:
-        shapes = {step.shape for step in list(steps.values()) if not isinstance(step, tuple)}
-        return max(int(np.prod(shape)) for shape in (*shapes, *(s for s, _ in self._inputs), ()))
-
-    def _record(self, tape: Tape) -> tuple[Result, list[Any]]:
-        tag = ReverseTag(self._size, self._dense_budget, tape)
-        samplers = {kind: Sampler(directions) for kind, directions in self._sampled.items()}
-        tape.tangents = weakref.WeakValueDictionary() if samplers else None
+    def _record(self, tag: ReverseTag) -> tuple[Result, list[Output | None]]:
+        tape, samplers = tag.tape, {}
+        for separate, directions in self._sampled.items():
+            samplers[separate], tape.tangents = Sampler(directions), weakref.WeakValueDictionary()
 
         def sample(node: int, shape: Shape, separate: bool) -> Array:
             if separate not in samplers:
                 directions = (
-                    self._separate(self._widest(tape.steps))
+                    separate_directions(self._inputs, self.widest(tape.steps))
                     if separate
-                    else [move[..., None] for move in self._direction()]
+                    else [move[..., None] for move in generic_direction(self._inputs)]
                 )
                 directions = self._sampled.setdefault(separate, directions)
                 if tape.edges:
-                    raise _TooLateToSample(tape)
+                    raise _TooLateToSample(tag)
                 samplers.setdefault(separate, Sampler(directions))
             return samplers[separate].columns(tape.steps, node, shape)
 
         def on_window(window: int, steps: Steps) -> None:
             if samplers:
                 if tape.tangents is None:
-                    raise _TooLateToSample(tape)
+                    raise _TooLateToSample(tag)
                 alive = [t for ref in tape.tangents.valuerefs() if (t := ref())]
                 for sampler in samplers.values():
                     sampler.leave(steps, alive)
             use(window, steps)
 
         use, tape.on_window, tape.sample = tape.on_window, on_window, sample
-        result, outputs = self._run(tag, [tag.seed(*form) for form in self._inputs])
-        return result, [t if isinstance(t, Reverse) and t.node else None for t in outputs]
+        result, tangents = self._run(tag, list(map(tag.seed, self._inputs)))
+        return result, list(map(_output, tangents))
 
     def _survey(self, window: int, steps: Steps) -> None:
         if window >= self._most_windows:
-            raise _Overflow(self._tape)
+            raise Restart(self._tag)
         start = self._tape.edges[window - 1] if window else 0
         for n, step in steps.items():
             for parent in parents_of(step):
@@ -198,71 +187,78 @@ class TapedRun(Generic[Result]):
             self._budget, on_window, self._tape.edges, lambda w: bool(self._sampled) or wanted(w)
         )
         try:
-            result, _ = self._record(tape)
+            result, _ = self._record(ReverseTag(self._size, self._dense_budget, tape))
             if differing or tape.tick() != self._end:
                 raise not_deterministic("The function", "took other steps or met other constants")
         finally:
             tape.close()
         self._compare(self.result, result)
 
-    def _backwards(self) -> Iterator[tuple[Steps, bool]]:
-        """Each window, last first, and whether it was made just now."""
-        yield self._steps, False
+    def _backwards(self) -> Iterator[Steps]:
+        """Each window, last first."""
+        yield self._steps
         for window in reversed(range(len(self._tape.edges))):
             found: list[Steps] = []
             self._again(window.__eq__, found.append)
             patch(found[0], self._patches, self._zeros)
-            yield found.pop(), True
+            yield found.pop()
 
     def pull(
         self,
         batches: Sequence[tuple[Shape, Sequence[Array | None]]],
         last: bool,
-        advance: Callable[[int], object],
-    ) -> list[list[Array | None]]:
-        """From cotangents of the outputs to owned ones of the inputs, with None for zero.
+        advance: Callable[[int], object] = int,
+    ) -> list[list[Array]]:
+        """From cotangents of the outputs to those of the inputs, which the caller owns.
 
-        Each batch has a leading axis, or `()`, and an array for each output. If this is the `last`
-        use of the steps, they are freed on the way.
+        Each batch has a leading axis, or `()`, and an array or None for each output. If this is the
+        `last` use of the steps, they are freed on the way. `advance` is told of each window.
         """
-        sweeps = [self._start(lead, cotangents) for lead, cotangents in batches]
-        for steps, fresh in self._backwards():
-            with np.errstate(all="ignore"):
-                for back in sweeps:
-                    sweep(steps, back, self._tape, (last or fresh) and back is sweeps[-1])
+        sweeps = list(itertools.starmap(self._start, batches))
+        for steps in self._backwards() if self.windows > 1 else (self._steps,):
+            spent = last or steps is not self._steps
+            for back in sweeps:
+                sweep(steps, back, self._tape, spent and back is sweeps[-1])
             advance(1)
-        return [self._finish(back) for back in sweeps]
+        return list(map(self._finish, sweeps))
 
     def _start(self, lead: Shape, cotangents: Sequence[Array | None]) -> Cotangents:
         back = Cotangents(lead, self._tape.has_infinite)
         for output, g in zip(self._outputs, cotangents):
-            if output is not None and g is not None:
-                back.careful = back.careful or not finite(g)
-                self._tape.has_duals |= is_dual(g)
-                self._tape.has_complex |= g.dtype.kind == "c"
-                back.add_multiple(
-                    output[0], output[1], float(g) if type(g) is np.float64 else g, False
-                )
+            if output is None or g is None:
+                continue
+            if type(g) is np.float64 and math.isfinite(g):
+                back.add(output[0], output[1] * float(g))
+                continue
+            back.careful = back.careful or not finite(g)
+            self._tape.has_duals |= is_dual(g)
+            self._tape.has_complex |= g.dtype.kind == "c"
+            back.add_multiple(output[0], output[1], g, False)
         return back
 
-    def _finish(self, back: Cotangents) -> list[Array | None]:
-        back.add_all_outer_products()
-        found: list[Array | None] = []
-        for node, (_, is_complex) in enumerate(self._inputs, 1):
+    def _finish(self, back: Cotangents) -> list[Array]:
+        if back.outer_products:
+            back.add_all_outer_products()
+        found = []
+        for node, x in enumerate(self._inputs, 1):
             g = back.of.pop(node, None)
-            if g is not None:
-                g = np.float64(g) if type(g) is float else g
-                if g.dtype.kind == "c" and not is_complex:
-                    g = g.real.copy()
-                elif node not in back.owned or not g.flags.c_contiguous:
-                    g = g.copy()
+            if g is None:
+                g = np.zeros(back.lead + x.shape)
+            elif type(g) is float:
+                g = np.float64(g)
+            elif g.dtype.kind == "c" != x.dtype.kind:
+                g = g.real.copy()
+            elif node not in back.owned or not g.flags.c_contiguous:
+                g = g.copy()
             found.append(g)
-        if any(node and np.any(raw(g) != 0) for node, g in back.of.items()):
-            raise DerivativeLostError(
-                "A varying value that was computed inside a solver's callback has been kept and "
-                "used afterwards, but only its value was computed there. Compute it again outside "
-                "the callback, or keep dualad.stop_gradient(x) if it is meant as a constant."
-            )
+        for node, g in back.of.items():
+            if node and np.any(raw(g) != 0):
+                raise DerivativeLostError(
+                    "A varying value that was computed inside a solver's callback has been kept "
+                    "and used afterwards, but only its value was computed there. Compute it again "
+                    "outside the callback, or keep dualad.stop_gradient(x) if it is meant as a "
+                    "constant."
+                )
         return found
 
     def push(self, tag: ForwardTag, seeds: Sequence[Tangent]) -> list[Tangent | None]:
@@ -273,3 +269,7 @@ class TapedRun(Generic[Result]):
         with np.errstate(all="ignore"):
             push_through(self._steps, held)
             return [o and held.tangent(o[0], o[2]).scale(o[1]) for o in self._outputs]
+
+
+def _output(t: Tangent | None) -> Output | None:
+    return (node, t.number, t.shape) if type(t) is Reverse and (node := t.node) else None

@@ -129,8 +129,7 @@ class ZeroCheck:
             weights = np.zeros(step.shape, complex if step.is_complex else float)
             weights.flat[at] = real + 1j * imag if step.is_complex else real
             self._back.add(step.node, weights[()])
-        with np.errstate(all="ignore"):
-            sweep(steps, self._back, self._tape, consume=True)
+        sweep(steps, self._back, self._tape, consume=True)
 
     def slopes(self, direction: list[np.ndarray]) -> list[np.ndarray]:
         """Those of a weighted sum of the entries, in the form of a direction."""

@@ -84,7 +84,8 @@ class Chunker:
             before, functools.partial(self._repeat, job.size, job.size + 1)
         )
         with progress_bar(job.size, "input", options.progress) as advance:
-            result = refusal or (self.attempt(0, size) if size == job.size else None)
+            result: Columns | Refusal | None = refusal if refusal and refusal.size else None
+            result = result or (self.attempt(0, size) if size == job.size else None)
             if isinstance(result, Columns):
                 if comparer:
                     comparer.admit(result.outcome, functools.partial(self._repeat, 0, size))

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualad._dual import DualArray, Scalar, plain, varies
+from dualad._dual import Scalar, plain, varies
 from dualad._dual.scalar import scalar
-from dualad._tangents import Forward, ForwardTag, Tangent, silent
+from dualad._tangents import Forward, ForwardTag, Tangent, TapedRun, TooLarge, silent
 from dualad._tangents.direction import generic_direction
 from dualad._tangents.numeric import Array, is_complex
-from dualad._transforms.evaluation import Outcome, seeded
-from dualad._transforms.job import Derivatives, Job, directions_of
+from dualad._transforms.evaluation import Outcome, seeded, unwrapped
+from dualad._transforms.job import Job, directions_of
 from dualad._transforms.matrices import sparse_module
 from dualad._transforms.options import refuse_if_huge
 
@@ -55,21 +55,20 @@ def _seed(x: Array, tag: ForwardTag, first: int) -> Tangent:
 
 
 def columns(job: Job, tag: ForwardTag, start: int, stop: int) -> Columns:
-    def duals() -> list[Array]:
-        found: list[Array] = []
-        first = -start
-        for x in job.inputs:
-            if isinstance(x, np.generic | Scalar) and not is_complex(x):
-                found.append(scalar(x, tag, tag.seed_row(first)))
-            else:
-                found.append(seeded(x, _seed(x, tag, first)))
-            first += directions_of(x)
-        return found
-
-    return read_columns(job, tag, job.run(tag, duals), stop - start)
+    return _read(job, tag, job.run(tag, _duals(job, tag, start)), stop - start)
 
 
-def read_columns(job: Job, tag: ForwardTag, outcome: Outcome, count: int) -> Columns:
+def _duals(job: Job, tag: ForwardTag, start: int) -> Iterator[Array]:
+    first = -start
+    for x in job.inputs:
+        if isinstance(x, np.generic | Scalar) and not is_complex(x):
+            yield scalar(x, tag, tag.seed_row(first))
+        else:
+            yield seeded(x, _seed(x, tag, first))
+        first += directions_of(x)
+
+
+def _read(job: Job, tag: ForwardTag, outcome: Outcome, count: int) -> Columns:
     blocks = silent().run(_blocks, job, tag, outcome, count)
     return Columns(outcome._replace(tangents=[]), blocks)
 
@@ -91,8 +90,7 @@ def _blocks(job: Job, tag: ForwardTag, outcome: Outcome, count: int) -> list[Any
 def owned(t: Tangent) -> Array:
     """A forward tangent as an array that nothing else refers to."""
     assert isinstance(t, Forward)
-    data = t.own_dense()
-    return data._value if isinstance(data, DualArray) and not varies(data) else data
+    return unwrapped(t.own_dense())
 
 
 def _pulled(
@@ -122,27 +120,15 @@ def _sparse(t: Tangent | None, rows: int, count: int) -> Any:
     return sparse_module(matrix.data).csr_array(parts, shape=(rows, count))
 
 
-def by_input(job: Job, whole: Columns) -> Derivatives:
-    """Cut all the columns into those of each input leaf, unless they are sparse."""
-    if job.sparse:
-        blocks = whole.blocks or [sparse_module().csr_array((0, job.size))]
-        vstack = sparse_module(*(block.data for block in blocks)).vstack
-        return Derivatives(whole.outcome, vstack(blocks, "csr") if len(blocks) > 1 else blocks[0])
-    return Derivatives(whole.outcome, [_cut(job, block) for block in whole.blocks])
-
-
-def _cut(job: Job, block: Array) -> list[Array]:
-    parts, start, lead = [], 0, block.shape[:-1]
-    for x in job.inputs:
-        end = start + x.size
-        if is_complex(x):
-            part = (block[..., start:end] + 1j * block[..., end : end + x.size]).reshape(x.shape)
-        elif not x.ndim and not lead:
-            part = block[start]
-        elif len(job.inputs) == 1:
-            part = block if x.ndim == 1 else block.reshape(lead + x.shape)
-        else:
-            part = block[..., start:end].copy().reshape(lead + x.shape)
-        parts.append(part)
-        start += directions_of(x)
-    return parts
+def pushed(job: Job, taped: TapedRun[Outcome], budget: float) -> Columns | None:
+    """All the columns from a run's tape, or None if their tangents pass the budget."""
+    tag = new_tag(job, 0, job.size, budget)
+    try:
+        outcome = taped.result._replace(tangents=taped.push(tag, seeds(job, tag, 0)))
+        return _read(job, tag, outcome, job.size)
+    except TooLarge as signal:
+        if signal.tag is not tag:
+            raise
+        return None
+    finally:
+        tag.close()

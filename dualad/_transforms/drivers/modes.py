@@ -13,26 +13,15 @@ from __future__ import annotations
 import dataclasses
 import math
 
-from dualad._tangents import Restart, ReverseTag, TapedRun, TooLarge, TooManyWindows, thresholds
-from dualad._transforms.drivers import forward, reverse
+from dualad._dual.context import state
+from dualad._tangents import TapedRun, thresholds
+from dualad._transforms.drivers import assembly, forward, reverse
 from dualad._transforms.drivers.chunks import Chunker, Refusal
 from dualad._transforms.drivers.forward import Columns
 from dualad._transforms.drivers.progress import progress_bar
 from dualad._transforms.evaluation import Outcome
 from dualad._transforms.job import Derivatives, Job
-from dualad._transforms.options import Options, refuse_if_huge
-
-
-def is_forward(options: Options) -> bool:
-    """Whether the caller has asked for forward mode."""
-    chunked = options.chunk_size is not None or options.executor is not None
-    return options.mode == "forward" or (options.mode is None and chunked)
-
-
-def of_hessian(options: Options) -> tuple[Options, Options]:
-    """For the outer and the inner half. The outer has as many outputs as inputs, or more."""
-    inner = Options(options.mode, max_memory=options.max_memory)
-    return dataclasses.replace(options, mode="forward"), inner
+from dualad._transforms.options import Mode, Options, refuse_if_huge
 
 
 @dataclasses.dataclass
@@ -44,96 +33,103 @@ class Hints:
     is_wide: bool = False  # whether its tangents were too large for forward mode to be cheap
 
 
-def differentiate(job: Job, options: Options, hints: Hints, causes: list[str]) -> Derivatives:
-    """`hints` are brought up to date."""
+def differentiate(
+    job: Job, options: Options, hints: Hints, expected_rows: int | None, causes: list[str]
+) -> Derivatives:
+    """Try one run forward, then one with a tape, then chunks of seeds, which never give up.
+
+    A way is left out if the caller has ruled it out, or if it is unlikely to be the cheapest.
+    `hints` are brought up to date.
+    """
+    if state.recorded:  # each window's run must take the same steps
+        hints = Hints()
     if hints.inputs != job.size:
-        hints.inputs, hints.is_wide = job.size, False
-    found = _by_either_end(job, options, hints, Chunker(job, options.dense_budget, causes))
-    hints.rows = reverse.count_rows(found.outcome)
+        hints.inputs, hints.rows, hints.is_wide = job.size, expected_rows, False
+    mode, found, refusal = _asked_for(options), None, None
+    if mode is None and _starts_forward(job, hints):
+        tried = _one_run_forward(job, options, hints)
+        if isinstance(tried, Columns):
+            found = assembly.from_columns(job, tried)
+        elif (refusal := tried).size and not _suits_reverse(job, hints, thresholds.FEW_INPUTS):
+            mode = "forward"
+    if found is None and mode != "forward":
+        taped = record(job, options, may_switch=mode is None and refusal is None)
+        found = _from_tape(job, taped, options, refusal) if taped else None
+    if found is None:
+        columns = Chunker(job, options.dense_budget, causes).run(options, refusal)
+        found = assembly.from_columns(job, columns)
+    hints.rows = found.outcome.rows
     return found
 
 
-def _by_either_end(job: Job, options: Options, hints: Hints, chunker: Chunker) -> Derivatives:
-    if options.mode == "reverse":
-        return reverse.jacobian(job, reverse.record(job, options, None, math.inf), options)
-    refusal, rows = None, hints.rows
-    if is_forward(options):
-        found = None
-    elif hints.is_wide or not _starts_forward(job, rows):
-        found = _by_record(job, options, [], None)
-    else:
-        narrow = rows == 1 and job.size > thresholds.VERY_FEW_INPUTS
-        budget = min(chunker.budget, 8 * thresholds.WIDE) if narrow else chunker.budget
-        trial = dataclasses.replace(chunker, budget=budget)
-        result = trial.attempt(0, job.size, may_switch_mode=_suits_reverse(job, rows, 1))
-        if isinstance(result, Columns):
-            with progress_bar(job.size, "input", options.progress) as advance:
-                advance(job.size)
-            return forward.by_input(job, result)
-        refusal = result if result.size else None
-        hints.is_wide = rows == 1 and refusal is not None
-        turns = not refusal or _suits_reverse(job, rows, thresholds.FEW_INPUTS)
-        found = _by_record(job, options, None, refusal) if turns else None
-    return found or forward.by_input(job, chunker.run(options, refusal))
+def record(job: Job, options: Options, may_switch: bool = False) -> TapedRun[Outcome] | None:
+    """One run with a tape, or None if forward mode is asked for or proves cheaper than windows.
+
+    With `may_switch`, a rule may ask for forward mode too.
+    """
+    if _asked_for(options) == "forward":
+        return None
+    most_windows = math.inf if options.mode else max(job.size / thresholds.SEEDS_PER_WINDOW, 2)
+    return reverse.record(job, options, most_windows, may_switch)
 
 
-def _starts_forward(job: Job, rows: int | None) -> bool:
-    if job.sparse or job.size <= thresholds.FEW_INPUTS:
-        return True
-    return job.size <= thresholds.UNSEEN_INPUTS if rows is None else not _are_few(rows, job)
+def of_hessian(options: Options) -> tuple[Options, Options]:
+    """For the outer and the inner half. The outer has as many outputs as inputs, or more."""
+    inner = Options(options.mode, max_memory=options.max_memory)
+    return dataclasses.replace(options, mode="forward"), inner
+
+
+def _asked_for(options: Options) -> Mode:
+    if options.chunk_size is None and options.executor is None:
+        return options.mode
+    return options.mode or "forward"
 
 
 def _are_few(rows: int, job: Job) -> bool:
     return rows == 1 or 2 * rows <= job.size
 
 
-def _suits_reverse(job: Job, rows: int | None, inputs: int) -> bool:
+def _starts_forward(job: Job, hints: Hints) -> bool:
+    if hints.is_wide:
+        return False
+    if job.sparse or job.size <= thresholds.FEW_INPUTS:
+        return True
+    return not _suits_reverse(job, hints, thresholds.UNSEEN_INPUTS)
+
+
+def _suits_reverse(job: Job, hints: Hints, inputs: int) -> bool:
     """Whether the outputs are few, or may be: they are unknown, and there are over `inputs`."""
-    return job.size > inputs if rows is None else _are_few(rows, job)
+    return job.size > inputs if hints.rows is None else _are_few(hints.rows, job)
 
 
-def recorded(
-    job: Job, options: Options, tags: list[ReverseTag] | None = None
-) -> TapedRun[Outcome] | None:
-    """None if the run asks for forward mode, or has so many windows that it is cheaper."""
-    most = math.inf if options.mode else max(job.size / thresholds.SEEDS_PER_WINDOW, 2)
-    try:
-        return reverse.record(job, options, tags, most)
-    except TooManyWindows:
-        return None
-    except Restart as signal:
-        if not tags or signal.tag is not tags[0]:
-            raise
-        return None
+def _one_run_forward(job: Job, options: Options, hints: Hints) -> Columns | Refusal:
+    budget = options.dense_budget
+    if hints.rows == 1 and job.size > thresholds.VERY_FEW_INPUTS:
+        budget = min(budget, 8 * thresholds.WIDE)
+    tried = Chunker(job, budget, []).attempt(0, job.size, _suits_reverse(job, hints, 1))
+    if isinstance(tried, Refusal):
+        hints.is_wide = hints.rows == 1 and tried.size > 0
+    elif options.progress:
+        with progress_bar(job.size, "input", True) as advance:
+            advance(job.size)
+    return tried
 
 
-def _by_record(
-    job: Job, options: Options, tags: list[ReverseTag] | None, refusal: Refusal | None
+def _from_tape(
+    job: Job, taped: TapedRun[Outcome], options: Options, refusal: Refusal | None
 ) -> Derivatives | None:
-    """None if it turns out that forward mode had better run the function itself."""
-    if (taped := recorded(job, options, tags)) is None:
-        return None
-    rows = reverse.count_rows(taped.result)
-    if not job.sparse:
+    """Multiply the steps from the cheaper end. None if a run forward would be cheaper."""
+    rows = taped.result.rows
+    if rows > 1 and not job.sparse:
         refuse_if_huge(rows, job.size)
-    few = _are_few(rows, job) or (tags is None and refusal is None)
-    if taped.can_push and not refusal and not (few and rows <= thresholds.FEW_OUTPUTS):
-        # Where a sweep would do, the seeds get only as much room as its cotangents would take.
-        budget = min(options.dense_budget, 8 * rows * taped.widest()) if few else None
-        if found := _pushed(job, taped, budget or options.dense_budget):
-            return found
-    return reverse.jacobian(job, taped, options) if few else None
-
-
-def _pushed(job: Job, taped: TapedRun[Outcome], budget: float) -> Derivatives | None:
-    tag = forward.new_tag(job, 0, job.size, budget)
-    try:
-        tangents = taped.push(tag, forward.seeds(job, tag, 0))
-        outcome = taped.result._replace(tangents=tangents)
-        return forward.by_input(job, forward.read_columns(job, tag, outcome, job.size))
-    except TooLarge as signal:
-        if signal.tag is not tag:
-            raise
-        return None
-    finally:
-        tag.close()
+    too_large = refusal is not None and refusal.size > 0
+    sweeps = _are_few(rows, job) or (refusal is not None and not too_large)
+    if options.mode is None and not too_large and (not sweeps or rows > thresholds.FEW_OUTPUTS):
+        budget = options.dense_budget
+        if sweeps:  # the seeds get only as much room as the cotangents would take
+            budget = min(budget, 8 * rows * taped.widest()) or budget
+        if taped.can_push and (columns := forward.pushed(job, taped, budget)):
+            return assembly.from_columns(job, columns)
+    if sweeps or options.mode == "reverse":
+        return assembly.from_rows(job, taped.result, reverse.rows(job, taped, options))
+    return None
