@@ -1,0 +1,219 @@
+"""Calls that have no native form. The program makes them from Python, with plain arrays."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from dualad._dual import DualArray, plain
+from dualad._jit.capture.array import (
+    LOWERINGS,
+    Captured,
+    Lowering,
+    NotLowered,
+    as_kind,
+    copied,
+    empty,
+    joined,
+    lifted,
+)
+from dualad._jit.capture.recorder import recorder, recording
+from dualad._jit.program import Call, dense_strides
+from dualad._jit.reference import OtherPath
+from dualad._jit.trees import Builder, Node, data_node, is_numeric, taken_apart
+from dualad._tangents.numeric import Array
+
+Path = tuple[tuple[int, int], ...]  # at each level of a tree: a place, and how many there are
+
+_NUMBERS = float, int, bool, complex
+
+
+def is_captured(x: object) -> bool:
+    return type(x) is Captured
+
+
+def _as_it_is_now(x: object) -> Builder | None:
+    """A plain array is copied, since the function may write to it afterwards."""
+    if type(x) is not np.ndarray:
+        return None
+    kept = recorder().kept(x)
+    return lambda given: kept
+
+
+def _part_of(tree: Any, path: Path) -> Any:
+    for place, count in path:
+        node = data_node(tree)
+        if node is None or len(node.parts) != count:
+            raise OtherPath
+        tree = node.parts[place]
+    return tree
+
+
+class _Callee(NamedTuple):
+    run: Lowering
+    build: Builder  # of the arguments and the keywords
+    kinds: list[tuple[type, bool]]  # of the leaves of those, and whether each is complex
+    outputs: list[tuple[Path, str]]  # each a real leaf of the result, or a part of a complex one
+
+    def result(self, leaves: Iterator[object]) -> Any:
+        args, kwargs = self.build(leaves)
+        return self.run(*args, **kwargs)
+
+    def __call__(self, wanted: Sequence[int], *arrays: Array) -> list[Array]:
+        given = iter(arrays)
+        result = self.result(
+            as_kind(joined(next(given), next(given)) if is_complex else next(given), kind)
+            for kind, is_complex in self.kinds
+        )
+        return [_real(_part_of(result, self.outputs[i][0]), self.outputs[i][1]) for i in wanted]
+
+
+def _real(x: Any, part: str) -> Array:
+    if type(x) is DualArray and not x._tags():
+        x = x._value
+    if not part and np.iscomplexobj(plain(x)):
+        raise OtherPath
+    return getattr(x, part) if part else x
+
+
+def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> Any:
+    """Record `run(*args, **kwargs)` as one step. The arrays may be anywhere, in closures too."""
+    current = recorder()
+    leaves, build = taken_apart((tuple(args), kwargs), is_captured, other=_as_it_is_now)
+    if not leaves:
+        return on_constants(run, args, kwargs)
+    if current.conditions is not None:
+        raise current.refuse("a formula cannot be traced")
+    callee = _Callee(run, build, [(x.kind, x.imaginary is not None) for x in leaves], [])
+    given = [x.now() for x in leaves]
+    try:
+        with recording(None), np.errstate(all="ignore"):
+            result = callee.result(iter(given))
+    except Exception as error:
+        name = getattr(run, "__name__", "a function")
+        raise current.refuse(f"{name} cannot be called from a program: {error}") from None
+    outs: list[Captured] = []
+    values: list[object] = []
+
+    def captured(x: Any, path: Path) -> Any:
+        x = x._value if type(x) is DualArray else x
+        if is_numeric(x) or type(x) in _NUMBERS:
+            value = np.asarray(x)
+            steps = dense_strides(value.shape[::-1])[::-1] if np.isfortran(value) else None
+            made = empty(value.shape, value.dtype, steps).standing_for(type(x))
+            outs.extend(made.parts())
+            for part in ("real", "imag") if made.imaginary else ("",):
+                callee.outputs.append((path, part))
+                values.append(_real(value, part))
+            return made
+        if node := data_node(x):
+            count = len(node.parts)
+            return node.make([captured(p, (*path, (i, count))) for i, p in enumerate(node.parts)])
+        if x is None or isinstance(x, np.dtype):
+            return x
+        return Deferred(lambda xs: _part_of(callee.result(iter(xs)), path), [*map(copied, leaves)], x)
+
+    tree = captured(result, ())
+    views = [part.as_view() for x in leaves for part in x.parts()]
+    current.call(Call(_as_strict_as_now(callee), views, [x.as_view() for x in outs]), values)
+    return tree
+
+
+def _as_strict_as_now(callee: _Callee) -> Callable[..., list[Array]]:
+    settings = np.geterr()
+    return np.errstate(**settings)(callee.__call__) if "raise" in settings.values() else callee
+
+
+def on_constants(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> Any:
+    """A call that no captured array reaches. A buffer of `dualad.numpy` becomes one."""
+    with recording(None, active=True):
+        result = run(*args, **kwargs)
+    return copied(lifted(result._value)) if type(result) is DualArray else result
+
+
+def _deferred(operation: Lowering, reflected: bool = False) -> Lowering:
+    def method(*args: object, **kwargs: object) -> Any:
+        return called(operation, args[::-1] if reflected else args, kwargs)
+
+    return method
+
+
+class Deferred:
+    """An object that a call gives, such as a spline or a sparse matrix.
+
+    The program keeps no objects. Each use of this one is a call that makes it again.
+    """
+
+    __slots__ = ("_make", "_leaves", "_now")
+    __array_priority__ = 20_000
+    __array_ufunc__ = None
+
+    def __init__(self, make: Callable[[list[Any]], object], leaves: list[Captured], now: object):
+        for name, x in zip(self.__slots__, (make, leaves, now)):
+            object.__setattr__(self, name, x)
+
+    def as_node(self) -> Node:
+        return Node(self._leaves, self._make, self._make)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._now)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        found = getattr(self._now, name)
+        if name in ("shape", "ndim", "dtype", "format") and hasattr(self._now, "tocoo"):
+            return found
+        return called(getattr, (self, name), {})
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        raise recorder().refuse(
+            f"it changes or converts a {type(self._now).__name__} that depends on its arguments. "
+            "Build a new one in one call, or apply jit to the code before and after"
+        )
+
+    def __len__(self) -> int:
+        return int(called(len, (self,), {}))
+
+    def __bool__(self) -> bool:
+        return bool(called(bool, (self,), {}))
+
+    __setattr__ = __setitem__ = __array__ = __iter__ = __str__ = __format__ = _refuse
+    __call__, __getitem__, __neg__ = map(_deferred, (operator.call, operator.getitem, operator.neg))
+    __eq__, __ne__, __pow__ = map(_deferred, (operator.eq, operator.ne, operator.pow))  # type: ignore[assignment]
+    __add__, __radd__ = _deferred(operator.add), _deferred(operator.add, True)
+    __sub__, __rsub__ = _deferred(operator.sub), _deferred(operator.sub, True)
+    __mul__, __rmul__ = _deferred(operator.mul), _deferred(operator.mul, True)
+    __matmul__, __rmatmul__ = _deferred(operator.matmul), _deferred(operator.matmul, True)
+    __truediv__ = _deferred(operator.truediv)
+
+
+def dispatch(function: Any, run: Lowering, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Record a call of `function`: in native steps if it has a lowering, or else as `run`."""
+    if type(out := kwargs.get("out")) in (Captured, np.ndarray):
+        rest = {name: x for name, x in kwargs.items() if name != "out"}
+        out[...] = dispatch(function, run, args, rest)
+        return out
+    if (lowering := LOWERINGS.get(function)) is not None:
+        try:
+            return lowering(*args, **kwargs)
+        except (NotLowered, TypeError):  # a lowering has only the parameters that it honours
+            pass
+    return called(run, args, kwargs)
+
+
+LOWERINGS[None] = dispatch
+
+
+def lowers(*functions: object) -> Callable[[Lowering], Lowering]:
+    """Register how these functions are written in native steps."""
+
+    def register(lowering: Lowering) -> Lowering:
+        LOWERINGS.update(dict.fromkeys(functions, lowering))
+        return lowering
+
+    return register

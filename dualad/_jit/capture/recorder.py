@@ -1,0 +1,197 @@
+"""The steps of a capture that is under way, with its constants, its checks and its values."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from dualad._dual.context import state
+from dualad._errors import users_frame
+from dualad._jit.functions import ADD, ATTACH
+from dualad._jit.program import (
+    INDEX,
+    Buffer,
+    Call,
+    CannotCompile,
+    Check,
+    Function,
+    Kind,
+    Op,
+    Ref,
+    Step,
+    View,
+    dense,
+    dense_strides,
+)
+from dualad._jit.reference import Memory, strided
+from dualad._tangents.numeric import Shape
+
+MOST_STEPS = 400_000  # each takes some tens of microseconds to compile
+
+_CURRENT: contextvars.ContextVar[Recorder | None] = contextvars.ContextVar("recorder", default=None)
+
+
+class NeedsCare(BaseException):
+    """The function is to be captured again, by a recorder that is `careful`."""
+
+
+def recorder() -> Recorder:
+    if (current := _CURRENT.get()) is None:
+        raise CannotCompile(
+            "an array reaches another thread, or a callback through an object that cannot be "
+            "copied. Pass it as an argument or in a closure"
+        )
+    return current
+
+
+@contextlib.contextmanager
+def recording(current: Recorder | None, inspector: object = None, active: bool = False) -> Iterator[None]:
+    """With None, the code in here runs as it does outside any capture."""
+    token, before = _CURRENT.set(current), (state.inspector, state.capturing, state.active)
+    state.inspector, state.capturing, state.active = inspector, bool(current), bool(current) or active
+    try:
+        yield
+    finally:
+        _CURRENT.reset(token)
+        state.inspector, state.capturing, state.active = before
+
+
+class Recorder:
+    """`known` has copies of the arrays that are watched, by the id of each, to serve as constants.
+
+    With `careful`, derivatives let a zero beat an infinity, and an integer index that can change
+    gives a view and not a copy. Both have a cost.
+    """
+
+    def __init__(self, known: dict[int, np.ndarray] | None = None, careful: bool = False) -> None:
+        self.steps: list[Step] = []
+        self.checks: dict[Buffer, Check] = {}
+        self.given: dict[Buffer, np.ndarray] = {}  # the values of the inputs
+        self.depth = 0  # of the transforms that are under way
+        self.careful = careful
+        self.refusal: CannotCompile | None = None
+        self.conditions: list[tuple[Ref, bool]] | None = None  # those of a formula that is traced
+        self.unwritable: set[Buffer] = set()  # copies that stand for views, and their sources
+        self._known = known or {}
+        self._constants: dict[object, Buffer] = {}
+        self._memory, self._done = Memory(), 0
+
+    def emit(
+        self, fn: Function, shape: Shape, out: Ref, ins: Sequence[Ref], fold: Function | None = None
+    ) -> Ref:
+        steps, buffer = self.steps, out.buffer
+        if shape and 0 in shape:
+            return out
+        steps.append(Op(fn, shape, out, ins, fold))
+        if self.depth and buffer.dtype.kind == "f":
+            for ref in ins[1:] if fn is ATTACH else ins:
+                buffer.levels |= ref.buffer.levels
+        if len(steps) > MOST_STEPS:
+            raise self.refuse(
+                f"its program would have over {MOST_STEPS} steps. Leave the loop in Python, and "
+                "apply jit to the function that takes one step of it"
+            )
+        return out
+
+    def mapped(self, fn: Function, shape: Shape, dtype: np.dtype, *ins: Ref) -> Ref:
+        return self.emit(fn, shape, dense(shape, dtype), ins)
+
+    def call(self, call: Call, values: Sequence[object] | None = None) -> None:
+        """With the `values` of its outputs, which must come from the present ones of its inputs."""
+        self.steps.append(call)
+        levels = 0
+        for view in call.ins:
+            levels |= view.ref.buffer.levels
+        for out in filter(None, call.outs):
+            out.ref.buffer.levels = levels if out.ref.buffer.dtype.kind == "f" else 0
+        if values is not None:
+            for target, value in zip(filter(None, call.outs), values):
+                self._memory.read(*target)[...] = value
+            self._done += 1
+
+    def counter(self, kind: Kind, reason: str) -> Buffer:
+        counter, frame = Buffer(1, INDEX), users_frame()
+        self.checks[counter] = Check(kind, (frame.f_code.co_filename, frame.f_lineno), reason)
+        return counter
+
+    def count(self, counter: Buffer, fn: Function, shape: Shape, *ins: Ref) -> None:
+        self.emit(fn, shape, Ref(counter, 0, (0,) * len(shape)), ins, ADD)
+
+    def refuse(self, reason: str) -> CannotCompile:
+        """The error to raise. It stands even if the function swallows it."""
+        frame = users_frame()
+        self.refusal = self.refusal or CannotCompile(
+            reason, (frame.f_code.co_filename, frame.f_lineno)
+        )
+        return self.refusal
+
+    def value(self, view: View) -> np.ndarray:
+        """What a view holds at this point. Steps are not evaluated until somebody asks."""
+        return self.memory().read_only(view)
+
+    def memory(self) -> Memory:
+        if not self._done:
+            self._memory = Memory({buffer: x.copy() for buffer, x in self.given.items()})
+        if self._done < len(self.steps):
+            with recording(None):
+                self._memory.run(self.steps[self._done :])
+            self._done = len(self.steps)
+        return self._memory
+
+    def take(self, start: int) -> list[Step]:
+        """Remove the steps from number `start` on, so that others can be put in their place."""
+        taken, self.steps[start:] = self.steps[start:], []
+        if self._done > start:
+            self._done = 0
+        return taken
+
+    def is_strict(self) -> bool:
+        """Whether `np.errstate` asks for an error here."""
+        if self.conditions is not None or "raise" not in (settings := np.geterr()).values():
+            return False
+        if settings["under"] == "raise":
+            raise self.refuse('only NumPy can see an underflow. Use np.errstate(under="ignore")')
+        return True
+
+    def kept(self, array: np.ndarray) -> np.ndarray:
+        """A read-only copy of any plain array."""
+        copy = self._known.get(id(array))
+        if copy is None or not (copy is array or _same_bits(copy, array)):
+            copy = array.copy("K")
+        copy = copy.view()
+        copy.flags.writeable = False
+        return copy
+
+    def literal(self, value: object, dtype: np.dtype) -> Buffer:
+        key = value or repr(value), dtype  # 0.0 and -0.0 are equal
+        if (buffer := self._constants.get(key)) is None:
+            buffer = self._constants[key] = Buffer(1, dtype, np.array([value], dtype))
+        return buffer
+
+    def constant(self, array: np.ndarray) -> Ref:
+        """A view of a copy of the array as it is now. One that is met again is not copied again."""
+        base = array.base if type(array.base) is np.ndarray else array
+        copy = self._known.get(id(base))
+        if copy is not None and base.dtype == array.dtype and base.flags.forc and array.size:
+            size = array.itemsize
+            buffer = self._buffer(id(copy), copy.ravel("K"))
+            shift = array.__array_interface__["data"][0] - base.__array_interface__["data"][0]
+            ref = Ref(buffer, shift // size, tuple([s // size for s in array.strides]))
+            if copy is base or _same_bits(strided(copy.ravel("K"), ref, array.shape), array):
+                return ref
+        core = array[(*(slice(None if s else 1) for s in array.strides), ...)]
+        order = "F" if np.isfortran(core) else "C"
+        content = core.tobytes(order)  # type: ignore[arg-type]
+        buffer = self._buffer((content, array.dtype), np.frombuffer(content, array.dtype))
+        strides = dense_strides(core.shape) if order == "C" else dense_strides(core.shape[::-1])[::-1]
+        return Ref(buffer, 0, tuple([s if n > 1 else 0 for s, n in zip(strides, core.shape)]))
+
+    def _buffer(self, key: object, data: np.ndarray) -> Buffer:
+        return self._constants.setdefault(key, Buffer(data.size, data.dtype, data))
+
+
+def _same_bits(a: np.ndarray, b: np.ndarray) -> bool:
+    return a.tobytes() == b.tobytes()

@@ -1,0 +1,158 @@
+"""The functions that loops compute: NumPy's own with the slopes of their rules, and a few more."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from dualad._dual.registry import FLAT, LOADERS
+from dualad._jit.program import Function, Op, Ref, literal, whole
+from dualad._rules.slopes import ELEMENTWISE
+from dualad._tangents.numeric import Array
+
+Formula = Callable[..., Array]
+Fixed = tuple[tuple[int, float], ...]  # arguments that are numbers, by their place
+
+_LARGEST_PRODUCT = 16  # a whole power up to here is a few multiplications
+
+
+def _log_sum(x: Array, y: Array) -> Array:
+    return np.where(x == y, x + math.log(2), np.maximum(x, y) + np.log1p(np.exp(-abs(x - y))))
+
+
+def _remainder(x: Array, y: Array) -> Array:
+    rest = np.fmod(x, y)
+    return np.where(rest == 0, np.copysign(0, y), np.where((rest < 0) != (y < 0), rest + y, rest))
+
+
+def _normal_distribution(x: Array) -> Array:
+    from scipy.special import erfc
+
+    return 0.5 * erfc(x * -math.sqrt(0.5))
+
+
+# Values of ufuncs on floats that are neither an instruction nor in the C library, by name.
+_BODIES: dict[str, Formula] = {
+    "square": lambda x: x * x,
+    "positive": lambda x: x,
+    "reciprocal": lambda x: 1 / x,
+    "sign": lambda x: np.where(x > 0, 1, np.where(x < 0, -1, abs(x))),
+    "deg2rad": lambda x: x * (math.pi / 180),
+    "radians": lambda x: x * (math.pi / 180),
+    "rad2deg": lambda x: x * (180 / math.pi),
+    "degrees": lambda x: x * (180 / math.pi),
+    "isnan": lambda x: x != x,
+    "isinf": lambda x: abs(x) == math.inf,
+    "isfinite": lambda x: abs(x) < math.inf,
+    "signbit": lambda x: np.copysign(1, x) < 0,
+    "fmax": lambda x, y: np.where((x >= y) | (y != y), x, y),
+    "fmin": lambda x, y: np.where((x <= y) | (y != y), x, y),
+    "heaviside": lambda x, y: np.where(x == 0, y, np.where(x > 0, 1, np.where(x < 0, 0, x))),
+    "remainder": _remainder,
+    "logaddexp": _log_sum,
+    "expit": lambda x: 1 / (1 + np.exp(-x)),
+    "log_expit": lambda x: np.minimum(x, 0) - np.log1p(np.exp(-abs(x))),
+    "xlogy": lambda x, y: np.where((x == 0) & (y == y), 0, x * np.log(y)),
+    "xlog1py": lambda x, y: np.where((x == 0) & (y == y), 0, x * np.log1p(y)),
+    "ndtr": _normal_distribution,
+}
+
+
+def _power_body(exponent: float) -> Formula:
+    def product(x: Array, n: int) -> Array:
+        if n < 2:
+            return x if n else np.ones_like(x)
+        return x * product(x, n - 1) if n % 2 else np.square(product(x, n // 2))
+
+    if exponent == 0.5:
+        return np.sqrt
+    if abs(exponent) <= _LARGEST_PRODUCT and exponent == int(exponent):
+        return lambda x: product(x if exponent >= 0 else 1 / x, abs(int(exponent)))
+    if 0 < exponent < _LARGEST_PRODUCT and exponent % 1 == 0.5:
+        return lambda x: product(abs(x), int(exponent)) * np.sqrt(
+            np.where(x == -math.inf, math.inf, x + 0.0)
+        )
+    return lambda x: np.power(x, np.full_like(x, exponent))
+
+
+def _bound(function: Formula, fixed: Fixed) -> Formula:
+    def call(*args: object) -> Array:
+        given = list(args)
+        for place, number in fixed:
+            given.insert(place, number)
+        return function(*given)
+
+    return call if fixed else function
+
+
+@functools.lru_cache(maxsize=4096)
+def function_of(original: Formula, fixed: Fixed = ()) -> Function:
+    """A ufunc or a helper of a rule as a function of the arguments that are not `fixed`."""
+    for load in LOADERS:
+        load()
+    name, rule = original.__name__, ELEMENTWISE.get(original)
+    if isinstance(original, np.ufunc):
+        body = _power_body(fixed[0][1]) if fixed else _BODIES.get(name)
+        on_duals: Formula = original
+    else:
+        assert rule is not None
+        name, body, on_duals = f"rule.{name}", _bound(original, fixed), rule.call
+    label = name + "".join(f".{number}" for _, number in fixed)
+    made = Function(label, _bound(original, fixed), body=body, on_duals=_bound(on_duals, fixed))
+    if original in FLAT:
+        made.slopes = [None] * getattr(original, "nin", 1)
+    elif rule is not None:
+        free = [s for i, s in enumerate(rule.slopes) if i not in dict(fixed)]
+        made.slopes = [_bound(s, fixed) if callable(s) else s for s in free]
+        made.over = rule.over and _bound(rule.over, fixed)
+    return made
+
+
+def _formula(name: str, body: Formula, slopes: list[object] | None = None) -> Function:
+    return Function(name, body, slopes, body=body)
+
+
+ADD, MULTIPLY, NEGATIVE, DIVIDE = map(function_of, (np.add, np.multiply, np.negative, np.divide))
+MAXIMUM, MINIMUM = function_of(np.maximum), function_of(np.minimum)
+
+COPY = Function("copy", lambda x: x, [1])  # it also converts to the dtype of its result
+WHERE = Function("where", np.where, [None, lambda c, x, y, out: c, lambda c, x, y, out: ~c])
+# The value of its first operand, with the derivatives of the second, if there is one.
+ATTACH = Function("attach", lambda value, *formula: value, [None, 1])
+# A running sum along the first axis. The second operand is the result, one place back.
+SCAN = Function("scan", np.add, [1, None])
+# A tangent times a slope. A constant zero may be taken to beat anything; with care, any zero does.
+SCALE = Function("scale", np.multiply, MULTIPLY.slopes)
+SCALE_WITH_CARE = _formula(
+    "careful", lambda t, s: np.where((t == 0) | (s == 0), 0, t * s), [*(MULTIPLY.slopes or ())]
+)
+
+# What checks count. An inequality is looked into by the interpreter if it is nearly a tie, and also
+# if a value lies below a small bound, where it matters again whether the value is exactly zero.
+_FRAGILE, _SMALL, _EXTREME = 1e-7, 1e-3, 1e100
+
+
+def _closeness(value: Array, bound: Array) -> Array:
+    near = abs(value - bound) <= _FRAGILE * abs(value)
+    inside = (abs(value) < abs(bound)) & (abs(bound) <= _SMALL)
+    return np.where(inside, np.where(value == 0, 1 << 40, 1 << 20), near & (abs(value) < math.inf))
+
+
+def _differs(x: Array, y: Array) -> Array:
+    return ((x != y) | (np.signbit(x) != np.signbit(y))) & ((x == x) | (y == y))
+
+
+DIFFERS = _formula("differs", _differs)
+CLOSENESS = _formula("closeness", _closeness)
+IS_WHOLE = _formula("is_whole", lambda x: x == np.rint(x))
+IS_EXTREME = _formula("is_extreme", lambda x: abs(x) > _EXTREME)
+IS_NOT_FINITE = _formula("is_not_finite", lambda x: ~(abs(x) < math.inf))
+
+
+def fill(ref: Ref, value: float = 0) -> Op:
+    """The step that sets every entry of the buffer behind `ref`."""
+    everything, shape = whole(ref.buffer)
+    return Op(COPY, shape, everything, (literal(value, ref.buffer.dtype, len(shape)),))

@@ -1,0 +1,16 @@
+"""NumPy's functions in the steps of a program. They give values only, and no derivative.
+
+A function that has no lowering here works all the same, as a call from the program.
+"""
+
+from dualad._jit.lowering import (  # noqa: F401  # each registers its own
+    composites,
+    creation,
+    elementwise,
+    indexing,
+    linalg,
+    moving,
+    ordering,
+    products,
+    reductions,
+)

@@ -1,0 +1,96 @@
+"""The values of complex functions, written in real ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualad._dual import value_of
+from dualad._jit.capture.array import NotLowered
+
+
+def _is(x: object, number: float) -> bool:
+    return type(x) is float and x == number
+
+
+def _times(x: Any, y: Any) -> Any:
+    """A product that leaves out what a real or an imaginary constant would multiply by 0 or 1."""
+    if _is(x, 0) or _is(y, 0):
+        return 0.0
+    return y if _is(x, 1) else x if _is(y, 1) else x * y
+
+
+def _plus(x: Any, y: Any) -> Any:
+    return y if _is(x, 0) else x if _is(y, 0) else x + y
+
+
+def _minus(x: Any, y: Any) -> Any:
+    return x if _is(y, 0) else x - y
+
+
+class Pair(NamedTuple):
+    """Each part is a captured array or a Python float."""
+
+    real: Any
+    imag: Any = 0.0
+
+
+def _product(z: Pair, w: Pair) -> Pair:
+    (a, b), (c, d) = z, w
+    return Pair(_minus(_times(a, c), _times(b, d)), _plus(_times(a, d), _times(b, c)))
+
+
+def _quotient(z: Pair, w: Pair) -> Pair:
+    if _is(w.imag, 0):
+        return Pair(*[0.0 if _is(part, 0) else part / w.real for part in z])
+    unit = 1 / np.maximum(abs(value_of(w.real)), abs(value_of(w.imag)))  # keeps squares in range
+    c, d = w.real * unit, w.imag * unit
+    factor = unit / (c * c + d * d)
+    return _product(z, Pair(c * factor, -d * factor))
+
+
+def _polar(length: Any, angle: Any) -> Pair:
+    return Pair(_times(length, np.cos(angle)), _times(length, np.sin(angle)))
+
+
+def _power(z: Pair, exponent: Pair) -> Pair:
+    n = exponent.real
+    if not (_is(exponent.imag, 0) and type(n) is float and n.is_integer() and 0 < abs(n) < 100):
+        raise NotLowered
+    if n < 0:
+        return _quotient(Pair(1.0), _power(z, Pair(-n)))
+    if n % 2:
+        return z if n == 1 else _product(z, _power(z, Pair(n - 1)))
+    half = _power(z, Pair(n / 2))
+    return _product(half, half)
+
+
+def _angle(z: Pair) -> Any:
+    return np.arctan2(z.imag, z.real)
+
+
+FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: lambda z, w: Pair(*map(_plus, z, w)),
+    np.subtract: lambda z, w: Pair(*map(_minus, z, w)),
+    np.multiply: _product,
+    np.divide: _quotient,
+    np.power: _power,
+    np.square: lambda z: _product(z, z),
+    np.reciprocal: lambda z: _quotient(Pair(1.0), z),
+    np.positive: lambda z: z,
+    np.negative: lambda z: Pair(-z.real, -z.imag),
+    np.conjugate: lambda z: Pair(z.real, -z.imag),
+    np.absolute: lambda z: np.hypot(*z),
+    np.exp: lambda z: _polar(np.exp(z.real), z.imag),
+    np.log: lambda z: Pair(np.log(np.hypot(*z)), _angle(z)),
+    np.sin: lambda z: Pair(np.sin(z.real) * np.cosh(z.imag), np.cos(z.real) * np.sinh(z.imag)),
+    np.cos: lambda z: Pair(np.cos(z.real) * np.cosh(z.imag), -np.sin(z.real) * np.sinh(z.imag)),
+    np.sinh: lambda z: Pair(np.sinh(z.real) * np.cos(z.imag), np.cosh(z.real) * np.sin(z.imag)),
+    np.cosh: lambda z: Pair(np.cosh(z.real) * np.cos(z.imag), np.sinh(z.real) * np.sin(z.imag)),
+    np.equal: lambda z, w: (z.real == w.real) & (z.imag == w.imag),
+    np.not_equal: lambda z, w: (z.real != w.real) | (z.imag != w.imag),
+    np.isfinite: lambda z: np.isfinite(z.real) & np.isfinite(z.imag),
+    np.isnan: lambda z: np.isnan(z.real) | np.isnan(z.imag),
+}

@@ -1,0 +1,151 @@
+"""Functions whose values are a few other NumPy functions."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from dualad._jit.capture.array import Captured, NotLowered, lifted
+from dualad._jit.capture.calls import lowers
+from dualad._jit.lowering.elementwise import stopped, typed
+from dualad._jit.lowering.reductions import axes_of, total
+from dualad._jit.program import BOOL, FLOAT
+from dualad._types import Axis
+
+
+def _inexact(x: Any) -> Captured:
+    x = lifted(x)
+    return x if x.dtype.kind in "fc" else typed(x, FLOAT)
+
+
+def _count(x: Captured, axis: Axis) -> int:
+    return math.prod(x.shape[a] for a in axes_of(x, axis))
+
+
+def _size_squared(x: Captured) -> Captured:
+    return functools.reduce(np.add, map(np.square, x.parts()))
+
+
+def _along(x: Captured, axis: int, run: slice) -> Captured:
+    return x[(*[slice(None)] * normalize_axis_index(axis, x.ndim), run)]
+
+
+@lowers(np.mean)
+def _mean(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Captured:
+    a = _inexact(a)
+    return total(a, axis, keepdims=keepdims) / _count(a, axis)
+
+
+@lowers(np.var)
+def _variance(a: Any, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Captured:
+    a = _inexact(a)
+    squares = _size_squared(a - _mean(a, axis, keepdims=True))
+    return total(squares, axis, keepdims=keepdims) / max(_count(a, axis) - ddof, 0)
+
+
+@lowers(np.average)
+def _average(a: Any, axis: Axis = None, weights: Any = None) -> Captured:
+    if weights is None:
+        return _mean(a, axis)
+    if np.shape(weights) != np.shape(a):
+        raise NotLowered
+    weight = total(_inexact(weights), axis)
+    if np.any(stopped(weight) == 0):
+        raise NotLowered
+    return total(_inexact(a) * weights, axis) / weight
+
+
+@lowers(np.linalg.norm)
+def _norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Captured:
+    x = _inexact(x)
+    is_vector = len(axes_of(x, axis)) == 1
+    if ord is None or ord == (2 if is_vector else "fro"):
+        return np.sqrt(total(_size_squared(x), axis, keepdims=keepdims))
+    if not is_vector or ord not in (1, math.inf):
+        raise NotLowered
+    return (total if ord == 1 else np.max)(abs(x), axis, keepdims=keepdims)
+
+
+@lowers(np.diff)
+def _diff(a: Any, n: int = 1, axis: int = -1) -> Captured:
+    for _ in range(n):
+        difference = np.not_equal if a.dtype == BOOL else np.subtract
+        a = difference(_along(a, axis, slice(1, None)), _along(a, axis, slice(-1)))
+    return a
+
+
+@lowers(np.trapezoid)
+def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Captured:
+    y = lifted(y)
+    if x is not None:
+        x = lifted(x)
+        dx = _diff(x, 1, axis) if x.ndim > 1 else _diff(x)[(..., *[None] * (~axis % y.ndim))]
+    return total(dx * (_along(y, axis, slice(1, None)) + _along(y, axis, slice(-1))) / 2.0, axis)
+
+
+@lowers(np.gradient)
+def _gradient(f: Any, *spacings: Any, axis: Axis = None) -> Any:
+    f = _inexact(f)
+    axes = axes_of(f, axis)
+    if any(map(np.ndim, spacings)):
+        raise NotLowered
+    results = []
+    for along, h in zip(axes, (spacings or (1.0,)) * len(axes)):
+        rows = np.moveaxis(f, along, 0)
+        ends = _diff(rows[:2], 1, 0) / h, _diff(rows[-2:], 1, 0) / h
+        slopes = np.concatenate([ends[0], (rows[2:] - rows[:-2]) / (2.0 * h), ends[1]])
+        results.append(np.moveaxis(typed(slopes, f.dtype), 0, along))
+    return tuple(results) if results[1:] else results[0]
+
+
+@lowers(np.cross, np.linalg.cross)
+def _cross(a: Any, b: Any) -> Captured:
+    a, b = lifted(a), lifted(b)
+    if not a.shape[-1] == b.shape[-1] == 3:
+        raise NotLowered
+    pairs = (1, 2), (2, 0), (0, 1)
+    return np.stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in pairs], -1)
+
+
+@lowers(np.polyval)
+def _polyval(p: Any, x: Any) -> Captured:
+    x = lifted(x)
+    return functools.reduce(lambda y, c: y * x + c, lifted(p), np.zeros_like(x))
+
+
+@lowers(np.kron)
+def _kron(a: Any, b: Any) -> Captured:
+    a, b = lifted(a), lifted(b)
+    if a.ndim != b.ndim:
+        raise NotLowered
+    blocks = a[(slice(None), None) * a.ndim] * b[(None, slice(None)) * b.ndim]
+    return blocks.reshape([m * n for m, n in zip(a.shape, b.shape)])
+
+
+@lowers(np.linalg.matrix_power)
+def _matrix_power(a: Captured, n: int) -> Captured:
+    if n < 1:
+        raise NotLowered
+    if n % 2:
+        return a if n == 1 else a @ _matrix_power(a, n - 1)
+    half = _matrix_power(a, n // 2)
+    return half @ half
+
+
+@lowers(np.trace)
+def _trace(a: Captured, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Captured:
+    return total(np.diagonal(a, offset, axis1, axis2), -1)
+
+
+lowers(np.std)(lambda *args, **kwargs: np.sqrt(_variance(*args, **kwargs)))
+lowers(np.ptp)(lambda a, axis=None: np.max(a, axis) - np.min(a, axis))
+lowers(np.nansum)(lambda a, *args, **kw: total(np.where(np.isnan(a), 0, a), *args, **kw))
+lowers(np.count_nonzero)(lambda a, axis=None: total(typed(a, BOOL), axis))
+lowers(np.linalg.multi_dot)(lambda arrays: functools.reduce(np.matmul, map(lifted, arrays)))
+lowers(np.linalg.vector_norm)(
+    lambda x, *, axis=None, keepdims=False: _norm(x, None, axis, keepdims)
+)

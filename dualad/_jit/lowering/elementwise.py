@@ -1,0 +1,329 @@
+"""Ufuncs, operators, `where` and conversions on real numbers."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dualad._dual.interop.neighbours import unlabelled
+from dualad._jit.capture.array import (
+    LOWERINGS,
+    Captured,
+    NotLowered,
+    empty,
+    lifted,
+    loop_of,
+    require_native,
+    steps_like,
+)
+from dualad._jit.capture.calls import Deferred, called, dispatch, lowers
+from dualad._jit.capture.recorder import recorder
+from dualad._jit.functions import (
+    ATTACH,
+    CLOSENESS,
+    COPY,
+    IS_NOT_FINITE,
+    IS_WHOLE,
+    WHERE,
+    function_of,
+)
+from dualad._jit.lowering.complexes import FORMULAS, Pair
+from dualad._jit.program import BOOL, FLOAT, Buffer, Function, Kind, Op, Ref
+from dualad._tangents.numeric import Shape
+
+_WEAK = {float, int, complex}
+_PYTHON = _WEAK | {bool}
+_EQUAL = function_of(np.equal)
+_INEQUALITIES = {np.less, np.less_equal, np.greater, np.greater_equal}
+_OPERATORS = {
+    **{np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul},
+    **{np.divide: operator.truediv, np.floor_divide: operator.floordiv, np.power: operator.pow},
+    **{np.remainder: operator.mod, np.divmod: divmod, np.matmul: operator.matmul},
+    **{np.negative: operator.neg, np.positive: operator.pos, np.absolute: abs},
+    **{np.less: operator.lt, np.less_equal: operator.le, np.equal: operator.eq},
+    **{np.greater: operator.gt, np.greater_equal: operator.ge, np.not_equal: operator.ne},
+    **{np.bitwise_and: operator.and_, np.bitwise_or: operator.or_, np.bitwise_xor: operator.xor},
+    **{np.invert: operator.inv, np.left_shift: operator.lshift, np.right_shift: operator.rshift},
+}
+_MAY_RAISE = {np.divide, np.floor_divide, np.remainder, np.power}  # on Python's own floats
+
+# Where the interpreter looks into a step on values that vary: a test, its operands and its kind.
+# None stands for zero.
+_TIES: dict[object, tuple[Function, tuple[int | None, ...], Kind]] = {
+    **dict.fromkeys([np.equal, np.not_equal], (_EQUAL, (0, 1), Kind.TIE)),
+    **dict.fromkeys([np.sign, np.signbit, np.heaviside], (_EQUAL, (0, None), Kind.TIE)),
+    np.copysign: (_EQUAL, (1, None), Kind.TIE),
+    **dict.fromkeys([np.floor, np.ceil, np.trunc], (IS_WHOLE, (0,), Kind.TIE)),
+    **dict.fromkeys([np.absolute, np.fabs], (_EQUAL, (0, None), Kind.KINK)),
+    **dict.fromkeys([np.maximum, np.minimum, np.fmax, np.fmin], (_EQUAL, (0, 1), Kind.KINK)),
+}
+ON_A_TIE = "values that vary keep meeting a kink or a tie here, which the interpreter must judge"
+
+
+def broadcast_shape(xs: Sequence[Captured]) -> Shape:
+    shape = xs[0].shape
+    for x in xs:
+        if x.shape != shape and x.shape:
+            shape = np.broadcast_shapes(shape, x.shape) if shape else x.shape
+    return shape
+
+
+def mapped(fn: Function, dtype: np.dtype, *xs: Captured) -> Captured:
+    """A new real array, laid out as NumPy would, from operands that have the right dtypes."""
+    shape = broadcast_shape(xs)
+    if not shape:
+        buffer = Buffer(1, dtype)
+        recorder().emit(fn, (), Ref(buffer, 0, ()), [Ref(x.buffer, x.offset, ()) for x in xs])
+        return Captured(buffer, 0, (), (), dtype.type)
+    layouts = {steps_like(x) for x in xs if x.shape == shape and 0 not in x.steps}
+    out = empty(shape, dtype, layouts.pop() if len(layouts) == 1 else None)
+    recorder().emit(fn, loop_of(shape), out.ref(shape), [x.ref(shape) for x in xs])
+    return out
+
+
+def typed(x: Any, dtype: np.dtype) -> Captured:
+    """Any operand with this dtype. It may be the operand itself."""
+    if type(x) in _PYTHON and dtype.kind != "c":
+        try:
+            return Captured(recorder().literal(x, dtype), 0, (), (), dtype.type)
+        except OverflowError:
+            raise NotLowered from None
+    if (x := lifted(x)).dtype == dtype:
+        return x
+    require_native(dtype)
+    if dtype.kind == "c":
+        return from_parts(dtype, *x.parts())
+    if dtype == BOOL:
+        return x != 0
+    if x.levels and dtype.kind != "f":
+        note_tie(IS_WHOLE, Kind.TIE, x.real)
+    return mapped(COPY, dtype, x.real)
+
+
+def from_parts(dtype: np.dtype, *parts: Any) -> Captured:
+    """A new array from its real part and, if it has one, its imaginary part."""
+    given = [lifted(part) for part in parts]
+    shape = broadcast_shape(given)
+    made = empty(shape, dtype, steps_like(given[0]) if given[0].shape == shape else None)
+    for target, source in zip(made.parts(), [*given, lifted(0.0)]):
+        recorder().emit(COPY, loop_of(shape), target.ref(shape), (source.ref(shape),))
+    return made if shape else made.standing_for(dtype.type)
+
+
+def by_parts(linear: Any, x: Captured) -> Captured:
+    """The result of a function that is linear over the reals, for a real or a complex array."""
+    if x.imaginary is None:
+        return linear(x)
+    real, imag = map(linear, x.parts())
+    return from_parts(np.promote_types(real.dtype, "F"), real, imag)
+
+
+def stopped(x: Captured) -> Captured:
+    """The same values, which do not vary."""
+    return x._value if x.levels else x
+
+
+def attached(value: Captured, formula: Captured) -> Captured:
+    """A real value with the derivatives of a formula, whose own value is then never computed."""
+    return mapped(ATTACH, value.dtype, value, formula) if formula.levels else value
+
+
+def note_tie(test: Function, kind: Kind, *xs: Captured, reason: str = ON_A_TIE) -> None:
+    """Count, at every call, the entries for which the test holds."""
+    current, shape = recorder(), broadcast_shape(xs)
+    if current.conditions is None:
+        kind = Kind.TIE if kind is Kind.KINK and current.depth > 1 else kind
+        counter = current.counter(kind, reason)
+        current.count(counter, test, loop_of(shape), *[x.ref(shape) for x in xs])
+
+
+def require_none(mask: Captured, reason: str) -> None:
+    """Hand the call to the interpreter whenever an entry is true."""
+    note_tie(COPY, Kind.GUARD, mask, reason=reason)
+
+
+def _note_ties(ufunc: np.ufunc, xs: list[Captured]) -> None:
+    if ufunc in _INEQUALITIES:
+        note_tie(CLOSENESS, Kind.TIE, *(xs if xs[0].levels else xs[::-1]))
+    else:
+        test, places, kind = _TIES[ufunc]
+        note_tie(test, kind, *[typed(0, xs[0].dtype) if i is None else xs[i] for i in places])
+
+
+@functools.cache
+def _dtypes(ufunc: np.ufunc, given: tuple[Any, ...]) -> tuple[np.dtype, ...]:
+    if ufunc.nout > 1 or ufunc.signature:
+        raise NotLowered
+    if _WEAK.issuperset(x for x in given if isinstance(x, type)) and all(
+        isinstance(x, type) for x in given
+    ):
+        given = tuple(map(np.dtype, given))
+    return ufunc.resolve_dtypes((*given, None))
+
+
+def dtype_for_promotion(x: Any) -> Any:
+    if type(x) is Captured:
+        return x.kind if x.kind in _WEAK else x.dtype
+    return type(x) if type(x) in _WEAK else lifted(x).dtype
+
+
+def applied(ufunc: np.ufunc, *inputs: Any) -> Captured:
+    inputs = tuple([x if type(x) is Captured or type(x) in _WEAK else _operand(x) for x in inputs])
+    dtypes = _dtypes(ufunc, tuple(map(dtype_for_promotion, inputs)))
+    dtype, first = dtypes[-1], dtypes[0]
+    if first.kind == "c":
+        return _complex(ufunc, inputs, dtypes)
+    require_native(dtype)
+    if ufunc is np.power and first.kind == "f" and (y := _number(inputs[1])) is not None:
+        fn, inputs = function_of(np.square) if y == 2 else function_of(ufunc, ((1, y),)), inputs[:1]
+    elif first.kind == "f" and ufunc.__name__.startswith("logical_"):
+        return applied(ufunc, *[typed(x, BOOL) for x in inputs])
+    else:
+        fn = function_of(ufunc)
+    xs = [x if type(x) is Captured and x.dtype is d else typed(x, d) for x, d in zip(inputs, dtypes)]
+    if (ufunc in _TIES or ufunc in _INEQUALITIES) and any(x.levels for x in xs):
+        _note_ties(ufunc, xs)
+    result = mapped(fn, dtype, *xs)
+    if fn.slopes is not None and not any(slope is not None for slope in fn.slopes):
+        result.buffer.levels = 0
+    return result
+
+
+def _operand(x: Any) -> Any:
+    return x if type(x) is np.float64 else lifted(x)
+
+
+def _number(x: Any) -> float | None:
+    if type(x) is Captured:
+        data = x.buffer.data
+        return None if data is None or x.shape else data.item(x.offset)
+    return x if type(x) in _PYTHON else float(x)
+
+
+def _complex(ufunc: np.ufunc, inputs: Sequence[Any], dtypes: Sequence[np.dtype]) -> Captured:
+    if ufunc not in FORMULAS:
+        raise NotLowered
+    part = np.finfo(dtypes[0]).dtype
+
+    def pair(x: Any) -> Pair:
+        if isinstance(x, int | float | complex) and type(x) is not Captured:
+            return Pair(float(x.real), float(x.imag))
+        return Pair(*[typed(p, part) for p in lifted(x).parts()])
+
+    result = FORMULAS[ufunc](*map(pair, inputs))
+    shape = np.broadcast_shapes(*map(np.shape, inputs))
+    parts = result if type(result) is Pair else [result]
+    return from_parts(dtypes[-1], *[np.broadcast_to(p, shape) for p in parts])
+
+
+@lowers(operator)
+def _by_operator(ufunc: np.ufunc, *inputs: Any) -> Any:
+    kinds = [x.kind if type(x) is Captured else type(x) for x in inputs]
+    if not _PYTHON.issuperset(kinds):
+        if Deferred in kinds or (kinds[0] is list and ufunc is np.multiply):
+            return NotImplemented
+        if any(getattr(kind, "__array_ufunc__", 0) is None for kind in kinds):
+            return NotImplemented
+        return _call_ufunc(ufunc, inputs, _OPERATORS[ufunc])
+    if float not in kinds and complex not in kinds:  # Python's integers have no bound
+        return _OPERATORS[ufunc](*[x.known() if type(x) is Captured else x for x in inputs])
+    result = _call_ufunc(ufunc, inputs, _OPERATORS[ufunc])
+    if type(result) is not Captured:
+        return result
+    if ufunc in _MAY_RAISE:
+        for part in result.parts():
+            note_tie(IS_NOT_FINITE, Kind.GUARD, part, reason="Python's floats leave their range")
+    return result.standing_for(type(result.dtype.type(0).item()))
+
+
+def _call_ufunc(ufunc: np.ufunc, inputs: Sequence[Any], run: Any) -> Any:
+    if ufunc in LOWERINGS:
+        return dispatch(ufunc, run, inputs, {})
+    current = recorder()
+    start = len(current.steps)
+    try:
+        result = applied(ufunc, *inputs)
+    except NotLowered:
+        values = [x if type(x) is Captured else unlabelled(x) for x in inputs]
+        if any(map(operator.is_not, values, inputs)) and any(getattr(x, "levels", 0) for x in inputs if type(x) is Captured):
+            return _call_ufunc(ufunc, values, run)  # beside a Dual, a table counts as its values
+        return called(run, inputs, {})
+    if result.dtype.kind in "fc" and current.is_strict():
+        for step in current.steps[start:]:
+            if isinstance(step, Op) and step.out.buffer.dtype.kind == "f":
+                counter = current.counter(Kind.GUARD, "np.errstate has to see this step")
+                current.count(counter, IS_NOT_FINITE, step.shape, step.out)
+    return result
+
+
+@lowers(np.ufunc)
+def _by_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    outs = kwargs.pop("out", None)
+    where = kwargs.pop("where", True) if outs and method == "__call__" else True
+    if method != "__call__":
+        run = getattr(ufunc, method)
+        key = (ufunc, method) if (ufunc, method) in LOWERINGS else method
+        given = inputs if type(key) is tuple else (ufunc, *inputs)
+        result = dispatch(key, run if type(key) is tuple else lambda _, *a, **k: run(*a, **k), given, kwargs)
+    elif kwargs:
+        result = called(ufunc, inputs, kwargs)
+    else:
+        result = _call_ufunc(ufunc, inputs, ufunc)
+    if not outs:
+        return result
+    results = list(result) if ufunc.nout > 1 else [result]
+    for i, out in enumerate(outs):
+        if out is not None:
+            out[...] = results[i] if where is True else np.where(where, results[i], out)
+            results[i] = out
+    return tuple(results) if ufunc.nout > 1 else results[0]
+
+
+@lowers("outer")
+def _outer(ufunc: np.ufunc, a: Any, b: Any) -> Captured:
+    a, b = lifted(a), lifted(b)
+    return ufunc(a.reshape(a.shape + (1,) * b.ndim), b)
+
+
+def promoted(*xs: Any) -> np.dtype:
+    kinds = map(dtype_for_promotion, xs)
+    return np.result_type(*[kind(0) if isinstance(kind, type) else kind for kind in kinds])
+
+
+@lowers(np.where)
+def where(condition: Any, x: Any, y: Any) -> Captured:
+    dtype, mask = promoted(x, y), typed(condition, BOOL)
+    pairs = zip(typed(x, dtype).parts(), typed(y, dtype).parts())
+    parts = [mapped(WHERE, a.dtype, mask, a, b) for a, b in pairs]
+    return (from_parts(dtype, *parts) if parts[1:] else parts[0]).standing_for(np.ndarray)
+
+
+@lowers(np.ndarray.astype, np.astype)
+def _astype(x: Any, dtype: Any, order: str = "K", *, copy: bool = True) -> Captured:
+    dtype = np.dtype(dtype)
+    if order != "K" or dtype.kind not in "biufc":
+        raise NotLowered
+    result = typed(x, dtype)
+    if result is x and not copy:
+        return x
+    kind = np.ndarray if x.kind is np.ndarray else dtype.type
+    return (x.copy("K") if result is x else result).standing_for(kind)
+
+
+@lowers(np.clip)
+def _clip(x: Any, a_min: Any = None, a_max: Any = None) -> Captured:
+    if a_min is None or a_max is None:
+        return np.minimum(x, a_max) if a_min is None else np.maximum(x, a_min)
+    require_none(np.greater_equal(*[stopped(lifted(b)) for b in (a_min, a_max)]), ON_A_TIE)
+    return np.minimum(np.maximum(x, a_min), a_max)
+
+
+lowers(np.real)(lambda val: val.real)
+lowers(np.imag)(lambda val: val.imag)
+lowers(np.angle)(lambda z: np.arctan2(z.imag, z.real))
+lowers(np.conjugate)(lambda x: applied(np.conjugate, x) if x.imaginary else +x)
+lowers(np.float_power)(lambda x, y: np.power(typed(x, promoted(x, y, FLOAT.type(0))), y))

@@ -1,0 +1,280 @@
+"""Reading and writing by an index. One that can change is checked at every call."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from dualad._dual import constant, holds_duals
+from dualad._jit.capture.array import Captured, NotLowered, copied, empty, lifted, loop_of
+from dualad._jit.capture.calls import called, lowers
+from dualad._jit.capture.recorder import NeedsCare, recorder
+from dualad._jit.functions import ADD, COPY
+from dualad._jit.lowering.elementwise import require_none, typed, where
+from dualad._jit.program import BOOL, INDEX, Buffer, Function, Ref, is_injective
+from dualad._tangents.numeric import Shape
+
+
+class _Selection(NamedTuple):
+    """What an index picks: `base`, moved in memory by `scale * shift` if it has arrays in it."""
+
+    base: Captured
+    shift: Captured | np.ndarray | None = None  # it broadcasts to the shape of `base`
+    scale: int = 1
+    is_scalar: bool = False
+
+    def refs(self) -> list[Ref]:
+        shape = self.base.shape
+        refs = [part.ref(shape) for part in self.base.parts()]
+        if self.shift is None:
+            return refs
+        index = lifted(self.shift).ref(shape)
+        return [ref._replace(at=index, scale=self.scale) for ref in refs]
+
+
+def _parts(key: Any) -> list[Any]:
+    """Each part of an index as an int, a slice, None, Ellipsis or an array of integers."""
+    parts: list[Any] = []
+    for part in key if type(key) is tuple else (key,):
+        if type(part) in (int, slice) or part is None or part is Ellipsis:
+            parts.append(part)
+            continue
+        if type(part) is not Captured:
+            if isinstance(part, np.integer):
+                parts.append(int(part))
+                continue
+            has_captured = isinstance(part, list | tuple) and Captured in map(type, part)
+            part = lifted(part) if has_captured else np.asarray(part)
+        if part.dtype != BOOL:
+            parts.append(typed(part, INDEX) if type(part) is Captured else part.astype(INDEX))
+        elif not part.ndim:
+            raise NotLowered
+        else:
+            parts += (part.known(_MASK) if type(part) is Captured else part).nonzero()
+    return parts
+
+
+_MASK = "this mask sets a shape, and keeps changing. Use np.where(mask, ...) instead"
+
+
+def within(index: Any, length: int) -> Any:
+    """An index counted from the start. Native code gets 0 for one that is out of range."""
+    if type(index) is not Captured:
+        if np.size(index) and not -length <= np.min(index) <= np.max(index) < length:
+            raise IndexError(f"an index is out of bounds for an axis with size {length}")
+        return np.where(index < 0, index + length, index)
+    outside = (index < -length) | (index >= length)
+    require_none(outside, "an index is out of bounds")
+    return where(outside, 0, where(index < 0, index + length, index))
+
+
+def _select(x: Captured, key: Any) -> _Selection:
+    parts = _parts(key)
+    if recorder().careful:  # an integer alone makes a view, and not a copy
+        parts = [int(p) if type(p) is Captured and p.kind is not np.ndarray else p for p in parts]
+    unindexed = len(x.shape) - sum(part is not None and part is not Ellipsis for part in parts)
+    if unindexed < 0:
+        raise IndexError("too many indices for array")
+    has_ellipsis = any(part is Ellipsis for part in parts)
+    shape: list[int] = []
+    steps: list[int] = []
+    offset, axis = x.offset, 0
+    moves, places, first = [], [], 0
+    for place, part in enumerate(parts if has_ellipsis else [*parts, Ellipsis]):
+        if part is None:
+            shape.append(1)
+            steps.append(0)
+            continue
+        if part is Ellipsis:
+            shape += x.shape[axis : axis + unindexed]
+            steps += x.steps[axis : axis + unindexed]
+            axis += unindexed
+            continue
+        length, step = x.shape[axis], x.steps[axis]
+        axis += 1
+        if type(part) is slice:
+            run = range(*part.indices(length))
+            offset += run.start * step if run else 0
+            shape.append(len(run))
+            steps.append(run.step * step)
+            continue
+        if type(part) is int:
+            offset += _position(part, length) * step
+        else:
+            moves.append((within(part, length), step))
+        first = first if places else len(shape)
+        places.append(place)
+    if not moves:
+        return _Selection(x.viewed(offset, (*shape,), (*steps,)), None, 1, not (shape or has_ellipsis))
+    scale = math.gcd(*(step for _, step in moves)) or 1
+    shift = moves[0][0] if moves[0][1] == scale else moves[0][0] * (moves[0][1] // scale)
+    for index, step in moves[1:]:
+        shift = shift + index * (step // scale)
+    first = first if places[-1] - places[0] < len(places) else 0
+    own, after = np.shape(shift), len(shape) - first
+    shape[first:first], steps[first:first] = own, [0] * len(own)
+    if type(shift) is not Captured and (line := affine(np.asarray(shift))):
+        steps[first : first + len(own)] = [scale * step for step in line[1]]
+        offset, shift = offset + scale * line[0], np.zeros((), INDEX)
+    else:
+        shift = np.reshape(shift, own + (1,) * after)
+    return _Selection(x.viewed(offset, (*shape,), (*steps,)), shift, scale, not shape)
+
+
+def _position(index: int, length: int) -> int:
+    if not -length <= index < length:
+        raise IndexError(f"index {index} is out of bounds for an axis with size {length}")
+    return index % length
+
+
+def affine(places: np.ndarray) -> tuple[int, Shape] | None:
+    """The start and the steps of a view that has these places, if there is one."""
+    if not places.size:
+        return 0, (0,) * places.ndim
+    start, steps = places.item(0), []
+    for axis, length in enumerate(places.shape):
+        differences = np.diff(places, axis=axis)
+        steps.append(differences.item(0) if length > 1 else 0)
+        if (differences != steps[-1]).any():
+            return None
+    return start, tuple(steps)
+
+
+def _without_a_shift(selection: _Selection) -> _Selection:
+    shift = selection.shift
+    return selection._replace(shift=None) if type(shift) is np.ndarray and not shift.any() else selection
+
+
+@lowers(operator.getitem)
+def _read(x: Captured, key: Any) -> Any:
+    if type(key) is int and x.shape and x.imaginary is None:  # as a loop does at every turn
+        offset = x.offset + _position(key, x.shape[0]) * x.steps[0]
+        if x.shape[1:]:
+            return x.viewed(offset, x.shape[1:], x.steps[1:])
+        buffer = Buffer(1, x.dtype)
+        recorder().emit(COPY, (), Ref(buffer, 0, ()), (Ref(x.buffer, offset, ()),))
+        return Captured(buffer, 0, (), (), x.dtype.type)
+    try:
+        selection = _select(x, key)
+    except NotLowered:
+        return called(operator.getitem, (x, key), {})
+    base = selection.base
+    if selection.shift is None and not selection.is_scalar:
+        return base if x.kind is np.ndarray else copied(base)
+    made = empty(base.shape, x.dtype)
+    for source, target in zip(_without_a_shift(selection).refs(), made.parts()):
+        recorder().emit(COPY, loop_of(base.shape), target.ref(base.shape), (source,))
+    if selection.is_scalar:
+        return made.standing_for(x.dtype.type)
+    if type(selection.shift) is Captured and selection.shift.size == 1:  # it may stand for a view
+        recorder().unwritable |= {x.buffer, made.buffer}
+    return made
+
+
+def _write(selection: _Selection, new: Captured, fold: Function | None = None) -> None:
+    current, base = recorder(), selection.base
+    if base.buffer in current.unwritable:
+        raise NeedsCare
+    if base.buffer.data is not None:
+        raise current.refuse("it writes to a view of a plain array. Write to a copy")
+    shape, own = base.shape, {base.buffer, base.imaginary} - {None}
+    if new.buffer in own or new.imaginary in own:
+        if selection.shift is None and not fold and new.as_view() == base.as_view():
+            return  # the end of `a[key] += b`, which has written already
+        new = copied(new)
+    if (extra := new.ndim - len(shape)) > 0:
+        new = new.viewed(new.offset, new.shape[extra:], new.steps[extra:])
+    new = new if base.dtype.kind in "fc" else typed(new, base.dtype)
+    for target, source in zip(selection.refs(), [*new.parts(), lifted(0.0)]):
+        current.emit(COPY, loop_of(shape), target, (source.ref(shape),), fold)
+
+
+@lowers(operator.setitem)
+def _assign(x: Captured, key: Any, new: Any) -> None:
+    try:
+        given = lifted(new)
+        if type(key) is Captured and key.dtype == BOOL and not given.shape and key.shape:
+            mask = key.reshape(key.shape + (1,) * (x.ndim - key.ndim))
+            return _write(_Selection(x), where(mask, typed(given, x.dtype), x))
+        selection = _select(x, key)
+        if (given.shape or given.levels) and _may_repeat(selection):
+            raise NotLowered  # NumPy's order of work decides which entry stays
+        _write(_without_a_shift(selection), given)
+    except NotLowered:
+        _by_a_copy(operator.setitem)(x, key, new)
+
+
+def _may_repeat(selection: _Selection) -> bool:
+    base, shift = selection.base, selection.shift
+    if shift is None or type(shift) is Captured:
+        return shift is not None and shift.size > 1
+    return len(np.unique(shift)) < shift.size or not (shift.ndim or is_injective(*base.as_view()))
+
+
+def _by_a_copy(write: Any) -> Any:
+    """For a function that writes to its first argument: call it on a copy, and write that back."""
+
+    def written(target: Any, *args: object, **kwargs: object) -> Any:
+        target = target.copy("K")
+        target = constant(target) if holds_duals((*args, *kwargs.values())) else target
+        write(target, *args, **kwargs)
+        return target
+
+    def lowering(target: Any, *args: object, **kwargs: object) -> None:
+        target[...] = called(written, (target, *args), kwargs)
+
+    return lowering
+
+
+for _function in np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal:
+    lowers(_function)(_by_a_copy(_function))
+lowers("at")(lambda ufunc, *args: _by_a_copy(ufunc.at)(*args))
+
+
+@lowers((np.add, "at"))
+def add_at(x: Any, key: Any, new: Any) -> None:
+    if type(x) is not Captured or x.dtype == BOOL:
+        return _by_a_copy(np.add.at)(x, key, new)
+    _write(_without_a_shift(_select(x, key)), lifted(new), ADD)
+
+
+lowers((np.subtract, "at"))(lambda x, key, new: add_at(x, key, -lifted(new)))
+
+
+@lowers(np.fill_diagonal)
+def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+    if wrap or type(a) is not Captured or np.shape(val) not in ((), (min(a.shape),)):
+        return _by_a_copy(np.fill_diagonal)(a, val, wrap)
+    a.viewed(a.offset, (min(a.shape),), (sum(a.steps),))[...] = val
+
+
+@lowers(np.take)
+def _take(a: Any, indices: Any, axis: int | None = None) -> Captured:
+    a, indices = lifted(a), indices if type(indices) is Captured else np.asarray(indices)
+    a = a.ravel() if axis is None else a
+    before = (slice(None),) * normalize_axis_index(axis or 0, a.ndim)
+    return a[(*before, indices.astype(INDEX))].copy()
+
+
+@lowers(np.take_along_axis)
+def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Captured:
+    arr = lifted(arr).ravel() if axis is None else lifted(arr)
+    key: list[Any] = list(np.indices(arr.shape, sparse=True))
+    key[axis or 0] = indices
+    return arr[tuple(key)]
+
+
+@lowers(np.bincount)
+def _bincount(x: Any, weights: Any, minlength: int = 0) -> Captured:
+    if type(x) is Captured:
+        if weights is None or np.max(x.now(), initial=0) >= minlength:
+            raise NotLowered
+        require_none(x < 0, "an index is negative")
+    size = minlength if type(x) is Captured else max(minlength, np.max(x, initial=-1) + 1)
+    total = np.zeros_like(weights, float, shape=size)
+    add_at(total, x if type(x) is Captured else np.asarray(x, INDEX), weights)
+    return total

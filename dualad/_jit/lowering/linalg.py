@@ -1,0 +1,142 @@
+"""Solves, inverses, determinants and Cholesky factors of real matrices.
+
+LAPACK gives each value. Its derivatives are those of the chord method, started from that value:
+each step reuses the factorization, and gets one more order right.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dualad._jit.capture.array import Captured, NotLowered, empty, lifted
+from dualad._jit.capture.calls import lowers
+from dualad._jit.capture.recorder import recorder
+from dualad._jit.lowering.elementwise import attached, require_none, stopped, typed
+from dualad._jit.program import FLOAT, Call
+from dualad._jit.routines import Routine
+
+Solver = Callable[[Captured], Captured]
+
+_INTEGER = np.dtype(np.int32)
+_SINGULAR = "a matrix is singular, or not positive definite"
+
+
+def _routine(routine: Routine, *arrays: Captured, rows_of_integers: int = 0) -> list[Captured]:
+    lead = np.broadcast_shapes(*(x.shape[:-2] for x in arrays))
+    ins = [np.broadcast_to(x, lead + x.shape[-2:]).as_view() for x in arrays]
+    outs = [empty(lead + arrays[-1].shape[:-3:-1], FLOAT).mT]
+    outs += [empty((*lead, rows_of_integers, 1), _INTEGER)] if rows_of_integers else []
+    recorder().call(Call(routine, ins, [x.as_view() for x in outs]))
+    return outs
+
+
+def _doubles(*given: Any) -> tuple[np.dtype, list[Captured]]:
+    """The dtype of the result, and the operands in double precision."""
+    arrays = [lifted(x) for x in given]
+    if any(x.imaginary or not x.size for x in arrays):
+        raise NotLowered
+    is_single = all(x.dtype == np.float32 for x in arrays)
+    return arrays[0].dtype if is_single else FLOAT, [typed(x, FLOAT) for x in arrays]
+
+
+def _order(*arrays: Captured) -> int:
+    """How many times these are being differentiated."""
+    return np.bitwise_or.reduce([x.levels for x in arrays]).item().bit_count()
+
+
+def _refined(value: Captured, correction: Solver, order: int) -> Captured:
+    estimate = value
+    for _ in range(order):
+        estimate = estimate + correction(estimate)
+    return attached(value, estimate)
+
+
+def _diagonal(a: Captured) -> Captured:
+    return np.diagonal(a, 0, -2, -1)
+
+
+def _factorized(a: Captured) -> tuple[Captured, Captured, Solver]:
+    factors, pivots = _routine(Routine("getrf"), stopped(a), rows_of_integers=a.shape[-1])
+    require_none(~(abs(_diagonal(factors)) > 0), _SINGULAR)
+    return factors, pivots, lambda b: _routine(Routine("getrs"), factors, pivots, b)[0]
+
+
+def solved(a: Captured, b: Captured, solver: Solver) -> Captured:
+    """The x with a @ x = b, from what solves that for the values of a."""
+    if b.ndim == 1:
+        return solved(a, b[:, None], solver)[..., 0]
+    return _refined(solver(stopped(b)), lambda x: solver(b - a @ x), _order(a, b))
+
+
+@lowers(np.linalg.solve)
+def solve(a: Any, b: Any) -> Captured:
+    dtype, (a, b) = _doubles(a, b)
+    return typed(solved(a, b, _factorized(a)[2]), dtype).copy()
+
+
+def _identity(a: Captured) -> Captured:
+    return lifted(np.eye(a.shape[-1]))
+
+
+@lowers(np.linalg.inv)
+def inverse(a: Any) -> Captured:
+    dtype, (a,) = _doubles(a)
+    value = _factorized(a)[2](_identity(a))
+    return typed(_refined(value, lambda x: value @ (_identity(a) - a @ x), _order(a)), dtype).copy()
+
+
+def _log_determinant(a: Captured) -> tuple[Captured, Captured, Captured]:
+    """The diagonal of U with the sign of the pivoting, and log(det(a) / det(its values))."""
+    factors, pivots, solver = _factorized(a)
+    swaps = np.sum(pivots[..., 0] != np.arange(1, a.shape[-1] + 1), -1)
+    change, inverse = a - stopped(a), solver(_identity(a))
+    term, growth = inverse, lifted(0.0)
+    for k in range(1, _order(a) + 1):  # the series of the trace of log(1 + inverse @ change)
+        growth = growth + np.sum(term.mT * change, (-2, -1)) / k
+        term = -(term @ change @ inverse)
+    return _diagonal(factors), 1.0 - 2.0 * (swaps & 1), growth
+
+
+@lowers(np.linalg.slogdet)
+def _slogdet(a: Any) -> Any:
+    dtype, (a,) = _doubles(a)
+    diagonal, sign, growth = _log_determinant(a)
+    parts = sign * np.prod(np.sign(diagonal), -1), np.sum(np.log(abs(diagonal)), -1) + growth
+    return type(np.linalg.slogdet(np.eye(1)))(*[typed(part, dtype) for part in parts])
+
+
+@lowers(np.linalg.det)
+def _det(a: Any) -> Captured:
+    dtype, (a,) = _doubles(a)
+    if a.shape[-1] == 2:
+        return typed(a[..., 0, 0] * a[..., 1, 1] - a[..., 0, 1] * a[..., 1, 0], dtype)
+    if a.shape[-1] == 3:
+        return typed(np.sum(a[..., 0, :] * np.cross(a[..., 1, :], a[..., 2, :]), -1), dtype)
+    diagonal, sign, growth = _log_determinant(a)
+    size = np.exp(np.sum(np.log(abs(diagonal)), -1) + growth)
+    return typed(sign * np.prod(np.sign(diagonal), -1) * size, dtype)
+
+
+def triangular_solver(lower: Captured, transposed: bool = False) -> Solver:
+    require_none(~(abs(_diagonal(stopped(lower))) > 0), _SINGULAR)
+    return lambda b: _routine(Routine("trtrs", transposed), stopped(lower), b)[0]
+
+
+@lowers(np.linalg.cholesky)
+def cholesky(a: Any) -> Captured:
+    dtype, (a,) = _doubles(a)
+    n = a.shape[-1]
+    overwritten, status = _routine(Routine("potrf"), stopped(a), rows_of_integers=1)
+    require_none(status != 0, _SINGULAR)
+    is_lower = np.tri(n, dtype=bool)
+    value, whole = np.where(is_lower, overwritten, 0), np.where(is_lower, a, a.mT)
+    solver = triangular_solver(value)
+
+    def correction(factor: Captured) -> Captured:
+        residual = solver(solver(whole - factor @ factor.mT).mT)
+        return value @ (residual * (np.tri(n) - np.eye(n) / 2))
+
+    return typed(_refined(value, correction, _order(a)), dtype).copy()

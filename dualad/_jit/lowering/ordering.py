@@ -1,0 +1,73 @@
+"""Sorting, searching and interpolating in tables: an index is found, and the entries follow it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dualad._jit.capture.array import Captured, NotLowered, lifted
+from dualad._jit.capture.calls import called, lowers
+from dualad._jit.functions import COPY
+from dualad._jit.lowering.elementwise import note_tie, promoted, require_none, stopped, typed, where
+from dualad._jit.program import FLOAT, Kind
+
+
+@lowers(np.sort)
+def _sort(a: Captured, axis: int | None = -1) -> Captured:
+    if a.imaginary or not a.levels:
+        raise NotLowered
+    a, axis = (a.ravel(), 0) if axis is None else (a, axis)
+    order = called(np.argsort, (stopped(a), axis), {})
+    result = np.take_along_axis(a, order, axis)
+    note_tie(COPY, Kind.TIE, np.diff(stopped(result), axis=axis) == 0)
+    return result
+
+
+@lowers(np.median)
+def _median(a: Captured, axis: int | None = None) -> Captured:
+    if not isinstance(axis, int | None) or not a.size:
+        raise NotLowered
+    rows = np.moveaxis(_sort(a, axis), axis or 0, 0)
+    require_none(np.isnan(rows[-1]), "a median is NaN")
+    return (rows[(len(rows) - 1) // 2] + rows[len(rows) // 2]) / 2
+
+
+@lowers(np.searchsorted)
+def _search(a: Any, v: Any, side: str = "left") -> Captured:
+    """A bisection of as many steps for every entry, which therefore has no branch."""
+    dtype = promoted(lifted(a), lifted(v))
+    knots, x = (stopped(typed(z, dtype)) for z in (a, v))
+    if dtype.kind == "c" or not knots.size:
+        raise NotLowered
+    table = knots.now()
+    if not (table[1:] >= table[:-1]).all():
+        raise NotLowered
+    require_none(~(knots[1:] >= knots[:-1]), "a table is not in order")
+
+    def is_past(place: Any) -> Captured:
+        return ~(x <= knots[place] if side == "left" else x < knots[place])
+
+    place: Any = 0
+    left = len(knots)
+    while left > 1:
+        place = place + is_past(place + left // 2) * (left // 2)
+        left -= left // 2
+    return place + is_past(place) * 1
+
+
+@lowers(np.interp)
+def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Captured:
+    if np.iscomplexobj(fp) or len(xp) < 2:
+        raise NotLowered
+    x, knots, values = (typed(z, FLOAT) for z in (x, xp, fp))
+    start = np.maximum(_search(knots, x, "right") - 1, 0)
+    start = np.minimum(start, len(knots) - 2)
+    at, ends = stopped(x), stopped(knots)
+    if x.levels or knots.levels:
+        note_tie(COPY, Kind.TIE, (at == ends[start]) | (at == ends[-1]))
+    slopes = np.diff(values) / np.diff(knots)
+    require_none(~np.isfinite(stopped(slopes)), "a table has a step or a value that is not finite")
+    y = slopes[start] * (x - knots[start]) + values[start]
+    y = where(at < ends[0], values[0] if left is None else left, y)
+    return where(at > ends[-1], values[-1] if right is None else right, y)[()]

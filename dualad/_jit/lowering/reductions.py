@@ -1,0 +1,169 @@
+"""Sums, products and extremes over axes, and running sums."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from dualad._jit.capture.array import Captured, NotLowered, empty, lifted, loop_of
+from dualad._jit.capture.calls import lowers
+from dualad._jit.capture.recorder import recorder
+from dualad._jit.functions import ADD, COPY, MAXIMUM, MINIMUM, SCAN, fill
+from dualad._jit.lowering.elementwise import (
+    attached,
+    broadcast_shape,
+    by_parts,
+    note_tie,
+    stopped,
+    typed,
+    where,
+)
+from dualad._jit.program import BOOL, FLOAT, Function, Kind, picked
+from dualad._types import Axis
+
+_SHORT_SCAN = 16  # rows up to which a running sum of long ones is a step for each
+
+
+def axes_of(x: Captured, axis: Axis) -> tuple[int, ...]:
+    return tuple(range(x.ndim)) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
+
+
+def folded(
+    fn: Function,
+    fold: Function,
+    xs: Sequence[Captured],
+    axes: Sequence[int],
+    dtype: np.dtype,
+    start: float = 0,
+) -> Captured:
+    """fn of real operands, folded over some axes, which are kept with length 1."""
+    shape = broadcast_shape(xs)
+    made = empty(tuple([1 if axis in axes else n for axis, n in enumerate(shape)]), dtype)
+    if made.size:
+        recorder().steps.append(fill(made.ref(()), start))
+    recorder().emit(fn, loop_of(shape), made.ref(shape), [x.ref(shape) for x in xs], fold)
+    return made
+
+
+def without(x: Captured, axes: Sequence[int], keepdims: bool = False) -> Captured:
+    """The result of a reduction, without the axes of length 1 that it has left."""
+    if not keepdims:
+        kept = [axis for axis in range(x.ndim) if axis not in axes]
+        x = x.viewed(x.offset, tuple([x.shape[a] for a in kept]), tuple([x.steps[a] for a in kept]))
+    return x if x.shape else x.standing_for(x.dtype.type)
+
+
+def _total_dtype(x: Captured, dtype: Any) -> np.dtype:
+    return np.dtype(dtype) if dtype is not None else np.sum(np.zeros(0, x.dtype)).dtype
+
+
+@lowers(np.sum)
+def total(
+    a: Any, axis: Axis = None, dtype: Any = None, out: None = None, keepdims: bool = False
+) -> Captured:
+    a = lifted(a)
+    if out is not None:
+        raise NotLowered
+    axes = axes_of(a, axis)
+    a = a if a.dtype is FLOAT and dtype is None else typed(a, _total_dtype(a, dtype))
+
+    def of_real(x: Captured) -> Captured:  # single precision would lose the digits of a long sum
+        return typed(folded(COPY, ADD, [x], axes, FLOAT if x.dtype.kind == "f" else x.dtype), x.dtype)
+
+    return without(by_parts(of_real, a), axes, keepdims)
+
+
+def _extreme(fold: Function, a: Any, axis: Axis = None, *, keepdims: bool = False) -> Captured:
+    """The entries that tie share the derivative evenly."""
+    a = lifted(a)
+    if a.imaginary or not a.size:
+        raise NotLowered
+    axes, values = axes_of(a, axis), stopped(a)
+    if a.dtype.kind in "iu":
+        ends: Sequence[float] = np.iinfo(a.dtype).min, np.iinfo(a.dtype).max
+    else:
+        ends = (False, True) if a.dtype == BOOL else (-math.inf, math.inf)
+    best = folded(COPY, fold, [values], axes, a.dtype, ends[fold is MINIMUM])
+    if a.levels:
+        wins = values == best
+        count = total(wins, axes, a.dtype, keepdims=True)
+        note_tie(COPY, Kind.KINK, count != 1)
+        best = attached(best, total(where(wins, a, 0), axes, keepdims=True) / count)
+    return without(best, axes, keepdims)
+
+
+largest, smallest = functools.partial(_extreme, MAXIMUM), functools.partial(_extreme, MINIMUM)
+lowers(np.max, np.amax)(largest)
+lowers(np.min, np.amin)(smallest)
+lowers(np.any)(lambda a, *args, **kw: largest(typed(a, BOOL), *args, **kw))
+lowers(np.all)(lambda a, *args, **kw: smallest(typed(a, BOOL), *args, **kw))
+
+
+def _place_of(extreme: Any, a: Any, axis: int | None = None, *, keepdims: bool = False) -> Captured:
+    x = stopped(lifted(a))
+    if axis is None and keepdims:
+        raise NotLowered
+    x, axis = (x.ravel(), 0) if axis is None else (x, axis % x.ndim)
+    places = np.arange(x.shape[axis]).reshape((-1,) + (1,) * (x.ndim - axis - 1))
+    wins = (x == extreme(x, axis, keepdims=True)) | (x != x)
+    if lifted(a).levels:
+        note_tie(COPY, Kind.TIE, total(wins, axis) != 1)
+    return smallest(where(wins, places, len(places)), axis, keepdims=keepdims)
+
+
+lowers(np.argmax)(functools.partial(_place_of, largest))
+lowers(np.argmin)(functools.partial(_place_of, smallest))
+
+
+@lowers(np.prod)
+def _product(a: Captured, axis: Axis = None, *, keepdims: bool = False) -> Captured:
+    """By halves, so that a factor of zero needs no care."""
+    axes = axes_of(a, axis)
+    if not a.size or not axes:
+        raise NotLowered
+    x = typed(a, _total_dtype(a, None)).copy()
+    for along in axes:
+        rows = np.moveaxis(x, along, 0)
+        while (n := len(rows)) > 1:
+            pairs = rows[: n // 2] * rows[n - n // 2 :]
+            rows = np.concatenate([pairs, rows[n // 2 : n // 2 + 1]]) if n % 2 else pairs
+        x = np.moveaxis(rows, 0, along)
+    return without(x, axes, keepdims)
+
+
+@lowers(np.cumsum)
+def _running_sum(a: Captured, axis: int | None = None) -> Captured:
+    a = typed(a.ravel() if axis is None or not a.ndim else a, _total_dtype(a, None))
+    made = empty(a.shape, a.dtype)
+    rows, sums = np.moveaxis(a, axis or 0, 0), np.moveaxis(made, axis or 0, 0)
+    if len(rows) < 3 or (len(rows) <= _SHORT_SCAN and a.size > _SHORT_SCAN * len(rows)):
+        for i, row in enumerate(itertools.accumulate(rows)):
+            sums[i] = row
+        return made
+    sums[0] = rows[0]
+    shape = rows[1:].shape
+    for x, y in zip(rows.parts(), sums.parts()):
+        out = y[1:].ref(shape)
+        before = picked(out, range(len(out.strides)), [(0, -1)])
+        recorder().emit(SCAN, loop_of(shape), out, (x[1:].ref(shape), before))
+    return made
+
+
+def _reduce(function: Any) -> Any:
+    return lambda a, axis=0, **kwargs: function(a, axis, **kwargs)
+
+
+for _ufunc, _function in {
+    np.add: total,
+    np.multiply: _product,
+    np.maximum: largest,
+    np.minimum: smallest,
+}.items():
+    lowers((_ufunc, "reduce"))(_reduce(_function))
+lowers((np.add, "accumulate"))(_reduce(_running_sum))
