@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+from types import FrameType
 
 PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -57,12 +58,37 @@ class NonsmoothWarning(RuntimeWarning):
     __module__ = "dualad"
 
 
-def warn_user(warning: Warning) -> None:
-    """Warn at the innermost line that is not dualad's own."""
-    level, frame = 1, sys._getframe()
+class JitFallbackWarning(UserWarning):
+    """`jit` or `vmap` runs a function uncompiled. The result is right, but comes no sooner.
+
+    The message gives the cause and a way out, and points at your line.
+
+    >>> import warnings, dualad, numpy as np
+    >>> noisy = dualad.jit(lambda x: x + np.random.normal())
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     draws = [noisy(0.0) for _ in range(5)]
+    >>> [warning.category for warning in caught]
+    [<class 'dualad.JitFallbackWarning'>]
+    """
+
+    __module__ = "dualad"
+
+
+def users_frame() -> FrameType:
+    """The innermost frame that is not dualad's own."""
+    frame = sys._getframe()
     while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(warning, stacklevel=level)
+        frame = frame.f_back
+    return frame
+
+
+def warn_user(warning: Warning, line: tuple[str, int] | None = None) -> None:
+    """Warn at a line of the user's, by default the innermost that is running."""
+    frame = users_frame()
+    names = frame.f_globals
+    place = line or (frame.f_code.co_filename, frame.f_lineno)
+    seen = names.setdefault("__warningregistry__", {})
+    warnings.warn_explicit(warning, type(warning), *place, names.get("__name__", "?"), seen)
 
 
 BUFFER_ADVICE = (

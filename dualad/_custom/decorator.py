@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
@@ -14,6 +15,7 @@ from dualad._custom.call import Call, Rule
 from dualad._custom.jvp_rules import apply_jvp
 from dualad._custom.vjp_rules import apply_vjp
 from dualad._dual import holds_duals, operand, plain
+from dualad._dual.context import state
 from dualad._dual.operands import taker
 from dualad._structs import copy_fields, find_duals, map_leaves
 from dualad._tangents import Tag
@@ -74,6 +76,8 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
     # A plain function, so that it binds, pickles and is inspected as `f` would be.
     @functools.wraps(f)
     def custom(*args: Any, **kwargs: Any) -> Any:
+        if state.capture and rules:
+            return state.capture.dispatch(custom_derivative, operator.call, (custom, *args), kwargs)
         tag = _newest_tag((args[initializes:], kwargs)) if rules else None
         if tag is None:
             if _RULE_OF.get() is custom:

@@ -1,7 +1,12 @@
 """Whether this thread is inside a transform. `dualad.numpy` is plain NumPy unless it is."""
 
+import functools
 import threading
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class _State(threading.local):
@@ -11,6 +16,7 @@ class _State(threading.local):
     doubted = 0  # how many runs of a transform have ended with a doubt about their smoothness
     inspector: Any = None  # makes each call while a pattern is sought; see patterns/calls.py
     recorded = False  # whether a run is under way that a later window must repeat step by step
+    capture: Any = None  # records the calls in place of making them, while `jit` captures
     outside = True  # of every transform, and of the work on plain data that one may do
 
 
@@ -31,3 +37,15 @@ class activity:
 
     def __exit__(self, *_: object) -> None:
         state.active, state.outside = self._before
+
+
+def capturable(function: Callable[P, R]) -> Callable[P, R]:
+    """Let a capture take a call as a whole, since the function looks inside Duals."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if state.capture:
+            return state.capture.dispatch(call, call, args, kwargs)
+        return function(*args, **kwargs)
+
+    return call

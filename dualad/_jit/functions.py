@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dualad._dual.registry import FLAT, LOADERS
+from dualad._dual.registry import LOADERS, SLOPES
 from dualad._jit.program import Function, Op, Ref, literal, whole
-from dualad._rules.slopes import ELEMENTWISE
+from dualad._rules.slopes import Elementwise
 from dualad._tangents.numeric import Array
 
 Formula = Callable[..., Array]
@@ -72,8 +72,8 @@ def _power_body(exponent: float) -> Formula:
     if abs(exponent) <= _LARGEST_PRODUCT and exponent == int(exponent):
         return lambda x: product(x if exponent >= 0 else 1 / x, abs(int(exponent)))
     if 0 < exponent < _LARGEST_PRODUCT and exponent % 1 == 0.5:
-        return lambda x: product(abs(x), int(exponent)) * np.sqrt(
-            np.where(x == -math.inf, math.inf, x + 0.0)
+        return lambda x: (
+            product(abs(x), int(exponent)) * np.sqrt(np.where(x == -math.inf, math.inf, x + 0.0))
         )
     return lambda x: np.power(x, np.full_like(x, exponent))
 
@@ -89,25 +89,29 @@ def _bound(function: Formula, fixed: Fixed) -> Formula:
 
 
 @functools.lru_cache(maxsize=4096)
-def function_of(original: Formula, fixed: Fixed = ()) -> Function:
+def function_of(original: np.ufunc | Elementwise, fixed: Fixed = ()) -> Function:
     """A ufunc or a helper of a rule as a function of the arguments that are not `fixed`."""
     for load in LOADERS:
         load()
-    name, rule = original.__name__, ELEMENTWISE.get(original)
     if isinstance(original, np.ufunc):
-        body = _power_body(fixed[0][1]) if fixed else _BODIES.get(name)
-        on_duals: Formula = original
+        name, value, on_duals = original.__name__, original, original
+        body = _power_body(float(fixed[0][1])) if fixed else _BODIES.get(name)
+        slopes, over = SLOPES.get(original, (None, None))
     else:
-        assert rule is not None
-        name, body, on_duals = f"rule.{name}", _bound(original, fixed), rule.call
+        value, on_duals, slopes, over = (
+            original.function,
+            original.call,
+            original.slopes,
+            original.over,
+        )
+        name, body = f"rule.{value.__name__}", _bound(value, fixed)
     label = name + "".join(f".{number}" for _, number in fixed)
-    made = Function(label, _bound(original, fixed), body=body, on_duals=_bound(on_duals, fixed))
-    if original in FLAT:
-        made.slopes = [None] * getattr(original, "nin", 1)
-    elif rule is not None:
-        free = [s for i, s in enumerate(rule.slopes) if i not in dict(fixed)]
+    weak = tuple([(i, float(x) if isinstance(x, float) else x) for i, x in fixed])
+    made = Function(label, _bound(value, weak), body=body, on_duals=_bound(on_duals, weak))
+    if slopes is not None:
+        free = [s for i, s in enumerate(slopes) if i not in dict(fixed)]
         made.slopes = [_bound(s, fixed) if callable(s) else s for s in free]
-        made.over = rule.over and _bound(rule.over, fixed)
+        made.over = over and _bound(over, fixed)
     return made
 
 

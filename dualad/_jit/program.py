@@ -18,6 +18,9 @@ import numpy as np
 from dualad._tangents.numeric import Array, Shape
 
 FLOAT, INDEX, BOOL = np.dtype(float), np.dtype(np.int64), np.dtype(bool)
+SMALL = (
+    64  # iterations up to which a loop is written out, and entries of a buffer held in registers
+)
 
 
 class CannotCompile(BaseException):

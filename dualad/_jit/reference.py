@@ -19,7 +19,9 @@ def strided(memory: np.ndarray, ref: Ref, shape: Shape) -> np.ndarray:
     size = memory.itemsize
     if 0 in shape:
         return np.empty(shape, memory.dtype)
-    return np.ndarray(shape, memory.dtype, memory, ref.offset * size, [s * size for s in ref.strides])
+    return np.ndarray(
+        shape, memory.dtype, memory, ref.offset * size, [s * size for s in ref.strides]
+    )
 
 
 def run_call(call: Call, ins: Iterable[np.ndarray], outs: Iterable[np.ndarray]) -> None:

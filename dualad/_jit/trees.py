@@ -28,7 +28,9 @@ class Node(NamedTuple):
 def _record(x: object) -> Node:
     kind, fields = type(x), read(x)
     names = tuple(fields)
-    return Node([*fields.values()], lambda parts: make(kind, dict(zip(names, parts))), (kind, names))
+    return Node(
+        [*fields.values()], lambda parts: make(kind, dict(zip(names, parts))), (kind, names)
+    )
 
 
 def data_node(x: Any) -> Node | None:
@@ -38,7 +40,9 @@ def data_node(x: Any) -> Node | None:
         return Node(x, kind, kind)
     if issubclass(kind, dict):
         keys, maker = tuple(x), dict_maker(x)
-        return Node([*x.values()], lambda parts: make_dict(maker, [*zip(keys, parts)]), (kind, keys))
+        return Node(
+            [*x.values()], lambda parts: make_dict(maker, [*zip(keys, parts)]), (kind, keys)
+        )
     if issubclass(kind, tuple | list) and not getattr(x, "__dict__", None):
         return Node(x, functools.partial(make_sequence, kind), kind)
     if is_struct(kind) or has_fields(x) or kind is types.SimpleNamespace:

@@ -46,10 +46,10 @@ def laplacian(f: Callable[P, Tree], argnums: Argnums = 0) -> Callable[P, Any]:
     array([18.,  6.])
     """
     read_argnums(argnums)
-    return Transformed(f, functools.partial(_laplacian, f, argnums))
+    return Transformed(f, functools.partial(laplacian_of, f, argnums))
 
 
-def _laplacian(
+def laplacian_of(
     f: Callable[..., Tree], argnums: Argnums, /, *args: object, **kwargs: object
 ) -> Tree:
     job = new_job(f, args, kwargs, places_among(argnums, len(args)), False, real_inputs=True)

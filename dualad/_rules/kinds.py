@@ -37,7 +37,7 @@ from dualad._dual.context import state
 from dualad._dual.decisions import decided
 from dualad._dual.dispatch import deliver
 from dualad._dual.operands import layered, numbered, taker
-from dualad._dual.registry import REFUSED, RULES, Rule
+from dualad._dual.registry import REFUSED, RULES, SLOPES, Rule
 from dualad._rules.slopes import Elementwise, Slope
 from dualad._tangents import HAND_MADE, Tag, Tangent, silent
 from dualad._tangents.numeric import Array
@@ -69,7 +69,7 @@ def elementwise(
     A function that NumPy does not dispatch works on Duals through the rule that is returned.
     """
     rule = Elementwise(function, slopes, over, linear, flat).call
-    RULES[function] = rule
+    RULES[function], SLOPES[function] = rule, (slopes, over)
     return rule
 
 
@@ -234,7 +234,7 @@ def _product_rule(
 def no_derivative(*functions: Callable[..., Any]) -> None:
     """The result is computed from the values alone: it is discrete, or constant piece by piece."""
     for function in functions:
-        RULES[function] = functools.partial(_on_values, function)
+        RULES[function], SLOPES[function] = functools.partial(_on_values, function), ((), None)
 
 
 def _on_values(function: Callable[..., Array], /, *args: Any, **kwargs: Any) -> Array:

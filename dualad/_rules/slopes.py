@@ -11,6 +11,7 @@ import numpy as np
 
 from dualad._dual import Dual, DualArray, Scalar, constant, join, operand, split, value_of
 from dualad._dual.array import owner
+from dualad._dual.context import state
 from dualad._dual.kinked import smooth_square
 from dualad._dual.operands import taker
 from dualad._dual.scalar import Double, new, scalar
@@ -164,6 +165,8 @@ class Elementwise:
     def _in_general(
         self, args: Sequence[Any], kwargs: dict[str, object], offer: bool = True
     ) -> Array:
+        if state.capture:
+            return state.capture.dispatch(Elementwise, Elementwise._on_any, (self, *args), kwargs)
         tag, primals, tangents = split(args)
         if tag is None:
             out = self.function(*primals, **kwargs)

@@ -15,9 +15,9 @@ from dualad._structs.tangent_vector import same_space, type_name
 from dualad._structs.walk import ATOMS, copy_containers
 
 
-def is_static_leaf(x: object) -> bool:
+def is_static_leaf(x: Any) -> bool:
     """Whether `x` is a leaf that cannot vary."""
-    if type(x) is np.ndarray:
+    if x.__class__ is np.ndarray:
         return x.dtype.kind in "bSUT"
     return isinstance(x, types.NoneType | bool | np.bool_ | str | bytes | enum.Enum)
 

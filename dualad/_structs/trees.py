@@ -57,8 +57,8 @@ def flatten(
         raise error.public(name) from None
 
 
-def _is_common_leaf(x: object) -> bool:
-    if type(x) is np.ndarray:
+def _is_common_leaf(x: Any) -> bool:
+    if x.__class__ is np.ndarray:  # not `type`, so that a captured array passes for one
         return x.dtype.kind in "fiucO"
     return type(x) in _NUMBERS or isinstance(x, Dual)
 

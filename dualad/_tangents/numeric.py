@@ -55,7 +55,7 @@ def is_complex(x: Array) -> bool:
 
 def finite(x: Array) -> bool:
     x = x if type(x) is np.ndarray else raw(x)
-    return squared_length(x) < math.inf or bool(np.isfinite(x).all())
+    return bool((squared_length(x) if x.ndim else abs(x)) < math.inf) or bool(np.isfinite(x).all())
 
 
 def are_equal(a: np.ndarray, b: np.ndarray) -> bool:

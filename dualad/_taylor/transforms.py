@@ -32,7 +32,7 @@ def derivative(f: Callable[..., Tree], order: int = 1) -> Callable[..., Any]:
     >>> float(dualad.derivative(lambda t: t**4, order=2)(1.0))
     12.0
     """
-    return Transformed(f, functools.partial(_derivative, f, _read_order(order)))
+    return Transformed(f, functools.partial(derivative_of, f, _read_order(order)))
 
 
 def taylor(f: Callable[..., Tree], order: int) -> Callable[..., Any]:
@@ -44,7 +44,7 @@ def taylor(f: Callable[..., Tree], order: int) -> Callable[..., Any]:
     >>> dualad.taylor(lambda t: 1 / (1 - 2 * t), 4)(0.0)
     array([ 1.,  2.,  4.,  8., 16.])
     """
-    return Transformed(f, functools.partial(_taylor, f, _read_order(order)))
+    return Transformed(f, functools.partial(coefficients_of, f, _read_order(order)))
 
 
 def _read_order(order: object) -> int:
@@ -61,14 +61,14 @@ def _require_scalar(name: str, x: Operand) -> None:
         )
 
 
-def _derivative(
+def derivative_of(
     f: Callable[..., Tree], order: int, x: Operand, /, *args: object, **kwargs: object
 ) -> Tree:
     _require_scalar("derivative", x)
     if not order:
         return f(x, *args, **kwargs)
     if order <= _NESTED:
-        return jvp(lambda y: _derivative(f, order - 1, y, *args, **kwargs), (x,), (1.0,))[1]
+        return jvp(lambda y: derivative_of(f, order - 1, y, *args, **kwargs), (x,), (1.0,))[1]
     # With this unit of x, the last coefficient is in range about as long as the derivative is.
     unit = 2 ** max(math.floor(math.log2(order / math.e)), 0)
     structure, values, series = _series(lambda y: f(y, *args, **kwargs), order, x, unit)
@@ -77,7 +77,7 @@ def _derivative(
     return structure.tangent(map(finished, last, values))
 
 
-def _taylor(
+def coefficients_of(
     f: Callable[..., Tree], order: int, x: Operand, /, *args: object, **kwargs: object
 ) -> Tree:
     _require_scalar("taylor", x)

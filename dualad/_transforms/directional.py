@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import operand, plain
+from dualad._dual.context import capturable
 from dualad._dual.doubts import reporting
 from dualad._structs import Structure, flatten
 from dualad._tangents import ForwardTag, silent
@@ -39,7 +40,7 @@ def jvp(
     >>> dualad.jvp(np.square, (np.array([1.0, 3.0]),), (np.array([1.0, 0.5]),))
     (array([1., 9.]), array([2., 3.]))
     """
-    return _push(f, primals, tangents, has_aux, stacked=False)
+    return directional(f, primals, tangents, has_aux, stacked=False)
 
 
 def pushforward(
@@ -53,10 +54,11 @@ def pushforward(
     >>> dualad.pushforward(np.square, (3.0,), (np.array([1.0, 2.0]),))[1]
     array([ 6., 12.])
     """
-    return _push(f, primals, tangents, has_aux, stacked=True)
+    return directional(f, primals, tangents, has_aux, stacked=True)
 
 
-def _push(
+@capturable
+def directional(
     f: Callable[..., Tree],
     primals: Sequence[Tree],
     tangents: Sequence[Tree],

@@ -20,7 +20,7 @@ from dualad._dual import (
     value_of,
     varies,
 )
-from dualad._dual.context import activity, state
+from dualad._dual.context import activity, capturable, state
 from dualad._dual.suspicion import Suspicion
 from dualad._errors import DerivativeLostError
 from dualad._structs import Structure, flatten, map_leaves
@@ -137,6 +137,7 @@ def _without(x: Any, tag: Tag) -> Tree:
     return own_copy(_output(x, tag)[0]) if holds_duals(x) else x
 
 
+@capturable
 def stop_gradient(tree: Tree) -> Any:
     """Return the same values as plain NumPy data, with every derivative dropped on purpose.
 

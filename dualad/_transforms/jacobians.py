@@ -12,6 +12,7 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from dualad._dual import plain, varies
+from dualad._dual.context import capturable
 from dualad._dual.doubts import reporting
 from dualad._transforms.directional import finished, jvp
 from dualad._transforms.drivers import modes
@@ -67,7 +68,7 @@ def grad(
     array([2., 4.])
     """
     options = Options(mode, chunk_size, max_memory, executor, progress)
-    return Transformed(f, _Derivative(f, argnums, has_aux, options, scalar=True))
+    return Transformed(f, Derivative(f, argnums, has_aux, options, scalar=True))
 
 
 def value_and_grad(
@@ -90,7 +91,7 @@ def value_and_grad(
     (np.float64(5.0), array([2., 4.]))
     """
     options = Options(mode, chunk_size, max_memory, executor, progress)
-    return Transformed(f, _Derivative(f, argnums, has_aux, options, scalar=True, with_value=True))
+    return Transformed(f, Derivative(f, argnums, has_aux, options, scalar=True, with_value=True))
 
 
 def jacobian(
@@ -119,7 +120,7 @@ def jacobian(
            [4., 0., 2.]])
     """
     options = Options(mode, chunk_size, max_memory, executor, progress)
-    return Transformed(f, _Derivative(f, argnums, has_aux, options, sparse=sparse))
+    return Transformed(f, Derivative(f, argnums, has_aux, options, sparse=sparse))
 
 
 def value_and_jacobian(
@@ -143,7 +144,7 @@ def value_and_jacobian(
     (array([9.]), array([[6.]]))
     """
     options = Options(mode, chunk_size, max_memory, executor, progress)
-    return Transformed(f, _Derivative(f, argnums, has_aux, options, sparse=sparse, with_value=True))
+    return Transformed(f, Derivative(f, argnums, has_aux, options, sparse=sparse, with_value=True))
 
 
 def hessian(
@@ -171,10 +172,8 @@ def hessian(
            [2., 0.]])
     """
     outer, inner = modes.of_hessian(Options(mode, chunk_size, max_memory, executor, progress))
-    gradient = _Derivative(f, argnums, has_aux, inner)
-    return Transformed(
-        f, _Derivative(gradient, argnums, has_aux, outer, sparse=sparse, second=True)
-    )
+    gradient = Derivative(f, argnums, has_aux, inner)
+    return Transformed(f, Derivative(gradient, argnums, has_aux, outer, sparse=sparse, second=True))
 
 
 def hvp(
@@ -190,15 +189,16 @@ def hvp(
     array([6., 0.])
     """
     gradient = grad(f, mode=mode, max_memory=max_memory)
-    return Transformed(f, functools.partial(_hvp, gradient), extra="v")
+    return Transformed(f, functools.partial(hessian_product, gradient), extra="v")
 
 
-def _hvp(
+def hessian_product(
     gradient: Callable[..., Tree], x: Tree, v: Tree, /, *args: object, **kwargs: object
 ) -> Tree:
     return jvp(lambda y: gradient(y, *args, **kwargs), (x,), (v,))[1]
 
 
+@capturable
 def vjp(
     f: Callable[..., Tree],
     *primals: Tree,
@@ -233,7 +233,7 @@ def vjp(
 
 
 @dataclasses.dataclass(eq=False)
-class _Derivative:
+class Derivative:
     f: Callable[..., Tree]
     argnums: Argnums
     has_aux: bool
@@ -251,7 +251,7 @@ class _Derivative:
     def __call__(self, /, *args: object, **kwargs: object) -> Tree:
         f, causes = self.f, [] if self.causes is None else self.causes
         if self.second:
-            assert isinstance(f, _Derivative)
+            assert isinstance(f, Derivative)
             f = dataclasses.replace(f, causes=causes)
         places = places_among(self.argnums, len(args))
         job = new_job(f, args, kwargs, places, self.has_aux, real_inputs=not self.scalar)

@@ -2,8 +2,10 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable
 
+from dualad._dual.context import state
 from dualad._transforms.advice import shorten
 from dualad._transforms.evaluation import Tree, describe
 
@@ -19,6 +21,8 @@ class Transformed:
         self.__name__ = f"derivative of {getattr(f, '__name__', type(f).__name__)}"
 
     def __call__(self, /, *args: object, **kwargs: object) -> Tree:
+        if state.capture:
+            return state.capture.dispatch(Transformed, operator.call, (self._call, *args), kwargs)
         try:
             return self._call(*args, **kwargs)
         except Exception as error:

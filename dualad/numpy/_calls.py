@@ -38,6 +38,8 @@ _SIMPLE = (numbers.Number, np.generic, np.dtype, type, str, list, tuple, range, 
 
 def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """function(*args, **kwargs), for the code two frames up."""
+    if state.capture:
+        return state.capture.dispatch(call, call, (function, args, kwargs), {})
     caller = sys._getframe(2)
     if caller.f_code.co_name == "__array__" and not _is_unwrapping(caller.f_back):
         if kwargs.get("copy") is False and varies(args[0]):

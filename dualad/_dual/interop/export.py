@@ -23,11 +23,16 @@ def _is_in_sparse(frame: FrameType) -> bool:
     return frame.f_globals.get("__name__", "").startswith("scipy.sparse._")
 
 
+def sparse_matrix_asks(caller: FrameType) -> bool:
+    """Whether SciPy converts x for `A @ x`, which it hands over to x given a 0-d object array."""
+    asking = "_matmul_dispatch", "_rmatmul_dispatch", "_divide"
+    return caller.f_code.co_name in asking and _is_in_sparse(caller)
+
+
 def to_ndarray(x: DualArray, dtype: DTypeLike | None, copy: bool | None) -> np.ndarray:
     caller = sys._getframe(2)
     function, is_sparse = caller.f_code.co_name, _is_in_sparse(caller)
-    if is_sparse and function in ("_matmul_dispatch", "_rmatmul_dispatch", "_divide"):
-        # SciPy hands `A @ x` over to x only if this conversion gives a 0-d object array.
+    if sparse_matrix_asks(caller):
         return np.empty((), object)
     if not x._tags():
         result = np.array(x._value, dtype, copy=copy)

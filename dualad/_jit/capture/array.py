@@ -6,28 +6,26 @@ call that they are the same. What it does for NumPy is in `LOWERINGS`, which oth
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from dualad._dual import Dual
 from dualad._dual.interop.export import sparse_matrix_asks
-from dualad._jit.capture.recorder import recorder
+from dualad._jit.capture.recorder import LOWERINGS, Lowering, recorder
 from dualad._jit.functions import ATTACH, COPY, DIFFERS, function_of
 from dualad._jit.program import BOOL, Buffer, Kind, Ref, View, dense_strides
+from dualad._tangents import Tag
 from dualad._tangents.numeric import Shape
-
-Lowering = Callable[..., Any]
-
-# By NumPy function, by (ufunc, method) or by operator. The key None has what takes any call.
-LOWERINGS: dict[object, Lowering] = {}
 
 _PARTS = {np.dtype(np.complex128): np.dtype(float), np.dtype(np.complex64): np.dtype(np.float32)}
 _NATIVE = {np.dtype(code) for code in "?bhilqBHILQfd"} | _PARTS.keys()
+_FIRST_ORDER = Tag(1)  # what a slope finds, if it asks how often it is differentiated
 _UNEQUAL = function_of(np.not_equal)
 _BRANCH = "this branch keeps going other ways. Use np.where, or apply jit to the code inside it"
 _VALUE = (
@@ -134,8 +132,10 @@ class Captured:
     def _look(self, branches: bool = False) -> Captured:
         return self._value
 
-    def _tags(self) -> NoReturn:
-        raise recorder().refuse("dualad has no compiled form of this call yet")
+    def _tags(self) -> tuple[object, ...]:
+        if recorder().conditions is None:
+            raise recorder().refuse("dualad has no compiled form of this call")
+        return (_FIRST_ORDER,)
 
     # The ways out
 
@@ -148,10 +148,7 @@ class Captured:
         """The value at this point of the capture, which every later call must have too."""
         current, value = recorder(), self.now()
         if current.conditions is not None:
-            if self.dtype != BOOL:
-                raise current.refuse(reason)
-            current.conditions.append((self.ref(()), bool(value)))
-            return value
+            return current.decided(self.as_view(), value)
         loop, counter = loop_of(self.shape), current.counter(Kind.GUARD, reason)
         for part, expected in zip(self.parts(), lifted(np.asarray(value)).parts()):
             pair = part.ref(self.shape), expected.ref(self.shape)
@@ -161,8 +158,7 @@ class Captured:
     def _read(self) -> Any:
         if self.levels:
             raise recorder().refuse(
-                "a value that varies leaves NumPy here, as it does in np.array([x, y]). Use "
-                "np.stack, or `import dualad.numpy as np`"
+                "a value that varies leaves NumPy here. Use np.stack, or `import dualad.numpy as np`"
             )
         return self.known()
 
@@ -190,6 +186,11 @@ class Captured:
             return np.empty((), object)
         if dtype is not None and np.dtype(dtype).kind in "biu":
             return np.array(self.astype(dtype).known(), copy=copy)
+        is_entry = self.kind is not np.ndarray and self.dtype.kind == "f"
+        if (self.levels or is_entry) and dtype in (None, object) and not self.imaginary:
+            objects = np.fromiter(self.flat if self.shape else [self[()]], object, self.size)
+            objects.flags.writeable = bool(copy)
+            return objects.reshape(self.shape)
         array = np.array(self._read(), dtype)
         array.flags.writeable = bool(copy) or self.kind is not np.ndarray  # a write would be lost
         return array
@@ -204,6 +205,8 @@ class Captured:
     __reduce_ex__ = _method(lambda x, protocol: x._read().__reduce_ex__(protocol))
 
     def __getattr__(self, name: str) -> Any:
+        if not self.shape and isinstance(getattr(np, name, None), np.ufunc):  # for object arrays
+            return functools.partial(getattr(np, name), self)
         if name.startswith("_") or not hasattr(self.kind, name):
             raise AttributeError(f"'{self.kind.__name__}' object has no attribute {name!r}")
         return getattr(self._read(), name)
@@ -250,7 +253,9 @@ class Captured:
     __isub__, __imul__, __itruediv__ = map(_in_place, (np.subtract, np.multiply, np.divide))
     __ifloordiv__, __imod__, __ipow__ = map(_in_place, (np.floor_divide, np.remainder, np.power))
     __iand__, __ior__, __ixor__ = map(_in_place, (np.bitwise_and, np.bitwise_or, np.bitwise_xor))
-    __imatmul__, __ilshift__, __irshift__ = map(_in_place, (np.matmul, np.left_shift, np.right_shift))
+    __imatmul__, __ilshift__, __irshift__ = map(
+        _in_place, (np.matmul, np.left_shift, np.right_shift)
+    )
     __lt__, __le__, __gt__ = _operator(np.less), _operator(np.less_equal), _operator(np.greater)
     __ge__ = _operator(np.greater_equal)
     __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)  # type: ignore[assignment]
@@ -284,7 +289,9 @@ class Captured:
     dot, trace, diagonal, take = map(_method, (np.dot, np.trace, np.diagonal, np.take))
     repeat, squeeze, swapaxes, put = map(_method, (np.repeat, np.squeeze, np.swapaxes, np.put))
     argsort, argpartition, nonzero = map(_method, (np.argsort, np.argpartition, np.nonzero))
-    searchsorted, round, ravel, choose = map(_method, (np.searchsorted, np.round, np.ravel, np.choose))
+    searchsorted, round, ravel, choose = map(
+        _method, (np.searchsorted, np.round, np.ravel, np.choose)
+    )
     conjugate = conj = _method(lambda x: np.conjugate(x) if x.imaginary else x)
     clip = _method(lambda x, min=None, max=None, *args, **kw: np.clip(x, min, max, *args, **kw))
     compress = _method(lambda x, condition, *args, **kw: np.compress(condition, x, *args, **kw))
@@ -345,7 +352,7 @@ class Flat:
         return self._array.ravel()[key].copy()
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
+        return iter(self._array.ravel())
 
     def __setitem__(self, key: Any, new: Any) -> None:
         places = np.arange(len(self))[key]
@@ -422,6 +429,8 @@ def lifted(x: Any) -> Captured:
     elif not (kind is np.ndarray or kind is range or np.isscalar(x)):
         raise NotLowered
     array = np.asarray(x)
+    if array.dtype == object and any(type(item) is Captured for item in array.flat):
+        return lifted(array.ravel().tolist()).reshape(array.shape).standing_for(np.ndarray)
     if array.dtype.kind not in "biufc":
         raise NotLowered
     array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))

@@ -114,7 +114,9 @@ def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> 
             return node.make([captured(p, (*path, (i, count))) for i, p in enumerate(node.parts)])
         if x is None or isinstance(x, np.dtype):
             return x
-        return Deferred(lambda xs: _part_of(callee.result(iter(xs)), path), [*map(copied, leaves)], x)
+        return Deferred(
+            lambda xs: _part_of(callee.result(iter(xs)), path), [*map(copied, leaves)], x
+        )
 
     tree = captured(result, ())
     views = [part.as_view() for x in leaves for part in x.parts()]

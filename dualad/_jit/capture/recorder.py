@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from dualad._dual.context import state
 from dualad._errors import users_frame
 from dualad._jit.functions import ADD, ATTACH
 from dualad._jit.program import (
+    BOOL,
     INDEX,
     Buffer,
     Call,
@@ -30,8 +31,12 @@ from dualad._jit.reference import Memory, strided
 from dualad._tangents.numeric import Shape
 
 MOST_STEPS = 400_000  # each takes some tens of microseconds to compile
+_MOST_CONDITIONS = 12  # on one path through a formula
 
-_CURRENT: contextvars.ContextVar[Recorder | None] = contextvars.ContextVar("recorder", default=None)
+Lowering = Callable[..., Any]
+
+# By NumPy function, by (ufunc, method) or by operator. The key None has what takes any call.
+LOWERINGS: dict[object, Lowering] = {}
 
 
 class NeedsCare(BaseException):
@@ -39,7 +44,7 @@ class NeedsCare(BaseException):
 
 
 def recorder() -> Recorder:
-    if (current := _CURRENT.get()) is None:
+    if (current := state.capture) is None:
         raise CannotCompile(
             "an array reaches another thread, or a callback through an object that cannot be "
             "copied. Pass it as an argument or in a closure"
@@ -48,15 +53,14 @@ def recorder() -> Recorder:
 
 
 @contextlib.contextmanager
-def recording(current: Recorder | None, inspector: object = None, active: bool = False) -> Iterator[None]:
+def recording(current: Recorder | None, active: bool = False) -> Iterator[None]:
     """With None, the code in here runs as it does outside any capture."""
-    token, before = _CURRENT.set(current), (state.inspector, state.capturing, state.active)
-    state.inspector, state.capturing, state.active = inspector, bool(current), bool(current) or active
+    before = state.capture, state.active
+    state.capture, state.active = current, active
     try:
         yield
     finally:
-        _CURRENT.reset(token)
-        state.inspector, state.capturing, state.active = before
+        state.capture, state.active = before
 
 
 class Recorder:
@@ -72,12 +76,19 @@ class Recorder:
         self.given: dict[Buffer, np.ndarray] = {}  # the values of the inputs
         self.depth = 0  # of the transforms that are under way
         self.careful = careful
+        self.minds_sharing = False  # whether it matters that two arguments share memory
         self.refusal: CannotCompile | None = None
         self.conditions: list[tuple[Ref, bool]] | None = None  # those of a formula that is traced
+        self.forced: Sequence[bool] = ()  # the outcomes of the first of those conditions
         self.unwritable: set[Buffer] = set()  # copies that stand for views, and their sources
         self._known = known or {}
         self._constants: dict[object, Buffer] = {}
+        self._guards: dict[Check, Buffer] = {}
         self._memory, self._done = Memory(), 0
+
+    def dispatch(self, key: object, run: Lowering, args: Sequence[object], kwargs: object) -> Any:
+        """Record a call that the core hands over: by the lowering for `key`, or else as `run`."""
+        return LOWERINGS[None](key, run, args, kwargs)
 
     def emit(
         self, fn: Function, shape: Shape, out: Ref, ins: Sequence[Ref], fold: Function | None = None
@@ -113,12 +124,26 @@ class Recorder:
             self._done += 1
 
     def counter(self, kind: Kind, reason: str) -> Buffer:
-        counter, frame = Buffer(1, INDEX), users_frame()
-        self.checks[counter] = Check(kind, (frame.f_code.co_filename, frame.f_lineno), reason)
+        """A new counter. The guards of one line share theirs."""
+        frame = users_frame()
+        check = Check(kind, (frame.f_code.co_filename, frame.f_lineno), reason)
+        counter = Buffer(1, INDEX)
+        counter = self._guards.setdefault(check, counter) if kind is Kind.GUARD else counter
+        self.checks[counter] = check
         return counter
 
     def count(self, counter: Buffer, fn: Function, shape: Shape, *ins: Ref) -> None:
         self.emit(fn, shape, Ref(counter, 0, (0,) * len(shape)), ins, ADD)
+
+    def decided(self, condition: View, value: Any) -> Any:
+        """The outcome of a test in a formula that is traced."""
+        assert self.conditions is not None
+        met = len(self.conditions)
+        if condition.shape or condition.ref.buffer.dtype != BOOL or met > _MOST_CONDITIONS:
+            raise self.refuse("a formula cannot be traced")
+        value = np.bool_(self.forced[met]) if met < len(self.forced) else value
+        self.conditions.append((condition.ref, bool(value)))
+        return value
 
     def refuse(self, reason: str) -> CannotCompile:
         """The error to raise. It stands even if the function swallows it."""
@@ -186,7 +211,9 @@ class Recorder:
         order = "F" if np.isfortran(core) else "C"
         content = core.tobytes(order)  # type: ignore[arg-type]
         buffer = self._buffer((content, array.dtype), np.frombuffer(content, array.dtype))
-        strides = dense_strides(core.shape) if order == "C" else dense_strides(core.shape[::-1])[::-1]
+        strides = (
+            dense_strides(core.shape) if order == "C" else dense_strides(core.shape[::-1])[::-1]
+        )
         return Ref(buffer, 0, tuple([s if n > 1 else 0 for s, n in zip(strides, core.shape)]))
 
     def _buffer(self, key: object, data: np.ndarray) -> Buffer:

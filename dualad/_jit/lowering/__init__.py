@@ -13,4 +13,5 @@ from dualad._jit.lowering import (  # noqa: F401  # each registers its own
     ordering,
     products,
     reductions,
+    stand_ins,
 )

@@ -179,16 +179,21 @@ def applied(ufunc: np.ufunc, *inputs: Any) -> Captured:
         return _complex(ufunc, inputs, dtypes)
     require_native(dtype)
     if ufunc is np.power and first.kind == "f" and (y := _number(inputs[1])) is not None:
-        fn, inputs = function_of(np.square) if y == 2 else function_of(ufunc, ((1, y),)), inputs[:1]
+        fn, inputs = (
+            function_of(np.square) if y == 2 else function_of(ufunc, ((1, np.float64(y)),)),
+            inputs[:1],
+        )
     elif first.kind == "f" and ufunc.__name__.startswith("logical_"):
         return applied(ufunc, *[typed(x, BOOL) for x in inputs])
     else:
         fn = function_of(ufunc)
-    xs = [x if type(x) is Captured and x.dtype is d else typed(x, d) for x, d in zip(inputs, dtypes)]
+    xs = [
+        x if type(x) is Captured and x.dtype is d else typed(x, d) for x, d in zip(inputs, dtypes)
+    ]
     if (ufunc in _TIES or ufunc in _INEQUALITIES) and any(x.levels for x in xs):
         _note_ties(ufunc, xs)
     result = mapped(fn, dtype, *xs)
-    if fn.slopes is not None and not any(slope is not None for slope in fn.slopes):
+    if fn.slopes == []:
         result.buffer.levels = 0
     return result
 
@@ -249,7 +254,9 @@ def _call_ufunc(ufunc: np.ufunc, inputs: Sequence[Any], run: Any) -> Any:
         result = applied(ufunc, *inputs)
     except NotLowered:
         values = [x if type(x) is Captured else unlabelled(x) for x in inputs]
-        if any(map(operator.is_not, values, inputs)) and any(getattr(x, "levels", 0) for x in inputs if type(x) is Captured):
+        if any(map(operator.is_not, values, inputs)) and any(
+            getattr(x, "levels", 0) for x in inputs if type(x) is Captured
+        ):
             return _call_ufunc(ufunc, values, run)  # beside a Dual, a table counts as its values
         return called(run, inputs, {})
     if result.dtype.kind in "fc" and current.is_strict():
@@ -268,7 +275,9 @@ def _by_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[
         run = getattr(ufunc, method)
         key = (ufunc, method) if (ufunc, method) in LOWERINGS else method
         given = inputs if type(key) is tuple else (ufunc, *inputs)
-        result = dispatch(key, run if type(key) is tuple else lambda _, *a, **k: run(*a, **k), given, kwargs)
+        result = dispatch(
+            key, run if type(key) is tuple else lambda _, *a, **k: run(*a, **k), given, kwargs
+        )
     elif kwargs:
         result = called(ufunc, inputs, kwargs)
     else:

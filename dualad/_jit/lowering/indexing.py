@@ -109,7 +109,9 @@ def _select(x: Captured, key: Any) -> _Selection:
         first = first if places else len(shape)
         places.append(place)
     if not moves:
-        return _Selection(x.viewed(offset, (*shape,), (*steps,)), None, 1, not (shape or has_ellipsis))
+        return _Selection(
+            x.viewed(offset, (*shape,), (*steps,)), None, 1, not (shape or has_ellipsis)
+        )
     scale = math.gcd(*(step for _, step in moves)) or 1
     shift = moves[0][0] if moves[0][1] == scale else moves[0][0] * (moves[0][1] // scale)
     for index, step in moves[1:]:
@@ -146,7 +148,11 @@ def affine(places: np.ndarray) -> tuple[int, Shape] | None:
 
 def _without_a_shift(selection: _Selection) -> _Selection:
     shift = selection.shift
-    return selection._replace(shift=None) if type(shift) is np.ndarray and not shift.any() else selection
+    return (
+        selection._replace(shift=None)
+        if type(shift) is np.ndarray and not shift.any()
+        else selection
+    )
 
 
 @lowers(operator.getitem)

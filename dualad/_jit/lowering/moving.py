@@ -84,7 +84,9 @@ def _blocks(places: np.ndarray, owners: np.ndarray) -> Iterator[tuple[Any, ...]]
     """Pieces in which the places may advance evenly, unless there are too many."""
     runs = []
     for axis, length in enumerate(places.shape if places.size else ()):
-        gaps, changes = (np.diff(np.moveaxis(x, axis, 0).reshape(length, -1), axis=0) for x in (places, owners))
+        gaps, changes = (
+            np.diff(np.moveaxis(x, axis, 0).reshape(length, -1), axis=0) for x in (places, owners)
+        )
         jumps = changes.any(1)
         bends = np.r_[False, (gaps[1:] != gaps[:-1]).any(1)]
         edges = [0]
@@ -179,8 +181,10 @@ def _reshape(a: Captured, shape: Any, order: str = "C") -> Captured:
         shadow = a.shadow()
         moved = shadow.reshape(shape)
         if moved.base is not shadow.base or a.kind is not np.ndarray:
-            return np.copy(a, "C").viewed(0, moved.shape, dense_strides(moved.shape)).standing_for(
-                np.ndarray if moved.shape else a.kind
+            return (
+                np.copy(a, "C")
+                .viewed(0, moved.shape, dense_strides(moved.shape))
+                .standing_for(np.ndarray if moved.shape else a.kind)
             )
         result = a.viewed(a.offset, moved.shape, moved.strides)
     return result

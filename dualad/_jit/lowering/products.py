@@ -122,7 +122,9 @@ def _einsum(spec: str, *operands: Any, optimize: object = False) -> Captured:
     path: list[Any] = [(0, 1)]
     if len(arrays) > 2:
         forms = [np.broadcast_to(0.0, x.shape) for x in arrays]
-        path = np.einsum_path(f"{','.join(labels)}->{out}", *forms, optimize=("greedy", 2**62))[0][1:]
+        path = np.einsum_path(f"{','.join(labels)}->{out}", *forms, optimize=("greedy", 2**62))[0][
+            1:
+        ]
     pool = list(zip(arrays, labels))
     for group in path:
         chosen = [pool.pop(i) for i in sorted(group, reverse=True)]

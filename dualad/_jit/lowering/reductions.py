@@ -31,7 +31,9 @@ _SHORT_SCAN = 16  # rows up to which a running sum of long ones is a step for ea
 
 
 def axes_of(x: Captured, axis: Axis) -> tuple[int, ...]:
-    return tuple(range(x.ndim)) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
+    return (
+        tuple(range(x.ndim)) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
+    )
 
 
 def folded(
@@ -74,7 +76,9 @@ def total(
     a = a if a.dtype is FLOAT and dtype is None else typed(a, _total_dtype(a, dtype))
 
     def of_real(x: Captured) -> Captured:  # single precision would lose the digits of a long sum
-        return typed(folded(COPY, ADD, [x], axes, FLOAT if x.dtype.kind == "f" else x.dtype), x.dtype)
+        return typed(
+            folded(COPY, ADD, [x], axes, FLOAT if x.dtype.kind == "f" else x.dtype), x.dtype
+        )
 
     return without(by_parts(of_real, a), axes, keepdims)
 

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from dualad._dual import as_array, holds_duals, operand, plain, value_of, varies
-from dualad._dual.context import activity, state
+from dualad._dual.context import activity, capturable, state
 from dualad._errors import DerivativeLostError
 from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
@@ -41,6 +41,8 @@ def wraps(original: Function) -> Callable[[Function], Function]:
     def decorate(rule: Function) -> Function:
         @functools.wraps(rule)
         def call(*args: object, **kwargs: object) -> object:
+            if state.capture:
+                return state.capture.dispatch(call, call, args, kwargs)
             duals = holds_duals((*args, *kwargs.values()))
             if not duals and not state.active:
                 return original(*args, **kwargs)
@@ -73,7 +75,7 @@ def inspected(function: Function) -> Function:
             return state.inspector(function, function, args, kwargs)
         return function(*args, **kwargs)
 
-    return call
+    return capturable(call)
 
 
 def _memory(x: Any) -> object:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dualad._dual import holds_duals, operand, value_of, varies
-from dualad._dual.context import activity
+from dualad._dual.context import activity, capturable
 from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.wrapping import Function, inspected
 from dualad.scipy.sparse._matrix import is_varying, lifted
@@ -61,6 +61,6 @@ def wraps(
             return rule(by_scipy, **bound.arguments)
 
         call.__signature__ = signature  # type: ignore[attr-defined]
-        return inspected(call) if ".linalg" in original.__module__ else call
+        return inspected(call) if ".linalg" in original.__module__ else capturable(call)
 
     return decorate

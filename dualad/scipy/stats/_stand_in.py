@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from dualad._dual.context import state
+from dualad._dual.context import capturable, state
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad.scipy._shared.wrapping import any_varies, called_on_values
 
@@ -65,6 +65,7 @@ class StandIn:
         return self._name if "__module__" in vars(self) else (_restored, (type(self), vars(self)))
 
 
+@capturable
 def _call(owner: StandIn, method: str, /, *args: object, **kwargs: object) -> object:
     if state.inspector and not owner._varies and method in _ENTRYWISE and hasattr(owner, "isf"):
         call = functools.partial(owner._call, method)  # of a distribution in one variable

@@ -1,0 +1,1 @@
+"""Compiling: capture a function as a program, differentiate it, and make native code of it."""

@@ -1,0 +1,1 @@
+"""Derivatives of a program's steps, as further steps, from the slopes that the rules state."""

@@ -1,0 +1,105 @@
+"""Derivatives and batches of calls. Unless a callee knows better, the interpreter gives them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dualad._jit.program import Call, Callee, Function, Op, View
+from dualad._tangents.numeric import Array
+from dualad._transforms.directional import pushforward
+from dualad._transforms.jacobians import vjp
+
+Places = tuple[int, ...]
+
+
+class Entrywise(NamedTuple):
+    """A function that has no native form, or no slopes that can be traced."""
+
+    fn: Function
+    is_derived = True
+
+    def __call__(self, wanted: Places, *arrays: Array) -> list[Array]:
+        assert self.fn.on_duals is not None
+        return [self.fn.on_duals(*arrays)]
+
+
+def as_call(op: Op) -> Call:
+    return Call(Entrywise(op.fn), [View(ref, op.shape) for ref in op.ins], [View(op.out, op.shape)])
+
+
+def _floats(arrays: Sequence[Array]) -> list[Array]:
+    """A result that does not vary may be a Python number."""
+    return [x if hasattr(x, "dtype") else np.float64(x) for x in arrays]
+
+
+def _replaced(arrays: Sequence[Array], places: Places, others: Sequence[Array]) -> list[Array]:
+    by_place = dict(zip(places, others))
+    return [by_place.get(i, x) for i, x in enumerate(arrays)]
+
+
+class Pushed(NamedTuple):
+    """Takes the inputs of a callee and then tangents for some. Gives tangents of its outputs.
+
+    With `stacked`, the tangents have a leading axis of directions.
+    """
+
+    callee: Callee
+    active: Places
+    stacked: bool = False
+    is_derived = True
+
+    def __call__(self, wanted: Places, *arrays: Array) -> list[Array]:
+        ins, tangents = arrays[: -len(self.active)], arrays[-len(self.active) :]
+        _, found = pushforward(
+            lambda *xs: _floats(self.callee(wanted, *_replaced(ins, self.active, xs))),
+            [ins[i] for i in self.active],
+            tangents if self.stacked else [t[None] for t in tangents],
+        )
+        return found if self.stacked else [t[0] for t in found]
+
+
+class Pulled(NamedTuple):
+    """Takes the inputs of a callee and then cotangents for some outputs. Gives those of inputs."""
+
+    callee: Callee
+    outputs: Places
+    stacked: bool = False
+    is_derived = True
+
+    def __call__(self, wanted: Places, *arrays: Array) -> list[Array]:
+        ins, cotangents = arrays[: -len(self.outputs)], arrays[-len(self.outputs) :]
+        _, pullback = vjp(
+            lambda *xs: _floats(self.callee(self.outputs, *_replaced(ins, wanted, xs))),
+            *[ins[i] for i in wanted],
+        )
+        if not self.stacked:
+            return pullback(list(cotangents))
+        return [*map(np.stack, zip(*[pullback(list(row)) for row in zip(*cotangents)]))]
+
+
+class Looped(NamedTuple):
+    """A callee over a leading axis of some of its inputs, and of all its outputs."""
+
+    callee: Callee
+    mapped: Places
+    is_derived = property(lambda self: getattr(self.callee, "is_derived", False))
+
+    def __call__(self, wanted: Places, *arrays: Array) -> list[Array]:
+        rows = [
+            self.callee(
+                wanted, *_replaced(arrays, self.mapped, [arrays[j][i, ...] for j in self.mapped])
+            )
+            for i in range(len(arrays[self.mapped[0]]))
+        ]
+        return [*map(np.stack, zip(*rows))]
+
+
+def over_a_batch(callee: Callee, mapped: Places, count: int) -> Callee:
+    """For `count` inputs, of which those `mapped` have the batch as their leading axis."""
+    if isinstance(callee, Pushed | Pulled) and not callee.stacked:
+        if mapped == tuple(range(count - len(callee[1]), count)):
+            return callee._replace(stacked=True)
+    return Looped(callee, mapped)

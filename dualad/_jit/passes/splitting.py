@@ -1,0 +1,152 @@
+"""Writing out the short axes of long loops, such as the three coordinates of many points.
+
+Each loop then has one long axis to put in vectors, and loops that differed only in the short axes
+can be fused. A buffer whose parts are no longer used together becomes one buffer for each part.
+"""
+
+from __future__ import annotations
+
+import bisect
+import collections
+import itertools
+import math
+from collections.abc import Container, Sequence
+
+import numpy as np
+
+from dualad._jit.functions import ADD, COPY, SCAN
+from dualad._jit.program import (
+    SMALL,
+    Buffer,
+    Call,
+    Op,
+    Ref,
+    Step,
+    covers,
+    extent,
+    is_literal,
+    picked,
+    reads,
+    whole,
+    writes,
+)
+
+_SHORT, _LONG = 16, 32
+_MOST_COPIES = 256  # of one step
+_MOST_STEPS = 12_000  # that splitting may add, since each takes time to compile
+
+
+def _is_fill(op: Op) -> bool:
+    return op.fn is COPY and not op.fold and is_literal(op.ins[0]) and covers(op.out, op.shape)
+
+
+def _short_axes(op: Op, limit: int) -> list[int]:
+    shape = op.shape
+    if len(shape) < 2 or max(shape) < _LONG or math.prod(shape) <= SMALL:
+        return []
+    axes = [axis for axis, length in enumerate(shape) if length <= limit]
+    return axes if math.prod(shape[a] for a in axes) <= _MOST_COPIES and not _is_fill(op) else []
+
+
+def with_long_axes(steps: Sequence[Step]) -> list[Step] | None:
+    """None if there is nothing to split."""
+    ops = [step for step in steps if isinstance(step, Op) and len(step.shape) > 1]
+    for limit in _SHORT, 8, 4:
+        added = sum(math.prod(op.shape[a] for a in _short_axes(op, limit)) - 1 for op in ops)
+        if added <= _MOST_STEPS:
+            break
+    if not 0 < added <= 4 * _MOST_STEPS:
+        return None
+    found: list[Step] = []
+    for op in steps:
+        if isinstance(op, Call) or not (axes := _short_axes(op, limit)):
+            found.append(op)
+            continue
+        rest = [axis for axis in range(len(op.shape)) if axis not in axes]
+        fn, shape = ADD if op.fn is SCAN and 0 in axes else op.fn, tuple(op.shape[a] for a in rest)
+        for index in itertools.product(*[range(op.shape[axis]) for axis in axes]):
+            start = [*zip(axes, index)]
+            ins = [picked(ref, rest, start) for ref in op.ins]
+            found.append(Op(fn, shape, picked(op.out, rest, start), ins, op.fold))
+    return found
+
+
+class _Parts:
+    """The buffers that one is split into: by the remainder of a place, and then by its range."""
+
+    def __init__(self, buffer: Buffer, uses: list[tuple[Ref, tuple[int, ...]]]) -> None:
+        moves = [s for ref, _ in uses for s in (*ref.strides, ref.scale if ref.at else 0)]
+        self._period = period = math.gcd(*moves) or 1
+        reaches = collections.defaultdict(list)
+        for ref, shape in uses:
+            low, high = (0, buffer.size - 1) if ref.at else extent(ref, shape)
+            residue = ref.offset % period
+            reaches[residue].append((max(low - residue, 0) // period, (high - residue) // period))
+        self._starts: dict[int, list[int]] = {}
+        self.buffers: dict[tuple[int, int], Buffer] = {}
+        for residue, ranges in reaches.items():
+            runs: list[list[int]] = []
+            for low, high in sorted(ranges):
+                if runs and low <= runs[-1][1]:
+                    runs[-1][1] = max(runs[-1][1], high)
+                else:
+                    runs.append([low, high])
+            self._starts[residue] = [low for low, _ in runs]
+            for low, high in runs:
+                data = buffer.data
+                if data is not None:
+                    data = np.ascontiguousarray(data[residue::period][low : high + 1])
+                self.buffers[residue, low] = Buffer(high + 1 - low, buffer.dtype, data)
+
+    @property
+    def is_worthwhile(self) -> bool:
+        return self._period > 1 or len(self.buffers) > 1
+
+    def ref(self, ref: Ref) -> Ref:
+        period = self._period
+        place, residue = divmod(ref.offset, period)
+        starts = self._starts[residue]
+        low = starts[max(bisect.bisect_right(starts, place) - 1, 0)]
+        strides = tuple([stride // period for stride in ref.strides])
+        scale = ref.scale // period if ref.at else 1
+        return Ref(self.buffers[residue, low], place - low, strides, ref.at, scale)
+
+
+def with_separate_parts(steps: Sequence[Step], fixed: Container[Buffer]) -> list[Step]:
+    """The `fixed` buffers keep their layout."""
+    uses = collections.defaultdict(list)
+    called = {
+        r.buffer for step in steps if isinstance(step, Call) for r in (*reads(step), *writes(step))
+    }
+    for op in steps:
+        if isinstance(op, Op) and not _is_fill(op):
+            for ref in (op.out, *reads(op)):
+                if ref.buffer.size > SMALL:
+                    uses[ref.buffer].append((ref, op.shape))
+    parts = {
+        buffer: own
+        for buffer, refs in uses.items()
+        if buffer not in fixed and buffer not in called
+        if len(refs) > 1 or buffer.data is not None
+        if (own := _Parts(buffer, refs)).is_worthwhile
+    }
+
+    def moved(ref: Ref) -> Ref:
+        if ref.at is not None:
+            ref = ref._replace(at=moved(ref.at))
+        return parts[ref.buffer].ref(ref) if ref.buffer in parts else ref
+
+    found: list[Step] = []
+    for op in steps:
+        if isinstance(op, Call):
+            found.append(op)
+        elif not _is_fill(op):
+            found.append(Op(op.fn, op.shape, moved(op.out), [*map(moved, op.ins)], op.fold))
+        else:
+            value = op.ins[0]
+            for buffer in (
+                parts[op.out.buffer].buffers.values() if op.out.buffer in parts else [op.out.buffer]
+            ):
+                out, shape = whole(buffer)
+                found.append(Op(COPY, shape, out, (value._replace(strides=(0,) * len(shape)),)))
+    return found
