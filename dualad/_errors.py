@@ -96,6 +96,7 @@ BUFFER_ADVICE = (
     "Or write `import dualad.numpy as np`; for code that you cannot edit, dualad.adopt(module)."
 )
 VALUE_ADVICE = "To use the value alone, on purpose, call dualad.stop_gradient(x)."
+SHUFFLE_ADVICE = "NumPy's shuffle repeats rows of a Dual. Write x = x[rng.permutation(len(x))]."
 RULE_ADVICE = "To supply the derivative yourself, use dualad.custom_derivative."
 
 

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual.context import state
-from dualad._dual.interop.neighbours import wraps_duals
+from dualad._dual.interop.departures import note_departure
+from dualad._dual.interop.neighbours import is_table, wraps_duals
 from dualad._dual.registry import RULES, Sparse
 from dualad._errors import BUFFER_ADVICE, RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._tangents import HAND_MADE, Tag, Tangent, TooLarge
@@ -62,6 +63,8 @@ def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Any, Any], 
                 return ufunc(other, self) if reflected else ufunc(self, other)
             if _defers(other):
                 return NotImplemented
+            if is_table(other):
+                note_departure(self)
             if ufunc in _PLAIN and _is_foreign(other) and not self._tags():
                 pair = self._value.copy("K"), other  # a constant buffer, and no derivative in sight
                 return _PLAIN[ufunc](*pair[:: -1 if reflected else 1])

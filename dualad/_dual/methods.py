@@ -17,7 +17,8 @@ from dualad._dual.base import Dual, plain_again
 from dualad._dual.context import state
 from dualad._dual.decisions import decided
 from dualad._dual.interop import export
-from dualad._dual.interop.neighbours import ORDINARY, unlabelled, wraps_duals
+from dualad._dual.interop.departures import note_departure
+from dualad._dual.interop.neighbours import ORDINARY, is_table, unlabelled, wraps_duals
 from dualad._dual.memory import assignment
 from dualad._dual.registry import RULES
 from dualad._dual.scalar import RealScalar, Scalar
@@ -81,6 +82,12 @@ class _AnyDual(Dual):
             return self._value.__reduce__()
         return operands.layered, (self._value.copy("A"), self._layers())
 
+    def _beside(self, other: object) -> Any:
+        """Another argument of the same call, without its labels."""
+        if is_table(other):
+            note_departure(self)
+        return unlabelled(other)
+
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: object
     ) -> Any:
@@ -92,7 +99,7 @@ class _AnyDual(Dual):
             if type(x) not in ORDINARY:
                 if any(map(wraps_duals, map(type, inputs))):
                     return NotImplemented
-                inputs = tuple(map(unlabelled, inputs))
+                inputs = tuple(map(self._beside, inputs))
                 break
         rule = RULES.get(ufunc if method == "__call__" else (ufunc, method))
         rule = rule or dispatch.find_rule(ufunc, method)
@@ -114,8 +121,8 @@ class _AnyDual(Dual):
             if type(x) not in ORDINARY:
                 if func is np.clip and args and wraps_duals(type(args[0])):  # it keeps the labels
                     return args[0].copy(data=func(args[0].data, *args[1:], **kwargs))
-                args = tuple(map(unlabelled, args))
-                kwargs = {k: y if k == "out" else unlabelled(y) for k, y in kwargs.items()}
+                args = tuple(map(self._beside, args))
+                kwargs = {k: y if k == "out" else self._beside(y) for k, y in kwargs.items()}
                 break
         rule = RULES.get(func) or dispatch.find_rule(func)
         try:

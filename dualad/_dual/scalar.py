@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -11,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from dualad._dual.base import Dual
 from dualad._dual.context import state
+from dualad._dual.interop.departures import note_departure, note_entry
 from dualad._errors import DerivativeLostError
 from dualad._tangents import Tag, Tangent
 from dualad._tangents.numeric import Array
@@ -45,6 +47,13 @@ class Scalar(Dual):
     def _tags(self) -> list[Tag]:
         return [self._tag] if self._lower is None else [*self._lower._tags(), self._tag]
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """This is all that pandas asks of an object that it stores."""
+        if sys._getframe(1).f_globals.get("__name__", "").startswith("pandas."):
+            note_departure(self)
+        return type(self)
+
     def __getitem__(self, key: Any) -> Any:
         return self if type(key) is tuple and not key else self._as_array()[key]
 
@@ -73,6 +82,12 @@ class RealScalar(Scalar):
     imag = property(
         lambda x: state.inspector.imaginary_part(x) if state.inspector else x._value.imag
     )
+
+    @property
+    def __array_struct__(self) -> NoReturn:
+        """NumPy asks each object for this before it puts it into an object array."""
+        note_entry(self, self._tag)
+        raise AttributeError("__array_struct__")
 
     def __trunc__(self) -> int:
         return int(self)

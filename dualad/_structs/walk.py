@@ -24,12 +24,12 @@ def has_fields(obj: object) -> bool:
     return hasattr(type(obj), "__dataclass_fields__") or hasattr(type(obj), "__attrs_attrs__")
 
 
-def _is_record(obj: object) -> bool:
+def is_record(obj: object) -> bool:
     return is_struct(type(obj)) or has_fields(obj) or isinstance(obj, types.SimpleNamespace)
 
 
 def _is_branch(obj: object) -> bool:
-    return isinstance(obj, list | tuple | dict) or _is_record(obj) or _maps_itself(obj)
+    return isinstance(obj, list | tuple | dict) or is_record(obj) or _maps_itself(obj)
 
 
 def _maps_itself(obj: object) -> bool:
@@ -131,7 +131,7 @@ def _find(tree: object, plain_too: bool) -> list[Any]:
             items = list(x.values())
         elif isinstance(x, list | tuple):
             items = [*x, *getattr(x, "__dict__", {}).values()]
-        elif _is_record(x) or _maps_itself(x):
+        elif is_record(x) or _maps_itself(x):
             items = list(read(x).values())
         else:
             continue

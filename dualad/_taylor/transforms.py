@@ -18,7 +18,8 @@ from dualad._tangents.numeric import Array, Operand, generic
 from dualad._taylor import SeriesTag
 from dualad._transforms.directional import finished, jvp
 from dualad._transforms.drivers.forward import owned
-from dualad._transforms.evaluation import Tree, as_input, describe, evaluate, seeded, where_finite
+from dualad._transforms.evaluation import Tree, as_input, describe, seeded, where_finite
+from dualad._transforms.plain_call import evaluate_as_plain
 from dualad._transforms.transformed import Transformed
 
 _NESTED = 2  # up to this order, nested first derivatives are quicker than a series
@@ -97,7 +98,9 @@ def _series(
     tag.mixture = weights * typical_sizes(plain(x)) / unit
     seed = tag.given(unit * np.eye(1, order)[0]) if order else None
     with reporting() as doubts:
-        structure, values, tangents, *_ = evaluate(lambda: f(seeded(x, seed)), tag, False)
+        structure, values, tangents, *_ = evaluate_as_plain(
+            lambda inputs: f(*inputs), [x], map(seeded, [x], [seed]), tag, False
+        )
         series = [
             silent().run(owned, t) if t else np.zeros((*np.shape(value), order))
             for value, t in zip(values, tangents)

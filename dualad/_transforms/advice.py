@@ -11,7 +11,14 @@ from types import FrameType, TracebackType
 import numpy as np
 
 from dualad._dual import varies
-from dualad._errors import BUFFER_ADVICE, PACKAGE, RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
+from dualad._errors import (
+    BUFFER_ADVICE,
+    PACKAGE,
+    RULE_ADVICE,
+    SHUFFLE_ADVICE,
+    VALUE_ADVICE,
+    DerivativeLostError,
+)
 from dualad._structs import find_duals
 
 # Each may add a note to an error, from what the layers above know about where it was raised.
@@ -173,6 +180,8 @@ def _with_advice(error: Exception, frames: list[FrameType]) -> Exception:
             "derivative. Call the function behind the cache (f.__wrapped__ for functools' caches), "
             f"and compare with == in place of `in {{...}}`. {VALUE_ADVICE}"
         )
+    elif text.startswith("you are shuffling a 'DualArray'"):  # NumPy's warning, made an error
+        return DerivativeLostError(SHUFFLE_ADVICE)
     elif re.search("DualArray|__array__ method not producing|incompatible function arg", text):
         advice = (
             "This code insists on a real ndarray. Give it np.asarray(a), with NumPy's own asarray, "

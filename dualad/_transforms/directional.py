@@ -20,11 +20,11 @@ from dualad._transforms.evaluation import (
     Tree,
     as_input,
     describe,
-    evaluate,
     own_copy,
     seeded,
     where_finite,
 )
+from dualad._transforms.plain_call import evaluate_as_plain
 from dualad._transforms.sharing import find_sharing
 
 
@@ -93,11 +93,13 @@ def directional(
 
     sharing = find_sharing(originals, [x for x, t in zip(primals, tangents) if t is None])
 
-    def call() -> Tree:
-        args, inputs = list(primals), []
-        for place, structure, leaves, given in varied:
-            inputs += (lifted := list(map(lift, leaves, given)))
-            args[place] = structure.build(lifted)
+    point = [x for *_, leaves, _ in varied for x in leaves]
+    moves = [d for *_, given in varied for d in given]
+
+    def call(inputs: Sequence[Array]) -> Tree:
+        args, leaves = list(primals), iter(inputs)
+        for place, structure, *_ in varied:
+            args[place] = structure.build(leaves)
         return sharing.guard(inputs, lambda: f(*args)) if sharing else f(*args)
 
     def lift(x: Array, d: Array | None) -> Array:
@@ -107,7 +109,9 @@ def directional(
         return seeded(x, tag.given(data))
 
     with reporting() as doubts:
-        structure, values, out, aux, *_ = evaluate(call, tag, has_aux)
+        structure, values, out, aux, *_ = evaluate_as_plain(
+            call, point, map(lift, point, moves), tag, has_aux
+        )
         stacks = [
             silent().run(owned, t) if t else np.zeros((*np.shape(value), count))
             for value, t in zip(values, out)

@@ -11,7 +11,8 @@ import numpy as np
 from dualad._structs import Structure, flatten
 from dualad._tangents import Tag
 from dualad._tangents.numeric import Array, is_complex
-from dualad._transforms.evaluation import Outcome, Tree, as_input, describe, evaluate, where_finite
+from dualad._transforms.evaluation import Outcome, Tree, as_input, describe, where_finite
+from dualad._transforms.plain_call import evaluate_as_plain
 from dualad._transforms.sharing import Sharing, find_sharing
 
 Argnums = int | Sequence[int]
@@ -47,15 +48,15 @@ class Job:
     def run(self, tag: Tag, duals: Iterator[Array]) -> Outcome:
         """Call the function with these Duals for the inputs, which are made as the run starts."""
 
-        def call() -> Tree:
-            args, leaves = list(self.args), iter(inputs := list(duals))
+        def call(inputs: Sequence[Array]) -> Tree:
+            args, leaves = list(self.args), iter(inputs)
             for place, structure in zip(self.argnums, self.structures):
                 args[place] = next(leaves) if structure.is_leaf else structure.build(leaves)
             if self.sharing:
                 return self.sharing.guard(inputs, lambda: self.f(*args, **self.kwargs))
             return self.f(*args, **self.kwargs)
 
-        outcome = evaluate(call, tag, self.has_aux)
+        outcome = evaluate_as_plain(call, self.inputs, duals, tag, self.has_aux)
         if self.check:
             self.check(outcome)
         return outcome

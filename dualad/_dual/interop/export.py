@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from dualad._dual import operands
 from dualad._dual.array import DualArray
+from dualad._dual.interop.departures import note_departure
 from dualad._dual.interop.tables import for_pandas
 from dualad._dual.registry import Sparse
 from dualad._dual.scalar import refuse_complex_objects
@@ -64,6 +65,7 @@ def to_ndarray(x: DualArray, dtype: DTypeLike | None, copy: bool | None) -> np.n
             DenseFallbackWarning,
             stacklevel=3,
         )
+    note_departure(x)
     objects = np.empty_like(x._value, object)
     objects[...] = np.fromiter(x.ravel(), object, x.size).reshape(x.shape)
     if caller.f_globals.get("__name__", "").startswith("pandas."):

@@ -20,6 +20,11 @@ def wraps_duals(kind: type) -> bool:
     return package_of(kind) in ("xarray", "pint") or hasattr(kind, "wraps_duals")
 
 
+def is_table(x: object) -> bool:
+    kind: type = type(x)
+    return package_of(kind) == "pandas"
+
+
 def unlabelled(x: Any) -> Any:
     """The data of a pandas or xarray object, which is all that NumPy's functions read of it."""
     kind: type = type(x)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dis
+import sys
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from dualad._dual.memory.cell import Layers
 from dualad._dual.memory.layout import mirrored
 from dualad._dual.memory.overlap import write_overlapping
 from dualad._dual.scalar import Double, Scalar
+from dualad._errors import SHUFFLE_ADVICE, DerivativeLostError
 from dualad._tangents import silent
 from dualad._tangents.tangent import OVERSEERS
 
@@ -26,6 +29,8 @@ def assign(x: DualArray, key: Any, new: Any) -> None:
     cell, memory = x._cell, x._value
     if type(new) is not Double:
         new = operands.operand(new)
+        if type(new) is DualArray and new._cell is cell and type(key) is int and new.ndim:
+            _refuse_shuffle(memory[key], new._value)
     elif type(key) is int and x._route is None and memory.ndim == 1:
         if cell.write_double(key if key >= 0 else key + len(memory), new, memory, key):
             return
@@ -64,6 +69,17 @@ def assign(x: DualArray, key: Any, new: Any) -> None:
         if tags and value.size > 1 and (landed := _landed(memory, key, value)) is not None:
             layers = tuple([t.take(landed) for t in layers])
         cell.write(at, silent().run(_fitted, x, at, layers))
+
+
+def _refuse_shuffle(target: np.ndarray, row: np.ndarray) -> None:
+    """NumPy shuffles what is not an ndarray by `x[i], x[j] = x[j], x[i]`, which loses row i.
+
+    The second of these writes changes nothing, and it comes from compiled code.
+    """
+    caller = sys._getframe(2)
+    if caller.f_code.co_code[caller.f_lasti] != dis.opmap["STORE_SUBSCR"]:
+        if not _is_same_view(target, row) and target.tobytes() == row.tobytes():
+            raise DerivativeLostError(SHUFFLE_ADVICE)
 
 
 def _is_same_view(a: object, b: np.ndarray) -> bool:

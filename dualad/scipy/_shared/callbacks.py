@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from dualad._dual import Dual, constant, holds_duals, operand, value_of
 from dualad._dual.context import state
+from dualad._dual.interop.departures import note_return
 from dualad._errors import DerivativeLostError
 from dualad._structs import find_duals
 from dualad._tangents import Tag
@@ -97,7 +98,7 @@ class Callback:
             try:
                 result = self._copy.function(*args, **kwargs)
                 if self._copy.is_current():
-                    return result
+                    return note_return(result)
             except Exception:  # the function itself raises it again, unless the copy is to blame
                 pass
             finally:
@@ -127,7 +128,7 @@ class Callback:
         try:
             if not self._buffers:
                 try:
-                    return self.function(*args, **kwargs)
+                    return note_return(self.function(*args, **kwargs))
                 except (TypeError, ValueError) as error:
                     causes = error, error.__cause__, error.__context__
                     if not any(isinstance(cause, DerivativeLostError) for cause in causes):
@@ -135,7 +136,7 @@ class Callback:
             # It may be writing a closure's Dual into np.zeros_like(y), where y is plain.
             self._buffers = True
             first = [constant(x.copy()) if type(x) is np.ndarray else x for x in args[:2]]
-            return self.function(*first, *args[2:], **kwargs)
+            return note_return(self.function(*first, *args[2:], **kwargs))
         finally:
             state.active = before
 
