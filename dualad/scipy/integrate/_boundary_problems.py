@@ -19,7 +19,8 @@ from dualad.scipy._shared.gauges import NOISE, Parts, parts_of, raise_to, roundi
 from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.systems import Sparse
 from dualad.scipy._shared.wrapping import inspected, not_converged, revalued
-from dualad.scipy.integrate._branches import solving_on_values, watched
+from dualad.scipy.integrate._branches import watched
+from dualad.scipy.integrate._first_solve import FirstSolve
 from dualad.scipy.integrate._switches import Patience, probe, switches
 from dualad.scipy.interpolate import CubicHermiteSpline
 
@@ -63,19 +64,21 @@ def solve_bvp(
             "solve_bvp has no derivative in `S`. Write the singular term into `fun`, on a mesh "
             "that starts just past the singular point."
         )
-    rates, ends = Callback(fun), Callback(bc)
+    first, ends = FirstSolve(fun), Callback(bc)
+    rates = first.callback
     tolerance, singular = float(value_of(tol)), value_of(S)
     jacobians = _steering(fun_jac), _steering(bc_jac)
     guess = np.array(value_of(y)), None if p is None else np.array(value_of(p))
-    with solving_on_values(rates.tags):
+    with first.running():
         result = _solve_bvp(
-            rates.detached_values, ends.detached_values, value_of(x), *guess, singular, *jacobians,
+            first.on_values, ends.detached_values, value_of(x), *guess, singular, *jacobians,
             tolerance, max_nodes, verbose, value_of(bc_tol),
         )  # fmt: skip
     if not (rates.tags or ends.tags or tags_of(x)):
         return result
     if not result.success:
         raise not_converged("solve_bvp", result.message)
+    first.require_repeatable("solve_bvp", tolerance)
 
     problem = _Collocation(rates, ends, singular, result)
     given, nodes, bound = as_array(x).astype(float), result.x, max(tolerance, 1e-12)

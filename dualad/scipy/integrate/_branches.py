@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dualad._dual import as_array, split, value_of, varies
-from dualad._dual.context import activity, state
+from dualad._dual.context import state
 from dualad._dual.decisions import Decision, watching
-from dualad._tangents import Tag
 from dualad._tangents.lifetime import Lifetime
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import tags_of
@@ -89,7 +88,7 @@ def _side(name: str, values: tuple[np.ndarray, ...], outcome: object) -> np.ndar
     if name in ("remainder", "fmod"):
         return np.rint((values[0] - value_of(outcome)) / values[1])
     if name == "interp":
-        return np.searchsorted(values[1], values[0], "right")
+        return np.searchsorted(values[1], values[0], "right") - (values[0] == values[1][-1])
     if name in _KINKS or name in ("copysign", "heaviside"):
         return np.sign(np.asarray(_margins(name, values)))
     return np.array(value_of(outcome))
@@ -142,22 +141,6 @@ def watched(f: Callable[..., Array], *args: object) -> tuple[Array, Branches]:
     branches = Branches()
     with watching(branches):
         return f(*args), branches
-
-
-class _Tags(list):
-    def append(self, decision: Decision) -> None:
-        self.extend(tags_of(decision.operands).difference(self))
-        self[:] = [tag for tag in self if tag.alive]
-
-
-@contextlib.contextmanager
-def solving_on_values(tags: set[Tag]) -> Iterator[None]:
-    """Around SciPy's call. A result that is a plain number may still depend on a closure's Dual,
-    as `1.0 if t < a else 0.0` does, so this adds the tags that steered any branch."""
-    seen = _Tags()
-    with activity(False), watching(seen):
-        yield
-    tags.update(tag for tag in seen if tag.alive)
 
 
 def quiet() -> contextlib.AbstractContextManager[object]:

@@ -16,12 +16,12 @@ from dualad._dual.context import activity
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import on_values, tags_of
 from dualad.scipy._shared.wrapping import Withheld, inspected, not_converged, revalued
-from dualad.scipy.integrate._branches import solving_on_values
 from dualad.scipy.integrate._events import Event, vary_events
 from dualad.scipy.integrate._moving_ends import advanced, from_inside
 from dualad.scipy.integrate._rates import Rate, Rates
 from dualad.scipy.integrate._trajectories import Settings, Trajectory
 
+_BEYOND = 0.01  # the part of a step by which a dense output may be asked to reach past its end
 _SUCCESS = "Integration successful.", "Nothing was done; the integration time was 0."
 
 
@@ -53,7 +53,7 @@ def solve_ivp(
     given = [] if events is None else [events] if callable(events) else events
     watched = [Event(event, rate.args) for event in given]
     options = {name: on_values(x) if name == "jac" else value_of(x) for name, x in options.items()}
-    with solving_on_values(rate.callback.tags):
+    with rate.running():
         result = _solve_ivp(
             rate.on_values,
             value_of(t_span),
@@ -78,6 +78,7 @@ def solve_ivp(
     tolerances = options.get("rtol", 1e-3), options.get("atol", 1e-6)
     longest = options.get("max_step", np.inf)
     settings = Settings("solve_ivp", result.njev > 0, *tolerances, longest, dense_output)
+    rate.require_repeatable("solve_ivp", np.max(settings.rtol))
     if len(found) or tags_of(t1 if t_eval is None else t_eval):
         _tighten(settings)
     edge = from_inside(rate, start, stop)
@@ -157,7 +158,14 @@ class _Solution(OdeSolution):
     def __call__(self, t: Array) -> Array:
         with activity(False):
             value = np.array(self._values(value_of(t)))
-        times = as_array(t).ravel()
+        times, ends = as_array(t).ravel(), value_of(self.ts_sorted)
+        first, last = _BEYOND * np.diff(ends)[[0, -1]]
+        if np.any((value_of(times) < ends[0] - first) | (value_of(times) > ends[-1] + last)):
+            raise RuntimeError(
+                f"`sol` has no derivative outside the span of the solve, from {ends[0]:.6g} to "
+                f"{ends[-1]:.6g}, where its value is no solution either. Solve over a longer span, "
+                "or clip the times to `sol.t_min` and `sol.t_max`."
+            )
         if varies(times) and not np.allclose(self._sampled(), self._slopes, 1e-9, 0, True):
             raise RuntimeError(
                 "The derivative of `sol` in its time calls `fun` again, and `fun` has changed "
@@ -205,7 +213,7 @@ def odeint(
     rtol, atol, tcrit = value_of(rtol), value_of(atol), value_of(tcrit)
     h0, hmax, hmin = value_of(h0), value_of(hmax), value_of(hmin)
     try:
-        with solving_on_values(rate.callback.tags):
+        with rate.running():
             value, info = _odeint(
                 rate.on_values, value_of(y0), times, rate.frozen_args, own, col_deriv, True, ml, mu,
                 rtol, atol, tcrit, h0, hmax, hmin, ixpr, mxstep, mxhnil, mxordn, mxords, printmessg,
@@ -220,10 +228,11 @@ def odeint(
     if info["message"] not in _SUCCESS:
         raise not_converged("odeint", info["message"])
 
-    times = np.asarray(times, float)
+    t, times = as_array(t), np.asarray(times, float)
     rtol, atol = (1.49012e-8 if x is None else x for x in (rtol, atol))
     stops = () if tcrit is None else np.ravel(value_of(tcrit))
     settings = Settings("odeint", info["nje"].any(), rtol, atol, hmax or np.inf, stops=stops)
+    rate.require_repeatable("odeint", np.max(settings.rtol))
     if tags_of(t[1:]):
         _tighten(settings)
     edge = from_inside(rate, times[0], times[-1])

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy.special import spherical_jn
 
-from dualad._dual import as_array
+from dualad._dual import as_array, value_of
 from dualad._dual.context import activity
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.gauges import (
@@ -32,6 +32,7 @@ _SERIES = (_DEGREES[:, None] + 0.5) * legendre.legvander(_NODES, _DEGREES[-1]).T
 _MODES = 6  # the most geometric series that an extrapolation removes
 _REACH = 6  # doublings of the range towards infinity, before any extrapolation is believed
 _TERMS = 200  # halvings or doublings of the range, before they are taken to diverge
+_FAINT = 1e-60  # what is this part of the integral adds nothing to its derivatives either
 _DOUBT = 8  # after this many rejected panels, rounding error is measured
 
 
@@ -88,6 +89,12 @@ class Quadrature:
         middle, half = (low + high) / 2, (high - low) / 2
         values = self._f(middle + half * _NODES)
         parts = parts_of(values)
+        if self._areas and not all(np.isfinite(part).all() for part in parts.values()):
+            # Far in a tail, as of 1 / expm1(t), derivatives overflow just before the value does.
+            size = abs(value_of(values))
+            if 0 < size.max() < np.inf:
+                values = np.where((size > 0) & (size * half < _FAINT * self._areas[()]), 0, values)
+                parts = parts_of(values)
         if not all(np.isfinite(part).all() for part in parts.values()):
             _fail(f"It is not finite between {low:.6g} and {high:.6g}.")
         own = {key: half * _WEIGHTS @ abs(part) for key, part in parts.items()}

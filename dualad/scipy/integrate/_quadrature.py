@@ -16,16 +16,19 @@ from dualad._dual import Scalar, as_array, value_of
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array, Real
-from dualad.scipy._shared.callbacks import Callback, frozen, tags_of
+from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.gauges import parts_of
 from dualad.scipy._shared.wrapping import inspected, not_converged, revalued, withhold
-from dualad.scipy.integrate._branches import Audit, quiet, solving_on_values, watched
+from dualad.scipy.integrate._branches import Audit, quiet, watched
+from dualad.scipy.integrate._first_solve import FirstSolve
 from dualad.scipy.integrate._moving_ends import from_inside, sliver
 from dualad.scipy.integrate._panels import Quadrature, Wave
 from dualad.scipy.integrate._switches import Patience, Probe, Switch, probe, switches, too_many
+from dualad.scipy.integrate._unseen import UnseenJumps
 
 _PHASES = {"cos": 0.0, "sin": np.pi / 2}
 _MARGIN = 1e-6  # a switch this near a limit, as a part of the way to the next node, is that limit
+_RUN = 11  # points of the integral that are searched together for a jump
 _PANELS = 20  # for each interval that the value may take, since a derivative is rougher
 
 
@@ -65,42 +68,43 @@ def quad(
             f"With weight={weight!r}, quad has no derivative in `wvar`, nor in the limits of an "
             "'alg' weight. Write the weight into `func`."
         )
-    f, ends = Callback(func), (value_of(a), value_of(b))
+    first, ends = FirstSolve(func, args), (value_of(a), value_of(b))
     options: dict[str, Any] = {"epsabs": epsabs, "epsrel": epsrel, "points": points, "wvar": wvar}
     options = {name: value_of(x) for name, x in options.items()}
     options |= {"limit": limit, "weight": weight, "wopts": wopts, "maxp1": maxp1, "limlst": limlst}
-    with solving_on_values(f.tags):
-        integrand = func if compiled else f.detached_values
-        result = _quad(integrand, *ends, frozen(args), 1, complex_func=complex_func, **options)
+    with first.running():
+        integrand = func if compiled else first.on_values
+        result = _quad(integrand, *ends, first.frozen_args, 1, complex_func=complex_func, **options)
     # For each part of the integrand: a dict, and then a message if it failed.
     reports = [result[2:]]
     if complex_func:
         reports = [x if isinstance(x, tuple) else (x,) for x in result[2].values()]
     failures = [report[1] for report in reports if len(report) > 1]
-    if not (f.tags or tags_of(a, b, args)):
+    if not (first.tags() or tags_of(a, b)):
         for message in () if full_output else failures:
             warnings.warn(message, IntegrationWarning, stacklevel=2)
         return result if full_output else result[:2]
     if failures:
         raise not_converged("quad", failures[0])
+    first.require_repeatable("quad", options["epsrel"])
 
     low, high = sorted(map(float, ends))
 
     def integrand_at(t: Real) -> Array:
-        return f(t, *args)
+        return first.callback(t, *args)
 
     def weighted(t: Real) -> Array:
         return integrand_at(t) * _factor(weight, options["wvar"], low, high, t)
 
     total: Real = 0.0
-    if low != high and (f.tags or tags_of(args)):
+    if low != high and first.tags():
         cuts = _cuts(low, high, [report[0] for report in reports], weight is not None)
         given = () if points is None or weight else np.ravel(options["points"]).tolist()
         # The tolerance is for each derivative, as a part of the area under it, what it was here.
         asked = options["epsrel"], options["epsabs"] / max(abs(result[0]), 1)
         share = float(np.clip(max(asked), 1e-13, 1e-3))
         with quiet():
-            total, audit = _across_switches(integrand_at, cuts, {low, high, *given}, options, share)
+            total, audit = _across_switches(first, cuts, {low, high, *given}, options, share)
         audit.run(integrand_at, _somewhere(low, high))
         total = -total if ends[1] < ends[0] else total
     edge = from_inside(weighted, *map(float, ends))
@@ -169,12 +173,15 @@ def _somewhere(low: float, high: float) -> float:
 
 
 def _across_switches(
-    f: Callable[[Real], Array], cuts: list[float], points: set[float], options: dict, share: float
+    first: FirstSolve, cuts: list[float], points: set[float], options: dict, share: float
 ) -> tuple[Array, Audit]:
     """The integral, split at each jump or kink whose position varies, and what their moves add."""
     low, high, nothing = cuts[0], cuts[-1], np.zeros(1)
     probes: dict[float, Probe] = {}
     values: dict[float, Array] = {}
+
+    def f(t: Real) -> Array:
+        return first.callback(t, *first.args)
 
     def rate(t: Real, _: Array) -> Array:
         return as_array(f(t) * _factor(options["weight"], options["wvar"], low, high, t)).reshape(1)
@@ -204,6 +211,7 @@ def _across_switches(
                 if len(found) + len(settled) > most:
                     raise too_many(b)
         if total is not None and not found:
+            _refuse_unseen(first, {t: values.get(t) for t in sorted(probes)}, settled, share)
             audit = Audit(min(probes), max(probes))
             for a, b in itertools.pairwise(sorted(probes)):
                 audit.consider((a,), (b,))
@@ -216,6 +224,21 @@ def _across_switches(
         apart = [t for t in cuts[1:-1] if not np.isclose(t, places, _MARGIN, 0).any()]
         cuts, points = sorted({low, high, *apart, *places.tolist()}), points | {*places.tolist()}
         total = _integral(noted, cuts, points, options, share)
+
+
+def _refuse_unseen(
+    first: FirstSolve, values: dict[float, Array | None], settled: set[float], share: float
+) -> None:
+    """Between the points of the integral, in order. A known switch follows each `settled` one."""
+    unseen = UnseenJumps(first, lambda f, t, y, args: as_array(f(t, *args)).reshape(1), share)
+    times, nothing = list(values), np.zeros(1)
+    sizes = [0.0 if x is None else abs(value_of(x)) for x in values.values()]
+    # A few points apart, and on either side of a known switch.
+    edges = {i + j for i, t in enumerate(times) if t in settled for j in (0, 1)}
+    for i, j in itertools.pairwise(sorted({*range(0, len(times), _RUN), len(times) - 1, *edges})):
+        if times[i] not in settled:
+            usual = max(np.mean(sizes), *sizes[i : j + 1])
+            unseen.refuse(times[i], times[j], (nothing, nothing), lambda _: nothing, usual)
 
 
 def _integral(

@@ -6,16 +6,16 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from dualad._dual import as_array, value_of
-from dualad._tangents import Tag
 from dualad._tangents.numeric import Array, Real
 from dualad._transforms.directional import pushforward
-from dualad.scipy._shared.callbacks import Callback, frozen, plain_jacobian, tags_of
+from dualad.scipy._shared.callbacks import plain_jacobian
+from dualad.scipy.integrate._first_solve import FirstSolve
 
 _FULL = 32  # states up to which a Jacobian is taken as dense
 Rates = Callable[[Real, Array], Array]
 
 
-class Rate:
+class Rate(FirstSolve):
     """f(t, y, *args), and the times at which the solve for the value called it."""
 
     # A matrix that is nonzero where the Jacobian at (t, y) is, if the user's options give one.
@@ -24,7 +24,7 @@ class Rate:
     def __init__(
         self, f: Callable[..., object], args: tuple, tfirst: bool = True, vectorized: bool = False
     ) -> None:
-        self.callback, self.args, self.frozen_args = Callback(f), args, frozen(args)
+        super().__init__(f, args)
         self._tfirst, self._vectorized = tfirst, vectorized
         self.times: list[float] = []
         self._known: tuple[csc_array, np.ndarray] | None = None  # entries so far, and colours
@@ -32,15 +32,12 @@ class Rate:
     def on_values(self, *args: object) -> object:
         """What SciPy calls."""
         self.times.append(args[0 if self._tfirst else 1])  # type: ignore[arg-type]
-        return self.callback.detached_values(*args)
-
-    def tags(self) -> set[Tag]:
-        return self.callback.tags | tags_of(self.args)
+        return super().on_values(*args)
 
     def __call__(self, t: Real, y: Array) -> Array:
-        return self._shaped(self.callback, t, y, self.args)
+        return self.shaped(self.callback, t, y, self.args)
 
-    def _shaped(self, f: Callable[..., Array], t: Real, y: Array, args: tuple) -> Array:
+    def shaped(self, f: Callable[..., Array], t: Real, y: Array, args: tuple) -> Array:
         given = y[:, None] if self._vectorized else y
         pair = (t, given) if self._tfirst else (given, t)
         rate = as_array(f(*pair, *args))
@@ -51,7 +48,7 @@ class Rate:
         """The value of df/dy. It only steers Newton's iteration, so what is not finite is 0."""
 
         def f(state: Array) -> Array:
-            return self._shaped(self.callback.detached, t, state, self.frozen_args)
+            return self.shaped(self.callback.detached, t, state, self.frozen_args)
 
         def columns(seeds: np.ndarray) -> np.ndarray:
             return value_of(pushforward(f, (y,), (seeds.astype(y.dtype),))[1])

@@ -25,9 +25,9 @@ from dualad.scipy.integrate._moving_ends import advanced, crossing_time
 from dualad.scipy.integrate._rates import Rates
 
 _ROUNDING = 1e-10  # a change of f by this part of itself is no jump
-_SLIGHT = 1e-6  # nor, if it cannot be followed, is this: a square root leaves 1e-8 at its foot
+SLIGHT = 1e-6  # nor, if it cannot be followed, is this: a square root leaves 1e-8 at its foot
 _NEARBY = 1e-7  # the part of the time over which a margin should change more than at its switch
-_WAY_OUT = "Stop there with a terminal event and start again, or split the range there."
+WAY_OUT = "Stop there with a terminal event and start again, or split the range there."
 
 
 class Probe(NamedTuple):
@@ -88,7 +88,7 @@ class Switch:
 
     def is_clear(self) -> bool:
         """Whether it matters by more than an error that is to be expected anyway."""
-        return self.matters() and self._jump > _SLIGHT
+        return self.matters() and self._jump > SLIGHT
 
     def crossed(self) -> Array:
         """The state at the right probe, with what the move of the switch does to it."""
@@ -100,7 +100,7 @@ class Switch:
             reason = error if isinstance(error, _Obstacle) else "the function needs a plain t"
             raise RuntimeError(
                 f"There is a jump or kink at t = {self.right.t:.6g} whose position varies, and its "
-                f"effect cannot be followed, because {reason}. {_WAY_OUT}"
+                f"effect cannot be followed, because {reason}. {WAY_OUT}"
             ) from error
 
     def _crossed(self) -> Array:
@@ -123,7 +123,7 @@ class Switch:
             moves = parts_of(self._margin(left.branches, *cause))
             for key, part in parts_of(self._margin(branches, *cause)).items():
                 size = abs(moves.get(key, 0)) + abs(moves.get(key[-1:], np.zeros(1))).max()
-                if key and (abs(part) > _SLIGHT * size).any():
+                if key and (abs(part) > SLIGHT * size).any():
                     raise _Obstacle("two switches coincide there, and would move apart")
         return advanced(rate, right.y + (y - left.y), right.t + (t - left.t), right.t)
 
@@ -148,7 +148,7 @@ def too_many(t: float) -> RuntimeError:
     return RuntimeError(
         f"By t = {t:.6g} there are more jumps whose position varies than the solver has noticed, "
         "as when a search or a table with fine steps gives the function's value. Find roots with "
-        f"dualad.scipy.optimize, and interpolate tables. For a true jump: {_WAY_OUT}"
+        f"dualad.scipy.optimize, and interpolate tables. For a true jump: {WAY_OUT}"
     )
 
 

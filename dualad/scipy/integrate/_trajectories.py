@@ -12,12 +12,14 @@ import numpy as np
 
 from dualad._dual import value_of
 from dualad._tangents.numeric import Array, Real
+from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.gauges import NOISE, RESOLVED, Tolerance, raise_to, rounding_noise
 from dualad.scipy._shared.wrapping import not_converged
 from dualad.scipy.integrate._branches import Audit, quiet
 from dualad.scipy.integrate._rates import Rate
 from dualad.scipy.integrate._steppers import Explicit, Implicit, Step, Stepper
 from dualad.scipy.integrate._switches import Patience, Probe, probe, switches, too_many
+from dualad.scipy.integrate._unseen import UnseenJumps
 
 _SPAN = 24  # a step covers at most this many of the times that the solve for the value visited
 _STIFF = 3  # an explicit step times the size of the Jacobian, when stability is what limits it
@@ -80,6 +82,7 @@ class _March:
         self._low, self._high = float(low + gaps[0]), float(high - gaps[1])
         self._longest, self.audit = 0.0, Audit(*span)
         self._fastest = np.zeros(len(y0))
+        self._unseen = UnseenJumps(rate, rate.shaped, self._tolerance.rtol)
         self._rejected = self._forced = self._switched = 0
         self._stepper: Stepper = Explicit(self._inside, self._tolerance)
 
@@ -131,6 +134,10 @@ class _March:
                 if self._switched > len(self._visited) + _SPAN:
                     raise too_many(switch.right.t)
                 return probe(self._inside, switch.right.t, switch.crossed())
+        if self._rate.tags() or tags_of(stop.y):
+            a, b = (min(max(end.t, self._low), self._high) for end in (start, stop))
+            usual = np.fmax(self._fastest, abs(value_of(stop.f)))
+            self._unseen.refuse(a, b, (start.y, stop.y), path, usual)
         return stop
 
     def _furthest(self, t: float) -> float:

@@ -324,3 +324,20 @@ def test_adopted_scipy_solves_with_events_and_boundaries():
 
     with dualad.adopt(scipy):
         assert_allclose(dualad.jacobian(f, mode="reverse")(0.5), [-2, np.exp(0.5)], 1e-5)
+
+
+def test_times_from_a_filtered_series():
+    times = pytest.importorskip("pandas").Series([-1.0, 0.0, 1.0, 2.0])[1:]
+    slopes = dualad.jacobian(lambda k: odeint(lambda y, t: -k * y, 1.0, times)[:, 0])(0.7)
+    assert_allclose(slopes, -times * np.exp(-0.7 * times), atol=1e-6)
+
+
+@pytest.mark.parametrize("end", [1, -1])
+def test_a_dense_output_is_refused_beyond_its_span(end):
+    def f(k, t):
+        return solve_ivp(lambda t, y: -k * y, (0, end), [1.0], dense_output=True).sol(t)[0]
+
+    assert_allclose(dualad.grad(f)(1.0, end + 1e-12 * end), -end * np.exp(-end), 1e-2)
+    for t in 3 * end, -end:
+        with pytest.raises(RuntimeError, match="outside the span"):
+            dualad.grad(f)(1.0, t)

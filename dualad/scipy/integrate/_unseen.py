@@ -1,0 +1,170 @@
+"""Jumps that no comparison announces: of `v / abs(v)`, a table, a branch cut or a custom rule.
+
+They are found in the function's own numbers. One that stays in place when all that varies is moved
+a little does no harm. Any other adds a term to the derivative that cannot be had, and is refused.
+In a second derivative a kink is such a jump, and so on.
+"""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from dualad._dual import as_array, split, value_of
+from dualad._tangents.numeric import Array, Real, generic, raw
+from dualad.scipy._shared.callbacks import Callback, tags_of
+from dualad.scipy._shared.closures import Detached
+from dualad.scipy._shared.gauges import NOISE, order_of, parts_of, rounding_noise
+from dualad.scipy.integrate._first_solve import FirstSolve
+from dualad.scipy.integrate._switches import SLIGHT, WAY_OUT, Switch, probe
+
+_POINTS = 13  # on an interval, of which each half has seven
+_ROUGHNESS = np.diff(np.eye(_POINTS), 8, axis=0)  # small for what is smooth, and not for a jump
+_GLANCE, _HALVINGS = 6, 34  # of an interval, to see that it is rough, and to tell a jump from that
+_SUDDEN = 30  # a jump is this many times larger than the changes beside it
+
+Function = Callable[..., Array]
+Path = Callable[[float], Array]
+
+
+class UnseenJumps:
+    """`shaped(f, t, y, args)` gives the rates at (t, y), for the user's function or a copy of it.
+
+    A jump counts from `tolerance` times the size of the rates.
+    """
+
+    def __init__(self, first: FirstSolve, shaped: Function, tolerance: float) -> None:
+        self._first, self._shaped, self._share = first, shaped, max(tolerance, SLIGHT)
+
+    def _rate(self, t: Real, y: Array) -> Array:
+        return self._shaped(self._first.callback, t, y.copy(), self._first.args)
+
+    def _value(self, t: float, y: np.ndarray) -> np.ndarray:
+        first = self._first
+        try:
+            return np.array(self._shaped(first.callback.detached_values, t, y, first.frozen_args))
+        except (ArithmeticError, ValueError):  # a straight path may leave the function's domain
+            return np.full(y.shape, np.nan)
+
+    def refuse(
+        self, a: float, b: float, states: tuple[Array, Array], path: Path, usual: Real
+    ) -> None:
+        """Between two times, with these states, where the rates have about the `usual` size."""
+        order = order_of(self._first.tags() | tags_of(states))
+        start, stop = map(value_of, states)
+
+        def on_a_line(t: float) -> np.ndarray:
+            return self._value(t, start + (t - a) / (b - a) * (stop - start))
+
+        def on_the_path(t: float) -> np.ndarray:
+            if order < 2:
+                return self._value(t, np.array(value_of(path(t))))
+            return flat(self._rate(t, path(t)))
+
+        def flat(rates: Array) -> np.ndarray:
+            parts = parts_of(rates)
+            return np.concatenate([parts.get(k, 0 * x).ravel() for k, x in sizes.items()])
+
+        least = self._share * usual
+        if not _roughest(on_a_line, a, b, least, _GLANCE, min(order, 3) - 1):
+            return
+        sizes = {(): np.reshape(usual, (-1, 1))}
+        for t in (a, b) if order > 1 else ():
+            for key, part in parts_of(self._rate(t, path(t))).items():
+                if len(key) < order:
+                    sizes[key] = np.fmax(sizes.get(key, 0), abs(part))
+        least = self._share * np.concatenate([size.ravel() for size in sizes.values()])
+        if not (found := _jump(on_the_path, a, b, least)):
+            return
+        left, right, entry = found
+        y, jump = path(left), abs(on_the_path(right) - on_the_path(left))[entry]
+        noise = rounding_noise(lambda k: self._rate(k * left, k * y))
+        noises = np.concatenate([noise.get(k, 0 * x).ravel() for k, x in sizes.items()])
+        ends = [probe(self._rate, t, path(t)) for t in (left, right, a, b)]
+        if not jump > NOISE * noises[entry]:
+            return
+        if Switch(self._rate, ends[0], ends[1], (ends[2], ends[3]), usual).matters():
+            return  # a comparison announces it after all
+        function, args = self._moved
+        before, after = (
+            flat(self._shaped(function, end.t, _moved(y) + (end.y - y), args)) for end in ends[:2]
+        )
+        if not abs(after - before)[entry] > jump / _SUDDEN:
+            raise RuntimeError(
+                f"There is a {'jump' if order < 2 else 'jump or kink'} at t = {right:.6g} whose "
+                "position varies, and its effect cannot be followed, because it does not come from "
+                f"a comparison in your function. {WAY_OUT} Or write it with `if`, np.where or "
+                "np.sign. To hold it in place, call dualad.stop_gradient outside the function."
+            )
+
+    @functools.cached_property
+    def _moved(self) -> tuple[Callback, tuple]:
+        given = self._first.callback.function, self._first.args
+        function, args = Detached(given, replace=_moved, globals_too=True).function
+        return Callback(function), args
+
+
+def _moved(x: Array) -> Array:
+    """x, a little larger in each entry that varies, by a share that only its tangent decides."""
+    moves, rest = np.zeros(np.shape(x)), as_array(x)
+    while (layer := split([rest]))[0] is not None:
+        tag, (rest,), (t,) = layer
+        if t is not None and tag is not None:
+            columns = raw(t.gauge()) if tag.records else t.sample()[..., None]
+            moves += abs(columns @ generic(columns.shape[-1:]))
+    size, share = abs(value_of(x)), np.frexp(np.nan_to_num(moves))[0]
+    step = np.where(size > 0, np.clip(1e-9, 1e-7 * size, 1e-2 * size), 1e-9)
+    return x + np.nan_to_num(share * step, posinf=0) if share.any() else x.copy()
+
+
+def _roughest(
+    f: Callable[[float], np.ndarray], a: float, b: float, least: Real, halvings: int, power: int = 0
+) -> tuple[float, float, np.ndarray] | None:
+    """Follow the rougher half of an interval, and return the last with its values, unless it turns
+    out to be smooth. A jump in the derivative of order `power` counts as rough."""
+
+    def excess(values: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(abs(values) / (least + 1e-300))
+
+    times = np.linspace(a, b, _POINTS).tolist()
+    values = np.array([f(t) for t in times])
+    for _ in range(halvings):
+        changes = excess(np.diff(values, axis=0))
+        if excess(_ROUGHNESS @ values).max() <= 1 or changes.max() <= 1:
+            return None
+        second, first = np.sort(changes, 0)[-2:]
+        if ((first > 1) & (first > _SUDDEN * second)).any() and halvings > _GLANCE:
+            break
+        middles = [(s + t) / 2 for s, t in zip(times, times[1:])]
+        times = sorted(times + middles, reverse=b < a)
+        values = np.insert(values, np.arange(1, _POINTS), [f(t) for t in middles], 0)
+        halves = slice(_POINTS), slice(_POINTS - 1, None)
+        half = max(halves, key=lambda half: excess(_ROUGHNESS @ values[half]).max())
+        times, values, least = times[half], values[half], least / 2**power
+    return times[0], times[-1], values
+
+
+def _jump(
+    f: Callable[[float], np.ndarray], a: float, b: float, least: np.ndarray
+) -> tuple[float, float, int] | None:
+    """Neighbouring times between which an entry of f changes by more than `least`, and that."""
+    if not (found := _roughest(f, a, b, least, _HALVINGS)):
+        return None
+    times, values = np.linspace(*found[:2], _POINTS).tolist(), found[2]
+    changes = np.nan_to_num(abs(np.diff(values, axis=0)) / (least + 1e-300))
+    second, first = np.sort(changes, 0)[-2:]
+    entry = int(np.argmax(np.where(first > _SUDDEN * second, first, 0)))
+    if not first[entry] > max(_SUDDEN * second[entry], 1):
+        return None
+    i = int(np.argmax(changes[:, entry]))
+    (left, right), (before, after) = times[i : i + 2], values[i : i + 2, entry]
+    size = abs(after - before)
+    while abs(right - left) > 4 * np.spacing(max(abs(left), abs(b - a))):
+        value = f(middle := (left + right) / 2)[entry]
+        if np.isnan(value):  # as 0 / 0 is, at the very place
+            value = f(middle := (middle + right) / 2)[entry]
+        if abs(value - before) < abs(value - after):
+            left, before = middle, value
+        else:
+            right, after = middle, value
+    return (left, right, entry) if abs(after - before) > size / 4 else None

@@ -1,0 +1,137 @@
+"""Jumps and kinks that no comparison in the user's function announces."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.interpolate
+from numpy.testing import assert_allclose
+
+import dualad
+from dualad.scipy import interpolate, ndimage, stats
+from dualad.scipy.integrate import odeint, quad, solve_ivp
+from dualad.scipy.optimize import brentq
+
+
+@dualad.custom_derivative
+def step(x):
+    return 1.0 if x > 0 else 0.0
+
+
+step.defjvp(lambda primals, tangents: (step(*primals), 0 * tangents[0]))
+
+
+def in_a_thread(x):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(lambda: 3.0 if x > 0 else 1.0).result()
+
+
+# Each jumps at 0, and nowhere else between -1 and 1.
+JUMPS = {
+    "support": lambda x: stats.expon.pdf(x),
+    "table": lambda x: interpolate.interp1d([-9, 0, 9], [0, 1, 1], "previous")(x),
+    "fill value": lambda x: interpolate.interp1d([0, 9], [1, 2], "linear", -1, True, False, 0)(x),
+    "image": lambda x: ndimage.map_coordinates(np.ones(9), np.reshape(x, (1, 1)), order=1)[0],
+    "period": lambda x: np.interp(x, [0, 4 - 1e-15], [0, 1], period=4),
+    "quotient": lambda x: x / abs(x),
+    "root": lambda x: x / np.sqrt(x * x),
+    "norm": lambda x: x / np.linalg.norm(np.stack([x, 2 * x])),
+    "angle": lambda x: np.angle(-np.exp(1j * x)),
+    "arctan2": lambda x: np.arctan2(x, -1.0),
+    "logarithm": lambda x: np.log(-1 + 1j * x).imag,
+    "pole": lambda x: np.arctan(1 / x),
+    "custom rule": step,
+    "thread": in_a_thread,
+    "and then compared": lambda x: 2.0 * (x / abs(x) > 0),
+    "small": lambda x: np.cos(3 * x) + 0.01 * step(x),
+}
+KINKS = {
+    "max": lambda x: np.max(np.stack([x, 0 * x])),
+    "sort": lambda x: np.sort(np.stack([x, -x]))[0],
+    "density": lambda x: stats.laplace.pdf(x),
+    "knot": lambda x: interpolate.interp1d([-9, 0, 9], [0, 1, 1])(x),
+}
+SOLVERS = {
+    "quad": lambda f, a: quad(lambda t: f(t - a), 0, 1)[0],
+    "time": lambda f, a: solve_ivp(lambda t, y: [f(t - a)], (0, 1), [0.0]).y[0, -1],
+    "state": lambda f, a: odeint(lambda y, t: [1, f(y[0])], [-a, 0], [0, 1])[1, 1],
+    "stiff": lambda f, a: solve_ivp(
+        lambda t, y, a: [f(t - a), -1e4 * y[1]], (0, 1), [0, 1.0], "BDF", args=(a,), rtol=1e-5
+    ).y[0, -1],
+}
+
+
+def right_or_refused(compute, expected):
+    try:
+        assert_allclose(compute(0.37), expected, 1e-2, 1e-4)
+    except RuntimeError as error:
+        assert "event" in str(error) and "split" in str(error)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("name", JUMPS)
+def test_a_jump_that_moves(name, solver):
+    f, mode = JUMPS[name], "reverse" if len(name) % 2 else "forward"
+    right_or_refused(dualad.grad(lambda a: SOLVERS[solver](f, a), mode=mode), f(-0.37) - f(0.63))
+
+
+@pytest.mark.parametrize("solver", ["quad", "time", "state"])
+@pytest.mark.parametrize("name", KINKS)
+def test_a_kink_that_moves_counts_from_the_second_derivative(name, solver):
+    f, slope = KINKS[name], dualad.grad(KINKS[name])
+    assert_allclose(dualad.grad(lambda a: SOLVERS[solver](f, a))(0.37), f(-0.37) - f(0.63), 0.05)
+    right_or_refused(dualad.hessian(lambda a: SOLVERS[solver](f, a)), slope(0.63) - slope(-0.37))
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_the_ends_of_interp_are_followed(side):
+    def f(x):
+        return np.interp(x, [0, 9] if side == "left" else [-9, 0], [1, 1], **{side: 0})
+
+    for solve in SOLVERS.values():
+        slope = dualad.grad(lambda a, solve=solve: solve(f, a))(0.37)
+        assert_allclose(slope, f(-0.37) - f(0.63), 1e-3)
+
+
+@pytest.mark.parametrize("size", [1e-30, 0.0, 2.0])
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_jumps_that_stay_in_place_do_no_harm(size, mode):
+    table = scipy.interpolate.interp1d([0, 0.3, 9], [1, 2, 2], "previous")
+
+    def f(p):
+        place = np.stack([0.6, p[0]])  # its first entry does not vary
+
+        def rate(t, y):
+            return [1, p[0] * (table(t) + math.floor(2 * t) + step(y[0] - place[0]))]
+
+        area = quad(lambda t: rate(t, [t])[1], 0, 1)[0]
+        return np.stack([area, solve_ivp(rate, (0, 1), [0.0, 0.0], rtol=1e-6).y[1, -1]])
+
+    assert_allclose(dualad.jacobian(f, mode=mode)(np.array([size])), 2.6, 1e-4)
+
+
+def test_a_steep_step_and_the_noise_of_an_inner_solver_are_no_jumps():
+    def steep(a):
+        return quad(lambda t: np.tanh(1e4 * (t - a)), 0, 1, points=[0.3])[0]
+
+    def noisy(a):
+        def rate(t, y):
+            return [brentq(lambda z: z**3 - a * (1 + t), 0, 9, xtol=1e-5)]
+
+        return solve_ivp(rate, (0, 1), [0.0]).y[0, -1]
+
+    assert_allclose(dualad.grad(steep)(0.3), -2, 1e-6)
+    assert_allclose(dualad.grad(noisy)(1.0), (2 ** (4 / 3) - 1) / 4, 1e-3)
+
+
+PLACE = {}
+
+
+def test_a_jump_that_a_global_places(monkeypatch):
+    def f(a):
+        monkeypatch.setitem(PLACE, "a", a)
+        return quad(lambda t: step(t - PLACE["a"]), 0, 1)[0]
+
+    with pytest.raises(RuntimeError, match="does not come from a comparison"):
+        dualad.grad(f)(0.3)
