@@ -103,7 +103,7 @@ def quad(
         # The tolerance is for each derivative, as a part of the area under it, what it was here.
         asked = options["epsrel"], options["epsabs"] / max(abs(result[0]), 1)
         share = float(np.clip(max(asked), 1e-13, 1e-3))
-        with quiet():
+        with quiet(), np.errstate(all="ignore"):  # a search may land on a jump's 0 / 0
             total, audit = _across_switches(first, cuts, {low, high, *given}, options, share)
         audit.run(integrand_at, _somewhere(low, high))
         total = -total if ends[1] < ends[0] else total
@@ -199,6 +199,7 @@ def _across_switches(
             noted(end + _MARGIN * (inner - end))
     total, swept, settled = None, 0.0, set[float]()
     patience, most = Patience(options["limit"]), _PANELS * options["limit"]
+    unseen = UnseenJumps(first, _one_entry, share, max(probes) - min(probes))
     while True:
         found: list[Switch] = []
         for a, b in itertools.pairwise(sorted(probes)):
@@ -210,8 +211,15 @@ def _across_switches(
                 found += itertools.islice(between, most + 1)
                 if len(found) + len(settled) > most:
                     raise too_many(b)
-        if total is not None and not found:
-            _refuse_unseen(first, {t: values.get(t) for t in sorted(probes)}, settled, share)
+        nodes = sorted(values)
+        steep = {
+            pair[0]
+            for cut, i in zip(cuts[1:-1], np.searchsorted(nodes, cuts[1:-1]))
+            for pair in (nodes[i : i + 2], nodes[max(i - 2, 0) : i][::-1])
+            if len(pair) == 2 and unseen.hides_a_step(cut, pair)
+        }.difference(cuts)
+        if total is not None and not found and not steep:
+            _refuse_unseen(unseen, {t: values.get(t) for t in sorted(probes)}, settled)
             audit = Audit(min(probes), max(probes))
             for a, b in itertools.pairwise(sorted(probes)):
                 audit.consider((a,), (b,))
@@ -222,22 +230,29 @@ def _across_switches(
             swept = swept + switch.crossed()[0] if switch.matters() else swept
         places = np.array([switch.right.t for switch in found])
         apart = [t for t in cuts[1:-1] if not np.isclose(t, places, _MARGIN, 0).any()]
-        cuts, points = sorted({low, high, *apart, *places.tolist()}), points | {*places.tolist()}
+        cuts, points = (
+            sorted({low, high, *apart, *steep, *places.tolist()}),
+            points | {*places.tolist()},
+        )
         total = _integral(noted, cuts, points, options, share)
 
 
+def _one_entry(f: Callable[..., Array], t: float, _: Array, args: tuple) -> Array:
+    return 1.0 * as_array(f(t, *args)).reshape(1)
+
+
 def _refuse_unseen(
-    first: FirstSolve, values: dict[float, Array | None], settled: set[float], share: float
+    unseen: UnseenJumps, values: dict[float, Array | None], settled: set[float]
 ) -> None:
     """Between the points of the integral, in order. A known switch follows each `settled` one."""
-    unseen = UnseenJumps(first, lambda f, t, y, args: as_array(f(t, *args)).reshape(1), share)
     times, nothing = list(values), np.zeros(1)
-    sizes = [0.0 if x is None else abs(value_of(x)) for x in values.values()]
+    sizes = [0.0 if x is None else float(abs(value_of(x))) for x in values.values()]
+    mean = sum(sizes) / len(sizes)
     # A few points apart, and on either side of a known switch.
     edges = {i + j for i, t in enumerate(times) if t in settled for j in (0, 1)}
     for i, j in itertools.pairwise(sorted({*range(0, len(times), _RUN), len(times) - 1, *edges})):
         if times[i] not in settled:
-            usual = max(np.mean(sizes), *sizes[i : j + 1])
+            usual = max(mean, *sizes[i : j + 1])
             unseen.refuse(times[i], times[j], (nothing, nothing), lambda _: nothing, usual)
 
 

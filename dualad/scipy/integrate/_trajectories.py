@@ -7,6 +7,7 @@ modes, closures and every order alike.
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
+from typing import NoReturn
 
 import numpy as np
 
@@ -18,12 +19,13 @@ from dualad.scipy._shared.wrapping import not_converged
 from dualad.scipy.integrate._branches import Audit, quiet
 from dualad.scipy.integrate._rates import Rate
 from dualad.scipy.integrate._steppers import Explicit, Implicit, Step, Stepper
-from dualad.scipy.integrate._switches import Patience, Probe, probe, switches, too_many
+from dualad.scipy.integrate._switches import WAY_OUT, Patience, Probe, probe, switches, too_many
 from dualad.scipy.integrate._unseen import UnseenJumps
 
 _SPAN = 24  # a step covers at most this many of the times that the solve for the value visited
 _STIFF = 3  # an explicit step times the size of the Jacobian, when stability is what limits it
 _FORCED = 50  # steps in a row that are too short to shorten, before the solve has failed
+_CRAWL, _SLOW = 500, 1e-4  # likewise, steps within this part of t that pass none of SciPy's times
 _HARMLESS = 2  # kinks of one call within a step, after which its other entries are taken for kinks
 _DOUBT = 4  # after this many rejected steps, rounding error is measured
 
@@ -82,8 +84,8 @@ class _March:
         self._low, self._high = float(low + gaps[0]), float(high - gaps[1])
         self._longest, self.audit = 0.0, Audit(*span)
         self._fastest = np.zeros(len(y0))
-        self._unseen = UnseenJumps(rate, rate.shaped, self._tolerance.rtol)
-        self._rejected = self._forced = self._switched = 0
+        self._unseen = UnseenJumps(rate, rate.shaped, self._tolerance.rtol, high - low)
+        self._rejected = self._forced = self._switched = self._crawled = 0
         self._stepper: Stepper = Explicit(self._inside, self._tolerance)
 
     def _inside(self, t: Real, y: Array) -> Array:
@@ -110,6 +112,7 @@ class _March:
                     patience *= 2
             taken += 1
             t, y, length = self._advance(t, y, here.f, length)
+            self._require_progress(here.t, t)
             there = probe(self._inside, t, y)
             self.audit.consider(here[:2], there[:2])
             polynomial = functools.cache(self._stepper.accept(there.f))
@@ -119,6 +122,16 @@ class _March:
             if self._settings.dense_output or reached > served:
                 yield polynomial()
             served = reached
+
+    def _require_progress(self, start: float, stop: float) -> None:
+        before, after = np.searchsorted(self._visited, [self._sign * start, self._sign * stop])
+        slow = before == after and abs(stop - start) < RESOLVED * (self._high - self._low)
+        self._crawled = (self._crawled + 1) * (slow and abs(stop - start) < _SLOW * abs(stop))
+        if self._crawled > _CRAWL:
+            self._fail(f"They vary too quickly at t = {stop:.6g}. For a jump there: {WAY_OUT}")
+
+    def _fail(self, reason: str) -> NoReturn:
+        raise not_converged(f"{self._settings.solver}, on the sensitivity equations,", reason)
 
     def _past_switch(self, polynomial: Callable[[], Step], start: Probe, stop: Probe) -> Probe:
         """Where to go on from: the end of the step, or just past a jump in it whose time varies."""
@@ -164,10 +177,7 @@ class _March:
             self._forced = (self._forced + 1) * (not excess <= 1 and length <= shortest)
             if self._forced and (self._forced > _FORCED or state is y or not excess < np.inf):
                 reason = "vary too quickly" if excess < np.inf else "are not finite"
-                raise not_converged(
-                    f"{self._settings.solver}, on the sensitivity equations,",
-                    f"They {reason} at t = {t:.6g}.",
-                )
+                self._fail(f"They {reason} at t = {t:.6g}. For a jump there: {WAY_OUT}")
             if excess <= 1 or self._forced:
                 self._tolerance.passed(state)
                 factor = min(factor, growth)
@@ -178,7 +188,8 @@ class _March:
                 self._allow_for_rounding(t, y, h)
 
     def _allow_for_rounding(self, t: float, y: Array, h: float) -> None:
-        moves = h > RESOLVED * abs(t)
-        noise = rounding_noise(lambda k: self._inside(k * t if moves else t, k * y))
+        # Near 0, the last digits of t are lost as soon as anything is added to it.
+        reach, middle = max(abs(t), 1e3 * h) * (h > RESOLVED * abs(t)), t + self._sign * h / 2
+        noise = rounding_noise(lambda k: self._inside(middle + (k - 1) * reach, k * y))
         effects = {key: NOISE * self._stepper.effect(push) for key, push in noise.items()}
         raise_to(self._tolerance.noise, effects)

@@ -5,7 +5,7 @@ a little does no harm. Any other adds a term to the derivative that cannot be ha
 In a second derivative a kink is such a jump, and so on.
 """
 
-import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -14,7 +14,7 @@ from dualad._dual import as_array, split, value_of
 from dualad._tangents.numeric import Array, Real, generic, raw
 from dualad.scipy._shared.callbacks import Callback, tags_of
 from dualad.scipy._shared.closures import Detached
-from dualad.scipy._shared.gauges import NOISE, order_of, parts_of, rounding_noise
+from dualad.scipy._shared.gauges import EPS, NOISE, order_of, parts_of, rounding_noise
 from dualad.scipy.integrate._first_solve import FirstSolve
 from dualad.scipy.integrate._switches import SLIGHT, WAY_OUT, Switch, probe
 
@@ -22,6 +22,8 @@ _POINTS = 13  # on an interval, of which each half has seven
 _ROUGHNESS = np.diff(np.eye(_POINTS), 8, axis=0)  # small for what is smooth, and not for a jump
 _GLANCE, _HALVINGS = 6, 34  # of an interval, to see that it is rough, and to tell a jump from that
 _SUDDEN = 30  # a jump is this many times larger than the changes beside it
+_NEAR, _FAR = 1e-7, 1e-9  # how far what varies is moved: as a part of itself, and of the time
+_CLEAR = 1e4  # a state is moved by this many times its change across the jump
 
 Function = Callable[..., Array]
 Path = Callable[[float], Array]
@@ -30,11 +32,13 @@ Path = Callable[[float], Array]
 class UnseenJumps:
     """`shaped(f, t, y, args)` gives the rates at (t, y), for the user's function or a copy of it.
 
-    A jump counts from `tolerance` times the size of the rates.
+    A jump counts from `tolerance` times the size of the rates, and a kink from that over `span`.
     """
 
-    def __init__(self, first: FirstSolve, shaped: Function, tolerance: float) -> None:
+    def __init__(self, first: FirstSolve, shaped: Function, tolerance: float, span: float) -> None:
         self._first, self._shaped, self._share = first, shaped, max(tolerance, SLIGHT)
+        self._span = span
+        self._copies: dict[float, tuple[Callback, tuple]] = {}
 
     def _rate(self, t: Real, y: Array) -> Array:
         return self._shaped(self._first.callback, t, y.copy(), self._first.args)
@@ -42,9 +46,19 @@ class UnseenJumps:
     def _value(self, t: float, y: np.ndarray) -> np.ndarray:
         first = self._first
         try:
-            return np.array(self._shaped(first.callback.detached_values, t, y, first.frozen_args))
+            return 1.0 * self._shaped(first.callback.detached_values, t, y, first.frozen_args)
         except (ArithmeticError, ValueError):  # a straight path may leave the function's domain
             return np.full(y.shape, np.nan)
+
+    def hides_a_step(self, cut: float, nodes: list[float]) -> bool:
+        """Whether an integrand changes level between a cut and the two nodes next to it."""
+        gap = nodes[0] - cut
+        if (inset := max(_FAR * abs(gap), 16 * np.spacing(abs(cut)))) > 1e-3 * abs(gap):
+            return False
+        inside = (cut + n * math.copysign(inset, gap) for n in (1, 2))
+        edge, beside, near, far = (self._value(t, np.zeros(1))[0] for t in (*inside, *nodes))
+        least = max(_SUDDEN * abs(near - far), self._share * abs(near), 1e3 * abs(edge - beside))
+        return abs(edge - near) > least
 
     def refuse(
         self, a: float, b: float, states: tuple[Array, Array], path: Path, usual: Real
@@ -65,8 +79,9 @@ class UnseenJumps:
             parts = parts_of(rates)
             return np.concatenate([parts.get(k, 0 * x).ravel() for k, x in sizes.items()])
 
-        least = self._share * usual
-        if not _roughest(on_a_line, a, b, least, _GLANCE, min(order, 3) - 1):
+        power = max(order - 1, 0)
+        share = self._share * (abs(b - a) / self._span) ** power
+        if share > NOISE * EPS and not _roughest(on_a_line, a, b, share * usual, _GLANCE, power):
             return
         sizes = {(): np.reshape(usual, (-1, 1))}
         for t in (a, b) if order > 1 else ():
@@ -85,11 +100,17 @@ class UnseenJumps:
             return
         if Switch(self._rate, ends[0], ends[1], (ends[2], ends[3]), usual).matters():
             return  # a comparison announces it after all
-        function, args = self._moved
-        before, after = (
-            flat(self._shaped(function, end.t, _moved(y) + (end.y - y), args)) for end in ends[:2]
-        )
-        if not abs(after - before)[entry] > jump / _SUDDEN:
+        old = np.array([flat(end.f)[entry] for end in ends[:2]])
+
+        def moved(step: float) -> np.ndarray:
+            function, args = self._moved(step)
+            state = _moved(y, step + _CLEAR * abs(value_of(ends[1].y - y)))
+            rates = (self._shaped(function, end.t, state + (end.y - y), args) for end in ends[:2])
+            return np.array([flat(x)[entry] for x in rates])
+
+        # What is tiny needs a move that t can resolve, and that may change the rates altogether.
+        near, far = moved(0.0), moved(_FAR * 2.0 ** max(math.frexp(right)[1], 0))
+        if np.ptp(near) < jump / _SUDDEN or any((abs(far - x) < jump / _SUDDEN).all() for x in old):
             raise RuntimeError(
                 f"There is a {'jump' if order < 2 else 'jump or kink'} at t = {right:.6g} whose "
                 "position varies, and its effect cannot be followed, because it does not come from "
@@ -97,24 +118,26 @@ class UnseenJumps:
                 "np.sign. To hold it in place, call dualad.stop_gradient outside the function."
             )
 
-    @functools.cached_property
-    def _moved(self) -> tuple[Callback, tuple]:
-        given = self._first.callback.function, self._first.args
-        function, args = Detached(given, replace=_moved, globals_too=True).function
-        return Callback(function), args
+    def _moved(self, step: float) -> tuple[Callback, tuple]:
+        if step not in self._copies:
+            given = self._first.callback.function, self._first.args
+            copy = Detached(given, replace=lambda x: _moved(x, step), globals_too=True)
+            self._copies[step] = Callback(copy.function[0]), copy.function[1]
+        return self._copies[step]
 
 
-def _moved(x: Array) -> Array:
-    """x, a little larger in each entry that varies, by a share that only its tangent decides."""
+def _moved(x: Array, step: Real) -> Array:
+    """x, with each entry that varies moved away from zero by about `step` and a small part of
+    itself. Its tangent decides how far exactly, so that copies of it move alike."""
     moves, rest = np.zeros(np.shape(x)), as_array(x)
     while (layer := split([rest]))[0] is not None:
         tag, (rest,), (t,) = layer
         if t is not None and tag is not None:
             columns = raw(t.gauge()) if tag.records else t.sample()[..., None]
             moves += abs(columns @ generic(columns.shape[-1:]))
-    size, share = abs(value_of(x)), np.frexp(np.nan_to_num(moves))[0]
-    step = np.where(size > 0, np.clip(1e-9, 1e-7 * size, 1e-2 * size), 1e-9)
-    return x + np.nan_to_num(share * step, posinf=0) if share.any() else x.copy()
+    value, share = value_of(x), np.frexp(np.nan_to_num(moves))[0]
+    change = share * (_NEAR * value + np.where(np.real(value) < 0, -step, step))
+    return x + np.nan_to_num(change, posinf=0, neginf=0) if share.any() else x.copy()
 
 
 def _roughest(
@@ -157,14 +180,22 @@ def _jump(
     if not first[entry] > max(_SUDDEN * second[entry], 1):
         return None
     i = int(np.argmax(changes[:, entry]))
-    (left, right), (before, after) = times[i : i + 2], values[i : i + 2, entry]
-    size = abs(after - before)
-    while abs(right - left) > 4 * np.spacing(max(abs(left), abs(b - a))):
-        value = f(middle := (left + right) / 2)[entry]
+    ends = _narrowed(lambda t: f(t)[entry], times[i], times[i + 1])
+    return ends and (*ends, entry)
+
+
+def _narrowed(f: Callable[[float], float], left: float, right: float) -> tuple[float, float] | None:
+    """Bisect to the neighbouring times that hold the change of f, or None if it is gradual."""
+    before, after = f(left), f(right)
+    size, width = abs(after - before), abs(right - left)
+    while abs(right - left) > 4 * np.spacing(max(abs(left), width)):
+        value = f(middle := (left + right) / 2)
         if np.isnan(value):  # as 0 / 0 is, at the very place
-            value = f(middle := (middle + right) / 2)[entry]
+            value = f(middle := (middle + right) / 2)
         if abs(value - before) < abs(value - after):
             left, before = middle, value
         else:
             right, after = middle, value
-    return (left, right, entry) if abs(after - before) > size / 4 else None
+        if not abs(after - before) > size / 4:
+            return None
+    return left, right
