@@ -14,7 +14,7 @@ from dualad._dual import as_array, split, value_of
 from dualad._tangents.numeric import Array, Real, generic, raw
 from dualad.scipy._shared.callbacks import Callback, tags_of
 from dualad.scipy._shared.closures import Detached
-from dualad.scipy._shared.gauges import EPS, NOISE, order_of, parts_of, rounding_noise
+from dualad.scipy._shared.gauges import EPS, NOISE, Parts, order_of, parts_of, rounding_noise
 from dualad.scipy.integrate._first_solve import FirstSolve
 from dualad.scipy.integrate._switches import SLIGHT, WAY_OUT, Switch, probe
 
@@ -83,7 +83,7 @@ class UnseenJumps:
         share = self._share * (abs(b - a) / self._span) ** power
         if share > NOISE * EPS and not _roughest(on_a_line, a, b, share * usual, _GLANCE, power):
             return
-        sizes = {(): np.reshape(usual, (-1, 1))}
+        sizes: Parts = {(): np.reshape(usual, (-1, 1))}
         for t in (a, b) if order > 1 else ():
             for key, part in parts_of(self._rate(t, path(t))).items():
                 if len(key) < order:
