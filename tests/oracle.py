@@ -62,7 +62,7 @@ def quiet():
 
 
 @quiet()
-def assert_matches_numpy(f, *args, order=2, tolerance=1e-6, storages=("default", "factored")):
+def assert_matches_numpy(f, *args, order=2, tolerance=1e-6, storages=tuple(STORAGES)):
     """f(*args) has NumPy's values, shapes and dtypes, and the derivatives that differences give.
 
     Every argument is real and varies. f may return a tuple or list, and may write to arguments.

@@ -43,7 +43,7 @@ class DualArray(Dual):
             return layers
         if cell.layers == ():
             return ()
-        if route.step and (cell.layers is not None or 2 * self.size >= cell.value.size):
+        if route.step and (cell.layers or cell.folds_freely or 2 * self.size >= cell.value.size):
             return route.follow(cell)
         version, layers = cell.version, self._gather(...)
         route.seen = version, layers
@@ -60,7 +60,7 @@ class DualArray(Dual):
             self._at = self._cell.positions(self._value)
         return self._at
 
-    def _view(self, value: np.ndarray, step: Viewer | None = None) -> DualArray:
+    def _view(self, value: np.ndarray, step: Viewer | None = None) -> Any:
         view = _new(DualArray)
         view._value, view._cell = value, self._cell
         view._route = Route(self._route, step)
@@ -84,14 +84,18 @@ class DualArray(Dual):
                 return self._cell.element(key if key >= 0 else key + len(self._value), value)
             if self._part:
                 return self[(*(key if kind is tuple else (key,)), ...)].copy()[()]
-            return self._cell.element(int(self._positions()[key]), value)
+            positions = self._positions() if self._at is None else self._at
+            return self._cell.element(positions.item(key), value)
         shape = value.shape
         if kind is np.ndarray and key.dtype == np.intp:
             parts: tuple[Any, ...] = (key,)
         else:
             parts = key if kind is tuple else (key,)
             if (basic := _basic(parts)) is not None:
-                return self._view(value, lambda t: t.index(basic, shape))
+                view = self._view(value, operator.methodcaller("index", basic, shape))
+                if self._cell.stores and basic is parts and view._route.step:  # it is written to
+                    view._route.key, view._at = key, self._positions()[basic]
+                return view
             if any(isinstance(p, bool | np.bool_) or np.shape(p) == () for p in _arrays(parts)):
                 return owner(value, self._gather(key))
             parts = integer_key(parts)
@@ -234,19 +238,19 @@ def _reversed(t: Tangent) -> Tangent:
 
 def _basic(parts: tuple[object, ...]) -> tuple[Any, ...] | None:
     """The parts of an index that gives a view, in a form that cannot change later; else None."""
-    basic = []
-    for p in parts:
+    for i, p in enumerate(parts):
         if type(p) is slice:
-            if type(p.start) is _ndarray or type(p.stop) is _ndarray or type(p.step) is _ndarray:
-                p = slice(*(i if i is None else int(i) for i in (p.start, p.stop, p.step)))
-        elif type(p) is not int and p is not None and p is not Ellipsis:
-            if isinstance(p, np.ndarray | bool) or not hasattr(p, "__index__"):
-                return None
-            if isinstance(p, np.bool_):
-                return None
+            if type(p.start) is not _ndarray is not type(p.stop) and type(p.step) is not _ndarray:
+                continue
+            p = slice(*(n if n is None else int(n) for n in (p.start, p.stop, p.step)))
+        elif type(p) is int or p is None or p is Ellipsis:
+            continue
+        elif isinstance(p, np.ndarray | bool | np.bool_) or not hasattr(p, "__index__"):
+            return None
+        else:
             p = operator.index(p)
-        basic.append(p)
-    return tuple(basic)
+        parts = (*parts[:i], p, *parts[i + 1 :])
+    return parts
 
 
 def _arrays(parts: tuple[object, ...]) -> Iterator[ArrayLike]:

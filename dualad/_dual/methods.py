@@ -186,7 +186,8 @@ class _AnyScalar(Scalar):
 
 def _in_place(operate: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def method(self: DualArray, other: object) -> Array:
-        return dispatch.deliver(operate(self, other), self, "same_kind")
+        new = operate(self, other)
+        return self if assignment.overwrite(self, new) else dispatch.deliver(new, self, "same_kind")
 
     return method
 

@@ -20,24 +20,27 @@ from dualad._tangents import silent
 from dualad._tangents.tangent import OVERSEERS
 
 _INTEGERS = {int, np.intp}
-_BASIC = {int, slice}
+_BASIC = {int, slice, type(...)}
 
 
 def assign(x: DualArray, key: Any, new: Any) -> None:
     if OVERSEERS and hasattr(key, "assign_to"):  # a mask that varies, while a pattern is sought
         return key.assign_to(x, new)
     cell, memory = x._cell, x._value
-    if type(new) is not Double:
+    if type(new) is DualArray:
+        route = new._route
+        if route and route.key is key and route.parent is x._route and new._cell is cell:
+            memory[key] = new._value  # the end of `a[key] += b`, which has written already
+            return
+    elif type(new) is not Double:
         new = operands.operand(new)
         if type(new) is DualArray and new._cell is cell and type(key) is int and new.ndim:
             _refuse_shuffle(memory[key], new._value)
     elif type(key) is int and x._route is None and memory.ndim == 1:
         if cell.write_double(key if key >= 0 else key + len(memory), new, memory, key):
             return
-    elif type(key) is tuple and not x._part and set(map(type, key)) <= _INTEGERS:
-        if len(key) == memory.ndim and cell.write_double(
-            x._positions().item(key), new, memory, key
-        ):
+    elif type(key) is tuple and len(key) == memory.ndim and _INTEGERS.issuperset(map(type, key)):
+        if not x._part and cell.write_double(x._positions().item(key), new, memory, key):
             return
     tags, value = (new._tags(), new._value) if isinstance(new, Dual) else ([], new)
     cell.admit(tags)
@@ -56,7 +59,7 @@ def assign(x: DualArray, key: Any, new: Any) -> None:
         cell.write_element(int(at), new)
         return
     if tags and not isinstance(new, Scalar) and new._cell is cell:
-        if _is_same_view(memory[key], value):  # the end of `a[key] += b`, which has written already
+        if _is_same_view(memory[key], value):
             memory[key] = value
             return
         if _may_read_what_it_wrote(memory, key, value):
@@ -68,7 +71,21 @@ def assign(x: DualArray, key: Any, new: Any) -> None:
         at = np.asarray(at)
         if tags and value.size > 1 and (landed := _landed(memory, key, value)) is not None:
             layers = tuple([t.take(landed) for t in layers])
-        cell.write(at, silent().run(_fitted, x, at, layers))
+        fits = not tags or (value.shape == at.shape and value.dtype is memory.dtype)
+        cell.write(at, layers if fits and not x._part else silent().run(_fitted, x, at, layers))
+
+
+def overwrite(x: DualArray, new: object) -> bool:
+    """`x[...] = new`, for a new array of the very same form, as `x += y` makes. Otherwise False."""
+    memory = x._value
+    if type(new) is not DualArray or x._part or not memory.size:
+        return False
+    if new._value.shape != memory.shape or new._value.dtype is not memory.dtype:
+        return False
+    x._cell.admit(new._cell.tags())
+    memory[...] = new._value
+    x._cell.write(x._positions(), new._layers())
+    return True
 
 
 def _refuse_shuffle(target: np.ndarray, row: np.ndarray) -> None:
@@ -110,7 +127,7 @@ def _landed(memory: np.ndarray, key: Any, value: np.ndarray) -> np.ndarray | Non
     It does with repeated indices that are not in C order. The write is then done again on position
     numbers with the same layout.
     """
-    if type(key) is int or (type(key) is tuple and _BASIC.issuperset(map(type, key))):
+    if _BASIC.issuperset(map(type, key if type(key) is tuple else (key,))):
         return None
     indices = _indices(key)
     if all(a.dtype == bool for a in indices) or all(

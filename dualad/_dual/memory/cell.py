@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 import threading
 from collections.abc import Callable, Iterable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from dualad._tangents.positions import is_run
 from dualad._tangents.tangent import Store
 
 Layers = tuple[Tangent, ...]
+_snapshot, _tag = operator.methodcaller("snapshot"), operator.attrgetter("tag")
 Viewer = Callable[[Tangent], Tangent]  # takes a tangent of an array to that of its view
 
 
@@ -34,20 +36,21 @@ class Cell:
     exported = False  # a plain ndarray shares the memory, so it must never vary
     is_shared = False  # it is a copy of an input that shares memory with another argument
     stands_for_ndarray = False  # it was made as a constant inside a transform
+    folds_freely = False  # whether it costs nothing to make `layers` from the stores
     lock: threading.RLock = None  # type: ignore[assignment]  # from the first write on
     _table: tuple[np.ndarray, int] | None = None
 
     def tags(self) -> list[Tag]:
-        return [x.tag for x in self.layers or self.stores or ()]
+        return [*map(_tag, self.layers or self.stores or ())]
 
-    def _lock(self) -> threading.RLock:
+    def _new_lock(self) -> threading.RLock:
         """Even a read rearranges a store, and the user's threads may share a buffer."""
-        return self.lock or vars(self).setdefault("lock", threading.RLock())
+        return vars(self).setdefault("lock", threading.RLock())
 
     def fold(self) -> Layers:
-        with self._lock():
+        with self.lock or self._new_lock():
             if self.layers is None:
-                self.layers = tuple([silent().run(store.snapshot) for store in self.stores or ()])
+                self.layers = silent().run(tuple, map(_snapshot, self.stores or ()))
             return self.layers
 
     def positions(self, view: np.ndarray) -> np.ndarray:
@@ -59,7 +62,7 @@ class Cell:
         return laid_out(*self._table, self.value.itemsize, view)
 
     def read(self, at: np.ndarray) -> Layers:
-        with self._lock():
+        with self.lock or self._new_lock():
             if self.layers is not None:
                 return tuple([t.take(at) for t in self.layers])
             return tuple([silent().run(store.read, at) for store in self.stores or ()])
@@ -96,11 +99,13 @@ class Cell:
         shape, is_complex = self.value.shape, self.value.dtype.kind == "c"
         if self.stores is None:
             self.stores = [t.tag.open_store(shape, t, is_complex) for t in self.layers or ()]
+            self.folds_freely = all(store.snapshots_are_free for store in self.stores)
         stores = self.stores
         for tag in tags:
             if not (stores and stores[-1].tag is tag) and all(s.tag is not tag for s in stores):
                 stores.append(tag.open_store(shape, None, is_complex))
                 stores.sort(key=lambda store: store.tag.level)
+                self.folds_freely = all(store.snapshots_are_free for store in stores)
         self.layers = None
         self.version += 1
         return stores
@@ -108,17 +113,14 @@ class Cell:
     def write(self, at: np.ndarray, layers: Layers) -> None:
         """`layers` have the shape of `at`."""
         shape = self.value.shape
-        with self._lock():
+        with self.lock or self._new_lock():
             if at.size == self.value.size and is_run(at):
                 self.layers, self.stores = tuple([t.reshape(shape) for t in layers]), None
                 self.version += 1
             elif layers or self.layers != ():
                 given = {t.tag: t for t in layers}
-                stores = self._open(given)
-                for store in stores:
+                for store in self._open(given):
                     silent().run(store.write, at, given.get(store.tag))
-                if all(store.snapshots_are_free for store in stores):
-                    self.layers = tuple([store.snapshot() for store in stores])
 
     def write_double(
         self, at: int, new: Double, memory: np.ndarray, key: int | tuple[int, ...]
@@ -142,7 +144,7 @@ class Cell:
         while isinstance(new, Scalar):
             rows[new._tag] = new._row
             new = new._lower
-        with self._lock():
+        with self.lock or self._new_lock():
             if rows or self.layers != ():
                 for store in self._open(rows):
                     store.write_element(at, rows.get(store.tag))
@@ -162,7 +164,7 @@ class Route:
     Without a `step`, or too far from the buffer, the view is read by its positions instead.
     """
 
-    __slots__ = ("parent", "step", "depth", "seen")
+    __slots__ = ("parent", "step", "depth", "seen", "key")
 
     def __init__(self, parent: Route | None, step: Viewer | None) -> None:
         self.depth: int = 1 if parent is None else parent.depth + 1
@@ -171,6 +173,7 @@ class Route:
         self.parent = parent
         self.step: Viewer | None = step
         self.seen: tuple[int, Layers] = -1, ()
+        self.key: Any = self  # the index that made the view from its parent, where that is noted
 
     def follow(self, cell: Cell) -> Layers:
         version, layers = self.seen
@@ -178,6 +181,6 @@ class Route:
             version, step = cell.version, self.step
             assert step is not None
             source = cell.layers if self.parent is None else self.parent.follow(cell)
-            layers = tuple([step(t) for t in (cell.fold() if source is None else source)])
+            layers = tuple(map(step, cell.fold() if source is None else source))
             self.seen = version, layers
         return layers

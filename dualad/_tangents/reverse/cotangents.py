@@ -94,7 +94,7 @@ class Cotangents:
         return made
 
     def add_to_view(self, node: int, moves: tuple[Move, ...], g: Array) -> None:
-        shape = moves[0].before
+        shape = moves[0][2]
         if type(g) is not _ndarray and is_dual(g) and self._is_most_of(shape, g):
             whole = zeros(self.lead + shape, g)  # a Dual's sparse tangents stay sparse this way
             moved(whole, moves, self.lead)[...] = g

@@ -92,10 +92,10 @@ class ReverseTag(TapeTag):
     def from_row(self, row: int, is_complex: bool) -> Reverse:
         return Reverse(self, (), row, is_complex)
 
-    def from_rows(self, rows: Sequence[int], is_complex: bool, always: bool = False) -> Reverse:
+    def from_rows(self, rows: Sequence[int], is_complex: bool) -> Reverse:
         step = steps.Stack(rows)
         step.shape, step.is_complex = (len(rows),), is_complex
-        node = self.tape.push(step, 8 * len(rows), always) if any(rows) else 0
+        node = self.tape.push(step, 8 * len(rows)) if any(rows) else 0
         return Reverse(self, step.shape, node, is_complex)
 
     def zero(self, shape: Shape) -> Reverse:
@@ -141,9 +141,8 @@ class ReverseStore:
     def snapshot(self) -> Reverse:
         if self._elements:
             elements, self._elements = self._elements, {}
-            rows = self.tag.from_rows(list(elements.values()), self._is_complex, always=True)
-            at = np.fromiter(elements, np.intp, len(elements))
-            self._whole = self._whole.written(at, rows, always=True)
+            step = steps.Put(list(elements), list(elements.values()))
+            self._whole = self._whole.overwritten(step, self._is_complex, 16 * len(elements), True)
         return self._whole
 
     def write(self, at: np.ndarray, t: Any) -> None:

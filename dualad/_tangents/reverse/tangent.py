@@ -69,7 +69,7 @@ class Reverse(Tangent):
         """The step whose result, times `number`, this is."""
         if self._whole is None:
             step = steps.View(self._moves)
-            step.node, step.source = self._source, self._moves[0].before
+            step.node, step.source = self._source, self._moves[0][2]
             step.shape, step.is_complex = self.shape, self._complex
             self._whole = self.tag.tape.push(step, always=True)
         return self._whole
@@ -214,7 +214,7 @@ class Reverse(Tangent):
             len(moves) >= _DEEPEST or (kind == "reshape" and not stays_contiguous(moves))
         ):
             source, moves = self.node, ()
-        moves = (*moves, Move(kind, argument, self.shape))
+        moves = (*moves, (kind, argument, self.shape))
         return Reverse(self.tag, shape, source, self._complex, self.number, moves)
 
     def reshape(self, shape: Shape) -> Reverse:
@@ -251,7 +251,7 @@ class Reverse(Tangent):
             positions, in_source = np.asarray(positions_of(self._moves).flat[positions]), True
         t = self
         if in_source:
-            t = Reverse(self.tag, self._moves[0].before, self._source, self._complex, self.number)
+            t = Reverse(self.tag, self._moves[0][2], self._source, self._complex, self.number)
         node = t._whole or t.node
         step = steps.Gather((self.tag.tape.keep(positions),))
         return t._then(node, step, positions.shape, self._complex)
@@ -270,29 +270,32 @@ class Reverse(Tangent):
         step = steps.Scatter(self.tag.tape.keep(positions).reshape(self.shape))
         return self._then(node, step, (size,), self._complex)
 
-    def written(self, at: np.ndarray, new: Reverse | None, always: bool = False) -> Reverse:
+    def written(self, at: np.ndarray, new: Reverse | None) -> Reverse:
         """With `new` at these flat positions."""
-        tape, old = self.tag.tape, self._whole or self.node
         node, number, is_complex = (new.node, new.number, new._complex) if new else (0, 1.0, False)
-        if not old and not node:
+        if not node and not self._source:
             return self
+        step = steps.Write(at if is_strided(at) else at.copy(), node, number)
+        return self.overwritten(step, is_complex, 0 if step.at is at else at.nbytes, False)
+
+    def overwritten(self, step: steps.Step, is_complex: bool, nbytes: int, always: bool) -> Reverse:
+        """After a step that writes, which is kept `always`, or else unless steps are discarded."""
+        tape, old = self.tag.tape, self._whole or self.node
         if old and self.number != 1:  # once, so that later writes cost only what they write
             scale = steps.Add(self.number, 0, 1.0)
             scale.node, scale.source, scale.shape = old, self.shape, self.shape
             scale.is_complex = self._complex
             old = tape.push(scale, always=always)
-        step = steps.Write(at if is_strided(at) else at.copy(), node, number)
         step.node, step.source, step.shape = old, self.shape, self.shape
         step.is_complex = is_complex = is_complex or self._complex
-        n = tape.push(step, 0 if step.at is at else at.nbytes, always)
-        return Reverse(self.tag, self.shape, n, is_complex)
+        return Reverse(self.tag, self.shape, tape.push(step, nbytes, always), is_complex)
 
     def element(self, position: int) -> int:
         node = self._source
         if node and (self.shape or self._moves):
             moves = self._moves
             step = steps.Element(moves, self.shape, position)
-            step.node, step.source = node, moves[0].before if moves else self.shape
+            step.node, step.source = node, moves[0][2] if moves else self.shape
             step.shape, step.is_complex = (), self._complex
             if not step.source:
                 return self._scaled_row(node)

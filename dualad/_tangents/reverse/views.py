@@ -4,7 +4,8 @@ A loop that takes `x.reshape(n, n).T[i]` at every turn must pay for the row alon
 are no steps of their own: they pile up, and are then done together on a view of x's cotangent.
 """
 
-from typing import Any, Literal, NamedTuple, TypeVar
+import math
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -13,12 +14,8 @@ from dualad._tangents.positions import iota
 
 Movable = TypeVar("Movable", bound=Any)  # an array, a Dual or a tangent
 _ALL = (slice(None),)
-
-
-class Move(NamedTuple):
-    kind: Literal["reshape", "transpose", "slice"]
-    argument: Any  # a shape, the axes, or a key
-    before: Shape
+# What is done; with which shape, axes or key; and the shape before it.
+Move = tuple[Literal["reshape", "transpose", "slice"], Any, Shape]
 
 
 def moved(x: Movable, moves: tuple[Move, ...], lead: Shape = ()) -> Movable:
@@ -46,8 +43,8 @@ def moved_back(x: Movable, moves: tuple[Move, ...], lead: Shape) -> Movable:
 
 def positions_of(moves: tuple[Move, ...]) -> np.ndarray:
     """Where each entry of the view lies in the array that it is a view of."""
-    shape = moves[0].before
-    return moved(iota(int(np.prod(shape))).reshape(shape), moves)
+    shape = moves[0][2]
+    return moved(iota(math.prod(shape)).reshape(shape), moves)
 
 
 def stays_contiguous(moves: tuple[Move, ...]) -> bool:

@@ -50,12 +50,11 @@ class Element(Step):
         view = back.buffer(self.node, self.source, g)
         if self.moves:
             view = moved(view, self.moves, back.lead)
-        at: Any = self.position
-        if len(self.extent) != 1:
-            at = np.unravel_index(at, self.extent)
-        if back.lead:
-            at = (slice(None), *at) if type(at) is tuple else (slice(None), at)
-        view[at] += g
+        if type(view) is _ndarray and not back.lead:
+            (view if view.ndim == 1 else view.flat)[self.position] += g
+        else:
+            at: Any = np.unravel_index(self.position, self.extent) if self.extent else ()
+            view[(slice(None), *at) if back.lead else at] += g
 
     def push(self, held: Pushed) -> None:
         at = positions_of(self.moves).item(self.position) if self.moves else self.position
@@ -173,11 +172,9 @@ class Write(Step):
         return self.node, self.new
 
     def pull(self, g: Array, owned: bool, back: Cotangents) -> None:
-        if not (owned and g.flags.c_contiguous):
-            g, shared = zeros(g.shape, g), g
-            g[...] = shared
-        flat, at = g.reshape((*back.lead, -1)), self.at
-        view = view_at(flat.T, at) if type(g) is _ndarray and not back.lead else None
+        g, flat = _writable(g, owned, back.lead)
+        at = self.at
+        view = view_at(flat, at) if type(g) is _ndarray and not back.lead else None
         if view is not None:
             part = view.copy() if self.new else None
             view[...] = 0
@@ -188,13 +185,49 @@ class Write(Step):
             flat[..., at] = 0
         if part is not None:
             back.add_multiple(self.new, self.number, part, view is not None)
-        if self.node:
-            back.add(self.node, g, True)
+        back.add(self.node, g, True)
 
     def push(self, held: Pushed) -> None:
         new = held.tangent(self.new, self.at.shape).scale(self.number) if self.new else None
         store = held.stores[held.now] = held.store_after(self.node, self.shape)
         store.write(self.at, new)
+
+
+class Put(Step):
+    """The buffer `node`, with the scalars `rows` at as many different flat `positions`."""
+
+    __slots__ = ("positions", "rows")
+
+    def __init__(self, positions: list[int], rows: list[int]) -> None:
+        self.positions, self.rows = positions, rows
+
+    def parents(self) -> Sequence[int]:
+        return self.node, *self.rows
+
+    def pull(self, g: Array, owned: bool, back: Cotangents) -> None:
+        g, flat = _writable(g, owned, back.lead)
+        if type(g) is _ndarray and g.dtype.char == "d" and not back.lead:
+            for at, row in zip(self.positions, self.rows):
+                back.add(row, flat.item(at))
+                flat[at] = 0
+        else:
+            for row, entry in zip(self.rows, flat[..., self.positions].T):
+                back.add(row, entry)
+            flat[..., self.positions] = 0
+        back.add(self.node, g, True)
+
+    def push(self, held: Pushed) -> None:
+        rows = list(map(held.row, self.rows))
+        store = held.stores[held.now] = held.store_after(self.node, self.shape)
+        store.write(np.array(self.positions), held.tag.from_rows(rows, True))
+
+
+def _writable(g: Array, owned: bool, lead: Shape) -> tuple[Array, Array]:
+    """A cotangent that may be written to, and the same with its own axes flattened."""
+    if not (owned and g.flags.c_contiguous):
+        g, shared = zeros(g.shape, g), g
+        g[...] = shared
+    return g, g.reshape((*lead, -1))
 
 
 def _last_writes(at: np.ndarray) -> np.ndarray | None:
