@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracle import difference
+from scipy import integrate, optimize
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -25,9 +26,20 @@ def run(monkeypatch, capsys, tmp_path):
 
 def test_lynx_hare_agrees_with_an_independent_fit(run):
     output = run("lynx_hare")
-    estimates = [line.split()[1] for line in output.splitlines()[1:7]]
-    assert estimates == ["0.54016", "0.027165", "0.79639", "0.023695", "34.602", "5.8445"]
-    assert "2.01866" in output
+    estimates = [float(line.split()[1]) for line in output.splitlines()[1:7]]
+    pelts = runpy.run_path(str(EXAMPLES / "lynx_hare.py"))["PELTS"]
+
+    def residuals(p):  # by SciPy's integrator, and with its finite differences
+        def rates(y, t):
+            return (p[0] - p[1] * y[1]) * y[0], (p[3] * y[0] - p[2]) * y[1]
+
+        path = integrate.odeint(rates, p[4:], np.arange(len(pelts)), rtol=1e-11, atol=1e-11)
+        return np.log(path / pelts).ravel()
+
+    start = [0.5, 0.025, 0.8, 0.025, 30.0, 4.0]
+    fit = optimize.least_squares(residuals, start, x_scale=start, diff_step=1e-6, ftol=1e-12)
+    assert_allclose(estimates, fit.x, 1e-4)
+    assert_allclose(float(output.split()[-1]), 2 * fit.cost, 1e-4)
 
 
 def test_minimal_surface_converges(run):

@@ -2,9 +2,12 @@
 
 import ast
 import graphlib
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 import dualad
 
@@ -57,3 +60,33 @@ def test_importing_dualad_loads_neither_scipy_nor_tqdm():
     code = "import sys, dualad; print({'scipy', 'tqdm'} & set(sys.modules))"
     output = subprocess.check_output([sys.executable, "-c", code], cwd=PACKAGE.parent)
     assert output.strip() == b"set()"
+
+
+ADD_ONS = ["_smoothness", "_custom", "_taylor", "_laplacian", "_sparsity", "_jit"]
+USE_OF_THE_CORE = """
+import numpy as np, dualad
+assert dualad.__file__.startswith({folder!r})
+
+def f(x):
+    y = np.zeros_like(x)
+    y[1:] = np.maximum(x[1:], 0) ** 3
+    return y.sum() + (x[0] * x[1] if x[0] > 0 else 0.0)
+
+x = np.array([1.0, 2.0, -3.0])
+for mode in "forward", "reverse":
+    assert dualad.grad(f, mode=mode)(x).tolist() == [2, 13, 0]
+    assert dualad.hessian(f, mode=mode)(x).tolist() == [[0, 1, 0], [1, 12, 0], [0, 0, 0]]
+assert dualad.jvp(f, (x,), (x,))[1] == 28 == dualad.vjp(f, x)[1](1.0)[0] @ x
+"""
+
+
+@pytest.mark.parametrize("deleted", [*([name] for name in ADD_ONS), ADD_ONS], ids="+".join)
+def test_the_core_works_without_an_add_on(deleted, tmp_path):
+    """Its folder goes, and the lines that export its public functions."""
+    copy = shutil.copytree(PACKAGE, tmp_path / "dualad", ignore=shutil.ignore_patterns(*deleted))
+    gone = [f"dualad.{name}" for name in (*deleted, "_jit")]  # which compiles the other add-ons
+    top = ast.parse((copy / "__init__.py").read_text("utf-8"))
+    top.body = [x for x in top.body if not any(name in ast.unparse(x) for name in gone)]
+    (copy / "__init__.py").write_text(ast.unparse(top), "utf-8")
+    code = USE_OF_THE_CORE.format(folder=str(tmp_path))
+    subprocess.run([sys.executable, "-W", "error", "-c", code], cwd=tmp_path, check=True)

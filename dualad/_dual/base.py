@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numbers
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar
 
 import numpy as np
@@ -24,7 +24,7 @@ from dualad._types import Order
 
 T = TypeVar("T")
 
-_OPERANDS = (np.ndarray, np.generic, numbers.Number, list, tuple, range)
+_OPERANDS = (np.ndarray, np.generic, numbers.Number, Sequence)
 _COMMON = {float, int, np.ndarray, np.float64}
 _PLAIN = {
     np.add: operator.add,

@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracle import difference
+from oracle import assert_matches_numpy, difference
 from rules.arrays.comparing import each
 
 import dualad
@@ -75,8 +75,8 @@ def _entries(y):
     return np.zeros(0) if y is None else np.asarray(y).ravel() * 1.0
 
 
-def _right_or_refused(f, x):
-    """Whether f was right on a Dual. If it was not, it raised."""
+def _is_refused(f, x):
+    """Whether f takes an array, and raises for a Dual. Where it returns, it must be right."""
 
     def g(x):
         return _entries(f(x.copy()))
@@ -89,21 +89,24 @@ def _right_or_refused(f, x):
     try:
         value, tangent = dualad.jvp(g, (x,), (v,))
     except TypeError:
-        return False
+        return True
     assert_allclose(value, expected)
     assert_allclose(tangent, difference(g, x, v), 1e-6, 1e-6)
-    return True
+    return False
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("x", [X, X[1, 0]], ids=["array", "scalar"])
-@pytest.mark.parametrize("other", OTHERS.values(), ids=OTHERS)
-def test_on_either_side(other, x):
-    right = 0
-    for call in CALLS:
-        right += _right_or_refused(lambda x, f=call: (f(x, y := other()), x, y), x)
-        right += _right_or_refused(lambda x, f=call: (f(y := other(), x), x, y), x)
-    assert right
+@pytest.mark.parametrize("name", OTHERS)
+def test_on_either_side(name, x):
+    other = OTHERS[name]
+    on_the_right = {f for f in CALLS if _is_refused(lambda x, f=f: (f(x, y := other()), x, y), x)}
+    on_the_left = {f for f in CALLS if _is_refused(lambda x, f=f: (f(y := other(), x), x, y), x)}
+    if name in ("convertible", "array.array"):  # these are no more than their numbers
+        assert not on_the_right and on_the_left <= {np.full_like}
+    else:
+        assert not on_the_right & {operator.lt, operator.eq}
+        assert not (on_the_right | on_the_left) & {np.less, np.array_equal, np.broadcast_arrays}
 
 
 @each({name: OTHERS[name] for name in ("masked array", "matrix")})
@@ -142,4 +145,4 @@ def test_numpy_ma_cannot_test_a_domain(call):
 def test_a_memory_map_is_an_ordinary_array(tmp_path):
     stored = np.memmap(tmp_path / "data", float, "w+", shape=(2, 2))
     stored[...] = DATA
-    assert _right_or_refused(lambda x: (stored * x, x @ stored, np.vstack([stored, x])), X)
+    assert_matches_numpy(lambda x: (stored * x, x @ stored, np.vstack([stored, x])), X)

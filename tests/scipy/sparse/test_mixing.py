@@ -71,10 +71,7 @@ def test_products_with_stacks(left, right, sparse_first):
     def f(x, a):
         return a @ x if sparse_first else x @ a
 
-    try:
-        wanted = f(x, scipy.sparse.coo_array(a))
-    except ValueError:
-        pytest.skip("this SciPy has no such product")
+    wanted = f(x, scipy.sparse.coo_array(a))
     for mode in MODES:
         value, slopes = dualad.value_and_jacobian(f, mode=mode)(x, scipy.sparse.coo_array(a))
         assert_array_equal(value, wanted)
