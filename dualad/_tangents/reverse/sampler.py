@@ -15,6 +15,9 @@ from dualad._tangents.reverse.tangent import Reverse
 from dualad._tangents.reverse.tape import Steps, parents_of
 
 
+_DENSER = 4  # given directions have no zeros to exploit, so larger tangents stay dense
+
+
 class Sampler:
     """Takes some directions forward through the steps on which a wanted node depends.
 
@@ -26,6 +29,7 @@ class Sampler:
         """An array for each input, with the directions on a last axis. Inputs are nodes 1 on."""
         self._held = held = Pushed(ForwardTag(directions[0].shape[-1]), values_only=False)
         held.is_sample = True
+        held.tag.dense_size *= _DENSER
         held.tangents.update(enumerate(map(held.tag.given, directions), 1))
         self._sizes: dict[int, int] = {}  # of those that may be dropped, the last read at the end
         self._total, self._room = 0, thresholds.FOLLOWED
