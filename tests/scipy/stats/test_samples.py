@@ -1,3 +1,5 @@
+import inspect
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -23,6 +25,19 @@ HOLE = np.array([[1, np.nan, 1], [1, 1, 1]])
 )
 def test_against_differences(f):
     assert_matches_numpy(f, X, storages=["default"])
+
+
+@pytest.mark.skipif(
+    "nan_policy" not in inspect.signature(stats.boxcox).parameters, reason="from SciPy 1.18"
+)
+@pytest.mark.parametrize("power", [None, 0.5])
+def test_boxcox_omits_a_nan(power):
+    def f(x, **options):
+        result = stats.boxcox(x, power, **options)
+        return (result[0] if power is None else result)[2]
+
+    slopes = dualad.grad(f)(np.append(X, np.nan), nan_policy="omit")
+    assert_allclose(slopes, [*dualad.grad(f)(X.ravel()), 0], 1e-6)
 
 
 def test_boxcox_with_the_most_likely_power():
