@@ -12,6 +12,7 @@ import scipy
 import dualad
 import dualad.scipy
 from dualad._dual.registry import LOADERS, REFUSED, RULES
+from dualad.scipy.optimize import _refused
 
 PAGE = Path(__file__).with_name("coverage.md")
 MODULES = """numpy numpy.linalg numpy.fft numpy.emath numpy.lib.stride_tricks
@@ -43,6 +44,7 @@ WRAPPERS = (
     "These have SciPy's signatures and take varying arguments; [the SciPy page](scipy.md) gives "
     "their limits. Any other name in these modules is SciPy's own."
 )
+PLAIN_SOLVERS = "It has no derivative. [Optimization](scipy/optimize.md) says what to call instead."
 
 
 def _names():
@@ -84,7 +86,7 @@ def wrappers():
     found = pkgutil.walk_packages(dualad.scipy.__path__, "dualad.scipy.")
     paths = sorted(module.name for module in found if "._" not in module.name)
     listed = {path: getattr(importlib.import_module(path), "__all__", ()) for path in paths}
-    own = {path: [n for n in names if f"{path}.{n}" not in paths] for path, names in listed.items()}
+    own = {path: {n for n in names if f"{path}.{n}" not in paths} for path, names in listed.items()}
     return {path: names for path, names in own.items() if names}
 
 
@@ -110,7 +112,11 @@ def page():
         parts += [f"### {path}", _paragraph(_listed(names))]
         parts += [_paragraph(notes[path])] if path in notes else []
     parts += ["## In dualad.scipy", _paragraph(WRAPPERS)]
-    for path, names in wrappers().items():
+    supplied, optimize = wrappers(), "dualad.scipy.optimize"
+    refused = supplied[optimize] & vars(_refused).keys()
+    supplied[optimize] -= refused
+    found[PLAIN_SOLVERS][optimize] = refused
+    for path, names in supplied.items():
         parts += [f"### {path}", _paragraph(_listed(names))]
     parts += ["## Refused", "Each of these works as usual while no argument varies."]
     for reason, by_module in sorted(found.items(), key=lambda item: (min(item[1]), item[0])):

@@ -19,6 +19,8 @@ for _name in "char", "fft", "lib.recfunctions", "linalg", "polynomial", "strings
 for _load in LOADERS:
     _load()
 
+DOCS = Path(__file__).parents[2] / "docs"
+
 # A constructor that takes like= is listed twice, and dispatches as its public self.
 FUNCTIONS = {
     getattr(np, f.__name__, f) if f.__module__ == "numpy" else f
@@ -151,8 +153,14 @@ def _entries(page):
     }
 
 
+def test_the_coverage_page_refuses_the_solvers_that_always_raise():
+    entries = _entries((DOCS / "coverage.md").read_text())
+    names = "minimize", "linprog", "fmin_l_bfgs_b"
+    assert [entries["dualad.scipy.optimize", name] for name in names] == [True, False, False]
+
+
 def test_the_coverage_page_is_current():
-    script = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "make_coverage.py"))
+    script = runpy.run_path(str(DOCS / "make_coverage.py"))
     written, fresh = script["PAGE"].read_text(), script["page"]()
     advice = "run python docs/make_coverage.py"
     if script["VERSIONS"] in written:
