@@ -51,6 +51,7 @@ CALLS = {
     "simpson x": lambda s, k, rising: s.integrate.simpson(k * T, x=rising),
     "simpson back": lambda s, k, rising: s.integrate.simpson(k * T, x=rising[::-1]),
     "simpson y": lambda s, k, v: s.integrate.simpson(v, x=T**k),
+    "simpson two": lambda s, k, v: s.integrate.simpson(v[[3, 8]], x=k * T[:2]),
     "simpson dx": lambda s, k, v: s.integrate.simpson(v, dx=k),
     "trapezoid x": lambda s, k, v: s.integrate.cumulative_trapezoid(k * T, v),
     "trapezoid y": lambda s, k, v: s.integrate.cumulative_trapezoid(v, T**k),

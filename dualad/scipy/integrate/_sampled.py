@@ -7,6 +7,9 @@ from dualad._dual import as_array, value_of
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
 
+# From SciPy 1.18, simpson converts integers before it subtracts them, so they do not wrap around.
+_CONVERTS = scipy.integrate.simpson([1.0, 1.0], x=np.array([1, 0], np.uint8)) < 0
+
 
 def _samples_and_steps(y: Array, x: Array, dx: Array, axis: int) -> tuple[Array, Array]:
     """Both with the axis of integration last."""
@@ -40,6 +43,8 @@ def simpson(by_scipy: Function, y: Array, x: Array, dx: Array, axis: int) -> Arr
     value = by_scipy()
     if x is None and np.ndim(dx := as_array(dx)):  # one step for each integral
         return revalued(simpson(y, axis=axis) * dx, value)
+    if _CONVERTS:
+        y, x = double_array(y), None if x is None else double_array(x)
     y, steps = _samples_and_steps(y, x, dx, axis)
     n, steps = y.shape[-1], double_array(steps)  # products of integers could wrap around
     if n == 2:
