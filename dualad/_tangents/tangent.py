@@ -309,6 +309,13 @@ class Tangent:
         """For a sum or difference with this value: where it is 0, cancel exactly what cancels."""
         return self
 
+    def combination(self, weights: Sequence[float], terms: Sequence[Any]) -> Tangent:
+        """The weighted sum of tangents with our tag and shape, as in a Runge-Kutta step."""
+        total = terms[0].scale(weights[0])
+        for weight, t in zip(weights[1:], terms[1:]):
+            total = total.add(t.scale(weight))
+        return total
+
     def elements(self) -> list[Row]:
         return [self.element(i) for i in range(self.size)]
 

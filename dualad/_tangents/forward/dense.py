@@ -7,6 +7,7 @@ they are, and `data` is a basis for a factored tangent without a copy.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from dualad._tangents.numeric import (
     times,
 )
 from dualad._tangents.positions import iota
-from dualad._tangents.tangent import Key, Row
+from dualad._tangents.tangent import Key, Row, Tangent
 
 _ALL = (slice(None),)
 
@@ -49,6 +50,13 @@ class Dense(Unpacked):
     def subtract(self, other: Forward) -> Forward:
         data = other.data if type(other) is Dense else other.dense()
         return Dense(self.tag, self.shape, self.data - data)
+
+    def combination(self, weights: Sequence[float], terms: Sequence[Forward]) -> Tangent:
+        data = [t.data for t in terms if type(t) is Dense and type(t.data) is np.ndarray]
+        if len(data) < len(terms) or self.data.size > thresholds.SMALL:
+            return super().combination(weights, terms)
+        total = np.dot(weights, np.array(data).reshape(len(data), -1))
+        return Dense(self.tag, self.shape, total.reshape(self.data.shape))
 
     def _scale_number(self, slope: Number) -> Forward:
         return Dense(self.tag, self.shape, self.data * slope)

@@ -14,7 +14,6 @@ from dualad._tangents.reverse.sweep import take
 from dualad._tangents.reverse.tangent import Reverse
 from dualad._tangents.reverse.tape import Steps, parents_of
 
-
 _DENSER = 4  # given directions have no zeros to exploit, so larger tangents stay dense
 
 

@@ -102,6 +102,15 @@ class Reverse(Tangent):
         step.is_complex = is_complex = self._complex or other._complex
         return Reverse(tag, self.shape, tag.tape.push(step), is_complex, common)
 
+    def combination(self, weights: Sequence[float], terms: Sequence[Reverse]) -> Reverse:
+        parts = [(w * t.number, n) for w, t in zip(weights, terms) if (n := t._whole or t.node)]
+        if not parts:
+            return Reverse(self.tag, self.shape, 0)
+        step = steps.Combination(*zip(*parts))
+        step.source = step.shape = self.shape
+        step.is_complex = any(t._complex for t in terms)
+        return Reverse(self.tag, self.shape, self.tag.tape.push(step), step.is_complex)
+
     def subtract(self, other: Reverse) -> Reverse:
         return self.add(other, -1.0)
 

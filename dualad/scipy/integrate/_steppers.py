@@ -70,8 +70,8 @@ def _combined(weights: list[float], arrays: list[Array]) -> Array:
     tag, primals, tangents = split(arrays)
     if tag is None:
         return np.dot(weights, primals)
-    terms = [t.scale(weight) for weight, t in zip(weights, tangents) if t is not None]
-    return join(_combined(weights, primals), functools.reduce(lambda a, b: a.add(b), terms))
+    factors, terms = zip(*[pair for pair in zip(weights, tangents) if pair[1] is not None])
+    return join(_combined(weights, primals), terms[0].combination(factors, terms))
 
 
 def _nonzeros(row: np.ndarray) -> list[tuple[int, float]]:

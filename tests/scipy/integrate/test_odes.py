@@ -293,7 +293,7 @@ def test_an_adjoint_in_windows():
         runs.append(1)
         return odeint(lambda y, t: logistic(t, y, k), np.full(50, 0.3), T, rtol=1e-5)[-1].sum()
 
-    slopes = dualad.grad(f, max_memory=400_000)(k)
+    slopes = dualad.grad(f, max_memory=200_000)(k)
     assert_allclose(slopes, dualad.grad(lambda k: exact(2, k, 0.3).sum())(k), 1e-4)
     assert len(runs) > 1
 

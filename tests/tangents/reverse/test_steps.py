@@ -8,6 +8,7 @@ from oracle import storage
 
 import dualad
 from dualad._tangents.reverse import steps
+from dualad.scipy.integrate import solve_ivp
 
 RANDOM = np.random.default_rng(0)
 N = 44  # large enough for a solve to keep its factors
@@ -35,7 +36,12 @@ def hermitian(x):
     return x @ x.conj().T
 
 
+def flowed(x):
+    return solve_ivp(lambda t, y: 1j * y / 99, (0, 1), x[0] + 0j).y[:, -1]
+
+
 MAPS = {
+    "stages": flowed,
     "scale": lambda x: C * x - x / A[0] + 2j * x,
     "mask": lambda x: np.where(A > 0, x, 0),
     "parts": lambda x: x.real + 2 * x.imag + 3j * x.conj(),

@@ -8,7 +8,15 @@ real node may have an imaginary part, which means nothing and is dropped.
 A step on scalars is no object, but the tuple (a, x, b, y) for a x + b y.
 """
 
-from dualad._tangents.reverse.steps.arithmetic import Add, Broadcast, Component, Mask, Scale, Sum
+from dualad._tangents.reverse.steps.arithmetic import (
+    Add,
+    Broadcast,
+    Combination,
+    Component,
+    Mask,
+    Scale,
+    Sum,
+)
 from dualad._tangents.reverse.steps.base import Step, careful_product
 from dualad._tangents.reverse.steps.movement import (
     Element,
@@ -42,6 +50,7 @@ __all__ = [
     "Step",
     "Sum",
     "View",
+    "Combination",
     "Write",
     "careful_product",
 ]

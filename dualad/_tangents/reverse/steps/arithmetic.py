@@ -62,6 +62,24 @@ class Add(Step):
         return t.scale(self.number).add(other.scale(self.other_number))
 
 
+class Combination(Step):
+    __slots__ = ("weights", "nodes")
+
+    def __init__(self, weights: Sequence[float], nodes: Sequence[int]) -> None:
+        self.weights, self.nodes = weights, nodes
+
+    def parents(self) -> Sequence[int]:
+        return self.nodes
+
+    def pull(self, g: Array, owned: bool, back: Cotangents) -> None:
+        for weight, node in zip(self.weights, self.nodes):
+            back.add(node, g * weight, True)
+
+    def push(self, held: Pushed) -> None:
+        terms = [held.tangent(node, self.shape) for node in self.nodes]
+        held.tangents[held.now] = terms[0].combination(self.weights, terms)
+
+
 class Mask(Step):
     __slots__ = ("keep",)
 
