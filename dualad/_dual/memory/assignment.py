@@ -32,10 +32,10 @@ def assign(x: DualArray, key: Any, new: Any) -> None:
         if route and route.key is key and route.parent is x._route and new._cell is cell:
             memory[key] = new._value  # the end of `a[key] += b`, which has written already
             return
+        if type(key) is int and new._cell is cell and new.ndim:
+            _refuse_shuffle(memory[key], new._value)
     elif type(new) is not Double:
         new = operands.operand(new)
-        if type(new) is DualArray and new._cell is cell and type(key) is int and new.ndim:
-            _refuse_shuffle(memory[key], new._value)
     elif type(key) is int and x._route is None and memory.ndim == 1:
         if cell.write_double(key if key >= 0 else key + len(memory), new, memory, key):
             return
