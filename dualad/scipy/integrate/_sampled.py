@@ -8,7 +8,7 @@ from dualad._tangents.numeric import Array
 from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
 
 # From SciPy 1.18, simpson converts integers before it subtracts them, so they do not wrap around.
-_CONVERTS = scipy.integrate.simpson([1.0, 1.0], x=np.array([1, 0], np.uint8)) < 0
+_CONVERTS = scipy.integrate.simpson(np.ones(3), x=np.array([2, 1, 0], np.uint8)) < 0
 
 
 def _samples_and_steps(y: Array, x: Array, dx: Array, axis: int) -> tuple[Array, Array]:
