@@ -1,9 +1,9 @@
 """The error and the warnings that users can catch, and the advice that errors share."""
 
 import os
-import sys
 import warnings
-from types import FrameType
+
+from dualad._frames import users_frame
 
 PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -72,14 +72,6 @@ class JitFallbackWarning(UserWarning):
     """
 
     __module__ = "dualad"
-
-
-def users_frame() -> FrameType:
-    """The innermost frame that is not dualad's own."""
-    frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
-        frame = frame.f_back
-    return frame
 
 
 def warn_user(warning: Warning, line: tuple[str, int] | None = None) -> None:

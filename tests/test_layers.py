@@ -11,7 +11,7 @@ import pytest
 
 import dualad
 
-LAYERS = ["_errors", "_types", "_tangents", "_dual", "_rules", "_structs", "_transforms"]
+LAYERS = ["_frames", "_errors", "_types", "_tangents", "_dual", "_rules", "_structs", "_transforms"]
 LAYERS += ["_smoothness", "_custom", "_taylor", "_laplacian", "_sparsity"]
 LAYERS += ["testing", "numpy", "scipy", "_adopt", "_jit"]
 PACKAGE = Path(dualad.__file__).parent
@@ -54,6 +54,16 @@ def test_only_the_engine_names_a_storage():
     outside = [module for module in FILES if not module.startswith("dualad._tangents")]
     storages = "dualad._tangents.forward", "dualad._tangents.reverse"
     assert [(a, b) for a in outside for b in IMPORTS[a] if b.startswith(storages)] == []
+
+
+def attributes_in(module):
+    tree = ast.parse(FILES[module].read_text("utf-8"))
+    return {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+
+
+def test_one_module_looks_at_the_stack():
+    lookers = {x for x in FILES if attributes_in(x) & {"_getframe", "currentframe", "f_back"}}
+    assert {x for x in lookers if not x.startswith("dualad._sparsity")} == {"dualad._frames"}
 
 
 def test_importing_dualad_loads_neither_scipy_nor_tqdm():

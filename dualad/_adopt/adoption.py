@@ -10,7 +10,7 @@ from dualad._adopt.counterparts import classes_of, redirections
 from dualad._adopt.places import MISSING, read, within, write
 from dualad._adopt.replacements import replacement, restored
 from dualad._adopt.scalars import BUILTINS
-from dualad.numpy._calls import NEAR_COMPILED
+from dualad._frames import NEAR_COMPILED
 
 _NEVER = ("numpy", "math", "cmath", "builtins", "dualad")
 

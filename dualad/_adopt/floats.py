@@ -14,7 +14,7 @@ from dualad._dual import value_of
 from dualad._dual.decisions import decided
 from dualad._dual.methods import COMPARISONS
 from dualad._dual.scalar import RealScalar, ordinary, recast
-from dualad._rules.arrays.results import valued
+from dualad._rules.formulas import valued
 
 
 class Float(RealScalar):

@@ -7,6 +7,7 @@ from types import TracebackType
 from dualad._adopt.adoption import can_gain
 from dualad._adopt.scalars import BUILTINS
 from dualad._errors import BUFFER_ADVICE, RULE_ADVICE, DerivativeLostError
+from dualad._frames import module_of
 
 
 def add_note(error: Exception, trace: TracebackType | None) -> None:
@@ -16,12 +17,12 @@ def add_note(error: Exception, trace: TracebackType | None) -> None:
     frames = [
         (frame, line)
         for frame, line in traceback.walk_tb(trace)
-        if not _is_shared(str(frame.f_globals.get("__name__")))
+        if not _is_shared(module_of(frame))
     ]
     if not frames:
         return
     frame, line = frames[-1]
-    module = str(frame.f_globals.get("__name__"))
+    module = module_of(frame)
     package = ".".join(module.split(".")[: 2 if module.startswith("numpy.") else 1])
     in_adopted_package = _is_adopted(getattr(sys.modules.get(package), "__dict__", {}))
     adopting = in_adopted_package or any(_is_adopted(f.f_globals) for f, _ in frames)

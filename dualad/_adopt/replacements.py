@@ -1,12 +1,11 @@
 """What takes the place of each thing that an adopted module holds."""
 
 import builtins
-import dis
 import functools
 import importlib
 import importlib.machinery
 import sys
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from dualad._adopt.scalars import BUILTINS, call_math
 from dualad._dual import DualArray, Scalar, holds_duals, varies
 from dualad._dual.context import state
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
+from dualad._frames import is_called_at_once
 from dualad.numpy._builders import Vectorized
 from dualad.numpy._calls import call
 from dualad.numpy._proxies import Class, Function, Proxy, original_of
@@ -24,7 +24,6 @@ from dualad.numpy._stand_ins import ARRAY_TYPES, stand_in
 
 _SOURCES = ("numpy", "scipy", "math", "cmath", "builtins")
 _COMPILED = ("cython_function_or_method", "fused_cython_function", "fortran")
-_PREPARING = ("PRECALL", "KW_NAMES", "PUSH_NULL", "LOAD_CONST", "BUILD_", "DICT_", "LIST_")
 
 _made: dict[int, tuple[Any, Any]] = {
     id(getattr(builtins, name)): (getattr(builtins, name), new) for name, new in BUILTINS.items()
@@ -124,7 +123,7 @@ class _Module(ModuleType):
         value = getattr(namespace_of(self)["module"], name)
         if not state.active:
             return value
-        if value is np.ndarray and _is_called((frame := sys._getframe(1)).f_code, frame.f_lasti):
+        if value is np.ndarray and is_called_at_once():
             return Function(value, replacement, call)
         return replacement(value)
 
@@ -145,20 +144,6 @@ class _Module(ModuleType):
 
     def __repr__(self) -> str:
         return repr(restored(self))
-
-
-@functools.lru_cache(1024)
-def _is_called(code: CodeType, offset: int) -> bool:
-    """Whether the attribute that this instruction loads is called at once.
-
-    `np.ndarray(shape)` must give a buffer, but `a.view(np.ndarray)` needs the real class. The next
-    instruction for a longer expression with the same start is the one that uses the attribute.
-    """
-    steps = [(x.opname, x.positions) for x in dis.get_instructions(code) if x.offset >= offset]
-    spans = [(name, at[::2], at[1::2]) for name, at in steps if at]
-    _, start, end = spans[0]
-    uses = [name for name, first, last in spans if first == start and last != end]
-    return next((x for x in uses if not x.startswith(_PREPARING)), "").startswith("CALL")
 
 
 def restored(x: object) -> Any:

@@ -5,7 +5,6 @@ import functools
 import importlib
 import math
 import numbers
-import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -18,7 +17,8 @@ from dualad._dual.context import state
 from dualad._dual.decisions import decided
 from dualad._dual.scalar import Double
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
-from dualad._rules.arrays.results import valued
+from dualad._frames import caller
+from dualad._rules.formulas import valued
 from dualad._tangents.numeric import Array
 from dualad.numpy._proxies import class_proxy
 from dualad.numpy._stand_ins import SCALAR_TYPES, stand_in
@@ -62,7 +62,7 @@ def _type(*args: object, **kwargs: object) -> object:
             return stand_in(kind)
         return BUILTINS[kind.__name__] if state.active and kind in (float, complex) else kind
     if len(args) == 3 and isinstance(args[2], dict):  # `type` would name this module as the home
-        args = (*args[:2], {"__module__": sys._getframe(2).f_globals.get("__name__"), **args[2]})
+        args = (*args[:2], {"__module__": caller(2).module, **args[2]})
     return type(*args, **kwargs)
 
 

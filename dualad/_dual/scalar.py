@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -14,6 +13,7 @@ from dualad._dual.base import Dual
 from dualad._dual.context import state
 from dualad._dual.interop.departures import note_departure, note_entry
 from dualad._errors import DerivativeLostError
+from dualad._frames import caller
 from dualad._tangents import Tag, Tangent
 from dualad._tangents.numeric import Array
 from dualad._tangents.tangent import Row
@@ -50,7 +50,7 @@ class Scalar(Dual):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """This is all that pandas asks of an object that it stores."""
-        if sys._getframe(1).f_globals.get("__name__", "").startswith("pandas."):
+        if caller().module.startswith("pandas."):
             note_departure(self)
         return type(self)
 

@@ -73,6 +73,28 @@ def elementwise(
     return rule
 
 
+def with_slopes(*slopes: Slope) -> Callable[[Rule], Rule]:
+    """Make a function of plain arrays work on Duals.
+
+    Differentiating an accurate formula step by step need not give an accurate one. A slope that is
+    written this way states its own derivative, and its body may branch and write in place.
+    """
+
+    def define(function: Rule) -> Rule:
+        rule = elementwise(function, *slopes)
+
+        @functools.wraps(function)
+        def call(*args: Array) -> Array:
+            for x in args:
+                if isinstance(x, Dual):
+                    return rule(*args)
+            return function(*args)
+
+        return call
+
+    return define
+
+
 def composed(*functions: object) -> Decorator:
     """Register a function with NumPy's signature that computes the result from other functions.
 

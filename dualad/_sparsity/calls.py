@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from dualad._dual import Dual, as_array, operand, plain, varies
-from dualad._dual.context import state
+from dualad._dual.context import capturable, state
 from dualad._dual.decisions import watching
 from dualad._dual.operands import layered
 from dualad._dual.registry import RULES
@@ -75,7 +75,8 @@ class Inspector(threading.local):
         while frame.f_back and (home := frame.f_globals.get("__name__", "")).startswith("dualad."):
             if home.startswith("dualad._tangents"):
                 return  # it is multiplying out an inner derivative, whose steps have their ghosts
-            frame, name = frame.f_back, frame.f_code.co_qualname
+            name = name if home == capturable.__module__ else frame.f_code.co_qualname
+            frame = frame.f_back
         if name != "stop_gradient":
             refuse(f"{name} takes decisions from values that vary")
         self.trusts_zeros = False

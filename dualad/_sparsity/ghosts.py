@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dualad._dual import plain
-from dualad._rules.arrays.results import valued
+from dualad._rules.formulas import valued
 from dualad._rules.kinds import elementwise
 from dualad._tangents.numeric import Array
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from dualad._dual import Dual, Scalar, join, plain, split, varies
 from dualad._dual.scalar import scalar
-from dualad._rules.arrays.results import valued
+from dualad._rules.formulas import valued
 from dualad._rules.ufuncs.piecewise import clip
 from dualad._sparsity.calls import Inspector
 from dualad._sparsity.ghosts import ghost, haunted, is_ghost, total, trace
@@ -37,7 +37,7 @@ _RATIONAL = *_PRODUCTS, np.add, np.subtract, np.negative, np.positive, np.square
 _STRAIGHT = np.maximum, np.minimum, np.fmax, np.fmin, clip, np.absolute, np.fabs
 
 # Primitives, by name. All others are opaque, unless they are linear.
-_SUMS = "_total", "_scatter_add", "_binned", "summed", "_select", "_revalued"
+_SUMS = "_total", "_scatter_add", "_binned", "summed", "_select"
 _BILINEAR = "times", "_convolved"
 _SOLVES = "solved", "_solution", "_by_factors", "_least_squares"  # far entries would underflow
 

@@ -51,14 +51,14 @@ def own_annotations(cls: type) -> dict[str, object]:
     return inspect.get_annotations(cls)
 
 
-def local_names(cls: type, frame: types.FrameType) -> dict[str, object]:
-    """The local variables of `frame` that the string annotations of `cls` mention."""
-    if frame.f_locals is frame.f_globals:
+def local_names(cls: type, variables: dict[str, object]) -> dict[str, object]:
+    """Those of the local variables that the string annotations of `cls` mention."""
+    if not variables:
         return {}
     words = set(re.findall(r"\w+", repr(list(own_annotations(cls).values()))))
     return {
         name: value
-        for name, value in frame.f_locals.items()
+        for name, value in variables.items()
         if name in words and not isinstance(value, types.ModuleType)
     }
 

@@ -6,7 +6,6 @@ import dis
 import enum
 import functools
 import inspect
-import sys
 import threading
 import weakref
 from types import CodeType
@@ -15,6 +14,7 @@ from typing import Any, TypeVar, dataclass_transform
 import attrs
 import numpy as np
 
+from dualad._frames import local_variables
 from dualad._structs.annotations import local_names, own_annotations
 from dualad._structs.fields import annotated_fields, is_plain_class, record_of
 
@@ -60,7 +60,7 @@ def differentiable(cls: type[T]) -> type[T]:
         )
     struct: Any = cls
     if "__dualad_locals__" not in vars(cls):
-        struct.__dualad_locals__ = local_names(cls, sys._getframe(1))
+        struct.__dualad_locals__ = local_names(cls, local_variables())
     struct.TangentVector = _TangentType()
     if _lacks_init(cls):
         _add_init(cls)

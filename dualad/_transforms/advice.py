@@ -19,6 +19,7 @@ from dualad._errors import (
     VALUE_ADVICE,
     DerivativeLostError,
 )
+from dualad._frames import module_of
 from dualad._structs import find_duals
 
 # Each may add a note to an error, from what the layers above know about where it was raised.
@@ -67,7 +68,7 @@ def _said(error: Exception) -> str:
 
 
 def _package(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
+    return module_of(frame).partition(".")[0]
 
 
 def _trim(trace: TracebackType | None) -> None:
@@ -92,7 +93,7 @@ def _holds_varying(frame: FrameType) -> bool:
 
 def _wrappers_for(frame: FrameType) -> str | None:
     """The module of dualad.scipy that serves for the one of SciPy's in which this frame runs."""
-    parts = frame.f_globals["__name__"].partition("._")[0].split(".")
+    parts = module_of(frame).partition("._")[0].split(".")
     while not os.path.isdir(os.path.join(PACKAGE, *parts)):
         parts.pop()
     return ".".join(["dualad", *parts]) if len(parts) > 1 else None

@@ -1,6 +1,5 @@
 """np.r_, np.c_ and np.vectorize, which build arrays without asking their arguments."""
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from dualad._dual import Dual, as_array, constant, holds_duals, value_of
 from dualad._dual.context import state
 from dualad._dual.registry import RULES
 from dualad._errors import DerivativeLostError
-from dualad._rules.arrays.results import valued
+from dualad._rules.formulas import valued
 from dualad._rules.kinds import rearrange
 from dualad._tangents.numeric import Array
 from dualad.numpy._calls import gathered, wants_buffers
@@ -26,7 +25,7 @@ class Concatenator(Proxy):
 
     def __getitem__(self, key: Any) -> Any:
         join = self._original
-        if not state.active or not wants_buffers(sys._getframe(1)):
+        if not state.active or not wants_buffers():
             return join[key]
         items = key if isinstance(key, tuple) else (key,)
         if not any(
@@ -64,7 +63,7 @@ class Vectorized(np.vectorize):
             return super().__call__(*map(value_of, args), **options)
         signature = f"()->{outputs}" if outputs else None
         value = np.vectorize(lambda i: _values(results[i]), self.otypes, signature=signature)(at)
-        if not holds_duals(results) and not wants_buffers(sys._getframe(1)):
+        if not holds_duals(results) and not wants_buffers():
             return value
         ordered = [results[i] for i in at.flat]
         if isinstance(value, tuple):

@@ -4,7 +4,7 @@ import itertools
 import numbers
 import sys
 from collections.abc import Callable
-from types import FrameType, FunctionType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,9 @@ from dualad._dual.flat import Flat
 from dualad._dual.registry import RULES
 from dualad._dual.scalar import Double
 from dualad._errors import DerivativeLostError
+from dualad._frames import caller, calling_function, variables_at_risk
 from dualad._tangents import TooLarge
 from dualad.numpy._undispatched import UNDISPATCHED
-
-# A global by which `adopt` marks the modules of a package that has compiled parts.
-NEAR_COMPILED = "__dualad_near_compiled__"
 
 CONVERTERS = {np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray}
 # These take a list as a sequence of separate things.
@@ -40,13 +38,12 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
     """function(*args, **kwargs), for the code two frames up."""
     if state.capture:
         return state.capture.dispatch(call, call, (function, args, kwargs), {})
-    caller = sys._getframe(2)
-    if caller.f_code.co_name == "__array__" and not _is_unwrapping(caller.f_back):
+    if calling_function(2) == "__array__" and caller(3) != (__name__, _unwrapped.__name__):
         if kwargs.get("copy") is False and varies(args[0]):
             kwargs = {**kwargs, "copy": None}  # the snapshot is read-only, so no write is lost
         return function(*args, **kwargs)  # NumPy accepts nothing but an ndarray from there
     given = (*args, *kwargs.values()) if kwargs else args
-    if not any(map(varies, given)) and not wants_buffers(caller):
+    if not any(map(varies, given)) and not wants_buffers(2):
         return function(*args, **kwargs)
     if not _FAMILIAR.issuperset(map(type, args)):
         args = tuple(map(_unwrapped, args))
@@ -89,10 +86,6 @@ def _unwrapped(x: Any) -> Any:
         return x
     array = x.__array__()
     return array if holds_duals(array) else x
-
-
-def _is_unwrapping(frame: FrameType | None) -> bool:
-    return frame is not None and frame.f_code is _unwrapped.__code__
 
 
 def _converted(
@@ -147,32 +140,14 @@ def _as_buffer(result: object, given: tuple[object, ...]) -> Any:
     return constant(result)
 
 
-def wants_buffers(frame: FrameType | None) -> bool:
-    """Whether the code in this frame should get buffers for its constants, or plain arrays.
+def wants_buffers(depth: int = 1) -> bool:
+    """Whether the code that many frames up should get buffers for its constants, or plain arrays.
 
     Compiled code often insists on an ndarray. So a package that has some gets buffers only while
     one of its running functions holds a Dual that varies, and otherwise runs as it always did.
     """
-    if frame is None:
-        return True
-    if frame.f_code.co_name == "__new__" and _makes_an_array(frame):
-        return any(_in_sight(x, 3) for x in frame.f_locals.values())
-    if NEAR_COMPILED not in frame.f_globals:
-        return True
-    while frame is not None:
-        if NEAR_COMPILED in frame.f_globals:
-            if any(_in_sight(x, 3) for x in frame.f_locals.values()):
-                return True
-        elif frame.f_globals.get("__name__") != "dualad.numpy._proxies":
-            break
-        frame = frame.f_back
-    return False
-
-
-def _makes_an_array(frame: FrameType) -> bool:
-    """Whether this is the `__new__` of a subclass of ndarray, which needs real memory."""
-    cls = frame.f_locals.get(frame.f_code.co_varnames[0])
-    return isinstance(cls, type) and issubclass(cls, np.ndarray)
+    variables = variables_at_risk(depth + 1)
+    return variables is None or any(_in_sight(x, 3) for x in variables)
 
 
 def _in_sight(x: Any, depth: int) -> bool:

@@ -1,6 +1,5 @@
 """The modules of `dualad.numpy`. Each takes a name from NumPy's when it is first asked for."""
 
-import dis
 import importlib
 import sys
 from importlib.machinery import ModuleSpec
@@ -11,6 +10,7 @@ import numpy as np
 
 from dualad._dual import Dual
 from dualad._dual.context import state
+from dualad._frames import is_importing
 from dualad.numpy._stand_ins import ARRAY_TYPES, SCALAR_TYPES, stand_in
 
 _WRAPPED = ("linalg", "fft", "random", "lib", "lib.scimath", "lib.stride_tricks")
@@ -24,7 +24,6 @@ _UNCHANGED = (
 )
 _TYPES = {*ARRAY_TYPES, *SCALAR_TYPES}
 _DUNDERS = {"__all__", "__version__", "__array_api_version__", "__array_namespace_info__"}
-_IMPORTS = {dis.opmap.get(name) for name in ("IMPORT_FROM", "IMPORT_STAR", "CALL_INTRINSIC_1")}
 
 
 class _Importable(ModuleType):
@@ -79,9 +78,6 @@ def _type(original: type) -> property:
     replacement = stand_in(original)
 
     def get(module: ModuleType) -> Any:
-        if state.active:
-            return replacement
-        caller = sys._getframe(1)
-        return replacement if caller.f_code.co_code[caller.f_lasti] in _IMPORTS else original
+        return replacement if state.active or is_importing() else original
 
     return property(get)

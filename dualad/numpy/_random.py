@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, holds_duals, value_of, varies
 from dualad._dual.context import activity, state
-from dualad._rules.arrays.results import valued
+from dualad._rules.formulas import valued
 from dualad._tangents.numeric import Array, Shape
 from dualad.numpy._proxies import Function, Proxy, class_proxy
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
-from types import FrameType
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,31 +14,21 @@ from dualad._dual.interop.tables import for_pandas
 from dualad._dual.registry import Sparse
 from dualad._dual.scalar import refuse_complex_objects
 from dualad._errors import BUFFER_ADVICE, VALUE_ADVICE, DenseFallbackWarning, DerivativeLostError
+from dualad._frames import caller
 
 _LARGE = 10_000
 
 
-def _is_in_sparse(frame: FrameType) -> bool:
-    return frame.f_globals.get("__name__", "").startswith("scipy.sparse._")
-
-
-def sparse_matrix_asks(caller: FrameType) -> bool:
-    """Whether SciPy converts x for `A @ x`, which it hands over to x given a 0-d object array."""
-    asking = "_matmul_dispatch", "_rmatmul_dispatch", "_divide"
-    return caller.f_code.co_name in asking and _is_in_sparse(caller)
-
-
 def to_ndarray(x: DualArray, dtype: DTypeLike | None, copy: bool | None) -> np.ndarray:
-    caller = sys._getframe(2)
-    function, is_sparse = caller.f_code.co_name, _is_in_sparse(caller)
-    if sparse_matrix_asks(caller):
+    asker = caller(2)
+    if asker.wants_a_product():
         return np.empty((), object)
     if not x._tags():
         result = np.array(x._value, dtype, copy=copy)
         if result is x._value:
             x._cell.exported = True
         return result
-    if function == "as_strided":  # it does not dispatch, and would read the wrong memory
+    if asker.function == "as_strided":  # it does not dispatch, and would read the wrong memory
         raise DerivativeLostError(
             "as_strided cannot follow a derivative. Use slices, np.broadcast_to or "
             "np.lib.stride_tricks.sliding_window_view."
@@ -48,8 +36,8 @@ def to_ndarray(x: DualArray, dtype: DTypeLike | None, copy: bool | None) -> np.n
     kind = "O" if dtype is None else np.dtype(dtype).kind
     if kind in "biu":
         return operands.value_of(x).astype(dtype)
-    if is_sparse and function != "dot":  # which only looks, and goes on to A @ x
-        return Sparse.load().as_data(x, caller)
+    if asker.is_in_sparse() and asker.function != "dot":  # which only looks, and goes on to A @ x
+        return Sparse.load().as_data(x)
     if kind != "O" or copy is False:
         raise DerivativeLostError(
             "Converting a Dual to a plain ndarray, or writing it into one, would drop its "
@@ -68,7 +56,7 @@ def to_ndarray(x: DualArray, dtype: DTypeLike | None, copy: bool | None) -> np.n
     note_departure(x)
     objects = np.empty_like(x._value, object)
     objects[...] = np.fromiter(x.ravel(), object, x.size).reshape(x.shape)
-    if caller.f_globals.get("__name__", "").startswith("pandas."):
-        return for_pandas(objects, function)
+    if asker.module.startswith("pandas."):
+        return for_pandas(objects, asker.function)
     objects.flags.writeable = bool(copy)  # a write to a snapshot would not reach x
     return objects

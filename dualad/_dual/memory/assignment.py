@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dis
-import sys
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from dualad._dual.memory.layout import mirrored
 from dualad._dual.memory.overlap import write_overlapping
 from dualad._dual.scalar import Double, Scalar
 from dualad._errors import SHUFFLE_ADVICE, DerivativeLostError
+from dualad._frames import is_storing
 from dualad._tangents import silent
 from dualad._tangents.tangent import OVERSEERS
 
@@ -93,10 +92,8 @@ def _refuse_shuffle(target: np.ndarray, row: np.ndarray) -> None:
 
     The second of these writes changes nothing, and it comes from compiled code.
     """
-    caller = sys._getframe(2)
-    if caller.f_code.co_code[caller.f_lasti] != dis.opmap["STORE_SUBSCR"]:
-        if not _is_same_view(target, row) and target.tobytes() == row.tobytes():
-            raise DerivativeLostError(SHUFFLE_ADVICE)
+    if not is_storing(2) and not _is_same_view(target, row) and target.tobytes() == row.tobytes():
+        raise DerivativeLostError(SHUFFLE_ADVICE)
 
 
 def _is_same_view(a: object, b: np.ndarray) -> bool:

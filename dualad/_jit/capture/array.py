@@ -9,14 +9,13 @@ from __future__ import annotations
 import functools
 import math
 import operator
-import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from dualad._dual import Dual
-from dualad._dual.interop.export import sparse_matrix_asks
+from dualad._frames import caller
 from dualad._jit.capture.recorder import LOWERINGS, Lowering, recorder
 from dualad._jit.functions import ATTACH, COPY, DIFFERS, function_of
 from dualad._jit.program import BOOL, Buffer, Kind, Ref, View, dense_strides
@@ -182,7 +181,7 @@ class Captured:
         return LOWERINGS[None](round, round, (self, ndigits), {})
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        if sparse_matrix_asks(sys._getframe(1)):
+        if caller().wants_a_product():
             return np.empty((), object)
         if dtype is not None and np.dtype(dtype).kind in "biu":
             return np.array(self.astype(dtype).known(), copy=copy)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual.context import state
-from dualad._errors import users_frame
+from dualad._frames import users_frame
 from dualad._jit.functions import ADD, ATTACH
 from dualad._jit.program import (
     BOOL,

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, plain, value_of
 from dualad._dual.operands import order_of
-from dualad._rules.algebra.formulas import with_value
 from dualad._rules.algebra.matrices import adjoint, inverse_of_lower, inverse_or_nan
+from dualad._rules.formulas import valued
 from dualad._rules.kinds import Linearized, composed, primitive
-from dualad._tangents import Tangent, silent
+from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array, is_complex, widened
 
 _NEXT, _PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])
@@ -36,7 +36,7 @@ def _determinant(a: ArrayLike) -> Array:
     if order_of(a) <= _FEW_ORDERS or a.ndim < 2 or a.shape[-1] <= 3 or not a.size:
         return _det(a)
     value = np.linalg.det(plain(a))
-    return with_value(value, silent().run(_to_any_order, widened(a)))
+    return valued(value, lambda: _to_any_order(widened(a)))
 
 
 def _to_any_order(a: Array) -> Array:

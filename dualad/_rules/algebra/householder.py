@@ -9,9 +9,8 @@ from __future__ import annotations
 import numpy as np
 
 from dualad._dual import value_of
-from dualad._rules.algebra.formulas import with_value
 from dualad._rules.algebra.matrices import adjoint
-from dualad._tangents import silent
+from dualad._rules.formulas import valued
 from dualad._tangents.numeric import Array
 
 
@@ -22,7 +21,7 @@ def with_lapack_phase(q: Array, a: Array, bidiagonal: bool) -> Array:
         overlap = adjoint(q[..., -1:]) @ _last_column(a, bidiagonal)
         return np.concatenate([q[..., :-1], q[..., -1:] * (overlap / value_of(overlap))], -1)
 
-    return with_value(value_of(q).copy(), silent().run(turned))
+    return valued(value_of(q).copy(), turned)
 
 
 def _last_column(a: Array, bidiagonal: bool) -> Array:

@@ -12,11 +12,11 @@ from dualad._dual import Dual, as_array, constant, plain, value_of, varies
 from dualad._dual.doubts import is_our_own_step
 from dualad._dual.operands import order_of
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
-from dualad._rules.algebra.formulas import by_formula, with_value
 from dualad._rules.algebra.matrices import inverse_or_nan
+from dualad._rules.formulas import by_formula, valued
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._rules.kinks import is_watched, note_flat, on_cone, size_squared
-from dualad._tangents import Tangent, silent
+from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array, is_complex, widened
 from dualad._types import Axis
 
@@ -56,7 +56,7 @@ def _norm(x: ArrayLike, ord: Ord, axis: Axis, keepdims: bool) -> Array:
     value = np.linalg.norm(plain(x), ord, axis, keepdims)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     formula = _of_vectors if len(axes) == 1 else _of_matrices
-    return with_value(value, silent().run(formula, x, ord, axes) if x.size else None)  # type: ignore[arg-type]
+    return valued(value, lambda: formula(x, ord, axes) if x.size else None)  # type: ignore[arg-type]
 
 
 @composed(np.linalg.vector_norm)
@@ -68,7 +68,7 @@ def _vector_norm(
     if not x.size:
         return constant(value)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
-    result = with_value(value, silent().run(_of_vectors, x, 2 if ord is None else ord, axes))
+    result = valued(value, lambda: _of_vectors(x, 2 if ord is None else ord, axes))
     return _watched(result, x, None if ord == 2 else ord, axes)
 
 

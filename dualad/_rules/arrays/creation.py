@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import Dual, DualArray, as_array, constant, holds_duals, operand, plain, value_of
 from dualad._dual.registry import RULES
-from dualad._rules.arrays.results import is_float, reshaped, valued
+from dualad._rules.arrays.results import is_float, reshaped
+from dualad._rules.formulas import valued
 from dualad._rules.kinds import composed
 from dualad._tangents.numeric import Array
 from dualad._types import Order

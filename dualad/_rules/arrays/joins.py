@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import Scalar, as_array, constant, operand, plain, value_of
-from dualad._rules.arrays.results import is_float, taken, valued
+from dualad._rules.arrays.results import is_float, taken
+from dualad._rules.formulas import valued
 from dualad._rules.kinds import composed, rearrange
 from dualad._tangents import iota
 from dualad._tangents.numeric import Array

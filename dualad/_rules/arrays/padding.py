@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, holds_duals, operand, plain
-from dualad._rules.arrays.results import at_axis, valued
+from dualad._rules.arrays.results import at_axis
+from dualad._rules.formulas import valued
 from dualad._rules.kinds import composed
 from dualad._tangents import iota
 from dualad._tangents.numeric import Array, Real

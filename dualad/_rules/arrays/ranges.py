@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import constant, holds_duals, operand, plain, value_of
-from dualad._rules.arrays.results import is_float, valued
+from dualad._rules.arrays.results import is_float
+from dualad._rules.formulas import valued
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array

@@ -10,8 +10,8 @@ import numpy as np
 
 from dualad._dual import Dual, DualArray, as_array, constant
 from dualad._dual.operands import layered
-from dualad._errors import VALUE_ADVICE, DerivativeLostError
-from dualad._tangents import Tangent, silent
+from dualad._rules.formulas import valued
+from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
 from dualad._types import Integers
 
@@ -34,23 +34,6 @@ def moved(x: Array, value: Array, step: Callable[[Tangent], Tangent]) -> Array:
 def reshaped(x: Array, value: Array) -> Array:
     """`value` has the entries of x in the same order."""
     return moved(x, value, lambda t: t.reshape(value.shape))
-
-
-def valued(value: Array | np.generic, formula: Callable[[], Array | None]) -> Array:
-    """`value`, which is new memory, with the derivatives of a formula that broadcasts to it."""
-    if (dtype := np.asarray(value).dtype).kind not in "biufc":
-        raise DerivativeLostError(
-            f"A result of dtype {dtype} would drop the derivative. Give numbers as the other "
-            f"arguments (np.nan in place of None), and a float dtype. {VALUE_ADVICE}"
-        )
-    if not isinstance(value, np.ndarray | np.generic) or not is_float(value) or not value.size:  # type: ignore[arg-type]
-        return constant(value)  # type: ignore[arg-type]
-    result = silent().run(formula)
-    layers = []
-    for t in result._layers() if isinstance(result, Dual) else ():
-        t = t if t.shape == value.shape else t.broadcast_to(value.shape)
-        layers.append(t if value.dtype.kind == "c" else t.real)
-    return layered(value, tuple(layers))  # type: ignore[arg-type]
 
 
 def at_axis(axis: int, index: Integers | slice) -> tuple[Any, ...]:

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, constant, operand, plain, value_of
 from dualad._dual.dispatch import write
-from dualad._rules.arrays.results import taken, valued
+from dualad._rules.arrays.results import taken
+from dualad._rules.formulas import valued
 from dualad._rules.kinds import composed, moves_data
 from dualad._tangents import iota
 from dualad._tangents.numeric import Array, Operand

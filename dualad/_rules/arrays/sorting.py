@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, value_of
-from dualad._rules.arrays.results import taken, valued
+from dualad._rules.arrays.results import taken
+from dualad._rules.formulas import valued
 from dualad._rules.kinds import composed
 from dualad._tangents.numeric import Array
 from dualad._types import Integers

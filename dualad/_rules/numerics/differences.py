@@ -5,7 +5,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, operand, value_of, varies
-from dualad._rules.algebra.formulas import by_formula
+from dualad._rules.formulas import by_formula
 from dualad._rules.kinds import composed
 from dualad._rules.structural import UNSET
 from dualad._tangents.numeric import Array

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import operand, value_of, varies
 from dualad._dual.decisions import reporting
-from dualad._rules.algebra.formulas import by_formula
+from dualad._rules.formulas import by_formula
 from dualad._rules.numerics.differences import inexact
 from dualad._tangents.numeric import Array, widened
 

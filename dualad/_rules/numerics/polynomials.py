@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, plain, value_of
 from dualad._errors import DerivativeLostError
-from dualad._rules.algebra.formulas import by_formula, with_value
 from dualad._rules.algebra.matrices import undefined
+from dualad._rules.formulas import by_formula, valued
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._rules.numerics.differences import inexact
 from dualad._tangents import Tangent, silent
@@ -63,7 +63,7 @@ def _polydiv(u: ArrayLike, v: ArrayLike) -> tuple[Array, Array]:
     advice = "np.polyadd(u, np.ones(len(v) - 1)) has the same quotient, and a remainder raised by 1"
     _require_steady(r[: -len(remainder)], 1e-8, "polydiv", advice)
     r = np.concatenate([np.zeros(len(remainder)), r])[-len(remainder) :]
-    return with_value((quotient, remainder), (q, r))
+    return valued((quotient, remainder), lambda: (q, r))
 
 
 def _long_division(u: Array, v: Array) -> tuple[Array | None, Array]:

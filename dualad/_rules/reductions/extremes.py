@@ -10,6 +10,7 @@ from dualad._dual import Dual, as_array, value_of
 from dualad._dual.doubts import is_our_own_step
 from dualad._dual.fragility import note_tie
 from dualad._dual.operands import order_of
+from dualad._rules.formulas import valued
 from dualad._rules.kinds import composed
 from dualad._rules.reductions.lanes import (
     axes_of,
@@ -18,7 +19,6 @@ from dualad._rules.reductions.lanes import (
     numbers,
     runs,
     sum_by,
-    valued,
 )
 from dualad._rules.reductions.scans import discounted_sum
 from dualad._rules.structural import UNSET

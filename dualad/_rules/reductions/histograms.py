@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, constant, operand, value_of
+from dualad._rules.formulas import valued
 from dualad._rules.kinds import Linearized, composed, primitive
-from dualad._rules.reductions.lanes import sum_by, valued
+from dualad._rules.reductions.lanes import sum_by
 from dualad._tangents.numeric import Array
 
 

@@ -1,4 +1,4 @@
-"""What reductions share: their axes, runs of entries, and taking the value from NumPy.
+"""What reductions share: their axes, and runs of entries.
 
 A *lane* is the entries that one result is computed from, laid along the last axis.
 """
@@ -11,31 +11,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike, DTypeLike
 
-from dualad._dual import Dual, constant, operand, value_of
-from dualad._dual.operands import layered
+from dualad._dual import operand, value_of
 from dualad._rules.structural import UNSET
-from dualad._tangents import iota, silent
+from dualad._tangents import iota
 from dualad._tangents.numeric import Array, scatter_add
 from dualad._tangents.tangent import Linear
 from dualad._types import Axis
-
-
-def valued(value: Array, formula: Callable[[], Array | None]) -> Array:
-    """NumPy's own result, which must be new memory, with the derivatives of a formula for it.
-
-    NumPy has then checked the arguments and settled rounding, dtype, shape and warnings. The
-    formula runs with warnings off, and only has to give the same entries in the same order.
-    """
-    if np.result_type(value).kind not in "fc" or not np.size(value):
-        return constant(value)
-
-    def attach() -> Array:
-        result = formula()
-        layers = result._layers() if isinstance(result, Dual) else ()
-        real = not np.iscomplexobj(value)
-        return layered(value, tuple((t.real if real else t).reshape(value.shape) for t in layers))
-
-    return silent().run(attach)
 
 
 def numbers(**options: object) -> dict[str, Any]:

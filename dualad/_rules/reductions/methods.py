@@ -11,6 +11,7 @@ from dualad._dual import Dual, DualArray, as_array, constant, operand, plain, va
 from dualad._dual.dispatch import write
 from dualad._dual.registry import RULES
 from dualad._errors import DerivativeLostError
+from dualad._rules.formulas import valued
 from dualad._rules.kinds import composed
 from dualad._rules.reductions.extremes import winners
 from dualad._rules.reductions.folds import CLOSED_FORMS, EXTREMES, fold, fold_runs, scan
@@ -23,7 +24,6 @@ from dualad._rules.reductions.lanes import (
     numbers,
     runs,
     sum_by,
-    valued,
 )
 from dualad._rules.structural import UNSET
 from dualad._tangents import iota

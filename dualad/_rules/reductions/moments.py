@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import as_array, operand, plain, value_of
 from dualad._dual.registry import RULES
+from dualad._rules.formulas import valued
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._rules.kinks import is_watched, note_flat, on_cone
 from dualad._rules.reductions.lanes import (
@@ -16,7 +17,6 @@ from dualad._rules.reductions.lanes import (
     is_inexact,
     kept_shape,
     numbers,
-    valued,
     without_nans,
 )
 from dualad._rules.structural import UNSET

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import as_array, value_of
+from dualad._rules.formulas import valued
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._rules.reductions.lanes import (
     along,
@@ -11,7 +12,6 @@ from dualad._rules.reductions.lanes import (
     checked,
     lanes,
     numbers,
-    valued,
     without_nans,
 )
 from dualad._rules.reductions.scans import cumulative, recur, shifted

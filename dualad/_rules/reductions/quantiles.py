@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, operand, value_of
+from dualad._rules.formulas import valued
 from dualad._rules.kinds import composed
-from dualad._rules.reductions.lanes import axes_of, lanes, numbers, runs, sum_by, valued
+from dualad._rules.reductions.lanes import axes_of, lanes, numbers, runs, sum_by
 from dualad._rules.structural import UNSET
 from dualad._tangents import iota
 from dualad._tangents.numeric import Array, Real

@@ -14,8 +14,8 @@ from scipy.special import _ufuncs as sc
 from dualad._dual import Dual, operand, plain, value_of
 from dualad._dual.registry import RULES
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
-from dualad._rules.kinds import elementwise, primitive, refused
-from dualad._rules.slopes import Elementwise, Slope
+from dualad._rules.kinds import elementwise, primitive, refused, with_slopes
+from dualad._rules.slopes import Slope
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array, Operand, widened
 
@@ -111,22 +111,14 @@ def refuse(reason: str, names: str) -> None:
 
 
 def helper(*slopes: Slope) -> Callable[[Function], Function]:
-    """Give slopes to a function of plain arrays, which is then free to branch and iterate.
-
-    It must return new memory, in the shape that its arguments broadcast to.
-    """
+    """As `with_slopes`, for a function that may give a 0-d array, and needs NumPy's own numbers."""
 
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
-        def call(*args: Operand) -> Array:
-            for x in args:
-                if isinstance(x, Dual):
-                    return on_duals(*args)
-            # 1j * np.float64(2) is Python's own complex number.
+        def call(*args: Operand) -> Array:  # 1j * np.float64(2) is Python's own complex number
             return function(*(wide(x) if type(x) is complex else x for x in args))[()]
 
-        on_duals = Elementwise(call, slopes, None, ()).call
-        return call
+        return with_slopes(*slopes)(call)
 
     return decorate
 

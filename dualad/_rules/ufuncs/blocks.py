@@ -2,32 +2,9 @@
 
 from collections.abc import Callable
 
-from dualad._dual import Dual
 from dualad._dual.registry import RULES, Rule
-from dualad._rules.kinds import elementwise, no_derivative
-from dualad._rules.slopes import Slope
+from dualad._rules.kinds import no_derivative
 from dualad._tangents.numeric import Array
-
-
-def with_slopes(*slopes: Slope) -> Callable[[Rule], Rule]:
-    """Make a function of plain arrays work on Duals.
-
-    Differentiating an accurate formula step by step need not give an accurate one. A slope that is
-    written this way states its own derivative, and its body may branch and write in place.
-    """
-
-    def define(function: Rule) -> Rule:
-        rule = elementwise(function, *slopes)
-
-        def call(*args: Array) -> Array:
-            for x in args:
-                if isinstance(x, Dual):
-                    return rule(*args)
-            return function(*args)
-
-        return call
-
-    return define
 
 
 def flat_rule(function: Callable[..., Array]) -> Rule:

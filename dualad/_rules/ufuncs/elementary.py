@@ -6,9 +6,9 @@ import numpy as np
 
 from dualad._dual import value_of
 from dualad._dual.scalar import Double
-from dualad._rules.kinds import composed, elementwise
+from dualad._rules.kinds import composed, elementwise, with_slopes
 from dualad._rules.slopes import Factors
-from dualad._rules.ufuncs.blocks import cast, with_slopes
+from dualad._rules.ufuncs.blocks import cast
 from dualad._tangents.numeric import Array, finite, is_complex
 
 LN2 = math.log(2)

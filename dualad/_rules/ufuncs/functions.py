@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, constant, operand, plain, value_of
 from dualad._dual.registry import RULES, Rule
-from dualad._rules.kinds import composed, elementwise, no_derivative
+from dualad._rules.kinds import composed, elementwise, no_derivative, with_slopes
 from dualad._rules.structural import UNSET, given
-from dualad._rules.ufuncs.blocks import flat_rule, with_slopes
+from dualad._rules.ufuncs.blocks import flat_rule
 from dualad._rules.ufuncs.piecewise import clip
 from dualad._tangents.numeric import Array, is_complex, widened
 

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, operand, plain
 from dualad._dual.registry import Rule
-from dualad._rules.kinds import composed, elementwise
+from dualad._rules.kinds import composed, elementwise, with_slopes
 from dualad._rules.slopes import Factors
-from dualad._rules.ufuncs.blocks import cast, with_slopes
+from dualad._rules.ufuncs.blocks import cast
 from dualad._tangents.numeric import Array, finite, is_complex, times
 
 # The root of -0.0 is -0.0, and abs keeps its slope from turning to -inf.

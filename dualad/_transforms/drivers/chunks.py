@@ -5,18 +5,16 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import os
 import traceback
 from collections.abc import Generator
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from dualad._dual import DualArray, varies
 from dualad._dual.context import state
 from dualad._dual.doubts import Doubt, gathering
 from dualad._dual.operands import layered
-from dualad._errors import PACKAGE, DenseFallbackWarning, warn_user
+from dualad._errors import DenseFallbackWarning, warn_user
+from dualad._frames import is_users
 from dualad._tangents import ForwardTag, Restart, TooLarge
 from dualad._tangents.numeric import Array, zeros
 from dualad._transforms.drivers import forward
@@ -31,13 +29,6 @@ from dualad._transforms.options import Options, is_huge, refuse_if_full
 
 Chunk = tuple[int, int, Columns]
 _SAMPLED = 32  # neighbouring columns that show how full a part of a sparse result is
-_NOT_THE_USERS = (
-    PACKAGE,
-    os.path.dirname(np.__file__),
-    contextlib.__file__,
-    functools.__file__,
-    "<s",
-)
 
 
 class Refusal(NamedTuple):
@@ -171,9 +162,9 @@ def _work(
 
 
 def _cause(signal: TooLarge) -> str:
-    frames = reversed(traceback.extract_tb(signal.__traceback__))
-    frame = next((f for f in frames if not f.filename.startswith(_NOT_THE_USERS)), None)
-    place = f" at {frame.filename}:{frame.lineno} ({frame.line})" if frame else ""
+    users = [entry for entry in traceback.walk_tb(signal.__traceback__) if is_users(entry[0])]
+    lines = traceback.StackSummary.extract(iter(users[-1:]))
+    place = "".join(f" at {x.filename}:{x.lineno} ({x.line})" for x in lines)
     return f"{signal.operation or 'the output'}{place}"
 
 

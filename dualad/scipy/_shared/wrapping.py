@@ -8,11 +8,10 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from dualad._dual import as_array, holds_duals, operand, plain, value_of, varies
+from dualad._dual import Dual, as_array, holds_duals, operand, plain, value_of, varies
 from dualad._dual.context import activity, capturable, state
 from dualad._errors import DerivativeLostError
-from dualad._rules.kinds import primitive
-from dualad._tangents import Tangent
+from dualad._rules.formulas import valued
 from dualad._tangents.numeric import Array, Operand
 
 Function = Callable[..., Any]
@@ -92,12 +91,8 @@ def double_array(x: object) -> Array:
 
 def revalued(x: Operand, value: object) -> Array:
     """SciPy's `value`, with the derivatives of x, which is the same but for rounding."""
-    return _revalued(x, value if isinstance(value, np.ndarray) else np.asarray(value)[()])
-
-
-@primitive(linear=True)
-def _revalued(x: Array, value: Array) -> tuple[Array, Callable[[Tangent], Tangent]]:
-    return _revalued(x, value) if varies(x) else value, lambda dx: dx.reshape(value.shape)
+    given, x = value if isinstance(value, np.ndarray) else np.asarray(value)[()], operand(x)
+    return valued(given, lambda: x) if isinstance(x, Dual) else given
 
 
 def not_converged(solver: str, reason: object) -> RuntimeError:

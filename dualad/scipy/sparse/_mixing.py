@@ -1,15 +1,14 @@
 """What happens where a Dual meets one of SciPy's sparse matrices. The core loads it on demand."""
 
 import operator
-import sys
 from collections.abc import Callable
-from types import FrameType
 
 import numpy as np
 from scipy.sparse import spmatrix
 
 from dualad._dual import Dual, plain
 from dualad._errors import DerivativeLostError
+from dualad._frames import sparse_construction
 from dualad.scipy.sparse._assembly import hstack, vstack
 from dualad.scipy.sparse._classes import csr_array
 from dualad.scipy.sparse._matrix import Varying
@@ -29,26 +28,25 @@ def operate(
     )
 
 
-def as_data(x: Dual, caller: FrameType) -> np.ndarray:
+def as_data(x: Dual) -> np.ndarray:
     """The array that scipy.sparse gets for x, if it is on its way to a matrix that can vary.
 
     `A * k` is never handed over to a scalar Dual k, since that is a `numbers.Number`. SciPy finds
     `A.data * k` itself, and its `_with_data` calls the constructor. So the object in that call
     becomes one of ours, and the rest of the call fills in a spare one. A stays as it is.
     """
-    constructor = caller if caller.f_code.co_name == "__init__" else caller.f_back
-    above = constructor and constructor.f_back
-    if not constructor or not above or above.f_code.co_name != "_with_data":
+    construction = sparse_construction()
+    if construction is None:
         raise DerivativeLostError(
             "SciPy's own sparse matrices cannot hold a derivative. Build the matrix with "
             "dualad.scipy.sparse, as in csr_array((data, (row, col))). To scale a constant matrix "
             "A by an array x that varies, write x * A, and for the product, A @ x."
         )
-    made = constructor.f_locals["self"]
+    made = construction.made
     spare = object.__new__(type(made))
     vars(spare).update(vars(made))
-    ours = Varying._like(above.f_locals["self"], x)
-    made.__dict__ = {**vars(ours), "_building": (constructor, spare)}
+    ours = Varying._like(construction.like, x)
+    made.__dict__ = {**vars(ours), "_building": (construction, spare)}
     made.__class__ = _UNFINISHED[type(ours)]
     return plain(x).copy()
 
@@ -56,8 +54,8 @@ def as_data(x: Dual, caller: FrameType) -> np.ndarray:
 def _meant(matrix: Varying) -> object:
     """The spare for SciPy's constructor. Any other use shows that it has ended."""
     state = object.__getattribute__(matrix, "__dict__")
-    constructor, spare = state["_building"]
-    if sys._getframe(2) is constructor:
+    construction, spare = state["_building"]
+    if construction.is_asking(2):
         return spare
     del state["_building"]
     object.__setattr__(matrix, "__class__", type(matrix).__base__)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
-import sys
-from collections.abc import Callable, Iterator
-from types import FrameType
+from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy.sparse import sparray
 
 from dualad._dual import as_array, constant, plain, value_of, varies
 from dualad._errors import DerivativeLostError
+from dualad._frames import Caller, caller, callers
 from dualad._tangents.numeric import Array, Shape
 from dualad.scipy.sparse._pattern import (
     EDITABLE,
@@ -27,13 +27,10 @@ from dualad.scipy.sparse._pattern import (
 from dualad.scipy.sparse._products import summed
 
 
-def _in_sparse_operator(frame: FrameType | None) -> bool:
+def _in_sparse_operator(stack: Iterable[Caller]) -> bool:
     """Whether SciPy is working on an operator, which it can still hand over to us."""
-    while frame and frame.f_globals.get("__name__", "").startswith("scipy.sparse._"):
-        if frame.f_code.co_name in ("__mul__", "__matmul__", "__truediv__"):
-            return True
-        frame = frame.f_back
-    return False
+    in_sparse = itertools.takewhile(Caller.is_in_sparse, stack)
+    return any(x.function in ("__mul__", "__matmul__", "__truediv__") for x in in_sparse)
 
 
 def _conversion(format: str) -> Callable[..., Stored]:
@@ -145,9 +142,8 @@ class Stored:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         """A 0-d object array, as for SciPy's. That makes SciPy's operators defer to ours."""
-        caller = sys._getframe(1)
-        if caller.f_globals.get("__name__", "").startswith("scipy."):
-            if not _in_sparse_operator(caller):
+        if caller().module.startswith("scipy."):
+            if not _in_sparse_operator(callers()):
                 raise DerivativeLostError(
                     "This function of SciPy's cannot take a sparse matrix that varies. Use the "
                     "functions of dualad.scipy.sparse, or the varying matrix's own methods, as in "
