@@ -71,6 +71,11 @@ def calling_function(depth: int = 1) -> str:
     return sys._getframe(depth + 1).f_code.co_name
 
 
+def is_pandas_asking() -> bool:
+    """The same for `caller().module`: every `isinstance` that a scalar Dual fails comes here."""
+    return sys._getframe(2).f_globals.get("__name__", "").startswith("pandas.")
+
+
 def callers(depth: int = 1) -> Iterator[Caller]:
     """From that depth outwards."""
     return (Caller(module_of(x), x.f_code.co_name) for x in _outwards(sys._getframe(depth + 1)))

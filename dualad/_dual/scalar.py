@@ -13,7 +13,7 @@ from dualad._dual.base import Dual
 from dualad._dual.context import state
 from dualad._dual.interop.departures import note_departure, note_entry
 from dualad._errors import DerivativeLostError
-from dualad._frames import caller
+from dualad._frames import is_pandas_asking
 from dualad._tangents import Tag, Tangent
 from dualad._tangents.numeric import Array
 from dualad._tangents.tangent import Row
@@ -50,7 +50,7 @@ class Scalar(Dual):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """This is all that pandas asks of an object that it stores."""
-        if caller().module.startswith("pandas."):
+        if is_pandas_asking():
             note_departure(self)
         return type(self)
 

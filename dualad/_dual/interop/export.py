@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from dualad._dual import operands
 from dualad._dual.array import DualArray
 from dualad._dual.interop.departures import note_departure
-from dualad._dual.interop.tables import for_pandas
+from dualad._dual.interop.pandas_entries import for_pandas
 from dualad._dual.registry import Sparse
 from dualad._dual.scalar import refuse_complex_objects
 from dualad._errors import BUFFER_ADVICE, VALUE_ADVICE, DenseFallbackWarning, DerivativeLostError

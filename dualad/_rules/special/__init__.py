@@ -12,7 +12,7 @@ from dualad._dual.registry import LOADERS
 def load() -> None:
     # Python's import lock runs the tables once, and makes other threads wait for them.
     if "scipy.special" in sys.modules:
-        importlib.import_module(f"{__name__}.tables")
+        importlib.import_module(f"{__name__}._load")
 
 
 LOADERS.append(load)

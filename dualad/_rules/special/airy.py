@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from dualad._dual import value_of
-from dualad._rules.special.series import descending, powers, taylor
-from dualad._rules.special.table import (
+from dualad._rules.special.define import (
     ORDER,
     Function,
     by_slopes,
@@ -18,6 +17,7 @@ from dualad._rules.special.table import (
     size,
     tower,
 )
+from dualad._rules.special.series import descending, powers, taylor
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
 

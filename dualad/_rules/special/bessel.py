@@ -11,9 +11,7 @@ from dualad._dual.operands import order_of
 from dualad._dual.registry import RULES
 from dualad._rules.slopes import Slope
 from dualad._rules.special import cylinder
-from dualad._rules.special.partials import JOINT, Kernel, joint_rule, partials
-from dualad._rules.special.series import descending
-from dualad._rules.special.table import (
+from dualad._rules.special.define import (
     COUNT,
     ORDER,
     PARAMETER,
@@ -26,6 +24,8 @@ from dualad._rules.special.table import (
     size,
     tower,
 )
+from dualad._rules.special.partials import JOINT, Kernel, joint_rule, partials
+from dualad._rules.special.series import descending
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array, Operand, is_complex
 

@@ -9,7 +9,7 @@ import functools
 
 import numpy as np
 
-from dualad._rules.special.table import Function, helper, sc, wide
+from dualad._rules.special.define import Function, helper, sc, wide
 from dualad._tangents.numeric import Array, Operand
 
 _MARGIN = 25  # this far beyond the arguments, in log t, the integrand is a power of t

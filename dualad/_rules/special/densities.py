@@ -10,10 +10,10 @@ import numpy as np
 
 from dualad._dual import holds_duals, value_of
 from dualad._rules.special import jets, tails
+from dualad._rules.special.define import cases, helper, sc, size, zero
 from dualad._rules.special.error import normal
 from dualad._rules.special.jets import Jet, choose, flat, log
 from dualad._rules.special.partials import Kernel, smooth
-from dualad._rules.special.table import cases, helper, sc, size, zero
 from dualad._tangents.numeric import Array
 
 Density = Callable[..., Array]

@@ -9,12 +9,12 @@ import numpy as np
 
 from dualad._dual import value_of
 from dualad._rules.special import densities, tails
+from dualad._rules.special.define import COUNT, cases, rule, sc, zero
 from dualad._rules.special.densities import Density, beta_density, gamma_density
 from dualad._rules.special.error import normal
 from dualad._rules.special.inverses import solves, tail_pair
 from dualad._rules.special.jets import Jet, choose
 from dualad._rules.special.partials import JOINT, Gradient, completed, gradient_of, jointly
-from dualad._rules.special.table import COUNT, cases, rule, sc, zero
 from dualad._tangents.numeric import Array
 
 _TINY = 1e-100  # below this point, the slope of a density may overflow where a quantile's does not

@@ -6,8 +6,8 @@ import numpy as np
 
 from dualad._dual import value_of
 from dualad._rules.kinds import elementwise, no_derivative
+from dualad._rules.special.define import COUNT, cases, helper, rule, sc, size
 from dualad._rules.special.series import over_x
-from dualad._rules.special.table import COUNT, cases, helper, rule, sc, size
 from dualad._tangents.numeric import Array
 
 DEGREE = math.pi / 180

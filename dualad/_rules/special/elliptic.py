@@ -7,8 +7,8 @@ import numpy as np
 from dualad._dual import value_of
 from dualad._rules.special import carlson
 from dualad._rules.special.carlson import integral
+from dualad._rules.special.define import cases, helper, rule, sc, several, size
 from dualad._rules.special.elementary import log_ratio
-from dualad._rules.special.table import cases, helper, rule, sc, several, size
 from dualad._tangents.numeric import Array
 
 

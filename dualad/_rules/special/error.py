@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from dualad._dual import value_of
+from dualad._rules.special.define import cases, helper, rule, sc, several, tower
 from dualad._rules.special.series import descending, falling
-from dualad._rules.special.table import cases, helper, rule, sc, several, tower
 from dualad._tangents.numeric import Array, is_complex
 
 ROOT_2, ROOT_PI, ROOT_2PI = math.sqrt(2), math.sqrt(math.pi), math.sqrt(2 * math.pi)

@@ -4,8 +4,8 @@ import numpy as np
 
 from dualad._dual import value_of
 from dualad._rules.kinds import no_derivative
+from dualad._rules.special.define import cases, is_whole, rule, sc, size, tower, zero
 from dualad._rules.special.polygamma import polygamma, rise
-from dualad._rules.special.table import cases, is_whole, rule, sc, size, tower, zero
 from dualad._tangents.numeric import Array
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from dualad._rules.special import gamma
+from dualad._rules.special.define import sc
 from dualad._rules.special.jets import Jet, through
 from dualad._rules.special.polygamma import polygamma
-from dualad._rules.special.table import sc
 
 
 def sinpi(x: Jet) -> Jet:

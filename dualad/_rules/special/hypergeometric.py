@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from dualad._dual import Dual
+from dualad._rules.special.define import ORDER, PARAMETER, cases, rule, sc, several, zero
 from dualad._rules.special.gauss import hypergeometric_function
 from dualad._rules.special.kummer import confluent_hypergeometric_function
 from dualad._rules.special.partials import JOINT, Kernel, gradient_of, jointly
-from dualad._rules.special.table import ORDER, PARAMETER, cases, rule, sc, several, zero
 from dualad._tangents.numeric import Array, Real
 
 

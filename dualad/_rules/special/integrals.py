@@ -5,8 +5,18 @@ import math
 import numpy as np
 
 from dualad._dual import value_of
+from dualad._rules.special.define import (
+    ORDER,
+    Function,
+    cases,
+    rule,
+    sc,
+    several,
+    size,
+    tower,
+    zero,
+)
 from dualad._rules.special.series import taylor
-from dualad._rules.special.table import ORDER, Function, cases, rule, sc, several, size, tower, zero
 from dualad._tangents.numeric import Array
 
 

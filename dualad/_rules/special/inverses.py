@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from dualad._rules.slopes import Slope
+from dualad._rules.special.define import COUNT
 from dualad._rules.special.partials import JOINT, Gradient, Kernel, completed, gradient_of, jointly
-from dualad._rules.special.table import COUNT
 from dualad._tangents.numeric import Array
 
 

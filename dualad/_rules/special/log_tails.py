@@ -9,9 +9,9 @@ import numpy as np
 
 from dualad._dual import operand, value_of
 from dualad._rules.special import tails
+from dualad._rules.special.define import cases, sc, wide
 from dualad._rules.special.jets import Jet, choose, log
 from dualad._rules.special.partials import Kernel, smooth
-from dualad._rules.special.table import cases, sc, wide
 from dualad._tangents.numeric import Array
 
 _FAR = 1e-3  # in a tail below this, the derivatives of log(tail) would begin to cancel

@@ -11,10 +11,10 @@ from collections.abc import Callable
 import numpy as np
 
 from dualad._rules.special import error, jets, tails
+from dualad._rules.special.define import sc
 from dualad._rules.special.densities import gamma_density, log_f_weight
 from dualad._rules.special.jets import Jet, choose, exp, flat, log, log1p
 from dualad._rules.special.partials import BLOCK
-from dualad._rules.special.table import sc
 from dualad._tangents.numeric import Array, Real
 
 _BELOW, _ABOVE = 39, 9  # deviations within which a Poisson weight does not underflow, and counts

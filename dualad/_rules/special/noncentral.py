@@ -7,6 +7,7 @@ import numpy as np
 from dualad._dual import value_of
 from dualad._dual.registry import RULES
 from dualad._rules.special import mixtures
+from dualad._rules.special.define import cases, helper, sc
 from dualad._rules.special.densities import Density, f_density, gamma_density
 from dualad._rules.special.inverses import implicit, solves
 from dualad._rules.special.partials import (
@@ -18,7 +19,6 @@ from dualad._rules.special.partials import (
     joint_rule,
     jointly,
 )
-from dualad._rules.special.table import cases, helper, sc
 from dualad._tangents.numeric import Array, Real
 
 

@@ -12,8 +12,8 @@ from dualad._dual.registry import RULES
 from dualad._errors import RULE_ADVICE, DerivativeLostError
 from dualad._rules.kinds import primitive
 from dualad._rules.slopes import Elementwise, Slope
+from dualad._rules.special.define import by_tangents, in_double, no_slope, ufuncs, wide
 from dualad._rules.special.jets import Jet, monomial
-from dualad._rules.special.table import by_tangents, in_double, no_slope, ufuncs, wide
 from dualad._tangents import Tangent, silent
 from dualad._tangents.numeric import Array, Operand
 

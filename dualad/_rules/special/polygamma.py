@@ -6,7 +6,7 @@ import math
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from dualad._rules.special.table import cases, helper, sc, tower
+from dualad._rules.special.define import cases, helper, sc, tower
 from dualad._tangents.numeric import Array, Real
 
 # B_2, B_4, ...

@@ -5,7 +5,7 @@ That holds at the ends of the interval, and for the degrees that are not whole t
 
 import numpy as np
 
-from dualad._rules.special.table import (
+from dualad._rules.special.define import (
     ORDER,
     PARAMETER,
     Function,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from dualad._errors import RULE_ADVICE, DerivativeLostError
-from dualad._rules.special.table import Function, cases, tower
+from dualad._rules.special.define import Function, cases, tower
 from dualad._tangents.numeric import Array, Operand, Real
 
 _USUAL_ORDERS = 4  # every series is long enough for these

@@ -4,11 +4,11 @@ import numpy as np
 
 from dualad._dual import value_of
 from dualad._rules.special import jets
+from dualad._rules.special.define import COUNT, cases, helper, rule, sc, zero
 from dualad._rules.special.elementary import boxcox_slope
 from dualad._rules.special.inverses import solves
 from dualad._rules.special.jets import Jet, choose, flat, log
 from dualad._rules.special.partials import BLOCK, JOINT, gradient_of, jointly
-from dualad._rules.special.table import COUNT, cases, helper, rule, sc, zero
 from dualad._tangents.numeric import Array
 
 

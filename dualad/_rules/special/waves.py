@@ -9,11 +9,11 @@ from collections.abc import Callable
 import numpy as np
 
 from dualad._rules.special import jets
+from dualad._rules.special.define import ORDER, PARAMETER, Function, refuse, sc, several
 from dualad._rules.special.elementary import DEGREE
 from dualad._rules.special.inverses import solves
 from dualad._rules.special.jets import Jet
 from dualad._rules.special.partials import Gradient, gradient_of
-from dualad._rules.special.table import ORDER, PARAMETER, Function, refuse, sc, several
 from dualad._tangents.numeric import Array
 
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from dualad._rules.special import jets
+from dualad._rules.special.define import sc
 from dualad._rules.special.gamma_jets import log_gamma, sinpi
 from dualad._rules.special.jets import Jet, choose, exp, log
 from dualad._rules.special.partials import JOINT, gradient_of, jointly
 from dualad._rules.special.polygamma import BERNOULLI
-from dualad._rules.special.table import sc
 
 _STEEP = 40  # at a power beyond this, the terms of the sum itself soon become negligible
 

@@ -12,7 +12,7 @@ from dualad._tangents.forward.bases import Basis
 from dualad._tangents.numeric import Array, Number, Shape, sum_over
 from dualad._tangents.positions import in_step
 
-Segment = tuple[Number, Any, Any]  # scale, coef and slope: only if there is a coef is there a slope
+Summand = tuple[Number, Any, Any]  # scale, coef and slope: only if there is a coef is there a slope
 
 
 class Term(NamedTuple):
@@ -61,7 +61,7 @@ def by_basis(terms: Iterable[Term]) -> dict[Basis, list[Term]]:
 
 def merge(*sums: Scaled) -> list[Term]:
     """Multiply in the waiting slopes, and add up the terms that pick the same rows of a basis."""
-    groups: dict[Hashable, tuple[np.ndarray, Basis, list[Segment]]] = {}
+    groups: dict[Hashable, tuple[np.ndarray, Basis, list[Summand]]] = {}
     for terms, number, slope in sums:
         for scale, coef, row, basis in terms:
             key: Hashable = basis, row.shape, row.item(0), row.item(row.size // 2), row.item(-1)
@@ -89,7 +89,7 @@ def merge(*sums: Scaled) -> list[Term]:
     return merged
 
 
-def _add_parts(parts: list[Segment]) -> tuple[Number, Array]:
+def _add_parts(parts: list[Summand]) -> tuple[Number, Array]:
     """The sum of scale * coef * slope, built up in the first product that is new memory."""
     parts.sort(key=lambda part: (part[2] is None, part[1] is None or -part[1].size))
     scale, total, slope = parts[0]

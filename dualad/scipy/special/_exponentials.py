@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from dualad._dual import as_array, holds_duals, plain, value_of
 from dualad._rules.kinds import primitive
-from dualad._rules.special.table import wide
+from dualad._rules.special.define import wide
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
 from dualad._types import Axis

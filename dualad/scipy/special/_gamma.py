@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from dualad._dual import as_array, holds_duals, value_of
+from dualad._rules.special.define import COUNT, ORDER, cases, sc, zero
 from dualad._rules.special.polygamma import polygamma as nth_polygamma
-from dualad._rules.special.table import COUNT, ORDER, cases, sc, zero
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy.special._originals import by_scipy, gathered, with_slopes
 

@@ -10,7 +10,7 @@ from dualad._dual import holds_duals, operand, value_of, varies
 from dualad._dual.context import activity
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.slopes import Elementwise, Slope
-from dualad._rules.special.table import in_double
+from dualad._rules.special.define import in_double
 from dualad._tangents.numeric import Array
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dualad._rules.special.table import COUNT, cases, zero
+from dualad._rules.special.define import COUNT, cases, zero
 from dualad._tangents.numeric import Array
 from dualad.scipy.special._originals import with_slopes
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import Covariance
 
 from dualad._dual import value_of
-from dualad._rules.special.table import cases, sc
+from dualad._rules.special.define import cases, sc
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.wrapping import in_double
 from dualad.scipy.stats._large_shapes import (

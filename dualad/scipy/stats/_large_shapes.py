@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from dualad._dual import value_of
+from dualad._rules.special.define import cases, helper, sc, size
 from dualad._rules.special.polygamma import BERNOULLI, log_gamma_rise, rise
-from dualad._rules.special.table import cases, helper, sc, size
 from dualad._tangents.numeric import Array, Real
 
 LARGE = 1000.0  # up to this shape, the usual formulas keep nine digits of a second derivative

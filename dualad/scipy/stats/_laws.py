@@ -11,8 +11,8 @@ import numpy as np
 
 from dualad._dual import value_of
 from dualad._rules.special import log_tails
+from dualad._rules.special.define import cases, sc
 from dualad._rules.special.elementary import logrel
-from dualad._rules.special.table import cases, sc
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy.stats._large_shapes import (
     is_nearly_normal,

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dualad._dual import value_of, varies
-from dualad._rules.special.table import cases
+from dualad._rules.special.define import cases
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy.stats._laws import Formula, Law, Tails

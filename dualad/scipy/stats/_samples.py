@@ -9,7 +9,7 @@ from scipy.stats import zscore as _zscore
 
 from dualad._dual import value_of
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
-from dualad._rules.special.table import sc
+from dualad._rules.special.define import sc
 from dualad._tangents.numeric import Array
 from dualad._transforms.jacobians import grad
 from dualad._types import Axis

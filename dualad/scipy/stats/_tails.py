@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from dualad._dual import value_of
-from dualad._rules.special.table import cases, helper, sc
+from dualad._rules.special.define import cases, helper, sc
 from dualad._tangents.numeric import Array
 
 _LOG_ROOT_2PI = math.log(2 * math.pi) / 2

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dualad._dual import value_of
-from dualad._rules.special.table import cases, sc
+from dualad._rules.special.define import cases, sc
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.wrapping import revalued
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from dualad._dual import value_of
 from dualad._errors import NonsmoothWarning, warn_user
+from dualad._rules.special.define import cases, tower
 from dualad._rules.special.series import taylor
-from dualad._rules.special.table import cases, tower
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import tags_of
 

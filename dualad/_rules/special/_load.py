@@ -16,6 +16,6 @@ from dualad._rules.special import (  # noqa: F401
     waves,
     zeta,
 )
-from dualad._rules.special.table import refuse
+from dualad._rules.special.define import refuse
 
 refuse("it is deprecated. Use scipy.special.sph_harm_y on values, or lpmv.", "sph_harm")
