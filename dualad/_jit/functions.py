@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dualad._dual.registry import LOADERS, SLOPES
-from dualad._jit.program import Function, Op, Ref, literal, whole
+from dualad._jit.program import Function, Op, Ref, View, covers, is_literal, literal, squeezed, whole
 from dualad._rules.slopes import Elementwise
 from dualad._tangents.numeric import Array
 
@@ -160,3 +160,12 @@ def fill(ref: Ref, value: float = 0) -> Op:
     """The step that sets every entry of the buffer behind `ref`."""
     everything, shape = whole(ref.buffer)
     return Op(COPY, shape, everything, (literal(value, ref.buffer.dtype, len(shape)),))
+
+
+def is_fill(op: Op) -> bool:
+    return op.fn is COPY and not op.fold and is_literal(op.ins[0]) and covers(op.out, op.shape)
+
+
+def copying(source: View, target: View) -> Op:
+    (ref, shape), (out, _) = squeezed(source), squeezed(target)
+    return Op(COPY, shape, out, (ref,))

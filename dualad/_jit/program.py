@@ -18,9 +18,8 @@ import numpy as np
 from dualad._tangents.numeric import Array, Shape
 
 FLOAT, INDEX, BOOL = np.dtype(float), np.dtype(np.int64), np.dtype(bool)
-SMALL = (
-    64  # iterations up to which a loop is written out, and entries of a buffer held in registers
-)
+SMALL = 64  # iterations of a loop that is written out, and entries of a buffer held in registers
+_SMALL_AXIS = 12  # a longer one fills vectors
 
 
 class CannotCompile(BaseException):
@@ -188,6 +187,10 @@ def is_literal(ref: Ref) -> bool:
 def literal_value(ref: Ref) -> float:
     assert ref.buffer.data is not None
     return ref.buffer.data.item(ref.offset)
+
+
+def is_small(shape: Shape) -> bool:
+    return not shape or (max(shape) <= _SMALL_AXIS and math.prod(shape) <= SMALL)
 
 
 def is_injective(ref: Ref, shape: Shape) -> bool:

@@ -1,6 +1,7 @@
-"""The few LAPACK routines that a program calls natively, and what each does in NumPy's terms.
+"""The few routines of BLAS and LAPACK that a program calls natively, and what each does in NumPy's terms.
 
-Each works on a stack of matrices in double precision, and overwrites a copy of its last operand.
+Each works on a stack of matrices in double precision. LAPACK's overwrite a copy of the last
+operand.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from dualad._tangents.numeric import Array
 
 
 class Routine(NamedTuple):
-    """`name` is "getrf", "potrf", "getrs" or "trtrs". The last two are linear in that operand.
+    """`name` is "gemm", "getrf", "potrf", "getrs" or "trtrs". Those last two are linear in it.
 
     Pivots and status codes are columns of 32-bit integers. Triangular matrices are lower ones.
     """
@@ -35,6 +36,8 @@ class Routine(NamedTuple):
     def _of_one(self, a: Array, *rest: Array) -> list[Array]:
         from scipy.linalg import lapack
 
+        if self.name == "gemm":
+            return [a @ rest[0]]
         if self.name == "getrf":
             factors, pivots, _ = lapack.dgetrf(a)
             return [factors, pivots[:, None] + 1]

@@ -22,6 +22,7 @@ from dualad._jit.program import (
     Step,
     View,
     covers,
+    is_injective,
     is_literal,
     literal,
     literal_value,
@@ -106,7 +107,11 @@ class _Simplifier:
         if fn is SCAN:
             self.materialize(buffer)
             self._uniform.pop(buffer, None)
+            self._copies.pop(buffer, None)
         ins = [self._read(ref, shape) for ref in op.ins]
+        for i, ref in enumerate(ins):  # no iteration may come to read what another writes
+            if ref.buffer is buffer and (ref != out or not is_injective(out, shape)):
+                ins[i] = op.ins[i]
         self._writes_left[buffer] -= 1
         is_constant = True
         for ref in ins:

@@ -14,7 +14,7 @@ from collections.abc import Container, Sequence
 
 import numpy as np
 
-from dualad._jit.functions import ADD, COPY, SCAN
+from dualad._jit.functions import ADD, COPY, SCAN, is_fill
 from dualad._jit.program import (
     SMALL,
     Buffer,
@@ -36,16 +36,12 @@ _MOST_COPIES = 256  # of one step
 _MOST_STEPS = 12_000  # that splitting may add, since each takes time to compile
 
 
-def _is_fill(op: Op) -> bool:
-    return op.fn is COPY and not op.fold and is_literal(op.ins[0]) and covers(op.out, op.shape)
-
-
 def _short_axes(op: Op, limit: int) -> list[int]:
     shape = op.shape
     if len(shape) < 2 or max(shape) < _LONG or math.prod(shape) <= SMALL:
         return []
     axes = [axis for axis, length in enumerate(shape) if length <= limit]
-    return axes if math.prod(shape[a] for a in axes) <= _MOST_COPIES and not _is_fill(op) else []
+    return axes if math.prod(shape[a] for a in axes) <= _MOST_COPIES and not is_fill(op) else []
 
 
 def with_long_axes(steps: Sequence[Step]) -> list[Step] | None:
@@ -119,7 +115,7 @@ def with_separate_parts(steps: Sequence[Step], fixed: Container[Buffer]) -> list
         r.buffer for step in steps if isinstance(step, Call) for r in (*reads(step), *writes(step))
     }
     for op in steps:
-        if isinstance(op, Op) and not _is_fill(op):
+        if isinstance(op, Op) and not is_fill(op):
             for ref in (op.out, *reads(op)):
                 if ref.buffer.size > SMALL:
                     uses[ref.buffer].append((ref, op.shape))
@@ -140,7 +136,7 @@ def with_separate_parts(steps: Sequence[Step], fixed: Container[Buffer]) -> list
     for op in steps:
         if isinstance(op, Call):
             found.append(op)
-        elif not _is_fill(op):
+        elif not is_fill(op):
             found.append(Op(op.fn, op.shape, moved(op.out), [*map(moved, op.ins)], op.fold))
         else:
             value = op.ins[0]

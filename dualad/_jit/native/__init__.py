@@ -1,0 +1,1 @@
+"""Machine code for a program, through LLVM, and the memory that it runs in."""

@@ -1,0 +1,104 @@
+"""What this machine offers: LLVM, its vector instructions, and the functions of its libraries."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import os
+import sys
+import weakref
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+
+_name_of_capsule = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_pointer_in_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)  # a call through it releases the GIL
+
+
+class Vectors(NamedTuple):
+    lanes: int
+    has_masks: bool  # that cost nothing
+    prefix: str | None  # of the C library's functions on vectors of this length
+
+
+@functools.cache
+def vectors() -> Vectors:
+    features = llvm.get_host_cpu_features()
+    if features.get("avx512dq"):
+        return Vectors(8, True, "_ZGVeN8")
+    return Vectors(4, False, "_ZGVdN4" if features.get("avx2") else None)
+
+
+@functools.cache
+def _symbol(library: str | None, name: str) -> int | None:
+    with contextlib.suppress(OSError, AttributeError):
+        return ctypes.cast(getattr(ctypes.CDLL(library), name), ctypes.c_void_p).value
+    return None
+
+
+def scalar_math(name: str) -> int | None:
+    return _symbol("ucrtbase" if os.name == "nt" else None, name)
+
+
+def vector_math(name: str, count: int) -> int | None:
+    prefix = vectors().prefix
+    return _symbol("libmvec.so.1", f"{prefix}{'v' * count}_{name}") if prefix else None
+
+
+def _address(capsule: object) -> int:
+    return _pointer_in_capsule(capsule, _name_of_capsule(capsule))
+
+
+def special_function(ufunc: object, count: int) -> int | None:
+    """The function on doubles behind one of `scipy.special`'s ufuncs."""
+    name = getattr(ufunc, "__name__", "")
+    if getattr(sys.modules.get("scipy.special"), name, None) is not ufunc:
+        return None
+    from scipy.special import cython_special
+
+    wanted = f"double ({'double, ' * count}int __pyx_skip_dispatch)".encode()
+    for key, capsule in cython_special.__pyx_capi__.items():
+        if key.removeprefix("__pyx_fuse_").lstrip("0123456789_") == name:
+            if _name_of_capsule(capsule) == wanted:
+                return _address(capsule)
+    return None
+
+
+def linear_algebra(name: str) -> int:
+    from scipy.linalg import cython_blas, cython_lapack
+
+    return _address((cython_blas if name == "dgemm" else cython_lapack).__pyx_capi__[name])
+
+
+class Library:
+    """Compiled functions, whose code is freed with this object."""
+
+    def __init__(self, parts: Iterable[str]) -> None:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        features = llvm.get_host_cpu_features().flatten()
+        target = llvm.Target.from_default_triple()
+        machine = target.create_target_machine(llvm.get_host_cpu_name(), features, opt=1, jit=True)
+        context = llvm.create_context()
+        module = llvm.parse_assembly("\n".join(parts), context)
+        self._engine = llvm.create_mcjit_compiler(module, machine)
+        weakref.finalize(self, _close, self._engine, context).atexit = False
+        self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        return self._engine.get_function_address(name)
+
+    def entry(self, name: str) -> Callable[[int], int]:
+        return _ENTRY(self.address(name))
+
+
+def _close(engine: llvm.ExecutionEngine, context: llvm.ContextRef) -> None:
+    engine.close()
+    context.close()

@@ -1,0 +1,162 @@
+"""Gathering steps into kernels: loops of one shape, and blocks of small steps between them.
+
+Long ones are cut at places that depend only on the steps nearby. So the turns of a Python loop are
+cut alike, and share their code.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import zlib
+from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dualad._jit.functions import ADD, SCAN, is_fill
+from dualad._jit.program import (
+    Buffer,
+    Call,
+    Op,
+    Ref,
+    Step,
+    extent,
+    is_injective,
+    is_small,
+    reads,
+    writes,
+)
+from dualad._tangents.numeric import Shape
+
+_WINDOW = 8  # loops that a step may be moved ahead of
+_SHORTEST, _LONGEST = 40, 240  # pieces, in steps
+_WHOLE = 1500  # steps up to which a loop may stay in one piece
+_OUT_OF_CACHE = 4096  # iterations, past which what crosses a cut is costly
+_PAST_CACHE = 2**15  # iterations, past which a pass over memory costs more than overlapping stores
+
+
+class Group(NamedTuple):
+    """The steps of a kernel. It has several `parts` if threads can share them."""
+
+    parts: list[list[Op]]
+    is_loop: bool
+
+
+_Access = tuple[Ref, object]  # and how: None to read, True to write, or a fold
+
+
+def _accesses(op: Op) -> list[_Access]:
+    return [(op.out, op.fold or True), *[(ref, None) for ref in reads(op)]]
+
+
+def are_apart(a: Ref, b: Ref, shape: Shape) -> bool:
+    """Whether two views of one buffer are known to have no entry in common."""
+    if a.at or b.at:
+        return False
+    if (a.offset - b.offset) % (math.gcd(*a.strides, *b.strides) or math.inf):
+        return True
+    (low, high), (start, end) = extent(a, shape), extent(b, shape)
+    return high < start or end < low
+
+
+class _Stage:
+    """Fills, then a block, then one loop or call."""
+
+    def __init__(self) -> None:
+        self.fills: list[Op] = []
+        self.block: list[Op] = []
+        self.loop: list[Op] = []
+        self.call: Call | None = None
+        self.read: dict[Buffer, set[_Access]] = {}
+        self.written: dict[Buffer, set[_Access]] = {}
+
+    def admits(self, op: Op) -> bool:
+        """Whether no iteration would depend on another."""
+        shape = op.shape
+        for ref, how in _accesses(op):
+            others = self.written.get(ref.buffer, ())
+            for other, its in (*others, *self.read.get(ref.buffer, ())) if how else others:
+                if ref == other:
+                    if not (is_injective(ref, shape) or (how is its and how is not True)):
+                        return False
+                elif not are_apart(ref, other, shape):
+                    overlap = ref.at or not any(ref.strides) or math.prod(shape) >= _PAST_CACHE
+                    if not (how is its is ADD and overlap):
+                        return False
+        return True
+
+    def add(self, op: Op) -> None:
+        self.loop.append(op)
+        for access in _accesses(op):
+            (self.written if access[1] else self.read).setdefault(access[0].buffer, set()).add(access)
+
+
+def _stages(steps: Sequence[Step], counters: Container[Buffer]) -> list[_Stage]:
+    stages, barrier = [_Stage()], 0
+    latest: dict[Shape, int] = {}
+    # Where a buffer was last read and written: thrice the stage, plus 1 in its block, 2 in its loop.
+    read: dict[Buffer, int] = {}
+    written: dict[Buffer, int] = {}
+    for step in steps:
+        ins, outs, end = reads(step), writes(step), len(stages) - 1
+        after = barrier
+        for ref in ins:
+            after = max(after, written.get(ref.buffer, 0))
+        for ref in outs:
+            if ref.buffer not in counters:
+                after = max(after, written.get(ref.buffer, 0), read.get(ref.buffer, 0))
+        if isinstance(step, Call):
+            stages[end].call, place = step, 3 * end + 2
+            stages.append(_Stage())
+            barrier = place + 1
+        elif not step.shape or is_small(step.shape):
+            place = 3 * max((after + 1) // 3, end - _WINDOW) + 1
+            stages[place // 3].block.append(step)
+        elif is_fill(step) and step.out.buffer not in written and latest.get(step.shape) != end - 1:
+            place = 3 * max((after + 2) // 3, end - _WINDOW)
+            stages[place // 3].fills.append(step)
+        else:
+            place = 3 * latest.get(step.shape, -1) + 2
+            is_near = step.fn is not SCAN and place >= max(after, 3 * (end - _WINDOW))
+            if not (is_near and stages[place // 3].admits(step)):
+                place = 3 * end + 2
+                stages.append(_Stage())
+                if step.fn is not SCAN:
+                    latest[step.shape] = end
+            stages[place // 3].add(step)
+        for ref in ins:
+            read[ref.buffer] = max(place, read.get(ref.buffer, 0))
+        for ref in outs:
+            written[ref.buffer] = place
+    return stages
+
+
+def _pieces(ops: list[Op]) -> list[list[Op]]:
+    if len(ops) <= _LONGEST:
+        return [ops] if ops else []
+    codes = {fn: zlib.crc32(fn.name.encode()) for fn in {op.fn for op in ops}}
+    marks = np.array([codes[op.fn] + len(op.shape) + 7 * (op.fold is None) for op in ops], np.uint64)
+    hashes = np.convolve(marks, np.cumprod(np.full(24, 0x9E3779B97F4A7C15, np.uint64)))
+    ends = [0]
+    while (start := ends[-1]) + _LONGEST < len(ops):
+        ends.append(start + _SHORTEST + int(hashes[start + _SHORTEST : start + _LONGEST].argmin()))
+    return [ops[start:end] for start, end in itertools.pairwise([*ends, len(ops)])]
+
+
+def _loop_pieces(ops: list[Op]) -> list[list[Op]]:
+    pieces = _pieces(ops)
+    if len(ops) > _WHOLE or len(pieces) < 2:
+        return pieces
+    distinct = sum(map(len, {tuple([op.fn for op in piece]) for piece in pieces}))
+    is_worthwhile = 2 * distinct < len(ops) and math.prod(ops[0].shape) < _OUT_OF_CACHE
+    return pieces if is_worthwhile else [ops]
+
+
+def fused(steps: Sequence[Step], counters: Container[Buffer]) -> Iterator[Group | Call]:
+    for stage in _stages(steps, counters):
+        yield from (Group([[op]], True) for op in stage.fills)
+        yield from (Group([piece], False) for piece in _pieces(stage.block))
+        yield from (Group([piece], True) for piece in _loop_pieces(stage.loop))
+        if stage.call:
+            yield stage.call

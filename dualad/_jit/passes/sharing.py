@@ -1,0 +1,76 @@
+"""Cutting large loops into parts that threads can share. The parts do not depend on the machine."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import math
+from collections.abc import Iterator
+
+from dualad._jit.formulas import CHEAP
+from dualad._jit.functions import ADD, COPY, SCAN, fill
+from dualad._jit.passes.fusing import Group, are_apart
+from dualad._jit.program import Buffer, Op, Ref, is_injective, moving_axes, picked
+
+_WORTH_A_THREAD = 1_500_000  # cheap functions of one entry, some hundreds of microseconds
+_MOST_PARTS = 16
+_LINE = 16  # entries, to which parts are rounded so that they share few lines of the cache
+
+
+def _is_divided(refs: set[Ref], shape: tuple[int, ...], axis: int) -> bool:
+    """Whether different places along the axis write to different entries."""
+    for ref in refs:
+        axes = [*moving_axes(ref)]
+        if axis not in axes or not is_injective(picked(ref, axes), tuple(shape[a] for a in axes)):
+            return False
+    return all(are_apart(a, b, shape) for a, b in itertools.combinations(refs, 2))
+
+
+def shared(group: Group) -> Iterator[Group]:
+    """Where several parts fold into one entry, each gets a buffer of its own to fold into."""
+    (ops,) = group.parts
+    shape, size = ops[0].shape, math.prod(ops[0].shape)
+    if not group.is_loop or size < _WORTH_A_THREAD // 2000:
+        yield group
+        return
+    work = size * (4 + sum(1 if op.fn.name in CHEAP else 12 for op in ops))
+    count = min(4 * work // _WORTH_A_THREAD, _MOST_PARTS)
+    writers = collections.defaultdict(list)
+    for op in ops:
+        writers[op.out.buffer].append(op)
+    for axis in sorted(range(len(shape)), key=lambda a: -abs(ops[-1].ins[0].strides[a])):
+        if count < 4 or shape[axis] < count * _LINE or (ops[0].fn is SCAN and not axis):
+            continue
+        common = {
+            buffer: {op.fold for op in own}
+            for buffer, own in writers.items()
+            if not _is_divided({op.out for op in own}, shape, axis)
+        }
+        is_cheap = 8 * count * sum(buffer.size for buffer in common) <= size
+        if is_cheap and all(len(folds) == 1 and None not in folds for folds in common.values()):
+            yield from _in_parts(ops, axis, count, {b: writers[b][0] for b in common})
+            return
+    yield group
+
+
+def _in_parts(ops: list[Op], axis: int, count: int, common: dict[Buffer, Op]) -> Iterator[Group]:
+    shape = ops[0].shape
+    length = -(-shape[axis] // (count * _LINE)) * _LINE
+    starts = range(0, shape[axis], length)
+    copies = {buffer: Buffer(buffer.size * len(starts), buffer.dtype) for buffer in common}
+
+    def part(number: int, start: int) -> Iterator[Op]:
+        own = (*shape[:axis], min(length, shape[axis] - start), *shape[axis + 1 :])
+        for op in ops:
+            out, *ins = [picked(r, range(len(own)), [(axis, start)]) for r in (op.out, *op.ins)]
+            if out.buffer in copies:
+                out = Ref(copies[out.buffer], out.offset + number * out.buffer.size, *out[2:])
+            yield Op(op.fn, own, out, ins, op.fold)
+
+    merges = []
+    for buffer, op in common.items():
+        rows, own = (len(starts), buffer.size), Ref(copies[buffer], 0, (buffer.size, 1))
+        merges.append(Op(COPY, rows, Ref(buffer, 0, (0, 1)), (own,), op.fold))
+        yield Group([[fill(own) if op.fold is ADD else Op(COPY, rows, own, (merges[-1].out,))]], True)
+    yield Group([[*part(*pair)] for pair in enumerate(starts)], True)
+    yield from (Group([[merge]], True) for merge in merges)
