@@ -155,6 +155,19 @@ def reads(step: Step) -> Sequence[Ref]:
     return found if step.out.at is None else (*found, step.out.at)
 
 
+def renamed(step: Step, names: dict[Buffer, Buffer]) -> Step:
+    """The step on other buffers."""
+
+    def moved(ref: Ref) -> Ref:
+        at = ref.at and moved(ref.at)
+        return Ref(names.get(ref.buffer, ref.buffer), ref.offset, ref.strides, at, ref.scale)
+
+    if isinstance(step, Op):
+        return Op(step.fn, step.shape, moved(step.out), [*map(moved, step.ins)], step.fold)
+    ins, outs = ([v and View(moved(v.ref), v.shape) for v in side] for side in step[1:])
+    return Call(step.callee, ins, outs)
+
+
 def dense_strides(shape: Shape) -> tuple[int, ...]:
     strides, size = [], 1
     for length in reversed(shape):

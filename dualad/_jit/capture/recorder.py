@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from dualad._dual.context import state
-from dualad._frames import users_frame
+from dualad._frames import PACKAGE, users_frame
 from dualad._jit.functions import ADD, ATTACH
 from dualad._jit.program import (
     BOOL,
@@ -77,6 +78,8 @@ class Recorder:
         self.depth = 0  # of the transforms that are under way
         self.careful = careful
         self.minds_sharing = False  # whether it matters that two arguments share memory
+        self.most_bytes = 2**31  # of memory that the program may hold
+        self.tolerance = 0.0  # to which its results are those of the interpreter, if not to rounding
         self.refusal: CannotCompile | None = None
         self.conditions: list[tuple[Ref, bool]] | None = None  # those of a formula that is traced
         self.forced: Sequence[bool] = ()  # the outcomes of the first of those conditions
@@ -152,6 +155,13 @@ class Recorder:
             reason, (frame.f_code.co_filename, frame.f_lineno)
         )
         return self.refusal
+
+    def refuse_for(self, error: Exception) -> CannotCompile:
+        """For an error that the function raises only when it is captured."""
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [(f.filename, f.lineno) for f in frames if not f.filename.startswith(PACKAGE)]
+        reason = f"it cannot be captured ({type(error).__name__}: {error})"
+        return CannotCompile(reason, *own[-1:])
 
     def value(self, view: View) -> np.ndarray:
         """What a view holds at this point. Steps are not evaluated until somebody asks."""

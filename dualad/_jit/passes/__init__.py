@@ -1,1 +1,1 @@
-"""Rewritings of a program that keep its results, in the order in which they are applied."""
+"""Rewritings of a program that keep its results. `schedule` applies them in turn."""

@@ -1,0 +1,35 @@
+"""From a captured program to the kernels and calls that carry it out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dualad._jit.passes.delegating import delegated, laid_out
+from dualad._jit.passes.fusing import Group, fused
+from dualad._jit.passes.pruning import pruned, without_last_copies
+from dualad._jit.passes.sharing import shared
+from dualad._jit.passes.simplifying import simplified
+from dualad._jit.passes.splitting import with_long_axes, with_separate_parts
+from dualad._jit.program import Call, Function, Program, Step
+
+
+def scheduled(
+    program: Program, is_native: Callable[[Function, tuple[np.dtype, ...]], bool], threads: bool
+) -> list[Group | Call]:
+    kept = {*program.inputs, *program.outputs, *program.checks}
+
+    def tidied(steps: Sequence[Step]) -> list[Step]:
+        return pruned(simplified(steps, kept), kept)
+
+    steps = tidied(pruned(program.steps, kept))
+    if len(more := [*delegated(steps, is_native)]) > len(steps):
+        steps = tidied(more)
+    if (split := with_long_axes(steps)) is not None:
+        steps = tidied(with_separate_parts(split, kept))
+    steps = without_last_copies(steps, {*program.outputs} - {*program.inputs}, kept)
+    found: list[Group | Call] = []
+    for item in fused([*laid_out(steps)], program.checks):
+        found += shared(item) if threads and isinstance(item, Group) else [item]
+    return found

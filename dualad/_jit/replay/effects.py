@@ -1,0 +1,133 @@
+"""Watching a run, to learn which code it reaches and whether it touches the world outside."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import importlib.util
+import io
+import itertools
+import os
+import pickle
+import random
+import sys
+import sysconfig
+import threading
+import types
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from dualad._errors import PACKAGE
+from dualad._jit.program import CannotCompile
+
+Codes = dict[types.CodeType, dict[str, object]]  # with the globals of each
+
+_DRAWS = "it draws random numbers from outside. Draw them before the call, and pass them in"
+_CLOCKS = "time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime"
+_FILES = "open read readline readlines readinto fromfile stat listdir scandir recv input getpid"
+_EFFECTS = {  # by the name of a function in C
+    **dict.fromkeys(
+        [*_CLOCKS, *(f"{name}_ns" for name in _CLOCKS), "now", "utcnow", "today", "sleep"],
+        "it reads a clock. Pass the time as an argument",
+    ),
+    **dict.fromkeys(_FILES.split(), "it reads from outside. Read before the call, and pass that in"),
+    **dict.fromkeys(
+        ["print", "write", "writelines", "tofile", "sendall", "warn", "system", "fork_exec"],
+        "it prints, writes or warns. Return the values, and do that outside",
+    ),
+    **dict.fromkeys(["urandom", "random", "getrandbits", "seed"], _DRAWS),
+}
+_HOUSEKEEPING = "importlib", "warnings", "_py_warnings"
+_STANDARD = sysconfig.get_path("stdlib") + os.sep
+
+
+@functools.cache
+def _is_library_file(path: str) -> bool:
+    specs = map(importlib.util.find_spec, ("numpy", "scipy"))
+    folders = [os.path.dirname(spec.origin) + os.sep for spec in specs if spec and spec.origin]
+    return path.startswith((PACKAGE, *folders)) or (path.startswith(_STANDARD) and not _is_installed(path))
+
+
+def _is_installed(path: str) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep))
+
+
+def is_library(names: Mapping[str, Any]) -> bool:
+    """Whether these are the globals of NumPy, SciPy, dualad or the standard library."""
+    name = str(names.get("__name__"))
+    is_built_in = name in sys.builtin_module_names or name.startswith(("namedtuple_", "importlib."))
+    return is_built_in or _is_library_file(names.get("__file__") or "")
+
+
+def is_installed(names: Mapping[str, Any]) -> bool:
+    return _is_installed(names.get("__file__") or "")
+
+
+def shared_generator() -> object:
+    """The one behind `np.random.normal` and the like."""
+    return getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
+
+
+def _stack(frame: types.FrameType | None, base: types.FrameType) -> Iterator[types.FrameType]:
+    while frame and frame is not base:
+        yield frame
+        frame = frame.f_back
+
+
+def _seeds_the_shared_generator(code: types.CodeType) -> bool:
+    """That may leave it as the last call did, and so show no change."""
+    if "seed" not in code.co_names:
+        return False
+    names = [instruction.argval for instruction in dis.get_instructions(code)]
+    return ("random", "seed") in itertools.pairwise(names)
+
+
+class _Watching(threading.local):
+    is_on = False  # a compiled function then runs as it is, so that its code is seen
+
+
+watching = _Watching()
+
+
+class Watch:
+    """`codes` are those that have run, other than the libraries'."""
+
+    def __init__(self) -> None:
+        self.codes: Codes = {}
+        self.effect: CannotCompile | None = None
+
+    def run(self, call: Callable[[], object]) -> object:
+        seen: Codes = {}
+        base, before, draws = sys._getframe(), sys.getprofile(), pickle.dumps(shared_generator())
+
+        def note(frame: types.FrameType, event: str, function: Any) -> None:
+            if event == "call":
+                seen[frame.f_code] = frame.f_globals
+            elif event == "c_call" and function.__name__ in _EFFECTS and not self.effect:
+                self._note(function, [*_stack(frame, base)])
+
+        try:
+            watching.is_on = True
+            sys.setprofile(note)
+            result = call()
+        finally:
+            sys.setprofile(before if callable(before) else None)
+            watching.is_on = False
+            if hasattr(before, "enable"):  # cProfile, before Python 3.12
+                before.enable()
+        self.codes = {code: names for code, names in seen.items() if not is_library(names)}
+        has_drawn = draws != pickle.dumps(None) and draws != pickle.dumps(shared_generator())
+        if has_drawn or any(map(_seeds_the_shared_generator, self.codes)):
+            self.effect = self.effect or CannotCompile(_DRAWS)
+        return result
+
+    def _note(self, function: types.BuiltinFunctionType, stack: list[types.FrameType]) -> None:
+        owner = function.__self__
+        is_own_generator = isinstance(owner, random.Random) and owner is not random.seed.__self__  # type: ignore[attr-defined]
+        if is_own_generator or isinstance(owner, io.StringIO | io.BytesIO) or not stack:
+            return
+        modules = [str(frame.f_globals.get("__name__")).partition(".")[0] for frame in stack]
+        if modules[0] == "dualad" or any(name in modules for name in _HOUSEKEEPING):
+            return
+        own = [(f.f_code.co_filename, f.f_lineno) for f in stack if not is_library(f.f_globals)]
+        self.effect = CannotCompile(_EFFECTS[function.__name__], *own[:1])
