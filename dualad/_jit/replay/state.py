@@ -183,7 +183,7 @@ class _Walk:
             if isinstance(member, types.MemberDescriptorType) and "__slots__" in vars(base)
         ]
         if kind.__module__.startswith("dualad._"):  # such as a transform, which keeps no state
-            parts = [x.__wrapped__] if hasattr(x, "__get__") else space.values()
+            parts = [] if kind.__module__.startswith("dualad._jit") else space.values()
             self._left += [(label, part) for part in parts]
             return
         is_whole = self._any_name or is_library(module) or is_installed(module) or has_fields(x)
