@@ -33,7 +33,12 @@ from dualad._adopt import adopt
 from dualad._custom.decorator import custom_derivative
 from dualad._dual import Dual
 from dualad._dual.registry import Sparse as _Sparse
-from dualad._errors import DenseFallbackWarning, DerivativeLostError, JitFallbackWarning, NonsmoothWarning
+from dualad._errors import (
+    DenseFallbackWarning,
+    DerivativeLostError,
+    JitFallbackWarning,
+    NonsmoothWarning,
+)
 from dualad._jit.function import jit
 from dualad._laplacian.transform import laplacian
 from dualad._smoothness.limit import limit

@@ -9,7 +9,17 @@ from collections.abc import Callable
 import numpy as np
 
 from dualad._dual.registry import LOADERS, SLOPES
-from dualad._jit.program import Function, Op, Ref, View, covers, is_literal, literal, squeezed, whole
+from dualad._jit.program import (
+    Function,
+    Op,
+    Ref,
+    View,
+    covers,
+    is_literal,
+    literal,
+    squeezed,
+    whole,
+)
 from dualad._rules.slopes import Elementwise
 from dualad._tangents.numeric import Array
 

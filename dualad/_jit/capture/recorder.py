@@ -79,7 +79,9 @@ class Recorder:
         self.careful = careful
         self.minds_sharing = False  # whether it matters that two arguments share memory
         self.most_bytes = 2**31  # of memory that the program may hold
-        self.tolerance = 0.0  # to which its results are those of the interpreter, if not to rounding
+        self.tolerance = (
+            0.0  # to which its results are those of the interpreter, if not to rounding
+        )
         self.refusal: CannotCompile | None = None
         self.conditions: list[tuple[Ref, bool]] | None = None  # those of a formula that is traced
         self.forced: Sequence[bool] = ()  # the outcomes of the first of those conditions

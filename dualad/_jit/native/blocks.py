@@ -45,9 +45,7 @@ class Block(NamedTuple):
         return code.function(name, self.words)
 
 
-def block(
-    ops: Sequence[Op], row: Row, local: Container[Buffer], kept: Container[Buffer]
-) -> Block:
+def block(ops: Sequence[Op], row: Row, local: Container[Buffer], kept: Container[Buffer]) -> Block:
     """No other kernel uses the `local` buffers, and a later one reads those that are `kept`."""
     written = {op.out.buffer for op in ops}
     slots: list[_Slot] = []
@@ -92,7 +90,9 @@ class _Registers:
     def _pointer(self, slot: int, offset: int, shift: str = "0") -> str:
         code, (dtype, word, _, _) = self._code, self._slots[slot]
         assert word is not None
-        return code.moved(code.moved(code.word(word, "ptr"), element(dtype), offset), element(dtype), shift)
+        return code.moved(
+            code.moved(code.word(word, "ptr"), element(dtype), offset), element(dtype), shift
+        )
 
     def _indexed(self, use: _Use, shape: Shape, i: int) -> str:
         slot, offset, strides, at, scale = use
@@ -102,7 +102,9 @@ class _Registers:
         return self._pointer(slot, offset + _offsets(shape, strides)[i], shift)
 
     def _load(self, pointer: str, dtype: np.dtype) -> Value:
-        return self._code.loaded(self._code.new(f"load {element(dtype)}, ptr {pointer}, align 1"), dtype)
+        return self._code.loaded(
+            self._code.new(f"load {element(dtype)}, ptr {pointer}, align 1"), dtype
+        )
 
     def _store(self, pointer: str, x: Value) -> None:
         code = self._code

@@ -85,7 +85,9 @@ class Workspace:
         starts = [start + offsets[b] if b.data is None else address(b.data) for b in fixed]
         places = [table.places[buffer] for buffer in fixed]
         every = np.array([place for own in places for place in own], np.intp)
-        self._words[every] += np.repeat(np.array(starts, np.int64), np.array([*map(len, places)], np.intp))
+        self._words[every] += np.repeat(
+            np.array(starts, np.int64), np.array([*map(len, places)], np.intp)
+        )
         checks = executable.checks
         self.counts = memoryview(memory[: 8 * len(checks)])
         self._zeros = bytes(len(self.counts))
@@ -155,7 +157,9 @@ def _frozen_copy(array: np.ndarray) -> np.ndarray:
     return copy
 
 
-def _call(call: Call, ins: Iterable[np.ndarray], outs: list[np.ndarray], guards: memoryview) -> None:
+def _call(
+    call: Call, ins: Iterable[np.ndarray], outs: list[np.ndarray], guards: memoryview
+) -> None:
     if guards.tobytes().strip(b"\0"):  # Python must not see the values of a path not taken
         raise OtherPath
     with np.errstate(all="ignore"):

@@ -25,7 +25,9 @@ _ON_FLOATS |= {"divide": "fdiv", "fmod": "frem"}
 _ON_INTEGERS = _ARITHMETIC | _BITS
 _BINARY = {"f": _ON_FLOATS, "i": _ON_INTEGERS, "u": _ON_INTEGERS}
 _BINARY["b"] = _BITS | {"add": "or", "multiply": "and", "maximum": "or", "minimum": "and"}
-_INTRINSICS = {name: name for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fabs")}
+_INTRINSICS = {
+    name: name for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fabs")
+}
 _INTRINSICS["absolute"] = "fabs"
 _C_NAMES = {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 _C_NAMES |= {name[1:]: name[1:] for name in _C_NAMES.values()}
@@ -119,7 +121,9 @@ class Code:
         return self.pure(f"getelementptr {unit}, ptr {pointer}, i64 {count}")
 
     def word(self, place: int, kind: str = "i64") -> str:
-        return self.pure(f"load {kind}, ptr {self.moved('%row', 'i64', place)}, !invariant.load !{{}}")
+        return self.pure(
+            f"load {kind}, ptr {self.moved('%row', 'i64', place)}, !invariant.load !{{}}"
+        )
 
     def of(self, kind: str) -> str:
         return f"<{self.lanes} x {kind}>" if self.lanes else kind

@@ -18,7 +18,9 @@ Count = int | tuple[int]  # a number that is in the code, or the place of one in
 Carried = dict[int, Value]  # from one iteration to the next, by the number of a place
 
 _IN_CODE = 16  # the largest stride that is not read from the row
-_SHORT_BODY = 24  # steps, up to which the end of a loop gets a copy of its own for the sake of speed
+_SHORT_BODY = (
+    24  # steps, up to which the end of a loop gets a copy of its own for the sake of speed
+)
 
 
 class _Place(NamedTuple):
@@ -101,7 +103,12 @@ class _Writer:
         return str(count) if isinstance(count, int) else self._code.word(count[0])
 
     def _repeat(
-        self, start: Count, stop: Count, step: int, carried: Carried, body: Callable[[str, Carried], Carried]
+        self,
+        start: Count,
+        stop: Count,
+        step: int,
+        carried: Carried,
+        body: Callable[[str, Carried], Carried],
     ) -> Carried:
         """A loop that runs at least once."""
         code, before = self._code, self._label
@@ -183,7 +190,9 @@ class _Writer:
     def _shuffled(self, text: str, kind: str, order: Sequence[int]) -> str:
         code, vector = self._code, self._code.of(kind)
         lanes = ", ".join(f"i32 {lane}" for lane in order)
-        return code.pure(f"shufflevector {vector} {text}, {vector} poison, {code.of('i32')} <{lanes}>")
+        return code.pure(
+            f"shufflevector {vector} {text}, {vector} poison, {code.of('i32')} <{lanes}>"
+        )
 
     def _fold_lanes(self, place: int, total: Value) -> None:
         code, dtype, fold = self._code, total.dtype, self._folds[place]
@@ -225,7 +234,9 @@ class _Writer:
             elif out in values or out in read:
                 values[out] = code.applied(fold, [self._read(out), x], dtype, True)
             else:  # another view may overlap it, so memory is read and written in one go
-                folded[out] = code.applied(fold, [folded[out], x], dtype, True) if out in folded else x
+                folded[out] = (
+                    code.applied(fold, [folded[out], x], dtype, True) if out in folded else x
+                )
             if n == last[out] and self._places[out].is_kept:
                 if out in values:
                     self._store(out, values[out])
@@ -241,14 +252,21 @@ class _Writer:
         found = [self._along(start, place, -1, str(lane)) for lane in range(code.lanes)]
         if own.index is not None:
             if own.index in self._values:
-                shifts = [self._lane(self._read(own.index).text, "i64", n) for n in range(code.lanes)]
+                shifts = [
+                    self._lane(self._read(own.index).text, "i64", n) for n in range(code.lanes)
+                ]
             else:
-                shifts = [code.pure(f"load i64, ptr {p}, align 1") for p in self._pointers(own.index)]
+                shifts = [
+                    code.pure(f"load i64, ptr {p}, align 1") for p in self._pointers(own.index)
+                ]
             scaled = [code.pure(f"mul i64 {shift}, {own.scale}") for shift in shifts]
             found = [code.moved(p, kind, shift) for p, shift in zip(found, scaled)]
         if code.mask:
             tests = [self._lane(code.mask, "i1", lane) for lane in range(code.lanes)]
-            found = [code.pure(f"select i1 {t}, ptr {p}, ptr {self._spare}") for t, p in zip(tests, found)]
+            found = [
+                code.pure(f"select i1 {t}, ptr {p}, ptr {self._spare}")
+                for t, p in zip(tests, found)
+            ]
         return found
 
     def _vector(self, place: int) -> tuple[str, str | None, Callable[[str, str], str]] | None:

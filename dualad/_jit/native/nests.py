@@ -11,7 +11,9 @@ Axis = tuple[int, Shape]  # a length, and the stride of each view along it
 
 
 @functools.lru_cache(maxsize=1024)
-def nest(shape: Shape, strides: tuple[Shape, ...], lanes: int, is_scan: bool) -> tuple[list[Axis], int]:
+def nest(
+    shape: Shape, strides: tuple[Shape, ...], lanes: int, is_scan: bool
+) -> tuple[list[Axis], int]:
     """The axes from the outermost in, and the lanes for the last. A scan's first axis has one."""
     axes = [(length, tuple([own[i] for own in strides])) for i, length in enumerate(shape)]
     running = axes[0] if is_scan else None
@@ -32,4 +34,7 @@ def nest(shape: Shape, strides: tuple[Shape, ...], lanes: int, is_scan: bool) ->
         return (math.ceil(length / lanes) * (each + len(steps)) + 2 * len(steps)) / length
 
     inner = min(merged[::-1], key=cost)
-    return [*[axis for axis in merged if axis is not inner], inner], 1 if inner is running else lanes
+    return [
+        *[axis for axis in merged if axis is not inner],
+        inner,
+    ], 1 if inner is running else lanes

@@ -33,7 +33,9 @@ def _product(op: Op) -> list[Step] | None:
     stack, rows, inner, columns = map(sorted, (a & b & c, a & c - b, a & b - c, b & c - a))
     if len(stack + rows + inner + columns) < len(shape) or op.out.buffer.dtype.kind != "f":
         return None
-    least, middle, most = sorted(math.prod(shape[i] for i in axes) for axes in (rows, inner, columns))
+    least, middle, most = sorted(
+        math.prod(shape[i] for i in axes) for axes in (rows, inner, columns)
+    )
     # With one long axis and two short ones, a loop along it can be fused with its neighbours.
     if least < 4 or (middle <= 16 and (most >= 32 or least * middle * most < 512)):
         return None
@@ -69,12 +71,16 @@ def delegated(
 
 
 def _by_columns(shape: tuple[int, ...], dtype: np.dtype) -> View:
-    return transposed(View(dense((*shape[:-2], *shape[:-3:-1]), dtype), (*shape[:-2], *shape[:-3:-1])))
+    return transposed(
+        View(dense((*shape[:-2], *shape[:-3:-1]), dtype), (*shape[:-2], *shape[:-3:-1]))
+    )
 
 
 def transposed(view: View) -> View:
     strides, shape = view.ref.strides, view.shape
-    return View(view.ref._replace(strides=strides[:-2] + strides[:-3:-1]), shape[:-2] + shape[:-3:-1])
+    return View(
+        view.ref._replace(strides=strides[:-2] + strides[:-3:-1]), shape[:-2] + shape[:-3:-1]
+    )
 
 
 def has_columns(view: View) -> bool:

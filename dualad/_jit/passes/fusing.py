@@ -89,7 +89,9 @@ class _Stage:
     def add(self, op: Op) -> None:
         self.loop.append(op)
         for access in _accesses(op):
-            (self.written if access[1] else self.read).setdefault(access[0].buffer, set()).add(access)
+            (self.written if access[1] else self.read).setdefault(access[0].buffer, set()).add(
+                access
+            )
 
 
 def _stages(steps: Sequence[Step], counters: Container[Buffer]) -> list[_Stage]:
@@ -136,7 +138,9 @@ def _pieces(ops: list[Op]) -> list[list[Op]]:
     if len(ops) <= _LONGEST:
         return [ops] if ops else []
     codes = {fn: zlib.crc32(fn.name.encode()) for fn in {op.fn for op in ops}}
-    marks = np.array([codes[op.fn] + len(op.shape) + 7 * (op.fold is None) for op in ops], np.uint64)
+    marks = np.array(
+        [codes[op.fn] + len(op.shape) + 7 * (op.fold is None) for op in ops], np.uint64
+    )
     hashes = np.convolve(marks, np.cumprod(np.full(24, 0x9E3779B97F4A7C15, np.uint64)))
     ends = [0]
     while (start := ends[-1]) + _LONGEST < len(ops):

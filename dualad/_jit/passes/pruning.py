@@ -48,8 +48,13 @@ def without_last_copies(steps: list[Step], outputs: set[Buffer], fixed: set[Buff
         left.subtract([ref.buffer for ref in writes(op)])
         if isinstance(op, Op) and op.out.buffer in outputs and op.fn is COPY and not op.fold:
             out, source = op.out.buffer, op.ins[0].buffer
-            is_same = op.out[1:] == op.ins[0][1:] and (out.size, out.dtype) == (source.size, source.dtype)
-            is_free = not (source in fixed or source in names or source.data is not None or left[source])
+            is_same = op.out[1:] == op.ins[0][1:] and (out.size, out.dtype) == (
+                source.size,
+                source.dtype,
+            )
+            is_free = not (
+                source in fixed or source in names or source.data is not None or left[source]
+            )
             if is_same and is_free and counts[out] == 1 and covers(op.out, op.shape):
                 names[source] = out
                 continue

@@ -71,6 +71,8 @@ def _in_parts(ops: list[Op], axis: int, count: int, common: dict[Buffer, Op]) ->
     for buffer, op in common.items():
         rows, own = (len(starts), buffer.size), Ref(copies[buffer], 0, (buffer.size, 1))
         merges.append(Op(COPY, rows, Ref(buffer, 0, (0, 1)), (own,), op.fold))
-        yield Group([[fill(own) if op.fold is ADD else Op(COPY, rows, own, (merges[-1].out,))]], True)
+        yield Group(
+            [[fill(own) if op.fold is ADD else Op(COPY, rows, own, (merges[-1].out,))]], True
+        )
     yield Group([[*part(*pair)] for pair in enumerate(starts)], True)
     yield from (Group([[merge]], True) for merge in merges)

@@ -21,13 +21,17 @@ def _pairs(got: Any, expected: Any) -> Iterator[tuple[np.ndarray, np.ndarray] | 
         yield None
     elif is_numeric(expected) or kind in (float, complex):
         got, expected = np.asarray(got), np.asarray(expected)
-        yield (got, expected) if (got.shape, got.dtype) == (expected.shape, expected.dtype) else None
+        yield (
+            (got, expected) if (got.shape, got.dtype) == (expected.shape, expected.dtype) else None
+        )
     elif hasattr(kind, "tocoo"):
         if (got.shape, got.dtype) != (expected.shape, expected.dtype):
             yield None
         else:
             at = (abs(got) + abs(expected)).tocoo().coords
-            yield tuple(np.ravel(x.tocsr()[at]) if at[0].size else np.zeros(0) for x in (got, expected))  # type: ignore[misc]
+            yield tuple(
+                np.ravel(x.tocsr()[at]) if at[0].size else np.zeros(0) for x in (got, expected)
+            )  # type: ignore[misc]
     elif not callable(expected) and (node := any_node(expected)) and (own := any_node(got)):
         if (own.form, len(own.parts)) != (node.form, len(node.parts)):
             yield None
@@ -41,14 +45,18 @@ def _gap(got: np.ndarray, expected: np.ndarray) -> float:
     differs = (got != expected) & ((got == got) | (expected == expected))
     if expected.dtype.kind not in "fc":
         return np.inf if differs.any() else 0.0
-    return float(np.nan_to_num(abs(got - expected)[differs], nan=np.inf, posinf=np.inf).max(initial=0))
+    return float(
+        np.nan_to_num(abs(got - expected)[differs], nan=np.inf, posinf=np.inf).max(initial=0)
+    )
 
 
 @np.errstate(all="ignore")
 def agrees(got: object, expected: object, tolerance: float, nearby: object = None) -> bool:
     """`nearby` is the program's result a few roundings away, which shows what rounding can do."""
     pairs = [*_pairs(got, expected)]
-    noise = [pair and _gap(*pair) for pair in _pairs(nearby, expected)] if nearby is not None else []
+    noise = (
+        [pair and _gap(*pair) for pair in _pairs(nearby, expected)] if nearby is not None else []
+    )
     for i, pair in enumerate(pairs):
         if pair is None:
             return False

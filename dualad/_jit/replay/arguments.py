@@ -24,7 +24,11 @@ def _node(x: object) -> Node | None:
 
 def _is_leaf(x: Any) -> bool:
     kind = type(x)
-    return x.dtype.kind in "biufc" if kind is np.ndarray else kind in _SCALARS or issubclass(kind, Dual)
+    return (
+        x.dtype.kind in "biufc"
+        if kind is np.ndarray
+        else kind in _SCALARS or issubclass(kind, Dual)
+    )
 
 
 class Arguments:

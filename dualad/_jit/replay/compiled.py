@@ -62,8 +62,12 @@ def _without_collections() -> Iterator[None]:
 
 
 def _reason(check: Check | None) -> CannotCompile:
-    return CannotCompile(check.reason, check.line) if check else CannotCompile(
-        "a call from its program keeps failing, or meets a point that the interpreter must judge"
+    return (
+        CannotCompile(check.reason, check.line)
+        if check
+        else CannotCompile(
+            "a call from its program keeps failing, or meets a point that the interpreter must judge"
+        )
     )
 
 
@@ -73,7 +77,9 @@ def _copies(leaves: Leaves) -> list[object]:
     def copy(x: np.ndarray) -> np.ndarray:
         ends = [stride * (n - 1) for stride, n in zip(x.strides, x.shape)]
         low, high = sum(end for end in ends if end < 0), sum(end for end in ends if end > 0)
-        made = np.ndarray(x.shape, x.dtype, np.zeros(high - low + x.itemsize, np.uint8), -low, x.strides)
+        made = np.ndarray(
+            x.shape, x.dtype, np.zeros(high - low + x.itemsize, np.uint8), -low, x.strides
+        )
         made[...] = x
         return made
 
@@ -136,7 +142,12 @@ class Compiled:
     ) -> object:
         doubts = state.doubted
         result = self.run(given)
-        if counts and doubts == state.doubted and agrees(got, result, 0) and len(path.accepted) < 1000:
+        if (
+            counts
+            and doubts == state.doubted
+            and agrees(got, result, 0)
+            and len(path.accepted) < 1000
+        ):
             path.accepted.add(counts)
         self._owe(1, _reason(check))
         return result
@@ -165,7 +176,9 @@ class Compiled:
             if not watch.codes.keys() <= entry.state.codes.keys():
                 entry.state = State(roots, entry.state.codes | watch.codes)
             elif doubts != state.doubted:
-                reason = miss or CannotCompile("it keeps meeting points that the interpreter must judge")
+                reason = miss or CannotCompile(
+                    "it keeps meeting points that the interpreter must judge"
+                )
             elif path := self._path(given, leaves, entry.state, result):
                 entry.paths = [path, *entry.paths]
                 debt = _CAPTURED + path.size // _STEPS_A_CALL
@@ -193,7 +206,9 @@ class Compiled:
                 if path.minds_sharing and _is_exposed(path, given.leaves, now.arrays):
                     return None
                 try:
-                    if _reproduces(path, leaves, (expected, given.leaves), capture.recorder.tolerance):
+                    if _reproduces(
+                        path, leaves, (expected, given.leaves), capture.recorder.tolerance
+                    ):
                         return path
                 except Declined as declined:
                     failure = _reason(*declined.args)
@@ -207,7 +222,9 @@ def _require_no_effect(given: Arguments, before: State, watch: Watch) -> None:
     if watch.effect:
         raise watch.effect
     if name := before.change() or before.stream:
-        raise CannotCompile(f"it changes `{name}`. Pass in what it reads, and return what it writes")
+        raise CannotCompile(
+            f"it changes `{name}`. Pass in what it reads, and return what it writes"
+        )
     if not given.is_unchanged():
         raise CannotCompile("it changes a list, a dict or a field of an argument. Return a new one")
 
@@ -230,7 +247,9 @@ def _reproduces(path: Path, leaves: Leaves, expected: object, tolerance: float) 
     nearby, accepted = _copies(leaves), {*path.accepted}
     for i, x in enumerate(nearby):
         if (dtype := np.result_type(x)).kind in "fc":
-            moved = x * (1 + 4 * np.finfo(dtype).eps * np.cos(np.arange(np.size(x)) + i).reshape(np.shape(x)))
+            moved = x * (
+                1 + 4 * np.finfo(dtype).eps * np.cos(np.arange(np.size(x)) + i).reshape(np.shape(x))
+            )
             nearby[i] = x.__setitem__(..., moved) or x if type(x) is np.ndarray else type(x)(moved)  # type: ignore[call-arg]
     try:
         return agrees(got, expected, tolerance, outcome(nearby))

@@ -30,7 +30,9 @@ _EFFECTS = {  # by the name of a function in C
         [*_CLOCKS, *(f"{name}_ns" for name in _CLOCKS), "now", "utcnow", "today", "sleep"],
         "it reads a clock. Pass the time as an argument",
     ),
-    **dict.fromkeys(_FILES.split(), "it reads from outside. Read before the call, and pass that in"),
+    **dict.fromkeys(
+        _FILES.split(), "it reads from outside. Read before the call, and pass that in"
+    ),
     **dict.fromkeys(
         ["print", "write", "writelines", "tofile", "sendall", "warn", "system", "fork_exec"],
         "it prints, writes or warns. Return the values, and do that outside",
@@ -45,7 +47,9 @@ _STANDARD = sysconfig.get_path("stdlib") + os.sep
 def _is_library_file(path: str) -> bool:
     specs = map(importlib.util.find_spec, ("numpy", "scipy"))
     folders = [os.path.dirname(spec.origin) + os.sep for spec in specs if spec and spec.origin]
-    return path.startswith((PACKAGE, *folders)) or (path.startswith(_STANDARD) and not _is_installed(path))
+    return path.startswith((PACKAGE, *folders)) or (
+        path.startswith(_STANDARD) and not _is_installed(path)
+    )
 
 
 def _is_installed(path: str) -> bool:

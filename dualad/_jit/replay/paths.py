@@ -14,7 +14,7 @@ from dualad._jit.capture.array import Captured, copied, empty, joined, require_n
 from dualad._jit.capture.calls import is_captured
 from dualad._jit.capture.recorder import Recorder, recording
 from dualad._jit.native.executable import Executable, Workspace
-from dualad._jit.program import Buffer, CannotCompile, Check, Kind, Program, Ref, extent, writes
+from dualad._jit.program import Buffer, Check, Kind, Program, Ref, extent, writes
 from dualad._jit.reference import strided
 from dualad._jit.trees import Builder, taken_apart
 
@@ -68,7 +68,9 @@ def _constant(x: object) -> Builder | None:
     return (lambda given, kept=x.copy("K"): kept.copy("K")) if type(x) is np.ndarray else None  # type: ignore[misc]
 
 
-def captured(call: Callable[[list[Captured]], object], leaves: Leaves, current: Recorder) -> Capture:
+def captured(
+    call: Callable[[list[Captured]], object], leaves: Leaves, current: Recorder
+) -> Capture:
     """Record what `call` does to arrays like the leaves."""
     try:
         with recording(current, state.active):
@@ -86,7 +88,9 @@ def captured(call: Callable[[list[Captured]], object], leaves: Leaves, current: 
 class _Frame:
     """A workspace with what carries the arguments in and the results out."""
 
-    def __init__(self, executable: Executable, inputs: list[Captured], outputs: list[Captured]) -> None:
+    def __init__(
+        self, executable: Executable, inputs: list[Captured], outputs: list[Captured]
+    ) -> None:
         self.space, self._direct = Workspace(executable), executable.direct
         self.feeds = [*map(self._feed, inputs)]
         self.fresh: list[tuple[int, Captured, Callable[[np.ndarray], None]]] = []
@@ -110,10 +114,16 @@ class _Frame:
             return tuple
         real, *imag = [self.space.array(part.as_view()) for part in x.parts()]
         if x.kind is np.ndarray:
-            return functools.partial(joined, real, *imag) if imag else functools.partial(real.copy, "K")
+            return (
+                functools.partial(joined, real, *imag)
+                if imag
+                else functools.partial(real.copy, "K")
+            )
         if imag:
             return lambda: x.kind(joined(real, *imag)[()])
-        return functools.partial(real.__getitem__, ()) if issubclass(x.kind, np.generic) else real.item
+        return (
+            functools.partial(real.__getitem__, ()) if issubclass(x.kind, np.generic) else real.item
+        )
 
 
 class Path:
@@ -124,7 +134,9 @@ class Path:
         self.written, self.size = capture.written(), len(program.steps)
         self.minds_sharing = current.minds_sharing or bool(self.written)
         pairs = zip(self._inputs, map(np.asarray, leaves))
-        awkward = [x for i, (x, array) in enumerate(pairs) if i in self.written or not is_plain(array)]
+        awkward = [
+            x for i, (x, array) in enumerate(pairs) if i in self.written or not is_plain(array)
+        ]
         awkward += [y for y in self._outputs if y.imaginary]
         buffers: set[Buffer] = {part.buffer for x in awkward for part in x.parts()}
         self._executable = Executable(program, current.most_bytes, buffers)

@@ -37,7 +37,9 @@ class _Copy(bytearray):
     """It compares itself to an array's memory in one call of `memcmp`."""
 
 
-_copies: weakref.WeakValueDictionary[int, _Copy] = weakref.WeakValueDictionary()  # by the array's id
+_copies: weakref.WeakValueDictionary[int, _Copy] = (
+    weakref.WeakValueDictionary()
+)  # by the array's id
 
 
 def _memory(array: np.ndarray) -> memoryview:
@@ -83,7 +85,9 @@ class _Walk:
         own = [code for code, names in codes.items() if not is_installed(names)]
         self._any_name = any(not _ANY_NAME.isdisjoint(code.co_names) for code in own)
         self._left = collections.deque([("an argument", root) for root in roots])
-        read = {(id(names), name): names for code, names in codes.items() for name in _names_in(code)}
+        read = {
+            (id(names), name): names for code, names in codes.items() for name in _names_in(code)
+        }
         for (_, name), names in read.items():
             self._entries(names, [name] if name in names else [], None)
         for code, names in codes.items():
@@ -100,7 +104,9 @@ class _Walk:
         self.getters.append((label, getter))
         self._left.append((label, getter()))
 
-    def _entries(self, space: Mapping[str, object], names: Iterable[str], owner: str | None) -> None:
+    def _entries(
+        self, space: Mapping[str, object], names: Iterable[str], owner: str | None
+    ) -> None:
         for name in names:
             label = name if owner in (None, "an argument") else f"{owner}.{name}"
             self._watch(label, functools.partial(space.get, name))
@@ -158,7 +164,11 @@ class _Walk:
                 space, names = vars(base), self._names | {"__call__"}
                 self.sized.append((base.__name__, space))
                 names |= {code.co_name for code in self.codes}
-                self._entries(space, [n for n in space if n in names or (self._any_name and n[0] != "_")], base.__name__)
+                self._entries(
+                    space,
+                    [n for n in space if n in names or (self._any_name and n[0] != "_")],
+                    base.__name__,
+                )
 
     def _object(self, label: str, x: Any) -> None:
         kind, space = type(x), getattr(x, "__dict__", {})
@@ -275,7 +285,9 @@ class State:
 
     def _other_object(self, objects: list[object], sizes: list[object]) -> str | None:
         walk = self._walk
-        for (label, _), old, new in zip([*walk.sized, *walk.containers, *walk.arrays], self._sizes, sizes):
+        for (label, _), old, new in zip(
+            [*walk.sized, *walk.containers, *walk.arrays], self._sizes, sizes
+        ):
             if old != new:
                 return label
         labels = [label for label, _ in walk.getters]
