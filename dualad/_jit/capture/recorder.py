@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual.context import state
-from dualad._frames import PACKAGE, users_frame
+from dualad._frames import is_users, users_frame
 from dualad._jit.functions import ADD, ATTACH
 from dualad._jit.program import (
     BOOL,
@@ -160,8 +160,8 @@ class Recorder:
 
     def refuse_for(self, error: Exception) -> CannotCompile:
         """For an error that the function raises only when it is captured."""
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [(f.filename, f.lineno) for f in frames if not f.filename.startswith(PACKAGE)]
+        frames = traceback.walk_tb(error.__traceback__)
+        own = [(frame.f_code.co_filename, line) for frame, line in frames if is_users(frame)]
         reason = f"it cannot be captured ({type(error).__name__}: {error})"
         return CannotCompile(reason, *own[-1:])
 

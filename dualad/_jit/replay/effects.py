@@ -17,7 +17,6 @@ import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from dualad._errors import PACKAGE
 from dualad._jit.program import CannotCompile
 
 Codes = dict[types.CodeType, dict[str, object]]  # with the globals of each
@@ -45,9 +44,9 @@ _STANDARD = sysconfig.get_path("stdlib") + os.sep
 
 @functools.cache
 def _is_library_file(path: str) -> bool:
-    specs = map(importlib.util.find_spec, ("numpy", "scipy"))
+    specs = map(importlib.util.find_spec, ("dualad", "numpy", "scipy"))
     folders = [os.path.dirname(spec.origin) + os.sep for spec in specs if spec and spec.origin]
-    return path.startswith((PACKAGE, *folders)) or (
+    return path.startswith(tuple(folders)) or (
         path.startswith(_STANDARD) and not _is_installed(path)
     )
 
