@@ -13,7 +13,7 @@ import dualad
 
 LAYERS = ["_frames", "_errors", "_types", "_tangents", "_dual", "_rules", "_structs", "_transforms"]
 LAYERS += ["_smoothness", "_custom", "_taylor", "_laplacian", "_sparsity"]
-LAYERS += ["testing", "numpy", "scipy", "_adopt", "_jit"]
+LAYERS += ["numpy", "scipy", "testing", "_adopt", "_jit"]
 PACKAGE = Path(dualad.__file__).parent
 FILES = {
     ".".join(("dualad", *path.relative_to(PACKAGE).with_suffix("").parts)).removesuffix(

@@ -1,7 +1,11 @@
+import math
+
 import numpy as np
 import pytest
 
 import dualad
+from dualad.scipy import integrate, optimize
+from dualad.scipy.sparse.linalg import cg
 from dualad.testing import check_derivatives
 
 X = np.array([0.5, 1.0, 2.0])
@@ -87,3 +91,45 @@ def test_it_checks_both_kinds_of_rule():
 def test_it_refuses_to_check_nothing():
     with pytest.raises(ValueError, match="nothing to check"):
         check_derivatives(np.sin, (2,))
+
+
+def decay(t, y, k):
+    return -k * y / (1 + y)
+
+
+def sag(k):
+    return integrate.solve_bvp(
+        lambda x, y: np.stack([y[1], -k * np.exp(y[0])]),
+        lambda a, b: np.stack([a[0], b[0]]),
+        np.linspace(0, 1, 5),
+        np.zeros((2, 5)),
+    ).sol(0.4)
+
+
+SOLVES = {
+    "solve_ivp": lambda k: integrate.solve_ivp(decay, (0, 9), [5.0], args=(k,)).y[0, -1],
+    "odeint": lambda k: integrate.odeint(decay, 5.0, [0, 9], (k,), rtol=1e-2, tfirst=True)[1],
+    "quad": lambda k: integrate.quad(lambda t: np.exp(t) * (t < k), 0, 2)[0],
+    "solve_bvp": sag,
+    "minimize": lambda k: optimize.fmin(lambda x: np.exp(x[0]) - k * x[0], [1.0], disp=False),
+    "brentq": lambda k: optimize.brentq(lambda x: x**3 - k, 0, 3, xtol=1e-3),
+    "cg": lambda k: cg(np.diag(k + np.arange(40.0)), np.ones(40), rtol=1e-3)[0],
+}
+
+
+@pytest.mark.parametrize("name", SOLVES)
+def test_a_loose_solver_passes_and_hides_no_error(name):
+    f = SOLVES[name]
+    before = f(0.7)
+    check_derivatives(f, (0.7,))
+    with pytest.raises(AssertionError, match="finite differences"):
+        check_derivatives(lambda k: f(k + (dualad.stop_gradient(k) - k) / 1000), (0.7,))
+    assert np.array_equal(f(0.7), before)
+
+
+def test_solves_on_constants_need_no_derivative():
+    def f(x):
+        root = optimize.brentq(lambda z: math.cos(z) - z, 0, 1)
+        return x * root * optimize.least_squares(lambda z: 2 * z - 1, [0.0]).jac[0, 0]
+
+    assert check_derivatives(f, (0.7,)) is None

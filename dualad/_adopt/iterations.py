@@ -1,8 +1,7 @@
 """SciPy's iterations that dualad.scipy has no version of.
 
 They stop when the value has converged, which its derivative need not have: from an exact start, or
-on a symmetric problem, it can be anything. So the solvers take constants only. The quadratures
-and difference formulas are linear in their function and seldom far off, so they warn.
+on a symmetric problem, it can be anything. So they take constants only.
 """
 
 import inspect
@@ -11,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dualad._dual import varies
-from dualad._errors import VALUE_ADVICE, DerivativeLostError, NonsmoothWarning, warn_user
+from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._structs import find_duals
 from dualad.numpy._proxies import Inside
 
@@ -21,8 +20,9 @@ _SOLVERS = {
     r"scipy\.sparse\.linalg\._eigen\..*\.(eigs|lobpcg)$": "sparse.linalg.eigsh",
     r"scipy\.sparse\.linalg\._(funm_multiply_krylov|onenormest)\.[a-z]": "linalg",
     r"scipy\.optimize\.(_elementwise\.[a-z]|_chandrupatla\._chandrupatla)": "optimize",
+    r"scipy\.integrate\._(quad_vec|tanhsinh|cubature)\.[a-z]": "integrate.quad for each entry",
 }
-_ADAPTIVE = r"scipy\.(integrate|differentiate)\._(quad_vec|tanhsinh|cubature|differentiate)\.[a-z]"
+_DIFFERENCES = r"scipy\.differentiate\._differentiate\.[a-z]"
 
 
 def guard(function: Callable[..., object]) -> Inside | None:
@@ -32,8 +32,8 @@ def guard(function: Callable[..., object]) -> Inside | None:
         return None
     for pattern, way_out in _SOLVERS.items():
         if re.match(pattern, name):
-            return _on_constants(way_out)
-    return _with_warning if re.match(_ADAPTIVE, name) else None
+            return _on_constants(f"dualad.scipy.{way_out}")
+    return _on_constants("dualad.jacobian") if re.match(_DIFFERENCES, name) else None
 
 
 def _varying(tree: object) -> bool:
@@ -46,7 +46,7 @@ def _on_constants(way_out: str) -> Inside:
             if _varying(result):
                 raise DerivativeLostError(
                     f"SciPy's {function.__name__} iterates, and the derivative of its steps is "
-                    f"not that of its solution. Use dualad.scipy.{way_out}. {VALUE_ADVICE}"
+                    f"not that of its solution. Use {way_out}. {VALUE_ADVICE}"
                 )
             return result
 
@@ -58,18 +58,3 @@ def _on_constants(way_out: str) -> Inside:
         return checked(function(*map(watched, args), **{k: watched(x) for k, x in kwargs.items()}))
 
     return call
-
-
-def _with_warning(
-    function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
-) -> object:
-    result = function(*args, **kwargs)
-    if _varying(result):
-        warn_user(
-            NonsmoothWarning(
-                f"SciPy's {function.__name__} refines until the value has converged, and the "
-                "derivative may not have. dualad.scipy.integrate.quad and dualad.derivative "
-                "control the error of both."
-            )
-        )
-    return result

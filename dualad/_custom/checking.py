@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,10 +17,11 @@ from dualad._transforms.evaluation import Tree, own_copy
 from dualad._transforms.jacobians import vjp
 
 Function = Callable[..., Array]  # from arrays to one vector
+Errors = Collection[float]  # relative ones, which the solvers in a function report as it runs
 _STEPS = 10.0 ** -np.arange(2.5, 9)
 
 
-def check(f: Callable[..., Tree], args: Sequence[Tree], order: int) -> None:
+def check(f: Callable[..., Tree], args: Sequence[Tree], order: int, errors: Errors) -> None:
     trees, names, inputs = {}, [], []
     for place, arg in enumerate(args):
         try:
@@ -51,11 +52,11 @@ def check(f: Callable[..., Tree], args: Sequence[Tree], order: int) -> None:
     for n in range(1, order + 1):
         for i, name in enumerate(names):
             where = name + (f", in derivative {n}" if n > 1 else "")
-            _check_input(_only(vector, inputs, i), inputs[i], where, random)
+            _check_input(_only(vector, inputs, i), inputs[i], where, random, errors)
         directions = tuple(_direction(x, random) for x in inputs)
         if len(inputs) > 1:  # a rule for all the parameters may differ from those for each
             where = "all arguments together" + (f", in derivative {n}" if n > 1 else "")
-            _check_input(_along(vector, inputs, directions), np.float64(0), where, random)  # type: ignore[arg-type]
+            _check_input(_along(vector, inputs, directions), np.float64(0), where, random, errors)  # type: ignore[arg-type]
         vector = functools.partial(_slope, vector, directions)
 
 
@@ -79,7 +80,9 @@ def _direction(x: Array, random: np.random.Generator) -> Array:
     return v * np.exp(2j * np.pi * random.random(x.shape)) if np.iscomplexobj(x) else v
 
 
-def _check_input(f: Function, x: Array, where: str, random: np.random.Generator) -> None:
+def _check_input(
+    f: Function, x: Array, where: str, random: np.random.Generator, errors: Errors
+) -> None:
     def compare(
         what: str, got: ArrayLike, source: str, expected: ArrayLike, tolerance: Real
     ) -> None:
@@ -95,9 +98,10 @@ def _check_input(f: Function, x: Array, where: str, random: np.random.Generator)
             )
 
     value = f(x)
-    rounding = np.finfo(value.dtype).eps ** 0.5
+    accuracy = max([float(np.finfo(value.dtype).eps), *errors])
+    rounding = accuracy**0.5
     u, v = _direction(x, random), _direction(x, random)
-    (du, u_error), (dv, v_error) = (_difference(f, x, d, value) for d in (u, v))
+    (du, u_error), (dv, v_error) = (_difference(f, x, d, value, accuracy) for d in (u, v))
     differences = "finite differences give"
     for kind in "jvp", "vjp":  # where there are custom rules of both kinds, test each
         PREFERRED.set(kind)
@@ -121,7 +125,7 @@ def _check_input(f: Function, x: Array, where: str, random: np.random.Generator)
 
 
 def _difference(
-    f: Function, x: Array, v: Array, value: np.ndarray
+    f: Function, x: Array, v: Array, value: np.ndarray, accuracy: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The slope along v by fourth-order differences, and how far the truth may be from it.
 
@@ -143,7 +147,7 @@ def _difference(
         powers = np.vander(offsets, 3)
         jitter = abs(near - powers @ (np.linalg.pinv(powers) @ near)).max(axis=0)
         finite = np.abs(np.nan_to_num(value, posinf=0, neginf=0))
-        noise = np.finfo(value.dtype).eps * (finite + 1e-3 * finite.max(initial=0)) + jitter
+        noise = accuracy * (finite + 1e-3 * finite.max(initial=0)) + jitter
         errors = abs(np.diff(slopes, axis=0)) + noise / _STEPS[:-1, None]
         # A long step may agree with the next by jumping over all that matters; the short ones tell.
         far = abs(slopes[:-1, None] - slopes[None, :-1]) > 1e3 * (errors[:, None] + errors[None])

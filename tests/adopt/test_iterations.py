@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.differentiate
 import scipy.integrate
 import scipy.ndimage
 import scipy.optimize.elementwise
@@ -31,6 +32,9 @@ SOLVERS = {
     "operator": lambda a: linalg.lsqr(hidden(a), ONES)[0],
     "lobpcg": lambda a: linalg.lobpcg(a * CHAIN, ONES[:, None])[0],
     "closure": lambda a: elementwise.find_minimum(lambda x: (x - a) ** 2, (0.0, 1.0, 9.0)).x,
+    "tanhsinh": lambda a: scipy.integrate.tanhsinh(lambda t: a * t, 0.0, 1.0).integral,
+    "quad_vec": lambda a: scipy.integrate.quad_vec(lambda t: np.sin(a * t), 0, 1)[0],
+    "differences": lambda a: scipy.differentiate.derivative(np.sin, a).df,
 }
 
 
@@ -38,17 +42,8 @@ SOLVERS = {
 def test_a_solver_takes_constants_and_refuses_what_varies(name):
     f = SOLVERS[name]
     assert_allclose(dualad.derivative(lambda a: a * f(2.0))(1.0), f(2.0))
-    with pytest.raises(dualad.DerivativeLostError, match="dualad.scipy"):
+    with pytest.raises(dualad.DerivativeLostError, match="Use dualad.(scipy|jacobian)"):
         dualad.derivative(f)(2.0)
-
-
-def test_an_adaptive_quadrature_warns():
-    def area(a):
-        return scipy.integrate.tanhsinh(lambda t: a * t, 0.0, 1.0).integral
-
-    with pytest.warns(dualad.NonsmoothWarning, match="tanhsinh") as caught:
-        assert_allclose(dualad.derivative(area)(2.0), 0.5)
-    assert __file__ in {warning.filename for warning in caught}
 
 
 def test_compiled_code_never_reads_duals_as_floats():

@@ -17,6 +17,7 @@ from dualad._transforms.evaluation import stop_gradient
 from dualad.scipy._shared.callbacks import Callback, tags_of
 from dualad.scipy._shared.gauges import NOISE, Parts, parts_of, raise_to, rounding_noise
 from dualad.scipy._shared.implicit import at_solution
+from dualad.scipy._shared.strictness import MORE_WORK, is_strict
 from dualad.scipy._shared.systems import Sparse
 from dualad.scipy._shared.wrapping import inspected, not_converged, revalued
 from dualad.scipy.integrate._branches import watched
@@ -29,6 +30,7 @@ from dualad.scipy.interpolate import CubicHermiteSpline
 _PROBES, _PROBE_WEIGHT = 0.5 + np.sqrt(3 / 28) * np.array([-1, 1]), 49 / 180
 _SENSITIVITIES = "solve_bvp, on the sensitivity equations,"
 _NODES = 20  # the mesh of the derivative may have this many times `max_nodes`
+_STRICT = 1e-8  # a residual that is a quotient of differences cannot be much smaller
 _LOCAL, _GLOBAL = 0.1, 10  # the error of one interval, and of the solution, over the tolerance
 
 
@@ -67,6 +69,8 @@ def solve_bvp(
     first, ends = FirstSolve(fun), Callback(bc)
     rates = first.callback
     tolerance, singular = float(value_of(tol)), value_of(S)
+    if is_strict(_STRICT):
+        tolerance, max_nodes = min(tolerance, _STRICT), MORE_WORK * max_nodes
     jacobians = _steering(fun_jac), _steering(bc_jac)
     guess = np.array(value_of(y)), None if p is None else np.array(value_of(p))
     with first.running():

@@ -15,6 +15,7 @@ from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import on_values, tags_of
+from dualad.scipy._shared.strictness import MORE_WORK, is_strict, tightened
 from dualad.scipy._shared.wrapping import Withheld, inspected, not_converged, revalued
 from dualad.scipy.integrate._events import Event, vary_events
 from dualad.scipy.integrate._moving_ends import advanced, from_inside
@@ -53,6 +54,9 @@ def solve_ivp(
     given = [] if events is None else [events] if callable(events) else events
     watched = [Event(event, rate.args) for event in given]
     options = {name: on_values(x) if name == "jac" else value_of(x) for name, x in options.items()}
+    tolerances = options.get("rtol", 1e-3), options.get("atol", 1e-6)
+    if is_strict():
+        options["rtol"], options["atol"] = tolerances = tightened(*tolerances)
     with rate.running():
         result = _solve_ivp(
             rate.on_values,
@@ -75,7 +79,6 @@ def solve_ivp(
     found = np.concatenate([[], *(result.t_events or ())])
     if result.status == 1:
         stop = float(found[np.argmax(abs(found - start))])
-    tolerances = options.get("rtol", 1e-3), options.get("atol", 1e-6)
     longest = options.get("max_step", np.inf)
     settings = Settings("solve_ivp", result.njev > 0, *tolerances, longest, dense_output)
     rate.require_repeatable("solve_ivp", np.max(settings.rtol))
@@ -210,8 +213,10 @@ def odeint(
     -0.3679
     """
     rate, own, times = Rate(func, args, tfirst), on_values(Dfun), value_of(t)
-    rtol, atol, tcrit = value_of(rtol), value_of(atol), value_of(tcrit)
-    h0, hmax, hmin = value_of(h0), value_of(hmax), value_of(hmin)
+    rtol, atol = (1.49012e-8 if x is None else value_of(x) for x in (rtol, atol))
+    tcrit, h0, hmax, hmin = value_of(tcrit), value_of(h0), value_of(hmax), value_of(hmin)
+    if is_strict():
+        (rtol, atol), mxstep = tightened(rtol, atol), MORE_WORK * (mxstep or 500)
     try:
         with rate.running():
             value, info = _odeint(
@@ -229,7 +234,6 @@ def odeint(
         raise not_converged("odeint", info["message"])
 
     t, times = as_array(t), np.asarray(times, float)
-    rtol, atol = (1.49012e-8 if x is None else x for x in (rtol, atol))
     stops = () if tcrit is None else np.ravel(value_of(tcrit))
     settings = Settings("odeint", info["nje"].any(), rtol, atol, hmax or np.inf, stops=stops)
     rate.require_repeatable("odeint", np.max(settings.rtol))

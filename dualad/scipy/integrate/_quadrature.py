@@ -18,6 +18,7 @@ from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.gauges import parts_of
+from dualad.scipy._shared.strictness import MORE_WORK, is_strict, tightened
 from dualad.scipy._shared.wrapping import inspected, not_converged, revalued, withhold
 from dualad.scipy.integrate._branches import Audit, quiet, watched
 from dualad.scipy.integrate._first_solve import FirstSolve
@@ -72,6 +73,9 @@ def quad(
     options: dict[str, Any] = {"epsabs": epsabs, "epsrel": epsrel, "points": points, "wvar": wvar}
     options = {name: value_of(x) for name, x in options.items()}
     options |= {"limit": limit, "weight": weight, "wopts": wopts, "maxp1": maxp1, "limlst": limlst}
+    if is_strict():
+        options["epsrel"], options["epsabs"] = tightened(options["epsrel"], options["epsabs"])
+        options["limit"] *= MORE_WORK
     with first.running():
         integrand = func if compiled else first.on_values
         result = _quad(integrand, *ends, first.frozen_args, 1, complex_func=complex_func, **options)

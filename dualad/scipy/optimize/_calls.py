@@ -4,9 +4,13 @@ import inspect
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
+import numpy as np
+
+from dualad._dual import value_of
 from dualad._dual.context import activity
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import Callback, OnValues, frozen, tags_of
+from dualad.scipy._shared.strictness import is_strict
 from dualad.scipy._shared.wrapping import Function, Withheld, inspected, revalued
 
 # Functions that steer a solver, and have no say in where the solution is.
@@ -26,6 +30,7 @@ class Call:
     def __init__(self, original: Function, bound: inspect.BoundArguments) -> None:
         self.name, self._original, self._bound = original.__name__, original, bound
         self.given = bound.arguments
+        self.only_sharpens = False
         self._callbacks: list[Callback] = []
         self._replaced: dict[str, object] = {}
         for name, x in bound.arguments.items():
@@ -77,11 +82,16 @@ class Call:
             return self._original(*plain.args, **plain.kwargs)
 
     def varies(self, *data: object) -> bool:
-        """Whether a watched function or this data carries derivatives. Ask after `run`."""
-        return any(callback.tags for callback in self._callbacks) or bool(tags_of(*data))
+        """Whether a watched function or this data carries derivatives. Ask after `run`.
 
-    def withheld(self, name: str) -> Withheld:
-        return Withheld(f"`{name}` of {self.name}")
+        A check wants the sharpened solution even if nothing does.
+        """
+        found = any(callback.tags for callback in self._callbacks) or bool(tags_of(*data))
+        self.only_sharpens = not found and is_strict()
+        return found or self.only_sharpens
+
+    def withheld(self, name: str, value: object) -> object:
+        return value if self.only_sharpens else Withheld(f"`{name}` of {self.name}")
 
     def complete(
         self, result: dict[str, object], keep: Collection[str] = (), **parts: Array
@@ -91,7 +101,7 @@ class Call:
             if name in parts:
                 result[name] = with_value(parts[name], value)
             elif not (name in keep or name in _CONSTANT or is_discrete(value)):
-                result[name] = self.withheld(name)
+                result[name] = self.withheld(name, value)
 
 
 def is_discrete(x: object) -> bool:
@@ -103,6 +113,8 @@ def is_discrete(x: object) -> bool:
 
 def with_value(x: Array, value: Any) -> Array:
     """SciPy's value, in its shape and dtype, with the derivatives of x."""
+    if is_strict():
+        value = np.reshape(value_of(x), np.shape(value))[()]
     return revalued(x, value.copy() if hasattr(value, "copy") else value)
 
 
@@ -123,7 +135,13 @@ def solver(
             bound = None
         if bound is None:  # SciPy has its own error, or a deprecated way to take these arguments
             return original(*args, **kwargs)
-        return rule(Call(original, bound))
+        call = Call(original, bound)
+        try:
+            return rule(call)
+        except (RuntimeError, TypeError):
+            if not call.only_sharpens:
+                raise
+        return original(*bound.args, **bound.kwargs)  # a solution that has no derivative
 
     function.__name__ = function.__qualname__ = name
     function.__module__ = "dualad.scipy.optimize"

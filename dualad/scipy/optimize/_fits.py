@@ -15,7 +15,7 @@ from dualad._transforms.jacobians import jacobian
 from dualad.scipy._shared.callbacks import Callback, OnValues, frozen
 from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy._shared.systems import Triangular, solved
-from dualad.scipy._shared.wrapping import Function, Withheld, not_converged
+from dualad.scipy._shared.wrapping import Function, not_converged
 from dualad.scipy.optimize._calls import Call, solver, with_value
 from dualad.scipy.optimize._constraints import from_sides, plain_limits
 from dualad.scipy.optimize._optimum import Term, minimizer
@@ -92,14 +92,14 @@ def _leastsq(call: Call) -> object:
         x = minimizer(call.name, sum_of_squares(residuals), output[0])
         output[0] = with_value(x, output[0])
         if call["full_output"]:
-            output[1] = _covariance(call.withheld("cov_x"), residuals, x, output[1])
+            output[1] = _covariance(call.withheld("cov_x", output[1]), residuals, x, output[1])
             call.complete(output[2], fvec=residuals(x))
     return tuple(output)
 
 
 def _covariance(
-    withheld: Withheld, residuals: Term, x: Array, value: np.ndarray | None, variance: Real = 1.0
-) -> Array | Withheld | None:
+    withheld: object, residuals: Term, x: Array, value: np.ndarray | None, variance: Real = 1.0
+) -> object:
     """variance * inv(J.T J), unless SciPy's `value` is something else, such as a pseudo-inverse."""
     if value is None or not np.isfinite(value).all():
         return value
@@ -129,7 +129,7 @@ def _curve_fit(call: Call) -> object:
         variance, misfit = 1.0, info["fvec"]
         if not call["absolute_sigma"]:
             variance = np.sum(misfit**2) / max(misfit.size - x.size, 1)
-        withheld = call.withheld("pcov")
+        withheld = call.withheld("pcov", pcov)
         pcov = withheld if loss else _covariance(withheld, residuals, x, pcov, variance)
         popt = with_value(x, popt)
     return (popt, pcov, info, *rest) if call["full_output"] else (popt, pcov)
@@ -185,7 +185,7 @@ def _nnls(call: Call) -> object:
     residuals = Term(_linear_residual, (_floats(call["A"]), b))
     x = minimizer(call.name, sum_of_squares(residuals), found, (0.0, np.inf))
     if norm <= _EXACT_FIT * np.linalg.norm(value_of(b)):  # where the norm has a kink
-        return with_value(x, found), Withheld("The zero norm of the residuals of nnls")
+        return with_value(x, found), call.withheld("rnorm", norm)
     return with_value(x, found), with_value(np.linalg.norm(residuals(x)), norm)  # type: ignore[arg-type]
 
 

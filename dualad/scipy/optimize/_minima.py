@@ -72,7 +72,8 @@ def _as_a_tuple(call: Call, objective: Term, bounds: Limits = UNBOUNDED) -> obje
         x = minimizer(call.name, objective, output[0], bounds)
         output[:2] = with_value(x, output[0]), with_value(objective(x), output[1])
         for i in range(2, len(output)):
-            output[i] = output[i] if is_discrete(output[i]) else call.withheld(f"output[{i}]")
+            if not is_discrete(output[i]):
+                output[i] = call.withheld(f"output[{i}]", output[i])
     if call["full_output"]:
         return tuple(output)
     return (output[0], output[-1]) if call["retall"] else output[0]

@@ -14,6 +14,7 @@ from dualad._tangents.numeric import Array, Real
 from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.callbacks import on_values
 from dualad.scipy._shared.implicit import at_solution
+from dualad.scipy._shared.strictness import is_strict, tightened
 from dualad.scipy._shared.systems import Solve, System
 from dualad.scipy._shared.wrapping import Function, not_converged, revalued
 from dualad.scipy.sparse._calls import wraps
@@ -92,6 +93,9 @@ def _solution(
     **_: object,
 ) -> tuple[Array, int]:
     a, m, b = as_map(A), None if M is None else as_map(M), as_array(b)
+    if is_strict():
+        rtol, atol = map(float, tightened(value_of(rtol), value_of(atol)))
+        by_scipy = functools.partial(by_scipy, rtol=rtol, **({"atol": atol} if atol else {}))
     y, info = by_scipy(
         A=a.value, M=m and m.value, b=value_of(b).copy(), callback=on_values(callback)
     )
@@ -130,7 +134,11 @@ def _solution(
     return revalued(at_solution(residual, y, system), y), 0
 
 
-@wraps(scipy.sparse.linalg.cg, may_vary)
+def _is_ours(argument: object) -> bool:
+    return may_vary(argument) or is_strict()
+
+
+@wraps(scipy.sparse.linalg.cg, _is_ours)
 def cg(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]:
     """`scipy.sparse.linalg.cg`, in the matrix or operator and in the right-hand side.
 
@@ -142,7 +150,7 @@ def cg(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]
     return _solution("cg", by_scipy, **arguments)
 
 
-@wraps(scipy.sparse.linalg.gmres, may_vary)
+@wraps(scipy.sparse.linalg.gmres, _is_ours)
 def gmres(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]:
     """`scipy.sparse.linalg.gmres`, in the matrix or operator and in the right-hand side.
 
@@ -157,7 +165,7 @@ def gmres(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, i
     return _solution("gmres", by_scipy, **arguments)
 
 
-@wraps(scipy.sparse.linalg.minres, may_vary)
+@wraps(scipy.sparse.linalg.minres, _is_ours)
 def minres(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]:
     """`scipy.sparse.linalg.minres`, in the matrix or operator, the right-hand side and the shift.
 
@@ -169,7 +177,7 @@ def minres(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, 
     return _solution("minres", by_scipy, **arguments)
 
 
-@wraps(scipy.sparse.linalg.bicgstab, may_vary)
+@wraps(scipy.sparse.linalg.bicgstab, _is_ours)
 def bicgstab(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]:
     """`scipy.sparse.linalg.bicgstab`, in the matrix or operator and in the right-hand side.
 
