@@ -12,7 +12,7 @@ from dualad._rules.kinds import multilinear, primitive
 from dualad._tangents import LinearMap, Tangent
 from dualad._tangents.numeric import Array, Shape
 from dualad.scipy._shared.boundaries import extended
-from dualad.scipy._shared.wrapping import revalued
+from dualad.scipy._shared.results import revalued
 
 # A kernel within both limits is a sum of shifted slices, which keeps a Jacobian sparse and costs
 # a few times the compiled loop. They admit the usual stencils, up to 5 by 5 and 3 by 3 by 3.

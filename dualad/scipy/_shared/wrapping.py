@@ -1,18 +1,16 @@
-"""What all wrappers share: handing plain data to SciPy, and giving its result a derivative."""
+"""What all wrappers share: SciPy's signatures, and calls of SciPy on plain data."""
 
 import functools
 import inspect
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from dualad._dual import Dual, as_array, holds_duals, operand, plain, value_of, varies
+from dualad._dual import as_array, holds_duals, operand, plain, value_of, varies
 from dualad._dual.context import activity, capturable, state
-from dualad._errors import DerivativeLostError
-from dualad._rules.formulas import valued
-from dualad._tangents.numeric import Array, Operand
+from dualad._tangents.numeric import Array
 
 Function = Callable[..., Any]
 Result = TypeVar("Result")
@@ -52,7 +50,9 @@ def wraps(original: Function) -> Callable[[Function], Function]:
             arguments = dict(bound.arguments)
             for name, x in arguments.items():
                 # A tangent needs its primal, and a job in chunks needs its constants again.
-                bound.arguments[name] = False if name.startswith("overwrite_") else _memory(x)
+                bound.arguments[name] = (
+                    False if name.startswith("overwrite_") else _without_duals(x, plain)
+                )
             # Keywords stay keywords, since the backend of `idctn` takes fewer by position.
             later = dict(list(zip(bound.arguments, bound.args))[len(args) :]) | bound.kwargs
             by_scipy = functools.partial(original, *bound.args[: len(args)], **later)
@@ -77,10 +77,13 @@ def inspected(function: Function) -> Function:
     return capturable(call)
 
 
-def _memory(x: Any) -> object:
+def _without_duals(x: object, read: Callable[[Array], Array]) -> object:
+    """x as a plain call would have it, in the same nest of lists and tuples."""
     if not holds_duals(x):
         return x
-    return type(x)(map(_memory, x)) if type(x) in (list, tuple) else plain(operand(x))
+    if type(x) is list or type(x) is tuple:
+        return type(x)(_without_duals(part, read) for part in x)
+    return read(operand(x))
 
 
 def double_array(x: object) -> Array:
@@ -89,52 +92,11 @@ def double_array(x: object) -> Array:
     return x.astype(complex if x.dtype.kind == "c" else float, copy=False)
 
 
-def revalued(x: Operand, value: object) -> Array:
-    """SciPy's `value`, with the derivatives of x, which is the same but for rounding."""
-    given, x = value if isinstance(value, np.ndarray) else np.asarray(value)[()], operand(x)
-    return valued(given, lambda: x) if isinstance(x, Dual) else given
-
-
-def not_converged(solver: str, reason: object) -> RuntimeError:
-    reason = " ".join(str(reason).split())
-    return RuntimeError(f"{solver} did not converge, so it gives no derivative. {reason}")
-
-
-class Withheld:
-    """Stands for a part of a result that varies and has no derivative. Any use of it raises."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __repr__(self) -> str:
-        return f"<{self._name}, which has no derivative>"
-
-    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
-        raise DerivativeLostError(
-            f"{self._name} comes from the solver's own steps, so it has no derivative. Compute "
-            "what you need from the solution, or solve again on dualad.stop_gradient(parameters)."
-        )
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        self._refuse()
-
-    __array__ = __array_ufunc__ = __array_function__ = __getitem__ = __iter__ = _refuse
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = __abs__ = _refuse
-    __truediv__ = __rtruediv__ = __matmul__ = __rmatmul__ = __pow__ = __float__ = _refuse
-
-
-def withhold(result: dict[str, object], solver: str, *names: str) -> None:
-    for name in names:
-        if result.get(name) is not None:
-            result[name] = Withheld(f"`{name}` of {solver}")
-
-
 def called_on_values(function: Callable[..., Result], /, *args: object, **kwargs: object) -> Result:
     """SciPy's result, errors and warnings, for a call whose signature `wraps` cannot serve."""
+    value = functools.partial(_without_duals, read=value_of)
     with activity(False):
-        return function(*map(value_of, args), **{name: value_of(x) for name, x in kwargs.items()})
+        return function(*map(value, args), **{name: value(x) for name, x in kwargs.items()})
 
 
 def any_varies(*args: object) -> bool:
@@ -150,3 +112,10 @@ def in_double(x: object) -> Array:
     """An argument that SciPy has accepted, as a float64 array or scalar, which may be a Dual."""
     given = operand(x) if holds_duals(x) else np.asarray(x)[()]
     return given if given.dtype == np.float64 else given.astype(np.float64)
+
+
+class AlsoSciPys(type):
+    """The type of a class that stands in for SciPy's `_ORIGINAL`, and accepts its instances too."""
+
+    def __instancecheck__(cls, obj: object) -> bool:
+        return isinstance(obj, vars(cls).get("_ORIGINAL", ())) or super().__instancecheck__(obj)

@@ -12,7 +12,8 @@ from dualad._tangents.numeric import Array
 from dualad._types import Axis
 from dualad.scipy._shared.boundaries import extended
 from dualad.scipy._shared.linear import Operator, applied
-from dualad.scipy._shared.wrapping import Function, revalued, wraps
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import Function, wraps
 
 Rule = Callable[..., Array]
 

@@ -17,9 +17,10 @@ from dualad._transforms.evaluation import stop_gradient
 from dualad.scipy._shared.callbacks import Callback, tags_of
 from dualad.scipy._shared.gauges import NOISE, Parts, parts_of, raise_to, rounding_noise
 from dualad.scipy._shared.implicit import at_solution
+from dualad.scipy._shared.results import not_converged, revalued
 from dualad.scipy._shared.strictness import MORE_WORK, is_strict
 from dualad.scipy._shared.systems import Sparse
-from dualad.scipy._shared.wrapping import inspected, not_converged, revalued
+from dualad.scipy._shared.wrapping import inspected
 from dualad.scipy.integrate._branches import watched
 from dualad.scipy.integrate._first_solve import FirstSolve
 from dualad.scipy.integrate._switches import Patience, probe, switches

@@ -11,7 +11,7 @@ from dualad._dual import as_array, value_of
 from dualad._tangents.numeric import Array, Real
 from dualad._transforms.directional import jvp
 from dualad.scipy._shared.callbacks import Callback, frozen
-from dualad.scipy._shared.wrapping import Withheld, revalued
+from dualad.scipy._shared.results import Withheld, revalued
 from dualad.scipy.integrate._moving_ends import advanced, crossing_time
 from dualad.scipy.integrate._rates import Rates
 

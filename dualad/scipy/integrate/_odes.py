@@ -15,8 +15,9 @@ from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import on_values, tags_of
+from dualad.scipy._shared.results import Withheld, not_converged, revalued
 from dualad.scipy._shared.strictness import MORE_WORK, is_strict, tightened
-from dualad.scipy._shared.wrapping import Withheld, inspected, not_converged, revalued
+from dualad.scipy._shared.wrapping import inspected
 from dualad.scipy.integrate._events import Event, vary_events
 from dualad.scipy.integrate._moving_ends import advanced, from_inside
 from dualad.scipy.integrate._rates import Rate, Rates

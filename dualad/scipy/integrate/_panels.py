@@ -24,7 +24,7 @@ from dualad.scipy._shared.gauges import (
     raise_to,
     rounding_noise,
 )
-from dualad.scipy._shared.wrapping import not_converged
+from dualad.scipy._shared.results import not_converged
 
 _DEGREES = np.arange(22)  # the last two are the first that QUADPACK's own estimate sees
 _NODES, _WEIGHTS = legendre.leggauss(len(_DEGREES))

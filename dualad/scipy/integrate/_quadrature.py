@@ -18,8 +18,9 @@ from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.gauges import parts_of
+from dualad.scipy._shared.results import not_converged, revalued, withhold
 from dualad.scipy._shared.strictness import MORE_WORK, is_strict, tightened
-from dualad.scipy._shared.wrapping import inspected, not_converged, revalued, withhold
+from dualad.scipy._shared.wrapping import inspected
 from dualad.scipy.integrate._branches import Audit, quiet, watched
 from dualad.scipy.integrate._first_solve import FirstSolve
 from dualad.scipy.integrate._moving_ends import from_inside, sliver

@@ -5,7 +5,8 @@ import scipy.integrate
 
 from dualad._dual import as_array, value_of
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import Function, double_array, wraps
 
 # From SciPy 1.18, simpson converts integers before it subtracts them, so they do not wrap around.
 _CONVERTS = scipy.integrate.simpson(np.ones(3), x=np.array([2, 1, 0], np.uint8)) < 0

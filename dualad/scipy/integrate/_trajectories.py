@@ -15,7 +15,7 @@ from dualad._dual import value_of
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.gauges import NOISE, RESOLVED, Tolerance, raise_to, rounding_noise
-from dualad.scipy._shared.wrapping import not_converged
+from dualad.scipy._shared.results import not_converged
 from dualad.scipy.integrate._branches import Audit, quiet
 from dualad.scipy.integrate._rates import Rate
 from dualad.scipy.integrate._steppers import Explicit, Implicit, Step, Stepper

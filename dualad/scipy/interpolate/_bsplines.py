@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, constant, holds_duals, value_of
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import any_varies, double_array
+from dualad.scipy._shared.wrapping import any_varies, called_on_values, double_array
 from dualad.scipy.interpolate import _basis
 from dualad.scipy.interpolate._curves import Curve, Extrapolate
-from dualad.scipy.interpolate._interpolant import Interpolant, Theirs, field, on_values
+from dualad.scipy.interpolate._interpolant import Interpolant, Theirs, field
 from dualad.scipy.interpolate._local import clamped, filled, matched
 
 _BSpline, _make_interp_spline = scipy.interpolate.BSpline, scipy.interpolate.make_interp_spline
@@ -45,14 +45,14 @@ class BSpline(Curve, _BSpline):  # type: ignore[misc,valid-type]
         cls, t: ArrayLike, c: ArrayLike, k: int, extrapolate: Extrapolate = True, axis: int = 0
     ) -> Self:
         """The spline with these knots and coefficients, unchecked."""
-        theirs = on_values(_BSpline.construct_fast, t, c, k, extrapolate, axis)
+        theirs = called_on_values(_BSpline.construct_fast, t, c, k, extrapolate, axis)
         return cls._around(theirs)._hold(t=t, c=c)
 
     @classmethod
     def basis_element(cls, t: ArrayLike, extrapolate: Extrapolate = True) -> Self:
         """The one B-spline on these knots."""
         self, knots = (
-            cls._around(on_values(_BSpline.basis_element, t, extrapolate)),
+            cls._around(called_on_values(_BSpline.basis_element, t, extrapolate)),
             double_array(t),
         )
         return self._hold(t=_basis.clamped_knots(knots, self.k - 1, knots[0] - 1, knots[-1] + 1))
@@ -64,7 +64,7 @@ class BSpline(Curve, _BSpline):  # type: ignore[misc,valid-type]
         """SciPy's, where nothing varies."""
         if any_varies(x, t):
             cls._refuse("`design_matrix`", "Call BSpline(t, np.eye(len(t) - k - 1), k) at x.")
-        return on_values(_BSpline.design_matrix, x, t, k, extrapolate)
+        return called_on_values(_BSpline.design_matrix, x, t, k, extrapolate)
 
     @classmethod
     def from_power_basis(cls, pp: object, bc_type: str = "not-a-knot") -> Self:
@@ -110,7 +110,7 @@ def make_interp_spline(
     >>> dualad.grad(lambda y: make_interp_spline([0, 1, 2], y, 2)(0.5))(np.ones(3))
     array([ 0.375,  0.75 , -0.125])
     """
-    theirs = on_values(_make_interp_spline, x, y, k, t, bc_type, axis, check_finite)
+    theirs = called_on_values(_make_interp_spline, x, y, k, t, bc_type, axis, check_finite)
     if not holds_duals((x, y, t, bc_type)):
         return BSpline._around(theirs)
     return through(theirs, double_array(x), np.moveaxis(double_array(y), axis, 0), t, bc_type)
@@ -147,7 +147,9 @@ def splev(x: ArrayLike, tck: Any, der: int = 0, ext: int = 0) -> Array | Sequenc
     >>> print(f"{dualad.grad(splev)(1.5, parabola):.4f}")
     3.0000
     """
-    value = on_values(_splev, x, tck._scipy if isinstance(tck, Interpolant) else tck, der, ext)
+    value = called_on_values(
+        _splev, x, tck._scipy if isinstance(tck, Interpolant) else tck, der, ext
+    )
     t, c, k = tck.tck if isinstance(tck, _BSpline) else tck
     if not any_varies(x, t, c):
         return constant(value) if holds_duals((x, t, c)) else value

@@ -10,8 +10,9 @@ from dualad._dual import value_of, varies
 from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import any_varies, double_array, revalued
-from dualad.scipy.interpolate._interpolant import Interpolant, field, on_values
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import any_varies, called_on_values, double_array
+from dualad.scipy.interpolate._interpolant import Interpolant, field
 from dualad.scipy.interpolate._local import matched, placed
 
 Extrapolate = bool | str | None
@@ -84,7 +85,7 @@ class Curve(Interpolant):
         if any_varies(source, *parts):
             cls._refuse(f"`{name}`", "Call the curve as it is, or build this one from its data.")
         source = source._scipy if ours else source  # type: ignore[attr-defined]
-        return cls._around(on_values(getattr(cls._ORIGINAL, name), source, option))
+        return cls._around(called_on_values(getattr(cls._ORIGINAL, name), source, option))
 
 
 @primitive()

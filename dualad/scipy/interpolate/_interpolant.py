@@ -1,31 +1,18 @@
 """What the classes share: each stands around one of SciPy's objects, which holds plain values."""
 
 import copy
-from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 
 import numpy as np
 from scipy.interpolate import BivariateSpline, BSpline, PPoly, RegularGridInterpolator, interp1d
 
 from dualad._dual import as_array, constant, holds_duals, value_of
-from dualad._dual.context import activity
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import Result, any_varies, revalued
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import AlsoSciPys, any_varies, called_on_values
 
 Theirs: TypeAlias = PPoly | BSpline | BivariateSpline | RegularGridInterpolator | interp1d
-
-
-def values_of(x: object) -> object:
-    """x without its derivatives, in the same nest of lists and tuples."""
-    if not holds_duals(x):
-        return x
-    return type(x)(map(values_of, x)) if type(x) in (list, tuple) else value_of(x)  # type: ignore[call-arg,call-overload]
-
-
-def on_values(function: Callable[..., Result], /, *args: object, **kwargs: object) -> Result:
-    with activity(False):
-        return function(*map(values_of, args), **{k: values_of(x) for k, x in kwargs.items()})
 
 
 def _on_memory(x: object, value: Array) -> Array:
@@ -48,20 +35,13 @@ def field(name: str, writable: bool = True) -> property:
     def write(self: Interpolant, new: object) -> None:
         if not writable and self._varies(new):
             self._refuse(f"Assigning to `{name}`", "Build a new one from its data.")
-        on_values(setattr, self._scipy, name, new)
+        called_on_values(setattr, self._scipy, name, new)
         self._hold(**{name: new})
 
     return property(read, write)
 
 
-class _AlsoSciPys(type):
-    """Code that has our class in place of SciPy's must still know SciPy's own objects."""
-
-    def __instancecheck__(cls, obj: object) -> bool:
-        return isinstance(obj, vars(cls).get("_ORIGINAL", ())) or super().__instancecheck__(obj)
-
-
-class Interpolant(metaclass=_AlsoSciPys):
+class Interpolant(metaclass=AlsoSciPys):
     """A subclass also derives from `_ORIGINAL`, but has none of its state.
 
     Code of SciPy's that reaches for that state gets it from `_scipy` only while nothing varies,
@@ -73,7 +53,7 @@ class Interpolant(metaclass=_AlsoSciPys):
     _held: dict[str, Array]  # the fields that hold Duals
 
     def _build(self, /, *args: object, **kwargs: object) -> None:
-        self._scipy, self._held = on_values(self._ORIGINAL, *args, **kwargs), {}
+        self._scipy, self._held = called_on_values(self._ORIGINAL, *args, **kwargs), {}
 
     @classmethod
     def _around(cls, theirs: Theirs) -> Self:
@@ -100,7 +80,7 @@ class Interpolant(metaclass=_AlsoSciPys):
         return any_varies(*self._held.values(), *arguments)
 
     def _by_scipy(self, method: str, /, *args: object, **kwargs: object) -> Array:
-        return on_values(getattr(self._ORIGINAL, method), self._scipy, *args, **kwargs)
+        return called_on_values(getattr(self._ORIGINAL, method), self._scipy, *args, **kwargs)
 
     def _unvarying(self, value: np.ndarray, *arguments: object) -> Array:
         """A result in which nothing varies. It can take derivatives if an operand could."""

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 from dualad._dual import as_array, value_of, varies
 from dualad._tangents.numeric import Array, Shape
 from dualad.scipy._shared.callbacks import tags_of
-from dualad.scipy._shared.wrapping import revalued
+from dualad.scipy._shared.results import revalued
 
 _FEW = 512  # so few weights are gathered sooner than a sparse matrix is built
 _BLOCK = 2**13  # points at a time, so that their weights stay in the cache

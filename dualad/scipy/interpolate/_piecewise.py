@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import holds_duals
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import double_array
+from dualad.scipy._shared.wrapping import called_on_values, double_array
 from dualad.scipy.interpolate._curves import Curve, Extrapolate
-from dualad.scipy.interpolate._interpolant import field, on_values
+from dualad.scipy.interpolate._interpolant import field
 from dualad.scipy.interpolate._local import column, polynomials_at
 from dualad.scipy.interpolate._slopes import (
     End,
@@ -65,7 +65,7 @@ class _Piecewise(Curve):
         cls, c: ArrayLike, x: ArrayLike, extrapolate: Extrapolate = None, axis: int = 0
     ) -> Self:
         """The piecewise polynomial with these coefficients and breakpoints, unchecked."""
-        theirs = on_values(cls._ORIGINAL.construct_fast, c, x, extrapolate, axis)
+        theirs = called_on_values(cls._ORIGINAL.construct_fast, c, x, extrapolate, axis)
         return cls._around(theirs)._hold(c=c, x=x)
 
     @classmethod

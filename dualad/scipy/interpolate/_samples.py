@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, holds_duals, value_of
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import double_array, revalued
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import double_array
 from dualad.scipy.interpolate import _basis
 from dualad.scipy.interpolate._bsplines import BSpline, through
 from dualad.scipy.interpolate._interpolant import Interpolant, field

@@ -11,8 +11,9 @@ from dualad._dual.context import activity
 from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
+from dualad.scipy._shared.results import revalued
 from dualad.scipy._shared.systems import General, solved
-from dualad.scipy._shared.wrapping import Function, revalued, wraps
+from dualad.scipy._shared.wrapping import Function, wraps
 from dualad.scipy.linalg._results import all_revalued
 from dualad.scipy.linalg._solves import substituted
 from dualad.scipy.linalg._triangles import adjoint, mirrored, row_order, rows_in, strictly, triangle

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from dualad._dual import constant, value_of, varies
 from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import Function, Withheld, revalued, wraps
+from dualad.scipy._shared.results import Withheld, revalued
+from dualad.scipy._shared.wrapping import Function, wraps
 from dualad.scipy.linalg._decompositions import cholesky_of, triangular_inverse
 from dualad.scipy.linalg._results import aligned, all_revalued, in_lapack_type
 from dualad.scipy.linalg._triangles import adjoint, mirrored, rows_in

@@ -10,8 +10,9 @@ from dualad._dual import as_array, constant, value_of
 from dualad._rules.kinds import rearrange
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.implicit import at_solution
+from dualad.scipy._shared.results import revalued
 from dualad.scipy._shared.systems import Sylvester, solved
-from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
+from dualad.scipy._shared.wrapping import Function, double_array, wraps
 from dualad.scipy.linalg._results import agree
 from dualad.scipy.linalg._solves import fits, operands, unfit
 from dualad.scipy.linalg._triangles import adjoint

@@ -11,7 +11,8 @@ from dualad._errors import DerivativeLostError
 from dualad._rules.algebra.norms import with_cone
 from dualad._rules.kinds import primitive
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import Function, double_array, wraps
 from dualad.scipy.linalg._results import agree, all_revalued, in_lapack_type
 from dualad.scipy.linalg._triangles import as_assumed
 

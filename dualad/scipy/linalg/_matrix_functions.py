@@ -10,8 +10,9 @@ from dualad._dual.operands import order_of
 from dualad._rules.kinds import primitive
 from dualad._tangents import LinearMap, Tangent, silent
 from dualad._tangents.numeric import Array
+from dualad.scipy._shared.results import revalued
 from dualad.scipy._shared.systems import Sylvester, solved_tangent
-from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
+from dualad.scipy._shared.wrapping import Function, double_array, wraps
 from dualad.scipy.linalg._results import agree
 from dualad.scipy.linalg._triangles import adjoint
 

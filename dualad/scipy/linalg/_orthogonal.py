@@ -10,8 +10,9 @@ from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
+from dualad.scipy._shared.results import revalued
 from dualad.scipy._shared.systems import Solve, Sylvester, solved, solved_tangent
-from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
+from dualad.scipy._shared.wrapping import Function, double_array, wraps
 from dualad.scipy.linalg._results import aligned, all_revalued, in_lapack_type
 from dualad.scipy.linalg._triangles import adjoint, rows_in
 

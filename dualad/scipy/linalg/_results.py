@@ -6,7 +6,7 @@ import numpy as np
 
 from dualad._dual import as_array, constant, value_of
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import revalued
+from dualad.scipy._shared.results import revalued
 
 
 def in_lapack_type(a: object) -> Array:

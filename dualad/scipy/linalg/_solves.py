@@ -7,6 +7,7 @@ import scipy.linalg
 
 from dualad._dual import as_array, constant, plain, value_of
 from dualad._tangents.numeric import Array
+from dualad.scipy._shared.results import revalued
 from dualad.scipy._shared.systems import (
     Banded,
     General,
@@ -16,7 +17,7 @@ from dualad.scipy._shared.systems import (
     Triangular,
     solved,
 )
-from dualad.scipy._shared.wrapping import Function, revalued, wraps
+from dualad.scipy._shared.wrapping import Function, wraps
 from dualad.scipy.linalg._triangles import (
     MIRRORED,
     POSITIVE,

@@ -16,8 +16,9 @@ from dualad._rules.algebra.matrices import undefined
 from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
+from dualad.scipy._shared.results import revalued
 from dualad.scipy._shared.systems import Banded, solved_tangent
-from dualad.scipy._shared.wrapping import Function, double_array, revalued, wraps
+from dualad.scipy._shared.wrapping import Function, double_array, wraps
 from dualad.scipy.linalg._results import all_revalued
 
 _eigh_tridiagonal, _eigvalsh_tridiagonal = (

@@ -11,7 +11,8 @@ from dualad._dual.dispatch import deliver
 from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import tags_of
-from dualad.scipy._shared.wrapping import Function, revalued, wraps
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import Function, wraps
 
 
 def wraps_with_output(original: Function) -> Callable[[Function], Function]:

@@ -13,7 +13,8 @@ from dualad._tangents.numeric import Array, Shape
 from dualad.scipy._shared.boundaries import extended, period
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.linear import Operator, applied
-from dualad.scipy._shared.wrapping import Function, revalued
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import Function
 
 _MARGIN = 12  # the pixels that SciPy adds before the prefilter, in the modes below
 _NEEDS_MARGIN = "nearest", "grid-constant"

@@ -3,7 +3,8 @@
 import scipy.optimize as _scipy
 
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
-from dualad.scipy.optimize._fits import curve_fit, least_squares, leastsq, lsq_linear, nnls
+from dualad.scipy.optimize._covariances import curve_fit, leastsq
+from dualad.scipy.optimize._fits import least_squares, lsq_linear, nnls
 from dualad.scipy.optimize._linear_constraint import LinearConstraint
 from dualad.scipy.optimize._minima import (
     brent,

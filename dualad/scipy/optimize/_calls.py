@@ -10,8 +10,9 @@ from dualad._dual import value_of
 from dualad._dual.context import activity
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import Callback, OnValues, frozen, tags_of
+from dualad.scipy._shared.results import Withheld, revalued
 from dualad.scipy._shared.strictness import is_strict
-from dualad.scipy._shared.wrapping import Function, Withheld, inspected, revalued
+from dualad.scipy._shared.wrapping import Function, inspected
 
 # Functions that steer a solver, and have no say in where the solution is.
 _STEERING = {"jac", "hess", "hessp", "fprime", "fprime2", "fhess", "fhess_p", "Dfun", "callback"}

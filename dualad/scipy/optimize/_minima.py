@@ -5,7 +5,7 @@ import scipy.optimize as _scipy
 
 from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Real
-from dualad.scipy._shared.wrapping import not_converged
+from dualad.scipy._shared.results import not_converged
 from dualad.scipy.optimize._calls import Call, is_discrete, solver, with_value
 from dualad.scipy.optimize._constraints import from_pairs, plain_limits, read_constraints
 from dualad.scipy.optimize._newton import Limits

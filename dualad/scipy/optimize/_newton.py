@@ -15,11 +15,11 @@ from scipy.sparse.csgraph import connected_components
 from dualad._dual import value_of
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
-from dualad._tangents.numeric import Array, Real
+from dualad._tangents.numeric import Array, Real, generic
 from dualad._transforms.directional import jvp
 from dualad.scipy._shared.callbacks import plain_jacobian
+from dualad.scipy._shared.results import not_converged
 from dualad.scipy._shared.systems import General, Sparse, System
-from dualad.scipy._shared.wrapping import not_converged
 from dualad.scipy.optimize._products import Products, Unsuitable, is_large_and_dense
 
 Matrix: TypeAlias = np.ndarray | csr_array | csc_array
@@ -71,7 +71,7 @@ class Linearization:
         rows = row_maxima(matrix)
         self._columns = row_maxima((matrix * (1 / rows)[:, None]).T)
         # Solving for a generic vector magnifies the direction in which the matrix is weakest.
-        self.weakest = self.solve(rows * _generic(n))
+        self.weakest = self.solve(rows * generic((n,)))
         if not self.size(self.weakest) < _SINGULAR:
             raise Singular(solver)
 
@@ -109,7 +109,7 @@ class _Unformed(Linearization):
     def __init__(self, equations: Equations, y: np.ndarray, positive: bool) -> None:
         self.system = self._products = Products(equations, y, positive)
         self.matrix, self._columns = None, np.ones(y.size)
-        self.weakest = self.solve(_generic(y.size))
+        self.weakest = self.solve(generic(y.shape))
 
     def solve(self, b: np.ndarray) -> np.ndarray:
         return self._products.iterated(b.astype(float), False, _KRYLOV)
@@ -118,12 +118,6 @@ class _Unformed(Linearization):
         error, slope = map(value_of, jvp(equations, (y,), (self.weakest,)))
         change = self.solve(slope - self._products.product(self.weakest))
         return error, self.size(change) / self.size(self.weakest)
-
-
-def _generic(n: int) -> np.ndarray:
-    """A vector with no pattern, and with no entry near zero."""
-    wave = np.cos(np.arange(n) ** 1.5)
-    return (wave + np.sign(wave)) / 2
 
 
 def row_maxima(matrix: Matrix) -> np.ndarray:

@@ -14,7 +14,7 @@ from dualad._transforms.jacobians import grad
 from dualad.scipy._shared.callbacks import frozen, plain_jacobian
 from dualad.scipy._shared.gauges import parts_of
 from dualad.scipy._shared.implicit import at_solution
-from dualad.scipy._shared.wrapping import not_converged
+from dualad.scipy._shared.results import not_converged
 from dualad.scipy.optimize._active import (
     ActiveSet,
     Rows,

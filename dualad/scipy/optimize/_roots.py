@@ -10,7 +10,8 @@ from dualad._errors import DerivativeLostError, warn_user
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import Callback
 from dualad.scipy._shared.implicit import at_solution
-from dualad.scipy._shared.wrapping import Function, not_converged
+from dualad.scipy._shared.results import not_converged
+from dualad.scipy._shared.wrapping import Function
 from dualad.scipy.optimize._calls import Call, solver, with_value
 from dualad.scipy.optimize._fits import sum_of_squares
 from dualad.scipy.optimize._newton import refuse_if_short, sharpened

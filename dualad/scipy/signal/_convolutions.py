@@ -12,7 +12,8 @@ from dualad._dual import as_array, plain
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.boundaries import extended
 from dualad.scipy._shared.convolution import convolved
-from dualad.scipy._shared.wrapping import Function, revalued, wraps
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import Function, wraps
 
 _BOUNDARIES = {"fill": "constant", "pad": "constant", "wrap": "wrap", "circular": "wrap"}
 

@@ -13,7 +13,8 @@ from dualad.scipy._shared.boundaries import extended
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.convolution import convolved
 from dualad.scipy._shared.linear import Operator, applied
-from dualad.scipy._shared.wrapping import Function, revalued, wraps
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import Function, wraps
 
 
 def causal(

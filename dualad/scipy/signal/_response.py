@@ -5,7 +5,8 @@ import scipy.signal
 
 from dualad._dual import as_array, varies
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import Function, revalued, wraps
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import Function, wraps
 
 
 def _polynomial(c: Array, z: Array, circle: int) -> Array:

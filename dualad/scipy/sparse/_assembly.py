@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from dualad._dual import as_array, plain, varies
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.wrapping import Function
-from dualad.scipy.sparse._calls import wraps
+from dualad.scipy.sparse._calls import wraps_sparse
 from dualad.scipy.sparse._classes import coo_array, coo_matrix
 from dualad.scipy.sparse._matrix import Varying, is_sparse, lifted, listed_pattern
 from dualad.scipy.sparse._pattern import Constant, holding
@@ -58,7 +58,7 @@ def _diagonals(
     )
 
 
-@wraps(scipy.sparse.diags_array)
+@wraps_sparse(scipy.sparse.diags_array)
 def diags_array(
     by_scipy: Function,
     diagonals: Sequence[ArrayLike] | Array,
@@ -76,7 +76,7 @@ def diags_array(
     return _diagonals(by_scipy, diagonals, offsets, dtype)
 
 
-@wraps(scipy.sparse.diags)
+@wraps_sparse(scipy.sparse.diags)
 def diags(
     by_scipy: Function,
     diagonals: Sequence[ArrayLike] | Array,
@@ -94,7 +94,7 @@ def diags(
     return _diagonals(by_scipy, diagonals, offsets, dtype)
 
 
-@wraps(scipy.sparse.kron)
+@wraps_sparse(scipy.sparse.kron)
 def kron(by_scipy: Function, A: object, B: object, format: str | None) -> Varying:
     """`scipy.sparse.kron`, in both factors.
 
@@ -111,7 +111,7 @@ def kron(by_scipy: Function, A: object, B: object, format: str | None) -> Varyin
     return Varying._new(pattern, a._at(i, j) * b._at(k, m)).asformat(format or "coo")
 
 
-@wraps(scipy.sparse.block_array)
+@wraps_sparse(scipy.sparse.block_array)
 def block_array(
     by_scipy: Function, blocks: Sequence[Sequence[object]], dtype: DTypeLike, **_: object
 ) -> Varying:
@@ -141,7 +141,7 @@ def _stacked(by_scipy: Function, blocks: Sequence[object], dtype: DTypeLike) -> 
     return numbering.matrix(by_scipy(blocks=_boxed(numbering, blocks), dtype=None), dtype)
 
 
-@wraps(scipy.sparse.hstack)
+@wraps_sparse(scipy.sparse.hstack)
 def hstack(by_scipy: Function, blocks: Sequence[object], dtype: DTypeLike, **_: object) -> Varying:
     """`scipy.sparse.hstack`, in every block.
 
@@ -153,7 +153,7 @@ def hstack(by_scipy: Function, blocks: Sequence[object], dtype: DTypeLike, **_: 
     return _stacked(by_scipy, blocks, dtype)
 
 
-@wraps(scipy.sparse.vstack)
+@wraps_sparse(scipy.sparse.vstack)
 def vstack(by_scipy: Function, blocks: Sequence[object], dtype: DTypeLike, **_: object) -> Varying:
     """`scipy.sparse.vstack`, in every block.
 
@@ -165,7 +165,7 @@ def vstack(by_scipy: Function, blocks: Sequence[object], dtype: DTypeLike, **_: 
     return _stacked(by_scipy, blocks, dtype)
 
 
-@wraps(scipy.sparse.block_diag)
+@wraps_sparse(scipy.sparse.block_diag)
 def block_diag(
     by_scipy: Function, mats: Sequence[object], dtype: DTypeLike, **_: object
 ) -> Varying:

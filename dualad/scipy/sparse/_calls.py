@@ -29,7 +29,7 @@ def value(x: object) -> object:
     return value_of(x)
 
 
-def wraps(
+def wraps_sparse(
     original: Function, needed: Callable[[object], bool] = holds_varying
 ) -> Callable[[Function], Function]:
     """Make a function with the signature of `original` from `rule(by_scipy, **arguments)`.

@@ -14,7 +14,8 @@ from dualad._dual import value_of
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._tangents.numeric import Array
 from dualad.scipy import sparse
-from dualad.scipy._shared.wrapping import any_varies, called_on_values, in_double, revalued
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import any_varies, called_on_values, in_double
 
 Method = Callable[..., object]
 _SIGNATURES = {

@@ -9,7 +9,8 @@ from dualad._dual import value_of
 from dualad._dual.context import activity
 from dualad._tangents.numeric import Array
 from dualad.numpy._proxies import original_of
-from dualad.scipy._shared.wrapping import any_varies, in_double, revalued
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import any_varies, in_double
 from dualad.scipy.stats import _densities as densities
 from dualad.scipy.stats._stand_in import StandIn
 

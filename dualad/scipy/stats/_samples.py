@@ -14,8 +14,9 @@ from dualad._tangents.numeric import Array
 from dualad._transforms.jacobians import grad
 from dualad._types import Axis
 from dualad.scipy._shared.implicit import at_solution
+from dualad.scipy._shared.results import not_converged, revalued
 from dualad.scipy._shared.systems import General
-from dualad.scipy._shared.wrapping import any_varies, in_double, not_converged, revalued, wraps
+from dualad.scipy._shared.wrapping import any_varies, in_double, wraps
 
 _STATIONARY = 1e-5  # the largest step of Newton's method that is left at a maximum, relative to it
 

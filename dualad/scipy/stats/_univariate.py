@@ -10,7 +10,8 @@ from scipy.stats.distributions import rv_frozen
 from dualad._dual import holds_duals, value_of, varies
 from dualad._tangents.numeric import Array
 from dualad.numpy._proxies import original_of
-from dualad.scipy._shared.wrapping import any_varies, in_double, revalued
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import any_varies, in_double
 from dualad.scipy.stats import _methods as methods
 from dualad.scipy.stats._laws import CONTINUOUS, DISCRETE, Law
 from dualad.scipy.stats._stand_in import StandIn

@@ -15,9 +15,10 @@ from dualad._errors import NonsmoothWarning, warn_user
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
 from dualad.numpy._proxies import original_of
+from dualad.scipy._shared.results import Withheld
 from dualad.scipy._shared.systems import Solve, System, solved
-from dualad.scipy._shared.wrapping import Function, Withheld
-from dualad.scipy.sparse._calls import wraps
+from dualad.scipy._shared.wrapping import Function
+from dualad.scipy.sparse._calls import wraps_sparse
 from dualad.scipy.sparse._classes import built, csc_array
 from dualad.scipy.sparse._matrix import Varying, is_sparse, lifted
 from dualad.scipy.sparse._pattern import Constant, holding
@@ -134,7 +135,7 @@ def _as_floats(A: object, formats: tuple[str, ...], complaint: str) -> Varying:
     return a._with(a._data.astype(np.promote_types(a.dtype, np.float32)))
 
 
-@wraps(scipy.sparse.linalg.splu, needed=lambda x: True)
+@wraps_sparse(scipy.sparse.linalg.splu, needed=lambda x: True)
 def splu(by_scipy: Function, A: object, **_: object) -> _Factors:
     """`scipy.sparse.linalg.splu`. Its `solve` and `U.diagonal()` have derivatives.
 
@@ -149,7 +150,7 @@ def splu(by_scipy: Function, A: object, **_: object) -> _Factors:
     return _Factors(a, by_scipy(A=a._value()))
 
 
-@wraps(scipy.sparse.linalg.factorized, needed=lambda x: True)
+@wraps_sparse(scipy.sparse.linalg.factorized, needed=lambda x: True)
 def factorized(by_scipy: Function, A: object) -> Callable[..., Array]:
     """`scipy.sparse.linalg.factorized`, in the matrix and in each right-hand side.
 
@@ -162,7 +163,7 @@ def factorized(by_scipy: Function, A: object) -> Callable[..., Array]:
     return splu(A).solve
 
 
-@wraps(scipy.sparse.linalg.spsolve)
+@wraps_sparse(scipy.sparse.linalg.spsolve)
 def spsolve(
     by_scipy: Function, A: object, b: object, permc_spec: str | None, use_umfpack: bool
 ) -> Array | Varying:

@@ -22,8 +22,9 @@ from dualad._tangents.numeric import Array
 from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.linear import Operator, applied
-from dualad.scipy._shared.wrapping import Function, not_converged, revalued
-from dualad.scipy.sparse._calls import wraps
+from dualad.scipy._shared.results import not_converged, revalued
+from dualad.scipy._shared.wrapping import Function
+from dualad.scipy.sparse._calls import wraps_sparse
 from dualad.scipy.sparse._classes import csc_array
 from dualad.scipy.sparse._pattern import Constant
 from dualad.scipy.sparse.linalg._krylov import METHODS, converged
@@ -187,7 +188,7 @@ def _order_without_vectors(
     return np.argsort(-seen if which in ("SM", "SA") else seen, kind="stable")
 
 
-@wraps(scipy.sparse.linalg.eigsh, may_vary)
+@wraps_sparse(scipy.sparse.linalg.eigsh, may_vary)
 def eigsh(
     by_scipy: Function,
     A: object,
@@ -242,7 +243,7 @@ def eigsh(
     return revalued(varying_w, w)[order]
 
 
-@wraps(scipy.sparse.linalg.svds, may_vary)
+@wraps_sparse(scipy.sparse.linalg.svds, may_vary)
 def svds(
     by_scipy: Function,
     A: object,

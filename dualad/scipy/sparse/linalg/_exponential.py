@@ -16,8 +16,9 @@ from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import tags_of
-from dualad.scipy._shared.wrapping import Function, revalued
-from dualad.scipy.sparse._calls import holds_varying, wraps
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import Function
+from dualad.scipy.sparse._calls import holds_varying, wraps_sparse
 from dualad.scipy.sparse._matrix import is_sparse
 from dualad.scipy.sparse.linalg._operators import Functions, Matrix, as_map, may_vary
 
@@ -60,7 +61,7 @@ def _advanced(a: Matrix | Functions, centre: complex, radius: float, t: Real, x:
     return x
 
 
-@wraps(scipy.sparse.linalg.expm_multiply, may_vary)
+@wraps_sparse(scipy.sparse.linalg.expm_multiply, may_vary)
 def expm_multiply(
     by_scipy: Function,
     A: object,

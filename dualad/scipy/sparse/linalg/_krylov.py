@@ -14,10 +14,11 @@ from dualad._tangents.numeric import Array, Real
 from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.callbacks import on_values
 from dualad.scipy._shared.implicit import at_solution
+from dualad.scipy._shared.results import not_converged, revalued
 from dualad.scipy._shared.strictness import is_strict, tightened
 from dualad.scipy._shared.systems import Solve, System
-from dualad.scipy._shared.wrapping import Function, not_converged, revalued
-from dualad.scipy.sparse._calls import wraps
+from dualad.scipy._shared.wrapping import Function
+from dualad.scipy.sparse._calls import wraps_sparse
 from dualad.scipy.sparse.linalg._operators import as_map, may_vary
 
 Method = Callable[..., tuple[np.ndarray, int]]
@@ -138,7 +139,7 @@ def _is_ours(argument: object) -> bool:
     return may_vary(argument) or is_strict()
 
 
-@wraps(scipy.sparse.linalg.cg, _is_ours)
+@wraps_sparse(scipy.sparse.linalg.cg, _is_ours)
 def cg(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]:
     """`scipy.sparse.linalg.cg`, in the matrix or operator and in the right-hand side.
 
@@ -150,7 +151,7 @@ def cg(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]
     return _solution("cg", by_scipy, **arguments)
 
 
-@wraps(scipy.sparse.linalg.gmres, _is_ours)
+@wraps_sparse(scipy.sparse.linalg.gmres, _is_ours)
 def gmres(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]:
     """`scipy.sparse.linalg.gmres`, in the matrix or operator and in the right-hand side.
 
@@ -165,7 +166,7 @@ def gmres(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, i
     return _solution("gmres", by_scipy, **arguments)
 
 
-@wraps(scipy.sparse.linalg.minres, _is_ours)
+@wraps_sparse(scipy.sparse.linalg.minres, _is_ours)
 def minres(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]:
     """`scipy.sparse.linalg.minres`, in the matrix or operator, the right-hand side and the shift.
 
@@ -177,7 +178,7 @@ def minres(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, 
     return _solution("minres", by_scipy, **arguments)
 
 
-@wraps(scipy.sparse.linalg.bicgstab, _is_ours)
+@wraps_sparse(scipy.sparse.linalg.bicgstab, _is_ours)
 def bicgstab(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]:
     """`scipy.sparse.linalg.bicgstab`, in the matrix or operator and in the right-hand side.
 

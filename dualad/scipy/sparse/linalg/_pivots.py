@@ -16,7 +16,7 @@ from dualad._dual import varies
 from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import revalued
+from dualad.scipy._shared.results import revalued
 from dualad.scipy.sparse._matrix import Varying
 from dualad.scipy.sparse._pattern import Constant
 from dualad.scipy.sparse._products import summed

@@ -14,13 +14,8 @@ from dualad._dual.dispatch import deliver
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.kinds import rearrange
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import (
-    any_varies,
-    called_on_values,
-    in_double,
-    revalued,
-    wraps,
-)
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import any_varies, called_on_values, in_double, wraps
 from dualad.scipy.spatial.distance._metrics import METRICS, Pairs
 
 Metric = str | Callable[..., Array]

@@ -12,7 +12,7 @@ import numpy as np
 from dualad._dual import value_of
 from dualad._rules.special.define import cases, sc
 from dualad._tangents.numeric import Array, Real
-from dualad.scipy._shared.wrapping import revalued
+from dualad.scipy._shared.results import revalued
 
 # Products of points give a slope whose relative error is eps * (size of the cloud) / distance.
 # Pairs that are closer than this share of the cloud are subtracted instead.

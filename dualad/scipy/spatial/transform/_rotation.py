@@ -11,7 +11,8 @@ from scipy.spatial.transform import Rotation as _Original
 from dualad._dual import constant, holds_duals, varies
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import any_varies, called_on_values, in_double, revalued
+from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import AlsoSciPys, any_varies, called_on_values, in_double
 from dualad.scipy.spatial.transform import _quaternions as quaternions
 
 Method = Callable[..., Array]
@@ -197,12 +198,7 @@ class _Ours:
     """Marks our instances, since `isinstance(r, Rotation)` also accepts SciPy's."""
 
 
-class _AlsoSciPys(type):
-    def __instancecheck__(cls, obj: object) -> bool:
-        return isinstance(obj, _Original) if cls is Rotation else super().__instancecheck__(obj)
-
-
-class Rotation(_Original, _Ours, metaclass=_AlsoSciPys):
+class Rotation(_Original, _Ours, metaclass=AlsoSciPys):
     """`scipy.spatial.transform.Rotation`, smooth at the identity.
 
     >>> import dualad, numpy as np
@@ -215,6 +211,7 @@ class Rotation(_Original, _Ours, metaclass=_AlsoSciPys):
            [ 0., -1.,  0.]])
     """
 
+    _ORIGINAL = _Original
     _dual: Array | None = None  # the quaternion, if it varies
     _values: _Original  # and then SciPy's rotation with its value
 

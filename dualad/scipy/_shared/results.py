@@ -1,0 +1,52 @@
+"""SciPy's result: with a derivative, with a part withheld, or refused for want of convergence."""
+
+from typing import NoReturn
+
+import numpy as np
+
+from dualad._dual import Dual, operand
+from dualad._errors import DerivativeLostError
+from dualad._rules.formulas import valued
+from dualad._tangents.numeric import Array, Operand
+
+
+def revalued(x: Operand, value: object) -> Array:
+    """SciPy's `value`, with the derivatives of x, which is the same but for rounding."""
+    given, x = value if isinstance(value, np.ndarray) else np.asarray(value)[()], operand(x)
+    return valued(given, lambda: x) if isinstance(x, Dual) else given
+
+
+def not_converged(solver: str, reason: object) -> RuntimeError:
+    reason = " ".join(str(reason).split())
+    return RuntimeError(f"{solver} did not converge, so it gives no derivative. {reason}")
+
+
+class Withheld:
+    """Stands for a part of a result that varies and has no derivative. Any use of it raises."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return f"<{self._name}, which has no derivative>"
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        raise DerivativeLostError(
+            f"{self._name} comes from the solver's own steps, so it has no derivative. Compute "
+            "what you need from the solution, or solve again on dualad.stop_gradient(parameters)."
+        )
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        self._refuse()
+
+    __array__ = __array_ufunc__ = __array_function__ = __getitem__ = __iter__ = _refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = __abs__ = _refuse
+    __truediv__ = __rtruediv__ = __matmul__ = __rmatmul__ = __pow__ = __float__ = _refuse
+
+
+def withhold(result: dict[str, object], solver: str, *names: str) -> None:
+    for name in names:
+        if result.get(name) is not None:
+            result[name] = Withheld(f"`{name}` of {solver}")
