@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import gc
 import importlib.util
 import io
 import itertools
@@ -44,7 +45,7 @@ _STANDARD = sysconfig.get_path("stdlib") + os.sep
 
 @functools.cache
 def _is_library_file(path: str) -> bool:
-    specs = map(importlib.util.find_spec, ("dualad", "numpy", "scipy"))
+    specs = map(importlib.util.find_spec, ("dualad", "numpy", "scipy", "llvmlite"))
     folders = [os.path.dirname(spec.origin) + os.sep for spec in specs if spec and spec.origin]
     return path.startswith(tuple(folders)) or (
         path.startswith(_STANDARD) and not _is_installed(path)
@@ -109,11 +110,19 @@ class Watch:
             elif event == "c_call" and function.__name__ in _EFFECTS and not self.effect:
                 self._note(function, [*_stack(frame, base)])
 
+        def pause(phase: str, info: object) -> None:
+            """Finalizers are no part of the function."""
+            if threading.get_ident() == thread:
+                sys.setprofile(None if phase == "start" else note)
+
+        thread = threading.get_ident()
         try:
             watching.is_on = True
+            gc.callbacks.append(pause)
             sys.setprofile(note)
             result = call()
         finally:
+            gc.callbacks.remove(pause)
             sys.setprofile(before if callable(before) else None)
             watching.is_on = False
             if hasattr(before, "enable"):  # cProfile, before Python 3.12

@@ -171,7 +171,8 @@ class _Walk:
                 )
 
     def _object(self, label: str, x: Any) -> None:
-        kind, space = type(x), getattr(x, "__dict__", {})
+        kind = type(x)
+        space = vars(x) if kind.__dictoffset__ else {}
         module = _module_of(kind)
         if issubclass(kind, np.ndarray) and not x.dtype.hasobject:
             self.arrays.append((label, x))
@@ -182,7 +183,7 @@ class _Walk:
             self._contents(label, x.values())
         elif issubclass(kind, list | tuple | set | frozenset | collections.deque):
             self._contents(label, x, not issubclass(kind, tuple | frozenset))
-        elif wrapped := [name for name in _WRAPPED if is_library(module) and hasattr(x, name)]:
+        elif is_library(module) and (wrapped := [name for name in _WRAPPED if hasattr(kind, name) or name in space]):
             self._left += [(label, getattr(x, name)) for name in wrapped]
         elif kind.__new__ is not object.__new__ and kind is not types.SimpleNamespace:
             self.hidden.append((label, x))
@@ -198,7 +199,7 @@ class _Walk:
             return
         is_whole = self._any_name or is_library(module) or is_installed(module) or has_fields(x)
         self._left.append((label, kind))
-        if hasattr(x, "__dict__"):
+        if kind.__dictoffset__:
             self.sized.append((label, space))
             self._entries(space, [name for name in space if is_whole or name in self._names], label)
         for name in slots:
