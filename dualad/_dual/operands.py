@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard, TypeVar, overload
 
 import numpy as np
@@ -50,6 +50,15 @@ def value_of(x: object) -> object:
     if isinstance(x, list | tuple | np.ndarray | Flat) and holds_duals(x):
         x = operand(x)
     return x._look() if isinstance(x, Dual) else x
+
+
+def values_of(x: Any, read: Callable[[Array], Array] = value_of) -> Any:
+    """x as a plain call would have it, in the same nest of lists and tuples, ragged or not."""
+    if not holds_duals(x):
+        return x
+    if type(x) in (list, tuple):
+        return type(x)(values_of(part, read) for part in x)
+    return read(operand(x))
 
 
 def order_of(*xs: object) -> int:

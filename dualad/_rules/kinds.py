@@ -31,12 +31,11 @@ from dualad._dual import (
     operand,
     plain,
     split,
-    value_of,
 )
 from dualad._dual.context import state
 from dualad._dual.decisions import decided
 from dualad._dual.dispatch import deliver
-from dualad._dual.operands import layered, numbered, taker
+from dualad._dual.operands import layered, numbered, taker, values_of
 from dualad._dual.registry import REFUSED, RULES, SLOPES, Rule
 from dualad._rules.slopes import Elementwise, Slope
 from dualad._tangents import HAND_MADE, Tag, Tangent, silent
@@ -263,7 +262,7 @@ def _on_values(function: Callable[..., Array], /, *args: Any, **kwargs: Any) -> 
     if state.inspector:
         return state.inspector(function, functools.partial(_on_values, function), args, kwargs)
     out = kwargs.pop("out", None) if isinstance(kwargs.get("out"), Dual) else None
-    result = function(*map(_values, args), **{key: _values(x) for key, x in kwargs.items()})
+    result = function(*map(values_of, args), **{key: values_of(x) for key, x in kwargs.items()})
     decided(function, args, result)
     if type(result) is np.ndarray and result.dtype.kind in "fc":
         for x in args:
@@ -274,10 +273,6 @@ def _on_values(function: Callable[..., Array], /, *args: Any, **kwargs: Any) -> 
     if any(isinstance(x, Scalar) and x._tag is HAND_MADE for x in given):  # type: ignore[var-annotated]
         return join(result, HAND_MADE.zero(()))  # so that it still has .primal and .tangent
     return deliver(constant(result), out)
-
-
-def _values(x: Any) -> Any:
-    return type(x)(map(_values, x)) if type(x) in (list, tuple) else value_of(x)
 
 
 def refused(reason: str, *functions: object) -> None:
@@ -297,7 +292,7 @@ def _data_movement(function: Callable[..., Array]) -> Rule:
     @functools.wraps(function)
     def rule(*args: Any, **kwargs: Any) -> Any:
         x, args = (args[0], args[1:]) if args else (kwargs.pop(first), ())
-        args, kwargs = _values(args), {key: _values(v) for key, v in kwargs.items()}
+        args, kwargs = values_of(args), {key: values_of(v) for key, v in kwargs.items()}
         return rearrange(lambda a: function(a, *args, **kwargs), x)
 
     return _with_out(rule)

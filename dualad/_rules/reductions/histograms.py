@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, constant, operand, value_of
+from dualad._dual.operands import values_of
 from dualad._rules.formulas import valued
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._rules.reductions.lanes import sum_by
@@ -25,14 +26,9 @@ def _binned(weights: Array, x: Array, minlength: int) -> Linearized:
     return value, lambda dw: dw.scatter(np.asarray(x, np.intp), len(value)) if dw.size else None
 
 
-def _values(x: Any) -> Any:
-    """Lists stay lists, since those of bins and ranges may be ragged or hold None."""
-    return type(x)(map(_values, x)) if type(x) in (list, tuple) else value_of(x)
-
-
 def _edges(value: np.ndarray, x: Array, bins: Any, span: Any) -> Array:
     """The edges that NumPy found, with their derivatives."""
-    if np.ndim(_values(bins)):
+    if np.ndim(values_of(bins)):
         return as_array(bins)
     if span is None and not x.size:
         return constant(value)
@@ -76,7 +72,7 @@ def _histogram_bin_edges(
 ) -> Array:
     a = as_array(a)
     return _edges(
-        np.histogram_bin_edges(*_values((a, bins, range, operand(weights)))), a, bins, range
+        np.histogram_bin_edges(*values_of((a, bins, range, operand(weights)))), a, bins, range
     )
 
 
@@ -89,7 +85,7 @@ def _histogram(
     weights: ArrayLike | None = None,
 ) -> tuple[Array, ...]:
     a, weights = as_array(a), None if weights is None else as_array(weights)
-    value, edges = np.histogram(*_values((a, bins, range, density, weights)))
+    value, edges = np.histogram(*values_of((a, bins, range, density, weights)))
     edges = _edges(edges, a, bins, range)
     return _heights(value, [a.ravel()], [edges], density, weights), edges
 
@@ -105,7 +101,7 @@ def _histogramdd(
     by_rows = getattr(sample, "ndim", 0) == 2  # a list holds a column for each dimension
     sample, weights = as_array(sample), None if weights is None else as_array(weights)
     sample = sample if by_rows else sample.T if sample.ndim > 1 else sample.reshape(-1, 1)
-    value, found = np.histogramdd(*_values((sample, bins, range, density, weights)))
+    value, found = np.histogramdd(*values_of((sample, bins, range, density, weights)))
     columns, n = list(sample.T), len(found)
     each = bins if np.iterable(bins) else [bins] * n
     edges = list(map(_edges, found, columns, each, [None] * n if range is None else range))

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dualad._dual import as_array, holds_duals, operand, plain, value_of, varies
+from dualad._dual import as_array, holds_duals, operand, plain, varies
 from dualad._dual.context import activity, capturable, state
+from dualad._dual.operands import values_of
 from dualad._tangents.numeric import Array
 
 Function = Callable[..., Any]
@@ -51,7 +52,7 @@ def wraps(original: Function) -> Callable[[Function], Function]:
             for name, x in arguments.items():
                 # A tangent needs its primal, and a job in chunks needs its constants again.
                 bound.arguments[name] = (
-                    False if name.startswith("overwrite_") else _without_duals(x, plain)
+                    False if name.startswith("overwrite_") else values_of(x, plain)
                 )
             # Keywords stay keywords, since the backend of `idctn` takes fewer by position.
             later = dict(list(zip(bound.arguments, bound.args))[len(args) :]) | bound.kwargs
@@ -77,15 +78,6 @@ def inspected(function: Function) -> Function:
     return capturable(call)
 
 
-def _without_duals(x: object, read: Callable[[Array], Array]) -> object:
-    """x as a plain call would have it, in the same nest of lists and tuples."""
-    if not holds_duals(x):
-        return x
-    if type(x) is list or type(x) is tuple:
-        return type(x)(_without_duals(part, read) for part in x)
-    return read(operand(x))
-
-
 def double_array(x: object) -> Array:
     """x as an array in double precision, real or complex."""
     x = as_array(x)
@@ -94,9 +86,8 @@ def double_array(x: object) -> Array:
 
 def called_on_values(function: Callable[..., Result], /, *args: object, **kwargs: object) -> Result:
     """SciPy's result, errors and warnings, for a call whose signature `wraps` cannot serve."""
-    value = functools.partial(_without_duals, read=value_of)
     with activity(False):
-        return function(*map(value, args), **{name: value(x) for name, x in kwargs.items()})
+        return function(*values_of(args), **{name: values_of(x) for name, x in kwargs.items()})
 
 
 def any_varies(*args: object) -> bool:

@@ -8,6 +8,7 @@ import scipy.linalg
 
 from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
+from dualad._rules.algebra.matrices import adjoint
 from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
@@ -16,7 +17,7 @@ from dualad.scipy._shared.systems import General, solved
 from dualad.scipy._shared.wrapping import Function, wraps
 from dualad.scipy.linalg._results import all_revalued
 from dualad.scipy.linalg._solves import substituted
-from dualad.scipy.linalg._triangles import adjoint, mirrored, row_order, rows_in, strictly, triangle
+from dualad.scipy.linalg._triangles import mirrored, row_order, rows_in, strictly, triangle
 
 _plain_lu = scipy.linalg.lu
 

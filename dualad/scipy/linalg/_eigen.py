@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import constant, value_of, varies
 from dualad._errors import DerivativeLostError
+from dualad._rules.algebra.matrices import adjoint
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.results import Withheld, revalued
 from dualad.scipy._shared.wrapping import Function, wraps
 from dualad.scipy.linalg._decompositions import cholesky_of, triangular_inverse
 from dualad.scipy.linalg._results import aligned, all_revalued, in_lapack_type
-from dualad.scipy.linalg._triangles import adjoint, mirrored, rows_in
+from dualad.scipy.linalg._triangles import mirrored, rows_in
 
 _cholesky = scipy.linalg.cholesky
 _SHIFT = 0.7548776662466927  # times the scale of the eigenvalues: unlikely to be one of them

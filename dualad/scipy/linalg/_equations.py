@@ -7,6 +7,7 @@ import scipy.linalg
 from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, constant, value_of
+from dualad._rules.algebra.matrices import adjoint
 from dualad._rules.kinds import rearrange
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.implicit import at_solution
@@ -15,7 +16,6 @@ from dualad.scipy._shared.systems import Sylvester, solved
 from dualad.scipy._shared.wrapping import Function, double_array, wraps
 from dualad.scipy.linalg._results import agree
 from dualad.scipy.linalg._solves import fits, operands, unfit
-from dualad.scipy.linalg._triangles import adjoint
 
 _block_diag = scipy.linalg.block_diag
 

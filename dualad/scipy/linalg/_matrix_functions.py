@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
 from dualad._dual.operands import order_of
+from dualad._rules.algebra.matrices import adjoint
 from dualad._rules.kinds import primitive
 from dualad._tangents import LinearMap, Tangent, silent
 from dualad._tangents.numeric import Array
@@ -14,7 +15,6 @@ from dualad.scipy._shared.results import revalued
 from dualad.scipy._shared.systems import Sylvester, solved_tangent
 from dualad.scipy._shared.wrapping import Function, double_array, wraps
 from dualad.scipy.linalg._results import agree
-from dualad.scipy.linalg._triangles import adjoint
 
 _plain_expm, _plain_frechet = scipy.linalg.expm, scipy.linalg.expm_frechet
 _plain_sqrtm, _schur = scipy.linalg.sqrtm, scipy.linalg.schur

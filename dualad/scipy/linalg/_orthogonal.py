@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from dualad._dual import constant, varies
 from dualad._dual.doubts import Doubt, users_line
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
+from dualad._rules.algebra.matrices import adjoint
 from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
@@ -14,7 +15,7 @@ from dualad.scipy._shared.results import revalued
 from dualad.scipy._shared.systems import Solve, Sylvester, solved, solved_tangent
 from dualad.scipy._shared.wrapping import Function, double_array, wraps
 from dualad.scipy.linalg._results import aligned, all_revalued, in_lapack_type
-from dualad.scipy.linalg._triangles import adjoint, rows_in
+from dualad.scipy.linalg._triangles import rows_in
 
 _NOT_UNIQUE = (
     "The orthogonal factor of a matrix without full rank is not unique, so polar and "

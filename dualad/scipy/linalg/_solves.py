@@ -6,6 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from dualad._dual import as_array, constant, plain, value_of
+from dualad._rules.algebra.matrices import adjoint
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.results import revalued
 from dualad.scipy._shared.systems import (
@@ -22,7 +23,6 @@ from dualad.scipy.linalg._triangles import (
     MIRRORED,
     POSITIVE,
     TRIANGULAR,
-    adjoint,
     as_assumed,
     row_order,
     rows_in,

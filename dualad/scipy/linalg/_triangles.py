@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dualad._rules.algebra.matrices import adjoint
 from dualad._tangents.numeric import Array
 
 # The values of `assume_a`, with whether the triangle is the lower, or the matrix is Hermitian.
@@ -9,10 +10,6 @@ TRIANGULAR = {"diagonal": True, "lower triangular": True, "upper triangular": Fa
 POSITIVE = "pos", "positive definite"
 MIRRORED = dict.fromkeys(["sym", "symmetric"], False)
 MIRRORED |= dict.fromkeys(["her", "hermitian", *POSITIVE], True)
-
-
-def adjoint(a: Array) -> Array:
-    return a.mT.conj()
 
 
 def strictly(n: int, lower: bool) -> np.ndarray:
