@@ -163,7 +163,7 @@ def _work(
 
 def _cause(signal: TooLarge) -> str:
     users = [entry for entry in traceback.walk_tb(signal.__traceback__) if is_users(entry[0])]
-    lines = traceback.StackSummary.extract(iter(users[-1:]))
+    lines = [traceback.FrameSummary(frame.f_code.co_filename, n, "") for frame, n in users[-1:]]
     place = "".join(f" at {x.filename}:{x.lineno} ({x.line})" for x in lines)
     return f"{signal.operation or 'the output'}{place}"
 
