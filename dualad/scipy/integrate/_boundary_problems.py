@@ -1,5 +1,6 @@
 """Boundary value problems. SciPy's collocation equations are differentiated at their solution."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -8,10 +9,10 @@ from scipy.integrate import solve_bvp as _solve_bvp
 from scipy.optimize import OptimizeResult
 from scipy.sparse import csc_array
 
-from dualad._dual import as_array, value_of
+from dualad._dual import as_array, value_of, varies
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
-from dualad._tangents.numeric import Array, Real
+from dualad._tangents.numeric import Array
 from dualad._transforms.directional import pushforward
 from dualad._transforms.evaluation import stop_gradient
 from dualad.scipy._shared.callbacks import Callback, tags_of
@@ -21,9 +22,9 @@ from dualad.scipy._shared.results import not_converged, revalued
 from dualad.scipy._shared.strictness import MORE_WORK, is_strict
 from dualad.scipy._shared.systems import Sparse
 from dualad.scipy._shared.wrapping import inspected
-from dualad.scipy.integrate._branches import watched
+from dualad.scipy.integrate._branches import quiet
 from dualad.scipy.integrate._first_solve import FirstSolve
-from dualad.scipy.integrate._switches import Patience, probe, switches
+from dualad.scipy.integrate._unseen import UnseenJumps
 from dualad.scipy.interpolate import CubicHermiteSpline
 
 # With the ends and the middle of an interval, where the residual is zero, these fractions of it
@@ -32,6 +33,7 @@ _PROBES, _PROBE_WEIGHT = 0.5 + np.sqrt(3 / 28) * np.array([-1, 1]), 49 / 180
 _SENSITIVITIES = "solve_bvp, on the sensitivity equations,"
 _NODES = 20  # the mesh of the derivative may have this many times `max_nodes`
 _STRICT = 1e-8  # a residual that is a quotient of differences cannot be much smaller
+_RUN = 4  # intervals that are searched together for a jump
 _LOCAL, _GLOBAL = 0.1, 10  # the error of one interval, and of the solution, over the tolerance
 
 
@@ -99,7 +101,7 @@ def solve_bvp(
                 _SENSITIVITIES,
                 "They are singular or need too many nodes. Raise `tol` or `max_nodes`.",
             )
-    problem.refuse_moving_switches(mesh, states, unknowns, slopes)
+    _refuse_moving_jumps(first, mesh, states, unknowns, slopes, tolerance)
     own = np.searchsorted(nodes, result.x)
     with activity(False):
         plain_slopes = result.sol(nodes, 1)
@@ -108,6 +110,37 @@ def solve_bvp(
     result.yp = revalued(slopes[:, own], result.yp)
     result.p = None if result.p is None else revalued(unknowns, result.p)
     return result
+
+
+def _refuse_moving_jumps(
+    first: FirstSolve, x: Array, y: Array, p: Array, f: Array, tolerance: float
+) -> None:
+    """Collocation sees nothing of a jump that moves between two nodes.
+
+    The unknown parameters, and the place if the mesh varies, are searched as further states.
+    """
+    nodes, n, mesh_varies = value_of(x), len(y), varies(x)
+    spline = CubicHermiteSpline(nodes, y, f, axis=1)
+
+    def path(t: float) -> Array:
+        return np.concatenate([spline(t), p, np.interp([t], nodes, x)])
+
+    def shaped(rates: Callable[..., Array], t: float, z: Array, _: tuple) -> Array:
+        place = z[-1:].real if mesh_varies else np.array([t])
+        own = rates(place, z[:n, None], *[z[n:-1]][: len(p)])
+        return np.concatenate([as_array(own)[:, 0], np.zeros(len(p) + 1)])
+
+    jumps = UnseenJumps(first, shaped, tolerance, nodes[-1] - nodes[0])
+    usual = np.r_[abs(value_of(f)).max(1), np.ones(len(p) + 1)]
+    with quiet(), np.errstate(all="ignore"):
+        ends = [(t, path(t)) for t in [*nodes[:-1:_RUN].tolist(), float(nodes[-1])]]
+        for (a, start), (b, stop) in itertools.pairwise(ends):
+            if found := jumps.moving(a, b, (start, stop), path, usual):
+                raise RuntimeError(
+                    f"The rates of solve_bvp have a jump or kink near x = {found.right.t:.6g} "
+                    "whose position varies, which collocation cannot follow. Split the range "
+                    "there, map both parts to one interval, and solve for them together."
+                )
 
 
 def _steering(jacobian: Callable[..., object] | None) -> Callable[..., object] | None:
@@ -192,33 +225,6 @@ class _Collocation:
         f = self._slopes(x, y, p, x[0], nodes=True)
         errors, bounds = self._errors(x, y, p, f), self._bounds(x, y, p, jacobian, tolerance)
         return y, p, f, self._too_long(errors, bounds, system)
-
-    def refuse_moving_switches(self, x: Array, y: Array, p: Array, f: Array) -> None:
-        """Collocation sees nothing of a jump that moves between two nodes."""
-        nodes, changes = value_of(x), np.zeros(len(x) - 1, bool)
-        for branch in watched(self._slopes, x, y, p, x[0], True)[1]:
-            if branch.side.shape[-1:] == nodes.shape:
-                changes |= (
-                    (branch.side[..., 1:] != branch.side[..., :-1]).reshape(-1, len(changes)).any(0)
-                )
-        if not changes.any():
-            return
-        path = CubicHermiteSpline(nodes, y, f, axis=1)
-
-        def rate(t: Real, state: Array) -> Array:
-            place = np.interp(t, nodes, x).reshape(1)
-            return as_array(self._rates(place, state[:, None], *[p.copy()][: len(p)]))[:, 0]
-
-        for i in np.flatnonzero(changes):
-            left, right = (probe(rate, t, path(t)) for t in nodes[i : i + 2].tolist())
-            if any(
-                switch.is_clear() for switch in switches(rate, path, left, right, Patience(len(y)))
-            ):
-                raise RuntimeError(
-                    f"The rates of solve_bvp have a jump or kink near x = {nodes[i]:.6g} whose "
-                    "position varies, which collocation cannot follow. Split the range there, map "
-                    "both parts to one interval, and solve for them together."
-                )
 
     def _errors(self, x: Array, y: Array, p: Array, f: Array) -> Array:
         """For each interval: the residual's share at both probes, and the error at its end."""

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from dualad.scipy.integrate._branches import Audit, quiet, watched
 from dualad.scipy.integrate._first_solve import FirstSolve
 from dualad.scipy.integrate._moving_ends import from_inside, sliver
 from dualad.scipy.integrate._panels import Quadrature, Wave
+from dualad.scipy.integrate._rates import Rates
 from dualad.scipy.integrate._switches import Patience, Probe, Switch, probe, switches, too_many
 from dualad.scipy.integrate._unseen import UnseenJumps
 
@@ -224,7 +225,10 @@ def _across_switches(
             if len(pair) == 2 and unseen.hides_a_step(cut, pair)
         }.difference(cuts)
         if total is not None and not found and not steep:
-            _refuse_unseen(unseen, {t: values.get(t) for t in sorted(probes)}, settled)
+            found = [*_overlooked(unseen, rate, {t: values.get(t) for t in sorted(probes)})]
+        if len(found) + len(settled) > most:
+            raise too_many(found[-1].right.t)
+        if total is not None and not found and not steep:
             audit = Audit(min(probes), max(probes))
             for a, b in itertools.pairwise(sorted(probes)):
                 audit.consider((a,), (b,))
@@ -232,7 +236,9 @@ def _across_switches(
         for switch in found:
             probes |= {side.t: side for side in (switch.left, switch.right)}
             settled.add(switch.left.t)
-            swept = swept + switch.crossed()[0] if switch.matters() else swept
+            if switch.matters():
+                unseen.followed.append(switch.right.t)
+                swept = swept + switch.crossed()[0]
         places = np.array([switch.right.t for switch in found])
         apart = [t for t in cuts[1:-1] if not np.isclose(t, places, _MARGIN, 0).any()]
         cuts, points = (
@@ -246,19 +252,21 @@ def _one_entry(f: Callable[..., Array], t: float, _: Array, args: tuple) -> Arra
     return 1.0 * as_array(f(t, *args)).reshape(1)
 
 
-def _refuse_unseen(
-    unseen: UnseenJumps, values: dict[float, Array | None], settled: set[float]
-) -> None:
-    """Between the points of the integral, in order. A known switch follows each `settled` one."""
-    times, nothing = list(values), np.zeros(1)
+def _overlooked(
+    unseen: UnseenJumps, rate: Rates, values: dict[float, Array | None]
+) -> Iterator[Switch]:
+    """Between the points of the integral, in order. The search leaves the weight out of `rate`."""
+    times, nothing, followed = list(values), np.zeros(1), set(unseen.followed)
     sizes = [0.0 if x is None else float(abs(value_of(x))) for x in values.values()]
     mean = sum(sizes) / len(sizes)
     # A few points apart, and on either side of a known switch.
-    edges = {i + j for i, t in enumerate(times) if t in settled for j in (0, 1)}
+    edges = {i - j for i, t in enumerate(times) if t in followed for j in (0, 1)}
     for i, j in itertools.pairwise(sorted({*range(0, len(times), _RUN), len(times) - 1, *edges})):
-        if times[i] not in settled:
-            usual = max(mean, *sizes[i : j + 1])
-            unseen.refuse(times[i], times[j], (nothing, nothing), lambda _: nothing, usual)
+        if times[j] not in followed:
+            a, b, usual = times[i], times[j], max(mean, *sizes[i : j + 1])
+            if found := unseen.overlooked(a, b, (nothing, nothing), lambda _: nothing, usual):
+                ends = [probe(rate, t, nothing) for t in (found.left.t, found.right.t, a, b)]
+                yield Switch(rate, ends[0], ends[1], (ends[2], ends[3]), 0.0)
 
 
 def _integral(

@@ -85,7 +85,7 @@ class _March:
         self._longest, self.audit = 0.0, Audit(*span)
         self._fastest = np.zeros(len(y0))
         self._unseen = UnseenJumps(rate, rate.shaped, self._tolerance.rtol, high - low)
-        self._rejected = self._forced = self._switched = self._crawled = 0
+        self._rejected = self._forced = self._crawled = 0
         self._stepper: Stepper = Explicit(self._inside, self._tolerance)
 
     def _inside(self, t: Real, y: Array) -> Array:
@@ -140,18 +140,21 @@ class _March:
             return polynomial()(np.array([t]))[0]
 
         self._fastest = np.fmax(self._fastest, abs(value_of(start.f)))
-        patience = Patience(_HARMLESS)
-        for switch in switches(self._inside, path, start, stop, patience, self._fastest):
-            if switch.matters():
-                self._switched += 1
-                if self._switched > len(self._visited) + _SPAN:
-                    raise too_many(switch.right.t)
-                return probe(self._inside, switch.right.t, switch.crossed())
+        between = switches(self._inside, path, start, stop, Patience(_HARMLESS), self._fastest)
+        switch = next((switch for switch in between if switch.matters()), None)
+        # Before that switch, or else the end, is where others may hide.
         if self._rate.tags() or tags_of(stop.y):
-            a, b = (min(max(end.t, self._low), self._high) for end in (start, stop))
+            last = switch.left if switch else stop
+            a, b = (min(max(end.t, self._low), self._high) for end in (start, last))
             usual = np.fmax(self._fastest, abs(value_of(stop.f)))
-            self._unseen.refuse(a, b, (start.y, stop.y), path, usual)
-        return stop
+            if abs(b - a) > RESOLVED * abs(stop.t - start.t):
+                switch = self._unseen.overlooked(a, b, (start.y, last.y), path, usual) or switch
+        if switch is None:
+            return stop
+        self._unseen.followed.append(switch.right.t)
+        if len(self._unseen.followed) > len(self._visited) + _SPAN:
+            raise too_many(switch.right.t)
+        return probe(self._inside, switch.right.t, switch.crossed())
 
     def _furthest(self, t: float) -> float:
         """Steps crowd where SciPy's did, so that they pass over no pulse that it found."""

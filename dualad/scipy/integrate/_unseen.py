@@ -38,6 +38,7 @@ class UnseenJumps:
     def __init__(self, first: FirstSolve, shaped: Function, tolerance: float, span: float) -> None:
         self._first, self._shaped, self._share = first, shaped, max(tolerance, SLIGHT)
         self._span = span
+        self.followed: list[float] = []  # the times of the switches that the solver has seen to
         self._copies: dict[float, tuple[Callback, tuple]] = {}
 
     def _rate(self, t: Real, y: Array) -> Array:
@@ -60,10 +61,25 @@ class UnseenJumps:
         least = max(_SUDDEN * abs(near - far), self._share * abs(near), 1e3 * abs(edge - beside))
         return abs(edge - near) > least
 
-    def refuse(
+    def overlooked(
         self, a: float, b: float, states: tuple[Array, Array], path: Path, usual: Real
-    ) -> None:
-        """Between two times, with these states, where the rates have about the `usual` size."""
+    ) -> Switch | None:
+        """The switch of a comparison that the solver has stepped over. Any other is refused."""
+        if (found := self.moving(a, b, states, path, usual)) and not found.matters():
+            raise RuntimeError(
+                f"There is a jump or kink at t = {found.right.t:.6g} whose position varies, and "
+                "its effect cannot be followed, because it does not come from a comparison in "
+                f"your function. {WAY_OUT} Or write it with `if`, np.where or np.sign. To hold it "
+                "in place, call dualad.stop_gradient outside the function."
+            )
+        near = _NEAR * abs(b - a) + 16 * math.ulp(a)
+        is_new = found and all(abs(found.right.t - t) > near for t in self.followed)
+        return found if is_new else None
+
+    def moving(
+        self, a: float, b: float, states: tuple[Array, Array], path: Path, usual: Real
+    ) -> Switch | None:
+        """A jump that moves, between two times with these states and rates of the `usual` size."""
         order = order_of(self._first.tags() | tags_of(states))
         start, stop = map(value_of, states)
 
@@ -82,7 +98,7 @@ class UnseenJumps:
         power = max(order - 1, 0)
         share = self._share * (abs(b - a) / self._span) ** power
         if share > NOISE * EPS and not _roughest(on_a_line, a, b, share * usual, _GLANCE, power):
-            return
+            return None
         sizes: Parts = {(): np.reshape(usual, (-1, 1))}
         for t in (a, b) if order > 1 else ():
             for key, part in parts_of(self._rate(t, path(t))).items():
@@ -90,16 +106,14 @@ class UnseenJumps:
                     sizes[key] = np.fmax(sizes.get(key, 0), abs(part))
         least = self._share * np.concatenate([size.ravel() for size in sizes.values()])
         if not (found := _jump(on_the_path, a, b, least)):
-            return
+            return None
         left, right, entry = found
         y, jump = path(left), abs(on_the_path(right) - on_the_path(left))[entry]
         noise = rounding_noise(lambda k: self._rate(k * left, k * y))
         noises = np.concatenate([noise.get(k, 0 * x).ravel() for k, x in sizes.items()])
         ends = [probe(self._rate, t, path(t)) for t in (left, right, a, b)]
         if not jump > NOISE * noises[entry]:
-            return
-        if Switch(self._rate, ends[0], ends[1], (ends[2], ends[3]), usual).matters():
-            return  # a comparison announces it after all
+            return None
         old = np.array([flat(end.f)[entry] for end in ends[:2]])
 
         def moved(step: float) -> np.ndarray:
@@ -111,12 +125,8 @@ class UnseenJumps:
         # What is tiny needs a move that t can resolve, and that may change the rates altogether.
         near, far = moved(0.0), moved(_FAR * 2.0 ** max(math.frexp(right)[1], 0))
         if np.ptp(near) < jump / _SUDDEN or any((abs(far - x) < jump / _SUDDEN).all() for x in old):
-            raise RuntimeError(
-                f"There is a {'jump' if order < 2 else 'jump or kink'} at t = {right:.6g} whose "
-                "position varies, and its effect cannot be followed, because it does not come from "
-                f"a comparison in your function. {WAY_OUT} Or write it with `if`, np.where or "
-                "np.sign. To hold it in place, call dualad.stop_gradient outside the function."
-            )
+            return Switch(self._rate, ends[0], ends[1], (ends[2], ends[3]), usual)
+        return None
 
     def _moved(self, step: float) -> tuple[Callback, tuple]:
         if step not in self._copies:

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import dualad
 from dualad.scipy import interpolate, ndimage, stats
-from dualad.scipy.integrate import odeint, quad, solve_ivp
+from dualad.scipy.integrate import odeint, quad, solve_bvp, solve_ivp
 from dualad.scipy.optimize import brentq
 
 
@@ -44,6 +44,8 @@ JUMPS = {
     "custom rule": step,
     "thread": in_a_thread,
     "and then compared": lambda x: 2.0 * (x / abs(x) > 0),
+    "tuples": lambda x: max((x, 1.0), (0 * x, 2.0))[1],
+    "count": lambda x: 1.0 * np.count_nonzero(np.maximum(x * np.ones(1), 0)),
     "small": lambda x: np.cos(3 * x) + 0.01 * step(x),
 }
 KINKS = {
@@ -135,3 +137,34 @@ def test_a_jump_that_a_global_places(monkeypatch):
 
     with pytest.raises(RuntimeError, match="does not come from a comparison"):
         dualad.grad(f)(0.3)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_jump_just_before_one_that_is_followed(solver):
+    def f(x):
+        return 0.5 * step(x + 1e-3) + np.where(x > 0, 1.0, 0.0)
+
+    right_or_refused(dualad.grad(lambda a: SOLVERS[solver](f, a)), -1.5)
+
+
+def test_a_jump_behind_kinks_of_the_same_call():
+    def rate(t, y, a):
+        return np.where(t > a + np.array([0, 1e-9, 2e-9, 3e-9]), np.r_[0, 0, 0, 1.0], 0.0)
+
+    slope = dualad.grad(lambda a: solve_ivp(rate, (0, 1), np.zeros(4), args=(a,)).y[3, -1])
+    assert_allclose(slope(0.37), -1, 1e-3)
+
+
+@pytest.mark.parametrize("name", ["support", "table", "quotient", "angle"])
+def test_solve_bvp_refuses_a_jump_that_moves_and_takes_one_that_stays(name):
+    def end(place, gain=1.0, length=1.0):
+        def rates(x, y):
+            return gain * JUMPS[name](x - place)[None]
+
+        mesh = length * np.linspace(0, 1, 9)
+        return solve_bvp(rates, lambda a, b: a, mesh, np.zeros((1, 9)), tol=0.3).y[0, -1]
+
+    assert_allclose(dualad.grad(lambda gain: end(0.37, gain))(1.0), end(0.37), 0.3)
+    for f in end, lambda length: end(0.2, 1.0, length):
+        with pytest.raises(RuntimeError, match="Split the range"):
+            dualad.grad(f)(0.37)
