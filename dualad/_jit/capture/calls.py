@@ -102,7 +102,7 @@ def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> 
         x = x._value if type(x) is DualArray else x
         if is_numeric(x) or type(x) in _NUMBERS:
             value = np.asarray(x)
-            steps = dense_strides(value.shape[::-1])[::-1] if np.isfortran(value) else None
+            steps = dense_strides(value.shape[::-1])[::-1] if value.flags.fnc else None
             made = empty(value.shape, value.dtype, steps).standing_for(type(x))
             outs.extend(made.parts())
             for part in ("real", "imag") if made.imaginary else ("",):

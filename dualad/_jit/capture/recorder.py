@@ -220,7 +220,7 @@ class Recorder:
             if copy is base or _same_bits(strided(copy.ravel("K"), ref, array.shape), array):
                 return ref
         core = array[(*(slice(None if s else 1) for s in array.strides), ...)]
-        order = "F" if np.isfortran(core) else "C"
+        order = "F" if core.flags.fnc else "C"
         content = core.tobytes(order)  # type: ignore[arg-type]
         buffer = self._buffer((content, array.dtype), np.frombuffer(content, array.dtype))
         strides = (

@@ -50,7 +50,7 @@ def rearranged(move: Lowering, given: Sequence[Any]) -> Any:
 
     def gathered(places: np.ndarray) -> Captured:
         places = np.asarray(places)
-        steps = dense_strides(places.shape[::-1])[::-1] if np.isfortran(places) else None
+        steps = dense_strides(places.shape[::-1])[::-1] if places.flags.fnc else None
         made, owners = empty(places.shape, dtype, steps), np.searchsorted(starts, places, "right")
         blocks = [(key, affine(places[key])) for key in _blocks(places, owners)]
         if blocks and all(line and np.ptp(owners[key]) == 0 for key, line in blocks):
