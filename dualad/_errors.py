@@ -43,14 +43,15 @@ class DenseFallbackWarning(UserWarning):
 
 
 class NonsmoothWarning(RuntimeWarning):
-    """The steps that ran are not smooth at this point, so the result may not be the derivative.
+    """The function has no derivative at this point, so the result is that of the steps that ran.
 
-    It is a `RuntimeWarning`. It points at your line and names a way out, such as `limit`. To make
-    it an error, call `warnings.simplefilter("error", dualad.NonsmoothWarning)`.
+    It is a `RuntimeWarning`, given at your line for a jump or an isolated value, where no
+    convention applies. To make it an error, call
+    `warnings.simplefilter("error", dualad.NonsmoothWarning)`.
 
     >>> import warnings, dualad, numpy as np
     >>> with warnings.catch_warnings(record=True, action="always") as caught:
-    ...     slope = dualad.grad(lambda x: 1.0 if x == 0 else np.expm1(x) / x)(0.0)
+    ...     slope = dualad.grad(lambda x: 5.0 if x == 0 else x)(0.0)
     >>> caught[0].category
     <class 'dualad.NonsmoothWarning'>
     """

@@ -16,9 +16,3 @@ settings.load_profile("quick")
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
-
-
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if {"examples", "test_examples.py", "test_docs.py", "scipy"} & set(item.path.parts[-3:]):
-            item.add_marker(pytest.mark.filterwarnings("error::dualad.NonsmoothWarning"), False)

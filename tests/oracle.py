@@ -1,7 +1,6 @@
 """Judging a function's derivatives by plain NumPy, in every way that a tangent can be stored."""
 
 import contextlib
-import warnings
 from unittest import mock
 
 import numpy as np
@@ -54,14 +53,6 @@ def difference(f, x, v, step=2.0**-12):
     return (8 * (c - b) - (d - a)) / (12 * step)
 
 
-@contextlib.contextmanager
-def quiet():
-    """A NonsmoothWarning is an error in here."""
-    with warnings.catch_warnings(action="error", category=dualad.NonsmoothWarning):
-        yield
-
-
-@quiet()
 def assert_matches_numpy(f, *args, order=2, tolerance=1e-6, storages=tuple(STORAGES)):
     """f(*args) has NumPy's values, shapes and dtypes, and the derivatives that differences give.
 

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 from oracle import STORAGES, assert_matches_numpy, difference, storage
 
 import dualad
+from dualad._dual.observers import Notes
 
 N = 12
 
@@ -340,10 +341,10 @@ def test_storages_agree_on_what_is_finite_after_infinite_slopes(program, seed):
     x = np.random.default_rng(seed).integers(0, 3, N) ** 2.0
     results = {}
     for name in STORAGES:
-        with storage(name), np.errstate(all="ignore"):
+        with storage(name), np.errstate(all="ignore"), Notes():  # which settle nothing
             value, jacobian = dualad.value_and_jacobian(f)(x, 2.0)
             results[name] = jacobian[np.isfinite(value)]
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), Notes():
         backward = dualad.jacobian(f, mode="reverse")(x, 2.0)[np.isfinite(value)]
     dense = results["dense"]
     finite = np.isfinite(dense).all(1)  # in the other rows, an infinite cotangent may cancel to NaN

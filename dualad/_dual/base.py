@@ -123,7 +123,7 @@ class Dual(_StandIn):
     Transforms make their own Duals, so you rarely need to. One that you make by hand has a single
     tangent, and you read its parts back as `.primal` and `.tangent`; on a transform's Dual those
     raise. All hand-made Duals are derivatives in one and the same variable, so they do not nest,
-    and they never give a `NonsmoothWarning`. `jvp` has neither limit.
+    and their results are never settled at an awkward point. `jvp` has neither limit.
 
     >>> import dualad, numpy as np
     >>> y = np.square(dualad.Dual(3.0, 1.0)) + 1
@@ -202,7 +202,7 @@ class Dual(_StandIn):
     __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, True)
     __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, True)
     __floordiv__, __rfloordiv__ = _operator(np.floor_divide), _operator(np.floor_divide, True)
-    __mod__, __rmod__ = _operator(np.remainder), _operator(np.remainder, True)
+    _remainder, _remainder_of = _operator(np.remainder), _operator(np.remainder, True)
     __divmod__, __rdivmod__ = _operator(np.divmod), _operator(np.divmod, True)
     __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, True)
     _power, __rpow__ = _operator(np.power), _operator(np.power, True)  # type: ignore[assignment]

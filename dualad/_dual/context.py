@@ -12,7 +12,8 @@ R = TypeVar("R")
 class _State(threading.local):
     active = False
     watchers: tuple[list[Any], ...] = ()  # see decisions.py
-    doubts: Any = None  # of the outermost transform; see doubts.py
+    notes: Any = None  # of the innermost transform; see observers.py
+    in_step = False  # whether the rule of an observed function is running
     doubted = 0  # how many runs of a transform have ended with a doubt about their smoothness
     inspector: Any = None  # makes each call while a pattern is sought; see patterns/calls.py
     recorded = False  # whether a run is under way that a later window must repeat step by step

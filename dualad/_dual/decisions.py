@@ -1,14 +1,16 @@
 """Discrete results of varying values: comparisons, signs and roundings."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from dualad._dual import fragility
 from dualad._dual.context import state
+from dualad._dual.observers import OBSERVERS, tell
 from dualad._dual.operands import varies
-from dualad._dual.registry import RULES, Rule
+from dualad._dual.registry import Rule
+
+NEAR = 1e-3  # of the values, or of 1: no observer is interested in a comparison with a larger gap
+_SWITCHES: set[object] = set()
 
 
 class Decision(NamedTuple):
@@ -32,26 +34,41 @@ def watching(seen: list[Decision] | None = None) -> Iterator[list[Decision]]:
 
 
 def reporting(*functions: Callable[..., object]) -> None:
-    """Let the rules of functions with a kink or a jump tell the watchers of each call."""
+    """Have dispatch tell the watchers of each call of these functions with kinks or jumps."""
+    _SWITCHES.update(functions)
+    for function in functions:
+        OBSERVERS.setdefault(function)
 
-    def wrap(function: Callable[..., object], rule: Rule) -> Rule:
-        def call(*args: object, **kwargs: object) -> object:
-            if not state.watchers or not any(map(varies, args)):
-                return rule(*args, **kwargs)
-            counts = [len(seen) for seen in state.watchers]
-            result = rule(*args, **kwargs)
-            for seen, count in zip(state.watchers, counts):
-                del seen[count:]  # under nesting, the rule has called itself
-                seen.append(Decision(function, args, result))
-            return result
 
-        return functools.wraps(rule)(call)
-
-    RULES.update({function: wrap(function, RULES[function]) for function in functions})
+def telling(function: Callable[..., object], rule: Rule, /, *args: object, **kwargs: object) -> Any:
+    """Apply the rule of an observed function, and tell of it as one step."""
+    in_step, watchers = state.in_step, state.watchers
+    is_watched = watchers and function in _SWITCHES
+    state.in_step = True
+    if is_watched:
+        state.watchers = ()
+    try:
+        result = rule(*args, **kwargs)
+    finally:
+        state.in_step = in_step
+        if is_watched:
+            state.watchers = watchers
+    if is_watched:
+        show_watchers(function, args, result)
+    if not in_step and (observer := OBSERVERS[function]):
+        observer(result, *args, **kwargs)
+    return result
 
 
 def decided(function: Callable[..., object], operands: tuple[object, ...], outcome: object) -> None:
-    fragility.check(function, operands, outcome)  # type: ignore[arg-type]
+    """Tell of a decision that was taken without dispatch, as by an operator."""
+    tell(function, outcome, *operands)
+    show_watchers(function, operands, outcome)
+
+
+def show_watchers(
+    function: Callable[..., object], operands: tuple[object, ...], outcome: object
+) -> None:
     if state.watchers and any(map(varies, operands)):
         for seen in state.watchers:
             seen.append(Decision(function, operands, outcome))

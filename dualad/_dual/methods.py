@@ -15,11 +15,12 @@ from dualad._dual import dispatch, operands
 from dualad._dual.array import DualArray, owner
 from dualad._dual.base import Dual, plain_again
 from dualad._dual.context import state
-from dualad._dual.decisions import decided
+from dualad._dual.decisions import decided, telling
 from dualad._dual.interop import export
 from dualad._dual.interop.departures import note_departure
 from dualad._dual.interop.neighbours import ORDINARY, is_table, unlabelled, wraps_duals
 from dualad._dual.memory import assignment
+from dualad._dual.observers import OBSERVERS, tell
 from dualad._dual.registry import RULES
 from dualad._dual.scalar import RealScalar, Scalar
 from dualad._tangents import HAND_MADE, TooLarge
@@ -71,6 +72,12 @@ class _AnyDual(Dual):
             decided(bool, (self,), outcome)
         return outcome
 
+    def __mod__(self, other: object) -> Any:  # type: ignore[override]
+        return telling(np.remainder, Dual._remainder, self, other)
+
+    def __rmod__(self, other: object) -> Any:  # type: ignore[override]
+        return telling(np.remainder, lambda x, y: y._remainder_of(x), other, self)
+
     def __int__(self) -> int:
         decided(int, (self,), outcome := int(self._look(True)))
         return outcome
@@ -103,6 +110,8 @@ class _AnyDual(Dual):
                 break
         rule = RULES.get(ufunc if method == "__call__" else (ufunc, method))
         rule = rule or dispatch.find_rule(ufunc, method)
+        if ufunc in OBSERVERS and method == "__call__":
+            rule = functools.partial(telling, ufunc, rule)
         try:
             if kwargs:
                 given = (*inputs, *kwargs.values())
@@ -125,6 +134,8 @@ class _AnyDual(Dual):
                 kwargs = {k: y if k == "out" else self._beside(y) for k, y in kwargs.items()}
                 break
         rule = RULES.get(func) or dispatch.find_rule(func)
+        if func in OBSERVERS:
+            rule = functools.partial(telling, func, rule)
         try:
             if state.inspector:
                 return state.inspector(func, rule, args, kwargs)
@@ -171,6 +182,10 @@ class _AnyRealScalar(RealScalar):
         if ndigits is not None:
             return np.round(self, ndigits)
         decided(np.rint, (self,), outcome := round(self._look(True)))  # type: ignore[call-overload]
+        return outcome
+
+    def is_integer(self) -> bool:
+        tell(float.is_integer, outcome := self._look(True).is_integer(), self)  # type: ignore[attr-defined]
         return outcome
 
     def __ceil__(self) -> int:

@@ -92,9 +92,6 @@ class RealScalar(Scalar):
     def __trunc__(self) -> int:
         return int(self)
 
-    def is_integer(self) -> bool:
-        return self._look(True).is_integer()  # type: ignore[attr-defined]
-
 
 class Double(RealScalar):
     """A float64 with one tag, which is ordinary. The rules give it quick operators of its own."""

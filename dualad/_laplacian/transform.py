@@ -14,7 +14,6 @@ from typing import Any, ParamSpec, cast
 import numpy as np
 
 from dualad._dual import Dual, Scalar, join, peel, plain
-from dualad._dual.doubts import reporting
 from dualad._dual.scalar import scalar
 from dualad._laplacian.tangent import Paired, PairTag
 from dualad._structs import map_leaves
@@ -26,8 +25,16 @@ from dualad._transforms.drivers import forward
 from dualad._transforms.drivers.chunks import Chunker
 from dualad._transforms.drivers.determinism import RunComparer
 from dualad._transforms.drivers.forward import Columns
-from dualad._transforms.evaluation import Tree, seeded, where_finite
-from dualad._transforms.job import Argnums, new_job, places_among, read_argnums
+from dualad._transforms.evaluation import Tree, seeded
+from dualad._transforms.job import (
+    Argnums,
+    Derivatives,
+    Job,
+    new_job,
+    observed,
+    places_among,
+    read_argnums,
+)
 from dualad._transforms.options import Options
 from dualad._transforms.transformed import Transformed
 
@@ -53,10 +60,14 @@ def laplacian_of(
     f: Callable[..., Tree], argnums: Argnums, /, *args: object, **kwargs: object
 ) -> Tree:
     job = new_job(f, args, kwargs, places_among(argnums, len(args)), False, real_inputs=True)
-    with reporting() as doubts:
-        outcome, traces = _Runs(job, Options().dense_budget, []).total()
-        doubts.weigh(where_finite(zip(outcome.values, traces)))
-    return outcome.structure.tangent(map(finished, traces, outcome.values))
+    causes: list[str] = []
+
+    def run(job: Job) -> Derivatives:
+        outcome, traces = _Runs(job, Options().dense_budget, causes).total()
+        return Derivatives(outcome, [[trace] for trace in traces])
+
+    outcome, blocks = observed(job, run)
+    return outcome.structure.tangent(finished(t, y) for (t,), y in zip(blocks, outcome.values))
 
 
 class _Runs(Chunker):
@@ -78,7 +89,7 @@ class _Runs(Chunker):
         second = _TraceTag(tag)
 
         def duals() -> Iterator[Array]:
-            tag.suspicion, second.suspicion = second.suspicion, None  # it is gradients that tell
+            tag.observer, second.observer = second.observer, None  # it is gradients that tell
             for x, t in zip(self.job.inputs, forward.seeds(self.job, tag, start)):
                 yield join(seeded(x, t), second.zero(x.shape))
 

@@ -8,10 +8,9 @@ import numpy as np
 
 from dualad._dual import Dual, value_of
 from dualad._dual.context import state
-from dualad._dual.decisions import decided
-from dualad._dual.doubts import users_line
-from dualad._dual.fragility import NEAR
+from dualad._dual.decisions import NEAR, decided, telling
 from dualad._dual.methods import COMPARISONS
+from dualad._dual.observers import OBSERVERS
 from dualad._dual.registry import RULES
 from dualad._dual.scalar import Double, new
 from dualad._rules.kinds import Linearized, elementwise, no_derivative, primitive
@@ -24,7 +23,7 @@ elementwise(np.positive, 1, linear=[{0}])
 elementwise(np.multiply, lambda x, y, out: y, lambda x, y, out: x, linear=[{0}, {1}], flat=True)
 elementwise(np.square, lambda x, out: x + x, flat=True)
 # (dx - out dy) / y, because x / y**2 overflows and underflows long before the derivative does.
-elementwise(np.divide, 1, lambda x, y, out: -out, over=lambda x, y, out: y, linear=[{0}])
+elementwise(np.divide, 1, lambda x, y, out: -out, over=lambda x, y, out: y, linear=[{0}], flat=True)
 no_derivative(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
 # The product inside tangents, in which a zero first factor beats an infinite second one.
@@ -148,8 +147,7 @@ def _comparison(name: str) -> Callable[[Double, Any], Any]:
         if type(b) in _CONSTANTS and not state.watchers:
             if (gap := abs(float(a) - float(b))) > NEAR and gap > NEAR * abs(b):
                 return outcome
-            is_zero = not gap or abs(float(a)) < abs(float(b)) <= NEAR
-            if (suspicion := x._tag.suspicion) and suspicion.passes_over(users_line(), is_zero):
+            if (observer := x._tag.observer) and observer.passes_over(float(a), float(b)):
                 return outcome  # in small units every comparison of a loop is near
         decided(ufunc, (x, y), outcome)
         return outcome
@@ -171,7 +169,7 @@ def _array_ufunc(x: Double, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs
         if method == "__call__" and not kwargs:
             return _FROM_THE_LEFT[ufunc](x, inputs[0])
     if len(inputs) == 1 and not kwargs and method == "__call__" and ufunc in RULES:
-        return RULES[ufunc](x)
+        return telling(ufunc, RULES[ufunc], x) if ufunc in OBSERVERS else RULES[ufunc](x)
     return Dual.__array_ufunc__(x, ufunc, method, *inputs, **kwargs)
 
 

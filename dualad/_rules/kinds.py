@@ -33,7 +33,7 @@ from dualad._dual import (
     split,
 )
 from dualad._dual.context import state
-from dualad._dual.decisions import decided
+from dualad._dual.decisions import show_watchers
 from dualad._dual.dispatch import deliver
 from dualad._dual.operands import layered, numbered, taker, values_of
 from dualad._dual.registry import REFUSED, RULES, SLOPES, Rule
@@ -210,8 +210,8 @@ def multilinear(
         if special := taker(tag, args := [*map(operand, args)]):
             return special.take_over(_product_step(function, args, partial, tangents))
     value = function(*primals)
-    if tag is not None and tag.suspicion and None not in tangents:
-        tag.suspicion.note_flat(primals[0], tangents[0])
+    if tag is not None and tag.observer and None not in tangents:
+        tag.observer.note_flat(primals[0], tangents[0])
     for p in primals if plain(value).base is not None else ():
         if np.may_share_memory(plain(value), plain(p)):
             value = value.copy()
@@ -263,7 +263,7 @@ def _on_values(function: Callable[..., Array], /, *args: Any, **kwargs: Any) -> 
         return state.inspector(function, functools.partial(_on_values, function), args, kwargs)
     out = kwargs.pop("out", None) if isinstance(kwargs.get("out"), Dual) else None
     result = function(*map(values_of, args), **{key: values_of(x) for key, x in kwargs.items()})
-    decided(function, args, result)
+    show_watchers(function, args, result)
     if type(result) is np.ndarray and result.dtype.kind in "fc":
         for x in args:
             if isinstance(x, DualArray) and result is x._value:  # it was a positional `out`

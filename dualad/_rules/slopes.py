@@ -12,7 +12,6 @@ import numpy as np
 from dualad._dual import Dual, DualArray, Scalar, constant, join, operand, split, value_of
 from dualad._dual.array import owner
 from dualad._dual.context import state
-from dualad._dual.kinked import smooth_square
 from dualad._dual.operands import taker
 from dualad._dual.scalar import Double, new, scalar
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
@@ -67,9 +66,6 @@ class Elementwise:
         return self._on_any(x, **kwargs)
 
     def _on_two(self, x: Any, y: Any, /, **kwargs: object) -> Array:
-        if x is y and self.function is np.multiply and not kwargs:
-            if (square := smooth_square(x)) is not None:
-                return square
         a, b, dx, dy, left, right = x, y, None, None, type(x), type(y)
         if left is DualArray and len(layers := x._layers()) == 1:
             a, dx, left = x._value, layers[0], float
@@ -115,8 +111,8 @@ class Elementwise:
     def _tangent_of_one(self, t: Tangent, given: tuple[Array, ...]) -> Tangent:
         tag = t.tag
         if not tag.met_infinity:
-            if self.flat and tag.suspicion:
-                tag.suspicion.note_flat(given[0], t)
+            if self.flat and tag.observer:
+                tag.observer.note_flat(given[0], t)
             result = self._first(t, given)
             result = result if self.over is None else result.divide(self.over(*given))
             if not tag.met_infinity:
@@ -148,14 +144,17 @@ class Elementwise:
                 t = self._first(dx, given).add(self._second(dy, given))
             t = t if self.over is None else t.divide(self.over(*given))
             if self.flat:
-                self._note_flat(a, dx, dy)
+                self._note_flat(tag, [a, b], [dx, dy])
             if not tag.met_infinity:
                 return t
         return self._tangent([a, b], out, [dx, dy]) or tag.zero(shape)
 
-    def _note_flat(self, first: Array, dx: Tangent | None, dy: Tangent | None = None) -> None:
-        if dx is not None and dx.tag.suspicion and (dy or self.function is not np.multiply):
-            dx.tag.suspicion.note_flat(first, dx)
+    def _note_flat(self, tag: Tag, primals: list[Array], tangents: list[Tangent | None]) -> None:
+        """A zero in a constant factor, or in the first operand, may make a zero with no slope."""
+        i = 1 if self.function is np.multiply and tangents[1] is None else 0
+        if tag.observer and (tangents[i] or type(primals[i]) is _ndarray):
+            if not (tangents[0] and self.over):  # a quotient keeps the slope of its numerator
+                tag.observer.note_flat(primals[i], tangents[i])
 
     def _value(self, primals: list[Array], kwargs: dict[str, object]) -> Array:
         if not self.is_ufunc and any(isinstance(p, Dual) for p in primals):
@@ -205,9 +204,9 @@ class Elementwise:
         _to_numpy(primals)
         if self.is_sum:
             return self._combined(primals, out, tangents)
-        if self.flat:
-            self._note_flat(primals[0], *tangents)
         tag = next(t.tag for t in tangents if t is not None)
+        if self.flat:
+            self._note_flat(tag, primals, tangents)
         if not tag.met_infinity:
             total = self._combined(primals, out, tangents)
             if not tag.met_infinity:
@@ -215,9 +214,19 @@ class Elementwise:
         if self.function is not np.multiply:
             tangents = singular.flattened(self.function, primals, out, tangents)
         before, total = tag.met_infinity, self._combined(primals, out, tangents)
-        if tag.met_infinity > before and tag.suspicion and self.is_ufunc:
-            singular.note_infinite_slope(self.function, primals, out, tangents)
+        if tag.met_infinity > before and tag.observer and self.is_ufunc:
+            values, result = [*map(raw, primals)], raw(out)
+            steep = [t and self._is_steep(i, values, result) for i, t in enumerate(tangents)]
+            tag.observer.note_steep(self.function, values, result, tangents, steep)
         return total
+
+    def _is_steep(self, i: int, values: list[Array], out: Array) -> Array:
+        """Where the slope in argument i is not finite."""
+        factors = slope(*values, out) if callable(slope := self.slopes[i]) else 1
+        steep = np.zeros(out.shape, bool) if self.over is None else self.over(*values, out) == 0
+        for factor in factors if type(factors) is tuple else (factors,):
+            steep = steep | ~np.isfinite(factor)
+        return steep
 
     def _combined(
         self, primals: list[Array], out: Array, tangents: list[Tangent | None]
@@ -289,9 +298,9 @@ class Elementwise:
                 if not abs(raw(p)) < _HUGE:
                     tag.met_infinity += 1
                     raise FloatingPointError
-            if self.flat and tag.suspicion and rows[0] is not None and not raw(primals[0]):
+            if self.flat and tag.observer and rows[0] is not None and not raw(primals[0]):
                 tangents = [None if row is None else tag.from_row(row, True) for row in rows]
-                self._note_flat(primals[0], *tangents)
+                self._note_flat(tag, primals, tangents)
             row = self._row(tag, primals, out, rows)
         except FloatingPointError:
             pairs = zip(rows, map(np.iscomplexobj, map(raw, primals)))

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import Dual, DualArray, as_array, constant, operand, plain, value_of
-from dualad._dual.fragility import EQUALITY, doubt_where
+from dualad._dual.observers import tell
 from dualad._dual.operands import from_scalars, layered
 from dualad._rules.kinds import Linearized, by_tag, composed, primitive
 from dualad._tangents import Tangent, iota, silent
@@ -121,7 +121,7 @@ def _stack(
 @composed(np.where)
 def _where(condition: Mask, /, *choices: ArrayLike) -> Array:
     if isinstance(condition, Dual):
-        doubt_where(condition, 0, condition._value == 0, EQUALITY, ours_too=True)
+        tell(bool, condition._value != 0, condition)
     condition = np.asarray(value_of(condition))
     if len(choices) != 2:
         return np.where(condition, *map(value_of, choices))

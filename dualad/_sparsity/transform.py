@@ -10,7 +10,7 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from dualad._dual import plain, value_of
-from dualad._dual.doubts import gathering
+from dualad._dual.observers import Notes
 from dualad._sparsity.tag import PatternTag
 from dualad._transforms.drivers import assembly, forward
 from dualad._transforms.evaluation import Tree
@@ -47,8 +47,8 @@ def _pattern(f: Callable[..., Tree], argnums: Argnums, /, *args: Tree, **kwargs:
     job.inputs, job.sparse = list(map(value_of, job.inputs)), True
     tag = PatternTag(job.size + 1)
     tag.oversee()
-    # Doubts about smoothness are dropped: the pattern covers both sides of a kink.
-    with gathering(), tag.inspector.within(None):
+    # Nothing is settled: the pattern covers both sides of a kink.
+    with Notes(), tag.inspector.within(None):
         found = assembly.from_columns(job, forward.columns(job, tag, 0, tag.count))
     rows = sum(math.prod(np.shape(plain(x))) for x in found.outcome.values)
     if not rows:

@@ -61,7 +61,8 @@ def _check_setters(
 def derive(cls: type, fields: dict[str, Any], homes: Homes) -> tuple[object, dict[str, object]]:
     """An instance with these fields on which the hook has run, and the defaults it began with."""
     record = record_of(cls)
-    obj = assemble(cls, copy_data(fields), homes)  # The hook may write in place.
+    copies = copy_data(fields)  # The hook may write in place.
+    obj = assemble(cls, copies, homes)
     defaults = {}
     try:
         for name, field in record.derived.items():
@@ -76,9 +77,22 @@ def derive(cls: type, fields: dict[str, Any], homes: Homes) -> tuple[object, dic
             "derivative reaches the attributes that it derives."
         )
         raise
-    store(obj, fields, homes)
+    store(obj, {**fields, **_viewed(obj, fields, copies)}, homes)
     drop_caches(obj)
     return obj, defaults
+
+
+def _viewed(obj: object, fields: dict[str, Any], copies: dict[str, Any]) -> dict[str, Any]:
+    """The copies of fields of which a derived attribute is a view, with their values put back."""
+    arrays = [plain(x) for name, x in read(obj).items() if name not in fields]
+    arrays = [x for x in arrays if isinstance(x, np.ndarray)]
+    viewed = {}
+    for name, own in copies.items():
+        if own is not fields[name] and isinstance(memory := plain(own), np.ndarray):
+            if memory.flags.writeable and any(np.may_share_memory(memory, x) for x in arrays):
+                own[...] = fields[name]
+                viewed[name] = own
+    return viewed
 
 
 def check_derived(
@@ -114,7 +128,7 @@ def check_derived(
     carried = {}
     for name, value in rest.items():
         if name in again and _same(value, again[name], {(id(obj), id(twin))}):
-            if _varying(value) != _varying(again[name]):
+            if not _vary_alike(value, again[name]):
                 cause = f"does not vary as it does when {source} computes it again"
                 raise _fault(DerivativeLostError, name, value, cause)
             continue
@@ -155,6 +169,16 @@ def _varying(tree: object) -> bool:
     return any(map(varies, find_duals(tree)))
 
 
+def _vary_alike(a: object, b: object) -> bool:
+    """Whether two trees with the same values have the same slopes, along one direction."""
+    for x, y in zip(*([x for x in find_duals(tree) if varies(x)] for tree in (a, b))):
+        others = {t.tag: t for t in y._layers() if t.tag.observer and t.shape == x.shape}
+        for t in x._layers():
+            if t.tag in others and not _close(t.sample(), others[t.tag].sample(), 0.5):
+                return False
+    return _varying(a) == _varying(b)
+
+
 def _fault(kind: type[Exception], name: str, value: object, cause: str) -> TreeError:
     kind = DerivativeLostError if _varying(value) else kind
     return TreeError(kind, f"{cause}. {_WAYS_OUT}", f".{name}")
@@ -192,13 +216,13 @@ def _captured(function: types.FunctionType) -> list[object]:
     return [function.__defaults__, *(cell.cell_contents for cell in function.__closure__ or ())]
 
 
-def _close(a: np.ndarray, b: np.ndarray) -> bool:
+def _close(a: np.ndarray, b: np.ndarray, share_of_digits: float = 0.75) -> bool:
     if a.shape != b.shape:
         return False
     if a.dtype.kind not in "fc" or b.dtype.kind not in "fc":
         return np.array_equal(a, b)
     if (a == b).all():
         return True
-    tolerance = max(float(np.finfo(x.dtype).eps) for x in (a, b)) ** 0.75
+    tolerance = max(float(np.finfo(x.dtype).eps) for x in (a, b)) ** share_of_digits
     scale = np.max(np.abs(a), where=np.isfinite(a), initial=0)
     return np.allclose(a, b, rtol=0, atol=tolerance * scale, equal_nan=True)

@@ -55,7 +55,7 @@ class Tag(Lifetime, Generic[R]):
     records = False  # whether linear steps are kept, to be multiplied out after the run
     may_switch_mode = False  # whether its job can start again in the other mode
     met_infinity = 0  # slopes so far that were infinite or nearly; until then, no tangent is
-    suspicion: Any = None  # what the layers above keep, to tell whether its run is smooth
+    observer: Any = None  # a RunObserver of the layer above, while the run lasts
     is_ordinary = True  # alive, and with rules applied just as they are written
     is_made_up = False  # whether its slopes only tell what depends on what
     probe = False  # its Duals stand for a custom rule's tangents, and have no value to look at
@@ -145,7 +145,7 @@ class Tag(Lifetime, Generic[R]):
 
     def close(self) -> None:
         self.alive = self.is_ordinary = False
-        self.suspicion = None
+        self.observer = None
         OVERSEERS.discard(self)
         self.add = self.subtract = self.scale = self.mix = refuse_leftover
 

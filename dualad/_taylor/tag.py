@@ -9,11 +9,11 @@ import numpy as np
 
 from dualad._dual import Dual, Scalar, join, peel, plain
 from dualad._dual.context import state
-from dualad._dual.doubts import Doubt, users_line
 from dualad._dual.scalar import scalar
 from dualad._tangents import ForwardTag, Tag, Tangent
 from dualad._tangents.numeric import Array, finite, widened
 from dualad._tangents.offer import Offer
+from dualad._taylor.digits import growth_of_errors
 from dualad._taylor.expansion import ExpandingTag, leaves_of
 from dualad._taylor.lazy import Lazy
 
@@ -33,6 +33,7 @@ class SeriesTag(ForwardTag):
     def __init__(self, order: int) -> None:
         super().__init__(order)
         self.order = order
+        self.growths: list[float] = []  # of the rounding errors in its steps, with each degree
 
     def _arguments(self) -> tuple[object, ...]:
         return (self.count,)
@@ -43,7 +44,7 @@ class SeriesTag(ForwardTag):
         return twin
 
     def take_over(self, step: Offer) -> Any:
-        """The rule as written supplies the value, the errors, the warnings and the doubts."""
+        """The rule as written supplies the value, the errors and the warnings."""
         if step.is_linear or self.order == 1:
             return super().take_over(step)
         leaves, build = leaves_of(step.first_order())
@@ -58,6 +59,7 @@ class SeriesTag(ForwardTag):
         watchers, state.watchers = state.watchers, ()  # they have seen this step
         try:
             with np.errstate(all="ignore"):
+                self.growths.append(growth_of_errors(step, self))
                 operands = self._lazily(step.operands, lazy)
                 results, _ = lazy.expanded(step._replace(operands=operands), ([*values], build))
                 for i, result in enumerate(results):
@@ -85,8 +87,8 @@ class SeriesTag(ForwardTag):
         data = widened(series.stacked(self.order))
         if not finite(data):
             self.met_infinity += 1
-            if self.suspicion:
-                self.suspicion.doubts.add(Doubt(users_line(), _UNDEFINED, ("nan",)))
+            if self.observer:
+                self.observer.notes.explain_nan(_UNDEFINED)
         return self.given(data.transpose((*range(1, data.ndim), 0)))
 
 

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from dualad._dual import plain
-from dualad._dual.doubts import reporting
+from dualad._dual.context import state
+from dualad._dual.observers import new_notes
 from dualad._structs import Structure, flatten
 from dualad._tangents import silent
 from dualad._tangents.direction import typical_sizes
 from dualad._tangents.numeric import Array, Operand, generic
 from dualad._taylor import SeriesTag
+from dualad._taylor.digits import MOVE, may_be_lost, refuse_if_lost
 from dualad._transforms.directional import finished, jvp
 from dualad._transforms.drivers.forward import owned
-from dualad._transforms.evaluation import Tree, as_input, describe, seeded, where_finite
-from dualad._transforms.plain_call import evaluate_as_plain
+from dualad._transforms.evaluation import Tree, as_input, describe, seeded
+from dualad._transforms.job import Derivatives, Job, new_job, observed
 from dualad._transforms.transformed import Transformed
 
 _NESTED = 2  # up to this order, nested first derivatives are quicker than a series
@@ -93,17 +96,41 @@ def _series(
     f: Callable[[Array], Tree], order: int, x: Operand, unit: int
 ) -> tuple[Structure, list[Array], list[Array]]:
     """The leaves of f(x + unit * h), and their coefficients in h from degree 1, on a last axis."""
-    x, tag = as_input(x), SeriesTag(max(order, 1))
-    weights = np.array([1.0, *[_FAINT] * (order - 1)]) * generic((tag.count,))
-    tag.mixture = weights * typical_sizes(plain(x)) / unit
-    seed = tag.given(unit * np.eye(1, order)[0]) if order else None
-    with reporting() as doubts:
-        structure, values, tangents, *_ = evaluate_as_plain(
-            lambda inputs: f(*inputs), [x], map(seeded, [x], [seed]), tag, False
-        )
+
+    def run(job: Job) -> Derivatives:
+        (x,), tag = job.inputs, SeriesTag(max(order, 1))
+        weights = np.array([1.0, *[_FAINT] * (order - 1)]) * generic((tag.count,))
+        tag.mixture = weights * typical_sizes(plain(x)) / unit
+        seed = tag.given(unit * np.eye(1, order)[0]) if order else None
+        outcome = job.run(tag, map(seeded, [x], [seed]))
         series = [
-            silent().run(owned, t) if t else np.zeros((*np.shape(value), order))
-            for value, t in zip(values, tangents)
+            [silent().run(owned, t) if t else np.zeros((*np.shape(value), order))]
+            for value, t in zip(outcome.values, outcome.tangents)
         ]
-        doubts.weigh(where_finite(zip(values, series)))
-    return structure, values, series
+        growths[:] = tag.growths
+        return Derivatives(outcome, series)
+
+    job, doubted, growths = new_job(f, [x], {}, (0,), False), state.doubted, list[float]()
+    outcome, blocks = observed(job, run)
+    values, series = outcome.values, [series for (series,) in blocks]
+    with np.errstate(all="ignore"):
+        if order > _NESTED and state.doubted == doubted and may_be_lost(values, series, growths):
+            values = outcome.copied().values
+            _check_digits(job, run, zip(values, series), unit)
+    return outcome.structure, values, series
+
+
+def _check_digits(
+    job: Job, run: Callable[[Job], Derivatives], here: Iterable[tuple[Array, Array]], unit: int
+) -> None:
+    (x,), state.doubted = job.inputs, state.doubted + 1
+    size = float(typical_sizes(x))
+    moved = x + x.dtype.type(size * max(MOVE, 16 * np.finfo(x.dtype).eps))
+    try:
+        with new_notes([moved]):  # they are dropped
+            outcome, blocks = run(dataclasses.replace(job, inputs=[moved]))
+    except Exception:  # that point is outside the function's domain
+        return
+    for ours, value, (series,) in zip(here, outcome.values, blocks):
+        if series.shape == ours[1].shape:
+            refuse_if_lost(ours, (value, series), size, float(plain(moved) - plain(x)), unit)

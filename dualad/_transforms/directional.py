@@ -10,7 +10,6 @@ import numpy as np
 
 from dualad._dual import operand, plain
 from dualad._dual.context import capturable
-from dualad._dual.doubts import reporting
 from dualad._structs import Structure, flatten
 from dualad._tangents import ForwardTag, silent
 from dualad._tangents.direction import typical_sizes
@@ -22,9 +21,8 @@ from dualad._transforms.evaluation import (
     describe,
     own_copy,
     seeded,
-    where_finite,
 )
-from dualad._transforms.plain_call import evaluate_as_plain
+from dualad._transforms.job import Derivatives, Job, observed
 from dualad._transforms.sharing import find_sharing
 
 
@@ -74,61 +72,59 @@ def directional(
     if len(primals) != len(tangents):
         raise ValueError(f"There are {len(primals)} primals but {len(tangents)} tangents.")
     count = None if stacked else 1
-    varied, originals = [], []
+    places, structures, originals, inputs, directions = [], [], [], [], []
     for place, (primal, tangent) in enumerate(zip(primals, tangents)):
         if tangent is not None:
             leaves, structure = flatten(primal, f"primals[{place}]")
             originals += leaves
             leaves = [as_input(x) for x in leaves]
             given = read_tangent(structure, leaves, tangent, f"tangents[{place}]", stacked)
-            varied.append((place, structure, leaves, given))
+            places.append(place)
+            structures.append(structure)
+            inputs += leaves
+            directions += given
             for d in given if stacked else ():
                 if d is not None and len(d) != (count := len(d) if count is None else count):
                     raise ValueError(f"The tangents disagree on the directions: {count}, {len(d)}.")
     if count is None:
         raise ValueError("pushforward needs at least one tangent that is not None.")
-    tag = ForwardTag(count)
-    pairs = [(x, d) for *_, xs, ds in varied for x, d in zip(xs, ds) if d is not None]
-    tag.find_mixture = functools.partial(_mixture, pairs, count)
+    constants = tuple(x if t is None else None for x, t in zip(primals, tangents))
+    sharing = find_sharing(originals, [x for x in constants if x is not None])
 
-    sharing = find_sharing(originals, [x for x, t in zip(primals, tangents) if t is None])
+    def run(job: Job) -> Derivatives:
+        tag = ForwardTag(count)
+        tag.find_mixture = functools.partial(_mixture, job.inputs, directions, count)
 
-    point = [x for *_, leaves, _ in varied for x in leaves]
-    moves = [d for *_, given in varied for d in given]
+        def lift(x: Array, d: Array | None) -> Array:
+            if d is None:
+                return seeded(x, None)
+            data = d.transpose((*range(1, d.ndim), 0)) if stacked else d[..., None]
+            return seeded(x, tag.given(own_copy(widened(data))))
 
-    def call(inputs: Sequence[Array]) -> Tree:
-        args, leaves = list(primals), iter(inputs)
-        for place, structure, *_ in varied:
-            args[place] = structure.build(leaves)
-        return sharing.guard(inputs, lambda: f(*args)) if sharing else f(*args)
-
-    def lift(x: Array, d: Array | None) -> Array:
-        if d is None:
-            return seeded(x, None)
-        data = own_copy(widened(d.transpose((*range(1, d.ndim), 0)) if stacked else d[..., None]))
-        return seeded(x, tag.given(data))
-
-    with reporting() as doubts:
-        structure, values, out, aux, *_ = evaluate_as_plain(
-            call, point, map(lift, point, moves), tag, has_aux
-        )
+        outcome = job.run(tag, map(lift, job.inputs, directions))
         stacks = [
-            silent().run(owned, t) if t else np.zeros((*np.shape(value), count))
-            for value, t in zip(values, out)
+            [silent().run(owned, t) if t else np.zeros((*np.shape(value), count))]
+            for value, t in zip(outcome.values, outcome.tangents)
         ]
-        doubts.weigh(where_finite(zip(values, stacks)))
+        return Derivatives(outcome, stacks)
+
+    job = Job(f, constants, {}, tuple(places), structures, inputs, has_aux, sharing, count)
+    job.tangents = directions
+    (structure, values, _, aux, *_), stacks = observed(job, run)
     results = []
-    for value, data in zip(values, stacks):
+    for value, (data,) in zip(values, stacks):
         data = data.transpose((-1, *range(data.ndim - 1))) if stacked else data[..., 0]
         results.append(finished(data, value))
     pair = structure.build(map(own_copy, values)), structure.tangent(results)
     return (*pair, aux) if has_aux else pair
 
 
-def _mixture(pairs: list[tuple[Array, Array]], count: int) -> np.ndarray:
+def _mixture(inputs: list[Array], directions: list[Array | None], count: int) -> np.ndarray:
     """Weights for the caller's directions, so that no input moves by more than its own size."""
     reach = np.zeros(count)
-    for x, d in pairs:
+    for x, d in zip(inputs, directions):
+        if d is None:
+            continue
         relative = abs(plain(d)) / typical_sizes(x)
         reach = np.fmax(reach, relative.reshape((count, x.size)).max(1, initial=0))
     return generic((count,)) / np.where((reach > 0) & (reach < np.inf), reach, 1)

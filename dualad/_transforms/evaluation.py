@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -21,7 +21,6 @@ from dualad._dual import (
     varies,
 )
 from dualad._dual.context import activity, capturable, state
-from dualad._dual.suspicion import Suspicion
 from dualad._errors import DerivativeLostError
 from dualad._structs import Structure, flatten, map_leaves
 from dualad._tangents import Tag, Tangent, silent
@@ -49,12 +48,6 @@ class Outcome(NamedTuple):
     def value(self) -> Tree:
         """The output, for the caller to own."""
         return self.structure.build(map(own_copy, self.values))
-
-
-def where_finite(pairs: Iterable[tuple[Array, Array]]) -> Iterator[np.ndarray]:
-    """From values and derivatives whose first axes are theirs, those of the finite values."""
-    for value, derivative in pairs:
-        yield np.asarray(plain(derivative))[np.isfinite(plain(value))]
 
 
 def as_input(leaf: object) -> Array:
@@ -102,7 +95,7 @@ def _output(x: Array, tag: Tag) -> tuple[Array, Tangent | None]:
 
 def evaluate(call: Callable[[], Tree], tag: Tag, has_aux: bool) -> Outcome:
     """Run `call`, whose inputs carry `tag`, and end the tag's life."""
-    tag.suspicion = state.doubts and Suspicion(state.doubts)
+    tag.observer = state.notes and state.notes.observer(tag)
     try:
         with activity(True):
             output, aux = call(), None

@@ -13,7 +13,7 @@ import numpy as np
 
 from dualad._dual import plain, varies
 from dualad._dual.context import capturable
-from dualad._dual.doubts import reporting
+from dualad._dual.observers import new_notes
 from dualad._transforms.directional import finished, jvp
 from dualad._transforms.drivers import modes
 from dualad._transforms.evaluation import Outcome, Tree, describe
@@ -218,8 +218,9 @@ def vjp(
     adjoint of `jvp`, and the pullbacks of two functions can be chained.
 
     The pullback can be called many times, and holds the record of the run until you drop it. In
-    forward mode, or past `max_memory`, it runs `f` again on copies that `vjp` took, and raises if
-    the value then differs. With `has_aux`, `aux` comes third. The options are those of `grad`.
+    forward mode, past `max_memory`, or at an awkward point, it runs `f` again on copies that `vjp`
+    took, and raises if the value then differs. With `has_aux`, `aux` comes third. The options are
+    those of `grad`.
 
     >>> import dualad, numpy as np
     >>> value, pullback = dualad.vjp(np.square, np.array([1.0, 3.0]))
@@ -256,12 +257,22 @@ class Derivative:
         places = places_among(self.argnums, len(args))
         job = new_job(f, args, kwargs, places, self.has_aux, real_inputs=not self.scalar)
         job.sparse, job.check = self.sparse, _require_real_scalar if self.scalar else None
+        job.by_input = True
         if self.second and not self.sparse:
             refuse_if_huge(job.size, job.size)
         rows = 1 if self.scalar or self.causes is not None else None  # a Hessian's, most likely
-        with reporting() as doubts:
+        with new_notes(job.inputs) as notes:
             found = modes.differentiate(job, self.options, self.hints, rows, causes)
-            doubts.weigh([plain(found.blocks.data)] if self.sparse else found.where_finite())
+        if not notes.is_blank:
+            options = dataclasses.replace(self.options, progress=False)
+            again = functools.partial(
+                modes.differentiate,
+                options=options,
+                hints=dataclasses.replace(self.hints),
+                expected_rows=rows,
+                causes=causes,
+            )
+            found = notes.conclude(job, found, again)
         outcome = found.outcome
         result = _one_matrix(found) if self.sparse else self._tree(job, found)
         if not self.with_value:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dualad._dual.observers import new_notes
 from dualad._structs import Structure, flatten
 from dualad._tangents import Tag
 from dualad._tangents.numeric import Array, is_complex
-from dualad._transforms.evaluation import Outcome, Tree, as_input, describe, where_finite
+from dualad._transforms.evaluation import Outcome, Tree, as_input, describe
 from dualad._transforms.plain_call import evaluate_as_plain
 from dualad._transforms.sharing import Sharing, find_sharing
 
@@ -19,13 +20,14 @@ Argnums = int | Sequence[int]
 
 
 class Derivatives(NamedTuple):
-    """`blocks[i][j]` is for output leaf i and input leaf j, unless it is one sparse matrix."""
+    """`blocks[i][j]` is for output leaf i and input leaf j, unless it is one sparse matrix.
+
+    The axes of a block are those of the output, and then those of the input. A transform that does
+    not keep the inputs apart has one block for each output, with other axes in their place.
+    """
 
     outcome: Outcome
     blocks: Any
-
-    def where_finite(self) -> Iterator[np.ndarray]:
-        return where_finite((y, g) for y, row in zip(self.outcome.values, self.blocks) for g in row)
 
 
 @dataclasses.dataclass
@@ -42,8 +44,10 @@ class Job:
     sharing: Sharing | None
     size: int  # the directions of all the inputs
     sparse: bool = False
+    by_input: bool = False  # whether the derivatives in the inputs are kept apart
     check: Callable[[Outcome], None] | None = None  # sees the output first
     cotangents: list[Array | None] | None = None  # if given, the rows are summed with these weights
+    tangents: list[Array | None] | None = None  # if given, the inputs move along these alone
 
     def run(self, tag: Tag, duals: Iterator[Array]) -> Outcome:
         """Call the function with these Duals for the inputs, which are made as the run starts."""
@@ -65,6 +69,13 @@ class Job:
         """From an array for each input leaf to a tangent for each argument."""
         leaves = iter(parts)
         return tuple([s.tangent(leaves) for s in self.structures])
+
+
+def observed(job: Job, run: Callable[[Job], Derivatives]) -> Derivatives:
+    """Return `run(job)`, once its observers have had their say."""
+    with new_notes(job.inputs) as notes:
+        found = run(job)
+    return found if notes.is_blank else notes.conclude(job, found, run)
 
 
 def read_argnums(argnums: Argnums) -> Sequence[int]:

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from dualad._dual import Dual, operand, plain
-from dualad._dual.doubts import gathering
 from dualad._dual.interop.departures import WATCHED, Departures, note_return
 from dualad._dual.interop.neighbours import unlabelled
+from dualad._dual.observers import new_notes
 from dualad._errors import DerivativeLostError, not_deterministic
 from dualad._structs.storage import read
 from dualad._structs.walk import is_record
@@ -52,7 +52,7 @@ def evaluate_as_plain(
     if found.is_certain or found.scalars:
         found.confirm_scalars()
         point = list(map(plain, inputs))
-        with gathering(), np.errstate(all="ignore"):  # the run itself has given the warnings
+        with new_notes(point), np.errstate(all="ignore"):  # the run itself has given the warnings
             _compare(f, point, outcome, aux)
             vanishes = not all(np.any(plain(y)) for y in outcome.values)
             if found.at_zero or vanishes or not all(map(np.all, point)):

@@ -3,28 +3,26 @@
 import dataclasses
 import functools
 
-import numpy as np
-
-from dualad._dual import plain
-from dualad._dual.doubts import gathering, reporting
+from dualad._dual.observers import new_notes
+from dualad._tangents import TapedRun
 from dualad._tangents.numeric import widened
 from dualad._transforms.directional import finished, read_tangent
 from dualad._transforms.drivers import assembly, forward, modes, reverse
 from dualad._transforms.drivers.chunks import Chunker
 from dualad._transforms.drivers.determinism import require_same_form
 from dualad._transforms.evaluation import Outcome, Tree, own_copy
-from dualad._transforms.job import Job
+from dualad._transforms.job import Derivatives, Job
 from dualad._transforms.options import Options
 
 
 class Pullback:
     def __init__(self, job: Job, options: Options) -> None:
-        job.inputs = [own_copy(x) for x in job.inputs]
+        job.inputs, job.by_input = [own_copy(x) for x in job.inputs], True
         self._job, self._options = job, options
-        with reporting() as doubts:
+        with new_notes(job.inputs) as self._notes:
             self._taped = modes.record(job, options)
             self.outcome = (self._taped.result if self._taped else self._value()).copied()
-        self._doubts = list(doubts.conditional)
+        self._notes.adjourn()
         if self._taped:
             self._taped.result = self.outcome
 
@@ -35,19 +33,29 @@ class Pullback:
         return forward.columns(job, tag, job.size, job.size + 1).outcome
 
     def __call__(self, cotangent: Tree) -> tuple[Tree, ...]:
-        job, options, outcome = self._job, self._options, self.outcome
+        outcome = self.outcome
         weights = read_tangent(outcome.structure, outcome.values, cotangent, "cotangent")
-        with reporting() as doubts:
-            if self._taped is not None:
-                with gathering():  # a window that runs again has nothing new to say
-                    wide = [g if g is None else widened(g) for g in weights]
-                    parts = reverse.pull(self._taped, wide, options, last=False)
-            else:
-                check = functools.partial(require_same_form, outcome._replace(aux=None))
-                again = dataclasses.replace(job, check=check, cotangents=weights)
-                columns = Chunker(again, options.dense_budget, []).run(options, before=outcome)
-                (parts,) = assembly.from_columns(job, columns).blocks
-            doubts.extend(self._doubts)
-            if all(np.isfinite(plain(y)).all() for y in outcome.values if doubts.conditional):
-                doubts.weigh(map(plain, parts))
-        return job.arranged(map(finished, parts, job.inputs))
+        check = functools.partial(require_same_form, outcome._replace(aux=None))
+        job = dataclasses.replace(self._job, check=check, cotangents=weights)
+        with new_notes(job.inputs) as notes:
+            found = _pulled(job, self._taped, self._options, outcome)
+        notes.extend(self._notes)
+        if not notes.is_blank:
+            found = notes.conclude(job, found, self._anew)
+        return job.arranged(map(finished, found.blocks[0], job.inputs))
+
+    def _anew(self, job: Job) -> Derivatives:
+        """The same pullback at other inputs."""
+        options = dataclasses.replace(self._options, progress=False)
+        return _pulled(job, self._taped and modes.record(job, options), options, None)
+
+
+def _pulled(
+    job: Job, taped: TapedRun[Outcome] | None, options: Options, before: Outcome | None
+) -> Derivatives:
+    """Sweep the tape. Without one, run the function again, which must give what it did `before`."""
+    if taped is None:
+        chunker = Chunker(job, options.dense_budget, [] if before else [""])
+        return assembly.from_columns(job, chunker.run(options, before=before))
+    wide = [g if g is None else widened(g) for g in job.cotangents or ()]
+    return Derivatives(taped.result, [reverse.pull(taped, wide, options, last=False)])

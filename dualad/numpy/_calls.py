@@ -1,5 +1,6 @@
 """A call to a NumPy function inside a transform: what NumPy's own dispatch would not see."""
 
+import functools
 import itertools
 import numbers
 import sys
@@ -11,7 +12,9 @@ import numpy as np
 
 from dualad._dual import Dual, DualArray, constant, holds_duals, operand, varies
 from dualad._dual.context import state
+from dualad._dual.decisions import telling
 from dualad._dual.flat import Flat
+from dualad._dual.observers import OBSERVERS
 from dualad._dual.registry import RULES
 from dualad._dual.scalar import Double
 from dualad._errors import DerivativeLostError
@@ -69,6 +72,8 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
         args = tuple(map(gathered, args))
         kwargs = {name: x if name == "out" else gathered(x) for name, x in kwargs.items()}
     rule = None if type(function) is np.ufunc else UNDISPATCHED.get(function) or RULES.get(function)
+    if rule and function in OBSERVERS:
+        rule = functools.partial(telling, function, rule)
     try:
         if rule and state.inspector:
             return state.inspector(function, rule, args, kwargs)

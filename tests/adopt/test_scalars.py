@@ -181,9 +181,7 @@ def test_identity_tests_of_types_hold_inside_a_transform(library):
         "math.floor(x) + (x - math.floor(x)) * (math.ceil(x) - math.floor(x))",
     ],
 )
-def test_a_shortcut_in_pythons_own_terms_warns_only_at_its_point(library, expression):
+def test_a_shortcut_in_pythons_own_terms_is_settled(library, expression):
     module = library(f"import math\ndef f(x): return {expression}")
     with dualad.adopt(module):
-        assert dualad.grad(module.f)(0.5) > 0
-        with pytest.warns(dualad.NonsmoothWarning):
-            dualad.grad(module.f)(0.0)
+        assert dualad.grad(module.f)(0.0) == pytest.approx(1 if "floor" in expression else 0.5)

@@ -215,7 +215,7 @@ def repeats_out_of_order(x):
         lambda x: x.reshape(3, 4).T[::-1].flatten("K"),
         lambda x: np.broadcast_to(x, (2, 12)).ravel("K"),
         lambda x: pickle.loads(pickle.dumps(x.reshape(3, 4).T, 0)).ravel("K"),
-        lambda x: np.where(x.flat == 2, 0, x),
+        lambda x: np.where(x.flat > 2.5, 0, x),
     ],
 )
 def test_the_tangent_moves_as_numpy_happened_to_move_the_value(move):

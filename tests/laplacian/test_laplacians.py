@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.special
 from numpy.testing import assert_allclose
-from oracle import STORAGES, quiet, storage
+from oracle import STORAGES, storage
 
 import dualad
 from dualad._transforms import options
@@ -103,7 +103,6 @@ FUNCTIONS = {
 
 @pytest.mark.parametrize("kind", STORAGES)
 @pytest.mark.parametrize("name", FUNCTIONS)
-@quiet()
 def test_it_is_the_trace_of_the_hessian(name, kind):
     f = FUNCTIONS[name]
     with storage(kind):
@@ -209,15 +208,11 @@ def test_a_leftover_is_refused():
         lambda x: 1.0 if x[0] == 0 else np.sin(x[0]) / x[0],
     ],
 )
-def test_a_kink_warns(f):
-    with pytest.warns(dualad.NonsmoothWarning) as caught:
-        dualad.laplacian(f)(np.zeros(2))
-    assert caught[0].filename == __file__
-    with quiet():
-        dualad.laplacian(f)(X[:2])
+def test_a_doubted_point_is_settled_as_in_a_hessian(f):
+    zero = np.zeros(2)
+    assert_allclose(dualad.laplacian(f)(zero), np.trace(dualad.hessian(f)(zero)), 1e-7)
 
 
-@quiet()
 def test_the_ways_around_a_kink():
     assert dualad.laplacian(lambda x: np.linalg.norm(x) ** 2)(np.zeros(3)) == 6
     g = dualad.limit(dualad.laplacian(lambda x: np.cos(np.linalg.norm(x))))

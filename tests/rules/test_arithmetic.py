@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from oracle import STORAGES, assert_matches_numpy, storage
 
 import dualad
+from dualad._dual.observers import Notes
 
 OPERATORS = [operator.add, operator.sub, operator.mul, operator.truediv, operator.pow]
 NUMBERS = st.sampled_from([0.0, 1e-200, 1e-20, 0.5, 2.0, 3.0, -1.5, 1e20, 1e200])
@@ -50,7 +51,7 @@ def test_ranges_that_a_slope_alone_would_leave(kind, shape):
 @pytest.mark.parametrize("kind", STORAGES)
 @pytest.mark.parametrize("f", [lambda x: np.sqrt(x) ** 2, lambda x: np.sqrt(x[0] + x.sum()) * x])
 def test_infinity_times_zero_is_not_passed_off_as_zero(kind, f):
-    with storage(kind):
+    with storage(kind), Notes():  # which settle nothing
         assert np.isnan(dualad.jacobian(f)(np.zeros(20))[0, 0])
 
 

@@ -4,8 +4,6 @@ from numpy.testing import assert_allclose
 
 import dualad
 
-pytestmark = pytest.mark.filterwarnings("error::dualad.NonsmoothWarning")
-
 
 def exprel(x):
     return 1.0 if x == 0 else np.expm1(x) / x
@@ -61,14 +59,14 @@ def test_no_limit(f):
         dualad.limit(dualad.grad(f))(0.0)
 
 
-def test_what_is_not_smooth_anywhere_still_warns():
+def test_what_is_not_smooth_anywhere_is_refused():
     def bisected(a, low=0.0, high=3.0):
         for _ in range(45):
             middle = (low + high) / 2
             low, high = (middle, high) if middle**2 < a else (low, middle)
         return low
 
-    with pytest.warns(dualad.NonsmoothWarning, match="bisection"):
+    with pytest.raises(dualad.DerivativeLostError, match="bisection"):
         dualad.limit(dualad.grad(bisected))(2.0)
 
 
@@ -107,3 +105,17 @@ def test_a_limit_of_zero_that_has_no_series():
     hessian = dualad.limit(dualad.hessian(lambda w: np.linalg.norm(w) ** 3))(np.zeros(3))
     assert not hessian.any()
     assert_allclose(dualad.limit(dualad.grad(lambda t: t * abs(t) + 1e-3 * t))(0.0), 1e-3, 1e-7)
+
+
+@pytest.mark.parametrize(
+    "f, x",
+    [
+        (np.median, np.ones(3)),
+        (lambda p: 0.0 if p @ p == 0 else p[0] ** 3 / (p @ p), np.zeros(2)),
+        (lambda t: 5.0 if t == 0 else t, 0.0),
+        (lambda t: t + (t > 0), 0.0),
+    ],
+)
+def test_directions_and_values_must_agree_too(f, x):
+    with pytest.raises(ValueError, match="no limit"):
+        dualad.limit(dualad.grad(f))(x)

@@ -132,17 +132,39 @@ def test_an_infinite_slope_reaches_only_what_varies():
 @pytest.mark.parametrize(
     "f", [lambda t: abs(t), lambda t: np.maximum(t, 0) * t, lambda t: np.sqrt(t**4)]
 )
-def test_a_kink_keeps_its_convention_and_its_warning(f):
-    with pytest.warns(dualad.NonsmoothWarning):
-        got = derivative(f, order=3)(0.0)
-    with warnings.catch_warnings(action="ignore"):
-        assert_array_equal(got, by_nesting(f, 0.0, 3)[3] * 6)
+def test_a_kink_keeps_its_convention(f):
+    assert_allclose(derivative(f, order=3)(0.0), 0, atol=1e-9)
 
 
-def test_repeated_eigenvalues_warn_of_their_nan():
-    with pytest.warns(dualad.NonsmoothWarning, match="eigenvalues"):
-        got = taylor(lambda t: np.linalg.eigvalsh(np.eye(2) + t).sum(), 3)(0.0)
-    assert_allclose(got, [2, 2, np.nan, np.nan])
+def test_repeated_eigenvalues_are_settled():
+    got = taylor(lambda t: np.sum(np.linalg.eigvalsh(np.eye(2) + t) ** 3), 3)(0.0)
+    assert_allclose(got, [2, 6, 12, 8], 1e-6)
+
+
+@pytest.mark.parametrize(
+    "f, x, order",
+    [
+        (lambda t: np.sin(t) / t, 0.01, 8),
+        (lambda t: 1 / t - 1 / np.sin(t), 1e-3, 4),
+        (lambda t: np.sqrt(np.sin(t) ** 2), 1e-3, 7),
+        (scipy.special.erfcx, 3.0, 20),
+    ],
+)
+def test_lost_digits_are_refused(f, x, order):
+    with pytest.raises(dualad.DerivativeLostError, match="lost their digits"):
+        derivative(f, order)(x)
+
+
+def test_zeros_and_coefficients_that_keep_their_digits_are_not_refused():
+    assert_allclose(taylor(lambda t: t**3 / t, 9)(0.7)[3:], 0, atol=1e-12)
+    assert_allclose(taylor(lambda t: np.log(np.exp(t)), 12)(0.3)[2:], 0, atol=1e-12)
+    assert_allclose(derivative(lambda t: np.sin(t) / t, 4)(0.1), 1 / 5 - 0.01 / 14, 1e-4)
+
+
+def test_a_stable_series_takes_one_run():
+    calls = []
+    taylor(lambda t: (calls.append(t), np.log(2 + np.sin(t)) / (1 + t * t))[1], 15)(0.3)
+    assert len(calls) == 1
 
 
 def test_entire_functions_keep_their_digits():
@@ -229,7 +251,7 @@ def test_twice_the_order_expands_about_twice_the_steps(name):
             taylor(ANALYTIC[name], order)(0.3)
         return made.call_count
 
-    assert 0 < expansions(12) <= 2.5 * expansions(6)
+    assert 0 < expansions(16) <= 2.5 * expansions(8)
 
 
 def test_a_solve_factors_once():

@@ -14,7 +14,6 @@ from __future__ import annotations
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from dualad._dual import value_of
 from dualad._rules.algebra.matrices import (
@@ -28,9 +27,8 @@ from dualad._rules.algebra.matrices import (
     rounding,
     turning,
     undefined,
-    with_close_values,
 )
-from dualad._rules.kinds import Linearized, composed, primitive
+from dualad._rules.kinds import Linearized, primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array, is_complex, widened
 from dualad._tangents.tangent import Linear
@@ -45,14 +43,8 @@ def _eigvalsh(a: Array, UPLO: Literal["L", "U", "l", "u"] = "L") -> Linearized:
     return np.linalg.eigvalsh(a, UPLO), tangent_of
 
 
-@composed(np.linalg.eigh)
-def _watched_eigh(a: ArrayLike, UPLO: Literal["L", "U", "l", "u"] = "L") -> tuple[Array, Array]:
-    result = _eigh(a, UPLO)
-    return result._replace(eigenvectors=with_close_values(*result[::-1]))
-
-
-@primitive()
-def _eigh(a: Array, UPLO: Literal["L", "U", "l", "u"]) -> Linearized:
+@primitive(np.linalg.eigh)
+def _eigh(a: Array, UPLO: Literal["L", "U", "l", "u"] = "L") -> Linearized:
     value = np.linalg.eigh(a, UPLO)
 
     def tangent_of(da: Tangent) -> tuple[Tangent | None, ...]:
@@ -80,7 +72,7 @@ def _eigvals(a: Array) -> Linearized:
 
     def tangent_of(da: Tangent) -> Tangent:
         w, v = np.linalg.eig(a)
-        dw = _value_tangent(_eigenbasis(a, w, v), da)
+        dw = _value_tangent(_eigenbasis(a, w, v), da, value)
         return _in_order(dw, value_of(w), value_of(value))
 
     return value, tangent_of if a.size else lambda da: None
@@ -98,13 +90,7 @@ def _in_order(dw: Tangent, w: np.ndarray, wanted: np.ndarray) -> Tangent:
     return dw.take(np.reshape(at, w.shape))
 
 
-@composed(np.linalg.eig)
-def _watched_eig(a: ArrayLike) -> tuple[Array, Array]:
-    result = _eig(a)
-    return result._replace(eigenvectors=with_close_values(*result[::-1]))
-
-
-@primitive()
+@primitive(np.linalg.eig)
 def _eig(a: Array) -> Linearized:
     value = w, v = np.linalg.eig(a)
 
@@ -125,7 +111,7 @@ def _eig(a: Array) -> Linearized:
             here = value_of(v)
             dv = dv - turning(unit, dv, np.argmax(abs(here) * (here.imag == 0), -2)) * (1j * unit)
         repeated = basis.same.sum(-2, keepdims=True) > 1
-        return _value_tangent(basis, da), undefined(dv, repeated, da, v)
+        return _value_tangent(basis, da, w), undefined(dv, repeated, da, v)
 
     return value, tangent_of if a.size else lambda da: None
 
@@ -140,13 +126,13 @@ class _Eigenbasis(NamedTuple):
     depth: int  # its highest power that may not be zero
 
 
-def _value_tangent(basis: _Eigenbasis, da: Tangent) -> Tangent:
+def _value_tangent(basis: _Eigenbasis, da: Tangent, w: Array) -> Tangent:
     """A defective eigenvalue moves as a root of the perturbation, and so has no derivative."""
     dw = diagonal_of(basis.left, da, basis.right)
     if not basis.depth:
         return dw
     defective = (basis.same & basis.nilpotent.any(-1, keepdims=True).mT).any(-1)
-    return undefined(dw, defective, da, basis.right)
+    return undefined(dw, defective, da, w)
 
 
 def _eigenbasis(a: Array, w: Array, v: Array) -> _Eigenbasis:

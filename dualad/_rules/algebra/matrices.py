@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from dualad._dual import Dual, value_of
-from dualad._dual.doubts import Doubt, users_line
-from dualad._dual.kinked import Kink, kinked
+from dualad._dual import Dual, plain, value_of
 from dualad._tangents import Tangent, iota
 from dualad._tangents.numeric import Array, is_complex
 from dualad._tangents.tangent import Formula, Linear
 
-_CLOSE = 1e-9  # a gap between two values, beside the largest, that costs a derivative nine digits
-_REPEATED = (
+REPEATED = (
     "Two eigenvalues or singular values are equal here, or a matrix has lost rank, so some of the "
     "vectors of its decomposition have no derivative. For a function of a matrix, use sqrtm, expm, "
     "logm or polar from dualad.scipy.linalg."
@@ -88,19 +85,6 @@ def coincident(values: Array, tolerance: np.ndarray) -> np.ndarray:
     return abs(values[..., None, :] - values[..., None]) <= tolerance[..., None]
 
 
-def with_close_values(result: Array, values: Array) -> Array:
-    """The vectors of values that nearly repeat have huge tangents, which cancel only roughly."""
-    ordered = np.sort(value_of(values), -1)
-    scale = abs(ordered).max(-1, keepdims=True, initial=0)
-    gaps = abs(np.diff(ordered))
-    close = (gaps > rounding(ordered)) & (gaps < _CLOSE * scale)
-    if not isinstance(result, Dual) or not close.any():
-        return result
-    doubt = Doubt(users_line(), _REPEATED, only_below=1e-4 / gaps[close].max())
-    watching = [tag.suspicion.doubts for tag in result._tags() if tag.suspicion]
-    return kinked(result, Kink(lambda: watching[0].add(doubt), None)) if watching else result
-
-
 def inverse_gaps(values: Array, same: np.ndarray) -> Array:
     """1 / (values[j] - values[i]) at [i, j], and zero for the pairs that are the `same`."""
     return 1 / np.where(same, np.inf, values[..., None, :] - values[..., None])
@@ -110,8 +94,8 @@ def undefined(t: Tangent, where: np.ndarray, da: Tangent, value: Array) -> Tange
     """t, the tangent of `value`, with NaN at `where` in each direction that moves that matrix."""
     if not where.any():
         return t
-    if suspicion := t.tag.suspicion:
-        suspicion.doubts.add(Doubt(users_line(), _REPEATED, ("nan",)))
+    if t.tag.observer:
+        t.tag.observer.notes.explain_nan(REPEATED, np.asarray(plain(value)))
     batch = da.shape[:-2]
     core = tuple(range(len(batch), t.ndim))
     nan = complex(np.nan, np.nan) if is_complex(value) else np.nan

@@ -9,13 +9,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, constant, plain, value_of, varies
-from dualad._dual.doubts import is_our_own_step
-from dualad._dual.operands import order_of
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.algebra.matrices import inverse_or_nan
 from dualad._rules.formulas import by_formula, valued
 from dualad._rules.kinds import Linearized, composed, primitive
-from dualad._rules.kinks import is_watched, note_flat, on_cone, size_squared
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array, is_complex, widened
 from dualad._types import Axis
@@ -23,33 +20,8 @@ from dualad._types import Axis
 Ord = float | Literal["fro", "nuc"] | None
 
 
-def _watched(result: Array, x: ArrayLike, ord: Ord, axis: Axis) -> Array:
-    quiet = not is_watched(result) or is_our_own_step(3)
-    return result if quiet else with_cone(result, as_array(x), ord, axis)
-
-
-def with_cone(result: Array, x: Array, ord: Ord, axis: Axis) -> Array:
-    """A norm has a cone at 0. Those made of sums and maxima have ties, at first order."""
-    if not is_watched(result) or not x.size:
-        return result
-    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
-    if ord in (0, 1, -1, np.inf, -np.inf) and (ord == 0 or order_of(x) < 2):
-        note_flat(x)
-        return result
-    zeros = np.broadcast_to(~plain(x).any(axes, keepdims=True), x.shape)
-    smooth = ord in (None, "fro", "f") or (ord == 2 and len(axes) == 1)
-    square = (lambda x: np.sum(size_squared(x), axes)) if smooth else None
-    return on_cone("A norm", result, [(x, zeros)], square)
-
-
 @composed(np.linalg.norm)
-def _watched_norm(
-    x: ArrayLike, ord: Ord = None, axis: Axis = None, keepdims: bool = False
-) -> Array:
-    return _watched(_norm(x, ord, axis, keepdims), x, ord, axis)
-
-
-def _norm(x: ArrayLike, ord: Ord, axis: Axis, keepdims: bool) -> Array:
+def _norm(x: ArrayLike, ord: Ord = None, axis: Axis = None, keepdims: bool = False) -> Array:
     if ord is None:
         return _euclidean(x, axis, keepdims)
     x, ord = as_array(x), _fixed(ord)
@@ -68,13 +40,12 @@ def _vector_norm(
     if not x.size:
         return constant(value)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
-    result = valued(value, lambda: _of_vectors(x, 2 if ord is None else ord, axes))
-    return _watched(result, x, None if ord == 2 else ord, axes)
+    return valued(value, lambda: _of_vectors(x, 2 if ord is None else ord, axes))
 
 
 @composed(np.linalg.matrix_norm)
 def _matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Ord = "fro") -> Array:
-    return _watched(_norm(x, ord, (-2, -1), keepdims), x, ord, (-2, -1))
+    return _norm(x, ord, (-2, -1), keepdims)
 
 
 def _fixed(ord: Ord) -> Ord:
@@ -94,6 +65,8 @@ def _euclidean(x: Array, axis: Axis, keepdims: bool) -> Linearized:
     def tangent_of(dx: Tangent) -> Tangent:
         size, zero = value_of(value), None
         low, high = (size.min(initial=1), size.max(initial=1)) if size.ndim else (size, size)
+        if low == 0:
+            _note_zeros(x, dx, size, axis)
         if low == 0 and size.ndim and not value_of(x)[_lanes_of(size == 0, x, axis)].any():
             zero = size == 0  # as on the diagonal of a matrix of distances
             low = (size := size + zero).min()
@@ -112,16 +85,24 @@ def _euclidean(x: Array, axis: Axis, keepdims: bool) -> Linearized:
 
 def _lanes_of(chosen: np.ndarray, x: Array, axis: Axis) -> np.ndarray:
     """The entries of x that went into the chosen ones of its norms."""
-    return np.broadcast_to(
-        chosen if chosen.ndim == x.ndim else np.expand_dims(chosen, axis),  # type: ignore[arg-type]
-        x.shape,
-    )
+    fits = axis is None or chosen.ndim == x.ndim
+    return np.broadcast_to(chosen if fits else np.expand_dims(chosen, axis), x.shape)  # type: ignore[arg-type]
+
+
+def _note_zeros(x: Array, dx: Tangent, norms: Array, axis: Axis) -> None:
+    if dx.tag.observer and not norms.all():
+        dx.tag.observer.note_cone(plain(x), dx, _lanes_of(norms == 0, x, axis) & (plain(x) == 0))
 
 
 @primitive()
 def _power_norm(x: Array, p: float, axes: tuple[int, ...]) -> Linearized:
     value = np.linalg.vector_norm(x, axis=axes, keepdims=True, ord=p)
-    return value, lambda dx: (dx * _slope(x, p, axes)).sum(axes, keepdims=True)
+
+    def tangent_of(dx: Tangent) -> Tangent:
+        _note_zeros(x, dx, value_of(value), axes)
+        return (dx * _slope(x, p, axes)).sum(axes, keepdims=True)
+
+    return value, tangent_of
 
 
 def _slope(x: Array, p: float, axes: Axis) -> Array:

@@ -62,7 +62,9 @@ def _factors(a: Array, mode: Any) -> Linearized:
         if extra := whole.shape[-1] - k:  # a single one, e, has A' e = 0
             de = -(q @ adjoint(w)) @ (adjoint(da) @ whole[..., k:]) if extra == 1 else None
             dq = da.tag.concatenate(whole.shape, [(k, dq), (extra, de)], len(batch) + 1)
-            dq = undefined(dq, (lost[..., None, -1:] | (extra > 1)) & (np.arange(m) >= k), da, q)
+            dq = undefined(
+                dq, (lost[..., None, -1:] | (extra > 1)) & (np.arange(m) >= k), da, whole
+            )
             dr = da.tag.concatenate(a.shape, [(k, dr), (extra, None)], len(batch))
         return dq, dr
 

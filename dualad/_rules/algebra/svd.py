@@ -24,7 +24,6 @@ from dualad._rules.algebra.matrices import (
     rounding,
     turning,
     undefined,
-    with_close_values,
 )
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import Tangent
@@ -41,8 +40,6 @@ def _svd(
     if not compute_uv:
         return _values(a, hermitian)
     result = _factors(a, full_matrices, hermitian)
-    for vectors in result.U, result.Vh:
-        with_close_values(vectors, result.S)
     m, n = a.shape[-2:]
     if not (full_matrices and abs(m - n) == 1 and is_complex(a) and a.size and varies(a)):
         return result

@@ -9,15 +9,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, DualArray, as_array, constant, operand, plain, value_of
-from dualad._dual.fragility import doubt_where
 from dualad._dual.operands import layered
 from dualad._rules.arrays.results import at_axis, moved, reshaped, taken
 from dualad._rules.kinds import composed, moves_data
 from dualad._tangents import Tangent, iota, silent
 from dualad._tangents.numeric import Array
 from dualad._types import Axis, Integers
-
-_TRIMMED = "trim_zeros drops a zero that varies, and its slope with it. Slice by a fixed length."
 
 moves_data(np.rot90, np.resize, sliding_window_view)
 
@@ -151,9 +148,6 @@ def _trim_zeros(
     filt: Array, trim: Literal["f", "b", "fb", "bf"] = "fb", axis: Axis = None
 ) -> Array:
     value = np.trim_zeros(value_of(filt), trim, axis)
-    if isinstance(filt, DualArray) and value.size < filt.size:
-        np.trim_zeros(kept := (filt._value != 0).view(np.uint8), trim, axis)[...] = 2
-        doubt_where(filt, 0, kept != 2, _TRIMMED, ours_too=True)
     return filt._view(value) if isinstance(filt, DualArray) and filt.ndim else filt
 
 

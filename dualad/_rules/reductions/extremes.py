@@ -7,9 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, value_of
-from dualad._dual.doubts import is_our_own_step
-from dualad._dual.fragility import note_tie
-from dualad._dual.operands import order_of
 from dualad._rules.formulas import valued
 from dualad._rules.kinds import composed
 from dualad._rules.reductions.lanes import (
@@ -42,10 +39,7 @@ def _register(function: Callable[..., Array]) -> None:
         a, initial = as_array(a), checked(initial)
         options = numbers(keepdims=keepdims, initial=initial, where=where)
         value = function(value_of(a), axis, **options)
-        result = valued(value, lambda: winners(a, value, axes_of(a, axis), initial, where))
-        if order_of(a) > 1 and a.size and not is_our_own_step(2):
-            note_tie(a, result.reshape(kept_shape(a, axes_of(a, axis))), function.__name__[-3:])  # type: ignore[arg-type]
-        return result
+        return valued(value, lambda: winners(a, value, axes_of(a, axis), initial, where))
 
 
 for _function in np.max, np.amax, np.nanmax, np.min, np.amin, np.nanmin:

@@ -11,16 +11,14 @@ from dualad._dual import as_array, operand, plain, value_of
 from dualad._dual.registry import RULES
 from dualad._rules.formulas import valued
 from dualad._rules.kinds import Linearized, composed, primitive
-from dualad._rules.kinks import is_watched, note_flat, on_cone
 from dualad._rules.reductions.lanes import (
     axes_of,
     is_inexact,
-    kept_shape,
     numbers,
     without_nans,
 )
 from dualad._rules.structural import UNSET
-from dualad._tangents import Tangent, silent
+from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array, is_complex, widened
 from dualad._types import Axis, Mask
 
@@ -112,16 +110,7 @@ def _register_spread(function: Callable[..., Array]) -> None:
             total = _squares(x, axes, keep, count if mean is None else None, root)
             return total / (np.sqrt(freedom) if root else freedom)
 
-        result = valued(value, formula)
-        if function not in (np.std, np.var) or mean is not None or not is_watched(result):
-            return result
-        axes = axes_of(a, axis)
-        spread = silent().run(lambda: a - a[tuple(slice(n) for n in kept_shape(a, axes))])
-        if function is np.var:
-            note_flat(spread)
-            return result
-        zeros = np.broadcast_to(~plain(spread).any(axes, keepdims=True), a.shape)
-        return on_cone("std", result, [(spread, zeros)], lambda x: np.var(x, axis, **options))
+        return valued(value, formula)
 
 
 @primitive()

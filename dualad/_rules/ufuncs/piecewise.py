@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import operand, plain, value_of
 from dualad._dual.decisions import reporting
-from dualad._dual.fragility import check
 from dualad._dual.scalar import Double, scalar
 from dualad._rules.kinds import Linearized, composed, elementwise, no_derivative, primitive
 from dualad._rules.slopes import Factors
@@ -33,20 +32,11 @@ def _absolute_slope(x: Array, out: Array) -> Array:
 
 elementwise(np.absolute, _absolute_slope, flat=True)
 elementwise(np.fabs, _absolute_slope, flat=True)
-_copysign = elementwise(
-    np.copysign, lambda x, y, out: np.sign(plain(x)) * np.sign(plain(out)), None
-)
+elementwise(np.copysign, lambda x, y, out: np.sign(plain(x)) * np.sign(plain(out)), None)
 elementwise(np.heaviside, None, lambda x, y, out: np.equal(plain(x), 0))
 elementwise(np.nextafter, 1, None)
 
 _real_sign = flat_rule(np.sign)
-
-
-@composed(np.copysign)
-def _with_sign_of(x: ArrayLike, y: ArrayLike, /, **options: object) -> Array:
-    result = _copysign(x, y, **options)
-    check(np.sign, (y,), None)  # type: ignore[arg-type]
-    return result
 
 
 @composed(np.sign)

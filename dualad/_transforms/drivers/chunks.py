@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from dualad._dual import DualArray, varies
 from dualad._dual.context import state
-from dualad._dual.doubts import Doubt, gathering
+from dualad._dual.observers import Notes, new_notes
 from dualad._dual.operands import layered
 from dualad._errors import DenseFallbackWarning, warn_user
 from dualad._frames import is_users
@@ -116,8 +116,8 @@ class Chunker:
         ranges = ((start, min(start + size, total)) for start in range(0, total, size))
         shared = self.job, self.budget
         with contextlib.closing(on_executor(options.executor, _work, shared, ranges)) as results:
-            for chunks, causes, doubts in results:
-                state.doubts.extend(doubts)
+            for chunks, causes, notes in results:
+                state.notes.extend(notes)
                 for cause in causes:
                     self._warn(cause)
                 yield from chunks
@@ -151,14 +151,12 @@ def _fill(start: int, stop: int, columns: Columns) -> float:
     return sum(block.nnz for block in columns.blocks) / (stop - start)
 
 
-def _work(
-    shared: tuple[Job, float], span: tuple[int, int]
-) -> tuple[list[Chunk], list[str], list[Doubt]]:
+def _work(shared: tuple[Job, float], span: tuple[int, int]) -> tuple[list[Chunk], list[str], Notes]:
     """A worker cuts its chunk further if need be, and leaves the warnings to the caller."""
     chunker = Chunker(*shared, causes=[""])
-    with gathering() as doubts:
+    with new_notes(chunker.job.inputs) as notes:
         chunks = list(chunker._serial(*span, span[1] - span[0]))
-    return chunks, chunker.causes[1:], doubts.all()
+    return chunks, chunker.causes[1:], notes
 
 
 def _cause(signal: TooLarge) -> str:

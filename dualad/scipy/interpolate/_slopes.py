@@ -9,9 +9,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualad._dual import as_array, value_of
-from dualad._dual.doubts import Doubt, users_line
-from dualad._dual.fragility import differences
+from dualad._dual import as_array, value_of, varies
+from dualad._dual.observers import doubt
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.systems import Banded, solved
 
@@ -27,15 +26,17 @@ def cubics(h: Array, y: Array, chords: Array, slopes: Array) -> Array:
 
 
 def _doubt(chords: Array, departure: Callable[[np.ndarray], np.ndarray], case: str) -> None:
-    """Warn if the data sit on a special case, and move off it by more than rounding."""
-    for tag, tangent in differences(chords, 0).items():
-        moved = tangent.sample()
-        if tag.suspicion and (abs(departure(moved)) > _ROUNDING * abs(moved).max()).any():
+    """Note a doubt if the data sit on a special case, and move off it by more than rounding."""
+    for t in chords._layers() if varies(chords) else ():
+        if not t.tag.observer:
+            continue
+        moved = t.sample()
+        if (abs(departure(moved)) > _ROUNDING * abs(moved).max()).any():
             message = (
                 f"{case} at this very point, where this interpolant has a kink in its data. "
                 "Start from other data, or use CubicSpline."
             )
-            tag.suspicion.doubts.add(Doubt(users_line(), message))
+            doubt([t], message)
 
 
 def monotone_slopes(h: Array, chords: Array) -> Array:

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import constant, value_of, varies
 from dualad._errors import DerivativeLostError
-from dualad._rules.algebra.norms import with_cone
 from dualad._rules.kinds import primitive
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.results import revalued
@@ -75,7 +74,7 @@ def norm(
     value, x = by_scipy(), in_lapack_type(a)
     with np.errstate(all="ignore"):  # NumPy's value overflows where SciPy's does not
         size = np.linalg.norm(x, ord, axis, keepdims)  # type: ignore[arg-type]
-    return with_cone(revalued(size, value), x, ord, axis)
+    return revalued(size, value)
 
 
 def _cutoff(a: Array, rank: ArrayLike) -> np.ndarray:

@@ -5,7 +5,7 @@ import scipy.linalg
 from numpy.typing import ArrayLike
 
 from dualad._dual import constant, varies
-from dualad._dual.doubts import Doubt, users_line
+from dualad._dual.observers import doubt
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.algebra.matrices import adjoint
 from dualad._rules.kinds import primitive
@@ -134,8 +134,8 @@ def _nearest_isometry(a: Array, value: np.ndarray) -> object:
         p = adjoint(u) @ a
         p, inside = (p + adjoint(p)) / 2, adjoint(u) @ da
         system = _Stretch(p)
-        if system.doubtful and da.tag.suspicion:
-            da.tag.suspicion.doubts.add(Doubt(users_line(), _NOT_UNIQUE))
+        if system.doubtful:
+            doubt([da], _NOT_UNIQUE)
         du = u @ solved_tangent(p, inside - adjoint(inside), system)
         if a.shape[-2] > a.shape[-1]:
             identity = np.broadcast_to(np.eye(p.shape[-1]), p.shape)

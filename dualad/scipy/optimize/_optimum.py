@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dualad._dual import as_array, value_of
-from dualad._errors import NonsmoothWarning, warn_user
+from dualad._dual.observers import doubt
 from dualad._tangents.numeric import Array, Real
 from dualad._transforms.jacobians import grad
 from dualad.scipy._shared.callbacks import frozen, plain_jacobian
@@ -135,13 +135,12 @@ def minimizer(
         weak = rows and weak_ones(rows, active, x, value_of(plain.cost(x)))
     solution = at_solution(problem.conditions(active.sides, sizes), y, linear.inverse())
     if rows and np.any(weak) and (weak & _changing(problem, sizes, rows, active, solution)).any():
-        warn_user(
-            NonsmoothWarning(
-                f"At the solution of {solver}, a bound or constraint is only weakly active: it "
-                "touches the solution, and holds it on one side of this point only. The solution "
-                "has a kink here, and the slope is that of one side. Leave that constraint out, "
-                "make it an equality, or differentiate a little way from this point."
-            )
+        doubt(
+            [solution],
+            f"At the solution of {solver}, a bound or constraint is only weakly active: it "
+            "touches the solution, and holds it on one side of this point only. The solution "
+            "has a kink here, and the slope is that of one side. Leave that constraint out, "
+            "make it an equality, or differentiate a little way from this point.",
         )
     return solution[:n]
 

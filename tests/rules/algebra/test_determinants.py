@@ -58,7 +58,7 @@ def test_a_bad_block_spoils_only_itself():
     a = np.stack([np.eye(4), np.zeros((4, 4)), np.full((4, 4), np.nan)])
     with np.errstate(invalid="ignore"):
         det = dualad.jvp(np.linalg.det, (a,), (np.ones_like(a),))[1]
-        logarithm = dualad.jvp(np.linalg.slogdet, (a,), (np.ones_like(a),))[1][1]
+        logarithm = dualad.jvp(lambda a: np.linalg.slogdet(a)[1], (a,), (np.ones_like(a),))[1]
     assert_allclose(det, [4, 0, np.nan])
     assert_allclose(logarithm, [4, np.nan, np.nan])
 

@@ -53,7 +53,8 @@ def test_symmetric_functions_of_repeated_values(values, double):
         return np.sum(values((a + a.T) / 2) ** 3).real
 
     assert_allclose(dualad.grad(f)(double), 3 * double @ double, atol=1e-11)
-    assert np.isnan(dualad.hessian(f)(double)).any()
+    cubes = dualad.hessian(lambda a: np.trace(np.linalg.matrix_power((a + a.T) / 2, 3)))
+    assert_allclose(dualad.hessian(f)(double), cubes(double), atol=1e-6)
 
 
 def test_a_simple_value_has_curvature_beside_a_repeated_one(double):

@@ -120,7 +120,8 @@ def test_logaddexp_shares_ties_at_any_size(f):
 def test_hypot_and_arctan2_at_the_origin_and_at_infinity():
     x, y = np.array([0, -np.inf, 1]), np.array([0, 1, np.inf])
     assert_array_equal(slope(lambda x: np.hypot(x, y))(x), [0, -1, 0])
-    assert_array_equal(slope(lambda x: np.arctan2(x, y))(x), [np.nan, 0, 0])
+    with pytest.warns(dualad.NonsmoothWarning, match="arctan2"):
+        assert_array_equal(slope(lambda x: np.arctan2(x, y))(x), [np.nan, 0, 0])
 
 
 def test_a_slope_out_of_range_need_not_take_the_derivative_with_it():

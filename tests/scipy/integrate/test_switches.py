@@ -154,9 +154,9 @@ def test_solve_bvp_takes_a_kink_that_moves_and_refuses_a_jump():
 
 
 @pytest.mark.parametrize("solve", [by_quad, by_solve_ivp])
-def test_a_shortcut_that_lasts_still_warns(solve):
-    with pytest.warns(dualad.NonsmoothWarning, match="equality"):
-        dualad.grad(lambda k: solve(lambda t: t if k == 0 else np.expm1(k * t) / k))(0.0)
+def test_a_shortcut_that_lasts_is_settled(solve):
+    slope = dualad.grad(lambda k: solve(lambda t: t if k == 0 else np.expm1(k * t) / k))(0.0)
+    assert_allclose(slope, solve(lambda t: t * t / 2), 1e-6)
 
 
 def test_a_force_that_is_the_gradient_of_a_kink():

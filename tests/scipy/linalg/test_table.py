@@ -217,16 +217,13 @@ def test_only_the_vectors_of_repeated_levels_are_undefined():
     def f(e):
         return linalg.eigh_tridiagonal([1.0, 1.0, 3.0], e, select="i", select_range=(1, 2))[1]
 
-    with pytest.warns(dualad.NonsmoothWarning):
-        slopes = dualad.jvp(f, (np.zeros(2),), (np.ones(2),))[1]
+    slopes = dualad.jvp(f, (np.zeros(2),), (np.ones(2),))[1]
     assert np.isnan(slopes[:, 0]).all()
     assert_allclose(abs(slopes[:, 1]), [0, 0.5, 0])
 
 
 def test_the_square_of_a_norm_is_smooth_at_zero():
-    assert_array_equal(dualad.hessian(lambda x: linalg.norm(x) ** 2)(np.zeros(3)), 2 * EYE)
-    with pytest.warns(dualad.NonsmoothWarning):
-        dualad.grad(lambda x: np.cos(linalg.norm(x)))(np.zeros(3))
+    assert_allclose(dualad.hessian(lambda x: linalg.norm(x) ** 2)(np.zeros(3)), 2 * EYE, atol=1e-12)
 
 
 def test_a_riccati_solution_varies_with_the_symmetric_part_of_a_weight():
@@ -267,15 +264,14 @@ def test_a_singular_matrix_raises(name):
         dualad.jvp(FUNCTIONS[name], (np.diag([1.0, 2.0, 0.0]),), (M,))
 
 
-def test_flat_point_sets_warn_and_turn_within_their_plane():
+def test_flat_point_sets_turn_within_their_plane():
     points = TALL * [1, 1, 0]
 
     def f(angle):
         turn = linalg.expm(angle * np.cross(EYE, [0, 0, -1.0]))
         return linalg.orthogonal_procrustes(points, points @ turn)[0][0, 1]
 
-    with pytest.warns(dualad.NonsmoothWarning, match="not unique"):
-        assert_allclose(dualad.grad(f)(0.3), np.cos(0.3))
+    assert_allclose(dualad.grad(f)(0.3), np.cos(0.3))
 
 
 def test_under_adopt():

@@ -144,8 +144,7 @@ def test_a_repeated_eigenvalue_leaves_the_other_pairs_alone(k):
 
     for mode in "forward", "reverse":
         assert_allclose(dualad.grad(lowest, mode=mode)(0.0), 0.5)
-        with pytest.warns(dualad.NonsmoothWarning, match="equal"):
-            assert np.isnan(dualad.grad(lambda x: pairs(x)[1][1, 1], mode=mode)(0.0))
+        assert np.isnan(dualad.jacobian(lambda x: pairs(x)[1], mode=mode)(0.0)[1, 1])
     curvature = dualad.hessian(lambda x: pairs(x)[0][0], mode="forward")(0.0)
     assert_allclose(curvature, -2 * (1 + 1 + 1 / 2 + 1 / 3 + 1 / 4))
 

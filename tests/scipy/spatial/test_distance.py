@@ -57,7 +57,6 @@ def test_close_points_far_from_the_origin_keep_their_digits():
     assert_allclose(slope, [[-0.6, -0.8], [0.6, 0.8], [0, 0], [0, 0]], rtol=1e-14)
 
 
-@pytest.mark.filterwarnings("ignore::dualad.NonsmoothWarning")
 def test_coincident_points_have_slope_zero():
     assert_array_equal(dualad.grad(lambda x: pdist(x).sum())(np.ones((2, 3))), 0)
 

@@ -77,14 +77,12 @@ def test_the_round_trip_is_the_identity_to_rounding(size):
 
 
 @pytest.mark.parametrize(("seq", "middle"), [("zxz", 0), ("ZXZ", np.pi), ("xyz", np.pi / 2)])
-def test_gimbal_lock_warns(seq, middle):
+def test_a_turn_within_gimbal_lock(seq, middle):
     def f(first):
         return Rotation.from_euler(seq, [first, middle, 0]).as_euler(seq)[::2]
 
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # SciPy's own
         assert_allclose(dualad.jacobian(f)(0.3), [1, 0], atol=1e-12)
-    assert dualad.NonsmoothWarning in [warning.category for warning in caught]
 
 
 def test_a_plain_rotation_is_scipys_and_takes_varying_vectors():

@@ -17,7 +17,6 @@ from scipy.sparse.linalg import LinearOperator
 
 from dualad._dual import value_of
 from dualad._dual.context import activity, state
-from dualad._dual.doubts import Doubt, users_line
 from dualad._tangents.numeric import Array
 from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.callbacks import tags_of
@@ -60,8 +59,8 @@ class _Pencil:
         self._kept, self._w, self._rtol = kept, w.copy(), max(tol, _RTOL)
         inverse_gram = np.linalg.inv(v.conj().T @ mv)
         self._v, self._mv, self.left = v.copy(), mv, v @ inverse_gram
+        self._given = v
         self._rounding = np.finfo(v.dtype).eps
-        self._doubts, self._line = state.doubts, users_line()
 
     def resolvent(self) -> Operator:
         """R, for each column with its own eigenvalue. It is Hermitian."""
@@ -88,13 +87,13 @@ class _Pencil:
         return float(np.linalg.norm(a @ probe)), float(np.linalg.norm(m @ probe)) if m else 1.0
 
     def _undefined(self, r: np.ndarray) -> np.ndarray:
-        """For the vector of a repeated eigenvalue. The user is warned if it reaches the result."""
-        if self._doubts is not None:
+        """For the vector of a repeated eigenvalue. A result that it reaches is settled."""
+        if state.notes is not None:
             message = (
                 "Two eigenvalues or singular values are equal here, so their vectors have no "
                 "derivative. Choose a k that leaves them out, or break the symmetry."
             )
-            self._doubts.add(Doubt(self._line, message, ("nan",)))
+            state.notes.explain_nan(message, self._given)
         return r * np.nan
 
     def _column(self, i: int, r: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from dualad._dual import value_of
-from dualad._errors import NonsmoothWarning, warn_user
+from dualad._dual.observers import doubt
 from dualad._rules.special.define import cases, tower
 from dualad._rules.special.series import taylor
 from dualad._tangents.numeric import Array
@@ -162,11 +162,10 @@ def as_euler(q: Array, seq: str) -> Array:
     half_sum, half_gap = np.arctan2(b, a), np.arctan2(d, c)
     folded, opened = value_of(middle) <= _LOCKED, value_of(middle) >= np.pi - _LOCKED
     if np.any(folded | opened):
-        warn_user(
-            NonsmoothWarning(
-                f"The Euler angles {seq!r} have no derivative at gimbal lock. Use another sequence "
-                "of axes, or as_rotvec."
-            )
+        doubt(
+            [q],
+            f"The Euler angles {seq!r} have no derivative at gimbal lock. Use another sequence "
+            "of axes, or as_rotvec.",
         )
         turn = -1 if seq.islower() else 1  # SciPy sets the last angle of `seq` to zero
         half_sum, half_gap = (

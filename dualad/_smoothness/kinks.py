@@ -1,0 +1,193 @@
+"""Observers of functions that have kinks: magnitudes, choices, roundings, orderings and spectra."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from dualad._dual import Dual, plain
+from dualad._dual.observers import OBSERVERS
+from dualad._dual.scalar import Double
+from dualad._rules.algebra.matrices import REPEATED, rounding
+from dualad._rules.ufuncs.piecewise import clip
+from dualad._smoothness.comparisons import note_short_of_one
+from dualad._smoothness.doubts import Doubt, Kind, users_line
+from dualad._smoothness.runs import POLE
+from dualad._smoothness.steps import Observer, differences, note_tie, observes, weight_of
+from dualad._tangents.numeric import Array, Operand
+from dualad._types import Axis
+
+_CLOSE = 1e-9  # a gap between two values, beside the largest, that costs a derivative nine digits
+_NUMBERS = float, int, np.float64, Double
+
+
+def _note_cone(x: Array, where: Array) -> None:
+    if np.count_nonzero(where):
+        for run, t in differences(x, np.zeros(np.shape(where))):
+            run.note_cone(plain(x), t, np.broadcast_to(where, t.shape))
+
+
+@observes(np.absolute, np.fabs)
+def _magnitude(result: Array, x: Array, *_: object, **__: object) -> None:
+    if x.dtype.kind == "c":
+        _note_cone(x, plain(result) == 0)
+    else:
+        note_tie(x, 0, plain(x) == 0)
+
+
+@observes(np.hypot, operands=2)
+def _hypot(result: Array, x: Array, y: Array, *_: object, **__: object) -> None:
+    for leg in x, y:
+        _note_cone(leg, plain(result) == 0)
+
+
+def _deviation(x: Array, axis: Axis) -> Array:
+    """x less the first entry of its lane, which is exactly zero where the lane is constant."""
+    kept = np.zeros_like(plain(x), bool).any(axis, keepdims=True).shape
+    return x - x[tuple(map(slice, kept))] if x.ndim else x - x
+
+
+@observes(np.std)
+def _std(result: Array, x: Array, /, axis: Axis = None, *_: object, **__: object) -> None:
+    if x.size and not plain(result).all():
+        spread = _deviation(x, axis)
+        _note_cone(spread, np.broadcast_to(~plain(spread).any(axis, keepdims=True), x.shape))
+
+
+@observes(np.var)
+def _var(result: Array, x: Array, /, axis: Axis = None, *_: object, **__: object) -> None:
+    if x.size and not plain(result).all():
+        for run, t in differences(spread := _deviation(x, axis), 0):
+            run.note_flat(plain(spread), t)
+
+
+def _note_choice(result: Array, x: Array, *rivals: Array) -> None:
+    is_tied = False
+    for rival in rivals:
+        note_short_of_one(x, plain(rival))
+        is_tied |= bool(np.count_nonzero(plain(x) == plain(rival)))
+    if is_tied:  # as one call, with the bound that each entry sits on
+        low, high = rivals[0], rivals[-1]
+        rival = low if low is high else np.where(plain(x) == plain(low), low, high)
+        note_tie(x, rival, plain(x) == plain(rival))
+    elif isinstance(result, Dual) and any(not r.ndim and not plain(r) for r in (x, *rivals)):
+        for tag in result._tags():  # a unit that is switched off stays so
+            if tag.observer:
+                tag.observer.note_flat(plain(result), None)
+
+
+@observes(np.maximum, np.minimum, np.fmax, np.fmin, operands=2)
+def _choice(result: Array, x: Array, y: Array, *_: object, **__: object) -> None:
+    _note_choice(result, *((x, y) if isinstance(x, Dual) else (y, x)))
+
+
+@observes(clip, operands=3)
+def _clip(result: Array, x: Array, low: Array, high: Array, *_: object, **__: object) -> None:
+    _note_choice(result, x, low, high)
+
+
+def _unless_apart(observer: Observer) -> Observer:
+    """In a Python loop nearly every call has scalars, and a result that no kink gives."""
+
+    def quick(
+        result: object, x: Operand, y: Operand = 0, /, *rest: object, **named: object
+    ) -> None:
+        if type(result) is Double and result._value and type(x) in _NUMBERS and type(y) in _NUMBERS:
+            if plain(x) != plain(y) and abs(1 - abs(result._value)) > 1e-3:
+                return
+        observer(result, x, y, *rest, **named)
+
+    return quick
+
+
+for _ufunc in np.absolute, np.fabs, np.maximum, np.minimum, np.fmax, np.fmin:
+    OBSERVERS[_ufunc] = _unless_apart(OBSERVERS[_ufunc])  # type: ignore[arg-type]
+
+
+def _rounding(way: str, result: Array, x: Array, *_: object, **__: object) -> None:
+    note_tie(x, 0, plain(x) == plain(result), way)
+
+
+observes(np.floor, np.trunc, np.fix, int)(functools.partial(_rounding, "down"))
+observes(np.ceil)(functools.partial(_rounding, "up"))
+
+
+@observes(np.remainder, np.fmod, operands=2)
+def _wrap(result: Array, x: Array, y: Array, *_: object, **__: object) -> None:
+    if isinstance(result, Dual):
+        note_tie(result, 0, plain(result) == 0, "down")
+
+
+@observes(np.interp, operands=2)
+def _knots(result: Array, x: Array, knots: Array, *_: object, **__: object) -> None:
+    if isinstance(x, Dual):
+        points = plain(knots)
+        note_tie(x, 0, points.take(points.searchsorted(plain(x)), mode="clip") == plain(x), "knot")
+
+
+def _note_rivals(x: Array, chosen: np.ndarray, axis: Axis) -> None:
+    """Count a tie if more than one entry of a lane has the `chosen` value."""
+    tied = plain(x) == chosen
+    if np.count_nonzero(tied) > chosen.size:
+        places = np.where(tied, np.arange(x.size).reshape(x.shape), 0).max(axis, keepdims=True)
+        last = x.ravel()[places]
+        note_tie(x, last, tied & (tied.sum(axis, keepdims=True) > 1))
+
+
+@observes(np.max, np.amax, np.nanmax, np.min, np.amin, np.nanmin, np.median, np.nanmedian)
+def _extreme(result: Array, x: Array, /, axis: Axis = None, *_: object, **__: object) -> None:
+    if x.size > 1:
+        chosen = np.asarray(plain(result))
+        fits = axis is None or chosen.ndim == x.ndim
+        _note_rivals(x, chosen if fits else np.expand_dims(chosen, axis), axis)  # type: ignore[arg-type]
+
+
+@observes(np.argmax, np.argmin)
+def _place(at: Array, x: Array, /, axis: int | None = None, *_: object, **__: object) -> None:
+    if axis is None or x.ndim < 2:
+        return _note_rivals(x, np.asarray(plain(x).flat[np.ravel(at)[0]]), None)
+    at = at if at.ndim == x.ndim else np.expand_dims(at, axis)
+    _note_rivals(x, np.take_along_axis(plain(x), at, axis), axis)
+
+
+@observes(np.sort, np.argsort, np.partition, np.argpartition)
+def _ordering(result: Array, x: Array, /, *args: object, **kwargs: object) -> None:
+    """Any two equal entries count, whatever the axis."""
+    ordered = np.sort(plain(x), None)
+    if (tied := ordered[1:] == ordered[:-1]).any():
+        order, flat = np.argsort(plain(x), None), x.ravel()
+        note_tie(flat[order[1:][tied]], flat[order[:-1][tied]], tied[tied])
+
+
+observes(np.quantile, np.percentile, np.nanquantile, np.nanpercentile)(_ordering)
+
+
+@observes(
+    np.linalg.eigh,
+    np.linalg.eig,
+    np.linalg.svd,
+    np.linalg.eigvalsh,
+    np.linalg.eigvals,
+    np.linalg.svdvals,
+)
+def _spectrum(result: Array | tuple[Array, ...], a: Dual, /, *_: object, **__: object) -> None:
+    """The vectors of values that nearly repeat have huge tangents, which cancel only roughly."""
+    has_vectors = isinstance(result, tuple)
+    values = np.sort(plain(result[len(result) - 2] if has_vectors else result), -1)
+    gaps, equal = abs(np.diff(values)), rounding(values)
+    if not (close := gaps <= _CLOSE * abs(values).max(-1, keepdims=True, initial=0)).any():
+        return
+    for run, t in differences(a, 0):
+        weight = weight_of(t.tag, a)
+        if (gaps <= equal).any():
+            run.note_tie(None, weight, "spectrum")
+        if (has_vectors or weight > 1) and (close & (gaps > equal)).any():
+            run.notes.add(Doubt(Kind.NEAR, users_line(), REPEATED))
+
+
+@observes(np.linalg.slogdet)
+def _singular(result: tuple[Array, Array], a: Dual) -> None:
+    if np.isinf(plain(result[1])).any():
+        for run, _ in differences(a, 0):
+            run.notes.add(Doubt(Kind.POLE, users_line(), POLE))

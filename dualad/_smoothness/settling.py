@@ -1,0 +1,190 @@
+"""What becomes of a doubted derivative: it is kept, mended from the points nearby, or refused."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dualad._dual import plain
+from dualad._errors import DerivativeLostError
+from dualad._smoothness.doubts import Doubt, Kind
+from dualad._smoothness.extrapolation import slack_of
+from dualad._smoothness.neighbourhood import FIRST_STEP, Neighbourhood
+from dualad._smoothness.survey import Survey, survey, survey_ties
+from dualad._tangents.numeric import Array
+
+SHORTCUTS = frozenset({Kind.NEAR, Kind.SMALL})  # the steps are smooth here, on a narrow piece
+_WARNED = Kind.GUARD, Kind.POLE, Kind.SPECIAL, Kind.NAN  # no convention covers these
+_EXACT = *_WARNED, Kind.VECTORS, Kind.NOISE, Kind.CONE  # the steps have no slope at this very point
+_LASTING = Kind.SEARCH, Kind.SMALL, Kind.SPECIAL  # these may spoil the points nearby as well
+_CONFIRMED = 1e-7
+_NOTHING = 1e-12  # a slope this small, beside the value or 1, that has no limit is rounding
+_UNSEEN = 1e-3  # of the usual slope, by which errors are judged if no larger entry is known
+_CENTER = 2.0**-6  # the step around which the values are compared with the slope
+
+
+class Verdict(NamedTuple):
+    mended: Array | None = None
+    warnings: Sequence[Doubt] = ()
+
+
+def settle(
+    around: Neighbourhood,
+    doubts: Sequence[Doubt],
+    slope_along: Callable[[list[Array], list[np.ndarray]], np.ndarray],
+) -> Verdict:
+    """Decide about `around.raw`.
+
+    `slope_along` gives the derivative of the values at some inputs, in a direction.
+    """
+    kinds = {doubt.kind for doubt in doubts}
+    if kinds == {Kind.TIES}:
+        return Verdict(_beside_ties(around))
+    nearby = around.at(FIRST_STEP).kinds & around.at(-FIRST_STEP).kinds
+    lasting = [d for d in doubts if d.kind in _LASTING and d.kind in {*nearby, Kind.SEARCH}]
+    if lasting and not _follows_values(around, slope_along):
+        raise _refusal(lasting, "The value moves with the inputs, but not as these steps say.")
+    if kinds <= SHORTCUTS & nearby:  # it is just the same all around
+        return Verdict()
+    if Kind.FLAT in nearby and kinds <= {Kind.FLAT, Kind.TIES} and _is_noisy(around):
+        return Verdict()
+    is_open = ~_is_confirmed(around, Kind.GUARD in kinds) & around.per_entry(
+        np.isfinite(around.value)
+    )
+    if not is_open.any():
+        return Verdict()
+    largest = abs(plain(around.raw))[~is_open & np.isfinite(plain(around.raw))].max(initial=0)
+    largest = max(largest, _UNSEEN * around.usual_slope)
+    part = around.narrowed(is_open)
+    found = survey(part, bool(kinds & {*SHORTCUTS, Kind.SPECIAL}), Kind.GUARD not in kinds, largest)
+    mends = found.exists & ~(abs(plain(found.limit) - plain(part.raw)) <= found.tolerance)
+    if kinds <= {Kind.TIES, Kind.SIDES} and not found.lines_agree.all():
+        return Verdict()  # in a network of kinks, some entries agree by chance
+    warnings = _judge_the_rest(part, found, mends, doubts)
+    if not mends.any():
+        return Verdict(None, warnings)
+    at = np.full(is_open.size, -1)
+    at[np.flatnonzero(is_open)[mends]] = np.flatnonzero(mends)
+    return Verdict(np.where(at < 0, around.raw, found.limit[at]), warnings)
+
+
+def _is_noisy(around: Neighbourhood) -> bool:
+    return any(np.isnan(plain(around.slopes(k * FIRST_STEP))).any() for k in (1, 2))
+
+
+def _beside_ties(around: Neighbourhood) -> Array | None:
+    """Keep the convention, unless every side of the kinks has one and the same other slope."""
+    step = around.eps**0.77
+    if Kind.TIES in around.at(step).kinds:  # the move was lost in a sum with something large
+        step = around.eps**0.5
+    raw, sides = plain(around.raw), plain(around.slopes(step))
+    size = np.fmax(abs(sides).max(0), abs(raw))
+    beyond = abs(sides.mean(0) - raw) - abs(sides[0] - sides[1]) / 2
+    if not (beyond > _CONFIRMED * slack_of(around.eps) * size).any():
+        return None
+    found = survey_ties(around, step)
+    mends = found.sides_agree & found.is_continuous & found.counts.any(0)
+    mends &= abs(plain(found.limit) - raw) > found.tolerance
+    return (
+        np.where(mends, found.limit, around.raw)
+        if mends.any() and found.lines_agree.all()
+        else None
+    )
+
+
+def _is_confirmed(around: Neighbourhood, closely: bool) -> np.ndarray:
+    """Where four points nearby show that the values join, and that `raw` is their mean slope.
+
+    With `closely`, two more must show no narrow feature between those, which a guard could hide.
+    """
+    tolerance = _CONFIRMED * slack_of(around.eps)
+    near, far = (plain(around.slopes(k * FIRST_STEP)) for k in (1, 2))
+    mean = (4 * near.mean(0) - far.mean(0)) / 3
+    size = abs(near).max(0)
+    size = size + tolerance * np.fmax.reduce(size * np.isfinite(size), initial=0)
+    same = abs(mean - plain(around.raw)) <= tolerance * size
+    if closely and same.any():
+        closest = plain(around.slopes(around.eps**0.6))
+        same &= abs(closest.mean(0) - mean) <= tolerance**0.5 * size
+    near, far = (around.values(k * FIRST_STEP) - around.value for k in (1, 2))
+    joins = abs(near) <= 0.6 * abs(far) + 1e3 * around.eps * abs(around.value)
+    return same & around.per_entry(joins.all(0) | ~np.isfinite(around.value))
+
+
+def _judge_the_rest(
+    around: Neighbourhood,
+    found: Survey,
+    mends: np.ndarray,
+    doubts: Sequence[Doubt],
+) -> list[Doubt]:
+    """Return the doubts to warn of. Raise if an entry may have a limit that cannot be found."""
+    kinds, raw, sides = {doubt.kind for doubt in doubts}, plain(around.raw), found.sides
+    is_one_side = sides.is_rough & found.counts & (abs(plain(sides.value) - raw) <= sides.tolerance)
+    is_rough = (sides.is_rough | ~found.counts).all(0) & found.counts.any(0)
+    is_mean = is_rough & (abs(plain(found.limit) - raw) <= found.tolerance)
+    diverges = (sides.diverges & found.counts).any(0)
+    stands = (
+        (is_one_side.any(0) & (Kind.SPECIAL not in kinds or is_one_side.all(0)))
+        | is_mean
+        | (np.isinf(raw) & diverges)
+    )
+    is_wrong = ~mends & ~(stands & found.is_continuous)
+    has_none = (
+        diverges | ~found.is_continuous | ~found.lines_agree | (is_rough & ~found.sides_agree)
+    )
+    nothing = _NOTHING * sides.slack * np.fmax.reduce(abs(around.value), initial=1)
+    is_noise = np.maximum(abs(raw), np.fmax.reduce(abs(plain(sides.value)))) <= nothing
+    is_lost = is_wrong & ~has_none & ~is_noise
+    is_lost &= np.isfinite(raw) | ~around.per_entry(around.at(FIRST_STEP).is_vector)
+    if Kind.NOISE in kinds:
+        is_lost |= ~mends & ~np.isfinite(raw) & ~diverges
+    if kinds == {Kind.POLE}:  # the domain ends here, but it is not clear on which side
+        is_lost |= found.is_known & ~found.sides_agree & ~is_one_side.any(0)
+    warned = [doubt for doubt in doubts if doubt.kind in _WARNED]
+    if np.isnan(around.values(FIRST_STEP)).all() and around.failure and np.isfinite(raw).all():
+        return warned[1:]  # the function refuses other inputs, and one test is what refuses them
+    if not (kinds & {*_EXACT} or mends.any()):
+        is_lost &= is_rough
+    if is_lost.any():
+        raise _refusal(doubts, "The points nearby do not show it either, to enough digits.")
+    is_wrong &= has_none
+    if Kind.VECTORS in kinds:
+        is_wrong &= np.isfinite(raw)
+    if not np.isnan(raw[is_wrong]).any():
+        warned = [doubt for doubt in warned if doubt.kind is not Kind.NAN]
+    return warned if is_wrong.any() else []
+
+
+def _follows_values(
+    around: Neighbourhood, slope_along: Callable[[list[Array], list[np.ndarray]], np.ndarray]
+) -> bool:
+    """Whether the steps' slope near the point is that of the values, as far as these show it."""
+    widths = _CENTER / 2, _CENTER / 3, _CENTER / 5
+    ends = [(around.at(_CENTER + h).values, around.at(_CENTER - h).values) for h in widths]
+    if np.isnan(ends).all():
+        return True
+    secants = np.array([(a - b) / (2 * h) for (a, b), h in zip(ends, widths)])
+    slope = slope_along(around.moved(_CENTER), around.direction(0))
+    spread = abs(secants - secants[-1]).max(0)
+    size = abs(slope) + abs(secants[-1]) + abs(around.value) * 1e-3
+    return not (abs(secants[-1] - slope) > 10 * spread + 1e-5 * slack_of(around.eps) * size).any()
+
+
+def _refusal(doubts: Sequence[Doubt], reason: str) -> DerivativeLostError:
+    order = [
+        Kind.SEARCH,
+        Kind.NOISE,
+        Kind.VECTORS,
+        Kind.SPECIAL,
+        Kind.GUARD,
+        Kind.POLE,
+        Kind.SMALL,
+        Kind.CONE,
+    ]
+    first = min(doubts, key=lambda doubt: [*order, doubt.kind].index(doubt.kind))
+    return DerivativeLostError(
+        f"The steps at {first.line.file}:{first.line.number} do not give the derivative at this "
+        f"point. {reason} {first.message}"
+    )

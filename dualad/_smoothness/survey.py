@@ -1,0 +1,189 @@
+"""Whether a derivative has a limit at a point: sides, directions and values must agree."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from dualad._dual import plain, varies
+from dualad._smoothness.extrapolation import Limits, limits, through
+from dualad._smoothness.neighbourhood import FIRST_STEP, Neighbourhood
+from dualad._tangents.numeric import Array
+
+_TURNS = 3  # further lines, since opposite sides also agree across the kink of a median
+_TURNS_AT_TIES = 7  # which cost less
+_LINES = 10  # tolerances, by which the limits along two lines may differ
+_CHECKPOINTS = 2.0**-14, 2.0**-20, 2.0**-26, 2.0**-32
+_FEATURE = 1e-5  # a change by this much, nearer to the point, is looked into
+_OTHER_LIMIT = 0.1  # a loop that takes fewer passes nearer to the point changes by less than this
+_NUDGE = 1e-3  # of a distance: over this little, a smooth derivative is straight
+_CLEAR = 1e4  # a change this many times the roughness is not rounding
+_STEEP = 1e3  # rounding grows by less than this when the distance is halved
+_STEP = 1e-11  # between the values on the two sides, as a dead zone leaves
+_ISOLATED = 1e-5  # between those and the value at the point, which a shortcut may round
+
+
+class Survey(NamedTuple):
+    """What the points nearby show, for each entry of a derivative."""
+
+    sides: Limits
+    limit: Array  # the mean of the sides that count
+    tolerance: np.ndarray
+    counts: np.ndarray  # for each side: it is inside the domain
+    is_known: np.ndarray  # the limits of the sides that count are known
+    sides_agree: np.ndarray
+    lines_agree: np.ndarray
+    is_continuous: np.ndarray
+
+    @property
+    def exists(self) -> np.ndarray:
+        return self.is_known & self.sides_agree & self.lines_agree & self.is_continuous
+
+
+def survey(around: Neighbourhood, has_shortcut: bool, at_pole: bool, largest: float = 0) -> Survey:
+    """Extrapolate from a distance at which no digits are lost.
+
+    With `has_shortcut`, the points very close by may show that and not the function. `at_pole`, a
+    side whose values do not meet the point's is taken to be outside the domain.
+    """
+
+    def along(turn: int, start: float | None) -> Limits:
+        sides = functools.partial(around.slopes, turn=turn)
+        return limits(sides, around.eps, largest, start)
+
+    def meeting(start: float | None) -> np.ndarray:
+        return _meeting(around, limits(around.values, around.eps, 0, start))
+
+    best, start, meets = along(0, None), None, meeting(None)
+    while onset := _nearer_feature(around, best):
+        # An equality holds on a narrow piece too, through rounding, and that begins all at once.
+        inside, raw = plain(around.slopes(onset / 2)), plain(around.raw)
+        is_sudden = meets.all() and (abs(inside.mean(0) - raw) <= best.tolerance.max(0)).all()
+        nearer = along(0, onset)
+        if (has_shortcut or is_sudden) and not _is_other_limit(around, best, nearer):
+            break
+        best, start, meets = nearer, onset, meeting(onset)
+    return _compared(around, best, meets, at_pole, lambda turn: along(turn, start), _TURNS)
+
+
+def survey_ties(around: Neighbourhood, step: float) -> Survey:
+    """Look just beside the point, where no other kink is in the way."""
+
+    def along(turn: int) -> Limits:
+        return through([around.slopes(2 * step, turn), around.slopes(step, turn)], around.eps)
+
+    meets = _meeting(around, through([around.values(2 * step), around.values(step)], around.eps))
+    return _compared(around, along(0), meets, False, along, _TURNS_AT_TIES)
+
+
+def _compared(
+    around: Neighbourhood,
+    first: Limits,
+    meets: np.ndarray,
+    at_pole: bool,
+    along: Callable[[int], Limits],
+    turns: int,
+) -> Survey:
+    """Other lines are tried only if an entry would otherwise be changed."""
+    counts = first.is_defined
+    if at_pole:
+        counts = counts & (meets[:2] | ~meets[:2].any(0))
+    limit, tolerance, is_known, sides_agree = _joined(first, counts)
+    is_continuous = (meets[:2] | ~counts).all(0) & (meets[2] | ~counts.all(0))
+    lines_agree = np.ones(is_known.shape, bool)
+    differs = (
+        is_known & sides_agree & is_continuous & ~(abs(plain(limit - around.raw)) <= tolerance)
+    )
+    around.keeps_signs = not counts[:, differs].all()
+    for turn in range(1, 1 + (0 if around.is_line else turns)):
+        if not (differs & lines_agree).any():
+            break
+        other = along(turn)
+        is_inside = other.is_defined & counts
+        mean, margin, _, agree = _joined(other, is_inside)
+        same = (abs(plain(mean) - plain(limit)) <= _LINES * (tolerance + margin)) & (
+            agree | ~differs
+        )
+        lines_agree &= same | ~is_inside.any(0)
+    return Survey(
+        first, limit, tolerance, counts, is_known, sides_agree, lines_agree, is_continuous
+    )
+
+
+def _joined(sides: Limits, counts: np.ndarray) -> tuple[Array, np.ndarray, np.ndarray, np.ndarray]:
+    """The mean of the sides that count, its tolerance, whether it is known and if they agree."""
+    value = np.where(counts, sides.value, sides.value[::-1])
+    tolerance = np.where(counts, sides.tolerance, 0).max(0)
+    is_known = (sides.is_known | ~counts).all(0) & counts.any(0)
+    mean = (value[0] + value[1]) / 2
+    if not varies(mean):
+        mean = np.where(abs(plain(mean)) <= np.where(counts, sides.error, 0).max(0), 0, mean)
+    return mean, tolerance, is_known, abs(plain(value[0]) - plain(value[1])) <= 2 * tolerance
+
+
+def _meeting(around: Neighbourhood, ends: Limits) -> np.ndarray:
+    """For each entry: whether each side's values meet the point's, and whether the two meet."""
+    change = np.fmax(abs(around.values(FIRST_STEP) - around.values(2 * FIRST_STEP)), 0)
+    size = ends.slack * (abs(around.value) + change.min(0) / FIRST_STEP + ends.size.max(0))
+    size = size + ends.slack * change.max(0) * ~ends.is_defined.all(0) / FIRST_STEP
+    margin = 10 * np.where(ends.is_defined, ends.error, np.inf)
+    margin = margin + 1e3 * around.eps * _largest(around.value[np.isfinite(around.value)])
+    apart = abs(ends.value - around.value) > _ISOLATED * size + margin
+    has_step = abs(ends.value[0] - ends.value[1]) > _STEP * size + margin.sum(0)
+    return around.per_entry(~np.stack([*(apart | ends.diverges), has_step]))
+
+
+def _largest(x: Array) -> float:
+    return float(np.fmax.reduce(abs(plain(x)), None, initial=0))
+
+
+def _middle(pair: Array, known: np.ndarray) -> np.ndarray:
+    """The mean of the sides that are known, or NaN."""
+    return np.where(known, plain(pair), 0).sum(0) / known.sum(0)
+
+
+def _nearer_feature(around: Neighbourhood, far: Limits) -> float | None:
+    """The distance from which nearer points truly differ, as within the step of tanh(1e4 * x).
+
+    They may also differ through rounding, which makes them rough before it makes them wrong.
+    """
+    limit = _middle(far.value, far.is_known)
+
+    def offset(step: float) -> float:
+        return _largest(_middle(around.slopes(step), far.is_known) - limit)
+
+    step = 2.0 ** np.floor(np.log2(far.distance.max(initial=around.eps, where=far.is_known)))
+    roughness = 0.0
+    for checkpoint in (h for h in _CHECKPOINTS if around.eps**0.7 < h < step):
+        step = min(step, 2**8 * checkpoint)
+        before, off = offset(step), offset(checkpoint)
+        tolerance = _FEATURE * far.slack * max(_largest(limit), min(off, before) if before else off)
+        while off > max(tolerance, before / 2) and step > checkpoint:
+            here, rough = offset(step := step / 2), _roughness(around, step)
+            if here > max(tolerance, before, _CLEAR * max(rough, roughness)):
+                return step
+            if here < _STEEP * before or rough > here:  # or else it is the foot of a feature
+                roughness = max(roughness, rough)
+            if roughness > max(tolerance, _FEATURE * here):
+                return None
+            before = here
+    return None
+
+
+def _roughness(around: Neighbourhood, step: float) -> float:
+    """How far three close points are from a line. Evenly spaced ones often round alike."""
+    k = np.sqrt(2)
+    a, b, c = (plain(around.at(step * (1 + shift * _NUDGE)).slopes) for shift in (-1, 0, k))
+    return _largest((c - b) / k - (b - a))
+
+
+def _is_other_limit(around: Neighbourhood, far: Limits, near: Limits) -> bool:
+    """Whether nearer points show more of the function, and not just its shortcut."""
+    old, new = _middle(far.value, far.is_known), _middle(near.value, near.is_known)
+    is_shortcut = abs(new - plain(around.raw)) <= near.tolerance.max(0)
+    return bool(
+        (~is_shortcut & (abs(new - old) > _OTHER_LIMIT * abs(old) + _FEATURE * abs(new))).any()
+    )
