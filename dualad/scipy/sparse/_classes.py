@@ -56,7 +56,11 @@ def built(
     """`kind(arg1, ...)`, from a sparse or a dense matrix, or from data and its indices."""
     format, container = kind._format, kind
     if is_sparse(arg1):
-        source = Varying._lifted(arg1).asformat(format, copy)
+        source = Varying._lifted(arg1)
+        if format == "coo" and source.format in ("csr", "csc"):  # SciPy 1.15 always copies these
+            source = source._moved(lambda numbers: kind(numbers, copy=copy), keeps_duplicates=True)
+        else:
+            source = source.asformat(format, copy)
         numbers, data = source._pattern.numbers, source._data
     else:
         if isinstance(arg1, tuple):
