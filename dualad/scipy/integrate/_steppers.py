@@ -21,6 +21,7 @@ from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy._shared.systems import General, Sparse, System
 from dualad.scipy.integrate._rates import Rates
 
+_ROUGH = 20  # about how far DOP853 underrates the error of a step across a jump
 _ITERATIONS = 8  # of Newton's method, before the step is shortened instead
 _SETTLED = 0.03  # the part of the tolerance that is left to Newton's method
 _TIGHT = 1e-9  # the tolerance below which seven stages take fewer calls than five
@@ -94,7 +95,9 @@ class Explicit:
         self._evaluate(self._STAGES)
         y = self._sum(self._END, y)
         fifth, third = self._tolerance.excess(np.stack([*map(self._sum, self._ERRORS)]), y)
-        return y, np.max(fifth * (fifth / (np.hypot(fifth, third / 10) + 1e-300)))
+        # The two orders agree only across a kink or a jump, where both estimates are too small.
+        roughness = fifth / (np.hypot(fifth, third / 10) + 1e-300)
+        return y, np.max(fifth * roughness * (1 + _ROUGH * roughness**4))
 
     def _sum(self, row: list[tuple[int, float]], *start: Array) -> Array:
         weights = [self._h * weight for _, weight in row] + [1.0] * len(start)
