@@ -118,7 +118,7 @@ class Explicit:
         return polynomial
 
     def effect(self, push: np.ndarray) -> np.ndarray:
-        return self._h * push
+        return _ROUGH * self._h * push  # noise is rough
 
 
 class _Radau:

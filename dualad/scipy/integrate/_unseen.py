@@ -23,6 +23,7 @@ _ROUGHNESS = np.diff(np.eye(_POINTS), 8, axis=0)  # small for what is smooth, an
 _GLANCE, _HALVINGS = 6, 34  # of an interval, to see that it is rough, and to tell a jump from that
 _SUDDEN = 30  # a jump is this many times larger than the changes beside it
 _NEAR, _FAR = 1e-7, 1e-9  # how far what varies is moved: as a part of itself, and of the time
+_FIXED = 3  # jumps that stay in place, past which the search of an interval goes on
 _CLEAR = 1e4  # a state is moved by this many times its change across the jump
 
 Function = Callable[..., Array]
@@ -77,7 +78,13 @@ class UnseenJumps:
         return found if is_new else None
 
     def moving(
-        self, a: float, b: float, states: tuple[Array, Array], path: Path, usual: Real
+        self,
+        a: float,
+        b: float,
+        states: tuple[Array, Array],
+        path: Path,
+        usual: Real,
+        fixed: int = 0,
     ) -> Switch | None:
         """A jump that moves, between two times with these states and rates of the `usual` size."""
         order = order_of(self._first.tags() | tags_of(states))
@@ -126,6 +133,12 @@ class UnseenJumps:
         near, far = moved(0.0), moved(_FAR * 2.0 ** max(math.frexp(right)[1], 0))
         if np.ptp(near) < jump / _SUDDEN or any((abs(far - x) < jump / _SUDDEN).all() for x in old):
             return Switch(self._rate, ends[0], ends[1], (ends[2], ends[3]), usual)
+        # This one stays in place, but it may have drawn the search away from another.
+        for first, last in ((ends[2], ends[0]), (ends[1], ends[3])) if fixed < _FIXED else ():
+            if abs(last.t - first.t) > _NEAR * abs(b - a):
+                other = self.moving(first.t, last.t, (first.y, last.y), path, usual, fixed + 1)
+                if other:
+                    return other
         return None
 
     def _moved(self, step: float) -> tuple[Callback, tuple]:

@@ -64,3 +64,18 @@ def test_solves_in_threads():
         assert_allclose(dualad.grad(total)(rates), -np.exp(-rates), rtol=1e-4)
     finally:
         sys.setswitchinterval(before)
+
+
+def test_many_kinks_in_the_rates():
+    knots = np.linspace(0, 10, 41)
+
+    def inflow(t):
+        return np.interp(t, knots, np.cos(knots**2))
+
+    def level(gain, rtol):
+        return solve_ivp(lambda t, y: gain * inflow(t) - y / 2, (0, 10), [0.0], rtol=rtol).y[0, -1]
+
+    t = np.linspace(0, 10, 40_001)
+    expected = np.trapezoid(inflow(t) * np.exp((t - 10) / 2), t)
+    errors = [abs(dualad.grad(level)(1.0, r) / expected - 1) / r for r in (2e-3, 5e-4, 3e-4, 1e-4)]
+    assert np.median(errors) < 20  # SciPy's own value is off by 30 to 70 tolerances

@@ -168,3 +168,12 @@ def test_solve_bvp_refuses_a_jump_that_moves_and_takes_one_that_stays(name):
     for f in end, lambda length: end(0.2, 1.0, length):
         with pytest.raises(RuntimeError, match="Split the range"):
             dualad.grad(f)(0.37)
+
+
+@pytest.mark.parametrize("gap", [-1e-2, 1e-4, 1e-6])
+@pytest.mark.parametrize("solver", ["quad", "time"])
+def test_a_jump_that_moves_beside_a_larger_one_that_stays(solver, gap):
+    def f(a):
+        return SOLVERS[solver](lambda t: 3 * step(t - 0.37 - gap) + step(t - a), 0.0)
+
+    right_or_refused(dualad.grad(f), -1)
