@@ -26,13 +26,10 @@ These rules hold for every transform:
 array([2., 4.])
 """
 
-import importlib as _importlib
-
 from dualad import _rules  # noqa: F401  # registers the rules
 from dualad._adopt import adopt
 from dualad._custom.decorator import custom_derivative
 from dualad._dual import Dual
-from dualad._dual.registry import Sparse as _Sparse
 from dualad._errors import (
     DenseFallbackWarning,
     DerivativeLostError,
@@ -56,8 +53,6 @@ from dualad._transforms.jacobians import (
     value_and_jacobian,
     vjp,
 )
-
-_Sparse.load = lambda: _importlib.import_module("dualad.scipy.sparse._mixing")
 
 __all__ = [
     "DenseFallbackWarning",

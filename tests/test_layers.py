@@ -63,7 +63,15 @@ def attributes_in(module):
 
 def test_one_module_looks_at_the_stack():
     lookers = {x for x in FILES if attributes_in(x) & {"_getframe", "currentframe", "f_back"}}
-    assert {x for x in lookers if not x.startswith("dualad._sparsity")} == {"dualad._frames"}
+    assert {x for x in lookers if not x.startswith(("dualad._sparsity", "dualad._jit"))} == {
+        "dualad._frames"
+    }
+
+
+def test_the_private_attributes_of_duals_stay_in_their_package():
+    private = {"_layers", "_tags", "_lower", "_cell", "_route", "_look", "_as_array", "_derived"}
+    inside = "dualad._dual", "dualad._tangents.carrier", "dualad._jit"  # which stands in for Duals
+    assert [x for x in FILES if not x.startswith(inside) and attributes_in(x) & private] == []
 
 
 def test_importing_dualad_loads_neither_scipy_nor_tqdm():

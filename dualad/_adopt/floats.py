@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import value_of
-from dualad._dual.decisions import decided
-from dualad._dual.methods import COMPARISONS
+from dualad._dual import plain, value_of
+from dualad._dual.decisions import COMPARISONS, decided
 from dualad._dual.scalar import RealScalar, ordinary, recast
 from dualad._rules.formulas import valued
 
@@ -54,7 +53,7 @@ def _arithmetic(operation: Callable[..., Any], reflected: bool = False) -> Calla
         operands = list(map(_as_numpy, args))
         if not _PYTHON.issuperset(map(type, args)):
             return operation(*operands)
-        value = operation(*[float(x._value) if type(x) is Float else x for x in args])
+        value = operation(*[float(plain(x)) if type(x) is Float else x for x in args])
         if type(value) is complex:
             return (operands[0] + 0j) ** operands[1]
         if type(value) is tuple or math.isfinite(value):
@@ -68,7 +67,7 @@ def _arithmetic(operation: Callable[..., Any], reflected: bool = False) -> Calla
 def _comparison(compare: Callable[[Any, Any], object]) -> Callable[[Any, Any], object]:
     def method(x: Float, y: object) -> Any:
         outcome = compare(_as_python(x), value_of(_as_python(y)))
-        decided(COMPARISONS[compare.__name__], (_as_numpy(x), _as_numpy(y)), outcome)
+        decided(COMPARISONS[compare], (_as_numpy(x), _as_numpy(y)), outcome)
         return outcome
 
     return method

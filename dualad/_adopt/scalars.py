@@ -49,7 +49,7 @@ def _complex(*args: Any, **kwargs: Any) -> object:
 def _primal(x: Any) -> object:
     if not issubclass(type(x), Dual):
         return x
-    return float(x._value) if type(x) is Float else x._value
+    return float(plain(x)) if type(x) is Float else plain(x)
 
 
 def _type(*args: object, **kwargs: object) -> object:

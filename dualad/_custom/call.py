@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from dualad._dual import Dual, constant, join, operand, plain, split, varies
+from dualad._dual import Dual, constant, join, operand, plain, split, tags_on, varies
 from dualad._errors import DerivativeLostError
 from dualad._structs import Structure, find_duals, flatten, map_leaves
 from dualad._structs.walk import ATOMS
@@ -45,7 +45,7 @@ class Argument:
 
     def __init__(self, name: str, value: Tree, tag: Tag) -> None:
         self.name, self.value = name, value
-        self.varies = any(tag in x._tags() for x in find_duals(value))
+        self.varies = any(tag in tags_on(x) for x in find_duals(value))
         self.structure: Structure | None = None
         self.leaves: list[Array] = []
         self.tangents: list[Tangent | None] = []
@@ -59,7 +59,7 @@ class Argument:
                 raise
             return  # any object may be a constant argument
         for leaf in map(operand, leaves):
-            if isinstance(leaf, Dual) and tag in leaf._tags():
+            if tag in tags_on(leaf):
                 _, (leaf,), (t,) = split([leaf])
             else:
                 leaf, t = leaf if varies(leaf) else plain(leaf), None
@@ -68,7 +68,7 @@ class Argument:
         if any(map(is_float, self.leaves)) or self.varies or hasattr(self.value, "TangentVector"):
             self.structure = structure
         if self.varies and not structure.is_leaf:
-            if any(tag in x._tags() for x in find_duals(self.primal())):
+            if any(tag in tags_on(x) for x in find_duals(self.primal())):
                 flatten(self.value, self.name, output=True)  # raises, naming the field
 
     def primal(self) -> Any:
@@ -188,7 +188,7 @@ class Call:
 
     def _refuse_closure(self, rule: Rule, result: Tree) -> None:
         for x in find_duals(result):
-            if any(t.level >= self.tag.level and not t.probe for t in x._tags()):
+            if any(t.level >= self.tag.level and not t.hides_values for t in tags_on(x)):
                 raise closure_error(rule)
 
 

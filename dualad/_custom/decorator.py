@@ -14,14 +14,14 @@ import numpy as np
 from dualad._custom.call import Call, Rule
 from dualad._custom.jvp_rules import apply_jvp
 from dualad._custom.vjp_rules import apply_vjp
-from dualad._dual import holds_duals, operand, plain
+from dualad._dual import holds_duals, operand, plain, tags_on
 from dualad._dual.context import state
-from dualad._dual.operands import taker
+from dualad._dual.operands import interpreter_for
 from dualad._structs import copy_fields, find_duals, map_leaves
 from dualad._tangents import Tag
+from dualad._tangents.interpreter import Offer
 from dualad._tangents.lifetime import refuse_leftover
 from dualad._tangents.numeric import Array, Operand
-from dualad._tangents.offer import Offer
 from dualad._tangents.tangent import OVERSEERS
 from dualad._transforms.evaluation import Tree
 
@@ -102,13 +102,13 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
     def offered(call: Call, given: tuple[object, ...], kwargs: dict[str, Tree]) -> Tree:
         if not call.tag.alive:
             refuse_leftover()
-        if OVERSEERS or not call.tag.is_ordinary:
+        if OVERSEERS or call.tag.interpreter:
             operands, others = _taken_out((given, kwargs))
-            if special := taker(call.tag, operands):
+            if interpreter := interpreter_for(call.tag, operands):
                 again = functools.partial(on_operands, given, kwargs)
                 as_written = functools.partial(by_rule, call, given)
                 step = Offer("custom", custom, operands, others, False, again, as_written)
-                return special.take_over(step)
+                return interpreter.take_over(step)
         return by_rule(call, given)
 
     def on_operands(given: tuple[object, ...], kwargs: dict[str, Tree], *operands: Operand) -> Tree:
@@ -166,7 +166,7 @@ def _taken_out(tree: Tree) -> tuple[list[Array], Tree]:
         if not holds_duals(x):
             return x
         found.append(x := operand(x))
-        return np.zeros_like(x._value)  # type: ignore[attr-defined]
+        return np.zeros_like(plain(x))  # type: ignore[attr-defined]
 
     return found, map_leaves(take, tree)
 
@@ -205,5 +205,5 @@ def _signature(f: Callable[..., object]) -> inspect.Signature:
 
 
 def _newest_tag(tree: Tree) -> Tag | None:
-    tags = [tag for x in find_duals(tree) for tag in x._tags()]
+    tags = [tag for x in find_duals(tree) for tag in tags_on(x)]
     return max(tags, key=lambda tag: tag.level, default=None)

@@ -9,11 +9,13 @@ import numpy as np
 
 from dualad._custom.call import Call, Rule, result, zeros_for
 from dualad._custom.probes import (
+    Looked,
     NotLinear,
     attempt,
     cut_like,
     flattened,
     joined,
+    new_probe,
     on_plain_data,
     probed,
     second_order,
@@ -21,7 +23,7 @@ from dualad._custom.probes import (
     with_tangent,
 )
 from dualad._custom.vjp_rules import apply_vjp
-from dualad._dual import Looked, join, plain, varies
+from dualad._dual import join, plain, tags_on, varies
 from dualad._structs import find_duals
 from dualad._tangents import ForwardTag, Tag, silent
 from dualad._transforms.drivers.determinism import require_same
@@ -36,10 +38,10 @@ def apply_jvp(rule: Rule, call: Call, pullback_rule: Rule | None) -> Tree:
     moving, tag = call.take_apart(), call.tag
     if pullback_rule and rule in _COMPILED.get(tag, ()):
         return apply_vjp(pullback_rule, call)
-    with attempt(probe := tag.new_probe()) as failure:
+    with attempt(probe := new_probe(tag)) as failure:
         probes = [join(zeros_for(x), t.retagged(probe)) for x, t in moving]
         value, tangent = call.run_jvp(rule, probes, buffers=True)
-        if any(probe in x._tags() for x in find_duals(value)):
+        if any(probe in tags_on(x) for x in find_duals(value)):
             raise Looked
         values, structure = call.read_value(rule, value)
         given = call.read_tangent(rule, structure, values, tangent, "tangent")

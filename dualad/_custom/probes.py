@@ -15,17 +15,41 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from dualad._custom.call import Rule, closure_error, result, zeros_for
-from dualad._dual import Dual, Looked, plain, split
+from dualad._dual import Dual, plain, split, tags_on
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
 from dualad._structs import Structure
 from dualad._tangents import ForwardTag, Tag, Tangent, TooLarge, silent, transposed_product
+from dualad._tangents.interpreter import Interpreter, Offer
 from dualad._tangents.numeric import Array
 from dualad._transforms.evaluation import Tree
 
 
 class NotLinear(Exception):
     pass
+
+
+class Looked(BaseException):
+    """A custom rule used the value of a probe, which stands for every tangent and has none."""
+
+
+class _Probing(Interpreter):
+    has_values = False
+
+    def take_over(self, step: Offer) -> object:
+        if not step.is_linear:
+            raise Looked
+        return step.first_order()
+
+    def look(self, x: Dual, branches: bool) -> None:
+        raise Looked
+
+
+def new_probe(tag: Tag) -> Tag:
+    probe = tag.twin()
+    probe.interpreter, probe.original = _Probing(), tag.original or tag
+    probe.met_infinity = tag.met_infinity
+    return probe
 
 
 @contextlib.contextmanager
@@ -58,7 +82,7 @@ def probed(d: Array | None, probe: Tag) -> Tangent | None:
         return None
     if (abs(plain(d)) > 0).any():
         raise NotLinear
-    return split([d])[2][0] if isinstance(d, Dual) and probe in d._tags() else None
+    return split([d])[2][0] if probe in tags_on(d) else None
 
 
 def second_order(rule: Rule, failure: list[BaseException]) -> DerivativeLostError:

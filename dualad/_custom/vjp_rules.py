@@ -9,10 +9,12 @@ import numpy as np
 
 from dualad._custom.call import Call, Rule, zeros_for
 from dualad._custom.probes import (
+    Looked,
     attempt,
     cut_like,
     flattened,
     joined,
+    new_probe,
     on_plain_data,
     probed,
     refuse_complex,
@@ -22,7 +24,7 @@ from dualad._custom.probes import (
     with_tangent,
 )
 from dualad._custom.snapshots import Snapshot
-from dualad._dual import Looked, join, plain, varies
+from dualad._dual import join, plain, varies
 from dualad._dual.context import activity
 from dualad._tangents import ForwardTag, LinearMap, Tangent, silent, transposed_product
 from dualad._tangents.numeric import Array
@@ -111,7 +113,7 @@ class _Pullback:
         """Its result for each direction of a forward tangent in one call, or else None."""
         if self._is_compiled:
             return None
-        with attempt(probe := rows.tag.new_probe()) as self.failure:
+        with attempt(probe := new_probe(rows.tag)) as self.failure:
             probe.original = None  # if it is too large, only this try is given up
             rows, starts = rows.retagged(probe), starts_of(self._forms)
             parts = [rows[a:b].reshape(z.shape) for z, a, b in zip(self._forms, starts, starts[1:])]

@@ -1,8 +1,8 @@
 """Duals: dispatch, tags, views and writes, and the registry of rules. No rule is written here."""
 
-from dualad._dual import methods  # noqa: F401  # completes the classes
+from dualad._dual import methods  # noqa: F401  # registers what the methods of Duals do
 from dualad._dual.array import DualArray
-from dualad._dual.base import Dual
+from dualad._dual.dual import Dual
 from dualad._dual.operands import (
     as_array,
     constant,
@@ -10,27 +10,27 @@ from dualad._dual.operands import (
     join,
     operand,
     peel,
-    plain,
     split,
     value_of,
     varies,
 )
 from dualad._dual.scalar import Scalar
-from dualad._tangents.offer import Looked
+from dualad._tangents.carrier import layers_of, plain, tags_on
 
 __all__ = [
     "Dual",
     "DualArray",
-    "Looked",
     "Scalar",
     "as_array",
     "constant",
     "holds_duals",
     "join",
+    "layers_of",
     "operand",
     "peel",
     "plain",
     "split",
+    "tags_on",
     "value_of",
     "varies",
 ]

@@ -7,24 +7,41 @@ warns. The tangents then follow.
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from dualad._dual.base import Dual, plain_again
 from dualad._dual.context import state
+from dualad._dual.dual import Dual, by_method, plain_again
 from dualad._dual.flat import Flat
 from dualad._dual.memory.cell import Cell, Layers, Route, Viewer
 from dualad._dual.memory.layout import mirrored
+from dualad._dual.registry import METHODS
+from dualad._dual.scalar import Double
 from dualad._tangents import Tag, Tangent
 from dualad._tangents.numeric import Array
 from dualad._tangents.tangent import integer_key
 from dualad._types import Integers, Order
 
 _new, _ndarray = object.__new__, np.ndarray
+_INTEGERS = {int, np.intp}
+
+
+def _in_place(operate: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def method(self: DualArray, other: object) -> Array:
+        new, memory = operate(self, other), self._value
+        fits = type(new) is DualArray and new._value.dtype is memory.dtype and not self._part
+        if not (fits and new._value.shape == memory.shape and memory.size):
+            return METHODS[np.copyto](new, self, "same_kind")
+        self._cell.admit(new._cell.tags())
+        memory[...] = new._value
+        self._cell.write(self._positions(), new._layers())
+        return self
+
+    return method
 
 
 class DualArray(Dual):
@@ -102,6 +119,32 @@ class DualArray(Dual):
         if self._cell.layers is None and 2 * value.size < self._value.size:
             return owner(value, self._gather(key))
         return owner(value, tuple([t.index(parts, shape) for t in self._layers()]))
+
+    def __setitem__(self, key: Any, new: Any) -> None:
+        """The usual writes of a loop are done here, and any other in memory/assignment.py."""
+        cell, memory = self._cell, self._value
+        if type(new) is DualArray:
+            route = new._route
+            if route and route.key is key and route.parent is self._route and new._cell is cell:
+                memory[key] = new._value  # the end of `a[key] += b`, which has written already
+                return
+        elif type(new) is Double and not self._part:
+            if type(key) is int and self._route is None and memory.ndim == 1:
+                if cell.write_double(key if key >= 0 else key + len(memory), new, memory, key):
+                    return
+            elif type(key) is tuple and len(key) == memory.ndim and {*map(type, key)} <= _INTEGERS:
+                if cell.write_double(self._positions().item(key), new, memory, key):
+                    return
+        METHODS[operator.setitem](self, key, new)
+
+    __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
+    __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
+    __ifloordiv__, __imod__ = _in_place(operator.floordiv), _in_place(operator.mod)
+    __ipow__, __imatmul__ = _in_place(operator.pow), _in_place(operator.matmul)
+    fill, resize = by_method(np.ndarray.fill), by_method(np.ndarray.resize)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:  # type: ignore[override]
+        return METHODS[np.ndarray.__array__](self, dtype, copy)
 
     def _gather(self, key: Any) -> Layers:
         layers = self._cell.read(np.asarray(self._positions()[key]))
@@ -230,6 +273,14 @@ def owner(value: np.ndarray, layers: Layers) -> DualArray:
     if not layers:
         cell.stands_for_ndarray = not state.outside
     return x
+
+
+# For rules that make views: with a value that is one, or that may be new memory.
+view_of, moved_from = DualArray._view, DualArray._derived
+
+
+def cell_of(x: DualArray) -> Cell:
+    return x._cell
 
 
 def _reversed(t: Tangent) -> Tangent:

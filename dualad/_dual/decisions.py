@@ -1,16 +1,27 @@
 """Discrete results of varying values: comparisons, signs and roundings."""
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dualad._dual.context import state
 from dualad._dual.observers import OBSERVERS, tell
-from dualad._dual.operands import varies
 from dualad._dual.registry import Rule
+from dualad._tangents.carrier import tags_on
 
 NEAR = 1e-3  # of the values, or of 1: no observer is interested in a comparison with a larger gap
 _SWITCHES: set[object] = set()
+COMPARISONS: dict[Callable[[Any, Any], Any], np.ufunc] = {
+    operator.lt: np.less,
+    operator.le: np.less_equal,
+    operator.gt: np.greater,
+    operator.ge: np.greater_equal,
+    operator.eq: np.equal,
+    operator.ne: np.not_equal,
+}
 
 
 class Decision(NamedTuple):
@@ -69,6 +80,6 @@ def decided(function: Callable[..., object], operands: tuple[object, ...], outco
 def show_watchers(
     function: Callable[..., object], operands: tuple[object, ...], outcome: object
 ) -> None:
-    if state.watchers and any(map(varies, operands)):
+    if state.watchers and any(map(tags_on, operands)):
         for seen in state.watchers:
             seen.append(Decision(function, operands, outcome))

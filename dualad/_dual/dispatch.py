@@ -1,50 +1,18 @@
-"""What is the same for every call: finding the rule, and the keywords `out=` and `where=`."""
+"""The keywords `out=` and `where=`, which are the same for every call."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import operands
-from dualad._dual.registry import LOADERS, REFUSED, RULES, Rule
-from dualad._errors import BUFFER_ADVICE, RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
+from dualad._dual.registry import RULES, Rule
+from dualad._errors import BUFFER_ADVICE, DerivativeLostError
+from dualad._tangents.carrier import plain
 from dualad._tangents.numeric import Array
 from dualad._types import Casting
-
-
-def find_rule(function: Callable[..., object], method: str = "__call__") -> Rule:
-    """The slow half of a look-up, for when RULES has no entry."""
-    for load in LOADERS:
-        load()
-    key = function if method == "__call__" else (function, method)
-    if key in RULES:
-        return RULES[key]
-    if method in RULES and function in RULES:
-        return functools.partial(RULES[method], function)
-    name = function.__name__ + ("" if method == "__call__" else f".{method}")
-    reason = REFUSED.get(key) or REFUSED.get(function) or "dualad has no rule for it."
-    return functools.partial(call_on_constants, getattr(function, method), name, reason)
-
-
-def call_on_constants(
-    function: Callable[..., object], name: str, reason: str, /, *args: object, **kwargs: object
-) -> object:
-    """Call a function that cannot carry derivatives, provided that there are none to lose."""
-
-    def plain(x: Any) -> Any:
-        if type(x) in (list, tuple):
-            return type(x)(map(plain, x))
-        if operands.varies(x):
-            raise DerivativeLostError(
-                f"{name} would drop a derivative: {reason} {VALUE_ADVICE} {RULE_ADVICE}"
-            )
-        return np.asarray(x) if isinstance(x, operands.DualArray) else x
-
-    return function(*plain(args), **{key: plain(x) for key, x in kwargs.items()})
 
 
 def deliver(
@@ -64,7 +32,7 @@ def deliver(
 
 
 def _check_cast(result: Array, out: Array, casting: Casting) -> None:
-    dtype = np.result_type(operands.plain(result))
+    dtype = np.result_type(plain(result))
     if dtype != out.dtype and not np.can_cast(dtype, out.dtype, casting):
         raise TypeError(f"Cannot cast the result from {dtype!r} to {out.dtype!r} by {casting!r}")
 

@@ -10,9 +10,9 @@ from typing import ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
-from dualad._dual.base import Dual
 from dualad._dual.context import state
 from dualad._tangents import Tag, Tangent
+from dualad._tangents.carrier import tags_on
 from dualad._tangents.numeric import Array
 
 J = TypeVar("J")
@@ -114,6 +114,6 @@ def new_notes(inputs: Sequence[Array]) -> Notes:
 def doubt(varying: Iterable[Array | Tangent], message: str) -> None:
     """Tell the transforms in which these Duals or tangents vary that a rule met a special case."""
     for x in varying:
-        for tag in [x.tag] if isinstance(x, Tangent) else x._tags() if isinstance(x, Dual) else ():
+        for tag in [x.tag] if isinstance(x, Tangent) else tags_on(x):
             if tag.observer:
                 tag.observer.notes.doubt(message)

@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual.array import DualArray, owner
-from dualad._dual.base import Dual
+from dualad._dual.dual import Dual
 from dualad._dual.flat import Flat
 from dualad._dual.interop.neighbours import unlabelled
 from dualad._dual.memory.cell import Layers
 from dualad._dual.scalar import ComplexScalar, Double, Scalar, scalar
 from dualad._tangents import HAND_MADE, Tag, Tangent, iota, silent
+from dualad._tangents.carrier import tags_on
+from dualad._tangents.interpreter import Interpreter
 from dualad._tangents.lifetime import refuse_leftover
 from dualad._tangents.numeric import Array, widened
 from dualad._tangents.tangent import OVERSEERS, Row
@@ -28,15 +30,6 @@ _NUMBERS = {float, int, bool, complex, np.float64, np.int64}
 
 def varies(x: object) -> TypeGuard[Dual]:
     return isinstance(x, Dual) and bool(x._tags())
-
-
-@overload
-def plain(x: Array) -> Array: ...
-@overload
-def plain(x: T) -> T: ...
-def plain(x: object) -> object:
-    """The memory behind a Dual. A decision that depends on the numbers needs `value_of`."""
-    return x._value if isinstance(x, Dual) else x
 
 
 @overload
@@ -165,12 +158,12 @@ def split(args: Sequence[object]) -> tuple[Tag | None, list[Array], list[Tangent
     return tag, primals, tangents  # type: ignore[return-value]
 
 
-def taker(newest: Tag, operands: Sequence[object]) -> Tag | None:
-    """The tag that takes over a step. There is none if `newest.is_ordinary and not OVERSEERS`."""
-    if not newest.is_ordinary:
-        return newest
-    tags = [t for x in operands if isinstance(x, Dual) for t in x._tags() if t in OVERSEERS]
-    return max(tags, key=lambda tag: tag.level, default=None)
+def interpreter_for(newest: Tag, operands: Sequence[object]) -> Interpreter | None:
+    """The one that takes over a step. There is none unless `newest.interpreter or OVERSEERS`."""
+    if newest.interpreter:
+        return newest.interpreter
+    tags = [tag for x in operands for tag in tags_on(x) if tag in OVERSEERS]
+    return max(tags, key=lambda tag: tag.level).interpreter if tags else None
 
 
 def peel(x: Any, tag: Tag | None) -> tuple[Array, Any]:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dualad._dual.elementwise import Elementwise
 from dualad._dual.registry import LOADERS, SLOPES
 from dualad._jit.program import (
     Function,
@@ -20,7 +21,6 @@ from dualad._jit.program import (
     squeezed,
     whole,
 )
-from dualad._rules.slopes import Elementwise
 from dualad._tangents.numeric import Array
 
 Formula = Callable[..., Array]

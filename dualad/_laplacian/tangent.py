@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from dualad._dual.scalar import peel_row
 from dualad._tangents import (
     Forward,
     ForwardTag,
@@ -63,16 +64,14 @@ class PairTag(Tag[Pair]):
     def met_infinity(self, count: int) -> None:
         self.first.met_infinity = count
 
-    def _twin(self) -> Tag:
+    def twin(self) -> Tag:
         return PairTag(self.first, self.second, self.peel)
 
     def scale_row(self, slope: Operand, row: Pair) -> Pair:
-        (trace, gradient), crossed = row, None
-        if getattr(slope, "_tag", None) is self.first:
-            crossed = inner_of_rows(self.first, slope._row, gradient)  # type: ignore[union-attr]
-            slope = slope._value if slope._lower is None else slope._lower  # type: ignore[union-attr]
+        (trace, gradient), (slope, moving) = row, peel_row(slope, self.first)
         trace = self.second.scale_row(slope, trace)
-        if crossed is not None:
+        if moving is not None:
+            crossed = inner_of_rows(self.first, moving, gradient)
             trace = self.second.add(trace, self.second.scale_row(crossed, self.second.seed_row(0)))
         return trace, self.first.scale_row(slope, gradient)
 

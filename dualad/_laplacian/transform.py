@@ -13,13 +13,13 @@ from typing import Any, ParamSpec, cast
 
 import numpy as np
 
-from dualad._dual import Dual, Scalar, join, peel, plain
-from dualad._dual.scalar import scalar
+from dualad._dual import Dual, join, peel, plain
+from dualad._dual.scalar import peel_row, scalar
 from dualad._laplacian.tangent import Paired, PairTag
 from dualad._structs import map_leaves
 from dualad._tangents import ForwardTag, silent
+from dualad._tangents.interpreter import Interpreter, Offer
 from dualad._tangents.numeric import Array
-from dualad._tangents.offer import Offer
 from dualad._transforms.directional import finished
 from dualad._transforms.drivers import forward
 from dualad._transforms.drivers.chunks import Chunker
@@ -113,11 +113,10 @@ class _Runs(Chunker):
         )
 
 
-class _TraceTag(ForwardTag):
-    is_ordinary = False
-
+class _TraceTag(ForwardTag, Interpreter):
     def __init__(self, first: ForwardTag) -> None:
         super().__init__(1, first.max_memory, first.outer)
+        self.interpreter = self
         self.pairs = PairTag(first, self, functools.partial(peel, tag=first))
         # A custom rule finds a closure by a tag that is at least as new as the one that it serves.
         self.level, self.pairs.level = self.pairs.level, self.level
@@ -134,10 +133,10 @@ class _TraceTag(ForwardTag):
         return self._alone(result) if isinstance(result, Dual) else map_leaves(self._alone, result)
 
     def _paired(self, x: Any) -> Any:
-        if isinstance(x, Scalar) and x._tag is self:
-            lower, first = x._lower, self.pairs.first
-            row = lower._row if lower is not None and lower._tag is first else first.zero_row
-            return scalar(x._value if lower is None else lower, self.pairs, (x._row, row))
+        primal, row = peel_row(x, self)
+        if row is not None:
+            gradient = peel_row(primal, self.pairs.first)[1] or self.pairs.first.zero_row
+            return scalar(primal, self.pairs, (row, gradient))
         primal, trace = peel(x, self)
         if trace is None:
             return x
@@ -146,8 +145,8 @@ class _TraceTag(ForwardTag):
         return join(primal, Paired(pairs, trace, gradient))
 
     def _alone(self, x: Any) -> Any:
-        if isinstance(x, Scalar) and x._tag is self.pairs:
-            trace, _ = cast(tuple[object, object], x._row)
-            return scalar(x._value if x._lower is None else x._lower, self, trace)
+        primal, row = peel_row(x, self.pairs)
+        if row is not None:
+            return scalar(primal, self, row[0])
         primal, t = peel(x, self.pairs)
         return x if t is None else join(primal, t.trace)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import Dual, constant, holds_duals, operand, plain
+from dualad._dual import constant, holds_duals, layers_of, operand, plain
 from dualad._dual.operands import layered
 from dualad._dual.registry import Rule
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
@@ -41,7 +41,7 @@ def valued(value: Any, formula: Callable[[], object]) -> Any:
 
 def _attached(value: Array, formula: Callable[[], object]) -> Array:
     result, layers = formula(), []
-    for t in result._layers() if isinstance(result, Dual) else ():
+    for t in layers_of(result):
         t = t if is_complex(value) else t.real
         layers.append(
             t.reshape(value.shape) if t.size == value.size else t.broadcast_to(value.shape)

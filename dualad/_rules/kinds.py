@@ -28,19 +28,22 @@ from dualad._dual import (
     as_array,
     constant,
     join,
+    layers_of,
     operand,
     plain,
     split,
+    tags_on,
 )
+from dualad._dual.array import view_of
 from dualad._dual.context import state
 from dualad._dual.decisions import show_watchers
 from dualad._dual.dispatch import deliver
-from dualad._dual.operands import layered, numbered, taker, values_of
+from dualad._dual.elementwise import Elementwise, Slope
+from dualad._dual.operands import interpreter_for, layered, numbered, values_of
 from dualad._dual.registry import REFUSED, RULES, SLOPES, Rule
-from dualad._rules.slopes import Elementwise, Slope
 from dualad._tangents import HAND_MADE, Tag, Tangent, silent
+from dualad._tangents.interpreter import Offer
 from dualad._tangents.numeric import Array
-from dualad._tangents.offer import Offer
 from dualad._tangents.tangent import OVERSEERS
 
 Decorator = Callable[[Rule], Rule]
@@ -148,10 +151,10 @@ def primitive(*functions: object, inputs: int = 1, linear: bool | set[int] = Fal
             if len(args) < inputs:
                 args = (*args, *(kwargs.pop(name) for name in names[len(args) :] if name in kwargs))
             tag, primals, tangents = split(args[:inputs])
-            if tag is not None and (OVERSEERS or not tag.is_ordinary):
+            if tag is not None and (OVERSEERS or tag.interpreter):
                 operands, rest = [*map(operand, args[:inputs])], args[inputs:]
-                if special := taker(tag, operands):
-                    return special.take_over(step_of(operands, rest, kwargs))
+                if interpreter := interpreter_for(tag, operands):
+                    return interpreter.take_over(step_of(operands, rest, kwargs))
             return as_written(tag, primals, tangents, args, kwargs)
 
         def step_of(
@@ -206,9 +209,9 @@ def multilinear(
     `partial(i, factors)` computes it with a tangent as the i-th factor and primals as the others.
     """
     tag, primals, tangents = split(args)
-    if tag is not None and (OVERSEERS or not tag.is_ordinary) and offer:
-        if special := taker(tag, args := [*map(operand, args)]):
-            return special.take_over(_product_step(function, args, partial, tangents))
+    if tag is not None and (OVERSEERS or tag.interpreter) and offer:
+        if interpreter := interpreter_for(tag, args := [*map(operand, args)]):
+            return interpreter.take_over(_product_step(function, args, partial, tangents))
     value = function(*primals)
     if tag is not None and tag.observer and None not in tangents:
         tag.observer.note_flat(primals[0], tangents[0])
@@ -266,11 +269,11 @@ def _on_values(function: Callable[..., Array], /, *args: Any, **kwargs: Any) -> 
     show_watchers(function, args, result)
     if type(result) is np.ndarray and result.dtype.kind in "fc":
         for x in args:
-            if isinstance(x, DualArray) and result is x._value:  # it was a positional `out`
+            if isinstance(x, DualArray) and result is plain(x):  # it was a positional `out`
                 x[...] = result.copy()
                 return x
     given = (*args, *kwargs.values()) if isinstance(result, np.inexact) else ()
-    if any(isinstance(x, Scalar) and x._tag is HAND_MADE for x in given):  # type: ignore[var-annotated]
+    if any(isinstance(x, Scalar) and tags_on(x) == [HAND_MADE] for x in given):  # type: ignore[var-annotated]
         return join(result, HAND_MADE.zero(()))  # so that it still has .primal and .tangent
     return deliver(constant(result), out)
 
@@ -313,9 +316,9 @@ def rearrange(move: Callable[..., Any], *operands: ArrayLike) -> Any:
     positions = None
     finished: list[Array] = []
     for n, value in enumerate(result if several else [result]):
-        viewed = [x for x in duals if value is x._value or np.may_share_memory(value, x._value)]
+        viewed = [x for x in duals if value is plain(x) or np.may_share_memory(value, plain(x))]
         if viewed:
-            finished.append(viewed[0] if value is viewed[0]._value else viewed[0]._view(value))
+            finished.append(viewed[0] if value is plain(viewed[0]) else view_of(viewed[0], value))
             continue
         if positions is None:
             positions = move(*_numbered(arrays))  # type: ignore[arg-type]
@@ -329,7 +332,7 @@ def _numbered(arrays: list[Array]) -> list[np.ndarray]:
     numbers, start = [], 1
     for x in arrays:
         if isinstance(x, DualArray):
-            numbers.append(np.asarray(numbered(x._value) + start))
+            numbers.append(np.asarray(numbered(plain(x)) + start))
             start += x.size
         else:
             numbers.append(np.zeros_like(x, np.intp))
@@ -354,6 +357,6 @@ def by_tag(arrays: Sequence[Array]) -> list[tuple[Tag, list[Tangent | None]]]:
     """For each tag among these arrays, oldest first, each one's tangent. For moving data only."""
     found: dict[Tag, list[Tangent | None]] = {}
     for i, x in enumerate(arrays):
-        for t in x._layers() if isinstance(x, Dual) else ():
+        for t in layers_of(x):
             (found.get(t.tag) or found.setdefault(t.tag, [None] * len(arrays)))[i] = t
     return sorted(found.items(), key=lambda item: item[0].level)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import Dual, operand
-from dualad._dual.registry import Sparse
+from dualad._dual.registry import varying_sparse
 from dualad._rules.kinds import Linearized, composed, multilinear, primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
@@ -21,7 +21,7 @@ def _matmul(a: Any, b: Any, /, *, axes: Sequence[Integers] | None = None, **opti
     if hasattr(a, "tocoo") or hasattr(b, "tocoo"):
         x, matrix = (b, a) if hasattr(a, "tocoo") else (a, b)
         if isinstance(getattr(matrix, "data", None), Dual) or hasattr(matrix, "_map_leaves"):
-            return Sparse.load().operate(operator.matmul, x, matrix, matrix is a)
+            return varying_sparse().operate(operator.matmul, x, matrix, matrix is a)
         return _sparse_matmul(x, matrix, matrix is b)
     if axes is not None:
         a, b = (_last(operand(x), core) for x, core in zip((a, b), axes))

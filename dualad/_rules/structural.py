@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import Dual, DualArray, as_array, constant, operand, plain, value_of
+from dualad._dual.array import view_of
 from dualad._dual.observers import tell
 from dualad._dual.operands import from_scalars, layered
 from dualad._rules.kinds import Linearized, by_tag, composed, primitive
@@ -50,8 +51,8 @@ def _reshape(
 @composed(np.broadcast_to)
 def _broadcast_to(array: ArrayLike, shape: int | Sequence[int], subok: bool = False) -> Array:
     array = as_array(array)
-    value = np.broadcast_to(array._value, shape)  # type: ignore[attr-defined]
-    return array._view(value, lambda t: t.broadcast_to(value.shape))  # type: ignore[attr-defined]
+    value = np.broadcast_to(plain(array), shape)
+    return view_of(array, value, lambda t: t.broadcast_to(value.shape))  # type: ignore[arg-type]
 
 
 def _buffer_like(make: Callable[..., Array]) -> None:
@@ -121,7 +122,7 @@ def _stack(
 @composed(np.where)
 def _where(condition: Mask, /, *choices: ArrayLike) -> Array:
     if isinstance(condition, Dual):
-        tell(bool, condition._value != 0, condition)
+        tell(bool, plain(condition) != 0, condition)
     condition = np.asarray(value_of(condition))
     if len(choices) != 2:
         return np.where(condition, *map(value_of, choices))

@@ -13,8 +13,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from dualad._dual import plain
 from dualad._tangents import Tangent, precision, silent
-from dualad._tangents.numeric import Array, Shape, raw
+from dualad._tangents.numeric import Array, Shape
 
 _NUDGED = precision.NUDGED_ZERO**0.9  # up to this, a sample shows only that a zero slope was moved
 
@@ -42,7 +43,7 @@ class Entries:
         self._own, self._parts, self.presumed = silent().run(t.take, at), [], False
         if zeros is None or not (zeros := np.broadcast_to(zeros, t.shape)).flat[at].all():
             return
-        pairs = [(np.asarray(raw(x) == 0), source) for x, source in sources]
+        pairs = [(np.asarray(plain(x) == 0), source) for x, source in sources]
         pairs = [(own, source) for own, source in pairs if own.any()]
         found = [(_lanes(own, s.shape if s else own.shape, zeros), s) for own, s in pairs]
         if matching := [(lanes[at], s) for lanes, s in found if lanes is not None]:

@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-from dualad._dual import Dual, plain
+from dualad._dual import Dual, plain, tags_on
 from dualad._dual.observers import OBSERVERS
 from dualad._dual.scalar import Double
 from dualad._rules.algebra.matrices import REPEATED, rounding
@@ -72,7 +72,7 @@ def _note_choice(result: Array, x: Array, *rivals: Array) -> None:
         rival = low if low is high else np.where(plain(x) == plain(low), low, high)
         note_tie(x, rival, plain(x) == plain(rival))
     elif isinstance(result, Dual) and any(not r.ndim and not plain(r) for r in (x, *rivals)):
-        for tag in result._tags():  # a unit that is switched off stays so
+        for tag in tags_on(result):  # a unit that is switched off stays so
             if tag.observer:
                 tag.observer.note_flat(plain(result), None)
 
@@ -93,8 +93,8 @@ def _unless_apart(observer: Observer) -> Observer:
     def quick(
         result: object, x: Operand, y: Operand = 0, /, *rest: object, **named: object
     ) -> None:
-        if type(result) is Double and result._value and type(x) in _NUMBERS and type(y) in _NUMBERS:
-            if plain(x) != plain(y) and abs(1 - abs(result._value)) > 1e-3:
+        if type(result) is Double and plain(result) and type(x) in _NUMBERS and type(y) in _NUMBERS:
+            if plain(x) != plain(y) and abs(1 - abs(plain(result))) > 1e-3:
                 return
         observer(result, x, y, *rest, **named)
 

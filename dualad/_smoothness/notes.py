@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dualad._dual import Dual, plain
+from dualad._dual import plain, tags_on
 from dualad._dual.context import state
 from dualad._dual.observers import Notes
 from dualad._smoothness.doubts import Doubt, Kind, Line, users_line
@@ -209,7 +209,7 @@ def _slope_along(job: Job, inputs: list[Array], direction: list[np.ndarray]) -> 
 def _hand_outward(doubts: list[Doubt], blocks: Any) -> None:
     """Only the numbers of a derivative are settled, so the transforms around it settle theirs."""
     arrays = [blocks.data] if hasattr(blocks, "tocoo") else blocks
-    for tag in {tag for x in arrays if isinstance(x, Dual) for tag in x._tags() if tag.observer}:
+    for tag in {tag for x in arrays for tag in tags_on(x) if tag.observer}:
         for doubt in doubts:
             tag.observer.notes.add(doubt)
 

@@ -10,11 +10,12 @@ from typing import Protocol
 
 import numpy as np
 
+from dualad._dual import plain
 from dualad._dual.context import state
 from dualad._smoothness.doubts import Doubt, Kind, Line, users_line
 from dualad._smoothness.entries import Entries, Listener, Source
 from dualad._tangents import Tangent
-from dualad._tangents.numeric import Array, Real, raw
+from dualad._tangents.numeric import Array, Real
 
 _HELD = 2**15  # entries up to which an operand is held without a look for zeros
 _SOURCES = 6  # enough for a * x**2 + b * y**2 + c * z**2
@@ -78,7 +79,7 @@ class Run:
 
     @functools.cached_property
     def _has_zero_input(self) -> bool:
-        return not all(np.all(raw(x)) for x in self.notes.inputs)
+        return not all(np.all(plain(x)) for x in self.notes.inputs)
 
     last_near: tuple[np.ndarray, np.ndarray] | None = None  # values and bounds of a comparison
 
@@ -87,7 +88,7 @@ class Run:
         if value is None:
             return Entries(t, where)
         presumed = t.size == 1 and self._has_zero_input
-        size = np.broadcast_to(abs(raw(value)), t.shape)
+        size = np.broadcast_to(abs(plain(value)), t.shape)
         level = size[np.broadcast_to(where, t.shape)].any()  # a cosine is flat at 1
         return Entries(t, where, size == level, list(self._sources), presumed and not level)
 
@@ -118,7 +119,7 @@ class Run:
 
     def note_flat(self, operand: Array, t: Tangent | None) -> None:
         """Looking for zeros would slow a small array down, and holding it, a large one."""
-        if getattr(operand, "size", 0) > _HELD and (operand := raw(operand) != 0).all():
+        if getattr(operand, "size", 0) > _HELD and (operand := plain(operand) != 0).all():
             return
         self._sources.append((operand, t))
 

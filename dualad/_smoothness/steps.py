@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import Dual, operand, plain
+from dualad._dual import Dual, layers_of, operand, plain, tags_on
 from dualad._dual.context import state
 from dualad._dual.observers import OBSERVERS
-from dualad._dual.scalar import Double
 from dualad._smoothness.doubts import Doubt, Kind, users_line
 from dualad._smoothness.runs import Run
 from dualad._tangents import Tag, Tangent, silent
@@ -48,9 +47,10 @@ def observes(*functions: object, operands: int = 1) -> Callable[[Observer], Obse
 
 
 def _is_observed(x: object) -> bool:
-    if type(x) is Double:
-        return x._tag.observer is not None
-    return isinstance(x, Dual) and any(tag.observer for tag in x._tags())
+    for tag in tags_on(x):  # noqa: SIM110  # a loop over scalars comes here at every step
+        if tag.observer:
+            return True
+    return False
 
 
 def differences(a: Operand, b: Operand) -> Iterator[tuple[Run, Tangent]]:
@@ -58,7 +58,7 @@ def differences(a: Operand, b: Operand) -> Iterator[tuple[Run, Tangent]]:
     shape = np.broadcast_shapes(np.shape(plain(a)), np.shape(plain(b)))
     found: dict[Tag, Tangent] = {}
     for x, sign in (a, 1.0), (b, -1.0):
-        for t in x._layers() if isinstance(x, Dual) else ():
+        for t in layers_of(x):
             if t.tag.observer:
                 found[t.tag] = t.broadcast_to(shape) * sign + found.get(t.tag)
     return ((run, t) for tag, t in found.items() if (run := tag.observer))
@@ -90,7 +90,7 @@ def doubt_where(
 
 def weight_of(tag: Tag, *operands: Operand) -> int:
     """2 if the slopes of a step on these operands are differentiated in the tag, and else 1."""
-    levels = [own.level for x in operands if isinstance(x, Dual) for own in x._tags()]
+    levels = [own.level for x in operands for own in tags_on(x)]
     return 2 if tag.order + tag.implied_order > 1 or tag.level < max(levels) else 1
 
 

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from dualad._dual import Dual, as_array, operand, plain, varies
+from dualad._dual import Dual, as_array, layers_of, operand, plain, varies
 from dualad._dual.context import capturable, state
 from dualad._dual.decisions import watching
 from dualad._dual.operands import layered
@@ -64,7 +64,7 @@ class Inspector(threading.local):
 
     def look(self, x: Dual, branches: bool) -> None:
         if self.seen is not None:
-            self.seen.append(layered(x._value, x._layers()))  # as it is now
+            self.seen.append(layered(plain(x), layers_of(x)))  # as it is now
         elif branches:
             require_branch()
         else:
@@ -141,7 +141,7 @@ class Inspector(threading.local):
         @functools.cache
         def lanes() -> Lanes:
             alive = [
-                layered(x._value, tuple(t for t in x._layers() if t.tag.alive))
+                layered(plain(x), tuple(t for t in layers_of(x) if t.tag.alive))
                 for x in (*seen, *find_duals(result))
             ]
             return Lanes(function, args, kwargs, [x for x in alive if varies(x)], self.zero)

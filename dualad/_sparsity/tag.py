@@ -15,8 +15,8 @@ from typing import cast
 
 import numpy as np
 
-from dualad._dual import Dual, Scalar, join, plain, split, varies
-from dualad._dual.scalar import scalar
+from dualad._dual import Dual, Scalar, join, layers_of, plain, split, varies
+from dualad._dual.scalar import peel_row, scalar
 from dualad._rules.formulas import valued
 from dualad._rules.ufuncs.piecewise import clip
 from dualad._sparsity.calls import Inspector
@@ -24,8 +24,8 @@ from dualad._sparsity.ghosts import ghost, haunted, is_ghost, total, trace
 from dualad._sparsity.outcomes import Value
 from dualad._structs import flatten
 from dualad._tangents import Forward, ForwardTag, Tag, Tangent, silent
+from dualad._tangents.interpreter import Interpreter, Offer
 from dualad._tangents.numeric import Array, Shape, is_complex, times
-from dualad._tangents.offer import Offer
 from dualad._transforms.directional import jvp
 
 _LARGE = 1e60  # of a row's sum: the next several dozen steps cannot take it out of range
@@ -42,11 +42,12 @@ _BILINEAR = "times", "_convolved"
 _SOLVES = "solved", "_solution", "_by_factors", "_least_squares"  # far entries would underflow
 
 
-class PatternTag(ForwardTag):
-    is_ordinary, is_made_up = False, True
+class PatternTag(ForwardTag, Interpreter):
+    is_made_up = True
 
     def __init__(self, count: int) -> None:
         super().__init__(count)
+        self.interpreter = self
         self._random = np.random.default_rng(0)
         self.find_mixture = lambda: 1 + np.random.default_rng(1).random(count)
         self.zero_that_varies = scalar(np.float64(0), self, self.seed_row(count - 1))
@@ -55,7 +56,7 @@ class PatternTag(ForwardTag):
     def _arguments(self) -> tuple[object, ...]:
         return (self.count,)
 
-    def _twin(self) -> Tag:
+    def twin(self) -> Tag:
         return ForwardTag(self.count)
 
     def look(self, x: Dual, branches: bool) -> None:
@@ -123,7 +124,7 @@ class PatternTag(ForwardTag):
             if type(rule.slopes[i]) is str:
                 raise rule._refuse(i)
             if rule.slopes[i] is None:
-                t = self.zero_that_varies._layers()[0]
+                t = layers_of(self.zero_that_varies)[0]
             where: np.ndarray | bool = True
             if rule.function in _PRODUCTS or (rule.function is np.divide and i):
                 where = self._can_be_nonzero(primals[1 - i], tangents[1 - i])
@@ -134,12 +135,12 @@ class PatternTag(ForwardTag):
         """Whether it is the usual step of a Python loop, for which rows are much quicker."""
         for x, slope in zip(step.operands, step.rule.slopes):
             if isinstance(x, Scalar):
-                if x._tag is not self or x._lower is not None or type(x._value) is not np.float64:
+                if type(peel_row(x, self)[0]) is not np.float64:
                     return False
                 if slope is None or type(slope) is str:
                     return False
-                if step.rule.function in _RATIONAL[:2] + (np.divide,) and not x._value:
-                    if x._row == self.zero_row:
+                if step.rule.function in _RATIONAL[:2] + (np.divide,) and not plain(x):
+                    if peel_row(x, self)[1] == self.zero_row:
                         return False
             elif type(x) not in (int, float, np.float64) or not x:
                 return False
@@ -147,7 +148,7 @@ class PatternTag(ForwardTag):
 
     def _on_scalars(self, step: Offer) -> Array:
         rows = [
-            self.scale(1 + self._random.random(), x._row)
+            self.scale(1 + self._random.random(), peel_row(x, self)[1])
             for x in step.operands
             if isinstance(x, Scalar)
         ]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import Dual, plain, varies
+from dualad._dual import Dual, layers_of, plain, varies
 from dualad._errors import DerivativeLostError
 from dualad._structs.descriptors import Homes, store
 from dualad._structs.fields import PYDANTIC_HOOK, record_of
@@ -172,8 +172,8 @@ def _varying(tree: object) -> bool:
 def _vary_alike(a: object, b: object) -> bool:
     """Whether two trees with the same values have the same slopes, along one direction."""
     for x, y in zip(*([x for x in find_duals(tree) if varies(x)] for tree in (a, b))):
-        others = {t.tag: t for t in y._layers() if t.tag.observer and t.shape == x.shape}
-        for t in x._layers():
+        others = {t.tag: t for t in layers_of(y) if t.tag.observer and t.shape == x.shape}
+        for t in layers_of(x):
             if t.tag in others and not _close(t.sample(), others[t.tag].sample(), 0.5):
                 return False
     return _varying(a) == _varying(b)

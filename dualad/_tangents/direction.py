@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dualad._tangents.numeric import Array, generic, is_dual, raw
+from dualad._tangents.carrier import plain, tags_on
+from dualad._tangents.numeric import Array, generic
 
 _MOST_ENTRIES = 2**13  # of the largest tangent by which a solver judges its errors
 _LEAST_DIRECTIONS = 6  # that it may have even so
@@ -13,7 +14,7 @@ _LEAST_DIRECTIONS = 6  # that it may have even so
 
 def typical_sizes(x: Array) -> np.ndarray:
     """The size of each entry. A zero has that of the largest, or else 1."""
-    size = np.nan_to_num(abs(np.asarray(raw(x))).astype(float), posinf=0)
+    size = np.nan_to_num(abs(np.asarray(plain(x))).astype(float), posinf=0)
     return np.where(size > 0, size, size.max(initial=0) or 1.0)
 
 
@@ -36,9 +37,9 @@ def separate_directions(inputs: Sequence[Array], widest: int) -> list[np.ndarray
     Otherwise neighbours of like size share one, and move alike, so that a large input never hides
     a small one.
     """
-    values = [np.asarray(raw(x)).ravel() for x in inputs]
+    values = [np.asarray(plain(x)).ravel() for x in inputs]
     sizes = abs(np.concatenate([np.repeat(x, 1 + (x.dtype.kind == "c")) for x in values]))
-    outer = {tag for x in inputs if is_dual(x) for tag in x._tags()}  # type: ignore[attr-defined]
+    outer = {tag for x in inputs for tag in tags_on(x)}  # type: ignore[attr-defined]
     width = max(widest, 1) * math.prod(tag.count for tag in outer)
     n, count = len(sizes), max(_MOST_ENTRIES // width, _LEAST_DIRECTIONS)
     own = np.arange(n)

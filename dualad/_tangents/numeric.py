@@ -1,26 +1,21 @@
-"""Array helpers for the numbers that tangents are made of.
-
-Under nested transforms those numbers are themselves Duals of an older tag. This layer never
-imports Dual: it calls NumPy, which dispatches, and finds a Dual's plain value in `_value`.
-"""
+"""Array helpers for the numbers that tangents are made of, which under nesting are Duals."""
 
 import contextvars
 import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from dualad._tangents import thresholds
+from dualad._tangents.carrier import is_dual, layers_of, plain, tags_on
 from dualad._tangents.positions import Shape, iota
 
 Array = np.ndarray  # or a Dual or a NumPy scalar, which stand in for one
 Number = float | complex
 Real = Array | float
 Operand = Array | Number  # a Python number has no shape or dtype
-T = TypeVar("T")
 
 _vdot = np.vdot.__wrapped__  # type: ignore[attr-defined]  # without the dispatch
 _FLOAT = np.dtype(float)
@@ -36,17 +31,9 @@ _STRICT.run(np.seterr, over="raise", under="raise")
 strict = _STRICT.copy
 
 
-def is_dual(x: object) -> bool:
-    return hasattr(x, "_value")
-
-
-def raw(x: T) -> T:
-    return getattr(x, "_value", x)
-
-
 def bytes_of(x: Array) -> int:
     """Of an array, or of a Dual and its tangents."""
-    return x.nbytes + sum(t.nbytes for t in x._layers()) if is_dual(x) else x.nbytes  # type: ignore[attr-defined]
+    return x.nbytes + sum([t.nbytes for t in layers_of(x)])
 
 
 def is_complex(x: Array) -> bool:
@@ -54,7 +41,7 @@ def is_complex(x: Array) -> bool:
 
 
 def finite(x: Array) -> bool:
-    x = x if type(x) is np.ndarray else raw(x)
+    x = x if type(x) is np.ndarray else plain(x)
     return bool((squared_length(x) if x.ndim else abs(x)) < math.inf) or bool(np.isfinite(x).all())
 
 
@@ -121,7 +108,7 @@ def times(tangent: Array, slope: Array) -> Array:
 
 def may_hide_infinity(x: Array) -> bool:
     """Whether x is a Dual whose own derivative need not be finite."""
-    return type(x) is not np.ndarray and is_dual(x) and any(t.met_infinity for t in x._tags())  # type: ignore[attr-defined]
+    return type(x) is not np.ndarray and any(t.met_infinity for t in tags_on(x))
 
 
 def scaled(data: Array, slope: Array) -> Array:

@@ -18,19 +18,11 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from dualad._tangents.carrier import plain
+from dualad._tangents.interpreter import ENDED, Interpreter
 from dualad._tangents.lifetime import Lifetime, Name, Restart, TooLarge, refuse_leftover
 from dualad._tangents.linear import LinearMap
-from dualad._tangents.numeric import (
-    Array,
-    Number,
-    Operand,
-    Shape,
-    finite,
-    raw,
-    squared_length,
-    widened,
-)
-from dualad._tangents.offer import Looked, Offer
+from dualad._tangents.numeric import Array, Number, Operand, Shape, finite, squared_length, widened
 from dualad._types import SparseMatrix
 
 Row = object  # opaque: a tuple, a dict or a step number, as the tag has it
@@ -56,9 +48,8 @@ class Tag(Lifetime, Generic[R]):
     may_switch_mode = False  # whether its job can start again in the other mode
     met_infinity = 0  # slopes so far that were infinite or nearly; until then, no tangent is
     observer: Any = None  # a RunObserver of the layer above, while the run lasts
-    is_ordinary = True  # alive, and with rules applied just as they are written
+    interpreter: Interpreter | None = None  # without one, rules are applied as they are written
     is_made_up = False  # whether its slopes only tell what depends on what
-    probe = False  # its Duals stand for a custom rule's tangents, and have no value to look at
 
     # x + y, x - y, a x and a x + b y, for rows x, y and Python floats a, b.
     add: Callable[[R, R], R]
@@ -70,7 +61,7 @@ class Tag(Lifetime, Generic[R]):
     def __init__(self, count: int, max_memory: float = math.inf) -> None:
         super().__init__()
         self.count, self.max_memory = count, max_memory
-        self.original: Tag | None = None  # the tag whose directions a probe has
+        self.original: Tag | None = None  # the tag whose directions it has, if it is a twin
 
     def scale_row(self, slope: Operand, row: R) -> R:
         """slope * row for any kind of number."""
@@ -97,29 +88,16 @@ class Tag(Lifetime, Generic[R]):
     def open_store(self, shape: Shape, start: Tangent | None, is_complex: bool) -> Store[R]:
         raise NotImplementedError
 
-    def take_over(self, step: Offer) -> Any:
-        """The result of a step, if this tag is the newest in it and not ordinary, or oversees."""
-        if self.probe and not step.is_linear:
-            raise Looked
-        return step.first_order()
-
-    def look(self, x: Any, branches: bool) -> None:
-        """The value of a Dual is about to decide something. Only a tag not ordinary is told."""
-        if self.probe:
-            raise Looked
+    @property
+    def hides_values(self) -> bool:
+        return self.interpreter is not None and not self.interpreter.has_values
 
     def oversee(self) -> None:
-        """Be offered every step that has this tag in an operand, unless the newest is special."""
+        """Be offered every step that has this tag in an operand, unless the newest interprets."""
         OVERSEERS.add(self)
 
-    def new_probe(self) -> Tag:
+    def twin(self) -> Tag:
         """A newer tag with the same directions, to and from which tangents can be `retagged`."""
-        twin = self._twin()
-        twin.is_ordinary, twin.probe, twin.original = False, True, self.original or self
-        twin.met_infinity = self.met_infinity
-        return twin
-
-    def _twin(self) -> Tag:
         raise NotImplementedError
 
     def discarding(self) -> contextlib.AbstractContextManager[None]:
@@ -144,7 +122,7 @@ class Tag(Lifetime, Generic[R]):
             raise Restart(self)
 
     def close(self) -> None:
-        self.alive = self.is_ordinary = False
+        self.alive, self.interpreter = False, ENDED
         self.observer = None
         OVERSEERS.discard(self)
         self.add = self.subtract = self.scale = self.mix = refuse_leftover
@@ -333,7 +311,7 @@ class Tangent:
             slope = np.asarray(slope)
         if slope.dtype.char not in "dDgG":  # type: ignore[union-attr]
             slope, fresh = widened(slope), True  # type: ignore[arg-type]
-        if squared_length(raw(slope)) < math.inf:  # type: ignore[arg-type]
+        if squared_length(plain(slope)) < math.inf:  # type: ignore[arg-type]
             return self._scale_array(slope, fresh)  # type: ignore[arg-type]
         self.tag.met_infinity += 1
         return self._scale_array(slope, fresh) if finite(slope) else self._scale_carefully(slope)  # type: ignore[arg-type]
@@ -345,7 +323,7 @@ class Tangent:
         if finite(inverse):  # type: ignore[arg-type]
             return self._scale_array(inverse, True) if inverse.ndim else self.scale(inverse)  # type: ignore[arg-type]
         # The inverse of a subnormal number overflows where the quotient need not.
-        lift = np.where(abs(raw(divisor)) < 2.0**-1000, 2.0**100, 1.0)  # type: ignore[operator]
+        lift = np.where(abs(plain(divisor)) < 2.0**-1000, 2.0**100, 1.0)  # type: ignore[operator]
         return self.scale(1.0 / (divisor * lift), True).scale(lift, True)
 
     def roll(self, shift: int, axis: int) -> Tangent:

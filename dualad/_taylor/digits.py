@@ -12,8 +12,8 @@ import numpy as np
 from dualad._dual import peel, plain
 from dualad._errors import DerivativeLostError
 from dualad._tangents import Tag
+from dualad._tangents.interpreter import Offer
 from dualad._tangents.numeric import Array
-from dualad._tangents.offer import Offer
 
 MOVE = 2.0**-40  # of the point's size
 _HIGH = 8  # the order from which a recurrence that is not known to be stable is checked

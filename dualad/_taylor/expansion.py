@@ -16,14 +16,15 @@ from dualad._dual import (
     operand,
     peel,
     plain,
+    tags_on,
     varies,
 )
-from dualad._dual.scalar import scalar
+from dualad._dual.scalar import peel_row, scalar
 from dualad._errors import DerivativeLostError
 from dualad._structs import flatten
 from dualad._tangents import ForwardTag, Tangent
+from dualad._tangents.interpreter import Interpreter, Offer
 from dualad._tangents.numeric import Array, finite, is_complex, times, widened
-from dualad._tangents.offer import Offer
 from dualad._taylor.keys import key_of
 from dualad._taylor.lazy import Lazy, LazyTag
 from dualad._taylor.products import Contraction, Factor, Product, Quotient
@@ -46,11 +47,15 @@ def _fresh(x: Array) -> Array:
     return x.copy("K") if isinstance(x, np.ndarray | DualArray) else x
 
 
-class ExpandingTag(LazyTag):
+class ExpandingTag(LazyTag, Interpreter):
     """Each step is expanded once, so the sine that comes up in the cosine's slope is the first."""
 
+    def __init__(self, order: int) -> None:
+        super().__init__(order)
+        self.interpreter = self
+
     def take_over(self, step: Offer) -> Any:
-        if step.is_linear and all(len(x._tags()) < 2 for x in step.operands if isinstance(x, Dual)):
+        if step.is_linear and all(len(tags_on(x)) < 2 for x in step.operands):
             return step.first_order()  # lazy tangents see by themselves when it is repeated
         leaves, build = self.expanded(step)
         return build([*map(_fresh, leaves)])
@@ -148,8 +153,8 @@ class _Rates:
 
 
 def _rate_in(x: Array, along: ForwardTag) -> Array:
-    if isinstance(x, Scalar) and x._tag is along:
-        return x._row[0] if isinstance(x._row[0], Dual) else np.asarray(x._row[0])  # type: ignore[index]
+    if row := peel_row(x, along)[1]:
+        return row[0] if isinstance(row[0], Dual) else np.asarray(row[0])
     t: Tangent | None = peel(operand(x), along)[1]
     return np.zeros(np.shape(plain(x))) if t is None else t.dense()[..., 0]
 

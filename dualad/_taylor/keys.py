@@ -8,8 +8,9 @@ from types import FunctionType
 
 import numpy as np
 
-from dualad._dual import DualArray, Scalar
-from dualad._rules.slopes import Elementwise
+from dualad._dual import DualArray, Scalar, layers_of, plain, tags_on
+from dualad._dual.elementwise import Elementwise
+from dualad._dual.scalar import peel_row
 
 _DEPTH = 6  # of containers and closures, below which objects are told apart by identity
 _HASHED = 256  # bytes of an array, which is compared in full only if these agree
@@ -46,9 +47,10 @@ def key_of(x: object, depth: int = _DEPTH) -> Hashable:
     if type(x) is np.ndarray and x.dtype != object:
         return x.shape, x.dtype, x.tobytes() if x.nbytes <= _HASHED else _Bytes(x.tobytes())
     if isinstance(x, Scalar):
-        return key_of(x._value if x._lower is None else x._lower), x._tag, _Itself(x._row)
+        primal, row = peel_row(x, tag := tags_on(x)[-1])
+        return key_of(primal), tag, _Itself(row)
     if isinstance(x, DualArray):
-        return key_of(x._value), *map(_Itself, x._layers())
+        return key_of(plain(x)), *map(_Itself, layers_of(x))
     parts = _parts(x) if depth else None
     return _Itself(x) if parts is None else (type(x), *[key_of(p, depth - 1) for p in parts])
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from dualad._dual import plain
 from dualad._tangents import ForwardTag, LinearMap, Tag, Tangent, iota
 from dualad._tangents.contraction import matmul
-from dualad._tangents.numeric import Array, Number, Operand, Shape, is_complex, raw
+from dualad._tangents.numeric import Array, Number, Operand, Shape, is_complex
 from dualad._tangents.tangent import Formula, Key, Segment, Store
 from dualad._taylor.keys import key_of
 from dualad._types import SparseMatrix
@@ -60,9 +61,9 @@ class Lazy(Tangent):
         while self._stacked < count:
             stack, i = self._stack, self._stacked
             new = self.known[i]
-            if not i and type(raw(new)) is type(new):
+            if not i and type(plain(new)) is type(new):
                 stack = self._stack = np.empty((self.tag.count, *self.shape), new.dtype)
-            if type(stack) is np.ndarray and raw(new) is new and i < len(stack):
+            if type(stack) is np.ndarray and plain(new) is new and i < len(stack):
                 if new.dtype != stack.dtype:
                     stack = self._stack = stack.astype(np.promote_types(new.dtype, stack.dtype))
                 stack[i] = new
@@ -152,7 +153,7 @@ class Lazy(Tangent):
         return np.stack(self.up_to(self.tag.count), -1)
 
     def sample(self) -> np.ndarray:
-        return np.asarray(raw(self.up_to(1)[0]))
+        return np.asarray(plain(self.up_to(1)[0]))
 
     @property
     def nbytes(self) -> int:
@@ -164,7 +165,7 @@ def _as_dense(c: Array, name: str, *args: object) -> Array:
 
 
 def _scaled(c: Array, slope: Array) -> Array:
-    return c * slope if raw(slope) is slope else _as_dense(c, "_scale_array", slope, False)
+    return c * slope if plain(slope) is slope else _as_dense(c, "_scale_array", slope, False)
 
 
 def _joined(*given: Any) -> Array:
@@ -190,8 +191,6 @@ class _Mapped(Lazy):
 
 class LazyTag(Tag[Lazy]):
     """It lives for one step of the function. A row is a `Lazy` with no axes."""
-
-    is_ordinary = False
 
     def __init__(self, order: int) -> None:
         super().__init__(order)

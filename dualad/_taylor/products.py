@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualad._tangents.numeric import Array, expand, finite, is_complex, raw, times
+from dualad._dual import plain
+from dualad._tangents.numeric import Array, expand, finite, is_complex, times
 from dualad._taylor.lazy import Lazy
 
 Bilinear = Callable[[Array, Array], Array]
@@ -42,7 +43,7 @@ def _coefficient(a: Factor, b: Factor, degree: int, first: Array | float, zero_w
 
 
 def _either_zero(x: Array, y: Array) -> Array:
-    return np.where(raw(x) == 0, times(x, y), times(y, x))[()]
+    return np.where(plain(x) == 0, times(x, y), times(y, x))[()]
 
 
 class Product(Lazy):

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import Dual, Scalar, join, peel, plain
+from dualad._dual import join, peel, plain
 from dualad._dual.context import state
-from dualad._dual.scalar import scalar
+from dualad._dual.scalar import peel_row, scalar
 from dualad._tangents import ForwardTag, Tag, Tangent
+from dualad._tangents.interpreter import Interpreter, Offer
 from dualad._tangents.numeric import Array, finite, widened
-from dualad._tangents.offer import Offer
 from dualad._taylor.digits import growth_of_errors
 from dualad._taylor.expansion import ExpandingTag, leaves_of
 from dualad._taylor.lazy import Lazy
@@ -24,21 +24,20 @@ _UNDEFINED = (
 )
 
 
-class SeriesTag(ForwardTag):
+class SeriesTag(ForwardTag, Interpreter):
     """Direction k holds the Taylor coefficient of degree k + 1."""
 
-    is_ordinary = False
     rows_are_full = True
 
     def __init__(self, order: int) -> None:
         super().__init__(order)
-        self.order = order
+        self.order, self.interpreter = order, self
         self.growths: list[float] = []  # of the rounding errors in its steps, with each degree
 
     def _arguments(self) -> tuple[object, ...]:
         return (self.count,)
 
-    def _twin(self) -> Tag:
+    def twin(self) -> Tag:
         twin = SeriesTag(self.count)
         twin.order = 1  # a probe has the same rows, and takes only linear steps
         return twin
@@ -46,13 +45,13 @@ class SeriesTag(ForwardTag):
     def take_over(self, step: Offer) -> Any:
         """The rule as written supplies the value, the errors and the warnings."""
         if step.is_linear or self.order == 1:
-            return super().take_over(step)
+            return step.first_order()
         leaves, build = leaves_of(step.first_order())
         values, tangents = zip(*[peel(x, self) for x in leaves]) if leaves else ((), ())
         if not any(tangents):
             return build(leaves)
         if step.kind == "elementwise" and step.rule.function in (np.multiply, np.square):
-            if (row := _scalar_product(step.operands[0], step.operands[-1])) is not None:  # type: ignore[arg-type]
+            if (row := _scalar_product(step.operands[0], step.operands[-1], self)) is not None:
                 return scalar(values[0], self, row)
         lazy = ExpandingTag(self.order)
         lazy.met_infinity = self.met_infinity
@@ -92,12 +91,10 @@ class SeriesTag(ForwardTag):
         return self.given(data.transpose((*range(1, data.ndim), 0)))
 
 
-def _scalar_product(x: Dual, y: Dual) -> tuple[float, ...] | None:
+def _scalar_product(x: Array, y: Array, tag: Tag) -> tuple[float, ...] | None:
     """The row of the commonest step in a loop, if the series hold only plain, finite floats."""
-    if not (isinstance(x, Scalar) and isinstance(y, Scalar)):
-        return None
-    a, b = (x._value, *x._row), (y._value, *y._row)  # type: ignore[misc]
-    if x._lower is not None or y._lower is not None or not {*map(type, a + b)} <= _FLOATS:
+    (x, dx), (y, dy) = peel_row(x, tag), peel_row(y, tag)
+    if not (dx and dy) or not {*map(type, (a := (x, *dx)) + (b := (y, *dy)))} <= _FLOATS:
         return None
     product = np.convolve(a, b)[1 : len(a)]  # type: ignore[type-var]
     return tuple(product.tolist()) if finite(product) else None

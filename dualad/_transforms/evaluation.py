@@ -17,6 +17,7 @@ from dualad._dual import (
     operand,
     peel,
     plain,
+    tags_on,
     value_of,
     varies,
 )
@@ -83,7 +84,7 @@ def _output(x: Array, tag: Tag) -> tuple[Array, Tangent | None]:
     """An output leaf's primal and tangent. Whatever else varies in it must still be running."""
     if isinstance(x, np.ndarray) and x.dtype == object:
         x = operand(x)
-    for other in x._tags() if isinstance(x, Dual) else ():
+    for other in tags_on(x):
         if not other.alive:
             refuse_leftover()
         if other.level > tag.level:
@@ -155,7 +156,7 @@ def _refuse_hidden(tree: Tree, who: str, tag: Tag | None = None) -> None:
     for _ in range(6):
         level = [x for x in level if not isinstance(x, _OPAQUE) and id(x) not in seen]
         seen.update(map(id, level))
-        if any(varies(x) and (tag is None or tag in x._tags()) for x in level):
+        if any(varies(x) and (tag is None or tag in tags_on(x)) for x in level):
             raise TypeError(
                 f"{who} cannot reach a Dual inside an object that it does not know how to rebuild. "
                 "Use a tuple, list, dict or dataclass, or call stop_gradient on the attribute."

@@ -4,9 +4,9 @@ import importlib
 from types import ModuleType
 
 from dualad._dual import varies
-from dualad._dual.registry import Sparse
+from dualad._dual.registry import varying_sparse
 
 
 def sparse_module(*data: object) -> ModuleType:
     """Where to find `csr_array`, `hstack` and `vstack` for matrices with these arrays of data."""
-    return Sparse.load() if any(map(varies, data)) else importlib.import_module("scipy.sparse")
+    return varying_sparse() if any(map(varies, data)) else importlib.import_module("scipy.sparse")

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from dualad._dual import DualArray, plain
+from dualad._dual.array import cell_of
 from dualad._dual.memory.cell import refuse_shared
 from dualad._structs.walk import find_arrays
 from dualad._tangents.numeric import Array
@@ -28,7 +29,7 @@ class Sharing(NamedTuple):
         watched = list(self.constants)
         for x in map(duals.__getitem__, self.inputs):
             if isinstance(x, DualArray):
-                x._cell.is_shared = True
+                cell_of(x).is_shared = True
             else:
                 watched.append(x)
         before = [plain(x).tobytes() for x in watched]
@@ -42,7 +43,7 @@ def find_sharing(leaves: Sequence[object], others: object) -> Sharing | None:
     """Among the leaves that are differentiated, and between them and a tree of `others`."""
     arrays, shared = {}, set()
     for i, x in enumerate(leaves):
-        if type(x) is DualArray and x._cell.is_shared:
+        if type(x) is DualArray and cell_of(x).is_shared:
             shared.add(i)
         if isinstance(x, _ARRAYS):
             arrays[i] = x

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import Dual
 from dualad._dual.context import state
 from dualad._frames import is_importing
 from dualad.numpy._stand_ins import ARRAY_TYPES, SCALAR_TYPES, stand_in
@@ -42,13 +41,6 @@ def install(root: str) -> None:
     _mirror(sys.modules[root], "numpy")
     types = {n: _type(x) for n, x in vars(np).items() if type(x) is type and x in _TYPES}
     sys.modules[root].__class__ = type("module", (_Importable,), types)
-
-    def array_namespace(self: Dual, *, api_version: str | None = None) -> ModuleType:
-        """The Array API's way to ask for `dualad.numpy`."""
-        np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
-        return sys.modules[root]
-
-    Dual.__array_namespace__ = array_namespace  # type: ignore[assignment, method-assign]
 
 
 def _mirror(module: ModuleType, source: str) -> None:

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import DualArray, as_array, constant, plain, value_of
+from dualad._dual.array import cell_of, view_of
 from dualad._dual.registry import RULES, Rule
 from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array
@@ -35,13 +36,13 @@ def _as_strided(x: ArrayLike, *args: Any, **kwargs: Any) -> Array:
     value = as_strided(plain(x), *args, **kwargs)
     if not isinstance(x, DualArray):
         return value
-    whole = x._cell.value
+    whole = cell_of(x).value
     if not whole.flags.forc or any(stride % whole.itemsize for stride in value.strides):
         raise DerivativeLostError("as_strided can follow a derivative only over whole entries.")
     (low, high), (start, end) = byte_bounds(whole), byte_bounds(value)
     if value.size and (start < low or end > high):
         raise ValueError("as_strided reaches outside the array's memory.")
-    return x._view(value)
+    return view_of(x, value)
 
 
 UNDISPATCHED: dict[Any, Rule] = {

@@ -11,7 +11,7 @@ from dualad._dual import operands
 from dualad._dual.array import DualArray
 from dualad._dual.interop.departures import note_departure
 from dualad._dual.interop.pandas_entries import for_pandas
-from dualad._dual.registry import Sparse
+from dualad._dual.registry import varying_sparse
 from dualad._dual.scalar import refuse_complex_objects
 from dualad._errors import BUFFER_ADVICE, VALUE_ADVICE, DenseFallbackWarning, DerivativeLostError
 from dualad._frames import caller
@@ -37,7 +37,7 @@ def to_ndarray(x: DualArray, dtype: DTypeLike | None, copy: bool | None) -> np.n
     if kind in "biu":
         return operands.value_of(x).astype(dtype)
     if asker.is_in_sparse() and asker.function != "dot":  # which only looks, and goes on to A @ x
-        return Sparse.load().as_data(x)
+        return varying_sparse().as_data(x)
     if kind != "O" or copy is False:
         raise DerivativeLostError(
             "Converting a Dual to a plain ndarray, or writing it into one, would drop its "

@@ -8,17 +8,16 @@ import numpy as np
 
 from dualad._dual import operands
 from dualad._dual.array import DualArray
-from dualad._dual.base import Dual
+from dualad._dual.dual import Dual
 from dualad._dual.memory.cell import Layers
 from dualad._dual.memory.layout import mirrored
 from dualad._dual.memory.overlap import write_overlapping
-from dualad._dual.scalar import Double, Scalar
+from dualad._dual.scalar import Scalar
 from dualad._errors import SHUFFLE_ADVICE, DerivativeLostError
 from dualad._frames import is_storing
 from dualad._tangents import silent
 from dualad._tangents.tangent import OVERSEERS
 
-_INTEGERS = {int, np.intp}
 _BASIC = {int, slice, type(...)}
 
 
@@ -26,21 +25,9 @@ def assign(x: DualArray, key: Any, new: Any) -> None:
     if OVERSEERS and hasattr(key, "assign_to"):  # a mask that varies, while a pattern is sought
         return key.assign_to(x, new)
     cell, memory = x._cell, x._value
-    if type(new) is DualArray:
-        route = new._route
-        if route and route.key is key and route.parent is x._route and new._cell is cell:
-            memory[key] = new._value  # the end of `a[key] += b`, which has written already
-            return
-        if type(key) is int and new._cell is cell and new.ndim:
-            _refuse_shuffle(memory[key], new._value)
-    elif type(new) is not Double:
-        new = operands.operand(new)
-    elif type(key) is int and x._route is None and memory.ndim == 1:
-        if cell.write_double(key if key >= 0 else key + len(memory), new, memory, key):
-            return
-    elif type(key) is tuple and len(key) == memory.ndim and _INTEGERS.issuperset(map(type, key)):
-        if not x._part and cell.write_double(x._positions().item(key), new, memory, key):
-            return
+    new = operands.operand(new)
+    if type(new) is DualArray and type(key) is int and new._cell is cell and new.ndim:
+        _refuse_shuffle(memory[key], new._value)
     tags, value = (new._tags(), new._value) if isinstance(new, Dual) else ([], new)
     cell.admit(tags)
     if not tags and cell.layers == ():
@@ -74,25 +61,12 @@ def assign(x: DualArray, key: Any, new: Any) -> None:
         cell.write(at, layers if fits and not x._part else silent().run(_fitted, x, at, layers))
 
 
-def overwrite(x: DualArray, new: object) -> bool:
-    """`x[...] = new`, for a new array of the very same form, as `x += y` makes. Otherwise False."""
-    memory = x._value
-    if type(new) is not DualArray or x._part or not memory.size:
-        return False
-    if new._value.shape != memory.shape or new._value.dtype is not memory.dtype:
-        return False
-    x._cell.admit(new._cell.tags())
-    memory[...] = new._value
-    x._cell.write(x._positions(), new._layers())
-    return True
-
-
 def _refuse_shuffle(target: np.ndarray, row: np.ndarray) -> None:
     """NumPy shuffles what is not an ndarray by `x[i], x[j] = x[j], x[i]`, which loses row i.
 
     The second of these writes changes nothing, and it comes from compiled code.
     """
-    if not is_storing(2) and not _is_same_view(target, row) and target.tobytes() == row.tobytes():
+    if not is_storing(3) and not _is_same_view(target, row) and target.tobytes() == row.tobytes():
         raise DerivativeLostError(SHUFFLE_ADVICE)
 
 

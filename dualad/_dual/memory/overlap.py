@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from dualad._dual.base import Dual
+from dualad._dual.dual import Dual
 from dualad._dual.memory.layout import laid_out
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from dualad._dual.elementwise import Elementwise
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import dispatch, is_captured, lowers, on_constants
 from dualad._jit.capture.recorder import Lowering, recording
 from dualad._jit.functions import function_of
 from dualad._jit.lowering.elementwise import mapped
 from dualad._jit.trees import data_node, taken_apart
-from dualad._rules.slopes import Elementwise
 from dualad.numpy._calls import call
 from dualad.numpy._stand_ins import stand_in
 

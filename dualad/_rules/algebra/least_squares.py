@@ -18,7 +18,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualad._dual import as_array, plain, value_of, varies
+from dualad._dual import as_array, plain, tags_on, value_of, varies
 from dualad._dual.operands import order_of
 from dualad._rules.algebra.matrices import adjoint, as_read, mapped
 from dualad._rules.algebra.svd import value_tangent
@@ -94,7 +94,7 @@ def _lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Arra
     value_of(a)  # the solution is linear in b alone
     a, b = as_array(a), as_array(b)
     x, squares, rank, s = _least_squares(a, b, value_of(rcond))
-    if squares.size and not (varies(b) and any(tag.probe for tag in b._tags())):
+    if squares.size and not any(tag.hides_values for tag in tags_on(b)):
         squares = _squares(a, b, x, plain(squares))  # which a custom rule's tangent has no use for
     return x, squares, rank, s
 

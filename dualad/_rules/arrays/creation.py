@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import Dual, DualArray, as_array, constant, holds_duals, operand, plain, value_of
+from dualad._dual.array import cell_of
 from dualad._dual.registry import RULES
 from dualad._rules.arrays.results import is_float, reshaped
 from dualad._rules.formulas import valued
@@ -94,7 +95,7 @@ def _borrowed(value: Array) -> Array:
         return value  # a field of a packed record, whose entries a cell could not number
     x = constant(value)
     if isinstance(x, DualArray):
-        x._cell.exported = True
+        cell_of(x).exported = True
     return x
 
 

@@ -7,8 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dualad._dual import Dual
-from dualad._dual.dispatch import find_rule
-from dualad._dual.registry import LOADERS
+from dualad._dual.registry import LOADERS, find_rule
 from dualad._rules.kinds import refused
 
 refused(

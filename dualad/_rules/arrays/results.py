@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import Dual, DualArray, as_array, constant
+from dualad._dual import Dual, DualArray, as_array, constant, layers_of, plain
+from dualad._dual.array import moved_from
 from dualad._dual.operands import layered
 from dualad._rules.formulas import valued
 from dualad._tangents import Tangent
@@ -24,11 +25,11 @@ def moved(x: Array, value: Array, step: Callable[[Tangent], Tangent]) -> Array:
     """`value` was made by moving the entries of x, as `step` moves those of a tangent."""
     if not isinstance(x, Dual):
         return value
-    if value is x._value:
+    if value is plain(x):
         return x
     if isinstance(x, DualArray) and type(value) is np.ndarray:
-        return x._derived(value, step)
-    return layered(value, tuple(map(step, x._layers())))
+        return moved_from(x, value, step)
+    return layered(value, tuple(map(step, layers_of(x))))
 
 
 def reshaped(x: Array, value: Array) -> Array:

@@ -8,7 +8,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from dualad._dual import Dual, DualArray, as_array, constant, operand, plain, value_of
+from dualad._dual import Dual, DualArray, as_array, constant, layers_of, operand, plain, value_of
+from dualad._dual.array import view_of
 from dualad._dual.operands import layered
 from dualad._rules.arrays.results import at_axis, moved, reshaped, taken
 from dualad._rules.kinds import composed, moves_data
@@ -28,8 +29,8 @@ composed(np.moveaxis)(lambda a, source, destination: _permuted(np.moveaxis, a, s
 composed(np.swapaxes)(lambda a, axis1, axis2: _permuted(np.swapaxes, a, axis1, axis2))
 composed(np.rollaxis)(lambda a, axis, start=0: _permuted(np.rollaxis, a, axis, start))
 composed(np.matrix_transpose)(lambda x, /: _permuted(np.matrix_transpose, x))
-composed(np.squeeze)(lambda a, axis=None: reshaped(a, np.squeeze(a._value, axis)))
-composed(np.expand_dims)(lambda a, axis: reshaped(a, np.expand_dims(a._value, axis)))
+composed(np.squeeze)(lambda a, axis=None: reshaped(a, np.squeeze(plain(a), axis)))
+composed(np.expand_dims)(lambda a, axis: reshaped(a, np.expand_dims(plain(a), axis)))
 
 
 def _at_least(function: Callable[..., Array]) -> None:
@@ -88,8 +89,8 @@ def _flip(m: Array, axis: Axis = None) -> Array:
     return m[tuple(slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))]
 
 
-composed(np.flipud)(lambda m: moved(m, np.flipud(m._value), lambda t: t[::-1]))
-composed(np.fliplr)(lambda m: moved(m, np.fliplr(m._value), lambda t: t[:, ::-1]))
+composed(np.flipud)(lambda m: moved(m, np.flipud(plain(m)), lambda t: t[::-1]))
+composed(np.fliplr)(lambda m: moved(m, np.fliplr(plain(m)), lambda t: t[:, ::-1]))
 
 
 @composed(np.roll)
@@ -114,7 +115,7 @@ def _roll(a: Dual, shift: Integers, axis: Axis = None) -> Array:
             t = silent().run(t.roll, by, along) if by else t
         return t.reshape(value.shape) if axis is None else t
 
-    return layered(value, tuple(map(step, a._layers())))
+    return layered(value, tuple(map(step, layers_of(a))))
 
 
 def _rolled(x: np.ndarray, shift: int, axis: int) -> np.ndarray:
@@ -140,7 +141,7 @@ def _tile(A: ArrayLike, reps: Integers) -> Array:
 @composed(np.repeat)
 def _repeat(a: Dual, repeats: Integers, axis: int | None = None) -> Array:
     repeats = value_of(repeats)
-    return taken(np.repeat(a._value, repeats, axis), a, axis, lambda n: iota(n).repeat(repeats))
+    return taken(np.repeat(plain(a), repeats, axis), a, axis, lambda n: iota(n).repeat(repeats))
 
 
 @composed(np.trim_zeros)
@@ -148,7 +149,7 @@ def _trim_zeros(
     filt: Array, trim: Literal["f", "b", "fb", "bf"] = "fb", axis: Axis = None
 ) -> Array:
     value = np.trim_zeros(value_of(filt), trim, axis)
-    return filt._view(value) if isinstance(filt, DualArray) and filt.ndim else filt
+    return view_of(filt, value) if isinstance(filt, DualArray) and filt.ndim else filt
 
 
 def _pieces(

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualad._dual import Dual, as_array, plain, value_of
+from dualad._dual import as_array, layers_of, plain, value_of
 from dualad._errors import DerivativeLostError
 from dualad._rules.algebra.matrices import undefined
 from dualad._rules.formulas import by_formula, valued
@@ -85,7 +85,7 @@ def _require_steady(dropped: Array, tolerance: float, name: str, advice: str) ->
                 f"zero here, but varies. {advice}."
             )
 
-    for t in dropped._layers() if isinstance(dropped, Dual) else ():
+    for t in layers_of(dropped):
         t.ask(require_small)
         if not t.tag.records:
             _require_steady(t.dense(), tolerance, name, advice)

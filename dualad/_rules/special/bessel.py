@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from dualad._dual import value_of
+from dualad._dual.elementwise import Slope
 from dualad._dual.operands import order_of
 from dualad._dual.registry import RULES
-from dualad._rules.slopes import Slope
 from dualad._rules.special import cylinder
 from dualad._rules.special.define import (
     COUNT,

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.special import _ufuncs as sc
 
 from dualad._dual import Dual, operand, plain, value_of
+from dualad._dual.elementwise import Slope
 from dualad._dual.registry import RULES
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._rules.kinds import elementwise, primitive, refused, with_slopes
-from dualad._rules.slopes import Slope
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array, Operand, widened
 

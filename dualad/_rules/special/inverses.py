@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dualad._rules.slopes import Slope
+from dualad._dual.elementwise import Slope
 from dualad._rules.special.define import COUNT
 from dualad._rules.special.partials import JOINT, Gradient, Kernel, completed, gradient_of, jointly
 from dualad._tangents.numeric import Array

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import holds_duals, plain, value_of
+from dualad._dual.elementwise import Elementwise, Slope
 from dualad._dual.registry import RULES
 from dualad._errors import RULE_ADVICE, DerivativeLostError
 from dualad._rules.kinds import primitive
-from dualad._rules.slopes import Elementwise, Slope
 from dualad._rules.special.define import by_tangents, in_double, no_slope, ufuncs, wide
 from dualad._rules.special.jets import Jet, monomial
 from dualad._tangents import Tangent, silent

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from dualad._dual import value_of
+from dualad._dual import plain, value_of
+from dualad._dual.elementwise import Factors
 from dualad._dual.scalar import Double
 from dualad._rules.kinds import composed, elementwise, with_slopes
-from dualad._rules.slopes import Factors
 from dualad._rules.ufuncs.blocks import cast
 from dualad._tangents.numeric import Array, finite, is_complex
 
@@ -33,7 +33,7 @@ _any_log = elementwise(np.log, 1, over=lambda x, out: x)
 @composed(np.log)
 def _log(x: Array, /, **options: object) -> Array:
     """A slope is quicker on a scalar than a division, but overflows if x is subnormal."""
-    return (_ordinary_log if type(x) is Double and x._value > 1e-300 else _any_log)(x, **options)
+    return (_ordinary_log if type(x) is Double and plain(x) > 1e-300 else _any_log)(x, **options)
 
 
 @with_slopes(lambda x, out: -2 * np.tanh(x) * out)

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import operand, plain, value_of
 from dualad._dual.decisions import reporting
-from dualad._dual.scalar import Double, scalar
+from dualad._dual.elementwise import Factors
+from dualad._dual.scalar import clear_winner
 from dualad._rules.kinds import Linearized, composed, elementwise, no_derivative, primitive
-from dualad._rules.slopes import Factors
 from dualad._rules.ufuncs.blocks import cast, flat_rule
 from dualad._rules.ufuncs.elementary import cosine
 from dualad._tangents.numeric import Array, is_complex
@@ -81,17 +81,8 @@ def _choice(
 
     @composed(ufunc)
     def rule(x: Any, y: Any, /, **options: object) -> Array:
-        """Between float64 scalars, a clear winner is the result as it stands."""
-        one, other = (x, y) if type(x) is Double else (y, x)
-        if type(one) is Double and one._tag.alive and not options:
-            is_constant = type(other) in (float, int, np.float64)
-            if is_constant or (type(other) is Double and other._tag is one._tag):
-                rival = np.float64(other) if is_constant else other._value
-                if beats(one._value, rival):
-                    return one
-                if beats(rival, one._value):
-                    return scalar(rival, one._tag, one._tag.zero_row) if is_constant else other
-        return general(x, y, **options)
+        winner = None if options else clear_winner(beats, x, y)
+        return general(x, y, **options) if winner is None else winner
 
 
 _choice(np.maximum, operator.gt, _extreme_slope)

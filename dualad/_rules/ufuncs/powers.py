@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualad._dual import Dual, operand, plain
+from dualad._dual import Dual, operand, plain, tags_on
+from dualad._dual.elementwise import Factors
 from dualad._dual.registry import Rule
 from dualad._rules.kinds import composed, elementwise, with_slopes
-from dualad._rules.slopes import Factors
 from dualad._rules.ufuncs.blocks import cast
 from dualad._tangents.numeric import Array, finite, is_complex, times
 
@@ -89,7 +89,7 @@ def _are_normal(x: Array) -> np.ndarray:
 
 def _is_series(x: Array) -> bool:
     """Then a slope in terms of the power itself saves a new function for each order."""
-    return isinstance(x, Dual) and any(tag.order > 2 for tag in x._tags())
+    return any(tag.order > 2 for tag in tags_on(x))
 
 
 def _has_pole(y: Array) -> bool:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from dualad._tangents import thresholds
-from dualad._tangents.numeric import Array, finite, is_complex, is_dual, raw, scatter_add, times
+from dualad._tangents.carrier import is_dual, plain
+from dualad._tangents.numeric import Array, finite, is_complex, scatter_add, times
 from dualad._tangents.positions import iota
 from dualad._tangents.tangent import Tag
 
@@ -108,7 +109,7 @@ class Matrix(Basis):
         return self.data[0] * weights[0] if self.size == 1 else weights @ self.data
 
     def along(self, mixture: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        data = raw(self.data)
+        data = plain(self.data)
         return data[rows] @ mixture if rows.size < self.size else (data @ mixture)[rows]
 
     def toarray(self) -> Array:
@@ -233,7 +234,7 @@ class SparseRows(Basis):
 
     def along(self, mixture: np.ndarray, rows: np.ndarray) -> np.ndarray:
         which, columns, data = self.pick(rows.ravel())
-        return scatter_add(raw(data) * mixture[columns], which, rows.size).reshape(rows.shape)
+        return scatter_add(plain(data) * mixture[columns], which, rows.size).reshape(rows.shape)
 
     def toarray(self) -> Array:
         at = self.rows() * self.width + self.columns

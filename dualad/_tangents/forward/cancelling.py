@@ -10,8 +10,8 @@ from __future__ import annotations
 import numpy as np
 
 from dualad._tangents import precision
+from dualad._tangents.carrier import plain
 from dualad._tangents.forward.terms import Term, weight
-from dualad._tangents.numeric import raw
 from dualad._tangents.positions import agreeing, in_step
 
 
@@ -50,7 +50,7 @@ def _cancelled(a: Term, b: Term) -> tuple[Term, Term]:
         keep = 1.0 - hit
         return Term(s, keep, row, basis), Term(t, keep, other, basis)
     first, second = weight(1.0, first, row.ndim), weight(t / s, second, row.ndim)
-    values = np.broadcast_arrays(hit, raw(first), raw(second))
+    values = np.broadcast_arrays(hit, plain(first), plain(second))
     x, y = values[1][values[0]], values[2][values[0]]
     if not (abs(x + y) < abs(x) / 16).any():
         return a, b

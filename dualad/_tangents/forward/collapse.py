@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dualad._tangents import thresholds
+from dualad._tangents.carrier import is_dual
 from dualad._tangents.forward.bases import (
     IDENTITY,
     Basis,
@@ -20,7 +21,7 @@ from dualad._tangents.forward.bases import (
     index_type,
 )
 from dualad._tangents.forward.terms import Term, add_scaled, by_basis, weight
-from dualad._tangents.numeric import Array, Number, Shape, expand, is_dual, scatter_add, zeros
+from dualad._tangents.numeric import Array, Number, Shape, expand, scatter_add, zeros
 from dualad._tangents.positions import iota, is_run, is_strided, view_at
 from dualad._tangents.tangent import Tag
 

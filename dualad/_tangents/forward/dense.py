@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dualad._tangents import thresholds
+from dualad._tangents.carrier import plain
 from dualad._tangents.forward.bases import IDENTITY, Basis, Matrix
 from dualad._tangents.forward.factored import Factored, factored
 from dualad._tangents.forward.storage import Forward, Policy, Unpacked
@@ -22,7 +23,6 @@ from dualad._tangents.numeric import (
     Shape,
     finite,
     is_complex,
-    raw,
     scaled,
     scatter_add,
     times,
@@ -119,7 +119,7 @@ class Dense(Unpacked):
         return self.data.copy("K")
 
     def along(self, mixture: np.ndarray) -> np.ndarray:
-        return raw(self.data) @ mixture
+        return plain(self.data) @ mixture
 
     def basis(self) -> Basis:
         if self._basis is None:

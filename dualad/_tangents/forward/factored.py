@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from dualad._tangents import precision, thresholds
+from dualad._tangents.carrier import is_dual, plain
 from dualad._tangents.forward.bases import IDENTITY, Basis
 from dualad._tangents.forward.cancelling import cancel_overlaps
 from dualad._tangents.forward.collapse import total, weights
@@ -44,8 +45,6 @@ from dualad._tangents.numeric import (
     bytes_of,
     expand,
     is_complex,
-    is_dual,
-    raw,
     silent,
     strict,
 )
@@ -110,7 +109,7 @@ class Factored(Forward):
         return Factored(self.tag, self.shape, terms)
 
     def _scale_array(self, slope: Array, fresh: bool) -> Forward:
-        if self._has_infinite_basis() and not raw(slope).all():
+        if self._has_infinite_basis() and not plain(slope).all():
             return self._scale_carefully(slope)
         return self.times_coefs(slope, fresh)
 
@@ -131,9 +130,9 @@ class Factored(Forward):
 
     def _scale_carefully(self, slope: Array) -> Forward:
         """Multiply out the rows where inf meets zero, so that they behave as dense ones do."""
-        bad = ~np.isfinite(raw(slope))
+        bad = ~np.isfinite(plain(slope))
         if self._has_infinite_basis():
-            bad |= raw(slope) == 0
+            bad |= plain(slope) == 0
         bad = expand(np.asarray(bad), self.shape)
         at = np.flatnonzero(bad)
         if not at.size:
@@ -147,14 +146,14 @@ class Factored(Forward):
         terms = self._state.terms
         if len(terms) <= precision.PAIRS // 2 and all(t.basis is terms[0][3] for t in terms):
             return self  # `add` has compared every pair
-        at = np.flatnonzero(raw(value) == 0)
+        at = np.flatnonzero(plain(value) == 0)
         picked = self.gathered(at)
         work = sum(t.basis.count(self.tag, t.row) * (at.size // t.row.size) for t in picked.terms)
         if not picked.terms or work > precision.most_to_cancel(self.size):
             return self
         rows = picked.basis()
         own = rows.sparse()
-        if own.stored and np.bincount(own.rows(), raw(own.data) != 0, at.size).all():
+        if own.stored and np.bincount(own.rows(), plain(own.data) != 0, at.size).all():
             return self
         return (
             self._replaced(at, rows)

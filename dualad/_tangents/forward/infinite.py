@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from dualad._tangents.carrier import plain
 from dualad._tangents.forward.bases import Basis, SparseRows, add_bases
 from dualad._tangents.forward.collapse import is_low_rank
 from dualad._tangents.forward.storage import Forward
-from dualad._tangents.numeric import Array, is_complex, raw, times
+from dualad._tangents.numeric import Array, is_complex, times
 from dualad._tangents.positions import iota
 from dualad._tangents.tangent import Tag
 
@@ -37,7 +38,7 @@ class InfiniteRows(Basis):
         return self.rows.take(rows).basis().times(self.slopes[rows])
 
     def along(self, mixture: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return times(self.rows.along(mixture), raw(self.slopes))[rows]
+        return times(self.rows.along(mixture), plain(self.slopes))[rows]
 
     def count(self, tag: Tag, rows: np.ndarray) -> int:
         return rows.size * tag.count

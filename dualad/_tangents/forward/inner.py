@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from dualad._tangents import thresholds
+from dualad._tangents.carrier import is_dual, plain
 from dualad._tangents.forward.bases import IDENTITY, Basis, Matrix, SparseRows
 from dualad._tangents.forward.collapse import is_low_rank
 from dualad._tangents.forward.dense import Dense, of_basis
@@ -22,7 +23,7 @@ from dualad._tangents.forward.factored import Factored, factored
 from dualad._tangents.forward.local import Local
 from dualad._tangents.forward.storage import Forward, Policy
 from dualad._tangents.forward.terms import Term
-from dualad._tangents.numeric import Array, Shape, expand, is_dual, raw, scatter_add, silent, times
+from dualad._tangents.numeric import Array, Shape, expand, scatter_add, silent, times
 from dualad._tangents.positions import agreeing, in_step, iota, is_run
 
 _TABLE = 4  # a table of all products pays until it has this many times the entries that are wanted
@@ -59,7 +60,7 @@ def inner_of_rows(tag: Policy, x: Any, y: Any) -> Array:
         total = sum((weight * y[key] for key, weight in x.items() if key in y), 0.0)
     else:
         total = math.nan
-    if not cmath.isnan(raw(total)):
+    if not cmath.isnan(plain(total)):
         return total  # type: ignore[return-value]
     a, b = (tag.from_rows([row], True) for row in (x, y))
     return silent().run(inner, a, b, []).item()
@@ -237,7 +238,7 @@ def _picked(tag: Policy, basis: Matrix, rows: np.ndarray) -> Array:
 def _times(tag: Policy, a: Array, b: Array) -> Array:
     if not tag.met_infinity:
         return a * b
-    steep = ~np.isfinite(raw(a))
+    steep = ~np.isfinite(plain(a))
     return times(np.where(steep, b, a), np.where(steep, a, b))
 
 

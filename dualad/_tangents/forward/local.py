@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from dualad._tangents import thresholds
+from dualad._tangents.carrier import is_dual, plain
 from dualad._tangents.forward.dense import Dense
 from dualad._tangents.forward.factored import Factored, factored
 from dualad._tangents.forward.rows import Shared, all_finite, any_complex, terms_of_row
@@ -24,8 +25,6 @@ from dualad._tangents.numeric import (
     Operand,
     Shape,
     is_complex,
-    is_dual,
-    raw,
     scaled,
     scatter_add,
     times,
@@ -74,7 +73,7 @@ class Local(Unpacked):
         return self.like(self.data * slope)
 
     def _scale_array(self, slope: Array, fresh: bool) -> Forward:
-        if np.count_nonzero(raw(slope)) < slope.size and not all_finite(self.keys):
+        if np.count_nonzero(plain(slope)) < slope.size and not all_finite(self.keys):
             return factored(self)._scale_array(slope, fresh)
         return self.like(scaled(self.data, slope))
 

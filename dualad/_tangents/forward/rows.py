@@ -17,12 +17,13 @@ from typing import Any
 import numpy as np
 
 from dualad._tangents import thresholds
+from dualad._tangents.carrier import is_dual, plain
 from dualad._tangents.forward.bases import IDENTITY, Basis
 from dualad._tangents.forward.collapse import total
 from dualad._tangents.forward.dense import of_basis
 from dualad._tangents.forward.storage import DictRow, Forward, Policy, TupleRow
 from dualad._tangents.forward.terms import Term, term
-from dualad._tangents.numeric import Operand, is_dual, is_nested, raw, silent, times, vector
+from dualad._tangents.numeric import Operand, is_nested, silent, times, vector
 from dualad._tangents.tangent import Row
 
 Arithmetic = tuple[Callable[..., Row], Callable[..., Row], Callable[..., Row], Callable[..., Row]]
@@ -35,7 +36,7 @@ def _times(weight: Operand, slope: Operand) -> Operand:
 
 
 def scale_tuple(slope: Operand, row: TupleRow) -> TupleRow:
-    if not cmath.isfinite(raw(slope)):
+    if not cmath.isfinite(plain(slope)):
         return tuple([_times(x, slope) for x in row])
     return tuple([slope * x if is_dual(x) or x else 0.0 for x in row])
 
@@ -95,7 +96,7 @@ def dict_arithmetic(tag: Policy) -> Arithmetic:
 
 
 def scale_dict(tag: Policy, slope: Operand, row: DictRow) -> DictRow:
-    value = raw(slope)
+    value = plain(slope)
     if cmath.isfinite(value):
         if value or all_finite(row):
             return {key: slope * weight for key, weight in row.items()}
@@ -119,7 +120,7 @@ class Shared:
         self.age = self.oldest = next(self._ages)
         self.waiting: int = len(row)
         self.longest: int = 0
-        check = sum(map(raw, row.values())) if is_nested(row.values()) else sum(row.values())
+        check = sum(map(plain, row.values())) if is_nested(row.values()) else sum(row.values())
         self.finite: bool = cmath.isfinite(check)
         self.is_complex: bool = isinstance(check, complex | np.complexfloating)
         for key in row:
@@ -191,7 +192,7 @@ def terms_of_row(tag: Policy, row: DictRow) -> Forward:
     terms = []
     for key, weight in row.items():
         basis, index = basis_of(tag, key)
-        if not cmath.isfinite(raw(weight)):
+        if not cmath.isfinite(plain(weight)):
             return of_basis(tag, (), _add_up(tag, row))
         if type(weight) in (float, complex):
             terms.append(term(weight, None, np.array(index), basis))  # type: ignore[arg-type]

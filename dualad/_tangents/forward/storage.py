@@ -14,22 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dualad._tangents.carrier import plain
 from dualad._tangents.contraction import matmul
 from dualad._tangents.forward.bases import Basis
 from dualad._tangents.forward.collapse import collapse, densify
 from dualad._tangents.forward.terms import Term, weight
 from dualad._tangents.linear import LinearMap
-from dualad._tangents.numeric import (
-    Array,
-    Number,
-    Operand,
-    Shape,
-    bytes_of,
-    generic,
-    raw,
-    silent,
-    times,
-)
+from dualad._tangents.numeric import Array, Number, Operand, Shape, bytes_of, generic, silent, times
 from dualad._tangents.tangent import Formula, Key, Row, Tag, Tangent
 from dualad._types import SparseMatrix
 
@@ -136,7 +127,7 @@ class Forward(Tangent):
         result = np.zeros(self.shape)
         for scale, coef, row, basis in self.terms:
             rows = basis.along(mixture, row)
-            result = result + times(raw(weight(scale, coef, row.ndim)), rows)
+            result = result + times(plain(weight(scale, coef, row.ndim)), rows)
         return result
 
     def sample(self) -> np.ndarray:

@@ -5,7 +5,8 @@ from collections.abc import Hashable
 import numpy as np
 
 from dualad._tangents import thresholds
-from dualad._tangents.numeric import Array, are_equal, bytes_of, raw
+from dualad._tangents.carrier import layers_of, plain
+from dualad._tangents.numeric import Array, are_equal, bytes_of
 from dualad._types import SparseMatrix
 
 
@@ -20,7 +21,7 @@ class Constants:
         self.largest = 0
 
     def keep(self, a: Array) -> Array:
-        value = a if type(a) is np.ndarray else raw(a)
+        value = a if type(a) is np.ndarray else plain(a)
         size = value.size
         if size < thresholds.KEPT_ONCE:
             self.nbytes += value.nbytes if value is a else bytes_of(a)
@@ -36,9 +37,9 @@ class Constants:
         total = sum(some)
         key: Hashable = value.shape, value.dtype, some if total == total else repr(some)  # NaN
         if value is not a:
-            key = key, *map(id, a._layers())  # type: ignore[attr-defined]  # the copy keeps those alive
+            key = key, *map(id, layers_of(a))  # type: ignore[attr-defined]  # the copy keeps those alive
         known = self._copies.get(key)
-        if known is not None and are_equal(value, raw(known)):
+        if known is not None and are_equal(value, plain(known)):
             return known
         copy = self._copies[key] = a.copy("K")
         if known is not None or key not in self._met_before:

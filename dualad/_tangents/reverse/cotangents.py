@@ -12,16 +12,8 @@ from typing import Any
 import numpy as np
 
 from dualad._tangents import thresholds
-from dualad._tangents.numeric import (
-    Array,
-    Shape,
-    finite,
-    is_dual,
-    may_hide_infinity,
-    raw,
-    scatter_add,
-    zeros,
-)
+from dualad._tangents.carrier import is_dual, plain, tags_on
+from dualad._tangents.numeric import Array, Shape, finite, may_hide_infinity, scatter_add, zeros
 from dualad._tangents.positions import iota
 from dualad._tangents.reverse.views import Move, moved
 
@@ -155,12 +147,12 @@ class Cotangents:
         if finite(result):
             return result
         self.careful = True
-        good_a, good_b = np.isfinite(raw(a)), np.isfinite(raw(b))
-        spoilt = multiply(1.0 - good_a, 1.0 * (raw(b) != 0)) + multiply(
-            1.0 * (raw(a) != 0), 1.0 - good_b
+        good_a, good_b = np.isfinite(plain(a)), np.isfinite(plain(b))
+        spoilt = multiply(1.0 - good_a, 1.0 * (plain(b) != 0)) + multiply(
+            1.0 * (plain(a) != 0), 1.0 - good_b
         )
         clean = multiply(np.where(good_a, a, 0), np.where(good_b, b, 0))
-        return np.where((spoilt > 0) | np.isfinite(raw(result)), result, clean)
+        return np.where((spoilt > 0) | np.isfinite(plain(result)), result, clean)
 
 
 def _where_it_counts(x: Array, other: Array, axis: int) -> Array:
@@ -168,10 +160,10 @@ def _where_it_counts(x: Array, other: Array, axis: int) -> Array:
 
     `axis` is -2 for the left factor and -1 for the right. Beyond second order a zero may vary.
     """
-    if not may_hide_infinity(x) or len({*x._tags(), *getattr(other, "_tags", list)()}) > 1:  # type: ignore[attr-defined]
+    if not may_hide_infinity(x) or len({*tags_on(x), *tags_on(other)}) > 1:
         return x
-    met = raw(other) != 0
+    met = plain(other) != 0
     if other.ndim > 1:
         met = met.any(-1 if axis == -2 else -2)
     met = met.reshape(-1, met.shape[-1]).any(0)
-    return np.where(met[:, None] if axis == -1 and x.ndim > 1 else met, x, raw(x))
+    return np.where(met[:, None] if axis == -1 and x.ndim > 1 else met, x, plain(x))

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dualad._tangents.numeric import generic, raw, silent
+from dualad._tangents.carrier import plain
+from dualad._tangents.numeric import generic, silent
 from dualad._tangents.reverse.steps import Mapped, Step
 from dualad._tangents.reverse.tape import Steps
 
@@ -18,7 +19,7 @@ def outline(steps: Steps) -> int:
     def contents(x: Any) -> Hashable:
         if type(x) is int or x is None:
             return x
-        if isinstance(x := raw(x), float | complex | np.generic):
+        if isinstance(x := plain(x), float | complex | np.generic):
             return x if x == x else None
         if isinstance(x, tuple | list):
             return tuple(map(contents, x))
@@ -43,5 +44,5 @@ def _action(step: Mapped) -> int | None:
     if step.map.applies_cheaply:
         cotangent = generic((1, *step.shape)) * (1 + 1j if step.is_complex else 1)
         with contextlib.suppress(Exception):  # the sweep raises it again, if it needs this step
-            return _checksum(raw(silent().run(step.map.adjoint, cotangent)))
+            return _checksum(plain(silent().run(step.map.adjoint, cotangent)))
     return None

@@ -3,8 +3,9 @@
 import math
 
 from dualad._tangents import precision
+from dualad._tangents.carrier import is_dual, plain
 from dualad._tangents.forward.policy.tag import ForwardTag
-from dualad._tangents.numeric import Array, Shape, is_dual, raw
+from dualad._tangents.numeric import Array, Shape
 from dualad._tangents.tangent import Row, Store, Tangent
 
 _SMALL_READ = 4  # a part this many times smaller than its buffer is read by its positions
@@ -34,7 +35,8 @@ class Pushed:
         if not self.values_only or not is_dual(x):
             return x
         return (
-            raw(x) * (1 + _NUDGE * (2 + math.sin(self.now))) + (raw(x) == 0) * precision.NUDGED_ZERO
+            plain(x) * (1 + _NUDGE * (2 + math.sin(self.now)))
+            + (plain(x) == 0) * precision.NUDGED_ZERO
         )
 
     def tangent(self, node: int, shape: Shape) -> Tangent:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dualad._tangents.numeric import Array, is_dual
+from dualad._tangents.carrier import is_dual
+from dualad._tangents.numeric import Array
 from dualad._tangents.reverse.cotangents import Cotangents
 from dualad._tangents.reverse.pushed import Pushed
 from dualad._tangents.reverse.steps import Step, careful_product
@@ -17,7 +18,7 @@ def sweep(steps: Steps, back: Cotangents, tape: Tape, consume: bool) -> None:
     """Take the cotangents back through one window. `consume` frees each step as it is passed."""
     of, owned, waiting = back.of, back.owned, back.outer_products
     pop, has_complex = of.pop, tape.has_complex
-    plain = not (back.lead or tape.has_duals)
+    all_floats = not (back.lead or tape.has_duals)
     newest_first: Any = reversed(steps.items())
     if consume:
         newest_first = itertools.islice(iter(steps.popitem, None), len(steps))
@@ -29,7 +30,7 @@ def sweep(steps: Steps, back: Cotangents, tape: Tape, consume: bool) -> None:
             continue
         if type(step) is tuple:
             a, x, b, y = step
-            if plain and not back.careful:
+            if all_floats and not back.careful:
                 of[x] = of[x] + a * g if x in of else a * g
                 if y:
                     of[y] = of[y] + b * g if y in of else b * g

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dualad._tangents.numeric import Array, Operand, Shape, is_dual, raw
+from dualad._tangents.carrier import is_dual, plain
+from dualad._tangents.numeric import Array, Operand, Shape
 from dualad._tangents.precision import STEEP
 from dualad._tangents.reverse import steps
 from dualad._tangents.reverse.tangent import Reverse, TapeTag
@@ -63,7 +64,7 @@ class ReverseTag(TapeTag):
             tape.check_window(n)
         return n
 
-    def _twin(self) -> Tag:
+    def twin(self) -> Tag:
         return ReverseTag(self.count, self.max_memory, self.tape)
 
     def seed(self, x: Array) -> Reverse:
@@ -76,7 +77,7 @@ class ReverseTag(TapeTag):
         return Reverse(self, (), row, self.tape.has_complex)._scale_array(slope, True).node  # type: ignore[arg-type]
 
     def scale_row(self, slope: Operand, row: int) -> int:
-        value = raw(slope)
+        value = plain(slope)
         if not isinstance(value, complex | np.complexfloating):
             if not is_dual(slope):
                 return row if slope == 1 else self.scale(float(slope), row)  # type: ignore[arg-type]
@@ -114,7 +115,7 @@ class ReverseTag(TapeTag):
         return ReverseStore(start or self.zero(shape), is_complex)
 
     def kept(self, x: T) -> T:
-        is_numbers = isinstance(raw(x), np.ndarray) and x.dtype.kind in "biufc"  # type: ignore[attr-defined]
+        is_numbers = isinstance(plain(x), np.ndarray) and x.dtype.kind in "biufc"  # type: ignore[attr-defined]
         return self.tape.keep(x) if is_numbers else x  # type: ignore[arg-type, return-value]
 
     @contextlib.contextmanager

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from dualad._tangents import precision, thresholds
+from dualad._tangents.carrier import plain
 from dualad._tangents.contraction import matmul
 from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import (
@@ -19,7 +20,6 @@ from dualad._tangents.numeric import (
     Shape,
     bytes_of,
     finite,
-    raw,
     silent,
     squared_length,
     widened,
@@ -136,7 +136,7 @@ class Reverse(Tangent):
         if not fresh:
             slope = tape.keep(slope)
         value, nbytes = slope, slope.nbytes
-        if type(slope) is not _ndarray and (value := raw(slope)) is not slope:
+        if type(slope) is not _ndarray and (value := plain(slope)) is not slope:
             tape.has_duals, nbytes = True, bytes_of(slope)
         is_complex = self._complex or value.dtype.kind == "c"
         if size is None:
@@ -145,7 +145,7 @@ class Reverse(Tangent):
             fused := self._fused(node, slope)
         ):
             (node, slope), fresh = fused, True
-            size = squared_length(value := raw(slope))
+            size = squared_length(value := plain(slope))
         steep = not size < precision.STEEP**2 and self._stands_out(value)
         return self._then(node, steps.Scale(slope, steep), self.shape, is_complex, nbytes * fresh)
 
@@ -163,8 +163,8 @@ class Reverse(Tangent):
             node, first = before[1], before[0]  # type: ignore[assignment]
         else:
             return None
-        if max(np.max(abs(raw(x))) for x in (first, slope)) > precision.EXTREME:
-            if finite(silent().run(np.multiply, raw(first), raw(slope))):  # type: ignore[arg-type]
+        if max(np.max(abs(plain(x))) for x in (first, slope)) > precision.EXTREME:
+            if finite(silent().run(np.multiply, plain(first), plain(slope))):  # type: ignore[arg-type]
                 return node, silent().run(np.multiply, first, slope)
         return None
 
@@ -370,7 +370,7 @@ class Reverse(Tangent):
             return np.zeros(self.shape)
         return (
             self.number
-            * np.asarray(raw(self.tag.tape.sample(self.node, self.shape, False)))[..., 0]
+            * np.asarray(plain(self.tag.tape.sample(self.node, self.shape, False)))[..., 0]
         )
 
     def gauge(self) -> Array:

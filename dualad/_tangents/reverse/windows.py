@@ -10,10 +10,11 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from dualad._errors import DerivativeLostError, not_deterministic
+from dualad._tangents.carrier import is_dual, plain
 from dualad._tangents.direction import generic_direction, separate_directions
 from dualad._tangents.forward.policy.tag import ForwardTag
 from dualad._tangents.lifetime import Restart
-from dualad._tangents.numeric import Array, Shape, finite, generic, is_dual, raw
+from dualad._tangents.numeric import Array, Shape, finite, generic
 from dualad._tangents.reverse.cotangents import Cotangents
 from dualad._tangents.reverse.outline import outline
 from dualad._tangents.reverse.pushed import Pushed
@@ -252,7 +253,7 @@ class TapedRun(Generic[Result]):
                 g = g.copy()
             found.append(g)
         for node, g in back.of.items():
-            if node and np.any(raw(g) != 0):
+            if node and np.any(plain(g) != 0):
                 raise DerivativeLostError(
                     "A varying value that was computed inside a solver's callback has been kept "
                     "and used afterwards, but only its value was computed there. Compute it again "

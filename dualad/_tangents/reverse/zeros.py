@@ -8,8 +8,9 @@ from typing import Any, cast
 import numpy as np
 
 from dualad._tangents import precision
+from dualad._tangents.carrier import is_dual, plain
 from dualad._tangents.forward.policy.tag import ForwardTag
-from dualad._tangents.numeric import Operand, Shape, finite, generic, is_complex, is_dual, raw
+from dualad._tangents.numeric import Operand, Shape, finite, generic, is_complex
 from dualad._tangents.reverse.cotangents import Cotangents
 from dualad._tangents.reverse.pushed import Pushed
 from dualad._tangents.reverse.steps import Mapped, Scale, Step
@@ -89,7 +90,9 @@ class ZeroSearch:
 
     def _patch_scalar(self, n: int, step: ScalarStep) -> None:
         a, x, b, y = step
-        first, second = (not raw(s) and not finite(self.value(z, ())) for s, z in ((a, x), (b, y)))
+        first, second = (
+            not plain(s) and not finite(self.value(z, ())) for s, z in ((a, x), (b, y))
+        )
         if first or second:
             self.patches[n] = lambda s: (
                 s[0] + np.nan if first else s[0],
@@ -99,7 +102,7 @@ class ZeroSearch:
             )
 
     def _patch_array(self, n: int, step: Scale) -> None:
-        tangent, slope = self.value(step.node, step.shape), raw(step.slope)
+        tangent, slope = self.value(step.node, step.shape), plain(step.slope)
         if (zeros := np.flatnonzero((tangent == 0) & ~(abs(slope) < precision.MAGNIFYING))).size:
             self.zeros[n] = zeros
         if (lost := np.flatnonzero((slope == 0) & ~np.isfinite(tangent))).size:
@@ -121,7 +124,7 @@ class ZeroCheck:
     def take_through(self, steps: Steps) -> None:
         """The windows come last first."""
         last = max(self._zeros)
-        steps = {n: plain for n, step in steps.items() if n <= last and (plain := _plain(step))}
+        steps = {n: bare for n, step in steps.items() if n <= last and (bare := _plain(step))}
         patch(steps, {}, self._zeros)
         for n in self._zeros.keys() & steps.keys():
             step, at = cast(Scale, steps[n]), self._zeros[n]
@@ -134,7 +137,7 @@ class ZeroCheck:
     def slopes(self, direction: list[np.ndarray]) -> list[np.ndarray]:
         """Those of a weighted sum of the entries, in the form of a direction."""
         self._back.add_all_outer_products()
-        found = [raw(self._back.of.get(node, 0.0)) for node in range(1, len(direction) + 1)]
+        found = [plain(self._back.of.get(node, 0.0)) for node in range(1, len(direction) + 1)]
         return [
             np.zeros_like(v) + (g if is_complex(v) else np.real(g)) / self._scale
             for g, v in zip(found, direction)
@@ -158,8 +161,8 @@ def _with_slope(step: Scale, at: np.ndarray, slope: float) -> Scale:
 def _plain(step: Step | ScalarStep) -> Step | ScalarStep | None:
     """The step without the derivatives of older tags, or None for a pullback of the user's."""
     if isinstance(step, tuple):
-        return raw(step[0]), step[1], raw(step[2]), step[3]
+        return plain(step[0]), step[1], plain(step[2]), step[3]
     for name in "slope", "matrix":
         if is_dual(getattr(step, name, None)):
-            setattr(step := copy.copy(step), name, raw(getattr(step, name)))
+            setattr(step := copy.copy(step), name, plain(getattr(step, name)))
     return None if isinstance(step, Mapped) and not step.map.applies_cheaply else step

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
-from dualad._dual import DualArray, varies
+from dualad._dual import DualArray, layers_of, plain, varies
 from dualad._dual.context import state
 from dualad._dual.observers import Notes, new_notes
 from dualad._dual.operands import layered
@@ -205,4 +205,4 @@ class _Gathered:
 def _detached(block: Array) -> Array:
     if not varies(block):
         return block
-    return layered(block._value, tuple([t.detached() for t in block._layers()]))
+    return layered(plain(block), tuple([t.detached() for t in layers_of(block)]))

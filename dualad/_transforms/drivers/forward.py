@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualad._dual import Scalar, plain, varies
+from dualad._dual import Scalar, plain, tags_on, varies
 from dualad._dual.scalar import scalar
 from dualad._tangents import Forward, ForwardTag, Tangent, TapedRun, TooLarge, silent
 from dualad._tangents.direction import generic_direction
@@ -33,7 +33,7 @@ def new_tag(job: Job, start: int, stop: int, budget: float) -> ForwardTag:
         return np.concatenate([*parts, np.zeros(1)])[start : start + count]
 
     count = max(stop - start, 1)
-    outer = {tag for x in job.inputs if varies(x) for tag in x._tags()}
+    outer = {tag for x in job.inputs for tag in tags_on(x)}
     directions = math.prod(1 if tag.records else tag.count for tag in outer) if outer else 0
     tag = ForwardTag(count, budget, directions)
     tag.find_mixture = mixture

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from dualad._dual import Dual, constant, holds_duals, operand, value_of
+from dualad._dual import Dual, constant, holds_duals, operand, tags_on, value_of
 from dualad._dual.context import state
 from dualad._dual.interop.departures import note_return
 from dualad._errors import DerivativeLostError
@@ -23,7 +23,7 @@ _SEARCHED, _SEARCHED_A_CALL = 200, 16  # references in a closure, at first and f
 
 
 def tags_of(*trees: object) -> set[Tag]:
-    return {tag for x in find_duals(trees) for tag in x._tags()}
+    return {tag for x in find_duals(trees) for tag in tags_on(x)}
 
 
 def frozen(args: Any) -> Any:
@@ -120,7 +120,7 @@ class Callback:
             return result
         result = operand(result)
         if isinstance(result, Dual):
-            self.tags.update(result._tags())
+            self.tags.update(tags_on(result))
         return value_of(result)
 
     def _run(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:

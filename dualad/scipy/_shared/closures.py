@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 from types import CellType, CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
-from dualad._dual import Dual, DualArray, value_of
+from dualad._dual import Dual, DualArray, tags_on, value_of
+from dualad._dual.array import cell_of
 from dualad._structs.storage import make, make_sequence, read
 from dualad._structs.walk import ATOMS
 from dualad._tangents import Tag
@@ -55,9 +56,9 @@ class Detached:
         return self._copies[id(x)][1]
 
     def _value(self, x: Dual) -> object:
-        if not x._tags():
+        if not tags_on(x):
             return x
-        self.tags.update(x._tags())
+        self.tags.update(tags_on(x))
         value = self._replace(x)
         if isinstance(x, DualArray) and self._replace is value_of:
             value = value.view()  # a write would change the value and leave the tangent
@@ -118,7 +119,7 @@ def _parts(x: Any) -> Sequence[object]:
     if kind is dict:
         return tuple(x.values())
     if kind is DualArray:
-        return (x._cell.version,)
+        return (cell_of(x).version,)
     return tuple(read(x).values()) if kind is SimpleNamespace or _is_ordinary(kind) else ()
 
 

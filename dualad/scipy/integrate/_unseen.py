@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dualad._dual import as_array, split, value_of
-from dualad._tangents.numeric import Array, Real, generic, raw
+from dualad._dual import as_array, plain, split, value_of
+from dualad._tangents.numeric import Array, Real, generic
 from dualad.scipy._shared.callbacks import Callback, tags_of
 from dualad.scipy._shared.closures import Detached
 from dualad.scipy._shared.gauges import EPS, NOISE, Parts, order_of, parts_of, rounding_noise
@@ -156,7 +156,7 @@ def _moved(x: Array, step: Real) -> Array:
     while (layer := split([rest]))[0] is not None:
         tag, (rest,), (t,) = layer
         if t is not None and tag is not None:
-            columns = raw(t.gauge()) if tag.records else t.sample()[..., None]
+            columns = plain(t.gauge()) if tag.records else t.sample()[..., None]
             moves += abs(columns @ generic(columns.shape[-1:]))
     value, share = value_of(x), np.frexp(np.nan_to_num(moves))[0]
     change = share * (_NEAR * value + np.where(np.real(value) < 0, -step, step))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualad._dual import as_array, value_of, varies
+from dualad._dual import as_array, layers_of, value_of
 from dualad._dual.observers import doubt
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.systems import Banded, solved
@@ -27,7 +27,7 @@ def cubics(h: Array, y: Array, chords: Array, slopes: Array) -> Array:
 
 def _doubt(chords: Array, departure: Callable[[np.ndarray], np.ndarray], case: str) -> None:
     """Note a doubt if the data sit on a special case, and move off it by more than rounding."""
-    for t in chords._layers() if varies(chords) else ():
+    for t in layers_of(chords):
         if not t.tag.observer:
             continue
         moved = t.sample()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dualad._tangents import thresholds
+from dualad._tangents.carrier import is_dual
 from dualad._tangents.forward.bases import IDENTITY, Basis, Matrix, SparseRows, stack_bases
 from dualad._tangents.forward.collapse import collapse, is_low_rank, weights
 from dualad._tangents.forward.dense import Dense
@@ -20,7 +21,7 @@ from dualad._tangents.forward.rows import Shared, basis_of
 from dualad._tangents.forward.storage import DictRow, Forward, Policy
 from dualad._tangents.forward.sums import sparse_sum
 from dualad._tangents.forward.terms import Term, by_basis, weight
-from dualad._tangents.numeric import Array, Shape, finite, is_dual, scatter_add, vector, zeros
+from dualad._tangents.numeric import Array, Shape, finite, scatter_add, vector, zeros
 from dualad._tangents.positions import in_step, iota, is_run, view_at
 
 _PADDING = 4  # terms are padded to the whole length if that makes them no more times as large

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dualad._tangents import thresholds
+from dualad._tangents.carrier import is_dual
 from dualad._tangents.forward.bases import IDENTITY, Matrix, SparseRows
 from dualad._tangents.forward.collapse import height
 from dualad._tangents.forward.dense import Dense, of_basis
@@ -18,7 +19,7 @@ from dualad._tangents.forward.policy.compaction import compact
 from dualad._tangents.forward.rows import any_complex
 from dualad._tangents.forward.storage import Forward
 from dualad._tangents.forward.terms import Term, weight
-from dualad._tangents.numeric import Array, Shape, expand, finite, is_dual, widened
+from dualad._tangents.numeric import Array, Shape, expand, finite, widened
 from dualad._tangents.positions import iota, is_run
 from dualad._tangents.tangent import Tangent
 from dualad._types import SparseMatrix

@@ -11,11 +11,12 @@ import math
 import numpy as np
 
 from dualad._tangents import thresholds
+from dualad._tangents.carrier import is_dual
 from dualad._tangents.forward.dense import Dense, dense_row
 from dualad._tangents.forward.local import Local, of_rows, starts_local
 from dualad._tangents.forward.policy.joins import assemble, put
 from dualad._tangents.forward.storage import Forward, Policy
-from dualad._tangents.numeric import Array, Shape, is_dual, silent, vector, zeros
+from dualad._tangents.numeric import Array, Shape, silent, vector, zeros
 from dualad._tangents.positions import iota, view_at
 from dualad._tangents.tangent import Row
 

@@ -47,7 +47,7 @@ class ForwardTag(Policy):
     def _arguments(self) -> tuple[object, ...]:
         return self.count, self.max_memory, self.outer
 
-    def _twin(self) -> Tag:
+    def twin(self) -> Tag:
         return ForwardTag(self.count, self.max_memory, self.outer)
 
     def seed(self, shape: Shape, first: int) -> Forward:

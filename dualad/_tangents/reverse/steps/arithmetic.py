@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dualad._tangents.numeric import Array, is_dual, may_hide_infinity, sum_over
+from dualad._tangents.carrier import is_dual
+from dualad._tangents.numeric import Array, may_hide_infinity, sum_over
 from dualad._tangents.reverse.cotangents import Cotangents
 from dualad._tangents.reverse.pushed import Pushed
 from dualad._tangents.reverse.steps.base import Step, careful_product

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dualad._tangents.numeric import Array, Shape, finite, may_hide_infinity, raw, times
+from dualad._tangents.carrier import plain
+from dualad._tangents.numeric import Array, Shape, finite, may_hide_infinity, times
 from dualad._tangents.reverse.cotangents import Cotangents
 from dualad._tangents.reverse.pushed import Pushed
 from dualad._tangents.tangent import Tangent
@@ -36,5 +37,5 @@ class Step:
 def careful_product(g: Array, slope: Array) -> Array:
     """g * slope, where a zero in either beats an infinity in the other."""
     if not finite(g):
-        g = np.where((raw(slope) == 0) & ~np.isfinite(raw(g)), 0, g)[()]
+        g = np.where((plain(slope) == 0) & ~np.isfinite(plain(g)), 0, g)[()]
     return times(g, slope) if not finite(slope) or may_hide_infinity(slope) else g * slope

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from dualad._tangents.carrier import is_dual, plain
 from dualad._tangents.linear import LinearMap
-from dualad._tangents.numeric import Array, finite, generic, is_dual, raw
+from dualad._tangents.numeric import Array, finite, generic
 from dualad._tangents.reverse.cotangents import Cotangents
 from dualad._tangents.reverse.pushed import Pushed
 from dualad._tangents.reverse.steps.base import Step
@@ -75,17 +76,17 @@ class Mapped(Step):
         result = self.map.adjoint(stack)
         if not finite(result):  # a block that has no weight stays out, even if it is singular
             back.careful = True
-            weighted = (raw(stack) != 0).any(tuple(range(1 + self.map.batch, stack.ndim)))
+            weighted = (plain(stack) != 0).any(tuple(range(1 + self.map.batch, stack.ndim)))
             weighted = weighted.reshape(weighted.shape + (1,) * (result.ndim - weighted.ndim))
-            result = np.where(weighted | np.isfinite(raw(result)), result, 0)
+            result = np.where(weighted | np.isfinite(plain(result)), result, 0)
         if result.dtype.char not in "dDgG":
             result = result.astype(np.promote_types(result.dtype, float))
         back.add(self.node, result if back.lead else result[0])
 
     def of(self, t: Tangent, held: Pushed) -> Tangent:
         if held.is_sample and not self.map.applies_cheaply:  # everything may move, for all we know
-            size = np.abs(raw(t.dense())).max(initial=0)
+            size = np.abs(plain(t.dense())).max(initial=0)
             return held.tag.given(size * generic((*self.shape, 1), held.now))
         if not held.values_only:
             return t.apply(self.map)
-        return held.tag.given(raw(t.apply(self.map).dense()))
+        return held.tag.given(plain(t.apply(self.map).dense()))

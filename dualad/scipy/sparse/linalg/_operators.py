@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from dualad._dual import Dual, as_array, plain, value_of, varies
+from dualad._dual import Dual, as_array, layers_of, plain, tags_on, value_of, varies
 from dualad._dual.operands import layered
 from dualad._errors import DerivativeLostError
 from dualad._tangents import Tag
@@ -191,13 +191,13 @@ def _recorded_adjoint(product: Product, point: np.ndarray, outer: set[Tag]) -> P
     """
 
     def traced(x: Dual) -> Array:
-        (tag,) = x._tags()
+        (tag,) = tags_on(x)
         tag.level = -tag.level
         with contextlib.ExitStack() as stack:
             for other in outer:
                 stack.enter_context(other.discarding())
             y = as_array(product(x))
-            own = [t for t in y._layers() if t.tag is tag] if varies(y) else []
+            own = [t for t in layers_of(y) if t.tag is tag]
         return layered(plain(y).copy(), tuple(own))
 
     pullback = vjp(traced, point, mode="reverse", max_memory=sys.maxsize)[1]

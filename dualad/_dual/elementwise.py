@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import Dual, DualArray, Scalar, constant, join, operand, split, value_of
-from dualad._dual.array import owner
+from dualad._dual.array import DualArray, owner
 from dualad._dual.context import state
-from dualad._dual.operands import taker
-from dualad._dual.scalar import Double, new, scalar
+from dualad._dual.dual import Dual
+from dualad._dual.operands import constant, interpreter_for, join, operand, split, value_of
+from dualad._dual.scalar import Double, Scalar, new, scalar
+from dualad._dual.singular import HUGE, flattened
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
-from dualad._rules import singular
-from dualad._rules.singular import HUGE as _HUGE
 from dualad._tangents import HAND_MADE, Tag, Tangent, silent
+from dualad._tangents.carrier import plain
+from dualad._tangents.interpreter import Offer
 from dualad._tangents.lifetime import refuse_leftover
-from dualad._tangents.numeric import Array, Operand, raw, widened
-from dualad._tangents.offer import Offer
+from dualad._tangents.numeric import Array, Operand, widened
 from dualad._tangents.tangent import OVERSEERS, Row
 
 Factors = Operand | np.bool_ | tuple[Operand, ...]  # what a slope gives
@@ -59,7 +59,7 @@ class Elementwise:
                 return self._on_double(x)
         elif type(x) is DualArray and len(layers := x._layers()) == 1 and not kwargs:
             t, a = layers[0], x._value
-            if t.tag.is_ordinary and type(out := self.function(a)) is _ndarray:
+            if not t.tag.interpreter and type(out := self.function(a)) is _ndarray:
                 if out.dtype is a.dtype:
                     return owner(out, (silent().run(self._tangent_of_one, t, (a, out)),))
                 return join(out, silent().run(self._tangent, [a], out, [t]))
@@ -82,7 +82,7 @@ class Elementwise:
         t = dx or dy
         if t is None or kwargs or left not in _NUMBERS or right not in _NUMBERS:
             return self._on_any(x, y, **kwargs)
-        if not t.tag.is_ordinary or (dy is not None and dy.tag is not t.tag):
+        if t.tag.interpreter or (dy is not None and dy.tag is not t.tag):
             return self._on_any(x, y)
         out = self.function(a, b)
         if type(out) is not _ndarray or out.dtype.char not in "dD" or not self.is_ufunc:
@@ -170,11 +170,11 @@ class Elementwise:
         if tag is None:
             out = self.function(*primals, **kwargs)
             return constant(out) if any(isinstance(x, Dual) for x in args) else out
-        if (OVERSEERS or not tag.is_ordinary) and offer:
+        if (OVERSEERS or tag.interpreter) and offer:
             args = [*map(operand, args)]
-            if special := taker(tag, args):
+            if interpreter := interpreter_for(tag, args):
                 as_written = functools.partial(self._in_general, args, kwargs, False)
-                return special.take_over(self._step(args, kwargs, tangents, as_written))
+                return interpreter.take_over(self._step(args, kwargs, tangents, as_written))
         out = self._value(primals, kwargs)
         return silent().run(lambda: join(out, self._tangent(primals, out, tangents)))
 
@@ -212,10 +212,10 @@ class Elementwise:
             if not tag.met_infinity:
                 return total
         if self.function is not np.multiply:
-            tangents = singular.flattened(self.function, primals, out, tangents)
+            tangents = flattened(self.function, primals, out, tangents)
         before, total = tag.met_infinity, self._combined(primals, out, tangents)
         if tag.met_infinity > before and tag.observer and self.is_ufunc:
-            values, result = [*map(raw, primals)], raw(out)
+            values, result = [*map(plain, primals)], plain(out)
             steep = [t and self._is_steep(i, values, result) for i, t in enumerate(tangents)]
             tag.observer.note_steep(self.function, values, result, tangents, steep)
         return total
@@ -263,9 +263,7 @@ class Elementwise:
         slope = silent().run(self.slopes[0], value, out)  # type: ignore[arg-type]
         if type(slope) is not _float64 or type(out) is not _float64:
             return silent().run(self._scalar, tag, [value], out, [x._row])
-        if not (abs(slope := float(slope)) < _HUGE > abs(float(value))) or (
-            self.flat and not slope
-        ):
+        if not (abs(slope := float(slope)) < HUGE > abs(float(value))) or (self.flat and not slope):
             return silent().run(self._scalar, tag, [value], out, [x._row])  # type: ignore[arg-type]
         y = new(Double)
         y._value, y._tag, y._row = out, tag, tag.scale(slope, x._row)  # type: ignore[assignment]
@@ -285,9 +283,9 @@ class Elementwise:
         for i, x in enumerate(args):
             if isinstance(x, Scalar) and x._tag is tag:
                 primals[i], rows[i] = x._value if x._lower is None else x._lower, x._row
-        if (OVERSEERS or not tag.is_ordinary) and offer and (special := taker(tag, args)):
+        if (OVERSEERS or tag.interpreter) and offer and (interpreter := interpreter_for(tag, args)):
             as_written = functools.partial(self._on_scalars, args, False)
-            return special.take_over(self._step(args, {}, rows, as_written))
+            return interpreter.take_over(self._step(args, {}, rows, as_written))
         out = self._value(primals, {})
         return silent().run(self._scalar, tag, primals, out, rows)
 
@@ -295,15 +293,15 @@ class Elementwise:
         """Rows serve, unless a number is at the end of its range, which arrays can treat."""
         try:
             for p in primals if not self.is_sum else ():
-                if not abs(raw(p)) < _HUGE:
+                if not abs(plain(p)) < HUGE:
                     tag.met_infinity += 1
                     raise FloatingPointError
-            if self.flat and tag.observer and rows[0] is not None and not raw(primals[0]):
+            if self.flat and tag.observer and rows[0] is not None and not plain(primals[0]):
                 tangents = [None if row is None else tag.from_row(row, True) for row in rows]
                 self._note_flat(tag, primals, tangents)
             row = self._row(tag, primals, out, rows)
         except FloatingPointError:
-            pairs = zip(rows, map(np.iscomplexobj, map(raw, primals)))
+            pairs = zip(rows, map(np.iscomplexobj, map(plain, primals)))
             tangents = [None if row is None else tag.from_row(row, kind) for row, kind in pairs]
             return join(out, self._tangent(primals, out, tangents))
         if row is None and tag is HAND_MADE:  # so that it still has .primal and .tangent
@@ -321,7 +319,7 @@ class Elementwise:
                 raise self._refuse(i)
             factors = slope(*primals, out) if callable(slope) else slope
             for factor in factors if type(factors) is tuple else (factors,):
-                if not abs(raw(factor)) < math.inf:  # type: ignore[arg-type, operator]
+                if not abs(plain(factor)) < math.inf:  # type: ignore[arg-type, operator]
                     raise FloatingPointError
                 if type(factor) is _float64:
                     row = tag.scale(float(factor), row)

@@ -1,15 +1,15 @@
-"""A step of the function, as it is offered to a tag that does not apply rules as written."""
+"""The hook by which a tag takes over the steps of a function, in place of applying their rules.
+
+Taylor series, Laplacians and the probes of custom rules each put an interpreter on their tag.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
+from dualad._tangents.lifetime import refuse_leftover
 from dualad._tangents.numeric import Array
-
-
-class Looked(BaseException):
-    """A custom rule used the value of a probe, which stands for every tangent and has none."""
 
 
 class Offer(NamedTuple):
@@ -27,3 +27,24 @@ class Offer(NamedTuple):
     again: Callable[..., Any]  # the same call on other operands, which is offered in its turn
     first_order: Callable[[], Any]  # the result that an ordinary newest tag would get
     partial: Any = None  # of a product: as `multilinear` takes it
+
+
+class Interpreter:
+    """It is offered each step in which its tag is the newest."""
+
+    has_values = True  # False if its Duals stand for tangents, and have no value to look at
+
+    def take_over(self, step: Offer) -> Any:
+        """Return the result of the step."""
+        raise NotImplementedError
+
+    def look(self, x: Any, branches: bool) -> None:
+        """Take word that the value of a Dual decides something, which may be a Python branch."""
+
+
+class _Ended(Interpreter):
+    def take_over(self, step: Offer) -> NoReturn:
+        refuse_leftover()
+
+
+ENDED = _Ended()  # that of every tag whose call has ended

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from dualad._tangents import Tangent
-from dualad._tangents.numeric import Array, raw, squared_length
+from dualad._tangents.carrier import plain
+from dualad._tangents.numeric import Array, squared_length
 
 HUGE = 1e250  # a value whose tangent may overflow although it does not
 _DIVISIONS = np.divide, np.reciprocal
@@ -28,8 +29,8 @@ def flattened(
 
     The function is flat there, which the product of an infinite tangent and a zero slope misses.
     """
-    result, kept = raw(out), list(tangents)
-    for i, (x, t) in enumerate(zip(map(raw, primals), tangents)):
+    result, kept = plain(out), list(tangents)
+    for i, (x, t) in enumerate(zip(map(plain, primals), tangents)):
         if t is None or squared_length(np.asarray(x)) < math.inf:
             continue
         flat = np.isinf(x) & np.isfinite(result)

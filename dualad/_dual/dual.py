@@ -1,24 +1,30 @@
-"""What scalar and array Duals share: the operators, the conversions and the ndarray methods.
+"""Everything that a Dual can do: NumPy's dispatch, operators, conversions and ndarray's methods.
 
-The methods that take other Duals apart or make new ones are added above this, in methods.py.
+scalar.py and array.py have the two kinds, which differ in how they keep their tangents.
 """
 
 from __future__ import annotations
 
+import functools
+import importlib
 import numbers
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual.context import state
+from dualad._dual.decisions import decided, telling
 from dualad._dual.interop.departures import note_departure
-from dualad._dual.interop.neighbours import is_table, wraps_duals
-from dualad._dual.registry import RULES, Sparse
+from dualad._dual.interop.neighbours import ORDINARY, is_table, unlabelled, wraps_duals
+from dualad._dual.observers import OBSERVERS
+from dualad._dual.registry import METHODS, RULES, find_rule, varying_sparse
 from dualad._errors import BUFFER_ADVICE, RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
-from dualad._tangents import HAND_MADE, Tag, Tangent, TooLarge
+from dualad._tangents import HAND_MADE, TooLarge
+from dualad._tangents.carrier import Carrier
 from dualad._tangents.numeric import Array
 from dualad._types import Order
 
@@ -69,7 +75,7 @@ def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Any, Any], 
                 pair = self._value.copy("K"), other  # a constant buffer, and no derivative in sight
                 return _PLAIN[ufunc](*pair[:: -1 if reflected else 1])
             if ufunc in _PLAIN and hasattr(other, "tocoo"):
-                return Sparse.load().operate(_PLAIN[ufunc], self, other, reflected)
+                return varying_sparse().operate(_PLAIN[ufunc], self, other, reflected)
         try:
             result = RULES[ufunc](other, self) if reflected else RULES[ufunc](self, other)
             return plain_again(result, (self, other)) if state.outside else result
@@ -93,7 +99,7 @@ def _defers(other: object) -> bool:
     return getattr(other, "__array_ufunc__", 0) is None or not hasattr(other, "__array__")
 
 
-def _forward(function: Callable[..., object]) -> Callable[..., Any]:
+def by_function(function: Callable[..., object]) -> Callable[..., Any]:
     def method(self: object, *args: object, **kwargs: object) -> Any:
         return function(self, *args, **kwargs)
 
@@ -102,17 +108,21 @@ def _forward(function: Callable[..., object]) -> Callable[..., Any]:
     return method
 
 
+def by_method(original: Callable[..., object]) -> Any:
+    """A method that methods.py supplies, in place of this operator or method of NumPy's."""
+
+    def method(*args: object, **kwargs: object) -> object:
+        return METHODS[original](*args, **kwargs)
+
+    method.__name__ = original.__name__
+    return method
+
+
 def _of_value(name: str) -> Any:
     return property(operator.attrgetter(f"_value.{name}"))
 
 
-if TYPE_CHECKING:  # so that a Dual is accepted wherever an array is
-    _StandIn = np.ndarray
-else:
-    _StandIn = object
-
-
-class Dual(_StandIn):
+class Dual(Carrier):
     """A scalar or array that carries a derivative through NumPy.
 
     A Dual has the values, shapes, dtypes, broadcasting, views, in-place writes, exceptions and
@@ -134,17 +144,12 @@ class Dual(_StandIn):
     """
 
     __module__ = "dualad"
-    __slots__ = ("_value",)
-    __hash__ = None
+    __slots__ = ()
+    __hash__ = None  # type: ignore[assignment]
     __array_priority__ = __pandas_priority__ = 10_000  # other array types leave operators to us
-    _value: Array
 
-    def _layers(self) -> tuple[Tangent, ...]:
-        """A tangent for each tag, oldest first. Each may hold Duals of the tags before it."""
-        raise NotImplementedError
-
-    def _tags(self) -> list[Tag]:
-        raise NotImplementedError
+    def __new__(cls, primal: ArrayLike, tangent: ArrayLike) -> Dual:
+        return METHODS[np.ndarray](primal, tangent)
 
     def _as_array(self) -> Dual:
         raise NotImplementedError
@@ -152,8 +157,8 @@ class Dual(_StandIn):
     def _look(self, branches: bool = False) -> Array:
         """The plain value, for a decision that depends on it. Python itself `branches` on some."""
         for tag in self._tags():
-            if not tag.is_ordinary and tag.alive:
-                tag.look(self, branches)
+            if tag.interpreter:
+                tag.interpreter.look(self, branches)
         return self._value
 
     def _is_hand_made(self) -> bool:
@@ -195,6 +200,68 @@ class Dual(_StandIn):
         gap = "\n" if "\n" in text else " "
         return f"Dual({text},{gap}{rest})".replace("\n", "\n     ")
 
+    # NumPy hands every call on a Dual to these
+
+    def _beside(self, other: object) -> Any:
+        """Another argument of the same call, without its labels."""
+        if is_table(other):
+            note_departure(self)
+        return unlabelled(other)
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: object
+    ) -> Any:
+        if state.inspector:
+            function = ufunc if method == "__call__" else getattr(ufunc, method)
+            again = functools.partial(self.__array_ufunc__, ufunc, method)
+            return state.inspector(function, again, inputs, kwargs)
+        for x in inputs:
+            if type(x) not in ORDINARY:
+                if any(map(wraps_duals, map(type, inputs))):
+                    return NotImplemented
+                inputs = tuple(map(self._beside, inputs))
+                break
+        rule = RULES.get(ufunc if method == "__call__" else (ufunc, method))
+        rule = rule or find_rule(ufunc, method)
+        if ufunc in OBSERVERS and method == "__call__":
+            rule = functools.partial(telling, ufunc, rule)
+        try:
+            if kwargs:
+                given = (*inputs, *kwargs.values())
+                result = METHODS[np.ufunc](rule, ufunc, method, inputs, kwargs)
+            else:
+                given, result = inputs, rule(*inputs)
+            return plain_again(result, given) if state.outside else result
+        except TooLarge as signal:
+            signal.operation = ufunc.__name__
+            raise
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if len(types) > 1 and any(map(wraps_duals, types)):
+            return NotImplemented
+        for x in (*args, *kwargs.values()) if kwargs else args:
+            if type(x) not in ORDINARY:
+                if func is np.clip and args and wraps_duals(type(args[0])):  # it keeps the labels
+                    return args[0].copy(data=func(args[0].data, *args[1:], **kwargs))
+                args = tuple(map(self._beside, args))
+                kwargs = {k: y if k == "out" else self._beside(y) for k, y in kwargs.items()}
+                break
+        rule = RULES.get(func) or find_rule(func)
+        if func in OBSERVERS:
+            rule = functools.partial(telling, func, rule)
+        try:
+            if state.inspector:
+                return state.inspector(func, rule, args, kwargs)
+            result = rule(*args, **kwargs)
+            return plain_again(result, (*args, *kwargs.values())) if state.outside else result
+        except TooLarge as signal:
+            signal.operation = func.__name__
+            raise
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+        return importlib.import_module("dualad.numpy")
+
     # Operators
 
     __add__, __radd__ = _operator(np.add), _operator(np.add, True)
@@ -206,14 +273,39 @@ class Dual(_StandIn):
     __divmod__, __rdivmod__ = _operator(np.divmod), _operator(np.divmod, True)
     __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, True)
     _power, __rpow__ = _operator(np.power), _operator(np.power, True)  # type: ignore[assignment]
-    __neg__, __pos__, __abs__ = _forward(np.negative), _forward(np.positive), _forward(np.absolute)
+    __neg__, __pos__, __abs__ = (
+        by_function(np.negative),
+        by_function(np.positive),
+        by_function(np.absolute),
+    )
 
     def __pow__(self, other: object) -> Any:  # type: ignore[override]
         if type(other) is int and other == 2:  # as ndarray does
             return np.square(self) if state.outside else RULES[np.square](self)
         return self._power(other)
 
+    def __mod__(self, other: object) -> Any:  # type: ignore[override]
+        return telling(np.remainder, Dual._remainder, self, other)
+
+    def __rmod__(self, other: object) -> Any:  # type: ignore[override]
+        return telling(np.remainder, lambda x, y: y._remainder_of(x), other, self)
+
+    __lt__, __le__, __eq__ = map(by_method, (operator.lt, operator.le, operator.eq))
+    __gt__, __ge__, __ne__ = map(by_method, (operator.gt, operator.ge, operator.ne))
+
     # Conversions
+
+    astype, __reduce__ = by_method(np.ndarray.astype), by_method(np.ndarray.__reduce__)
+
+    def __bool__(self) -> bool:
+        outcome = bool(self._look(True))
+        if not outcome:
+            decided(bool, (self,), outcome)
+        return outcome
+
+    def __int__(self) -> int:
+        decided(int, (self,), outcome := int(self._look(True)))
+        return outcome
 
     def __format__(self, spec: str) -> str:
         return format(self._look(True), spec)
@@ -281,16 +373,21 @@ class Dual(_StandIn):
     itemsize, nbytes, strides, flags = map(_of_value, ("itemsize", "nbytes", "strides", "flags"))
     device = "cpu"
 
-    all, any, nonzero = _forward(np.all), _forward(np.any), _forward(np.nonzero)
-    argmax, argmin = _forward(np.argmax), _forward(np.argmin)
-    argsort, argpartition = _forward(np.argsort), _forward(np.argpartition)
-    searchsorted, round = _forward(np.searchsorted), _forward(np.round)
-    sum, prod, mean = _forward(np.sum), _forward(np.prod), _forward(np.mean)
-    var, std, max, min = _forward(np.var), _forward(np.std), _forward(np.max), _forward(np.min)
-    cumsum, cumprod, dot = _forward(np.cumsum), _forward(np.cumprod), _forward(np.dot)
-    trace, diagonal = _forward(np.trace), _forward(np.diagonal)
-    take, repeat = _forward(np.take), _forward(np.repeat)
-    squeeze, swapaxes = _forward(np.squeeze), _forward(np.swapaxes)
+    all, any, nonzero = by_function(np.all), by_function(np.any), by_function(np.nonzero)
+    argmax, argmin = by_function(np.argmax), by_function(np.argmin)
+    argsort, argpartition = by_function(np.argsort), by_function(np.argpartition)
+    searchsorted, round = by_function(np.searchsorted), by_function(np.round)
+    sum, prod, mean = by_function(np.sum), by_function(np.prod), by_function(np.mean)
+    var, std, max, min = (
+        by_function(np.var),
+        by_function(np.std),
+        by_function(np.max),
+        by_function(np.min),
+    )
+    cumsum, cumprod, dot = by_function(np.cumsum), by_function(np.cumprod), by_function(np.dot)
+    trace, diagonal = by_function(np.trace), by_function(np.diagonal)
+    take, repeat = by_function(np.take), by_function(np.repeat)
+    squeeze, swapaxes = by_function(np.squeeze), by_function(np.swapaxes)
 
     def conjugate(self) -> Any:
         return np.conjugate(self) if self.dtype.kind == "c" else self
@@ -316,15 +413,6 @@ class Dual(_StandIn):
 
     if TYPE_CHECKING:  # the two kinds of Dual have more in common than is declared here
 
-        def __new__(cls, primal: ArrayLike, tangent: ArrayLike) -> Dual: ...
-        def __array_ufunc__(
-            self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: object
-        ) -> Any: ...
-        def __int__(self) -> int: ...
-        def __lt__(self, other: object) -> Any: ...
-        def __le__(self, other: object) -> Any: ...
-        def __gt__(self, other: object) -> Any: ...
-        def __ge__(self, other: object) -> Any: ...
         def __setitem__(self, key: object, new: object) -> None: ...
         def __getattr__(self, name: str) -> Any: ...
         def __getitem__(self, key: object) -> Any: ...
@@ -336,4 +424,3 @@ class Dual(_StandIn):
         reshape: Any
         ravel: Any
         transpose: Any
-        astype: Any
