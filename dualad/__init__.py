@@ -36,7 +36,7 @@ from dualad._errors import (
     JitFallbackWarning,
     NonsmoothWarning,
 )
-from dualad._jit.function import jit
+from dualad._jit.function import jit, vmap
 from dualad._laplacian.transform import laplacian
 from dualad._smoothness.limit import limit
 from dualad._sparsity.transform import sparsity
@@ -82,5 +82,6 @@ __all__ = [
     "value_and_grad",
     "value_and_jacobian",
     "vjp",
+    "vmap",
     "zero_tangent",
 ]

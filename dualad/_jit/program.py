@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -21,6 +22,8 @@ FLOAT, INDEX, BOOL = np.dtype(float), np.dtype(np.int64), np.dtype(bool)
 SMALL = 64  # iterations of a loop that is written out, and entries of a buffer held in registers
 _SMALL_AXIS = 12  # a longer one fills vectors
 
+_SERIALS = itertools.count()
+
 
 class CannotCompile(BaseException):
     """The function has to run as it is. No `except Exception` of the user's can swallow this."""
@@ -29,10 +32,11 @@ class CannotCompile(BaseException):
 class Buffer:
     """Flat memory. A constant has `data`. `levels` has a bit for each transform it varies under."""
 
-    __slots__ = ("size", "dtype", "data", "levels")
+    __slots__ = ("size", "dtype", "data", "levels", "serial")
 
     def __init__(self, size: int, dtype: np.dtype, data: np.ndarray | None = None) -> None:
         self.size, self.dtype, self.data, self.levels = size, dtype, data, 0
+        self.serial = next(_SERIALS)  # an older buffer has a lower one
 
 
 class Ref(NamedTuple):

@@ -12,6 +12,7 @@ from dualad._jit.capture.recorder import recorder
 from dualad._jit.derive.batching import Batch
 from dualad._jit.derive.forward import push
 from dualad._jit.derive.reverse import Tape
+from dualad._jit.derive.subprograms import viewing
 from dualad._jit.functions import IS_NOT_FINITE
 from dualad._jit.lowering.elementwise import from_parts, note_tie, typed
 from dualad._jit.program import FLOAT, Buffer, Kind, Step, View, dense, writes
@@ -136,10 +137,6 @@ class Run:
             rows(seed.buffer, seed)[...] = source
         current.steps += batch.steps() if batch else steps
         return stacked
-
-
-def viewing(view: View) -> Captured:
-    return Captured(view.ref.buffer, view.ref.offset, view.shape, view.ref.strides, np.ndarray)
 
 
 def _placeholder(like: Captured, source: Stack) -> Captured:

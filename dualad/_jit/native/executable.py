@@ -49,7 +49,8 @@ def _packed(lives: dict[Buffer, list[int]], start: int) -> tuple[dict[Buffer, in
 class Executable:
     """The `direct` inputs and outputs stay in the caller's memory. None of `copied` is among them.
 
-    `checks` are in the order of the counts, with the guards first.
+    `counters` and `checks` are in the order of the counts, with the guards first. `size` is in
+    bytes, and `scratch` is the part of it that holds no input or output.
     """
 
     def __init__(
@@ -63,12 +64,14 @@ class Executable:
         self.direct = {b for b in ports if b.size > _COPIED and b not in called and b not in copied}
         counters = [counter for counter in program.checks if counter in table.lives]
         counters.sort(key=lambda counter: program.checks[counter].kind is not Kind.GUARD)
+        self.counters = counters
         self.checks = [program.checks[counter] for counter in counters]
         lives = table.lives | {buffer: [-1, len(schedule)] for buffer in ports}
         for buffer in (*self.direct, *counters):
             del lives[buffer]
         self.offsets, self.size = _packed(lives, 8 * len(counters))
         self.offsets |= {counter: 8 * i for i, counter in enumerate(counters)}
+        self.scratch = self.size - sum(_room(b) for b in ports if b not in self.direct)
         if self.size > most:
             raise CannotCompile(f"its program would need {self.size / 2**20:.0f} MiB of memory")
 

@@ -10,41 +10,55 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import Dual
+from dualad._dual import Dual, plain
+from dualad._dual.operands import taker
+from dualad._jit.replay.effects import Codes, is_library
 from dualad._jit.trees import Node, any_node, data_node
+from dualad._transforms.options import Options
+from dualad._transforms.transformed import Transformed
 
 _SCALARS = {float, complex, *(np.dtype(code).type for code in "?bhilqBHILQfdFD")}
-_VALUES = {int, bool, str, bytes, range, types.NoneType, types.EllipsisType}
-_MADE_AFRESH = types.MethodType, functools.partial, slice
+_VALUES = {int, bool, str, bytes, range, types.NoneType, types.EllipsisType, Options}
+_MADE_AFRESH = types.MethodType, functools.partial, slice, Transformed
 
 
-def _node(x: object) -> Node | None:
-    return any_node(x) if type(x) in _MADE_AFRESH else data_node(x)
-
-
-def _is_leaf(x: Any) -> bool:
+def _node(x: Any, closures: bool) -> Node | None:
     kind = type(x)
-    return (
-        x.dtype.kind in "biufc"
-        if kind is np.ndarray
-        else kind in _SCALARS or issubclass(kind, Dual)
-    )
+    if kind is types.FunctionType:
+        is_local = closures and "<" in x.__code__.co_qualname and not is_library(x.__globals__)
+        return any_node(x) if is_local else None
+    is_open = kind in _MADE_AFRESH or (closures and hasattr(kind, "as_node"))
+    return any_node(x) if is_open else data_node(x)
 
 
 class Arguments:
-    """Calls with an equal `form` differ only in the numbers of their `leaves`.
+    """Calls with an equal `form` differ only in the numbers of their `leaves`, which are plain.
 
-    The form has the ids of the `objects`, whose contents count as state.
+    The form has the ids of the `objects`, whose contents count as state. With `closures`, a local
+    function counts as a container, so that one which is made anew for each call keeps its form.
+    `order` says how often the `duals` are differentiated, and is 0 if no step can take them.
     """
 
-    __slots__ = ("tree", "form", "leaves", "objects", "has_duals")
+    __slots__ = ("tree", "form", "leaves", "objects", "duals", "codes", "order", "_closures")
 
-    def __init__(self, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
-        self.tree, self.has_duals = (args, kwargs), False
+    def __init__(self, args: tuple[object, ...], kwargs: dict[str, object], closures: bool = False) -> None:
+        self.tree, self._closures, self.order = (args, kwargs), closures, 0
         self.leaves: list[Any] = []
         self.objects: list[object] = []
+        self.duals: dict[int, Dual] = {}  # by their places among the leaves
+        self.codes: Codes = {}
         form: list[object] = [*kwargs, *np.geterr().values()]
-        self._visit((*args, *kwargs.values()) if kwargs else args, form)
+        try:
+            self._visit((*args, *kwargs.values()) if kwargs else args, form)
+        except RecursionError:  # something holds itself
+            self.leaves, self.duals, self.objects = [], {}, [*args, *kwargs.values()]
+            form = [RecursionError, *kwargs, *map(id, self.objects)]
+        if self.duals:
+            duals = [*self.duals.values()]
+            tags = {tag for x in duals for tag in x._tags()}
+            if all(tag.order == 1 and not taker(tag, duals) for tag in tags):
+                self.order = len(tags)
+            form += (self.order, *self.duals)
         self.form = tuple(form)
 
     def _visit(self, parts: Iterable[Any], form: list[object]) -> None:
@@ -59,29 +73,34 @@ class Arguments:
             elif kind in _VALUES or isinstance(x, enum.Enum | np.dtype):
                 form += (kind, x)
             elif issubclass(kind, Dual):
-                self.leaves.append(x)
-                form.append(Dual)
-                self.has_duals = True
-            elif node := _node(x):
+                self.duals[len(self.leaves)], value = x, plain(x)
+                self._visit([value if type(value) is np.ndarray else np.asarray(value)[()]], form)
+            elif node := _node(x, self._closures):
                 form += (node.form, len(node.parts))
+                if kind is types.FunctionType:
+                    self.codes[x.__code__] = x.__globals__
                 self.objects.append(kind)
                 self._visit(node.parts, form)
             else:
                 form.append(id(x))
                 self.objects.append(x)
 
+    def originals(self) -> list[Any]:
+        return [self.duals.get(i, x) for i, x in enumerate(self.leaves)]
+
     def is_unchanged(self) -> bool:
         """Whether the containers still hold the same things."""
-        now = Arguments(*self.tree)
-        return now.form == self.form and [*map(id, now.leaves)] == [*map(id, self.leaves)]
+        now = Arguments(*self.tree, self._closures)
+        return now.form == self.form and [*map(id, now.originals())] == [*map(id, self.originals())]
 
-    def with_leaves(self, leaves: Iterable[object]) -> tuple[tuple[object, ...], dict[str, object]]:
-        return _rebuilt(self.tree, iter(leaves))
+    def with_leaves(self, leaves: Iterable[object]) -> tuple[tuple[Any, ...], dict[str, object]]:
+        return self._rebuilt(self.tree, iter(leaves)) if self.leaves else self.tree
 
-
-def _rebuilt(x: Any, leaves: Iterator[object]) -> Any:
-    if _is_leaf(x):
-        return next(leaves)
-    if type(x) in _VALUES or isinstance(x, enum.Enum | np.dtype) or not (node := _node(x)):
-        return x
-    return node.make([_rebuilt(part, leaves) for part in node.parts])
+    def _rebuilt(self, x: Any, leaves: Iterator[object]) -> Any:
+        kind = type(x)
+        if x.dtype.kind in "biufc" if kind is np.ndarray else kind in _SCALARS or issubclass(kind, Dual):
+            return next(leaves)
+        if kind in _VALUES or isinstance(x, enum.Enum | np.dtype):
+            return x
+        node = _node(x, self._closures)
+        return node.make([self._rebuilt(part, leaves) for part in node.parts]) if node else x

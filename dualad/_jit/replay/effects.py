@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import functools
 import gc
@@ -87,10 +88,28 @@ def _seeds_the_shared_generator(code: types.CodeType) -> bool:
 
 
 class _Watching(threading.local):
-    is_on = False  # a compiled function then runs as it is, so that its code is seen
+    current: Watch | None = None
 
 
 watching = _Watching()
+
+
+@contextlib.contextmanager
+def _profiled(note: Callable[..., None] | None, watch: Watch | None) -> Iterator[None]:
+    before, outer = sys.getprofile(), watching.current
+    try:
+        watching.current = watch
+        sys.setprofile(note)
+        yield
+    finally:
+        sys.setprofile(before if callable(before) else None)
+        watching.current = outer
+        if hasattr(before, "enable"):  # cProfile, before Python 3.12
+            before.enable()
+
+
+def unwatched() -> contextlib.AbstractContextManager[None]:
+    return _profiled(None, None) if watching.current else contextlib.nullcontext()
 
 
 class Watch:
@@ -102,7 +121,7 @@ class Watch:
 
     def run(self, call: Callable[[], object]) -> object:
         seen: Codes = {}
-        base, before, draws = sys._getframe(), sys.getprofile(), pickle.dumps(shared_generator())
+        base, draws = sys._getframe(), pickle.dumps(shared_generator())
 
         def note(frame: types.FrameType, event: str, function: Any) -> None:
             if event == "call":
@@ -112,25 +131,21 @@ class Watch:
 
         def pause(phase: str, info: object) -> None:
             """Finalizers are no part of the function."""
-            if threading.get_ident() == thread:
+            if watching.current is self:
                 sys.setprofile(None if phase == "start" else note)
 
-        thread = threading.get_ident()
         try:
-            watching.is_on = True
             gc.callbacks.append(pause)
-            sys.setprofile(note)
-            result = call()
+            with _profiled(note, self):
+                result = call()
         finally:
             gc.callbacks.remove(pause)
-            sys.setprofile(before if callable(before) else None)
-            watching.is_on = False
-            if hasattr(before, "enable"):  # cProfile, before Python 3.12
-                before.enable()
-        self.codes = {code: names for code, names in seen.items() if not is_library(names)}
+        self.codes |= {code: names for code, names in seen.items() if not is_library(names)}
         has_drawn = draws != pickle.dumps(None) and draws != pickle.dumps(shared_generator())
         if has_drawn or any(map(_seeds_the_shared_generator, self.codes)):
             self.effect = self.effect or CannotCompile(_DRAWS)
+        if outer := watching.current:
+            outer.codes, outer.effect = outer.codes | self.codes, outer.effect or self.effect
         return result
 
     def _note(self, function: types.BuiltinFunctionType, stack: list[types.FrameType]) -> None:

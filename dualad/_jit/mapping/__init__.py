@@ -1,0 +1,1 @@
+"""`vmap`: the paths of a function for one sample, run over many."""

@@ -1,0 +1,150 @@
+"""The program for a function of some arrays, from a run on stand-ins for them."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import dualad._jit.derive.transforms
+import dualad._jit.lowering  # noqa: F401  # both register how calls are captured
+from dualad._dual import Dual
+from dualad._dual.context import state
+from dualad._jit.capture.array import Captured, copied, empty, lifted, require_native
+from dualad._jit.capture.calls import is_captured
+from dualad._jit.capture.recorder import Recorder, recording
+from dualad._jit.derive.runs import Run, finished
+from dualad._jit.derive.subprograms import Subprogram
+from dualad._jit.program import Program, Ref, Step, extent, writes
+from dualad._jit.reference import strided
+from dualad._jit.replay.effects import unwatched
+from dualad._jit.trees import Builder, data_node, is_numeric, taken_apart
+
+Leaves = Sequence[Any]
+Call = Callable[[list[Captured]], object]
+
+_SCIPY = "stats", "special", "linalg", "integrate"  # that have lowerings, loaded along with them
+
+
+class Capture(NamedTuple):
+    """The last outputs are the new values of the inputs that are `written`."""
+
+    program: Program
+    inputs: list[Captured]
+    outputs: list[Captured]
+    build: Builder  # of the result, from the outputs
+    written: list[int]
+
+
+class Piece(NamedTuple):
+    """The function in a form for other programs: its own steps, and those with all its checks."""
+
+    plain: Subprogram
+    checked: Subprogram
+    varying: list[int]  # the outputs that do
+
+
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    """Steps are many small objects with no cycles, which the collector would search in vain."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        with unwatched():
+            yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _input_for(leaf: Any, current: Recorder) -> Captured:
+    """A captured array that lies in its buffer as the leaf does in memory."""
+    array = np.asarray(leaf)
+    require_native(dtype := np.dtype(array.dtype.name))
+    made = empty(array.shape, dtype)
+    if array.size and not any(stride % array.itemsize for stride in array.strides):
+        steps = tuple([stride // array.itemsize for stride in array.strides])
+        low, high = extent(Ref(made.buffer, 0, steps), array.shape)
+        made = empty((high - low + 1,), dtype).viewed(-low, array.shape, steps)
+    for part, values in zip(made.parts(), (array.real, array.imag) if made.imaginary else [array]):
+        memory = current.given[part.buffer] = np.zeros(part.buffer.size, part.dtype)
+        strided(memory, *part.as_view())[...] = values
+    return made.standing_for(type(leaf))
+
+
+def _constant(x: object) -> Builder | None:
+    if type(x) is not np.ndarray:
+        return None
+    kept = x.copy("K")
+    return lambda given: kept.copy("K")
+
+
+def _written(steps: Sequence[Step], arrays: Sequence[Captured]) -> list[int]:
+    buffers = {ref.buffer for step in steps for ref in writes(step)}
+    return [i for i, x in enumerate(arrays) if x.buffer in buffers or x.imaginary in buffers]
+
+
+def captured(call: Call, leaves: Leaves, current: Recorder, in_place: bool = False) -> Capture:
+    """With `in_place`, what is written to the inputs stays there, and is no output."""
+    for name in _SCIPY:
+        if f"dualad.scipy.{name}" in sys.modules:
+            importlib.import_module(f"dualad._jit.scipy.{name}")
+    try:
+        with recording(current, state.active):
+            inputs = [_input_for(leaf, current) for leaf in leaves]
+            found, build = taken_apart(call(inputs), is_captured, other=_constant)
+            written = _written(current.steps, inputs)
+            outputs = [*map(copied, found + [inputs[i] for i in written if not in_place])]
+    except Exception as error:
+        raise current.refusal or current.refuse_for(error) from None
+    if current.refusal:
+        raise current.refusal
+    ins, outs = ([part.buffer for x in side for part in x.parts()] for side in (inputs, outputs))
+    return Capture(Program(current.steps, ins, outs, current.checks), inputs, outputs, build, written)
+
+
+def is_number(x: object) -> bool:
+    kind = type(x)
+    return kind in (Captured, float, int, bool, complex) or issubclass(kind, Dual) or is_numeric(x)
+
+
+def captured_piece(
+    call: Call, leaves: Leaves, current: Recorder, varying: Sequence[int], order: int
+) -> tuple[Capture, Piece]:
+    """Its checks hold where it is smooth to this order in the `varying` leaves."""
+    parts: list[Any] = []
+
+    def probe(inputs: list[Captured]) -> list[Captured]:
+        own = [*map(copied, inputs)]
+
+        def flat(moving: list[Captured]) -> list[Captured]:
+            for i, x in zip(varying, moving):
+                own[i] = x
+            start = len(current.steps)
+            found, build = taken_apart(call(list(own)), is_number, data_node)
+            written = _written(current.steps[start:], own)
+            outputs = [copied(lifted(y)) for y in found + [own[i] for i in written]]
+            if any(x.imaginary and x.levels for x in own + outputs):
+                raise current.refuse("complex values vary. Pass their real and imaginary parts")
+            parts.extend([outputs, [i for i, y in enumerate(outputs) if y.levels], build, written])
+            return [y for y in outputs if y.levels]
+
+        run = Run([own[i] for i in varying], flat, order=order)
+        start, outputs = len(current.steps), parts[0]
+        if order:
+            generic = [lifted(np.cos(i + np.arange(x.size)).reshape(1, *x.shape) + 2) for i, x in enumerate(run.inputs)]
+            for series in run.along(generic, 1):
+                [*map(finished, series, run.outputs)]
+        else:
+            current.steps += run.steps
+        parts.extend(Subprogram(s, own, outputs, current.checks) for s in (run.steps, current.steps[start:]))
+        return outputs
+
+    capture = captured(probe, leaves, current)
+    _, moving, build, written, plain, checked = parts
+    return capture._replace(build=build, written=written), Piece(plain, checked, moving)

@@ -1,0 +1,134 @@
+"""Making a path from a run that has been watched, and making sure that it gives the same."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dualad._dual import Dual, plain
+from dualad._jit.capture.recorder import NeedsCare, Recorder
+from dualad._jit.program import CannotCompile, Check
+from dualad._jit.replay.agreement import agrees
+from dualad._jit.replay.arguments import Arguments
+from dualad._jit.replay.capturing import Leaves, captured, captured_piece, compiling
+from dualad._jit.replay.effects import Watch
+from dualad._jit.replay.paths import Declined, Path, Unsure
+from dualad._jit.replay.state import State
+from dualad._jit.trees import data_node, taken_apart
+
+_OTHER_RESULT = (
+    "its program does not give its result, so it must depend on something hidden, such as a "
+    "random number or a test of `type`. Pass that in as an argument"
+)
+DOUBTED = "it keeps meeting errors, or points that the interpreter must judge"
+
+
+class Leaked(CannotCompile):
+    """The capture has left one of its stand-ins behind, where another run must replace it."""
+
+
+def reason_for(check: Check | None) -> CannotCompile:
+    return CannotCompile(check.reason, check.line) if check else CannotCompile(DOUBTED)
+
+
+def copies(leaves: Leaves) -> list[object]:
+    """With the same strides."""
+
+    def copy(x: np.ndarray) -> np.ndarray:
+        ends = [stride * (n - 1) for stride, n in zip(x.strides, x.shape)]
+        low, high = sum(end for end in ends if end < 0), sum(end for end in ends if end > 0)
+        memory = np.zeros(high - low + x.itemsize, np.uint8)
+        made = np.ndarray(x.shape, x.dtype, memory, -low, x.strides)
+        made[...] = x
+        return made
+
+    return [copy(x) if type(x) is np.ndarray and x.size else x for x in leaves]
+
+
+def is_exposed(path: Path, leaves: Leaves, others: Sequence[np.ndarray]) -> bool:
+    """Whether a write could go where the program does not look, or must raise."""
+    arrays = [x for x in leaves if type(x) is np.ndarray]
+    pairs = itertools.chain(itertools.combinations(arrays, 2), itertools.product(arrays, others))
+    is_locked = not all(leaves[i].flags.writeable for i in path.written)
+    return is_locked or any(np.may_share_memory(a, b) and np.shares_memory(a, b) for a, b in pairs)
+
+
+def require_no_effect(given: Arguments, before: State, watch: Watch) -> None:
+    if watch.effect:
+        raise watch.effect
+    if name := before.change() or before.stream:
+        raise CannotCompile(f"it changes `{name}`. Pass in what it reads, and return what it writes")
+    if not given.is_unchanged():
+        raise CannotCompile("it changes a list, a dict, a field or a variable. Return a new one")
+
+
+def without_duals(tree: object) -> object:
+    duals, build = taken_apart(tree, lambda x: isinstance(x, Dual), data_node)
+    return build(plain(x) if x.ndim else np.asarray(plain(x))[()] for x in duals) if duals else tree
+
+
+def learned(
+    f: Callable[..., object], given: Arguments, leaves: Leaves, now: State, result: object, as_piece: bool
+) -> Path | None:
+    """`leaves` are the arguments as they were before the run. None if these cannot have a path."""
+
+    def call(inputs: Sequence[object]) -> object:
+        args, kwargs = given.with_leaves(inputs)
+        return f(*args, **kwargs)
+
+    failure = CannotCompile(_OTHER_RESULT)
+    for careful in False, True:
+        with compiling(), contextlib.suppress(NeedsCare):
+            current, piece = Recorder(now.known, careful), None
+            try:
+                if as_piece or given.duals:
+                    capture, piece = captured_piece(call, leaves, current, [*given.duals], given.order)
+                else:
+                    capture = captured(call, leaves, current)
+            finally:
+                if now.change():
+                    raise Leaked("it keeps a value for later. Return that value instead")
+            path = Path(capture, leaves, current, piece, bool(given.duals))
+            if path.minds_sharing and is_exposed(path, given.leaves, now.arrays):
+                return None
+            try:
+                if _reproduces(path, leaves, (without_duals(result), given.leaves)):
+                    return path
+            except Declined as declined:
+                failure = reason_for(*declined.args)
+    raise failure
+
+
+def _nudged(x: object, seed: int) -> object:
+    if (dtype := np.result_type(x)).kind not in "fc":
+        return x
+    waves = np.cos(np.arange(np.size(x)) + seed).reshape(np.shape(x))
+    moved = x * (1 + 4 * np.finfo(dtype).eps * waves)
+    if type(x) is not np.ndarray:
+        return type(x)(moved)  # type: ignore[call-arg]
+    x[...] = moved
+    return x
+
+
+def _reproduces(path: Path, leaves: Leaves, expected: object) -> bool:
+    """Whether the path gives the result and the writes of the run."""
+    met: list[bytes] = []
+
+    def outcome(given: Leaves) -> object:
+        try:
+            outputs = path.outputs(given)
+        except Unsure as unsure:
+            _, counts, outputs = unsure.args
+            met.append(counts)
+        return path.result(outputs, given, {}), given
+
+    got = outcome(copies(leaves))
+    if met:
+        path.accept(met[0])
+    if agrees(got, expected, path.tolerance):
+        return True
+    nearby = [*map(_nudged, copies(leaves), itertools.count())]
+    return agrees(got, expected, path.tolerance, outcome(nearby))

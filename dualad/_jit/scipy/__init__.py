@@ -1,0 +1,1 @@
+"""Lowerings for `dualad.scipy`. Each module is loaded only if the one that it serves is."""
