@@ -86,6 +86,7 @@ class Recorder:
         self.conditions: list[tuple[Ref, bool]] | None = None  # those of a formula that is traced
         self.forced: Sequence[bool] = ()  # the outcomes of the first of those conditions
         self.unwritable: set[Buffer] = set()  # copies that stand for views, and their sources
+        self.shared: dict[object, Any] = {}  # callees that several calls can have, by their form
         self._known = known or {}
         self._constants: dict[object, Buffer] = {}
         self._guards: dict[Check, Buffer] = {}

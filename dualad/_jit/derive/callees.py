@@ -2,17 +2,35 @@
 
 from __future__ import annotations
 
+import abc
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from dualad._jit.capture.array import Captured
 from dualad._jit.program import Call, Callee, Function, Op, View
 from dualad._tangents.numeric import Array
 from dualad._transforms.directional import pushforward
 from dualad._transforms.jacobians import vjp
 
 Places = tuple[int, ...]
+
+
+class Differentiable(abc.ABC):
+    """A callee that has derivatives and batches of its own, and never gets a Dual."""
+
+    @abc.abstractmethod
+    def pushed(self, active: Places) -> Callee:
+        """What stands for `Pushed(self, active)`."""
+
+    @abc.abstractmethod
+    def batched(self, mapped: Places, count: int) -> Callee:
+        """What stands for `Looped(self, mapped)`."""
+
+    @abc.abstractmethod
+    def pull(self, ins: list[Captured], active: Places, cotangents: dict[int, Captured]) -> list[Captured]:
+        """Record the steps that give the cotangents of the active inputs, from those of outputs."""
 
 
 class Entrywise(NamedTuple):
@@ -97,9 +115,21 @@ class Looped(NamedTuple):
         return [*map(np.stack, zip(*rows))]
 
 
-def over_a_batch(callee: Callee, mapped: Places, count: int) -> Callee:
-    """For `count` inputs, of which those `mapped` have the batch as their leading axis."""
+def pushed(callee: Callee, active: Places) -> Callee:
+    if isinstance(callee, Looped) and _knows_better(callee):
+        more = [callee.count + i for i, place in enumerate(active) if place in callee.mapped]
+        return Looped(pushed(callee.callee, active), (*callee.mapped, *more), callee.count + len(active))
+    return callee.pushed(active) if isinstance(callee, Differentiable) else Pushed(callee, active)
+
+
+def _knows_better(callee: Callee) -> bool:
+    return _knows_better(callee.callee) if isinstance(callee, Looped) else isinstance(callee, Differentiable)
+
+
+def over_a_batch(callee: Callee, mapped: Places, inputs: int, count: int) -> Callee:
+    """Of its inputs, those `mapped` have a leading axis of length `count`."""
     if isinstance(callee, Pushed | Pulled) and not callee.stacked:
-        if mapped == tuple(range(count - len(callee[1]), count)):
+        if mapped == tuple(range(inputs - len(callee[1]), inputs)):
             return callee._replace(stacked=True)
-    return Looped(callee, mapped)
+    own = callee.batched(mapped, count) if isinstance(callee, Differentiable) else None
+    return own or Looped(callee, mapped, inputs)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from dualad._jit.capture.array import Captured, empty, lifted
+from dualad._jit.capture.array import Captured, copied, empty, lifted
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.derive.batching import Batch
 from dualad._jit.functions import fill
-from dualad._jit.program import Buffer, Call, Check, Ref, Step, View, reads, renamed, writes
+from dualad._jit.program import Buffer, Call, Check, Ref, Step, View, reads, renamed, whole, writes
 
 ArrayFunction = Callable[..., Sequence[Captured]]
 
@@ -51,6 +51,19 @@ class Subprogram(NamedTuple):
         counts = [viewing(View(Ref(names[b], 0, ()), ())) if b in names else lifted(0) for b in counted or ()]
         return [*map(moved, self.outputs), *counts]
 
+    def form(self) -> Hashable:
+        """Equal for subprograms that compute the same."""
+        names: dict[Buffer, object] = {}
+
+        def named(ref: Ref) -> Hashable:
+            buffer = ref.buffer
+            name = (len(names), buffer.size, buffer.dtype) if buffer.data is None else buffer
+            return names.setdefault(buffer, name), ref.offset, ref.strides, ref.at and named(ref.at), ref.scale
+
+        ports = [(named(x.as_view().ref), x.shape) for x in (*self.inputs, *self.outputs)]
+        heads = [(s.callee, *(v.shape for v in s.ins)) if isinstance(s, Call) else (s.fn, s.fold, s.shape) for s in self.steps]
+        return *ports, *heads, *[named(ref) for s in self.steps for ref in (*reads(s), *writes(s))]
+
 
 def viewing(view: View, imaginary: View | None = None) -> Captured:
     ref, other = view.ref, imaginary and imaginary.ref.buffer
@@ -86,3 +99,29 @@ def over_rows(
         rows(lifted(given[i]))[...] = stack
     current.steps += batch.steps() if batch else steps
     return [(rows(y), not batch or y.buffer in batch.copies) for y in outputs]
+
+
+def separated(function: ArrayFunction, arrays: list[Captured]) -> tuple[Subprogram | None, list[Captured]]:
+    """The steps of a function that depend on these arrays, and what else they read, which follows
+    those among its inputs. Its other steps stay on the record.
+
+    There is no subprogram if it writes to what it has not made.
+    """
+    current, born = recorder(), Buffer(0, np.dtype(bool)).serial
+    start = len(current.steps)
+    outputs = [copied(y) for y in function(*arrays)]
+    steps = current.take(start)
+    last = {ref.buffer: i for i, step in enumerate(steps) for ref in writes(step)}
+    if any(buffer.serial < born and buffer not in current.checks for buffer in last):
+        return None, []
+    own, size = {x.buffer for x in (*arrays, *outputs)}, 0
+    while size < (size := len(own)):
+        for i, step in enumerate(steps):
+            if any(ref.buffer in own for ref in (*reads(step), *writes(step))):
+                own.update(ref.buffer for ref in writes(step))
+                own.update(ref.buffer for ref in reads(step) if last.get(ref.buffer, 0) > i)
+    inner = [step for step in steps if any(ref.buffer in own for ref in writes(step))]
+    current.steps += [step for step in steps if not any(ref.buffer in own for ref in writes(step))]
+    read = dict.fromkeys(ref.buffer for step in inner for ref in reads(step))
+    others = [viewing(whole(buffer)) for buffer in read if buffer not in own and buffer.data is None]
+    return Subprogram(inner, arrays + others, outputs, current.checks), others

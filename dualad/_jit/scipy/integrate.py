@@ -1,1 +1,189 @@
-"""Lowerings."""
+"""`solve_ivp` and `odeint` as native solves, if their rates have no switch that may move."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+from scipy.optimize import OptimizeResult
+
+from dualad._dual.context import activity
+from dualad._jit.capture.array import Captured, NotLowered, copied, empty, lifted
+from dualad._jit.capture.calls import lowers
+from dualad._jit.capture.recorder import NeedsCare, recorder
+from dualad._jit.derive.subprograms import Subprogram, separated
+from dualad._jit.lowering.elementwise import require_none, typed
+from dualad._jit.odes.marching import LARGEST_STIFF, Settings
+from dualad._jit.odes.methods import States
+from dualad._jit.odes.solves import Solve
+from dualad._jit.program import FLOAT, Call, Kind, Op, reads
+from dualad._jit.routines import Routine
+from dualad.scipy import integrate
+
+_EXPLICIT, _IMPLICIT = ("RK45", "RK23", "DOP853", "LSODA"), ("Radau", "BDF")
+_JUMPING = {"arctan2", "remainder", "fmod", "floor_divide", "rint", "spacing"}
+_CALLS_A_STEP = 6  # an explicit step does as much as so many of LSODA's
+_FINISHED = "The solver successfully reached the end of the integration interval."
+
+
+def _may_jump(rates: Subprogram) -> bool:
+    """Whether the rates have a step that may jump at a place that varies, or that calls Python."""
+    magnitudes = set()
+    for step in rates.steps:
+        if not isinstance(step, Op):
+            if not isinstance(step.callee, Routine):
+                return True
+            continue
+        check, name, last = rates.checks.get(step.out.buffer), step.fn.name, step.ins[-1].buffer
+        if (check and check.kind is Kind.TIE) or (name in _JUMPING and any(r.buffer.levels for r in step.ins)):
+            return True
+        if name == "divide" and last in magnitudes:  # as in v / abs(v)
+            return True
+        is_root_of_one = name in ("sqrt", "power.0.5") and last in magnitudes
+        if last.levels and (name in ("absolute", "fabs") or is_root_of_one):
+            magnitudes.add(step.out.buffer)
+        elif name == "copy" and last in magnitudes:
+            magnitudes.add(step.out.buffer)
+    return False
+
+
+def _system(rates: Subprogram, t: Captured, states: States, inputs: Sequence[Captured]) -> States:
+    return rates(t, states[0], *inputs[2:])
+
+
+def _numbers(x: Any) -> tuple[float, ...]:
+    return tuple(np.ravel(x.known() if type(x) is Captured else x).astype(float).tolist())
+
+
+def _path(rates: Callable[[Any, Any], Any], times: Captured, y0: Any, settings: Settings) -> Captured:
+    """A row for each time but the first, which is that of y0."""
+    current, y0 = recorder(), lifted(y0)
+    if current.careful or times.levels or y0.imaginary or y0.ndim > 1 or not y0.size or len(times) < 2:
+        raise NotLowered
+    if settings.is_stiff and y0.size > LARGEST_STIFF:
+        raise NotLowered
+    y0, times, start = typed(y0.ravel(), FLOAT), typed(times, FLOAT), len(current.steps)
+    gaps = np.diff(times) * np.sign(times[-1] - times[0])
+    require_none(~(gaps >= 0) | (times[-1] == times[0]), "the times of a solve are out of order")
+    t, y = copied(times[0]), copied(y0)
+    y.buffer.levels = (1 << current.depth) - 1
+
+    def flat(t: Captured, y: Captured) -> list[Captured]:
+        with activity(True):
+            slope = lifted(rates(t, copied(y)))
+        if slope.imaginary:
+            raise NeedsCare
+        return [np.broadcast_to(typed(slope, FLOAT).ravel(), y.shape)]
+
+    program, parameters = separated(flat, [t, y])
+    if program is None or _may_jump(program):
+        current.take(start)
+        raise NotLowered
+    is_timed = any(ref.buffer is t.buffer for step in program.steps for ref in reads(step))
+    settings, ins = settings._replace(depends_on_time=is_timed), [times, y0, *parameters]
+    key = program.form(), settings, times.shape
+    made = Solve.of(functools.partial(_system, program), settings, y0.size, len(ins))
+    path = empty((len(times) - 1, y0.size), FLOAT)
+    current.call(Call(current.shared.setdefault(key, made), [x.as_view() for x in ins], [path.as_view()]))
+    loosest = max(*settings.rtol, *settings.atol)
+    current.tolerance = max(current.tolerance, min(1000 * loosest, 0.3))
+    return path
+
+
+def _settings(rtol: Any, atol: Any, longest: Any, most_steps: float, is_stiff: bool) -> Settings:
+    floor = 100 * np.finfo(float).eps
+    rtol = tuple([max(x, floor) for x in _numbers(rtol)])
+    return Settings(rtol, _numbers(atol), _numbers(longest)[0] or math.inf, most_steps, is_stiff, False)
+
+
+class _Unknown:
+    """Something about SciPy's own steps. If it is used, SciPy has to take them."""
+
+    def _needed(self, *args: object, **kwargs: object) -> NoReturn:
+        raise NeedsCare
+
+    __array__ = __array_ufunc__ = __array_function__ = __iter__ = __len__ = __format__ = _needed
+    __index__ = __bool__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __pow__ = _needed  # type: ignore[assignment]
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _needed
+    __rtruediv__ = __matmul__ = __rmatmul__ = __abs__ = __getitem__ = _needed
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(name) if name.startswith("_") else NeedsCare
+
+
+class _Ends(_Unknown):
+    """An array with SciPy's steps along an axis, of which the first and the last are known."""
+
+    def __init__(self, ends: Captured, axis: int) -> None:
+        self._ends, self._axis = ends, axis
+
+    @property
+    def T(self) -> _Ends:
+        return _Ends(self._ends.T, self._ends.ndim - 1 - self._axis)
+
+    def __getitem__(self, key: Any) -> Any:  # type: ignore[override]
+        parts = [*key] if type(key) is tuple else [key]
+        parts = [slice(None) if part is Ellipsis and len(parts) == 2 else part for part in parts]
+        if len(parts) > self._axis and type(parts[self._axis]) is int and parts[self._axis] in (0, -1):
+            return self._ends[key]
+        if len(parts) == self._axis == 1 and type(key) is int:
+            return _Ends(self._ends[key], 0)
+        raise NeedsCare
+
+
+@lowers(integrate.solve_ivp)
+def _solve_ivp(
+    fun: Callable[..., Any],
+    t_span: Any,
+    y0: Any,
+    method: Any = "RK45",
+    t_eval: Any = None,
+    *,
+    args: Sequence[object] | None = None,
+    rtol: Any = 1e-3,
+    atol: Any = 1e-6,
+    max_step: Any = math.inf,
+    first_step: object = None,
+    jac: object = None,
+) -> OptimizeResult:
+    if method not in _EXPLICIT + _IMPLICIT:
+        raise NotLowered
+    span = lifted(t_span)
+    wanted = span[1:] if t_eval is None else lifted(t_eval)
+    if t_eval is not None:  # SciPy goes on to the end, and may fail on the way
+        require_none(np.diff(wanted) == 0, "a time is asked for twice")
+    times = np.concatenate([span[:1], wanted, span[1:]][: 2 if t_eval is None else 3])
+    settings = _settings(rtol, atol, max_step, math.inf, method in _IMPLICIT)
+    path = _path(lambda t, y: fun(t, y, *(args or ())), times, y0, settings)
+    t: Any = np.array(wanted, like=path) if t_eval is not None else _Ends(typed(span, FLOAT), 0)
+    y: Any = path[:-1].T if t_eval is not None else _Ends(np.stack([typed(y0, FLOAT), path[0]], 1), 1)
+    counts = dict.fromkeys(["nfev", "njev", "nlu"], _Unknown())
+    absent = dict.fromkeys(["sol", "t_events", "y_events"])
+    return OptimizeResult(t=t, y=y, **absent, **counts, status=0, message=_FINISHED, success=True)
+
+
+@lowers(integrate.odeint)
+def _odeint(
+    func: Callable[..., Any],
+    y0: Any,
+    t: Any,
+    args: Sequence[object] = (),
+    Dfun: object = None,
+    *,
+    rtol: Any = None,
+    atol: Any = None,
+    hmax: Any = 0.0,
+    mxstep: int = 0,
+    tfirst: bool = False,
+) -> Captured:
+    rtol, atol = (1.49012e-8 if x is None else x for x in (rtol, atol))
+    settings = _settings(rtol, atol, hmax, (mxstep or 500) / _CALLS_A_STEP, False)
+
+    def rates(t: Captured, y: Captured) -> Any:
+        return func(t, y, *args) if tfirst else func(y, t, *args)
+
+    path = _path(rates, lifted(t), y0, settings)
+    return np.concatenate([typed(y0, FLOAT).reshape(1, -1), path])  # type: ignore[return-value]

@@ -1,1 +1,54 @@
-"""Lowerings."""
+"""The sums of exponentials of `dualad.scipy.special`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dualad._jit.capture.array import Captured, NotLowered, lifted
+from dualad._jit.capture.calls import lowers
+from dualad._jit.lowering.elementwise import require_none, stopped, where
+from dualad._jit.lowering.reductions import axes_of, without
+from dualad._types import Axis
+from dualad.scipy import special
+
+
+def _below_peak(a: Any, axis: Axis) -> tuple[Captured, Captured, Captured]:
+    """The peak, the entries less that, and the sum of the exponentials of those, less 1.
+
+    The peak is the mean of the entries that tie. It varies with them, so that a weight near 1 gets
+    its slope from the small ones.
+    """
+    a = lifted(a)
+    if a.dtype.kind != "f" or not a.size:
+        raise NotLowered
+    value = np.max(stopped(a), axis, keepdims=True)
+    require_none(~np.isfinite(value), "the largest exponent is not finite")
+    wins = stopped(a) == value
+    count = np.sum(wins, axis, a.dtype, keepdims=True)
+    peak = value + np.sum(where(wins, a - value, 0), axis, keepdims=True) / count
+    below = a - peak
+    terms = np.exp(below)
+    return peak, below, np.sum(terms - wins, axis, keepdims=True) + (count - 1)
+
+
+@lowers(special.logsumexp)
+def _logsumexp(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Captured:
+    peak, below, rest = _below_peak(a, axis)
+    return without(peak + np.log1p(rest), axes_of(below, axis), keepdims)
+
+
+@lowers(special.softmax)
+def _softmax(x: Any, axis: Axis = None) -> Captured:
+    _, below, rest = _below_peak(x, axis)
+    return np.exp(below) / (1 + rest)
+
+
+@lowers(special.log_softmax)
+def _log_softmax(x: Any, axis: Axis = None) -> Captured:
+    _, below, rest = _below_peak(x, axis)
+    return below - np.log1p(rest)
+
+
+lowers(special.softplus)(lambda x: np.logaddexp(0, lifted(x)))

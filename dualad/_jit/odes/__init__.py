@@ -1,0 +1,1 @@
+"""Initial value problems whose steps, derivatives and all, are repeated without Python."""

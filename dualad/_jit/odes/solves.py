@@ -1,0 +1,176 @@
+"""A solve as a call from a program. Its derivatives are solves with more states, or an adjoint."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualad._jit.capture.array import Captured, empty, lifted
+from dualad._jit.capture.recorder import recorder
+from dualad._jit.derive.callees import Differentiable, Looped, Places
+from dualad._jit.derive.runs import Run
+from dualad._jit.derive.subprograms import over_rows
+from dualad._jit.odes.marching import Failure, March, Settings, Stiff, System
+from dualad._jit.odes.methods import States
+from dualad._jit.program import FLOAT, Call, Callee
+from dualad._tangents.numeric import Shape
+
+_FEW = 16  # entries, up to which a gradient comes from the derivatives in each of them
+
+
+class _State(NamedTuple):
+    shape: Shape
+    start: int | None  # the input that it starts from, or None for zeros
+    marks: int = 0  # a bit for each push that it is a derivative in
+
+
+@dataclasses.dataclass(eq=False)
+class Solve(Differentiable):
+    """The inputs are the times, the start, and what the rates read. The outputs are `shown` states.
+
+    `marks` has those of each input, as a state has.
+    """
+
+    system: System
+    settings: Settings
+    states: tuple[_State, ...]
+    marks: tuple[int, ...]
+    shown: tuple[int, ...] = (0,)
+    is_derived: bool = False
+
+    def __post_init__(self) -> None:
+        self._made: dict[object, Any] = {}
+
+    @classmethod
+    def of(cls, system: System, settings: Settings, size: int, inputs: int) -> Solve:
+        return cls(system, settings, (_State((size,), 1),), (0,) * inputs)
+
+    def _once(self, key: object, make: Callable[[], Any]) -> Any:
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+    def marched(
+        self, arrays: Sequence[np.ndarray], notes: list[np.ndarray] | None = None
+    ) -> tuple[March, list[np.ndarray]]:
+        """The explicit method goes first, and so does a program that expects no infinite slope."""
+        starts = [0 if state.start is None else arrays[state.start] for state in self.states]
+        settings, careful, shapes = self.settings, False, [state.shape for state in self.states]
+        while True:
+            make = functools.partial(March, self.system, settings, shapes, arrays, careful, notes is not None)
+            march = self._once((settings.is_stiff, careful, notes is None), make)
+            try:
+                return march, march(starts, arrays, notes)
+            except Stiff:
+                settings = settings._replace(is_stiff=True)
+            except Failure:
+                if careful or not self.is_derived:
+                    raise
+                careful = True
+            if notes:
+                notes.clear()
+
+    def __call__(self, wanted: Sequence[int], *arrays: np.ndarray) -> list[np.ndarray]:
+        paths = self.marched(arrays)[1]
+        # A batch is the first axis of a state, and of an output too.
+        return [np.moveaxis(paths[self.shown[i]], 0, -2) for i in wanted]
+
+    def pushed(self, active: Places) -> Solve:
+        return self._once(("pushed", active), lambda: self._pushed(active))
+
+    def _pushed(self, active: Places) -> Solve:
+        count, m, bit = len(self.marks), len(self.states), 1 << max(self.marks).bit_length()
+        places = {place: count + i for i, place in enumerate(active)}
+        more = [_State(s.shape, places.get(s.start or -1), s.marks | bit) for s in self.states]
+        marks = (*self.marks, *(self.marks[i] | bit for i in active))
+        system = functools.partial(_with_tangents, self.system, active, count)
+        shown = tuple([m + i for i in self.shown])
+        return Solve(system, self.settings, (*self.states, *more), marks, shown, True)
+
+    def batched(self, mapped: Places, count: int) -> Callee:
+        """Directions share their steps with the solution. Samples take their own."""
+        if not all(self.marks[i] for i in mapped):
+            return Looped(self, mapped)
+        return self._once((mapped, count), lambda: self._batched(mapped, count))
+
+    def _batched(self, mapped: Places, count: int) -> Solve:
+        marks = {self.marks[i] for i in mapped} | {self.states[i].marks for i in self.shown}
+        rows = tuple([i for i, s in enumerate(self.states) if any(s.marks & x == x for x in marks)])
+        states = [s._replace(shape=(count, *s.shape)) if i in rows else s for i, s in enumerate(self.states)]
+        system = functools.partial(_for_directions, self.system, rows, mapped, count)
+        return dataclasses.replace(self, system=system, states=tuple(states))
+
+    def pull(self, ins: list[Captured], active: Places, cotangents: dict[int, Captured]) -> list[Captured]:
+        (cotangent,), current = cotangents.values(), recorder()
+        sizes = [ins[i].size for i in active]
+        if sum(sizes) > _FEW and not current.depth and not self.is_derived:
+            shares = [empty(ins[i].shape, FLOAT) for i in active]
+            adjoint = self._once(("adjoint", active), lambda: Adjoint(self, active))
+            current.call(Call(adjoint, [x.as_view() for x in (*ins, cotangent)], [x.as_view() for x in shares]))
+            return shares
+        columns = np.split(np.eye(sum(sizes)), np.cumsum(sizes)[:-1], 1)
+        seeds = [lifted(x.reshape(len(x), *ins[i].shape)) for x, i in zip(columns, active)]
+        solve = self.pushed(active).batched(tuple(range(len(ins), len(ins) + len(active))), sum(sizes))
+        slopes = empty((sum(sizes), *cotangent.shape), FLOAT)
+        current.call(Call(solve, [x.as_view() for x in (*ins, *seeds)], [slopes.as_view()]))
+        flat = slopes.reshape(len(slopes), -1) @ cotangent.ravel()
+        return [x.reshape(ins[i].shape) for x, i in zip(np.split(flat, np.cumsum(sizes)[:-1]), active)]
+
+
+def _with_tangents(
+    system: System, active: Places, count: int, t: Captured, states: States, inputs: Sequence[Captured]
+) -> States:
+    m = len(states) // 2
+
+    def rates(moving: list[Captured]) -> States:
+        given = dict(zip(active, moving[m:]))
+        return system(t, moving[:m], [given.get(i, x) for i, x in enumerate(inputs[:count])])
+
+    run = Run([*states[:m], *(inputs[i] for i in active)], rates)
+    (stacks,) = run.along([x[None] for x in (*states[m:], *inputs[count:])], 1)
+    return [*run.outputs, *(stack[0] for stack in stacks)]
+
+
+def _for_directions(
+    system: System, rows: Places, mapped: Places, count: int, t: Captured, states: States, inputs: Sequence[Captured]
+) -> States:
+    m = len(states)
+    places = [*rows, *(m + i for i in mapped)]
+    found = over_rows(lambda *xs: system(t, list(xs[:m]), xs[m:]), [*states, *inputs], places, count)
+    return [stack if i in rows else stack[0] for i, (stack, _) in enumerate(found)]
+
+
+class Adjoint:
+    """Takes the inputs of a solve and then a cotangent, and retraces steps of that solve.
+
+    Those suit its derivatives along two directions: one in the units of the inputs, and one in
+    proportion to them.
+    """
+
+    is_derived = True
+
+    def __init__(self, solve: Solve, active: Places) -> None:
+        count = len(solve.marks)
+        self._system, self._active = solve.system, active
+        self._gauged = solve.pushed(active).batched(tuple(range(count, count + len(active))), 2)
+        self._retracers: dict[March, Callable[..., list[np.ndarray]]] = {}
+
+    def __call__(self, wanted: Sequence[int], *arrays: np.ndarray) -> list[np.ndarray]:
+        *inputs, cotangent = arrays
+        directions = [_generic(inputs[i].shape, i) * [np.ones(inputs[i].shape), inputs[i]] for i in self._active]
+        notes: list[np.ndarray] = []
+        assert isinstance(self._gauged, Solve)
+        march, _ = self._gauged.marched([*inputs, *directions], notes)
+        if march not in self._retracers:
+            self._retracers[march] = march.retracer(self._system, self._active, len(inputs))
+        start, *shares = self._retracers[march](notes, inputs, cotangent)
+        return [start if self._active[i] == 1 else shares[i] for i in wanted]
+
+
+@functools.lru_cache(maxsize=64)
+def _generic(shape: Shape, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).normal(size=(2, *shape))
