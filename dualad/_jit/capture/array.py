@@ -359,6 +359,11 @@ class Flat:
         self._array[np.unravel_index(places, self._array.shape)] = new
 
 
+def viewing(view: View, imaginary: View | None = None) -> Captured:
+    ref, other = view.ref, imaginary and imaginary.ref.buffer
+    return Captured(ref.buffer, ref.offset, view.shape, ref.strides, np.ndarray, other)
+
+
 def converted(x: Any, *args: Any, **kwargs: Any) -> Any:
     return (x if hasattr(x, "astype") else np.asarray(x)[()]).astype(*args, **kwargs)
 

@@ -97,9 +97,11 @@ def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> 
         raise current.refuse(f"{name} cannot be called from a program: {error}") from None
     outs: list[Captured] = []
     values: list[object] = []
+    varies = any(x.levels for x in leaves)
 
     def captured(x: Any, path: Path) -> Any:
         x = x._value if type(x) is DualArray else x
+        x = np.asarray(x)[()] if varies and type(x) in (float, complex) else x  # as a Dual is
         if is_numeric(x) or type(x) in _NUMBERS:
             value = np.asarray(x)
             steps = dense_strides(value.shape[::-1])[::-1] if value.flags.fnc else None

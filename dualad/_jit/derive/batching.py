@@ -75,4 +75,4 @@ class Batch:
             return Call(call.callee, [*map(self.view, call.ins)], outs)
         mapped = tuple([i for i, view in enumerate(call.ins) if view.ref.buffer in self.copies])
         ins = [self.view(view) if i in mapped else view for i, view in enumerate(call.ins)]
-        return Call(over_a_batch(call.callee, mapped, len(ins)), ins, outs)
+        return Call(over_a_batch(call.callee, mapped, len(ins), self.count), ins, outs)

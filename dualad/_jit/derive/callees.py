@@ -21,6 +21,9 @@ class Differentiable(abc.ABC):
     """A callee that has derivatives and batches of its own, and never gets a Dual."""
 
     @abc.abstractmethod
+    def __call__(self, wanted: Places, *arrays: Array) -> list[Array]: ...
+
+    @abc.abstractmethod
     def pushed(self, active: Places) -> Callee:
         """What stands for `Pushed(self, active)`."""
 
@@ -115,21 +118,9 @@ class Looped(NamedTuple):
         return [*map(np.stack, zip(*rows))]
 
 
-def pushed(callee: Callee, active: Places) -> Callee:
-    if isinstance(callee, Looped) and _knows_better(callee):
-        more = [callee.count + i for i, place in enumerate(active) if place in callee.mapped]
-        return Looped(pushed(callee.callee, active), (*callee.mapped, *more), callee.count + len(active))
-    return callee.pushed(active) if isinstance(callee, Differentiable) else Pushed(callee, active)
-
-
-def _knows_better(callee: Callee) -> bool:
-    return _knows_better(callee.callee) if isinstance(callee, Looped) else isinstance(callee, Differentiable)
-
-
 def over_a_batch(callee: Callee, mapped: Places, inputs: int, count: int) -> Callee:
     """Of its inputs, those `mapped` have a leading axis of length `count`."""
     if isinstance(callee, Pushed | Pulled) and not callee.stacked:
         if mapped == tuple(range(inputs - len(callee[1]), inputs)):
             return callee._replace(stacked=True)
-    own = callee.batched(mapped, count) if isinstance(callee, Differentiable) else None
-    return own or Looped(callee, mapped, inputs)
+    return callee.batched(mapped, count) if isinstance(callee, Differentiable) else Looped(callee, mapped)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dualad._jit.capture.recorder import Recorder
-from dualad._jit.derive.callees import Pushed, as_call
+from dualad._jit.derive.callees import Differentiable, Pushed, as_call
 from dualad._jit.derive.slopes import Scaler, on, slopes_of
 from dualad._jit.formulas import Term
 from dualad._jit.functions import ADD, COPY, SCAN, fill
@@ -38,7 +38,8 @@ def push(current: Recorder, steps: Sequence[Step], tangents: dict[Buffer, Buffer
         if isinstance(call.callee, Routine):
             current.call(Call(call.callee, [*call.ins[:-1], *given], outs))
         else:
-            current.call(Call(Pushed(call.callee, active), [*call.ins, *given], outs))
+            own = call.callee.pushed(active) if isinstance(call.callee, Differentiable) else None
+            current.call(Call(own or Pushed(call.callee, active), [*call.ins, *given], outs))
 
     for op in steps:
         current.steps.append(op)

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dualad._jit.capture.array import viewing
 from dualad._jit.capture.recorder import Recorder
-from dualad._jit.derive.callees import Pulled, as_call
+from dualad._jit.derive.callees import Differentiable, Pulled, as_call
 from dualad._jit.derive.slopes import Scaler, Slopes, on, slopes_of
 from dualad._jit.formulas import Term
 from dualad._jit.functions import ADD, COPY, SCAN, fill
@@ -193,12 +194,16 @@ class _Sweep:
         if isinstance(call.callee, Routine):
             ref, shape = given[0]
             shares = {active[0]: View(on(Buffer(ref.buffer.size, FLOAT), ref), shape)}
-            step = Call(call.callee.adjoint, [*values.ins[:-1], given[0]], [*shares.values()])
+            ins = [*values.ins[:-1], given[0]]
+            self._current.call(Call(call.callee.adjoint, ins, [*shares.values()]))
+        elif isinstance(call.callee, Differentiable):
+            cotangents = {i: viewing(view) for i, view in given.items()}
+            found = call.callee.pull([*map(viewing, values.ins)], active, cotangents)
+            shares = {i: share.as_view() for i, share in zip(active, found)}
         else:
             shares = {i: View(dense(call.ins[i].shape, FLOAT), call.ins[i].shape) for i in active}
-            outs = [*map(shares.get, range(len(call.ins)))]
-            step = Call(Pulled(call.callee, tuple(given)), [*values.ins, *given.values()], outs)
-        self._current.call(step)
+            ins, outs = [*values.ins, *given.values()], [*map(shares.get, range(len(call.ins)))]
+            self._current.call(Call(Pulled(call.callee, tuple(given)), ins, outs))
         for i, share in shares.items():
             (ref, shape), (source, _) = squeezed(call.ins[i]), squeezed(share)
             self._current.emit(COPY, shape, *self.destination(ref, shape, source))

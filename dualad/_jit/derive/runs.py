@@ -7,12 +7,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from dualad._dual.context import activity
-from dualad._jit.capture.array import Captured, copied, lifted, loop_of
+from dualad._jit.capture.array import Captured, copied, lifted, loop_of, viewing
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.derive.batching import Batch
 from dualad._jit.derive.forward import push
 from dualad._jit.derive.reverse import Tape
-from dualad._jit.derive.subprograms import viewing
 from dualad._jit.functions import IS_NOT_FINITE
 from dualad._jit.lowering.elementwise import from_parts, note_tie, typed
 from dualad._jit.program import FLOAT, Buffer, Kind, Step, View, dense, writes

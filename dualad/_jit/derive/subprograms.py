@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualad._jit.capture.array import Captured, copied, empty, lifted
+from dualad._jit.capture.array import Captured, copied, empty, lifted, viewing
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.derive.batching import Batch
 from dualad._jit.functions import fill
@@ -63,11 +63,6 @@ class Subprogram(NamedTuple):
         ports = [(named(x.as_view().ref), x.shape) for x in (*self.inputs, *self.outputs)]
         heads = [(s.callee, *(v.shape for v in s.ins)) if isinstance(s, Call) else (s.fn, s.fold, s.shape) for s in self.steps]
         return *ports, *heads, *[named(ref) for s in self.steps for ref in (*reads(s), *writes(s))]
-
-
-def viewing(view: View, imaginary: View | None = None) -> Captured:
-    ref, other = view.ref, imaginary and imaginary.ref.buffer
-    return Captured(ref.buffer, ref.offset, view.shape, ref.strides, np.ndarray, other)
 
 
 def over_rows(

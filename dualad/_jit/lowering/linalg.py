@@ -58,9 +58,10 @@ def _diagonal(a: Captured) -> Captured:
     return np.diagonal(a, 0, -2, -1)
 
 
-def _factorized(a: Captured) -> tuple[Captured, Captured, Solver]:
+def factorized(a: Captured, is_checked: bool = True) -> tuple[Captured, Captured, Solver]:
     factors, pivots = _routine(Routine("getrf"), stopped(a), rows_of_integers=a.shape[-1])
-    require_none(~(abs(_diagonal(factors)) > 0), _SINGULAR)
+    if is_checked:
+        require_none(~(abs(_diagonal(factors)) > 0), _SINGULAR)
     return factors, pivots, lambda b: _routine(Routine("getrs"), factors, pivots, b)[0]
 
 
@@ -74,7 +75,7 @@ def solved(a: Captured, b: Captured, solver: Solver) -> Captured:
 @lowers(np.linalg.solve)
 def solve(a: Any, b: Any) -> Captured:
     dtype, (a, b) = _doubles(a, b)
-    return typed(solved(a, b, _factorized(a)[2]), dtype).copy()
+    return typed(solved(a, b, factorized(a)[2]), dtype).copy()
 
 
 def _identity(a: Captured) -> Captured:
@@ -84,13 +85,13 @@ def _identity(a: Captured) -> Captured:
 @lowers(np.linalg.inv)
 def inverse(a: Any) -> Captured:
     dtype, (a,) = _doubles(a)
-    value = _factorized(a)[2](_identity(a))
+    value = factorized(a)[2](_identity(a))
     return typed(_refined(value, lambda x: value @ (_identity(a) - a @ x), _order(a)), dtype).copy()
 
 
 def _log_determinant(a: Captured) -> tuple[Captured, Captured, Captured]:
     """The diagonal of U with the sign of the pivoting, and log(det(a) / det(its values))."""
-    factors, pivots, solver = _factorized(a)
+    factors, pivots, solver = factorized(a)
     swaps = np.sum(pivots[..., 0] != np.arange(1, a.shape[-1] + 1), -1)
     change, inverse = a - stopped(a), solver(_identity(a))
     term, growth = inverse, lifted(0.0)

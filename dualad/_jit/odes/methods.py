@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualad._jit.capture.array import Captured, copied
+from dualad._jit.capture.array import Captured, copied, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.derive.runs import Run
 from dualad._jit.derive.subprograms import over_rows
@@ -82,7 +82,7 @@ def explicit(rates: Rates, bounds: Bounds, t: Captured, states: States, h: Captu
 def _jacobian(rates: Rates, t: Captured, states: States) -> Captured:
     """It only steers, so it has no derivative, and what is not finite is 0."""
     run = Run(states[:1], lambda moving: rates(t, [*moving, *states[1:]])[0])
-    matrix = copied(run.along([np.eye(states[0].size)], states[0].size)[0][0].T, ATTACH)  # type: ignore[list-item]
+    matrix = copied(run.along([lifted(np.eye(states[0].size))], states[0].size)[0][0].T, ATTACH)
     return np.where(np.isfinite(matrix), matrix, 0)  # type: ignore[return-value]
 
 

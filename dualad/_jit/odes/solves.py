@@ -16,7 +16,7 @@ from dualad._jit.derive.runs import Run
 from dualad._jit.derive.subprograms import over_rows
 from dualad._jit.odes.marching import Failure, March, Settings, Stiff, System
 from dualad._jit.odes.methods import States
-from dualad._jit.program import FLOAT, Call, Callee
+from dualad._jit.program import FLOAT, Call
 from dualad._tangents.numeric import Shape
 
 _FEW = 16  # entries, up to which a gradient comes from the derivatives in each of them
@@ -91,10 +91,10 @@ class Solve(Differentiable):
         shown = tuple([m + i for i in self.shown])
         return Solve(system, self.settings, (*self.states, *more), marks, shown, True)
 
-    def batched(self, mapped: Places, count: int) -> Callee:
+    def batched(self, mapped: Places, count: int) -> Solve | EachSample:
         """Directions share their steps with the solution. Samples take their own."""
         if not all(self.marks[i] for i in mapped):
-            return Looped(self, mapped)
+            return EachSample(self, dict.fromkeys(mapped, 0))
         return self._once((mapped, count), lambda: self._batched(mapped, count))
 
     def _batched(self, mapped: Places, count: int) -> Solve:
@@ -119,6 +119,40 @@ class Solve(Differentiable):
         current.call(Call(solve, [x.as_view() for x in (*ins, *seeds)], [slopes.as_view()]))
         flat = slopes.reshape(len(slopes), -1) @ cotangent.ravel()
         return [x.reshape(ins[i].shape) for x, i in zip(np.split(flat, np.cumsum(sizes)[:-1]), active)]
+
+
+class EachSample(Differentiable):
+    """A solve for each place along some `axes` of its inputs, and along the `out` axis of its output."""
+
+    def __init__(self, solve: Solve | EachSample, axes: dict[int, int], out: int = 0) -> None:
+        self._solve, self._axes, self._out = solve, axes, out
+        self.is_derived, self.marks = solve.is_derived, solve.marks
+
+    def _in_front(self, arrays: Sequence[Any]) -> list[Any]:
+        return [np.moveaxis(x, self._axes[i], 0) if self._axes.get(i) else x for i, x in enumerate(arrays)]
+
+    def __call__(self, wanted: Places, *arrays: np.ndarray) -> list[np.ndarray]:
+        stacks = Looped(self._solve, tuple(self._axes))(wanted, *self._in_front(arrays))
+        return [np.moveaxis(stack, 0, self._out) for stack in stacks]
+
+    def pushed(self, active: Places) -> EachSample:
+        more = {len(self.marks) + i: self._axes[a] for i, a in enumerate(active) if a in self._axes}
+        return EachSample(self._solve.pushed(active), self._axes | more, self._out)
+
+    def batched(self, mapped: Places, count: int) -> EachSample:
+        axes = {i: axis + (i in mapped) for i, axis in self._axes.items()}
+        return EachSample(self._solve.batched(mapped, count), axes, self._out + 1)
+
+    def pull(self, ins: list[Captured], active: Places, cotangents: dict[int, Captured]) -> list[Captured]:
+        rows = np.moveaxis(cotangents[0], self._out, 0)
+        stacks = over_rows(
+            lambda *xs: self._solve.pull(list(xs[:-1]), active, {0: xs[-1]}),
+            [*self._in_front(ins), rows],
+            [*self._axes, len(ins)],
+            len(rows),
+        )
+        pairs = zip(active, stacks)
+        return [np.moveaxis(x, 0, self._axes[i]) if i in self._axes else x.sum(0) for i, (x, _) in pairs]
 
 
 def _with_tangents(

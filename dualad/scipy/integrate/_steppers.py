@@ -14,7 +14,7 @@ from numpy.polynomial import legendre
 from scipy.integrate import DOP853
 
 from dualad._dual import join, split, value_of
-from dualad._dual.context import activity
+from dualad._dual.context import activity, capturable
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.gauges import Tolerance
 from dualad.scipy._shared.linear import Operator, applied
@@ -23,7 +23,7 @@ from dualad.scipy.integrate._rates import Rates
 
 _ROUGH = 20  # about how far DOP853 underrates the error of a step across a jump
 _ITERATIONS = 8  # of Newton's method, before the step is shortened instead
-_SETTLED = 0.03  # the part of the tolerance that is left to Newton's method
+SETTLED = 0.03  # the part of the tolerance that is left to Newton's method
 _TIGHT = 1e-9  # the tolerance below which seven stages take fewer calls than five
 _SLOW = 0.03  # a contraction of Newton's method at which a new Jacobian saves more than it costs
 
@@ -66,13 +66,14 @@ def _dop853_weights(x: np.ndarray, h: float) -> np.ndarray:
     return np.hstack([np.ones_like(x), h * total])
 
 
-def _combined(weights: list[float], arrays: list[Array]) -> Array:
+@capturable
+def combined(weights: list[float], arrays: list[Array]) -> Array:
     """The weighted sum as one operation, since a small system spends most of its time here."""
     tag, primals, tangents = split(arrays)
     if tag is None:
         return np.dot(weights, primals)
     factors, terms = zip(*[pair for pair in zip(weights, tangents) if pair[1] is not None])
-    return join(_combined(weights, primals), terms[0].combination(factors, terms))
+    return join(combined(weights, primals), terms[0].combination(factors, terms))
 
 
 def _nonzeros(row: np.ndarray) -> list[tuple[int, float]]:
@@ -101,7 +102,7 @@ class Explicit:
 
     def _sum(self, row: list[tuple[int, float]], *start: Array) -> Array:
         weights = [self._h * weight for _, weight in row] + [1.0] * len(start)
-        return _combined(weights, [self._slopes[i] for i, _ in row] + [*start])
+        return combined(weights, [self._slopes[i] for i, _ in row] + [*start])
 
     def _evaluate(self, stages: list[tuple[float, list[tuple[int, float]]]]) -> None:
         for fraction, row in stages:
@@ -141,7 +142,7 @@ class _Radau:
         return np.hstack([np.ones((len(x), 1)), increments])
 
 
-_radau = functools.cache(_Radau)
+radau = functools.cache(_Radau)
 
 
 class Implicit:
@@ -159,7 +160,7 @@ class Implicit:
     ) -> None:
         self._rate, self._jacobian_at, self._tolerance = rate, jacobian, tolerance
         self.stages = 5 if tolerance.rtol > _TIGHT else 7
-        self.order, self._method = self.stages + 1, _radau(self.stages)
+        self.order, self._method = self.stages + 1, radau(self.stages)
         self._before: Step | None = None
         self._wants_jacobian, self._h = True, 0.0
 
@@ -198,7 +199,7 @@ class Implicit:
             increments = increments + change
             size = np.max(self._tolerance.excess(change, y + increments[-1]))
             contraction = size / before
-            if size < _SETTLED or 0 < size * contraction < _SETTLED * (1 - contraction):
+            if size < SETTLED or 0 < size * contraction < SETTLED * (1 - contraction):
                 self._wants_jacobian = contraction > _SLOW
                 return increments
             # A derivative settles one iteration after the value on which it depends.

@@ -42,7 +42,7 @@ class StandIn:
         found = getattr(self._scipys, name)
         if name.startswith("_") or not inspect.ismethod(found):
             return found
-        method: Callable[..., object] = functools.partial(_call, self, name)
+        method: Callable[..., object] = functools.partial(call_method, self, name)
         vars(method).update(__name__=name, __doc__=found.__doc__, __wrapped__=found)
         return method
 
@@ -66,7 +66,7 @@ class StandIn:
 
 
 @capturable
-def _call(owner: StandIn, method: str, /, *args: object, **kwargs: object) -> object:
+def call_method(owner: StandIn, method: str, /, *args: object, **kwargs: object) -> object:
     if state.inspector and not owner._varies and method in _ENTRYWISE and hasattr(owner, "isf"):
         call = functools.partial(owner._call, method)  # of a distribution in one variable
         vars(call).update(__name__=method, is_entrywise=True)
