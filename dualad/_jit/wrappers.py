@@ -38,7 +38,9 @@ class Wrapper:
 
     def _with_closures(self, as_pieces: bool) -> Compiled:
         codes = tuple(Arguments((self._f,), {}, closures=True).codes)
-        return Compiled(self._name, None, shared_entries((codes, as_pieces)) if codes else {}, as_pieces)
+        return Compiled(
+            self._name, None, shared_entries((codes, as_pieces)) if codes else {}, as_pieces
+        )
 
 
 class Jitted(Wrapper):

@@ -148,6 +148,8 @@ def primitive(*functions: object, inputs: int = 1, linear: bool | set[int] = Fal
 
         @functools.wraps(rule)
         def call(*args: object, **kwargs: object) -> object:
+            if state.capture:
+                return state.capture.dispatch(call, call, args, kwargs)
             if len(args) < inputs:
                 args = (*args, *(kwargs.pop(name) for name in names[len(args) :] if name in kwargs))
             tag, primals, tangents = split(args[:inputs])

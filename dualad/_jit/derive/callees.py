@@ -32,7 +32,9 @@ class Differentiable(abc.ABC):
         """What stands for `Looped(self, mapped)`."""
 
     @abc.abstractmethod
-    def pull(self, ins: list[Captured], active: Places, cotangents: dict[int, Captured]) -> list[Captured]:
+    def pull(
+        self, ins: list[Captured], active: Places, cotangents: dict[int, Captured]
+    ) -> list[Captured]:
         """Record the steps that give the cotangents of the active inputs, from those of outputs."""
 
 
@@ -123,4 +125,8 @@ def over_a_batch(callee: Callee, mapped: Places, inputs: int, count: int) -> Cal
     if isinstance(callee, Pushed | Pulled) and not callee.stacked:
         if mapped == tuple(range(inputs - len(callee[1]), inputs)):
             return callee._replace(stacked=True)
-    return callee.batched(mapped, count) if isinstance(callee, Differentiable) else Looped(callee, mapped)
+    return (
+        callee.batched(mapped, count)
+        if isinstance(callee, Differentiable)
+        else Looped(callee, mapped)
+    )

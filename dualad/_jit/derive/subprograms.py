@@ -33,7 +33,9 @@ class Subprogram(NamedTuple):
 
         def moved(x: Captured) -> Captured:
             imaginary = x.imaginary and names.get(x.imaginary, x.imaginary)
-            return Captured(names.get(x.buffer, x.buffer), x.offset, x.shape, x.steps, x.kind, imaginary)
+            return Captured(
+                names.get(x.buffer, x.buffer), x.offset, x.shape, x.steps, x.kind, imaginary
+            )
 
         for counter in [buffer for buffer in names if buffer in self.checks]:
             if counted is None:
@@ -48,7 +50,10 @@ class Subprogram(NamedTuple):
                 current.call(step)
             else:
                 current.emit(step.fn, step.shape, step.out, step.ins, step.fold)
-        counts = [viewing(View(Ref(names[b], 0, ()), ())) if b in names else lifted(0) for b in counted or ()]
+        counts = [
+            viewing(View(Ref(names[b], 0, ()), ())) if b in names else lifted(0)
+            for b in counted or ()
+        ]
         return [*map(moved, self.outputs), *counts]
 
     def form(self) -> Hashable:
@@ -58,10 +63,21 @@ class Subprogram(NamedTuple):
         def named(ref: Ref) -> Hashable:
             buffer = ref.buffer
             name = (len(names), buffer.size, buffer.dtype) if buffer.data is None else buffer
-            return names.setdefault(buffer, name), ref.offset, ref.strides, ref.at and named(ref.at), ref.scale
+            return (
+                names.setdefault(buffer, name),
+                ref.offset,
+                ref.strides,
+                ref.at and named(ref.at),
+                ref.scale,
+            )
 
         ports = [(named(x.as_view().ref), x.shape) for x in (*self.inputs, *self.outputs)]
-        heads = [(s.callee, *(v.shape for v in s.ins)) if isinstance(s, Call) else (s.fn, s.fold, s.shape) for s in self.steps]
+        heads = [
+            (s.callee, *(v.shape for v in s.ins))
+            if isinstance(s, Call)
+            else (s.fn, s.fold, s.shape)
+            for s in self.steps
+        ]
         return *ports, *heads, *[named(ref) for s in self.steps for ref in (*reads(s), *writes(s))]
 
 
@@ -84,7 +100,13 @@ def over_rows(
         if buffer.serial < born and buffer not in current.checks:
             raise current.refuse("a function under vmap writes to its arguments. Write to a copy")
     seeds = [part.buffer for i in mapped for part in lifted(given[i]).parts()]
-    seeds += [part.buffer for y in outputs if y.imaginary for part in y.parts() if part.buffer.data is None]
+    seeds += [
+        part.buffer
+        for y in outputs
+        if y.imaginary
+        for part in y.parts()
+        if part.buffer.data is None
+    ]
     batch = Batch(steps, seeds, count, current.checks) if count > 1 else None
 
     def rows(x: Captured) -> Captured:
@@ -96,7 +118,9 @@ def over_rows(
     return [(rows(y), not batch or y.buffer in batch.copies) for y in outputs]
 
 
-def separated(function: ArrayFunction, arrays: list[Captured]) -> tuple[Subprogram | None, list[Captured]]:
+def separated(
+    function: ArrayFunction, arrays: list[Captured]
+) -> tuple[Subprogram | None, list[Captured]]:
     """The steps of a function that depend on these arrays, and what else they read, which follows
     those among its inputs. Its other steps stay on the record.
 
@@ -118,5 +142,7 @@ def separated(function: ArrayFunction, arrays: list[Captured]) -> tuple[Subprogr
     inner = [step for step in steps if any(ref.buffer in own for ref in writes(step))]
     current.steps += [step for step in steps if not any(ref.buffer in own for ref in writes(step))]
     read = dict.fromkeys(ref.buffer for step in inner for ref in reads(step))
-    others = [viewing(whole(buffer)) for buffer in read if buffer not in own and buffer.data is None]
+    others = [
+        viewing(whole(buffer)) for buffer in read if buffer not in own and buffer.data is None
+    ]
     return Subprogram(inner, arrays + others, outputs, current.checks), others

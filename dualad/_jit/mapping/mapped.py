@@ -26,7 +26,9 @@ _FEW = 6  # samples that are quicker one by one
 Function = Callable[..., object]
 
 
-def over_samples(compiled: Compiled, f: Function, samples: Samples, kwargs: dict[str, object]) -> Results:
+def over_samples(
+    compiled: Compiled, f: Function, samples: Samples, kwargs: dict[str, object]
+) -> Results:
     def sample(rows: list[object]) -> Arguments:
         return Arguments((f, *samples.arguments(rows)), kwargs, closures=True)
 
@@ -57,7 +59,12 @@ def over_samples(compiled: Compiled, f: Function, samples: Samples, kwargs: dict
 
 
 def _sweep(
-    path: Path, given: Arguments, rows: list[object], samples: Samples, left: np.ndarray, results: Results
+    path: Path,
+    given: Arguments,
+    rows: list[object],
+    samples: Samples,
+    left: np.ndarray,
+    results: Results,
 ) -> np.ndarray:
     assert path.piece is not None
     arrays, stacks = given.originals(), dict(zip(map(id, rows), samples.stacks))
@@ -71,7 +78,12 @@ def _sweep(
 
 
 def under_capture(
-    whole_call: Function, f: Function, args: tuple[object, ...], samples: Samples, kwargs: dict[str, object], axis: int
+    whole_call: Function,
+    f: Function,
+    args: tuple[object, ...],
+    samples: Samples,
+    kwargs: dict[str, object],
+    axis: int,
 ) -> object:
     """The loops of one sample get another axis, unless samples take different branches."""
     current, builders = recorder(), []
@@ -85,9 +97,13 @@ def under_capture(
         return called(operator.call, (whole_call, *args), kwargs)
     start, stacks = len(current.steps), samples.stacks
     outputs = over_rows(flat, stacks, range(len(stacks)), samples.count)
-    counters = {ref.buffer for step in current.steps[start:] for ref in writes(step)} & current.checks.keys()
+    counters = {
+        ref.buffer for step in current.steps[start:] for ref in writes(step)
+    } & current.checks.keys()
     try:
-        is_uniform = not any(current.value(whole(b)) for b in counters if current.checks[b].kind is Kind.GUARD)
+        is_uniform = not any(
+            current.value(whole(b)) for b in counters if current.checks[b].kind is Kind.GUARD
+        )
     except Exception:  # a call has met a sample that was not meant for it
         is_uniform = False
     if is_uniform:

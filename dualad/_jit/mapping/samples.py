@@ -28,7 +28,9 @@ class Samples:
     def __init__(self, args: tuple[object, ...], in_axes: Axes) -> None:
         axes = in_axes if isinstance(in_axes, Sequence) else [in_axes] * len(args)
         if len(axes) != len(args):
-            raise ValueError(f"in_axes has {len(axes)} entries, but there are {len(args)} arguments.")
+            raise ValueError(
+                f"in_axes has {len(axes)} entries, but there are {len(args)} arguments."
+            )
         self.stacks: list[Array] = []
         self._builders: list[Builder] = []
         for place, (arg, axis) in enumerate(zip(args, axes)):
@@ -46,7 +48,9 @@ class Samples:
         lengths = [*dict.fromkeys(map(len, self.stacks))]
         if len(lengths) != 1:
             found = f"have lengths {' and '.join(map(str, lengths))}" if lengths else "are missing"
-            raise ValueError(f"vmap needs axes of one length, but those that in_axes names {found}.")
+            raise ValueError(
+                f"vmap needs axes of one length, but those that in_axes names {found}."
+            )
         self.count = lengths[0]
 
     def arguments(self, rows: Sequence[object]) -> tuple[object, ...]:
@@ -70,20 +74,30 @@ class Results:
     def require_form(self, tree: object) -> list[Array]:
         """The leaves of one sample's result."""
         leaves, build = taken_apart(tree, _is_array, data_node)
-        leaves = [x if is_number(x) and getattr(x, "dtype", 0) != object else operand(x) for x in leaves]
+        leaves = [
+            x if is_number(x) and getattr(x, "dtype", 0) != object else operand(x) for x in leaves
+        ]
         skeleton = Arguments((build(iter([0.0] * len(leaves))),), {})
         for x in skeleton.objects:
             if not isinstance(x, type):
-                raise TypeError(f"vmap stacks numbers and arrays, and cannot stack a {type(x).__name__}.")
+                raise TypeError(
+                    f"vmap stacks numbers and arrays, and cannot stack a {type(x).__name__}."
+                )
         if self._form is None:
             self._form, self._build = skeleton.form, build
             self._duals = [[] for _ in leaves]
-            self._arrays = [np.empty((self._count, *np.shape(x)), np.result_type(plain(x))) for x in leaves]
+            self._arrays = [
+                np.empty((self._count, *np.shape(x)), np.result_type(plain(x))) for x in leaves
+            ]
         if skeleton.form != self._form:
-            raise ValueError("vmap cannot stack results whose containers differ from sample to sample.")
+            raise ValueError(
+                "vmap cannot stack results whose containers differ from sample to sample."
+            )
         for i, (array, x) in enumerate(zip(self._arrays, map(plain, leaves))):
             if np.shape(x) != array.shape[1:]:
-                raise ValueError(f"vmap cannot stack results of shapes {array.shape[1:]} and {np.shape(x)}.")
+                raise ValueError(
+                    f"vmap cannot stack results of shapes {array.shape[1:]} and {np.shape(x)}."
+                )
             with np.errstate(all="ignore"):
                 self._arrays[i] = array.astype(np.result_type(array, np.result_type(x)), copy=False)
         return leaves
@@ -104,12 +118,20 @@ class Results:
             array[rows] = plain(x)
 
     def stacked(self, axis: int) -> object:
-        return self._build(np.moveaxis(x, 0, axis) if axis else x for x in map(self._whole, self._arrays, self._duals))
+        return self._build(
+            np.moveaxis(x, 0, axis) if axis else x
+            for x in map(self._whole, self._arrays, self._duals)
+        )
 
     def _whole(self, array: np.ndarray, duals: list[tuple[Rows | int, Array]]) -> Array:
         if not duals:
             return array
-        rows = [np.atleast_1d(np.arange(self._count)[at] if type(at) is slice else at) for at, _ in duals]
+        rows = [
+            np.atleast_1d(np.arange(self._count)[at] if type(at) is slice else at)
+            for at, _ in duals
+        ]
         whole = constant(array)
-        whole[np.concatenate(rows)] = np.concatenate([x.reshape(len(at), *array.shape[1:]) for at, (_, x) in zip(rows, duals)])
+        whole[np.concatenate(rows)] = np.concatenate(
+            [x.reshape(len(at), *array.shape[1:]) for at, (_, x) in zip(rows, duals)]
+        )
         return whole

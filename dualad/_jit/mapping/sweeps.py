@@ -39,7 +39,9 @@ def _for_rows(function: ArrayFunction, mapped: Sequence[int], *arrays: Captured)
     return [np.copy(stack, "C") for stack, _ in stacks]  # type: ignore[misc]
 
 
-def _judged(piece: Piece, counters: list[Buffer], accepted: list[bytes], *xs: Captured) -> list[Captured]:
+def _judged(
+    piece: Piece, counters: list[Buffer], accepted: list[bytes], *xs: Captured
+) -> list[Captured]:
     """The outputs of one sample, and whether its counts are among those accepted."""
     found = piece.checked(*xs, counted=counters)
     outputs, counts = found[: len(piece.checked.outputs)], found[len(piece.checked.outputs) :]
@@ -53,7 +55,9 @@ def _judged(piece: Piece, counters: list[Buffer], accepted: list[bytes], *xs: Ca
 class Sweep:
     """`arrays` are the leaves of a sample's arguments, with whole stacks at the `mapped` places."""
 
-    def __init__(self, path: Path, arrays: list[Array], mapped: tuple[int, ...], results: Results) -> None:
+    def __init__(
+        self, path: Path, arrays: list[Array], mapped: tuple[int, ...], results: Results
+    ) -> None:
         assert path.piece is not None
         self._path, self._piece, self._results = path, path.piece, results
         self._arrays, self._mapped = arrays, mapped
@@ -86,7 +90,9 @@ class Sweep:
         key = self._mapped, *[np.shape(chunk[i]) + chunk[i].strides for i in self._mapped]
         if path.sweeps.get(key, (None,))[0] != accepted:
             judged = functools.partial(_judged, self._piece, path.executable.counters, accepted)
-            runner = runner_for(lambda xs: _for_rows(judged, self._mapped, *xs), chunk, threads=False)
+            runner = runner_for(
+                lambda xs: _for_rows(judged, self._mapped, *xs), chunk, threads=False
+            )
             path.sweeps[key] = accepted, runner
         return path.sweeps[key][1]
 

@@ -81,7 +81,9 @@ def _bounds(settings: Settings, before: States, peaks: States, after: States) ->
     return [rtol * size + floor + 1e-300 for size, floor in zip(sizes, floors)]
 
 
-def _rates(system: System, careful: bool, inputs: Sequence[Captured], t: Captured, ys: States) -> States:
+def _rates(
+    system: System, careful: bool, inputs: Sequence[Captured], t: Captured, ys: States
+) -> States:
     current = recorder()
     current.careful = careful
     try:
@@ -97,7 +99,13 @@ class March:
     """
 
     def __init__(
-        self, system: System, settings: Settings, states: Sequence[Shape], inputs: Sequence[np.ndarray], careful: bool, keeps: bool
+        self,
+        system: System,
+        settings: Settings,
+        states: Sequence[Shape],
+        inputs: Sequence[np.ndarray],
+        careful: bool,
+        keeps: bool,
     ) -> None:
         self._system, self._settings, self._careful = system, settings, careful
         self._method = implicit if settings.is_stiff else explicit
@@ -105,12 +113,26 @@ class March:
         self._rows = np.zeros((_BETWEEN_PAUSES + 1 if keeps else 1, 3 + states[0][0]))
         paths = [np.zeros((len(inputs[0]), *shape)) for shape in states]
         peaks = [np.zeros((*shape[:-1], 1)) for shape in states]
-        own = [np.zeros(4), np.zeros(7, np.int64), self._rows, *map(np.zeros, states), *peaks, *paths]
+        own = [
+            np.zeros(4),
+            np.zeros(7, np.int64),
+            self._rows,
+            *map(np.zeros, states),
+            *peaks,
+            *paths,
+        ]
         self._forwards = _Loop(self._step, [*own, *self._like])
 
-    def _step(self, again: Captured, clock: Captured, counts: Captured, rows: Captured, *rest: Captured) -> None:
+    def _step(
+        self, again: Captured, clock: Captured, counts: Captured, rows: Captured, *rest: Captured
+    ) -> None:
         settings, m = self._settings, len(self._shapes)
-        states, peaks, paths, inputs = [*rest[:m]], [*rest[m : 2 * m]], rest[2 * m : 3 * m], rest[3 * m :]
+        states, peaks, paths, inputs = (
+            [*rest[:m]],
+            [*rest[m : 2 * m]],
+            rest[2 * m : 3 * m],
+            rest[3 * m :],
+        )
         (t, length, longest, last), times = clock, inputs[0]
         target, tries, in_a_row, forced, stiff, kept, _ = counts
         span, goal = times[-1] - times[0], times[target]
@@ -119,16 +141,24 @@ class March:
         arrives = 1.01 * length >= abs(goal - t)
         h = np.where(arrives, goal - t, np.copysign(length, span))[()]
         rates = functools.partial(_rates, self._system, self._careful, inputs)
-        attempt: Attempt = self._method(rates, functools.partial(_bounds, settings, states, peaks), t, states, h)
+        attempt: Attempt = self._method(
+            rates, functools.partial(_bounds, settings, states, peaks), t, states, h
+        )
         is_finite = attempt.excess < np.inf
-        is_forced = (length < 1e-6 * longest) & (attempt.own_excess <= 1) & (attempt.excess > 1) & is_finite
+        is_forced = (
+            (length < 1e-6 * longest) & (attempt.own_excess <= 1) & (attempt.excess > 1) & is_finite
+        )
         passes = (attempt.excess <= 1) | is_forced
         factor = np.where(is_finite, 0.9 * (attempt.excess + 1e-30) ** (-1 / attempt.order), 0)
-        factor = np.where(is_forced, 1, np.minimum(np.maximum(factor, 0.2), np.where(last > 0, 1, 10)))
+        factor = np.where(
+            is_forced, 1, np.minimum(np.maximum(factor, 0.2), np.where(last > 0, 1, 10))
+        )
         following = np.where(arrives & passes, np.maximum(length, abs(h) * factor), abs(h) * factor)
         arrives = arrives & passes
         if len(rows) > 1:
-            rows[kept] = np.concatenate([np.stack([t, h, np.where(arrives, target, -1)]), states[0]])
+            rows[kept] = np.concatenate(
+                [np.stack([t, h, np.where(arrives, target, -1)]), states[0]]
+            )
         for y, new, peak, path in zip(states, attempt.states, peaks, paths):
             y[...] = np.where(passes, new, y)
             peak[...] = np.maximum(peak, np.max(abs(y), -1, keepdims=True))
@@ -137,16 +167,29 @@ class March:
         clock[:] = [t, following, np.maximum(longest, abs(h) * passes), 1.0 * ~passes]
         is_done = arrives & (target == len(times) - 1)
         in_a_row, forced = (in_a_row + 1) * ~arrives, forced + is_forced
-        stiff = stiff + (passes & (attempt.stiffness > 4) & (abs(times[-1] - t) > _STEPS_AHEAD * abs(h)))
+        stiff = stiff + (
+            passes & (attempt.stiffness > 4) & (abs(times[-1] - t) > _STEPS_AHEAD * abs(h))
+        )
         is_stuck = ~(following > 1e-14 * abs(t) + 1e-30 * abs(span)) | (forced > _MOST_FORCED)
         is_stuck = (is_stuck | (in_a_row > settings.most_steps)) & ~is_done
         turns = (stiff > _STIFF_STEPS) & (states[0].size <= LARGEST_STIFF)
         status = np.where(is_done, 1, np.where(is_stuck, 2, 3 * turns))
-        counts[:] = [target + (arrives & ~is_done), tries + 1, in_a_row, forced, stiff, kept + passes, status]
+        counts[:] = [
+            target + (arrives & ~is_done),
+            tries + 1,
+            in_a_row,
+            forced,
+            stiff,
+            kept + passes,
+            status,
+        ]
         again[...] = (status == 0) & (tries + 1 < _BETWEEN_PAUSES)
 
     def __call__(
-        self, starts: Sequence[Any], inputs: Sequence[np.ndarray], notes: list[np.ndarray] | None = None
+        self,
+        starts: Sequence[Any],
+        inputs: Sequence[np.ndarray],
+        notes: list[np.ndarray] | None = None,
     ) -> list[np.ndarray]:
         """Each state at each of the times. `notes` gets the time, length, goal and state of steps."""
         space, run, (clock, counts, rows, *rest) = taken = self._forwards.take()
@@ -172,7 +215,14 @@ class March:
             self._forwards.give_back(taken)
 
     def _step_back(
-        self, active: Sequence[int], again: Captured, left: Captured, rows: Captured, weights: Captured, adjoint: Captured, *rest: Captured
+        self,
+        active: Sequence[int],
+        again: Captured,
+        left: Captured,
+        rows: Captured,
+        weights: Captured,
+        adjoint: Captured,
+        *rest: Captured,
     ) -> None:
         totals, inputs = rest[: len(active)], rest[len(active) :]
         place = left[()] - 1
@@ -194,18 +244,26 @@ class March:
             total += share[0]
         left[...], again[...] = place, place > 0
 
-    def retracer(self, system: System, active: Sequence[int], count: int) -> Callable[..., list[np.ndarray]]:
+    def retracer(
+        self, system: System, active: Sequence[int], count: int
+    ) -> Callable[..., list[np.ndarray]]:
         """What takes notes, the first `count` inputs and cotangents, and gives the cotangents of the start and the `active` inputs."""
         twin = object.__new__(March)
         vars(twin).update(vars(self), _system=system, _forwards=None)
         like, (n,) = self._like[:count], self._shapes[0]
         own = [np.zeros((), np.int64), self._rows, np.zeros((len(like[0]) - 1, n)), np.zeros(n)]
-        loop = _Loop(functools.partial(twin._step_back, active), [*own, *(like[i] for i in active), *like])
+        loop = _Loop(
+            functools.partial(twin._step_back, active), [*own, *(like[i] for i in active), *like]
+        )
         return functools.partial(_retraced, loop, len(active))
 
 
 def _retraced(
-    loop: _Loop, count: int, notes: list[np.ndarray], inputs: Sequence[np.ndarray], cotangent: np.ndarray
+    loop: _Loop,
+    count: int,
+    notes: list[np.ndarray],
+    inputs: Sequence[np.ndarray],
+    cotangent: np.ndarray,
 ) -> list[np.ndarray]:
     space, run, (left, rows, weights, *rest) = taken = loop.take()
     try:

@@ -39,7 +39,10 @@ class Attempt(NamedTuple):
 
 @lowers(combined)
 def _combined(weights: Sequence[Any], arrays: Sequence[Any]) -> Any:
-    terms = (x if type(weight) is float and weight == 1 else weight * x for weight, x in zip(weights, arrays))
+    terms = (
+        x if type(weight) is float and weight == 1 else weight * x
+        for weight, x in zip(weights, arrays)
+    )
     return functools.reduce(np.add, terms)
 
 
@@ -101,12 +104,18 @@ def implicit(rates: Rates, bounds: Bounds, t: Captured, states: States, h: Captu
     times, length = t + h * method.fractions, copied(h, ATTACH)
     increments: list[Any] = [np.zeros((_STAGES, *y.shape)) for y in states]
     for count, at in zip(_ITERATIONS, (t, times[middle])):
-        jacobian = length * _jacobian(rates, at, [y + z[middle] for y, z in zip(states, increments)])
+        jacobian = length * _jacobian(
+            rates, at, [y + z[middle] for y, z in zip(states, increments)]
+        )
         solver = factorized(np.eye(_STAGES * n) - np.kron(method.matrix, jacobian), False)[2]
         for _ in range(count):
             stages = [times, *map(np.add, states, increments)]
-            slopes = over_rows(lambda t, *ys: rates(t, list(ys)), stages, range(len(stages)), _STAGES)
-            gaps = [h * np.tensordot(method.matrix, f, 1) - z for (f, _), z in zip(slopes, increments)]
+            slopes = over_rows(
+                lambda t, *ys: rates(t, list(ys)), stages, range(len(stages)), _STAGES
+            )
+            gaps = [
+                h * np.tensordot(method.matrix, f, 1) - z for (f, _), z in zip(slopes, increments)
+            ]
             changes = _solved(solver, gaps)
             increments = [*map(np.add, increments, changes)]
     after = [y + z[-1] for y, z in zip(states, increments)]

@@ -61,7 +61,9 @@ class Solve(Differentiable):
         starts = [0 if state.start is None else arrays[state.start] for state in self.states]
         settings, careful, shapes = self.settings, False, [state.shape for state in self.states]
         while True:
-            make = functools.partial(March, self.system, settings, shapes, arrays, careful, notes is not None)
+            make = functools.partial(
+                March, self.system, settings, shapes, arrays, careful, notes is not None
+            )
             march = self._once((settings.is_stiff, careful, notes is None), make)
             try:
                 return march, march(starts, arrays, notes)
@@ -100,25 +102,38 @@ class Solve(Differentiable):
     def _batched(self, mapped: Places, count: int) -> Solve:
         marks = {self.marks[i] for i in mapped} | {self.states[i].marks for i in self.shown}
         rows = tuple([i for i, s in enumerate(self.states) if any(s.marks & x == x for x in marks)])
-        states = [s._replace(shape=(count, *s.shape)) if i in rows else s for i, s in enumerate(self.states)]
+        states = [
+            s._replace(shape=(count, *s.shape)) if i in rows else s
+            for i, s in enumerate(self.states)
+        ]
         system = functools.partial(_for_directions, self.system, rows, mapped, count)
         return dataclasses.replace(self, system=system, states=tuple(states))
 
-    def pull(self, ins: list[Captured], active: Places, cotangents: dict[int, Captured]) -> list[Captured]:
+    def pull(
+        self, ins: list[Captured], active: Places, cotangents: dict[int, Captured]
+    ) -> list[Captured]:
         (cotangent,), current = cotangents.values(), recorder()
         sizes = [ins[i].size for i in active]
         if sum(sizes) > _FEW and not current.depth and not self.is_derived:
             shares = [empty(ins[i].shape, FLOAT) for i in active]
             adjoint = self._once(("adjoint", active), lambda: Adjoint(self, active))
-            current.call(Call(adjoint, [x.as_view() for x in (*ins, cotangent)], [x.as_view() for x in shares]))
+            current.call(
+                Call(
+                    adjoint, [x.as_view() for x in (*ins, cotangent)], [x.as_view() for x in shares]
+                )
+            )
             return shares
         columns = np.split(np.eye(sum(sizes)), np.cumsum(sizes)[:-1], 1)
         seeds = [lifted(x.reshape(len(x), *ins[i].shape)) for x, i in zip(columns, active)]
-        solve = self.pushed(active).batched(tuple(range(len(ins), len(ins) + len(active))), sum(sizes))
+        solve = self.pushed(active).batched(
+            tuple(range(len(ins), len(ins) + len(active))), sum(sizes)
+        )
         slopes = empty((sum(sizes), *cotangent.shape), FLOAT)
         current.call(Call(solve, [x.as_view() for x in (*ins, *seeds)], [slopes.as_view()]))
         flat = slopes.reshape(len(slopes), -1) @ cotangent.ravel()
-        return [x.reshape(ins[i].shape) for x, i in zip(np.split(flat, np.cumsum(sizes)[:-1]), active)]
+        return [
+            x.reshape(ins[i].shape) for x, i in zip(np.split(flat, np.cumsum(sizes)[:-1]), active)
+        ]
 
 
 class EachSample(Differentiable):
@@ -129,7 +144,10 @@ class EachSample(Differentiable):
         self.is_derived, self.marks = solve.is_derived, solve.marks
 
     def _in_front(self, arrays: Sequence[Any]) -> list[Any]:
-        return [np.moveaxis(x, self._axes[i], 0) if self._axes.get(i) else x for i, x in enumerate(arrays)]
+        return [
+            np.moveaxis(x, self._axes[i], 0) if self._axes.get(i) else x
+            for i, x in enumerate(arrays)
+        ]
 
     def __call__(self, wanted: Places, *arrays: np.ndarray) -> list[np.ndarray]:
         stacks = Looped(self._solve, tuple(self._axes))(wanted, *self._in_front(arrays))
@@ -143,7 +161,9 @@ class EachSample(Differentiable):
         axes = {i: axis + (i in mapped) for i, axis in self._axes.items()}
         return EachSample(self._solve.batched(mapped, count), axes, self._out + 1)
 
-    def pull(self, ins: list[Captured], active: Places, cotangents: dict[int, Captured]) -> list[Captured]:
+    def pull(
+        self, ins: list[Captured], active: Places, cotangents: dict[int, Captured]
+    ) -> list[Captured]:
         rows = np.moveaxis(cotangents[0], self._out, 0)
         stacks = over_rows(
             lambda *xs: self._solve.pull(list(xs[:-1]), active, {0: xs[-1]}),
@@ -152,11 +172,18 @@ class EachSample(Differentiable):
             len(rows),
         )
         pairs = zip(active, stacks)
-        return [np.moveaxis(x, 0, self._axes[i]) if i in self._axes else x.sum(0) for i, (x, _) in pairs]
+        return [
+            np.moveaxis(x, 0, self._axes[i]) if i in self._axes else x.sum(0) for i, (x, _) in pairs
+        ]
 
 
 def _with_tangents(
-    system: System, active: Places, count: int, t: Captured, states: States, inputs: Sequence[Captured]
+    system: System,
+    active: Places,
+    count: int,
+    t: Captured,
+    states: States,
+    inputs: Sequence[Captured],
 ) -> States:
     m = len(states) // 2
 
@@ -170,11 +197,19 @@ def _with_tangents(
 
 
 def _for_directions(
-    system: System, rows: Places, mapped: Places, count: int, t: Captured, states: States, inputs: Sequence[Captured]
+    system: System,
+    rows: Places,
+    mapped: Places,
+    count: int,
+    t: Captured,
+    states: States,
+    inputs: Sequence[Captured],
 ) -> States:
     m = len(states)
     places = [*rows, *(m + i for i in mapped)]
-    found = over_rows(lambda *xs: system(t, list(xs[:m]), xs[m:]), [*states, *inputs], places, count)
+    found = over_rows(
+        lambda *xs: system(t, list(xs[:m]), xs[m:]), [*states, *inputs], places, count
+    )
     return [stack if i in rows else stack[0] for i, (stack, _) in enumerate(found)]
 
 
@@ -195,7 +230,10 @@ class Adjoint:
 
     def __call__(self, wanted: Sequence[int], *arrays: np.ndarray) -> list[np.ndarray]:
         *inputs, cotangent = arrays
-        directions = [_generic(inputs[i].shape, i) * [np.ones(inputs[i].shape), inputs[i]] for i in self._active]
+        directions = [
+            _generic(inputs[i].shape, i) * [np.ones(inputs[i].shape), inputs[i]]
+            for i in self._active
+        ]
         notes: list[np.ndarray] = []
         assert isinstance(self._gauged, Solve)
         march, _ = self._gauged.marched([*inputs, *directions], notes)

@@ -41,7 +41,9 @@ class Arguments:
 
     __slots__ = ("tree", "form", "leaves", "objects", "duals", "codes", "order", "_closures")
 
-    def __init__(self, args: tuple[object, ...], kwargs: dict[str, object], closures: bool = False) -> None:
+    def __init__(
+        self, args: tuple[object, ...], kwargs: dict[str, object], closures: bool = False
+    ) -> None:
         self.tree, self._closures, self.order = (args, kwargs), closures, 0
         self.leaves: list[Any] = []
         self.objects: list[object] = []
@@ -98,7 +100,11 @@ class Arguments:
 
     def _rebuilt(self, x: Any, leaves: Iterator[object]) -> Any:
         kind = type(x)
-        if x.dtype.kind in "biufc" if kind is np.ndarray else kind in _SCALARS or issubclass(kind, Dual):
+        if (
+            x.dtype.kind in "biufc"
+            if kind is np.ndarray
+            else kind in _SCALARS or issubclass(kind, Dual)
+        ):
             return next(leaves)
         if kind in _VALUES or isinstance(x, enum.Enum | np.dtype):
             return x

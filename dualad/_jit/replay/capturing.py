@@ -105,7 +105,9 @@ def captured(call: Call, leaves: Leaves, current: Recorder, in_place: bool = Fal
     if current.refusal:
         raise current.refusal
     ins, outs = ([part.buffer for x in side for part in x.parts()] for side in (inputs, outputs))
-    return Capture(Program(current.steps, ins, outs, current.checks), inputs, outputs, build, written)
+    return Capture(
+        Program(current.steps, ins, outs, current.checks), inputs, outputs, build, written
+    )
 
 
 def is_number(x: object) -> bool:
@@ -137,12 +139,17 @@ def captured_piece(
         run = Run([own[i] for i in varying], flat, order=order)
         start, outputs = len(current.steps), parts[0]
         if order:
-            generic = [lifted(np.cos(i + np.arange(x.size)).reshape(1, *x.shape) + 2) for i, x in enumerate(run.inputs)]
+            generic = [
+                lifted(np.cos(i + np.arange(x.size)).reshape(1, *x.shape) + 2)
+                for i, x in enumerate(run.inputs)
+            ]
             for series in run.along(generic, 1):
                 [*map(finished, series, run.outputs)]
         else:
             current.steps += run.steps
-        parts.extend(Subprogram(s, own, outputs, current.checks) for s in (run.steps, current.steps[start:]))
+        parts.extend(
+            Subprogram(s, own, outputs, current.checks) for s in (run.steps, current.steps[start:])
+        )
         return outputs
 
     capture = captured(probe, leaves, current)

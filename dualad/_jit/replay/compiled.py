@@ -56,7 +56,11 @@ class Compiled:
     """With no `f`, the function is the first of the arguments."""
 
     def __init__(
-        self, name: str, f: Callable[..., object] | None, entries: dict[object, Entry], as_pieces: bool = False
+        self,
+        name: str,
+        f: Callable[..., object] | None,
+        entries: dict[object, Entry],
+        as_pieces: bool = False,
     ) -> None:
         self._name, self._f, self._as_pieces = name, f or operator.call, as_pieces
         self.entries, self._lock = entries, threading.Lock()
@@ -111,7 +115,9 @@ class Compiled:
             warning = JitFallbackWarning(f"{self._name} runs uncompiled: {reason.args[0]}")
             warn_user(warning, *reason.args[1:])
 
-    def _judge(self, given: Arguments, path: Path, check: Check, counts: bytes, outputs: list[object]) -> object:
+    def _judge(
+        self, given: Arguments, path: Path, check: Check, counts: bytes, outputs: list[object]
+    ) -> object:
         doubts, got = state.doubted, path.result(outputs, copies(given.leaves), {})
         result = self.run(given)
         if doubts == state.doubted and agrees(got, without_duals(result), path.tolerance):

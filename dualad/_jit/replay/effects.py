@@ -140,7 +140,9 @@ class Watch:
                 result = call()
         finally:
             gc.callbacks.remove(pause)
-        self.codes |= {code: names for code, names in seen.items() if not is_library(names)}
+        self.codes |= {
+            code: names for code, names in seen.items() if code.co_names and not is_library(names)
+        }
         has_drawn = draws != pickle.dumps(None) and draws != pickle.dumps(shared_generator())
         if has_drawn or any(map(_seeds_the_shared_generator, self.codes)):
             self.effect = self.effect or CannotCompile(_DRAWS)

@@ -60,7 +60,9 @@ def require_no_effect(given: Arguments, before: State, watch: Watch) -> None:
     if watch.effect:
         raise watch.effect
     if name := before.change() or before.stream:
-        raise CannotCompile(f"it changes `{name}`. Pass in what it reads, and return what it writes")
+        raise CannotCompile(
+            f"it changes `{name}`. Pass in what it reads, and return what it writes"
+        )
     if not given.is_unchanged():
         raise CannotCompile("it changes a list, a dict, a field or a variable. Return a new one")
 
@@ -71,7 +73,12 @@ def without_duals(tree: object) -> object:
 
 
 def learned(
-    f: Callable[..., object], given: Arguments, leaves: Leaves, now: State, result: object, as_piece: bool
+    f: Callable[..., object],
+    given: Arguments,
+    leaves: Leaves,
+    now: State,
+    result: object,
+    as_piece: bool,
 ) -> Path | None:
     """`leaves` are the arguments as they were before the run. None if these cannot have a path."""
 
@@ -85,7 +92,9 @@ def learned(
             current, piece = Recorder(now.known, careful), None
             try:
                 if as_piece or given.duals:
-                    capture, piece = captured_piece(call, leaves, current, [*given.duals], given.order)
+                    capture, piece = captured_piece(
+                        call, leaves, current, [*given.duals], given.order
+                    )
                 else:
                     capture = captured(call, leaves, current)
             finally:

@@ -34,7 +34,12 @@ class Path:
     """
 
     def __init__(
-        self, capture: Capture, leaves: Leaves, current: Recorder, piece: Piece | None, is_step: bool
+        self,
+        capture: Capture,
+        leaves: Leaves,
+        current: Recorder,
+        piece: Piece | None,
+        is_step: bool,
     ) -> None:
         self.written, self.size, self._build = capture.written, len(current.steps), capture.build
         self.minds_sharing = current.minds_sharing or bool(self.written)
@@ -58,7 +63,11 @@ class Path:
         if counts in self.accepted or self._is_conventional(counts):
             return outputs
         check = self._first_check(counts)
-        raise Declined(check) if check and check.kind is Kind.GUARD else Unsure(check, counts, outputs)
+        raise (
+            Declined(check)
+            if check and check.kind is Kind.GUARD
+            else Unsure(check, counts, outputs)
+        )
 
     def result(self, outputs: list[Any], leaves: Leaves, duals: Mapping[int, Dual]) -> object:
         """It also makes the function's writes to its arguments."""

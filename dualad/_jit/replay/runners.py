@@ -25,12 +25,16 @@ def _is_plain(array: np.ndarray) -> bool:
 class _Frame:
     """A workspace with what carries the arguments in and the results out."""
 
-    def __init__(self, executable: Executable, inputs: list[Captured], outputs: list[Captured]) -> None:
+    def __init__(
+        self, executable: Executable, inputs: list[Captured], outputs: list[Captured]
+    ) -> None:
         self.space, self._direct = Workspace(executable), executable.direct
         self.feeds = [*map(self._feed, inputs)]
         self.takes = [*map(self._take, outputs)]
         self.fresh = [
-            (i, y, self.space.binder(y.as_view())) for i, y in enumerate(outputs) if y.buffer in self._direct
+            (i, y, self.space.binder(y.as_view()))
+            for i, y in enumerate(outputs)
+            if y.buffer in self._direct
         ]
 
     def _feed(self, x: Captured) -> Callable[[Any], None]:
@@ -48,16 +52,22 @@ class _Frame:
             return tuple
         real, *imag = [self.space.array(part.as_view()) for part in x.parts()]
         if imag:
-            return lambda: joined(real, *imag) if x.kind is np.ndarray else x.kind(joined(real, *imag))
+            return lambda: (
+                joined(real, *imag) if x.kind is np.ndarray else x.kind(joined(real, *imag))
+            )
         if x.kind is np.ndarray:
             return functools.partial(real.copy, "K")
-        return functools.partial(real.__getitem__, ()) if issubclass(x.kind, np.generic) else real.item
+        return (
+            functools.partial(real.__getitem__, ()) if issubclass(x.kind, np.generic) else real.item
+        )
 
 
 class Runner:
     """For arrays that lie in memory as the `leaves` do. Several threads may call it at once."""
 
-    def __init__(self, capture: Capture, leaves: Leaves, most_bytes: int, threads: bool = True) -> None:
+    def __init__(
+        self, capture: Capture, leaves: Leaves, most_bytes: int, threads: bool = True
+    ) -> None:
         self._inputs, self._outputs = capture.inputs, capture.outputs
         awkward = [x for x, leaf in zip(self._inputs, leaves) if not _is_plain(np.asarray(leaf))]
         awkward += [self._inputs[i] for i in capture.written]

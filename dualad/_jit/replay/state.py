@@ -183,7 +183,9 @@ class _Walk:
             self._contents(label, x.values())
         elif issubclass(kind, list | tuple | set | frozenset | collections.deque):
             self._contents(label, x, not issubclass(kind, tuple | frozenset))
-        elif is_library(module) and (wrapped := [name for name in _WRAPPED if hasattr(kind, name) or name in space]):
+        elif is_library(module) and (
+            wrapped := [name for name in _WRAPPED if hasattr(kind, name) or name in space]
+        ):
             self._left += [(label, getattr(x, name)) for name in wrapped]
         elif kind.__new__ is not object.__new__ and kind is not types.SimpleNamespace:
             self.hidden.append((label, x))

@@ -29,7 +29,9 @@ def _cut(rows: Any, shapes: Sequence[Shape]) -> list[Any]:
     return [rows[:, a:b].reshape(len(rows), *shape) for (a, b), shape in zip(ends, shapes)]
 
 
-def _derived(step: Step, active: Places, is_adjoint: bool, rows: Captured, *xs: Captured) -> list[Any]:
+def _derived(
+    step: Step, active: Places, is_adjoint: bool, rows: Captured, *xs: Captured
+) -> list[Any]:
     """The product with each row, which has the entries of all tangents or all cotangents."""
 
     def call(moving: list[Captured]) -> list[Captured]:

@@ -38,7 +38,9 @@ def _may_jump(rates: Subprogram) -> bool:
                 return True
             continue
         check, name, last = rates.checks.get(step.out.buffer), step.fn.name, step.ins[-1].buffer
-        if (check and check.kind is Kind.TIE) or (name in _JUMPING and any(r.buffer.levels for r in step.ins)):
+        if (check and check.kind is Kind.TIE) or (
+            name in _JUMPING and any(r.buffer.levels for r in step.ins)
+        ):
             return True
         if name == "divide" and last in magnitudes:  # as in v / abs(v)
             return True
@@ -58,10 +60,19 @@ def _numbers(x: Any) -> tuple[float, ...]:
     return tuple(np.ravel(x.known() if type(x) is Captured else x).astype(float).tolist())
 
 
-def _path(rates: Callable[[Any, Any], Any], times: Captured, y0: Any, settings: Settings) -> Captured:
+def _path(
+    rates: Callable[[Any, Any], Any], times: Captured, y0: Any, settings: Settings
+) -> Captured:
     """A row for each time but the first, which is that of y0."""
     current, y0 = recorder(), lifted(y0)
-    if current.careful or times.levels or y0.imaginary or y0.ndim > 1 or not y0.size or len(times) < 2:
+    if (
+        current.careful
+        or times.levels
+        or y0.imaginary
+        or y0.ndim > 1
+        or not y0.size
+        or len(times) < 2
+    ):
         raise NotLowered
     if settings.is_stiff and y0.size > LARGEST_STIFF:
         raise NotLowered
@@ -87,7 +98,9 @@ def _path(rates: Callable[[Any, Any], Any], times: Captured, y0: Any, settings: 
     key = program.form(), settings, times.shape
     made = Solve.of(functools.partial(_system, program), settings, y0.size, len(ins))
     path = empty((len(times) - 1, y0.size), FLOAT)
-    current.call(Call(current.shared.setdefault(key, made), [x.as_view() for x in ins], [path.as_view()]))
+    current.call(
+        Call(current.shared.setdefault(key, made), [x.as_view() for x in ins], [path.as_view()])
+    )
     loosest = max(*settings.rtol, *settings.atol)
     current.tolerance = max(current.tolerance, min(1000 * loosest, 0.3))
     return path
@@ -96,7 +109,9 @@ def _path(rates: Callable[[Any, Any], Any], times: Captured, y0: Any, settings: 
 def _settings(rtol: Any, atol: Any, longest: Any, most_steps: float, is_stiff: bool) -> Settings:
     floor = 100 * np.finfo(float).eps
     rtol = tuple([max(x, floor) for x in _numbers(rtol)])
-    return Settings(rtol, _numbers(atol), _numbers(longest)[0] or math.inf, most_steps, is_stiff, False)
+    return Settings(
+        rtol, _numbers(atol), _numbers(longest)[0] or math.inf, most_steps, is_stiff, False
+    )
 
 
 class _Unknown:
@@ -127,7 +142,11 @@ class _Ends(_Unknown):
     def __getitem__(self, key: Any) -> Any:  # type: ignore[override]
         parts = [*key] if type(key) is tuple else [key]
         parts = [slice(None) if part is Ellipsis and len(parts) == 2 else part for part in parts]
-        if len(parts) > self._axis and type(parts[self._axis]) is int and parts[self._axis] in (0, -1):
+        if (
+            len(parts) > self._axis
+            and type(parts[self._axis]) is int
+            and parts[self._axis] in (0, -1)
+        ):
             return self._ends[key]
         if len(parts) == self._axis == 1 and type(key) is int:
             return _Ends(self._ends[key], 0)
@@ -159,7 +178,9 @@ def _solve_ivp(
     settings = _settings(rtol, atol, max_step, math.inf, method in _IMPLICIT)
     path = _path(lambda t, y: fun(t, y, *(args or ())), times, y0, settings)
     t: Any = np.array(wanted, like=path) if t_eval is not None else _Ends(typed(span, FLOAT), 0)
-    y: Any = path[:-1].T if t_eval is not None else _Ends(np.stack([typed(y0, FLOAT), path[0]], 1), 1)
+    y: Any = (
+        path[:-1].T if t_eval is not None else _Ends(np.stack([typed(y0, FLOAT), path[0]], 1), 1)
+    )
     counts = dict.fromkeys(["nfev", "njev", "nlu"], _Unknown())
     absent = dict.fromkeys(["sol", "t_events", "y_events"])
     return OptimizeResult(t=t, y=y, **absent, **counts, status=0, message=_FINISHED, success=True)

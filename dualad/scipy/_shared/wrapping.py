@@ -108,5 +108,19 @@ def in_double(x: object) -> Array:
 class AlsoSciPys(type):
     """The type of a class that stands in for SciPy's `_ORIGINAL`, and accepts its instances too."""
 
+    def __init__(cls, *args: Any, **kwargs: Any) -> None:
+        """A capture takes each call of a method as a whole."""
+        super().__init__(*args, **kwargs)
+        for name, x in [*vars(cls).items()] if cls.__module__.startswith("dualad.") else ():
+            if not name.startswith("_") or name in ("__call__", "__mul__", "__pow__"):
+                if isinstance(x, classmethod | staticmethod):
+                    setattr(cls, name, type(x)(capturable(x.__func__)))
+                elif inspect.isfunction(x):
+                    setattr(cls, name, capturable(x))
+
+    @capturable
+    def __call__(cls, *args: object, **kwargs: object) -> object:
+        return super().__call__(*args, **kwargs)
+
     def __instancecheck__(cls, obj: object) -> bool:
         return isinstance(obj, vars(cls).get("_ORIGINAL", ())) or super().__instancecheck__(obj)

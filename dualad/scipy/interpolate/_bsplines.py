@@ -8,6 +8,7 @@ import scipy.interpolate
 from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, constant, holds_duals, value_of
+from dualad._dual.context import capturable
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.wrapping import any_varies, called_on_values, double_array
 from dualad.scipy.interpolate import _basis
@@ -94,6 +95,7 @@ class BSpline(Curve, _BSpline):  # type: ignore[misc,valid-type]
         return clamped(limits, *self._ends())
 
 
+@capturable
 def make_interp_spline(
     x: ArrayLike,
     y: ArrayLike,
@@ -138,6 +140,7 @@ def through(
     return spline._hold(t=t, c=_basis.interpolating(t, k, x, y, left, right))
 
 
+@capturable
 def splev(x: ArrayLike, tck: Any, der: int = 0, ext: int = 0) -> Array | Sequence[object]:
     """`scipy.interpolate.splev`, in the points, the knots and the coefficients.
 

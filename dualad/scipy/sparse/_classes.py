@@ -8,6 +8,7 @@ import scipy.sparse
 from numpy.typing import DTypeLike
 
 from dualad._dual import as_array, varies
+from dualad._dual.context import capturable
 from dualad._tangents.numeric import Shape
 from dualad.numpy._proxies import original_of
 from dualad.scipy.sparse._calls import holds_varying
@@ -24,6 +25,7 @@ class _StandIn(abc.ABCMeta):
     def _scipys(cls) -> type | None:
         return cls.__base__ if cls.__module__ == __name__ else None
 
+    @capturable
     def __call__(cls, *args: Any, **kwargs: Any) -> object:
         if (base := cls._scipys()) is None:
             return super().__call__(*args, **kwargs)

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree as _KDTree
 from scipy.spatial import cKDTree as _cKDTree
 
 from dualad._dual import value_of
+from dualad._dual.context import capturable
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._tangents.numeric import Array
 from dualad.scipy import sparse
@@ -135,6 +136,7 @@ class VaryingTree:
 class _TreeClass(type):
     """Makes a VaryingTree from data that vary, and counts it and SciPy's trees as instances."""
 
+    @capturable
     def __call__(cls, *args: object, **kwargs: object) -> object:
         if cls not in (KDTree, cKDTree):
             return super().__call__(*args, **kwargs)
@@ -151,6 +153,7 @@ class _TreeClass(type):
 
 
 def _query(name: str) -> Method:
+    @capturable
     @functools.wraps(getattr(_KDTree, name), assigned=("__name__",))
     def method(self: object, /, *args: object, **kwargs: object) -> object:
         return getattr(VaryingTree(self), name)(*args, **kwargs)

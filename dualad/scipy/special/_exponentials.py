@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from dualad._dual import as_array, holds_duals, plain, value_of
+from dualad._dual.context import capturable
 from dualad._rules.kinds import primitive
 from dualad._rules.special.define import wide
 from dualad._tangents import Tangent
@@ -63,6 +64,7 @@ def _weighted_logsumexp(
     return value, tangent
 
 
+@capturable
 def logsumexp(
     a: Array,
     axis: Axis = None,
@@ -96,6 +98,7 @@ def _normalized(x: Array, axis: Axis, name: str) -> tuple[Array, Callable[[Tange
     return value, tangent
 
 
+@capturable
 def softmax(x: Array, axis: Axis = None) -> Array:
     """exp(x) / sum(exp(x)) without overflow.
 
@@ -107,6 +110,7 @@ def softmax(x: Array, axis: Axis = None) -> Array:
     return _normalized(x, axis, "softmax") if holds_duals(x) else by_scipy("softmax", x, axis)
 
 
+@capturable
 def log_softmax(x: Array, axis: Axis = None) -> Array:
     """x - logsumexp(x), accurate where one entry dominates.
 
@@ -119,6 +123,7 @@ def log_softmax(x: Array, axis: Axis = None) -> Array:
     )
 
 
+@capturable
 def softplus(x: Array, **kwargs: object) -> Array:
     """log(1 + exp(x)) without overflow. Keywords are those of a ufunc.
 
@@ -129,6 +134,7 @@ def softplus(x: Array, **kwargs: object) -> Array:
     return by_scipy("softplus", gathered(x), **kwargs)
 
 
+@capturable
 def lambertw(z: Array, k: np.ndarray | int = 0, tol: float = 1e-8) -> Array:
     """The k-th branch of the inverse of w exp(w). The result is complex.
 

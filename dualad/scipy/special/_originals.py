@@ -7,8 +7,8 @@ import numpy as np
 import scipy.special
 
 from dualad._dual import holds_duals, operand, value_of, varies
-from dualad._dual.context import activity
 from dualad._dual.elementwise import Elementwise, Slope
+from dualad._dual.context import activity, capturable
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.special.define import in_double
 from dualad._tangents.numeric import Array
@@ -28,6 +28,7 @@ def for_numpy(function: Any) -> Callable[..., Array]:
 _ORIGINALS = {name: for_numpy(x) for name, x in vars(scipy.special).items()}
 
 
+@capturable
 def by_scipy(name: str, /, *args: object, **kwargs: object) -> Array:
     with activity(False):
         return _ORIGINALS[name](*args, **kwargs)
