@@ -13,7 +13,7 @@ import numpy as np
 
 from dualad._adopt.floats import Float, as_float
 from dualad._dual import Dual, Scalar, holds_duals, plain, value_of, varies
-from dualad._dual.context import state
+from dualad._dual.context import capturable, state
 from dualad._dual.decisions import decided
 from dualad._dual.scalar import Double
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
@@ -24,7 +24,8 @@ from dualad.numpy._proxies import class_proxy
 from dualad.numpy._stand_ins import SCALAR_TYPES, stand_in
 
 
-def _float(*args: Any, **kwargs: Any) -> object:
+@capturable
+def to_float(*args: Any, **kwargs: Any) -> object:
     if len(args) != 1 or kwargs:
         return float(*args, **kwargs)
     x = args[0]
@@ -38,7 +39,8 @@ def _float(*args: Any, **kwargs: Any) -> object:
     return as_float(x.item().real.astype(float)) if varies(x) else value
 
 
-def _complex(*args: Any, **kwargs: Any) -> object:
+@capturable
+def to_complex(*args: Any, **kwargs: Any) -> object:
     if not any(map(varies, (*args, *kwargs.values()))):
         return complex(*args, **kwargs)
     value = complex(*map(plain, args), **{name: plain(x) for name, x in kwargs.items()})
@@ -46,8 +48,13 @@ def _complex(*args: Any, **kwargs: Any) -> object:
     return valued(np.complex128(value), lambda: parts.get("real", 0) + 1j * parts.get("imag", 0))
 
 
+def _is_dual(x: object) -> bool:
+    """Only under a capture is x itself asked, since it may be a lazy object."""
+    return isinstance(x, Dual) if state.capture else issubclass(type(x), Dual)
+
+
 def _primal(x: Any) -> object:
-    if not issubclass(type(x), Dual):
+    if not _is_dual(x):
         return x
     return float(plain(x)) if type(x) is Float else plain(x)
 
@@ -57,7 +64,7 @@ def _type(*args: object, **kwargs: object) -> object:
         kind = type(args[0])
         if kind is type:
             return BUILTINS["type"]
-        kind = type(_primal(args[0]))
+        kind = _primal(args[0]).__class__ if state.capture else type(_primal(args[0]))
         if state.active and kind in SCALAR_TYPES:  # what the name is bound to, so that `is` holds
             return stand_in(kind)
         return BUILTINS[kind.__name__] if state.active and kind in (float, complex) else kind
@@ -70,19 +77,19 @@ def _type(*args: object, **kwargs: object) -> object:
 def _isinstance(x: Any, classes: Any, /) -> bool:
     if type(x) is Float:  # whose `_value` would pass for one of NumPy's
         return isinstance(_primal(x), classes) or classes is Dual
-    return isinstance(x, classes) or (issubclass(type(x), Dual) and isinstance(_primal(x), classes))
+    return isinstance(x, classes) or (_is_dual(x) and isinstance(_primal(x), classes))
 
 
 @functools.wraps(hasattr)
 def _hasattr(x: object, name: str, /) -> bool:
-    if issubclass(type(x), Dual):
+    if _is_dual(x):
         return hasattr(_primal(x), name) and (hasattr(type(x), name) or hasattr(x, name))
     return hasattr(x, name)
 
 
 BUILTINS: dict[str, Any] = {
-    "float": class_proxy(float, _float, dtype=np.dtype(float)),
-    "complex": class_proxy(complex, _complex, dtype=np.dtype(complex)),
+    "float": class_proxy(float, to_float, dtype=np.dtype(float)),
+    "complex": class_proxy(complex, to_complex, dtype=np.dtype(complex)),
     "type": class_proxy(type, _type),
     "isinstance": _isinstance,
     "hasattr": _hasattr,
@@ -118,7 +125,7 @@ def _frexp(x: Array) -> tuple[Array, int]:
 
 _SHARED = "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp sqrt log10"
 _REAL = "atan2 cbrt copysign degrees radians exp2 expm1 fabs fmod log1p log2 pow nextafter modf"
-_FORMULAS: dict[str, dict[str, Any]] = {
+FORMULAS: dict[str, dict[str, Any]] = {
     "math": {
         **{name: getattr(np, name) for name in f"{_SHARED} {_REAL} fmax fmin ldexp".split()},
         **{name: _special(name) for name in ("erf", "erfc", "gamma")},
@@ -165,6 +172,7 @@ def _report_decision(
         decided(getattr(np, name), args, outcome)
 
 
+@capturable
 def call_math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The function itself sees the values first, so that its errors are raised as ever."""
     name = function.__name__
@@ -178,13 +186,15 @@ def call_math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     if name in _NO_DERIVATIVE:
         _report_decision(name, args, options, value)
         return value
-    formula = _FORMULAS[function.__module__].get(name)
+    formula = FORMULAS[function.__module__].get(name)
     if formula is None or kwargs:
         raise DerivativeLostError(
             f"{function.__module__}.{name} would drop a derivative. {VALUE_ADVICE} {RULE_ADVICE}"
         )
     if function is math.ldexp:
-        return as_float(formula(_float(args[0]), args[1]))
-    convert = _complex if function.__module__ == "cmath" and function is not cmath.rect else _float
+        return as_float(formula(to_float(args[0]), args[1]))
+    convert = (
+        to_complex if function.__module__ == "cmath" and function is not cmath.rect else to_float
+    )
     given = [list(map(convert, x)) if type(x) is list else convert(x) for x in args]
     return as_float(formula(*given))

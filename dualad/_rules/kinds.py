@@ -35,7 +35,7 @@ from dualad._dual import (
     tags_on,
 )
 from dualad._dual.array import view_of
-from dualad._dual.context import state
+from dualad._dual.context import capturable, state
 from dualad._dual.decisions import show_watchers
 from dualad._dual.dispatch import deliver
 from dualad._dual.elementwise import Elementwise, Slope
@@ -303,6 +303,7 @@ def _data_movement(function: Callable[..., Array]) -> Rule:
     return _with_out(rule)
 
 
+@capturable
 def rearrange(move: Callable[..., Any], *operands: ArrayLike) -> Any:
     """move(*arrays), where each output entry is an entry of one of the arrays, or zero.
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import Dual, as_array, constant, holds_duals, plain, varies
-from dualad._dual.context import state
+from dualad._dual.context import capturable, state
 from dualad.numpy._builders import Concatenator, Vectorized
 from dualad.numpy._calls import CONVERTERS, call
 from dualad.numpy._proxies import Class, Function, Proxy, class_proxy
@@ -39,7 +39,7 @@ def _make(x: object) -> Any:
         return drawing
     if kind is type:
         if x in SCALAR_TYPES:
-            return class_proxy(x, functools.partial(_scalar, x))
+            return class_proxy(x, functools.partial(to_scalar, x))
         if x in ARRAY_TYPES:
             return class_proxy(x, functools.partial(_buffer, x))
         return class_proxy(x, Vectorized) if x is np.vectorize else x
@@ -75,7 +75,8 @@ class _Converter(Function):
         return self._original(*args, **kwargs)
 
 
-def _scalar(kind: type, /, *args: object, **kwargs: object) -> object:
+@capturable
+def to_scalar(kind: type, /, *args: object, **kwargs: object) -> object:
     if len(args) != 1 or kwargs or not holds_duals(args[0]):
         return kind(*args, **kwargs)
     x = as_array(args[0])
@@ -84,6 +85,7 @@ def _scalar(kind: type, /, *args: object, **kwargs: object) -> object:
     return x.astype(kind, copy=False) if x.ndim else x.astype(kind)[()]
 
 
+@capturable
 def _buffer(kind: type, /, *args: object, **kwargs: object) -> object:
     array = kind(*args, **kwargs)
     if state.active and array.base is None and array.dtype.kind in "fc" and array.flags.forc:

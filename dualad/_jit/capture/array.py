@@ -131,6 +131,9 @@ class Captured:
     def _look(self, branches: bool = False) -> Captured:
         return self._value
 
+    def _as_array(self) -> Captured:
+        return self if self.kind is np.ndarray else copied(self).standing_for(np.ndarray)
+
     def _tags(self) -> tuple[object, ...]:
         if recorder().conditions is None:
             raise recorder().refuse("dualad has no compiled form of this call")
@@ -170,7 +173,7 @@ class Captured:
         return operator.index(self.known())
 
     def _whole(self, rounding: np.ufunc) -> int:
-        return int((rounding(self)._look() if self.levels else rounding(self)).known(_BRANCH))
+        return int(rounding(self).known(_BRANCH))
 
     def __int__(self) -> int:
         return self._whole(np.trunc) if self.dtype.kind == "f" else int(self.known())
@@ -216,7 +219,8 @@ class Captured:
         return LOWERINGS[np.ufunc](ufunc, method, inputs, kwargs)
 
     def __array_function__(self, function: Lowering, types: object, args: Any, kwargs: Any) -> Any:
-        return LOWERINGS[None](function, function, args, kwargs)
+        result = LOWERINGS[None](function, function, args, kwargs)
+        return copied(lifted(result)) if type(result) is np.ndarray else result  # after `like=`
 
     def __array_namespace__(self, **options: object) -> object:
         return Dual.__array_namespace__(self, **options)  # type: ignore[arg-type]
@@ -295,6 +299,7 @@ class Captured:
     clip = _method(lambda x, min=None, max=None, *args, **kw: np.clip(x, min, max, *args, **kw))
     compress = _method(lambda x, condition, *args, **kw: np.compress(condition, x, *args, **kw))
     flatten = _method(lambda x, order="C": x.ravel(order).copy())
+    to_device = _method(lambda x, device: x)
     fill = _method(lambda x, value: x.__setitem__(..., value))
     sort = _method(lambda x, *args, **kw: x.__setitem__(..., np.sort(x, *args, **kw)))
     partition = _method(lambda x, *args, **kw: x.__setitem__(..., np.partition(x, *args, **kw)))

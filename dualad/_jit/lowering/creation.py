@@ -62,7 +62,13 @@ def _array(
     x = lifted(given)
     x = typed(x, np.dtype(dtype or x.dtype))
     fits = order in "KA" or x.flags[f"{order}_CONTIGUOUS"]  # type: ignore[index]
-    if (copy and x is given) or not fits or x.kind is not np.ndarray or x.buffer.data is not None:
+    is_asked = getattr(copy, "value", copy) == 1  # NumPy has an enum for it too
+    if (
+        (is_asked and x is given)
+        or not fits
+        or x.kind is not np.ndarray
+        or x.buffer.data is not None
+    ):
         x = np.copy(x, order)  # type: ignore[call-overload]
     return x.reshape((1,) * (ndmin - x.ndim) + x.shape) if ndmin > x.ndim else x
 

@@ -177,6 +177,8 @@ def applied(ufunc: np.ufunc, *inputs: Any) -> Captured:
     dtype, first = dtypes[-1], dtypes[0]
     if first.kind == "c":
         return _complex(ufunc, inputs, dtypes)
+    if dtype.kind == "c":
+        raise NotLowered
     require_native(dtype)
     if ufunc is np.power and first.kind == "f" and (y := _number(inputs[1])) is not None:
         fn, inputs = (

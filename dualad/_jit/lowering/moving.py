@@ -20,6 +20,7 @@ from dualad._jit.functions import COPY
 from dualad._jit.lowering.elementwise import promoted, typed
 from dualad._jit.lowering.indexing import affine
 from dualad._jit.program import Ref, dense_strides
+from dualad._rules.kinds import rearrange
 
 _MOST_BLOCKS = 32  # regular pieces that are copied one by one, in place of a gather
 
@@ -39,6 +40,9 @@ def _viewing(function: Lowering, x: Any, *args: Any, **kwargs: Any) -> Any:
         return rearranged(lambda a: function(a, *args, **kwargs), [x])
     start = address(memory)
     return _like(result, lambda a: x.viewed(a.size and address(a) - start, a.shape, a.strides))
+
+
+lowers(rearrange)(lambda move, *given: rearranged(move, given))
 
 
 def rearranged(move: Lowering, given: Sequence[Any]) -> Any:

@@ -1,20 +1,25 @@
-"""Calls that dualad's own layers hand over: the helpers of rules, and `dualad.numpy`."""
+"""Calls that dualad's own layers hand over: the helpers of rules, `dualad.numpy` and `adopt`."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
+from dualad._adopt.scalars import FORMULAS, call_math, to_complex, to_float
 from dualad._dual.elementwise import Elementwise
 from dualad._jit.capture.array import Captured, NotLowered, lifted
-from dualad._jit.capture.calls import dispatch, is_captured, lowers, on_constants
+from dualad._jit.capture.calls import called, dispatch, is_captured, lowers, on_constants
 from dualad._jit.capture.recorder import Lowering, recording
 from dualad._jit.functions import function_of
-from dualad._jit.lowering.elementwise import mapped
+from dualad._jit.lowering.elementwise import mapped, require_none, stopped
 from dualad._jit.trees import data_node, taken_apart
 from dualad.numpy._calls import call
-from dualad.numpy._stand_ins import stand_in
+from dualad.numpy._stand_ins import stand_in, to_scalar
+
+_EXACT = math.frexp, math.modf, math.ldexp, math.remainder, getattr(math, "fma", None)
+_ROUNDING = math.floor, math.ceil, math.trunc, math.prod  # which ask their arguments
 
 
 @lowers(Elementwise)
@@ -39,3 +44,39 @@ def _numpy_call(function: Lowering, args: tuple[Any, ...], kwargs: dict[str, Any
     if isinstance(getattr(function, "__self__", function), np.ufunc):
         return function(*[lifted(x) if type(x) is list else x for x in args], **kwargs)
     return dispatch(function, stand_in(function), args, kwargs)
+
+
+def _own(x: object) -> Captured:
+    if type(x) is not Captured:
+        raise NotLowered
+    return x
+
+
+@lowers(to_scalar)
+def _scalar(kind: type, x: object) -> Captured:
+    return _own(x).astype(kind)[()]
+
+
+@lowers(to_float)
+def _float(x: object) -> Captured:
+    return _own(x).item().real.astype(float).standing_for(float)
+
+
+@lowers(to_complex)
+def _complex(real: Any, imag: Any = 0.0) -> Captured:
+    return _own(real + 1j * imag).astype(complex).standing_for(complex)
+
+
+@lowers(call_math)
+def _math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Python raises where NumPy gives what is not finite."""
+    formula = FORMULAS["math"].get(function.__name__) if function.__module__ == "math" else None
+    if not (formula and any(map(is_captured, args))) or kwargs or function in _EXACT:
+        return (
+            function(*args, **kwargs)
+            if function in _ROUNDING
+            else called(call_math, (function, args, kwargs), {})
+        )
+    result = formula(*[_float(x) if is_captured(x) else float(x) for x in args])
+    require_none(~np.isfinite(stopped(result)), "a function of math leaves its range")
+    return result.standing_for(float)

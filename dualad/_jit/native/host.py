@@ -21,6 +21,14 @@ _pointer_in_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctype
 )
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)  # a call through it releases the GIL
 
+# A program runs to its end even on a path not taken, so these must end soon on any numbers at all.
+_SAFE = set(
+    """gamma gammaln gammasgn loggamma rgamma psi beta betaln binom gammainc gammaincc betainc
+    erfcx erfi erfinv erfcinv dawsn log_ndtr ndtri owens_t voigt_profile stdtr chdtr chdtrc logit
+    exprel cosm1 expi exp1 spence entr rel_entr kl_div huber pseudo_huber boxcox boxcox1p ellipe
+    ellipk ellipkm1 i0 i0e i1 i1e j0 j1 k0 k0e k1 k1e y0 y1""".split()
+)
+
 
 class Vectors(NamedTuple):
     lanes: int
@@ -59,7 +67,7 @@ def _address(capsule: object) -> int:
 def special_function(ufunc: object, count: int) -> int | None:
     """The function on doubles behind one of `scipy.special`'s ufuncs."""
     name = getattr(ufunc, "__name__", "")
-    if getattr(sys.modules.get("scipy.special"), name, None) is not ufunc:
+    if name not in _SAFE or getattr(sys.modules.get("scipy.special"), name, None) is not ufunc:
         return None
     from scipy.special import cython_special
 

@@ -82,6 +82,7 @@ def is_native(fn: Function, dtypes: tuple[np.dtype, ...]) -> bool:
 @functools.cache
 def element(dtype: np.dtype) -> str:
     """The type in memory."""
+    assert dtype.kind in "biuf" and dtype.itemsize <= 8
     if dtype.kind == "f":
         return "double" if dtype == FLOAT else "float"
     return f"i{8 * dtype.itemsize}"

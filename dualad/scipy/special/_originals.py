@@ -7,8 +7,8 @@ import numpy as np
 import scipy.special
 
 from dualad._dual import holds_duals, operand, value_of, varies
-from dualad._dual.elementwise import Elementwise, Slope
 from dualad._dual.context import activity, capturable
+from dualad._dual.elementwise import Elementwise, Slope
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.special.define import in_double
 from dualad._tangents.numeric import Array

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation as _Original
 
 from dualad._dual import constant, holds_duals, varies
+from dualad._dual.context import capturable
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.results import revalued
@@ -180,6 +181,7 @@ def _overriding(name: str) -> object:
             _made(cls, value, result) if isinstance(value, _Original) else revalued(result, value)
         )
 
+    @capturable
     @functools.wraps(_INHERITED[name], assigned=("__name__",), updated=())
     def method(first: Any, /, *args: object, **kwargs: object) -> object:
         if static:
