@@ -43,7 +43,7 @@ def test_all_of_math_is_accounted_for():
 
     integers = {"comb", "factorial", "gcd", "isqrt", "lcm", "perm"}
     for module in math, cmath:
-        known = {*scalars._FORMULAS[module.__name__], *scalars._NO_DERIVATIVE, *scalars._GENERIC}
+        known = {*scalars.FORMULAS[module.__name__], *scalars._NO_DERIVATIVE, *scalars._GENERIC}
         names = {name for name, x in vars(module).items() if callable(x) and name[0] != "_"}
         assert names <= known | integers
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import Dual, plain
-from dualad._dual.operands import taker
+from dualad._dual.operands import interpreter_for
 from dualad._jit.replay.effects import Codes, is_library
 from dualad._jit.trees import Node, any_node, data_node
 from dualad._transforms.options import Options
@@ -58,7 +58,7 @@ class Arguments:
         if self.duals:
             duals = [*self.duals.values()]
             tags = {tag for x in duals for tag in x._tags()}
-            if all(tag.order == 1 and not taker(tag, duals) for tag in tags):
+            if all(tag.order == 1 and not interpreter_for(tag, duals) for tag in tags):
                 self.order = len(tags)
             form += (self.order, *self.duals)
         self.form = tuple(form)
