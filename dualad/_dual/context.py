@@ -15,6 +15,7 @@ class _State(threading.local):
     notes: Any = None  # of the innermost transform; see observers.py
     in_step = False  # whether the rule of an observed function is running
     doubted = 0  # how many runs of a transform have ended with a doubt about their smoothness
+    ties = 0  # how many steps have sat on a kink, of which one alone is no cause for doubt
     inspector: Any = None  # makes each call while a pattern is sought; see patterns/calls.py
     recorded = False  # whether a run is under way that a later window must repeat step by step
     capture: Any = None  # records the calls in place of making them, while `jit` captures

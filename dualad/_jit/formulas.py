@@ -22,56 +22,11 @@ from dualad._jit.program import BOOL, FLOAT, Buffer, CannotCompile, Function, Op
 _MOST_PATHS = 24
 # Functions that cost about as much as an addition.
 CHEAP = frozenset(
-    [
-        "copy",
-        "attach",
-        "where",
-        "scale",
-        "careful",
-        "scan",
-        "add",
-        "subtract",
-        "multiply",
-        "divide",
-        "negative",
-        "positive",
-        "square",
-        "absolute",
-        "fabs",
-        "sign",
-        "signbit",
-        "copysign",
-        "maximum",
-        "minimum",
-        "fmax",
-        "fmin",
-        "floor",
-        "ceil",
-        "trunc",
-        "rint",
-        "equal",
-        "not_equal",
-        "less",
-        "less_equal",
-        "greater",
-        "greater_equal",
-        "isnan",
-        "isinf",
-        "isfinite",
-        "invert",
-        "bitwise_and",
-        "bitwise_or",
-        "bitwise_xor",
-        "logical_and",
-        "logical_or",
-        "logical_xor",
-        "logical_not",
-        "differs",
-        "closeness",
-        "is_whole",
-        "is_extreme",
-        "is_not_finite",
-    ]
+    """copy attach where scale careful scan add subtract multiply divide negative positive square
+    absolute fabs sign signbit copysign maximum minimum fmax fmin floor ceil trunc rint equal
+    not_equal less less_equal greater greater_equal isnan isinf isfinite invert bitwise_and
+    bitwise_or bitwise_xor logical_and logical_or logical_xor logical_not differs closeness is_tied
+    are_zero is_whole is_extreme is_not_finite""".split()
 )
 
 

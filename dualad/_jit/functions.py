@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dualad._dual.decisions import NEAR
 from dualad._dual.elementwise import Elementwise
 from dualad._dual.registry import LOADERS, SLOPES
 from dualad._jit.program import (
@@ -144,15 +145,20 @@ SCALE_WITH_CARE = _formula(
     "careful", lambda t, s: np.where((t == 0) | (s == 0), 0, t * s), [*(MULTIPLY.slopes or ())]
 )
 
-# What checks count. An inequality is looked into by the interpreter if it is nearly a tie, and also
-# if a value lies below a small bound, where it matters again whether the value is exactly zero.
-_FRAGILE, _SMALL, _EXTREME = 1e-7, 1e-3, 1e100
+# What checks count, which is all that the observers of `_smoothness` could come to doubt.
+_NARROW, _EXTREME = 5e-5, 1e100
 
 
-def _closeness(value: Array, bound: Array) -> Array:
-    near = abs(value - bound) <= _FRAGILE * abs(value)
-    inside = (abs(value) < abs(bound)) & (abs(bound) <= _SMALL)
-    return np.where(inside, np.where(value == 0, 1 << 40, 1 << 20), near & (abs(value) < math.inf))
+def _is_tied(value: Array, bound: Array) -> Array:
+    return (value == bound) | ~(abs(value) < math.inf)
+
+
+def _closeness(value: Array, bound: Array, narrow: float = _NARROW) -> Array:
+    """To a constant bound, in four digits: near it, on it, below a small one, and zero there."""
+    is_near = (abs(value - bound) < narrow * np.maximum(abs(bound), 1)) & (bound != 0)
+    is_inside = (abs(value) < abs(bound)) & (abs(bound) <= NEAR)
+    outside = np.where(_is_tied(value, bound), 1 << 8, is_near if narrow else 0)
+    return np.where(is_inside, np.where(value == 0, 1 << 46, 1 << 28), outside)
 
 
 def _differs(x: Array, y: Array) -> Array:
@@ -160,7 +166,11 @@ def _differs(x: Array, y: Array) -> Array:
 
 
 DIFFERS = _formula("differs", _differs)
+IS_TIED = _formula("is_tied", _is_tied)
 CLOSENESS = _formula("closeness", _closeness)
+# Among many entries, one that is near a bound is so by chance.
+CLOSENESS_OF_MANY = _formula("closeness", functools.partial(_closeness, narrow=0))
+ARE_ZERO = _formula("are_zero", lambda x, y: (x == 0) & (y == 0))
 IS_WHOLE = _formula("is_whole", lambda x: x == np.rint(x))
 IS_EXTREME = _formula("is_extreme", lambda x: abs(x) > _EXTREME)
 IS_NOT_FINITE = _formula("is_not_finite", lambda x: ~(abs(x) < math.inf))

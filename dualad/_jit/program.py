@@ -102,6 +102,7 @@ Step = Op | Call
 class Kind(enum.Enum):
     GUARD = enum.auto()  # the program does not apply unless the count is zero
     TIE = enum.auto()  # it applies if the interpreter has agreed with it at the same count
+    NEAR = enum.auto()  # a tie, but for a count of 1: it takes two comparisons to mark off a range
     KINK = enum.auto()  # a tie that a convention covers, if it is the only one
 
 

@@ -101,6 +101,7 @@ class Run:
 
     def note_tie(self, entries: Entries | None, weight: int, way: str, noise: Real = 0.0) -> None:
         """Count a call that sits on a kink, if its `entries` vary. See `_Ties` for the `way`."""
+        state.ties += 1
         self._ties.note(entries, weight, way, noise)
 
     def may_ask(self, line: Line) -> bool:

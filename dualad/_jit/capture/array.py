@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -389,6 +389,14 @@ def as_kind(array: Any, kind: type) -> Any:
     if kind is np.ndarray:
         return array
     return array[()] if issubclass(kind, np.generic) or isinstance(array, Dual) else array.item()
+
+
+def broadcast_shape(xs: Sequence[Captured]) -> Shape:
+    shape = xs[0].shape
+    for x in xs:
+        if x.shape != shape and x.shape:
+            shape = np.broadcast_shapes(shape, x.shape) if shape else x.shape
+    return shape
 
 
 def loop_of(shape: Shape) -> Shape:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from dualad._dual import DualArray, plain
+from dualad._dual.observers import OBSERVERS
 from dualad._jit.capture.array import (
     LOWERINGS,
     Captured,
@@ -21,6 +22,7 @@ from dualad._jit.capture.array import (
     lifted,
 )
 from dualad._jit.capture.recorder import recorder, recording
+from dualad._jit.capture.ties import note_discrete
 from dualad._jit.program import Call, dense_strides
 from dualad._jit.reference import OtherPath
 from dualad._jit.trees import Builder, Node, data_node, is_numeric, taken_apart
@@ -49,6 +51,13 @@ def _part_of(tree: Any, path: Path) -> Any:
         if node is None or len(node.parts) != count:
             raise OtherPath
         tree = node.parts[place]
+    if (
+        varies
+        and isinstance(run, Hashable)
+        and run in OBSERVERS
+        and not any(y.levels for y in outs)
+    ):
+        note_discrete(leaves[0], outs)
     return tree
 
 

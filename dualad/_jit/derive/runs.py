@@ -9,11 +9,12 @@ import numpy as np
 from dualad._dual.context import activity
 from dualad._jit.capture.array import Captured, copied, lifted, loop_of, viewing
 from dualad._jit.capture.recorder import recorder
+from dualad._jit.capture.ties import note_tie
 from dualad._jit.derive.batching import Batch
 from dualad._jit.derive.forward import push
 from dualad._jit.derive.reverse import Tape
 from dualad._jit.functions import IS_NOT_FINITE
-from dualad._jit.lowering.elementwise import from_parts, note_tie, typed
+from dualad._jit.lowering.elementwise import from_parts, typed
 from dualad._jit.program import FLOAT, Buffer, Kind, Step, View, dense, writes
 from dualad._structs import flatten
 from dualad._transforms.evaluation import Tree

@@ -14,6 +14,7 @@ from dualad._jit.capture.array import (
     LOWERINGS,
     Captured,
     NotLowered,
+    broadcast_shape,
     empty,
     lifted,
     loop_of,
@@ -22,9 +23,9 @@ from dualad._jit.capture.array import (
 )
 from dualad._jit.capture.calls import Deferred, called, dispatch, lowers
 from dualad._jit.capture.recorder import recorder
+from dualad._jit.capture.ties import OBSERVED, ON_A_TIE, note_tie, note_ties, require_none
 from dualad._jit.functions import (
     ATTACH,
-    CLOSENESS,
     COPY,
     IS_NOT_FINITE,
     IS_WHOLE,
@@ -33,12 +34,9 @@ from dualad._jit.functions import (
 )
 from dualad._jit.lowering.complexes import FORMULAS, Pair
 from dualad._jit.program import BOOL, FLOAT, Buffer, Function, Kind, Op, Ref
-from dualad._tangents.numeric import Shape
 
 _WEAK = {float, int, complex}
 _PYTHON = _WEAK | {bool}
-_EQUAL = function_of(np.equal)
-_INEQUALITIES = {np.less, np.less_equal, np.greater, np.greater_equal}
 _OPERATORS = {
     **{np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul},
     **{np.divide: operator.truediv, np.floor_divide: operator.floordiv, np.power: operator.pow},
@@ -50,26 +48,6 @@ _OPERATORS = {
     **{np.invert: operator.inv, np.left_shift: operator.lshift, np.right_shift: operator.rshift},
 }
 _MAY_RAISE = {np.divide, np.floor_divide, np.remainder, np.power}  # on Python's own floats
-
-# Where the interpreter looks into a step on values that vary: a test, its operands and its kind.
-# None stands for zero.
-_TIES: dict[object, tuple[Function, tuple[int | None, ...], Kind]] = {
-    **dict.fromkeys([np.equal, np.not_equal], (_EQUAL, (0, 1), Kind.TIE)),
-    **dict.fromkeys([np.sign, np.signbit, np.heaviside], (_EQUAL, (0, None), Kind.TIE)),
-    np.copysign: (_EQUAL, (1, None), Kind.TIE),
-    **dict.fromkeys([np.floor, np.ceil, np.trunc], (IS_WHOLE, (0,), Kind.TIE)),
-    **dict.fromkeys([np.absolute, np.fabs], (_EQUAL, (0, None), Kind.KINK)),
-    **dict.fromkeys([np.maximum, np.minimum, np.fmax, np.fmin], (_EQUAL, (0, 1), Kind.KINK)),
-}
-ON_A_TIE = "values that vary keep meeting a kink or a tie here, which the interpreter must judge"
-
-
-def broadcast_shape(xs: Sequence[Captured]) -> Shape:
-    shape = xs[0].shape
-    for x in xs:
-        if x.shape != shape and x.shape:
-            shape = np.broadcast_shapes(shape, x.shape) if shape else x.shape
-    return shape
 
 
 def mapped(fn: Function, dtype: np.dtype, *xs: Captured) -> Captured:
@@ -132,28 +110,6 @@ def attached(value: Captured, formula: Captured) -> Captured:
     return mapped(ATTACH, value.dtype, value, formula) if formula.levels else value
 
 
-def note_tie(test: Function, kind: Kind, *xs: Captured, reason: str = ON_A_TIE) -> None:
-    """Count, at every call, the entries for which the test holds."""
-    current, shape = recorder(), broadcast_shape(xs)
-    if current.conditions is None:
-        kind = Kind.TIE if kind is Kind.KINK and current.depth > 1 else kind
-        counter = current.counter(kind, reason)
-        current.count(counter, test, loop_of(shape), *[x.ref(shape) for x in xs])
-
-
-def require_none(mask: Captured, reason: str) -> None:
-    """Hand the call to the interpreter whenever an entry is true."""
-    note_tie(COPY, Kind.GUARD, mask, reason=reason)
-
-
-def _note_ties(ufunc: np.ufunc, xs: list[Captured]) -> None:
-    if ufunc in _INEQUALITIES:
-        note_tie(CLOSENESS, Kind.TIE, *(xs if xs[0].levels else xs[::-1]))
-    else:
-        test, places, kind = _TIES[ufunc]
-        note_tie(test, kind, *[typed(0, xs[0].dtype) if i is None else xs[i] for i in places])
-
-
 @functools.cache
 def _dtypes(ufunc: np.ufunc, given: tuple[Any, ...]) -> tuple[np.dtype, ...]:
     if ufunc.nout > 1 or ufunc.signature:
@@ -192,9 +148,9 @@ def applied(ufunc: np.ufunc, *inputs: Any) -> Captured:
     xs = [
         x if type(x) is Captured and x.dtype is d else typed(x, d) for x, d in zip(inputs, dtypes)
     ]
-    if (ufunc in _TIES or ufunc in _INEQUALITIES) and any(x.levels for x in xs):
-        _note_ties(ufunc, xs)
     result = mapped(fn, dtype, *xs)
+    if ufunc in OBSERVED and any(x.levels for x in xs):
+        note_ties(ufunc, xs, result)
     if fn.slopes == []:
         result.buffer.levels = 0
     return result

@@ -13,8 +13,9 @@ from dualad._dual import constant, holds_duals
 from dualad._jit.capture.array import Captured, NotLowered, copied, empty, lifted, loop_of
 from dualad._jit.capture.calls import called, lowers
 from dualad._jit.capture.recorder import NeedsCare, recorder
+from dualad._jit.capture.ties import require_none
 from dualad._jit.functions import ADD, COPY
-from dualad._jit.lowering.elementwise import require_none, typed, where
+from dualad._jit.lowering.elementwise import typed, where
 from dualad._jit.program import BOOL, INDEX, Buffer, Function, Ref, is_injective
 from dualad._tangents.numeric import Shape
 

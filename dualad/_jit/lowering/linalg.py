@@ -14,7 +14,8 @@ import numpy as np
 from dualad._jit.capture.array import Captured, NotLowered, empty, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import recorder
-from dualad._jit.lowering.elementwise import attached, require_none, stopped, typed
+from dualad._jit.capture.ties import require_none
+from dualad._jit.lowering.elementwise import attached, stopped, typed
 from dualad._jit.program import FLOAT, Call
 from dualad._jit.routines import Routine
 

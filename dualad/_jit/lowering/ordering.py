@@ -8,8 +8,9 @@ import numpy as np
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import called, lowers
+from dualad._jit.capture.ties import note_tie, require_none
 from dualad._jit.functions import COPY
-from dualad._jit.lowering.elementwise import note_tie, promoted, require_none, stopped, typed, where
+from dualad._jit.lowering.elementwise import promoted, stopped, typed, where
 from dualad._jit.program import FLOAT, Kind
 
 

@@ -11,19 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from dualad._jit.capture.array import Captured, NotLowered, empty, lifted, loop_of
+from dualad._jit.capture.array import Captured, NotLowered, broadcast_shape, empty, lifted, loop_of
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import recorder
+from dualad._jit.capture.ties import note_tie
 from dualad._jit.functions import ADD, COPY, MAXIMUM, MINIMUM, SCAN, fill
-from dualad._jit.lowering.elementwise import (
-    attached,
-    broadcast_shape,
-    by_parts,
-    note_tie,
-    stopped,
-    typed,
-    where,
-)
+from dualad._jit.lowering.elementwise import attached, by_parts, stopped, typed, where
 from dualad._jit.program import BOOL, FLOAT, Function, Kind, picked
 from dualad._types import Axis
 

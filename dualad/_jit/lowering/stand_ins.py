@@ -12,8 +12,9 @@ from dualad._dual.elementwise import Elementwise
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import called, dispatch, is_captured, lowers, on_constants
 from dualad._jit.capture.recorder import Lowering, recording
+from dualad._jit.capture.ties import require_none
 from dualad._jit.functions import function_of
-from dualad._jit.lowering.elementwise import mapped, require_none, stopped
+from dualad._jit.lowering.elementwise import mapped, stopped
 from dualad._jit.trees import data_node, taken_apart
 from dualad.numpy._calls import call
 from dualad.numpy._stand_ins import stand_in, to_scalar

@@ -53,13 +53,15 @@ class Path:
         self.share = 1.0  # of the samples that it last took
 
     def outputs(self, leaves: Leaves) -> list[Any]:
-        doubts = self._has_calls and state.doubted
+        before = self._has_calls and (state.doubted, state.ties)
         try:
             outputs, counts = self._runner(leaves)
         except OtherPath as failure:  # the function itself will raise, if anything should
             raise Declined(self._first_check(*failure.args)) from None
-        if self._has_calls and doubts != state.doubted:
-            raise Declined(self._first_check(counts))
+        if before and before != (state.doubted, state.ties):
+            if before[0] != state.doubted:
+                raise Declined(self._first_check(counts))
+            counts += np.int64(state.ties - before[1]).tobytes()  # which the calls have met
         if counts in self.accepted or self._is_conventional(counts):
             return outputs
         check = self._first_check(counts)
@@ -88,6 +90,10 @@ class Path:
 
     def _is_conventional(self, counts: bytes) -> bool:
         """Whether the only thing amiss is one step on its kink, as at the bound of an optimizer."""
-        (met,) = np.frombuffer(counts, np.int64).nonzero()
-        is_alone = len(met) == 1 and not (self._has_calls or self._step)
-        return is_alone and self._checks[met[0]].kind is Kind.KINK
+        numbers = np.frombuffer(counts, np.int64)
+        if len(met := numbers.nonzero()[0]) != 1:
+            return False
+        kind = self._checks[met[0]].kind if met[0] < len(self._checks) else None
+        return (kind is Kind.KINK and not self._step) or (
+            kind is Kind.NEAR and numbers[met[0]] == 1
+        )

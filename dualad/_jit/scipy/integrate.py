@@ -14,8 +14,9 @@ from dualad._dual.context import activity
 from dualad._jit.capture.array import Captured, NotLowered, copied, empty, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import NeedsCare, recorder
+from dualad._jit.capture.ties import require_none
 from dualad._jit.derive.subprograms import Subprogram, separated
-from dualad._jit.lowering.elementwise import require_none, typed
+from dualad._jit.lowering.elementwise import typed
 from dualad._jit.odes.marching import LARGEST_STIFF, Settings
 from dualad._jit.odes.methods import States
 from dualad._jit.odes.solves import Solve
@@ -38,7 +39,7 @@ def _may_jump(rates: Subprogram) -> bool:
                 return True
             continue
         check, name, last = rates.checks.get(step.out.buffer), step.fn.name, step.ins[-1].buffer
-        if (check and check.kind is Kind.TIE) or (
+        if (check and check.kind in (Kind.TIE, Kind.NEAR)) or (
             name in _JUMPING and any(r.buffer.levels for r in step.ins)
         ):
             return True

@@ -8,7 +8,8 @@ import numpy as np
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
-from dualad._jit.lowering.elementwise import require_none, stopped
+from dualad._jit.capture.ties import require_none
+from dualad._jit.lowering.elementwise import stopped
 from dualad._jit.lowering.linalg import cholesky, inverse, solve, solved, triangular_solver
 from dualad._jit.program import FLOAT
 from dualad.scipy import linalg

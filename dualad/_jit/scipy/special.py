@@ -8,7 +8,8 @@ import numpy as np
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
-from dualad._jit.lowering.elementwise import require_none, stopped, where
+from dualad._jit.capture.ties import require_none
+from dualad._jit.lowering.elementwise import stopped, where
 from dualad._jit.lowering.reductions import axes_of, without
 from dualad._types import Axis
 from dualad.scipy import special

@@ -8,7 +8,8 @@ import numpy as np
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import is_captured, lowers
-from dualad._jit.lowering.elementwise import require_none, stopped, typed
+from dualad._jit.capture.ties import require_none
+from dualad._jit.lowering.elementwise import stopped, typed
 from dualad._jit.program import FLOAT
 from dualad._jit.trees import data_node, taken_apart
 from dualad.scipy.stats import _densities

@@ -1,0 +1,92 @@
+"""Counting, at every call, the places where the interpreter might doubt a derivative.
+
+A program cannot weigh them, so it counts more than the interpreter doubts, and leaves a count that
+is new to the interpreter.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dualad._jit.capture.array import Captured, broadcast_shape, lifted, loop_of
+from dualad._jit.capture.recorder import recorder
+from dualad._jit.functions import (
+    ARE_ZERO,
+    CLOSENESS,
+    CLOSENESS_OF_MANY,
+    COPY,
+    IS_NOT_FINITE,
+    IS_TIED,
+    IS_WHOLE,
+    function_of,
+)
+from dualad._jit.program import Function, Kind
+
+ON_A_TIE = "values that vary keep meeting a kink or a tie here, which the interpreter must judge"
+
+_MANY = 100  # entries
+_SHORT_OF_ONE = 1e-6  # a bound this close to 1 stands for the flat top of a cosine
+_EQUAL, _ZERO, _RESULT = function_of(np.equal), -2, -1
+_INEQUALITIES = {np.less, np.less_equal, np.greater, np.greater_equal}
+_CHOICES = {np.maximum, np.minimum, np.fmax, np.fmin}
+
+# A test, the places of its operands, and its kind.
+_TESTS: dict[object, tuple[Function, tuple[int, ...], Kind]] = {
+    **dict.fromkeys([np.equal, np.not_equal], (IS_TIED, (0, 1), Kind.TIE)),
+    **dict.fromkeys([np.sign, np.signbit, np.heaviside], (IS_TIED, (0, _ZERO), Kind.TIE)),
+    np.copysign: (_EQUAL, (1, _ZERO), Kind.TIE),
+    np.hypot: (ARE_ZERO, (0, 1), Kind.TIE),
+    **dict.fromkeys([np.isnan, np.isinf, np.isfinite], (IS_NOT_FINITE, (0,), Kind.TIE)),
+    **dict.fromkeys([np.floor, np.ceil, np.trunc], (IS_WHOLE, (0,), Kind.TIE)),
+    **dict.fromkeys([np.remainder, np.fmod], (_EQUAL, (_RESULT, _ZERO), Kind.TIE)),
+    **dict.fromkeys([np.absolute, np.fabs], (_EQUAL, (0, _ZERO), Kind.KINK)),
+    **dict.fromkeys(_CHOICES, (_EQUAL, (0, 1), Kind.KINK)),
+}
+OBSERVED = _TESTS.keys() | _INEQUALITIES
+
+
+def note_tie(test: Function, kind: Kind, *xs: Captured, reason: str = ON_A_TIE) -> None:
+    """Count the entries for which the test holds."""
+    current, shape = recorder(), broadcast_shape(xs)
+    if current.conditions is None:
+        kind = Kind.TIE if kind is Kind.KINK and current.depth > 1 else kind
+        counter = current.counter(kind, reason)
+        current.count(counter, test, loop_of(shape), *[x.ref(shape) for x in xs])
+
+
+def require_none(mask: Captured, reason: str) -> None:
+    """Hand the call to the interpreter whenever an entry is true."""
+    note_tie(COPY, Kind.GUARD, mask, reason=reason)
+
+
+def note_ties(ufunc: np.ufunc, xs: Sequence[Captured], result: Captured) -> None:
+    """For an observed ufunc, of whose operands at least one varies."""
+    value, bound = (xs[0], xs[-1]) if xs[0].levels else (xs[-1], xs[0])
+    if ufunc in _TESTS:
+        test, places, kind = _TESTS[ufunc]
+        given = [*xs, lifted(xs[0].dtype.type(0)), result]
+        note_tie(test, kind, *[given[place] for place in places])
+    elif bound.levels:
+        note_tie(IS_TIED, Kind.TIE, value, bound)
+    else:
+        note_tie(CLOSENESS if result.size < _MANY else CLOSENESS_OF_MANY, Kind.NEAR, value, bound)
+    if ufunc in (np.fmax, np.fmin, np.copysign):
+        note_tie(
+            IS_TIED, Kind.TIE, value, lifted(value.dtype.type(np.inf if ufunc in _CHOICES else 0))
+        )
+    data = bound.buffer.data
+    if data is not None and not bound.shape and 0 < 1 - abs(data[bound.offset]) < _SHORT_OF_ONE:
+        note_tie(COPY, Kind.TIE, abs(value._value) > abs(bound))
+
+
+def note_discrete(x: Captured, outputs: Sequence[Captured]) -> None:
+    """For a call that gives truths or places, and so is never made on Duals."""
+    x = x._value if x.levels else x
+    for y in outputs:
+        if y.dtype.kind == "b":
+            note_tie(COPY, Kind.TIE, y)
+    if not all(y.dtype.kind == "b" for y in outputs):
+        note_tie(COPY, Kind.TIE, x == 0)
+        note_tie(COPY, Kind.TIE, np.diff(np.sort(x, None)) == 0)
