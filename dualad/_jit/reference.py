@@ -66,7 +66,7 @@ class Memory(dict[Buffer, np.ndarray]):
             for step in steps:
                 if isinstance(step, Call):
                     outs = [self.read(*view) for view in step.outs if view]
-                    run_call(step, map(self.read_only, step.ins), outs)
+                    run_call(step, [self.read(*view).copy("K") for view in step.ins], outs)
                 else:
                     self._run(step)
 

@@ -300,6 +300,7 @@ class Captured:
     compress = _method(lambda x, condition, *args, **kw: np.compress(condition, x, *args, **kw))
     flatten = _method(lambda x, order="C": x.ravel(order).copy())
     to_device = _method(lambda x, device: x)
+    is_integer = _method(lambda x: bool(x == np.rint(x)) and bool(abs(x) < math.inf))
     fill = _method(lambda x, value: x.__setitem__(..., value))
     sort = _method(lambda x, *args, **kw: x.__setitem__(..., np.sort(x, *args, **kw)))
     partition = _method(lambda x, *args, **kw: x.__setitem__(..., np.partition(x, *args, **kw)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -31,6 +32,7 @@ from dualad._tangents.numeric import Array
 Path = tuple[tuple[int, int], ...]  # at each level of a tree: a place, and how many there are
 
 _NUMBERS = float, int, bool, complex
+_COPIED = 4096  # entries up to which a constant is writable, as some compiled code demands
 
 
 def is_captured(x: object) -> bool:
@@ -42,7 +44,7 @@ def _as_it_is_now(x: object) -> Builder | None:
     if type(x) is not np.ndarray:
         return None
     kept = recorder().kept(x)
-    return lambda given: kept
+    return lambda given: kept.copy("K") if kept.size <= _COPIED else kept
 
 
 def _part_of(tree: Any, path: Path) -> Any:
@@ -51,13 +53,6 @@ def _part_of(tree: Any, path: Path) -> Any:
         if node is None or len(node.parts) != count:
             raise OtherPath
         tree = node.parts[place]
-    if (
-        varies
-        and isinstance(run, Hashable)
-        and run in OBSERVERS
-        and not any(y.levels for y in outs)
-    ):
-        note_discrete(leaves[0], outs)
     return tree
 
 
@@ -88,6 +83,21 @@ def _real(x: Any, part: str) -> Array:
     return getattr(x, part) if part else x
 
 
+def _tried(run: Lowering, arguments: tuple[Sequence[object], dict[str, object]]) -> Any:
+    arrays = taken_apart(
+        arguments, lambda x: type(x) is np.ndarray and x.flags.writeable, data_node
+    )[0]
+    before, name = [x.tobytes() for x in arrays], getattr(run, "__name__", "a function")
+    try:
+        with recording(None), np.errstate(all="ignore"):
+            result = run(*arguments[0], **arguments[1])
+    except Exception as error:
+        raise recorder().refuse(f"{name} cannot be called from a program: {error}") from None
+    if before != [x.tobytes() for x in arrays]:
+        raise recorder().refuse(f"{name} writes to an argument. Use the array that it returns")
+    return result
+
+
 def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> Any:
     """Record `run(*args, **kwargs)` as one step. The arrays may be anywhere, in closures too."""
     current = recorder()
@@ -97,13 +107,7 @@ def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> 
     if current.conditions is not None:
         raise current.refuse("a formula cannot be traced")
     callee = _Callee(run, build, [(x.kind, x.imaginary is not None) for x in leaves], [])
-    given = [x.now() for x in leaves]
-    try:
-        with recording(None), np.errstate(all="ignore"):
-            result = callee.result(iter(given))
-    except Exception as error:
-        name = getattr(run, "__name__", "a function")
-        raise current.refuse(f"{name} cannot be called from a program: {error}") from None
+    result = _tried(run, build(copy.copy(x.now()) for x in leaves))
     outs: list[Captured] = []
     values: list[object] = []
     varies = any(x.levels for x in leaves)
@@ -132,6 +136,9 @@ def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> 
     tree = captured(result, ())
     views = [part.as_view() for x in leaves for part in x.parts()]
     current.call(Call(_as_strict_as_now(callee), views, [x.as_view() for x in outs]), values)
+    is_observed = isinstance(run, Hashable) and run in OBSERVERS
+    if varies and is_observed and not any(y.levels for y in outs):
+        note_discrete(leaves[0], outs)
     return tree
 
 

@@ -78,7 +78,7 @@ class Recorder:
         self.depth = 0  # of the transforms that are under way
         self.careful = careful
         self.minds_sharing = False  # whether it matters that two arguments share memory
-        self.most_bytes = 2**31  # of memory that the program may hold
+        self.most_bytes: float = 2**31  # of memory that the program may hold
         self.tolerance = (
             0.0  # to which its results are those of the interpreter, if not to rounding
         )
@@ -118,6 +118,8 @@ class Recorder:
 
     def call(self, call: Call, values: Sequence[object] | None = None) -> None:
         """With the `values` of its outputs, which must come from the present ones of its inputs."""
+        if values is not None:
+            self.memory()
         self.steps.append(call)
         levels = 0
         for view in call.ins:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Sequence
-from typing import NamedTuple
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from dualad._dual import holds_duals
 from dualad._jit.capture.array import Captured
 from dualad._jit.program import Call, Callee, Function, Op, View
 from dualad._tangents.numeric import Array
@@ -84,20 +86,51 @@ class Pushed(NamedTuple):
         return found if self.stacked else [t[0] for t in found]
 
 
+def _vjp(callee: Callee, outputs: Places, active: Places, ins: Sequence[Array]) -> tuple[Any, ...]:
+    def call(*xs: Array) -> list[Array]:
+        return _floats(callee(outputs, *_replaced(ins, active, xs)))
+
+    return vjp(call, *[ins[i] for i in active])
+
+
+class Taped:
+    """A callee whose outputs are all floats. It keeps its pullback for the `Pulled` that follows."""
+
+    def __init__(self, callee: Callee, active: Places) -> None:
+        self._callee, self._active = callee, active
+        self.is_derived = getattr(callee, "is_derived", False)
+        self._last: dict[int, tuple[object, Callable[[list[Array]], list[Array]]]] = {}  # by thread
+
+    def __call__(self, wanted: Places, *arrays: Array) -> Sequence[Array]:
+        if not wanted or holds_duals(arrays):
+            return self._callee(wanted, *arrays)
+        values, pullback = _vjp(self._callee, wanted, self._active, arrays)
+        self._last[threading.get_ident()] = self._key(wanted, self._active, arrays), pullback
+        return values
+
+    def _key(self, outputs: Places, active: Places, arrays: Sequence[Array]) -> object:
+        return outputs, active, *[x.tobytes() for x in arrays]
+
+    def pullback(
+        self, outputs: Places, active: Places, ins: Sequence[Array]
+    ) -> Callable[[list[Array]], list[Array]]:
+        key, pullback = self._last.pop(threading.get_ident(), (None, None))
+        if pullback and not holds_duals(ins) and key == self._key(outputs, active, ins):
+            return pullback
+        return _vjp(self._callee, outputs, active, ins)[1]
+
+
 class Pulled(NamedTuple):
     """Takes the inputs of a callee and then cotangents for some outputs. Gives those of inputs."""
 
-    callee: Callee
+    callee: Taped
     outputs: Places
     stacked: bool = False
     is_derived = True
 
     def __call__(self, wanted: Places, *arrays: Array) -> list[Array]:
         ins, cotangents = arrays[: -len(self.outputs)], arrays[-len(self.outputs) :]
-        _, pullback = vjp(
-            lambda *xs: _floats(self.callee(self.outputs, *_replaced(ins, wanted, xs))),
-            *[ins[i] for i in wanted],
-        )
+        pullback = self.callee.pullback(self.outputs, wanted, ins)
         if not self.stacked:
             return pullback(list(cotangents))
         return [*map(np.stack, zip(*[pullback(list(row)) for row in zip(*cotangents)]))]

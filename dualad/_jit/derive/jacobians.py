@@ -117,6 +117,14 @@ def sparse_matrix(run: Run) -> Deferred:
     return Deferred(make, [finished(data, lifted(dtype.type(0)))], form.astype(dtype))
 
 
+def sparse_trace(run: Run) -> Captured | None:
+    """Of the Jacobian of a gradient, if that is sparse."""
+    if not (shared := _shared(run, True)):
+        return None
+    where = shared[0]
+    return _entries(run, *shared)[where.row == where.col].sum()
+
+
 def traces(run: Run) -> list[Captured]:
     """The Laplacian of each output. Inputs that no output has in common share a direction."""
     shared = _shared(run, True)

@@ -13,7 +13,7 @@ import numpy as np
 
 from dualad._jit.capture.array import viewing
 from dualad._jit.capture.recorder import Recorder
-from dualad._jit.derive.callees import Differentiable, Pulled, as_call
+from dualad._jit.derive.callees import Differentiable, Pulled, Taped, as_call
 from dualad._jit.derive.slopes import Scaler, Slopes, on, slopes_of
 from dualad._jit.formulas import Term
 from dualad._jit.functions import ADD, COPY, SCAN, fill
@@ -60,7 +60,7 @@ class Tape:
         self._varied: dict[Buffer, np.ndarray | None] = dict.fromkeys(inputs)
         last = {ref.buffer: i for i, step in enumerate(steps) for ref in writes(step)}
         for i, step in enumerate(steps):
-            current.steps.append(step)
+            current.steps.append(step := self._taped(step))
             self._is_stable = lambda buffer, i=i: (
                 buffer.data is not None or (not lasting and last.get(buffer, 0) <= i)
             )
@@ -70,6 +70,13 @@ class Tape:
                 self._note_call(as_call(step))
             else:
                 self._note(step, slopes)
+
+    def _taped(self, step: Step) -> Step:
+        if isinstance(step, Op) or isinstance(step.callee, Routine | Differentiable):
+            return step
+        active = tuple([i for i, view in enumerate(step.ins) if view.ref.buffer in self._varied])
+        is_real = all(ref.buffer.dtype.kind == "f" for ref in writes(step))
+        return step._replace(callee=Taped(step.callee, active)) if active and is_real else step
 
     def _kept(self, ref: Ref, shape: Shape) -> Ref:
         if self._is_stable(ref.buffer):
@@ -202,8 +209,9 @@ class _Sweep:
             shares = {i: share.as_view() for i, share in zip(active, found)}
         else:
             shares = {i: View(dense(call.ins[i].shape, FLOAT), call.ins[i].shape) for i in active}
+            taped = call.callee if isinstance(call.callee, Taped) else Taped(call.callee, active)
             ins, outs = [*values.ins, *given.values()], [*map(shares.get, range(len(call.ins)))]
-            self._current.call(Call(Pulled(call.callee, tuple(given)), ins, outs))
+            self._current.call(Call(Pulled(taped, tuple(given)), ins, outs))
         for i, share in shares.items():
             (ref, shape), (source, _) = squeezed(call.ins[i]), squeezed(share)
             self._current.emit(COPY, shape, *self.destination(ref, shape, source))

@@ -12,7 +12,7 @@ import numpy as np
 from dualad._jit.capture.array import Captured, NotLowered, copied, lifted
 from dualad._jit.capture.calls import is_captured, lowers
 from dualad._jit.capture.recorder import LOWERINGS, recorder
-from dualad._jit.derive.jacobians import blocks, sparse_matrix, traces
+from dualad._jit.derive.jacobians import blocks, sparse_matrix, sparse_trace, traces
 from dualad._jit.derive.runs import Run, Stack, finished
 from dualad._jit.functions import ATTACH
 from dualad._jit.trees import data_node, taken_apart
@@ -26,6 +26,7 @@ from dualad._transforms.job import Argnums, places_among
 from dualad._transforms.transformed import Transformed
 
 _HIGHEST_ORDER = 6  # each order multiplies the steps by about three
+_MANY = 100  # inputs, past which a Laplacian may be quicker from a sparse Hessian
 
 Function = Callable[..., Tree]
 
@@ -71,6 +72,8 @@ def _transformed(call: Any, /, *args: object, **kwargs: object) -> Tree:
 def _derivative(self: Derivative, /, *args: object, **kwargs: object) -> Tree:
     f = functools.partial(_derivative, self.f) if type(self.f) is Derivative else self.f
     places = places_among(self.argnums, len(args))
+    current = recorder()
+    current.most_bytes = min(current.most_bytes, self.options.max_memory or math.inf)
     run, structures = _run(functools.partial(f, **kwargs), args, places, self.has_aux)
     result: Tree
     if self.sparse:
@@ -128,9 +131,7 @@ def _series(
     if order > _HIGHEST_ORDER:
         raise recorder().refuse(f"its program would be too large past order {_HIGHEST_ORDER}")
     run, _ = _run(functools.partial(f, **kwargs), (x, *args), [0], order=order)
-    return run, run.along([lifted(np.ones(1))], 1) if order else recorder().steps.extend(
-        run.steps
-    ) or []
+    return run, run.along([lifted(np.ones(1))], 1)
 
 
 @lowers(derivative_of)
@@ -153,7 +154,17 @@ def _taylor(f: Function, order: int, x: object, /, *args: object, **kwargs: obje
 
 @lowers(laplacian_of)
 def _laplacian(f: Function, argnums: Argnums, /, *args: object, **kwargs: object) -> Tree:
-    run, _ = _run(functools.partial(f, **kwargs), args, places_among(argnums, len(args)), order=2)
+    call, places = functools.partial(f, **kwargs), places_among(argnums, len(args))
+    run, _ = _run(call, args, places, order=2)
+    (y, *others), size = run.outputs or [lifted(0)], sum(x.size for x in run.inputs)
+    if size > _MANY and y.size == 1 and y.dtype.kind == "f" and not others:
+
+        def gradient(*given: object) -> list[Captured]:
+            inner, _ = _run(call, given, places)
+            return [g[0] for g in inner.against(inner.taped(), [lifted(np.ones((1, *y.shape)))], 1)]
+
+        if (trace := sparse_trace(_run(gradient, args, places)[0])) is not None:
+            return run.structure.tangent([finished(trace.reshape(y.shape), y)])
     return run.structure.tangent(traces(run))
 
 

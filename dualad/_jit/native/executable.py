@@ -54,7 +54,7 @@ class Executable:
     """
 
     def __init__(
-        self, program: Program, most: int, copied: Collection[Buffer] = (), threads: bool = True
+        self, program: Program, most: float, copied: Collection[Buffer] = (), threads: bool = True
     ) -> None:
         schedule = scheduled(program, is_native, threads)
         ports = dict.fromkeys([*program.inputs, *program.outputs])
@@ -154,16 +154,10 @@ def _share(driver: Callable[[], object], task: Callable[[], None], parts: int) -
         helper.cancel()
 
 
-def _frozen_copy(array: np.ndarray) -> np.ndarray:
-    copy = array.copy("K")
-    copy.flags.writeable = False
-    return copy
-
-
 def _call(
     call: Call, ins: Iterable[np.ndarray], outs: list[np.ndarray], guards: memoryview
 ) -> None:
     if guards.tobytes().strip(b"\0"):  # Python must not see the values of a path not taken
         raise OtherPath
     with np.errstate(all="ignore"):
-        run_call(call, map(_frozen_copy, ins), outs)
+        run_call(call, [x.copy("K") for x in ins], outs)

@@ -17,8 +17,15 @@ def _pool() -> tuple[concurrent.futures.Executor, int]:
     return concurrent.futures.ThreadPoolExecutor(_MOST, "dualad"), min((cores or 1) - 1, _MOST)
 
 
+def _dismiss() -> None:
+    """No thread would survive a fork, and Python warns of those that are alive."""
+    pool, _ = _pool()
+    _pool.cache_clear()
+    pool.shutdown()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(before=_dismiss, after_in_child=_pool.cache_clear)
 
 
 def ask_for_help(task: Callable[[], None], most: int) -> list[concurrent.futures.Future[None]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import threading
+import time
 from collections.abc import Callable, Hashable
 
 from dualad._dual.context import state
@@ -17,6 +18,7 @@ from dualad._jit.replay.learning import (
     Leaked,
     copies,
     is_exposed,
+    is_slower,
     learned,
     reason_for,
     require_no_effect,
@@ -41,9 +43,11 @@ _OTHER_FORMS = CannotCompile(
 class Entry:
     """The paths for one form of arguments, which hold while the state does."""
 
-    def __init__(self, state: State, objects: list[object]) -> None:
+    def __init__(self, state: State, objects: list[object], seconds: float) -> None:
         self.state, self.objects = state, objects  # which keep their ids while they are held
         self.paths: list[Path] = []
+        self.seconds = seconds  # that the function itself has taken
+        self.is_slower = False  # whether its program is, as when the interpreter stores less
 
 
 @functools.lru_cache(maxsize=32)
@@ -71,6 +75,8 @@ class Compiled:
         if self.has_given_up or (given.duals and not self.can_replay(given)):
             return self.run(given)
         entry, miss = self.entries.get(given.form), None
+        if entry and entry.is_slower:
+            return self.run(given)
         if entry and (changed := entry.state.change()):
             entry, miss = None, CannotCompile(f"`{changed}` keeps changing. Pass it as an argument")
         if entry:
@@ -127,13 +133,14 @@ class Compiled:
 
     def _meet(self, given: Arguments, miss: CannotCompile | None) -> object:
         """Run the function, and note the state that it leaves."""
-        result, old = self.run(given), self.entries.pop(given.form, None)
+        start, result = time.thread_time(), self.run(given)
+        seconds, old = time.thread_time() - start, self.entries.pop(given.form, None)
         roots = [self._f, *given.objects]
         now = State(roots, given.codes | (old.state.codes if old else {}))
         if now.has_duals:
             self.has_met_duals = True
             return result
-        self.entries[given.form] = Entry(now, roots)
+        self.entries[given.form] = Entry(now, roots, seconds)
         if len(self.entries) > _MOST_FORMS:
             self.entries.pop(next(iter(self.entries)), None)
         self._owe(1, miss or _OTHER_FORMS)
@@ -157,7 +164,8 @@ class Compiled:
             elif doubts != state.doubted:
                 reason = miss or reason_for(None)
             elif path := learned(self._f, given, leaves, entry.state, result, self._as_pieces):
-                entry.paths = [path, *entry.paths]
+                entry.is_slower = not entry.paths and is_slower(path, leaves, entry.seconds)
+                entry.paths = [] if entry.is_slower else [path, *entry.paths]
                 debt = _CAPTURED + path.size // _STEPS_A_CALL
         except CannotCompile as refusal:
             debt, reason = _REFUSED, refusal

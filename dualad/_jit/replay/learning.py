@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -14,11 +15,12 @@ from dualad._jit.program import CannotCompile, Check
 from dualad._jit.replay.agreement import agrees
 from dualad._jit.replay.arguments import Arguments
 from dualad._jit.replay.capturing import Leaves, captured, captured_piece, compiling
-from dualad._jit.replay.effects import Watch
+from dualad._jit.replay.effects import Watch, unwatched
 from dualad._jit.replay.paths import Declined, Path, Unsure
 from dualad._jit.replay.state import State
 from dualad._jit.trees import data_node, taken_apart
 
+_TIMED, _SLOWER = 1e-3, 1.5  # seconds from which a clock can tell, and the ratio that counts
 _OTHER_RESULT = (
     "its program does not give its result, so it must depend on something hidden, such as a "
     "random number or a test of `type`. Pass that in as an argument"
@@ -109,6 +111,19 @@ def learned(
             except Declined as declined:
                 failure = reason_for(*declined.args)
     raise failure
+
+
+def is_slower(path: Path, leaves: Leaves, seconds: float) -> bool:
+    """Whether the program clearly takes longer than the function did."""
+    if path.piece or seconds < _TIMED:
+        return False
+    for _ in range(2):
+        start = time.thread_time()
+        with contextlib.suppress(Declined, Unsure), unwatched():
+            path.outputs(leaves)
+        if time.thread_time() - start < _SLOWER * seconds:
+            return False
+    return True
 
 
 def _nudged(x: object, seed: int) -> object:

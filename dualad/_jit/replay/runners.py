@@ -66,7 +66,7 @@ class Runner:
     """For arrays that lie in memory as the `leaves` do. Several threads may call it at once."""
 
     def __init__(
-        self, capture: Capture, leaves: Leaves, most_bytes: int, threads: bool = True
+        self, capture: Capture, leaves: Leaves, most_bytes: float, threads: bool = True
     ) -> None:
         self._inputs, self._outputs = capture.inputs, capture.outputs
         awkward = [x for x, leaf in zip(self._inputs, leaves) if not _is_plain(np.asarray(leaf))]

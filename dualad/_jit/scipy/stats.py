@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
-from dualad._jit.capture.calls import is_captured, lowers
+from dualad._jit.capture.calls import called, is_captured, lowers
 from dualad._jit.capture.ties import require_none
 from dualad._jit.lowering.elementwise import stopped, typed
 from dualad._jit.program import FLOAT
 from dualad._jit.trees import data_node, taken_apart
 from dualad.scipy.stats import _densities
 from dualad.scipy.stats._laws import CONTINUOUS, DISCRETE
+from dualad.scipy.stats._multivariate import Multivariate
 from dualad.scipy.stats._stand_in import StandIn, call_method
+from dualad.scipy.stats._univariate import Univariate
 
 _BARRED = "a point or a parameter of a distribution is on the edge of its range, or outside"
 _CONDITION = 1e-8  # of a covariance, below which SciPy may take it for singular
@@ -63,3 +65,25 @@ def _method(owner: StandIn, method: str, /, *args: Any, **kwargs: Any) -> Captur
     else:
         raise NotLowered
     return log if method.startswith("log") else np.exp(log)
+
+
+class _Frozen:
+    """A distribution with parameters that can change. Its methods are those of its family."""
+
+    def __init__(self, family: StandIn, /, *args: object, **kwargs: object) -> None:
+        self._family, self._args, self._kwargs = family, args, kwargs
+
+    def __getattr__(self, name: str) -> Any:
+        family, args, kwargs = self._family, self._args, self._kwargs
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name.removeprefix("log") in ("pdf", "pmf", "cdf", "sf", "ppf", "isf"):
+            return lambda x: call_method(family, name, x, *args, **kwargs)
+        return getattr(called(family, args, kwargs), name)  # type: ignore[arg-type]
+
+
+@lowers(Univariate.__call__, Multivariate.__call__)
+def _freeze(family: StandIn, /, *args: object, **kwargs: object) -> _Frozen:
+    if not taken_apart((args, kwargs), is_captured, data_node)[0] or "seed" in kwargs:
+        raise NotLowered
+    return _Frozen(family, *args, **kwargs)

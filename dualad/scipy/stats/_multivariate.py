@@ -6,7 +6,7 @@ import numpy as np
 import scipy.stats
 
 from dualad._dual import value_of
-from dualad._dual.context import activity
+from dualad._dual.context import activity, capturable
 from dualad._tangents.numeric import Array
 from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.results import revalued
@@ -54,6 +54,7 @@ class _Density(StandIn):
 
 
 class Multivariate(_Density):
+    @capturable
     def __call__(self, *args: object, **kwargs: object) -> "Frozen":
         given = inspect.signature(self._scipys).bind(*args, **kwargs).arguments
         name = self._name

@@ -8,6 +8,7 @@ import scipy.stats
 from scipy.stats.distributions import rv_frozen
 
 from dualad._dual import holds_duals, value_of, varies
+from dualad._dual.context import capturable
 from dualad._tangents.numeric import Array
 from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.results import revalued
@@ -29,6 +30,7 @@ _RESCALED: dict[str, Callable[[Array, Array, Array], Array]] = {
 
 
 class Univariate(StandIn):
+    @capturable
     def __call__(self, *args: object, **kwds: object) -> rv_frozen:
         """SciPy's frozen distribution, which passes its arguments to the methods of `dist`."""
         frozen = self._on_values("freeze", *args, **kwds)
