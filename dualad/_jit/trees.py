@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import enum
 import functools
+import inspect
 import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -83,7 +85,8 @@ def any_node(x: Any) -> Node | None:
         return Node([x.start, x.stop, x.step], lambda parts: slice(*parts), kind)
     if node := data_node(x):
         return node
-    if kind.__dictoffset__ and kind.__new__ is object.__new__:
+    is_python = kind.__new__ is object.__new__ or inspect.isfunction(kind.__new__)
+    if kind.__dictoffset__ and is_python and not isinstance(x, enum.Enum | type):
         return _record(x)
     return None
 

@@ -31,8 +31,11 @@ def _helper(rule: Elementwise, *args: Any) -> Captured:
     fixed = tuple([(i, x) for i, x in enumerate(args) if not is_captured(x) and not np.ndim(x)])
     xs = [lifted(x) for i, x in enumerate(args) if i not in dict(fixed)]
     fn = function_of(rule, fixed)
-    with recording(None), np.errstate(all="ignore"):
-        dtype = np.result_type(fn.evaluate(*[x.dtype.type(1) for x in xs]))
+    try:
+        with recording(None), np.errstate(all="ignore"):
+            dtype = np.result_type(fn.evaluate(*[x.dtype.type(1) for x in xs]))
+    except ValueError:  # it checks its arguments, and so is no function of single entries
+        raise NotLowered from None
     if dtype.kind == "c" or any(x.imaginary for x in xs):
         raise NotLowered
     return mapped(fn, dtype, *xs)

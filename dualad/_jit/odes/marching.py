@@ -14,6 +14,7 @@ from dualad._jit.derive.runs import Run
 from dualad._jit.native.executable import Executable, Workspace
 from dualad._jit.odes.methods import Attempt, States, explicit, implicit
 from dualad._jit.program import Kind
+from dualad._jit.reference import OtherPath
 from dualad._jit.replay.capturing import captured, compiling
 from dualad._tangents.numeric import Shape
 
@@ -35,7 +36,7 @@ class Settings(NamedTuple):
     depends_on_time: bool
 
 
-class Failure(Exception):
+class Failure(OtherPath):
     """The interpreter has to solve this one, or to say why it cannot be solved."""
 
 

@@ -14,14 +14,13 @@ import numpy as np
 import dualad._jit.derive.transforms
 import dualad._jit.lowering  # noqa: F401  # both register how calls are captured
 from dualad._dual import Dual
-from dualad._dual.context import state
 from dualad._jit.capture.array import Captured, copied, empty, lifted, require_native
 from dualad._jit.capture.calls import is_captured
-from dualad._jit.capture.recorder import Recorder, recording
+from dualad._jit.capture.recorder import NeedsCare, Recorder, recording
 from dualad._jit.derive.runs import Run, finished
 from dualad._jit.derive.subprograms import Subprogram
 from dualad._jit.program import Program, Ref, Step, extent, writes
-from dualad._jit.reference import strided
+from dualad._jit.reference import OtherPath, strided
 from dualad._jit.replay.effects import unwatched
 from dualad._jit.trees import Builder, data_node, is_numeric, taken_apart
 
@@ -95,12 +94,14 @@ def captured(call: Call, leaves: Leaves, current: Recorder, in_place: bool = Fal
         if f"dualad.scipy.{name}" in sys.modules:
             importlib.import_module(f"dualad._jit.scipy.{name}")
     try:
-        with recording(current, state.active):
+        with recording(current, active=True):  # so that `dualad.numpy` makes captured buffers
             inputs = [_input_for(leaf, current) for leaf in leaves]
             found, build = taken_apart(call(inputs), is_captured, other=_constant)
             written = _written(current.steps, inputs)
             outputs = [*map(copied, found + [inputs[i] for i in written if not in_place])]
     except Exception as error:
+        if isinstance(error, OtherPath) and not current.careful:
+            raise NeedsCare from None
         raise current.refusal or current.refuse_for(error) from None
     if current.refusal:
         raise current.refusal
