@@ -51,7 +51,7 @@ def reporting(*functions: Callable[..., object]) -> None:
         OBSERVERS.setdefault(function)
 
 
-def telling(function: Callable[..., object], rule: Rule, /, *args: object, **kwargs: object) -> Any:
+def telling(function: Any, rule: Rule, /, *args: object, **kwargs: object) -> Any:
     """Apply the rule of an observed function, and tell of it as one step."""
     in_step, watchers = state.in_step, state.watchers
     is_watched = watchers and function in _SWITCHES

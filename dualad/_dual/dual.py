@@ -221,10 +221,10 @@ class Dual(Carrier):
                     return NotImplemented
                 inputs = tuple(map(self._beside, inputs))
                 break
-        rule = RULES.get(ufunc if method == "__call__" else (ufunc, method))
+        rule = RULES.get(key := ufunc if method == "__call__" else (ufunc, method))
         rule = rule or find_rule(ufunc, method)
-        if ufunc in OBSERVERS and method == "__call__":
-            rule = functools.partial(telling, ufunc, rule)
+        if key in OBSERVERS:
+            rule = functools.partial(telling, key, rule)
         try:
             if kwargs:
                 given = (*inputs, *kwargs.values())

@@ -225,7 +225,7 @@ class Elementwise:
         factors = slope(*values, out) if callable(slope := self.slopes[i]) else 1
         steep = np.zeros(out.shape, bool) if self.over is None else self.over(*values, out) == 0
         for factor in factors if type(factors) is tuple else (factors,):
-            steep = steep | ~np.isfinite(factor)
+            steep = steep | ~np.isfinite(np.asarray(factor))
         return steep
 
     def _combined(

@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from dualad._dual import plain, varies
 from dualad._dual.decisions import NEAR
@@ -123,12 +122,25 @@ def _inequality(outcome: Array, a: Array, b: Array, *_: object, **__: object) ->
         _weigh_near(plain(outcome), a, b, ties=True)
 
 
-def note_short_of_one(x: Array, bound: ArrayLike) -> None:
-    """A cosine at its top has no slope to tell that it varies, so the values alone decide."""
-    if np.ndim(bound) == 0 and 0 < 1 - abs(bound) < _SHORT_OF_ONE:  # type: ignore[arg-type]
-        if (abs(plain(x)) > abs(bound)).any():  # type: ignore[arg-type]
-            for run, _ in differences(x, 0):
-                run.notes.add(Doubt(Kind.NEAR, users_line(), _NARROW))
+def note_short_of_one(x: Array, bound: Array) -> None:
+    """A cosine at its top has no slope to tell that it varies. For one number the values decide."""
+    if not bound.ndim and 0 < 1 - abs(bound.item()) < _SHORT_OF_ONE:
+        is_beyond = abs(plain(x)) > abs(bound)
+        doubt_where(x, 0, is_beyond, Kind.NEAR, _NARROW, NEAR)
+        for run, _ in differences(x, 0) if x.size == 1 and is_beyond else ():
+            run.notes.add(Doubt(Kind.NEAR, users_line(), _NARROW))
+
+
+def note_floor(x: Array, bound: Array) -> None:
+    """A tiny least value for a square or a norm, as in maximum(w @ w, 1e-20), is a guard."""
+
+    def listener(run: Run, line: Line, own: np.ndarray, hidden: np.ndarray) -> None:
+        if (_THRESHOLD * hidden[own == 0] >= bound).any():
+            run.notes.add(Doubt(Kind.NEAR, line, _NARROW))
+
+    if 0 < bound.real <= NEAR and np.count_nonzero(zeros := plain(x) == 0):
+        for run, t in differences(x, 0):
+            run.entries(t, zeros, plain(x)).ask(functools.partial(listener, run, users_line()))
 
 
 def _weigh_near(outcome: Array, a: Array, b: Array, ties: bool) -> None:

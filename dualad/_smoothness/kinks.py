@@ -7,11 +7,12 @@ import functools
 import numpy as np
 
 from dualad._dual import Dual, plain, tags_on
+from dualad._dual.decisions import NEAR
 from dualad._dual.observers import OBSERVERS
 from dualad._dual.scalar import Double
 from dualad._rules.algebra.matrices import REPEATED, rounding
 from dualad._rules.ufuncs.piecewise import clip
-from dualad._smoothness.comparisons import note_short_of_one
+from dualad._smoothness.comparisons import note_floor, note_short_of_one
 from dualad._smoothness.doubts import Doubt, Kind, users_line
 from dualad._smoothness.runs import POLE
 from dualad._smoothness.steps import Observer, differences, note_tie, observes, weight_of
@@ -62,29 +63,37 @@ def _var(result: Array, x: Array, /, axis: Axis = None, *_: object, **__: object
             run.note_flat(plain(spread), t)
 
 
-def _note_choice(result: Array, x: Array, *rivals: Array) -> None:
-    is_tied = False
-    for rival in rivals:
-        note_short_of_one(x, plain(rival))
-        is_tied |= bool(np.count_nonzero(plain(x) == plain(rival)))
+def _choice(result: Array, x: Array, *rivals: Array) -> None:
+    value, is_tied, may_be_off = plain(x), False, False
+    for bound in map(plain, rivals):
+        is_tied = is_tied or bool(np.count_nonzero(value == bound))
+        if not bound.ndim:
+            note_short_of_one(x, bound)
+            note_floor(x, bound)
+            may_be_off = may_be_off or not bound
     if is_tied:  # as one call, with the bound that each entry sits on
         low, high = rivals[0], rivals[-1]
-        rival = low if low is high else np.where(plain(x) == plain(low), low, high)
-        note_tie(x, rival, plain(x) == plain(rival))
-    elif isinstance(result, Dual) and any(not r.ndim and not plain(r) for r in (x, *rivals)):
-        for tag in tags_on(result):  # a unit that is switched off stays so
-            if tag.observer:
-                tag.observer.note_flat(plain(result), None)
+        rival = low if low is high else np.where(value == plain(low), low, high)
+        note_tie(x, rival, value == plain(rival))
+    elif may_be_off:
+        _note_switched_off(result)
+
+
+def _note_switched_off(result: Array) -> None:
+    """The zeros of a maximum that has no tie do not vary."""
+    for tag in tags_on(result):
+        if tag.observer:
+            tag.observer.note_flat(plain(result), None)
 
 
 @observes(np.maximum, np.minimum, np.fmax, np.fmin, operands=2)
-def _choice(result: Array, x: Array, y: Array, *_: object, **__: object) -> None:
-    _note_choice(result, *((x, y) if isinstance(x, Dual) else (y, x)))
+def _extreme_of_two(result: Array, x: Array, y: Array, *_: object, **__: object) -> None:
+    _choice(result, *((x, y) if isinstance(x, Dual) else (y, x)))
 
 
 @observes(clip, operands=3)
 def _clip(result: Array, x: Array, low: Array, high: Array, *_: object, **__: object) -> None:
-    _note_choice(result, x, low, high)
+    _choice(result, x, low, high)
 
 
 def _unless_apart(observer: Observer) -> Observer:
@@ -93,9 +102,10 @@ def _unless_apart(observer: Observer) -> Observer:
     def quick(
         result: object, x: Operand, y: Operand = 0, /, *rest: object, **named: object
     ) -> None:
-        if type(result) is Double and plain(result) and type(x) in _NUMBERS and type(y) in _NUMBERS:
-            if plain(x) != plain(y) and abs(1 - abs(plain(result))) > 1e-3:
-                return
+        if type(result) is Double and type(x) in _NUMBERS and type(y) in _NUMBERS:
+            a, b, value = plain(x), plain(y), plain(result)
+            if a != b and not 1 - NEAR < abs(value) < 1 and (a and b or not 0 < value <= NEAR):
+                return None if value else _note_switched_off(result)
         observer(result, x, y, *rest, **named)
 
     return quick
@@ -109,14 +119,14 @@ def _rounding(way: str, result: Array, x: Array, *_: object, **__: object) -> No
     note_tie(x, 0, plain(x) == plain(result), way)
 
 
-observes(np.floor, np.trunc, np.fix, int)(functools.partial(_rounding, "down"))
+def _wrap(result: Array, *_: object, **__: object) -> None:
+    if not (plain(result) if type(result) is Double else np.all(plain(result))):
+        _round_down(0, result)
+
+
+_round_down = observes(np.floor, np.trunc, np.fix, int)(functools.partial(_rounding, "down"))
 observes(np.ceil)(functools.partial(_rounding, "up"))
-
-
-@observes(np.remainder, np.fmod, operands=2)
-def _wrap(result: Array, x: Array, y: Array, *_: object, **__: object) -> None:
-    if isinstance(result, Dual):
-        note_tie(result, 0, plain(result) == 0, "down")
+OBSERVERS[np.remainder] = OBSERVERS[np.fmod] = _wrap
 
 
 @observes(np.interp, operands=2)
@@ -141,6 +151,11 @@ def _extreme(result: Array, x: Array, /, axis: Axis = None, *_: object, **__: ob
         chosen = np.asarray(plain(result))
         fits = axis is None or chosen.ndim == x.ndim
         _note_rivals(x, chosen if fits else np.expand_dims(chosen, axis), axis)  # type: ignore[arg-type]
+
+
+@observes((np.maximum, "reduce"), (np.minimum, "reduce"))
+def _reduced(result: Array, x: Array, /, axis: Axis = 0, **__: object) -> None:
+    _extreme(result, x, axis)
 
 
 @observes(np.argmax, np.argmin)

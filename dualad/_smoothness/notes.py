@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +36,7 @@ class Doubts(Notes):
     """The first doubt of each kind at each line, with the reach of the value that it is about."""
 
     ignored: frozenset[Kind] = frozenset()
+    paused_in: int | None = None  # the thread in which a transform inside is making runs nearby
 
     @functools.cached_property
     def _found(self) -> dict[tuple[Kind, Line], tuple[Doubt, float]]:
@@ -101,7 +104,7 @@ class Doubts(Notes):
             doubts = [doubt for doubt in doubts if doubt.kind not in _ONLY_IF_NOT_FINITE]
         if doubts and job.size:
             state.doubted += 1
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), _outer_ones_paused():
                 found = self._settled(job, found, again, doubts)
         self._warn()
         return found
@@ -140,6 +143,20 @@ class Doubts(Notes):
         elif due:
             state.notes._warnings.update(due)
             state.notes.is_blank = False
+
+
+@contextlib.contextmanager
+def _outer_ones_paused() -> Iterator[None]:
+    """To the transforms around one that settles, its runs nearby would look like a search."""
+    paused, notes = [], state.notes
+    while isinstance(notes, Doubts) and notes.paused_in is None:
+        paused.append(notes)
+        notes.paused_in, notes = threading.get_ident(), notes.outer
+    try:
+        yield
+    finally:
+        for notes in paused:
+            notes.paused_in = None
 
 
 def quiet(inputs: Sequence[Array], step: float) -> Doubts:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import math
+import threading
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -54,6 +55,7 @@ _KINK = (
 
 class Collector(Protocol):
     inputs: Sequence[Array]
+    paused_in: int | None
 
     def add(self, doubt: Doubt, reach: float = math.inf) -> None: ...
     def tolerate(self, reach: float) -> None: ...
@@ -83,6 +85,11 @@ class Run:
 
     last_near: tuple[np.ndarray, np.ndarray] | None = None  # values and bounds of a comparison
 
+    @property
+    def is_heeded(self) -> bool:
+        """A solver that watches the steps of its callback deals with their switches itself."""
+        return not state.watchers and self.notes.paused_in != threading.get_ident()
+
     def entries(self, t: Tangent, where: Array, value: Array | None = None) -> Entries:
         """At an input of zero, a number may well be flat by cancellation, as t - sin(t) is."""
         if value is None:
@@ -91,6 +98,10 @@ class Run:
         size = np.broadcast_to(abs(plain(value)), t.shape)
         level = size[np.broadcast_to(where, t.shape)].any()  # a cosine is flat at 1
         return Entries(t, where, size == level, list(self._sources), presumed and not level)
+
+    def may_hide_a_slope(self) -> bool:
+        """Whether a number whose tangent is zero may vary all the same."""
+        return self._has_zero_input or any(t and not plain(x).all() for x, t in self._sources)
 
     def doubt_if_varying(self, entries: Entries, doubt: Doubt, noise: Real = 0.0) -> None:
         def listener(own: np.ndarray, hidden: np.ndarray) -> None:
@@ -125,7 +136,7 @@ class Run:
         self._sources.append((operand, t))
 
     def note_cone(self, operand: Array, t: Tangent, where: np.ndarray) -> None:
-        if not state.watchers and where.any():
+        if self.is_heeded and where.any():
             entries = self.entries(t, where, operand)
             self.doubt_if_varying(entries, Doubt(Kind.CONE, users_line(), _CONE))
         self.note_flat(operand, t)
@@ -142,7 +153,7 @@ class Run:
         self.notes.add(Doubt(Kind.NAN, line, _STEEP.format(name)))
         finite = functools.reduce(np.logical_and, map(np.isfinite, values))
         for i, (x, t) in enumerate(zip(values, tangents)):
-            if t is None or state.watchers:
+            if t is None or not self.is_heeded:
                 continue
             t, zero = t.broadcast_to(result.shape), x == 0
             is_whole = (x == np.rint(x.real)) & (x.real >= _LOWEST_POLE) & (x.real <= 1)
@@ -183,6 +194,7 @@ class _Ties:
     So the first is not even asked about until a second comes. The *way* of a tie is "even" if its
     sides share the slope, "branch" for a comparison, "spectrum" for repeated values of a matrix,
     and "up" or "down" for a rounding. Roundings that go the same way agree, and count as one.
+    A tie that is left only slowly, as by 1 - cos(t), turns out to be "flat".
     """
 
     def __init__(self, notes: Collector) -> None:
@@ -212,7 +224,9 @@ class _Ties:
             elif way == "branch" and np.intersect1d(own[own > noise], -own).size:  # as t and -t
                 self._count(2, way, line)
             elif (np.maximum(abs(own), hidden) > noise).any():
-                self._count(weight, way, line, np.maximum(abs(own), hidden).max())
+                is_flat = hidden[own == 0].any()
+                reach = np.maximum(abs(own), hidden).max()
+                self._count(weight, "flat" if is_flat else way, line, reach)
 
         return listener
 
@@ -222,5 +236,5 @@ class _Ties:
             self._weight += weight
         if self._weight > 1:
             ways = self._ways
-            loses_digits = ways["branch"] > 1 or (way == "spectrum" and weight > 1)
+            loses_digits = ways["branch"] > 1 or (way in ("spectrum", "flat") and weight > 1)
             self._notes.add(Doubt(Kind.SIDES if loses_digits else Kind.TIES, line, _KINK), reach)

@@ -16,6 +16,7 @@ from dualad._smoothness.survey import Survey, survey, survey_ties
 from dualad._tangents.numeric import Array
 
 SHORTCUTS = frozenset({Kind.NEAR, Kind.SMALL})  # the steps are smooth here, on a narrow piece
+_TIES = frozenset({Kind.TIES, Kind.SIDES})
 _WARNED = Kind.GUARD, Kind.POLE, Kind.SPECIAL, Kind.NAN  # no convention covers these
 _EXACT = *_WARNED, Kind.VECTORS, Kind.NOISE, Kind.CONE  # the steps have no slope at this very point
 _LASTING = Kind.SEARCH, Kind.SMALL, Kind.SPECIAL  # these may spoil the points nearby as well
@@ -40,7 +41,7 @@ def settle(
     `slope_along` gives the derivative of the values at some inputs, in a direction.
     """
     kinds = {doubt.kind for doubt in doubts}
-    if kinds == {Kind.TIES}:
+    if kinds == {Kind.TIES} or (kinds <= _TIES and _keeps_digits(around)):
         return Verdict(_beside_ties(around))
     nearby = around.at(FIRST_STEP).kinds & around.at(-FIRST_STEP).kinds
     lasting = [d for d in doubts if d.kind in _LASTING and d.kind in {*nearby, Kind.SEARCH}]
@@ -60,7 +61,7 @@ def settle(
     part = around.narrowed(is_open)
     found = survey(part, bool(kinds & {*SHORTCUTS, Kind.SPECIAL}), Kind.GUARD not in kinds, largest)
     mends = found.exists & ~(abs(plain(found.limit) - plain(part.raw)) <= found.tolerance)
-    if kinds <= {Kind.TIES, Kind.SIDES} and not found.lines_agree.all():
+    if kinds <= _TIES and not found.lines_agree.all():
         return Verdict()  # in a network of kinks, some entries agree by chance
     warnings = _judge_the_rest(part, found, mends, doubts)
     if not mends.any():
@@ -74,24 +75,58 @@ def _is_noisy(around: Neighbourhood) -> bool:
     return any(np.isnan(plain(around.slopes(k * FIRST_STEP))).any() for k in (1, 2))
 
 
-def _beside_ties(around: Neighbourhood) -> Array | None:
-    """Keep the convention, unless every side of the kinks has one and the same other slope."""
+def _nudge(around: Neighbourhood) -> float:
+    """A step that leaves the ties, and that no other kink lies within."""
     step = around.eps**0.77
-    if Kind.TIES in around.at(step).kinds:  # the move was lost in a sum with something large
-        step = around.eps**0.5
+    is_lost = around.at(step).kinds & _TIES  # in a sum with something large
+    return around.eps**0.5 if is_lost else step
+
+
+def _keeps_digits(around: Neighbourhood) -> bool:
+    """Whether the slopes just beside the point are those that farther ones lead to."""
+    close, near, far = (
+        plain(around.slopes(step)).mean(0) for step in (_nudge(around), FIRST_STEP, 2 * FIRST_STEP)
+    )
+    allowed = abs(near - far).max(initial=0) + _CONFIRMED * abs(near)
+    beside = plain(around.slopes(2 * _nudge(around))).mean(0)
+    is_steady = abs(beside - close) <= _CONFIRMED / 100 * abs(near).max(initial=0)
+    return bool(((abs(close - near) <= allowed) & is_steady).all())
+
+
+def _beside_ties(around: Neighbourhood) -> Array | None:
+    """Keep the convention, unless it is beyond both sides and their mean is the same on all lines.
+
+    The kinks then cancel, but for any that the mean shares evenly.
+    """
+    step = _nudge(around)
     raw, sides = plain(around.raw), plain(around.slopes(step))
     size = np.fmax(abs(sides).max(0), abs(raw))
     beyond = abs(sides.mean(0) - raw) - abs(sides[0] - sides[1]) / 2
     if not (beyond > _CONFIRMED * slack_of(around.eps) * size).any():
         return None
     found = survey_ties(around, step)
-    mends = found.sides_agree & found.is_continuous & found.counts.any(0)
-    mends &= abs(plain(found.limit) - raw) > found.tolerance
-    return (
-        np.where(mends, found.limit, around.raw)
-        if mends.any() and found.lines_agree.all()
-        else None
-    )
+    mends = found.is_continuous & (abs(plain(found.limit) - raw) > found.tolerance)
+    if around.is_line or not (mends & ~found.sides_agree & (beyond > found.tolerance)).any():
+        mends &= found.sides_agree
+    mends &= found.counts.any(0) & (abs(sides - raw) > found.tolerance).all(0, where=found.counts)
+    if mends.any() and found.lines_agree.all():
+        return np.where(mends, found.limit, around.raw)
+    return None
+
+
+def _stops_short(around: Neighbourhood, found: Survey) -> np.ndarray:
+    """Where `raw` is a limit only deep inside a loop's tolerance, and all else says otherwise."""
+    outside = [plain(around.slopes(h)).mean(0) for h in (FIRST_STEP, 2 * FIRST_STEP, _CENTER)]
+    spread = abs(outside - outside[-1]).max(0) + found.tolerance
+    is_off = abs(outside[-1] - plain(around.raw)) > 10 * spread
+    return is_off & _joins(around) & (found.sides.distance < FIRST_STEP / 16).all(0)
+
+
+def _joins(around: Neighbourhood) -> np.ndarray:
+    """Where the values come about twice as close to the point's at half the distance."""
+    near, far = (around.values(k * FIRST_STEP) - around.value for k in (1, 2))
+    joins = abs(near) <= 0.6 * abs(far) + 1e3 * around.eps * abs(around.value)
+    return around.per_entry(joins.all(0) | ~np.isfinite(around.value))
 
 
 def _is_confirmed(around: Neighbourhood, closely: bool) -> np.ndarray:
@@ -108,9 +143,7 @@ def _is_confirmed(around: Neighbourhood, closely: bool) -> np.ndarray:
     if closely and same.any():
         closest = plain(around.slopes(around.eps**0.6))
         same &= abs(closest.mean(0) - mean) <= tolerance**0.5 * size
-    near, far = (around.values(k * FIRST_STEP) - around.value for k in (1, 2))
-    joins = abs(near) <= 0.6 * abs(far) + 1e3 * around.eps * abs(around.value)
-    return same & around.per_entry(joins.all(0) | ~np.isfinite(around.value))
+    return same & _joins(around)
 
 
 def _judge_the_rest(
@@ -147,6 +180,9 @@ def _judge_the_rest(
         return warned[1:]  # the function refuses other inputs, and one test is what refuses them
     if not (kinds & {*_EXACT} or mends.any()):
         is_lost &= is_rough
+    if Kind.SMALL in kinds:
+        is_lost |= ~mends & found.exists & _stops_short(around, found)
+        is_lost |= is_rough & ~found.is_known & found.sides_agree & ~is_mean
     if is_lost.any():
         raise _refusal(doubts, "The points nearby do not show it either, to enough digits.")
     is_wrong &= has_none
@@ -168,7 +204,7 @@ def _follows_values(
     secants = np.array([(a - b) / (2 * h) for (a, b), h in zip(ends, widths)])
     slope = slope_along(around.moved(_CENTER), around.direction(0))
     spread = abs(secants - secants[-1]).max(0)
-    size = abs(slope) + abs(secants[-1]) + abs(around.value) * 1e-3
+    size = abs(slope) + abs(secants[-1]) + _UNSEEN * np.fmax.reduce(np.abs(ends), None)
     return not (abs(secants[-1] - slope) > 10 * spread + 1e-5 * slack_of(around.eps) * size).any()
 
 

@@ -1,20 +1,23 @@
 """What the observers of NumPy's functions share: registration, and their operands' tangents."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from dualad._dual import Dual, layers_of, operand, plain, tags_on
+from dualad._dual import Dual, layers_of, operand, plain, tags_on, varies
 from dualad._dual.context import state
 from dualad._dual.observers import OBSERVERS
+from dualad._dual.scalar import Double
 from dualad._smoothness.doubts import Doubt, Kind, users_line
 from dualad._smoothness.runs import Run
 from dualad._tangents import Tag, Tangent, silent
 from dualad._tangents.numeric import Array, Operand, Real
 
 _ROUNDINGS = 4096  # of a value: a tangent this small is the rounding error of a constant
+_OBSERVER_OF = operator.attrgetter("observer")
 
 Observer = Callable[..., None]
 
@@ -22,8 +25,7 @@ Observer = Callable[..., None]
 def observes(*functions: object, operands: int = 1) -> Callable[[Observer], Observer]:
     """Register an observer, whose first `operands` after the result are Duals or numeric arrays.
 
-    It is called only if one of them varies in a transform, and not while a solver watches the
-    steps: that deals with the switches of its callback itself.
+    It is called only if one of them varies in a transform.
     """
 
     def register(test: Observer) -> Observer:
@@ -47,10 +49,11 @@ def observes(*functions: object, operands: int = 1) -> Callable[[Observer], Obse
 
 
 def _is_observed(x: object) -> bool:
-    for tag in tags_on(x):  # noqa: SIM110  # a loop over scalars comes here at every step
-        if tag.observer:
-            return True
-    return False
+    if type(x) is not Double:
+        return any(map(_OBSERVER_OF, tags_on(x)))
+    if (run := x._tag.observer) is None or x._tag.records:
+        return run is not None
+    return x._row != x._tag.zero_row or run.may_hide_a_slope()  # a loop may test a constant often
 
 
 def differences(a: Operand, b: Operand) -> Iterator[tuple[Run, Tangent]]:
@@ -59,7 +62,7 @@ def differences(a: Operand, b: Operand) -> Iterator[tuple[Run, Tangent]]:
     found: dict[Tag, Tangent] = {}
     for x, sign in (a, 1.0), (b, -1.0):
         for t in layers_of(x):
-            if t.tag.observer:
+            if t.tag.observer and t.tag.observer.is_heeded:
                 found[t.tag] = t.broadcast_to(shape) * sign + found.get(t.tag)
     return ((run, t) for tag, t in found.items() if (run := tag.observer))
 
@@ -67,7 +70,7 @@ def differences(a: Operand, b: Operand) -> Iterator[tuple[Run, Tangent]]:
 def varying_side(a: Operand, b: Operand) -> tuple[Array, Array]:
     """The values of a varying operand and of the other one."""
     x, y = np.asarray(plain(a)), np.asarray(plain(b))
-    return (x, y) if _is_observed(a) else (y, x)
+    return (x, y) if varies(a) else (y, x)
 
 
 def rounding_of(value: Array, where: Array) -> np.ndarray:

@@ -59,14 +59,11 @@ def survey(around: Neighbourhood, has_shortcut: bool, at_pole: bool, largest: fl
 
     best, start, meets = along(0, None), None, meeting(None)
     while onset := _nearer_feature(around, best):
-        # An equality holds on a narrow piece too, through rounding, and that begins all at once.
-        inside, raw = plain(around.slopes(onset / 2)), plain(around.raw)
-        is_sudden = meets.all() and (abs(inside.mean(0) - raw) <= best.tolerance.max(0)).all()
         nearer = along(0, onset)
-        if (has_shortcut or is_sudden) and not _is_other_limit(around, best, nearer):
+        if _is_shortcut(around, best, nearer, onset, has_shortcut, bool(meets.all())):
             break
         best, start, meets = nearer, onset, meeting(onset)
-    return _compared(around, best, meets, at_pole, lambda turn: along(turn, start), _TURNS)
+    return _compared(around, best, meets, at_pole, lambda turn: along(turn, start), False)
 
 
 def survey_ties(around: Neighbourhood, step: float) -> Survey:
@@ -76,7 +73,7 @@ def survey_ties(around: Neighbourhood, step: float) -> Survey:
         return through([around.slopes(2 * step, turn), around.slopes(step, turn)], around.eps)
 
     meets = _meeting(around, through([around.values(2 * step), around.values(step)], around.eps))
-    return _compared(around, along(0), meets, False, along, _TURNS_AT_TIES)
+    return _compared(around, along(0), meets, False, along, True)
 
 
 def _compared(
@@ -85,7 +82,7 @@ def _compared(
     meets: np.ndarray,
     at_pole: bool,
     along: Callable[[int], Limits],
-    turns: int,
+    at_ties: bool,
 ) -> Survey:
     """Other lines are tried only if an entry would otherwise be changed."""
     counts = first.is_defined
@@ -93,20 +90,19 @@ def _compared(
         counts = counts & (meets[:2] | ~meets[:2].any(0))
     limit, tolerance, is_known, sides_agree = _joined(first, counts)
     is_continuous = (meets[:2] | ~counts).all(0) & (meets[2] | ~counts.all(0))
+    rounding = _STEP * np.nan_to_num(abs(plain(limit) - plain(around.raw)), posinf=0)
     lines_agree = np.ones(is_known.shape, bool)
-    differs = (
-        is_known & sides_agree & is_continuous & ~(abs(plain(limit - around.raw)) <= tolerance)
-    )
+    differs = is_continuous & ~(abs(plain(limit - around.raw)) <= tolerance)
+    differs &= at_ties or is_known & sides_agree
     around.keeps_signs = not counts[:, differs].all()
-    for turn in range(1, 1 + (0 if around.is_line else turns)):
+    for turn in range(1, 1 + (0 if around.is_line else _TURNS_AT_TIES if at_ties else _TURNS)):
         if not (differs & lines_agree).any():
             break
         other = along(turn)
         is_inside = other.is_defined & counts
         mean, margin, _, agree = _joined(other, is_inside)
-        same = (abs(plain(mean) - plain(limit)) <= _LINES * (tolerance + margin)) & (
-            agree | ~differs
-        )
+        same = abs(plain(mean) - plain(limit)) <= _LINES * (tolerance + margin) + rounding
+        same &= agree | ~(differs & sides_agree)
         lines_agree &= same | ~is_inside.any(0)
     return Survey(
         first, limit, tolerance, counts, is_known, sides_agree, lines_agree, is_continuous
@@ -180,10 +176,22 @@ def _roughness(around: Neighbourhood, step: float) -> float:
     return _largest((c - b) / k - (b - a))
 
 
-def _is_other_limit(around: Neighbourhood, far: Limits, near: Limits) -> bool:
-    """Whether nearer points show more of the function, and not just its shortcut."""
+def _is_shortcut(
+    around: Neighbourhood, far: Limits, near: Limits, onset: float, is_known: bool, meets: bool
+) -> bool:
+    """Whether the points nearer than `onset` show only a shortcut, and not more of the function.
+
+    A shortcut begins all at once, and the values outside it lead to the point's. Unless one
+    `is_known` to be there, it must give the point's own slope, as an equality does by rounding.
+    """
     old, new = _middle(far.value, far.is_known), _middle(near.value, near.is_known)
-    is_shortcut = abs(new - plain(around.raw)) <= near.tolerance.max(0)
-    return bool(
-        (~is_shortcut & (abs(new - old) > _OTHER_LIMIT * abs(old) + _FEATURE * abs(new))).any()
-    )
+    tolerance, raw = far.tolerance.max(0) + near.tolerance.max(0), plain(around.raw)
+    inside = plain(around.slopes(onset / 4)).mean(0)
+    if (
+        meets
+        and (abs(inside - (new if is_known else raw)) <= tolerance + _FEATURE * abs(old)).all()
+    ):
+        return True
+    is_kink = abs(plain(near.value[0]) - plain(near.value[1])) > near.tolerance.sum(0)
+    is_other = abs(new - old) > _OTHER_LIMIT * abs(old) + _FEATURE * abs(new)
+    return is_known and not (is_other & ~is_kink & ~(abs(new - raw) <= tolerance)).any()

@@ -55,6 +55,16 @@ def sigmoid(t):
     return np.where(t >= 0, 1, np.exp(-abs(t))) / (1 + np.exp(-abs(t)))
 
 
+def softplus(z):
+    return np.where(z > 0, z, 0) + np.log1p(np.exp(-abs(z)))
+
+
+def relaxed(a, x=1.0):
+    while abs((new := (np.cos(x - 1) * a + x) / 2) - x) > 1e-6:
+        x = new
+    return new
+
+
 def two_layers(w):
     hidden = np.maximum(w[:4].reshape(2, 2) @ np.array([1.0, 2.0]), 0)
     return np.maximum(hidden.sum() + w[4], 0)
@@ -210,6 +220,21 @@ MENDED = {
     "sigmoid": (1, sigmoid, [0, 0], I2 / 4),
     "sigmoid-beside-a-kink": (1, lambda x: sigmoid(x[0]) + abs(x[1]), [0, 0], [0.25, 0]),
     "sigmoid-of-a-large-sum": (1, lambda t: sigmoid(1e6 + t - 1e6), 0, 0.25),
+    "floor-of-a-square": (2, lambda t: np.cos(np.sqrt(np.maximum(t * t, 1e-24))), 0, -1),
+    "reduce-and-where": (
+        1,
+        lambda x: np.maximum.reduce(x) + np.where(x[0] < x[1], *x),
+        [1, 1],
+        [1, 1],
+    ),
+    "loss-with-a-penalty": (
+        1,
+        lambda w: softplus(w @ GRID.T).sum() + abs(w).sum() / 9,
+        [0, 0],
+        [1.5, 3],
+    ),
+    "guard-in-a-shortcut": (1, lambda t: np.sign(t) * abs(t) + (abs(t) > 1e-9) * np.sin(t), 0, 2),
+    "size-of-a-flat-zero": (2, lambda t: abs(np.cos(t) - 1), 0, 1),
     "two-wheres": (1, lambda t: np.where(t > 0, t, 0) + np.where(t < 0, t, 0), 0, 1),
     "one-where": (1, lambda t: np.diff(np.where((z := t * (2 * DOSES[:2] - 1)) > 0, z, 0)), 0, [1]),
     "sort-and-max": (1, lambda x: np.sort(x)[0] + np.max(x), [1, 1], [1, 1]),
@@ -339,6 +364,7 @@ def extra_columns(t):
     [
         (lambda a: bisect(a, 1e-12), [5, 7], "dualad.scipy.optimize"),
         (lambda a: bisect(a, 1e-6) + a, 5, "dualad.scipy.optimize"),
+        (relaxed, 1, "dualad.scipy"),
         (extra_columns, 0, "lost rank"),
         (lambda t: t * t * np.sin(1 / t) if t else 0.0, 0, "series"),
     ],
@@ -372,6 +398,8 @@ ONCE = {
     "assertions": (checked, [0.3, 0.4, 1.1]),
     "diagonal": (lambda p: np.where((r := distances(p)) == 0, 0, 1 / r).sum(), GRID),
     "clip": (lambda x: np.clip(x, 0, 1).sum(), [0, 0.5, 1]),
+    "saturated": (lambda z: np.log(np.clip(expit(z), 1e-7, 1 - 1e-7)).sum(), [-40, 1, 20, 40]),
+    "floor": (lambda p: np.log(np.maximum(p, 1e-12)).sum(), [0, 0.5]),
     "lasso": (lambda x: abs(x).sum(), [0, 0, 2]),
     "relu-by-where": (lambda x: np.where(x > 0, x, 0).sum(), [0, 0, 2]),
     "dead-units": (lambda x: np.sqrt(np.maximum(x, 0)).sum() + np.maximum(x, 0).max(), [-1, -2]),
@@ -465,6 +493,18 @@ TRANSFORMS = {
 def test_every_transform(name):
     call, expected = TRANSFORMS[name]
     assert_six_digits(call(growth), expected)
+
+
+def test_ties_are_mended_among_the_other_kinks_of_a_network(rng):
+    data, weights = rng.normal(size=(200, 20)), rng.normal(size=(20, 30))
+
+    def f(weights, head):
+        z = np.maximum(data @ weights, 0) @ head
+        return np.sum(np.where(z > 0, z, 0) + np.where(z < 0, z, 0))
+
+    inner, outer = dualad.grad(f, (0, 1))(weights, np.zeros(30))
+    assert_allclose(outer, np.maximum(data @ weights, 0).sum(0), 1e-9)
+    assert not inner.any()
 
 
 def test_single_precision():
