@@ -106,6 +106,8 @@ def operand(x: Any) -> Array:
 
 def as_array(x: object) -> Array:
     """What np.asarray would be if it kept Duals: an array Dual or a plain ndarray."""
+    if type(x) is DualArray:
+        return x
     x = operand(x)
     return x._as_array() if isinstance(x, Dual) else np.asarray(x)
 
@@ -139,23 +141,27 @@ def split(args: Sequence[object]) -> tuple[Tag | None, list[Array], list[Tangent
 
     A primal shares the operand's memory. It may be a Dual of an older tag, so rules nest.
     """
-    primals, tangents, tag = list(args), [], None
+    primals: list[Any] = list(args)
+    tangents: list[Any] = [None] * len(args)
+    tag = None
     for i, x in enumerate(args):
         if type(x) not in _READY:
             x = primals[i] = operand(x)
         if type(x) is DualArray:
             layers = x._layers()
             own = layers[-1].tag if layers else tag
+            if len(layers) == 1:  # the usual operand, which is taken apart at once
+                tangents[i] = layers[0]
         else:
             own = x._tag if isinstance(x, Scalar) else tag
         if own is not tag and (tag is None or own.level > tag.level):  # type: ignore[union-attr]
             tag = own
     if tag is not None and not tag.alive:
         refuse_leftover()
-    for i, x in enumerate(primals):
-        primals[i], t = peel(x, tag)
-        tangents.append(t)
-    return tag, primals, tangents  # type: ignore[return-value]
+    for i, t in enumerate(tangents):
+        x = primals[i]
+        primals[i], tangents[i] = (x._value, t) if t and t.tag is tag else peel(x, tag)
+    return tag, primals, tangents
 
 
 def interpreter_for(newest: Tag, operands: Sequence[object]) -> Interpreter | None:

@@ -46,6 +46,8 @@ from dualad._tangents.interpreter import Offer
 from dualad._tangents.numeric import Array
 from dualad._tangents.tangent import OVERSEERS
 
+_ARRAYS = {np.ndarray, DualArray}
+
 Decorator = Callable[[Rule], Rule]
 # What a primitive returns: its value, and the function that gives the tangent of that value.
 Linearized = tuple[
@@ -247,7 +249,9 @@ def _product_rule(
     tangents: list[Tangent | None],
     partial: Callable[[int, list[Any]], Tangent],
 ) -> Array:
-    arrays, total = [p if type(p) is np.ndarray else as_array(p) for p in primals], None
+    arrays, total = primals, None
+    if not _ARRAYS.issuperset(map(type, primals)):
+        arrays = list(map(as_array, primals))
     for i, t in enumerate(tangents):
         if t is not None:
             factors = arrays.copy()

@@ -58,9 +58,9 @@ def flatten(
 
 
 def _is_common_leaf(x: Any) -> bool:
-    if x.__class__ is np.ndarray:  # not `type`, so that a captured array passes for one
-        return x.dtype.kind in "fiucO"
-    return type(x) in _NUMBERS or isinstance(x, Dual)
+    if type(x) in _NUMBERS or isinstance(x, Dual):
+        return True
+    return x.__class__ is np.ndarray and x.dtype.kind in "fiucO"  # a captured array passes for one
 
 
 class _Walk:

@@ -384,7 +384,9 @@ class Tangent:
         return self.broadcast_to(np.broadcast_shapes(self.shape, shape))
 
     def __add__(self, other: Tangent | None) -> Tangent:
-        return self if other is None else self._against(other).add(other._against(self))
+        if other is None or other.shape == self.shape:
+            return self if other is None else self.add(other)
+        return self._against(other).add(other._against(self))
 
     __radd__ = __add__
 

@@ -82,7 +82,7 @@ def seeded(primal: Array, t: Tangent | None) -> Array:
 
 def _output(x: Array, tag: Tag) -> tuple[Array, Tangent | None]:
     """An output leaf's primal and tangent. Whatever else varies in it must still be running."""
-    if isinstance(x, np.ndarray) and x.dtype == object:
+    if not isinstance(x, Dual) and isinstance(x, np.ndarray) and x.dtype == object:
         x = operand(x)
     for other in tags_on(x):
         if not other.alive:

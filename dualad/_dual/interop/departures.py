@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from dualad._tangents import Tag
+from dualad._tangents.carrier import Carrier
 from dualad._tangents.numeric import Array
 
 T = TypeVar("T")
@@ -60,6 +61,8 @@ def note_return(result: T) -> T:
 
     An entry that is not finite may have gone through a step that treats it as no float is treated.
     """
+    if isinstance(result, Carrier):
+        return result
     if isinstance(result, tuple):
         for item in reversed(result):
             note_return(item)

@@ -41,6 +41,7 @@ class Scale(Step):
 
 class Add(Step):
     __slots__ = ("number", "other", "other_number")
+    takes_floats = True
 
     def __init__(self, number: float, other: int, other_number: float) -> None:
         self.number, self.other, self.other_number = number, other, other_number
@@ -122,7 +123,7 @@ class Broadcast(Step):
     def pull(self, g: Array, owned: bool, back: Cotangents) -> None:
         source, first = self.source, len(back.lead)
         if not source and not first:
-            total = g.sum()
+            total = np.add.reduce(g, None) if type(g) is _ndarray else g.sum()
             back.add(self.node, float(total) if type(total) is np.float64 else total)  # type: ignore[arg-type]
             return
         padded = (1,) * (len(self.shape) - len(source)) + source

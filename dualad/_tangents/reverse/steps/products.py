@@ -1,23 +1,26 @@
 """Steps that mix entries: matrix products, and any other linear map."""
 
+import math
+
 import numpy as np
 
 from dualad._tangents.carrier import is_dual, plain
 from dualad._tangents.linear import LinearMap
-from dualad._tangents.numeric import Array, finite, generic
+from dualad._tangents.numeric import Array, finite, generic, squared_length
 from dualad._tangents.reverse.cotangents import Cotangents
 from dualad._tangents.reverse.pushed import Pushed
 from dualad._tangents.reverse.steps.base import Step
 from dualad._tangents.tangent import Tangent
 from dualad._types import SparseMatrix
 
-_ndarray = np.ndarray
+_ndarray, _float64 = np.ndarray, np.float64
 
 
 class Product(Step):
     """matrix @ node, or node @ matrix. The node has all the batch axes of the result."""
 
     __slots__ = ("matrix", "from_left")
+    takes_floats = True
 
     def __init__(self, matrix: Array, from_left: bool) -> None:
         self.matrix, self.from_left = matrix, from_left
@@ -26,6 +29,11 @@ class Product(Step):
         a, rank, left = self.matrix, len(self.source), self.from_left
         if a.dtype.kind == "c":
             a = a.conj()
+        if type(g) is float:  # a product of two vectors, as a sum of squares ends in
+            if type(a) is _ndarray and squared_length(scaled := a * _float64(g)) < math.inf:
+                back.add(self.node, scaled, True)
+                return
+            g = _float64(g)
         if type(g) is _ndarray and 0 in g.strides:
             g = g.copy()  # for BLAS
         if a.ndim > 1 and rank > 1 and left:
