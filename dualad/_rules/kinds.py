@@ -207,10 +207,13 @@ def multilinear(
     args: Sequence[ArrayLike],
     partial: Callable[[int, list[Any]], Tangent],
     offer: bool = True,
+    *,
+    commutes: bool = False,
 ) -> Array:
     """function(*args), for a function that is linear in each argument alone.
 
     `partial(i, factors)` computes it with a tangent as the i-th factor and primals as the others.
+    If it `commutes` for two vectors, a vector times itself has its two equal terms computed once.
     """
     tag, primals, tangents = split(args)
     if tag is not None and (OVERSEERS or tag.interpreter) and offer:
@@ -222,6 +225,8 @@ def multilinear(
     for p in primals if plain(value).base is not None else ():
         if np.may_share_memory(plain(value), plain(p)):
             value = value.copy()
+    if commutes and args[0] is args[1] and (t := tangents[0]) and len(t.shape) == 1:
+        return silent().run(lambda: _joined(value, partial(0, [t, primals[1]]).scale(2.0)))
     return silent().run(_product_rule, value, primals, tangents, partial)
 
 

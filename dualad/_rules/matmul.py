@@ -28,7 +28,9 @@ def _matmul(a: Any, b: Any, /, *, axes: Sequence[Integers] | None = None, **opti
         result = _matmul(a, b, **options)
         core = np.atleast_1d(axes[2]).tolist() if len(axes) > 2 else []
         return np.moveaxis(result, range(-len(core), 0), core)
-    return multilinear(functools.partial(np.matmul, **options), (a, b), _with_tangent)
+    return multilinear(
+        functools.partial(np.matmul, **options), (a, b), _with_tangent, commutes=True
+    )
 
 
 def _with_tangent(i: int, factors: list[Any]) -> Tangent:

@@ -6,6 +6,7 @@ stands beside it, and those that govern results are in precision.py.
 
 # Which end the linear steps are multiplied from.
 FEW_INPUTS = 10  # up to here a gradient goes forward: it costs little more, and keeps no record
+FEW_NESTED_INPUTS = 8  # the same inside another transform, where each direction costs more
 VERY_FEW_INPUTS = 4  # and up to here, however large its arrays are
 WIDE = 2**19  # entries of a dense tangent from which the other few go backward after all
 UNSEEN_INPUTS = 64  # up to here a Jacobian goes forward before its number of outputs is known
@@ -13,7 +14,7 @@ FEW_OUTPUTS = 16  # up to here sweeping backwards beats even a sparse pass from 
 SEEDS_PER_WINDOW = 2  # that go forward in the time of the run that one more window takes
 
 # Forward mode.
-SMALL = 2500  # entries up to which a dense tangent beats a factored one, whatever its structure
+SMALL = 8000  # entries up to which a dense tangent beats a factored one, whatever its structure
 FEW = 64  # directions up to which a scalar keeps its tangent as a tuple of Python numbers
 LOCAL = 16  # entries up to which an array in a larger job is dense over just what it depends on
 DENSE_BUFFER = 64  # directions up to which a buffer that is written to keeps a dense tangent

@@ -22,6 +22,7 @@ from dualad._dual import (
     varies,
 )
 from dualad._dual.context import activity, capturable, state
+from dualad._dual.scalar import Double, peel_row
 from dualad._errors import DerivativeLostError
 from dualad._structs import Structure, flatten, map_leaves
 from dualad._tangents import Tag, Tangent, silent
@@ -82,7 +83,9 @@ def seeded(primal: Array, t: Tangent | None) -> Array:
 
 def _output(x: Array, tag: Tag) -> tuple[Array, Tangent | None]:
     """An output leaf's primal and tangent. Whatever else varies in it must still be running."""
-    if not isinstance(x, Dual) and isinstance(x, np.ndarray) and x.dtype == object:
+    if type(x) is Double and (parts := peel_row(x, tag))[1] is not None:
+        return parts[0], tag.from_row(parts[1], False)
+    if isinstance(x, np.ndarray) and x.dtype == object:
         x = operand(x)
     for other in tags_on(x):
         if not other.alive:

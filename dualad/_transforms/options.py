@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import math
 import operator
 import os
 from concurrent.futures import Executor
@@ -63,7 +62,7 @@ def usable_memory() -> float:
     if os.name != "posix":
         return 2**33
     own = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return min(_machine_memory(), math.inf if own == resource.RLIM_INFINITY else own)
+    return _machine_memory() if own == resource.RLIM_INFINITY else min(_machine_memory(), own)
 
 
 @functools.cache

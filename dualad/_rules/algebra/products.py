@@ -40,7 +40,7 @@ def _summed_over(
 def _dot(a: ArrayLike, b: ArrayLike, out: None = None) -> Array:
     a, b = as_array(a), as_array(b)
     if 0 < a.ndim <= 2 and 0 < b.ndim <= 2:
-        return multilinear(np.dot, (a, b), lambda i, f: f[0] @ f[1])
+        return multilinear(np.dot, (a, b), lambda i, f: f[0] @ f[1], commutes=True)
     return _summed_over(np.dot, a, b, [-1], [-2 if b.ndim > 1 else -1])
 
 

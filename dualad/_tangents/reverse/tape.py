@@ -16,6 +16,7 @@ from dualad._types import SparseMatrix
 
 _STEP_BYTES = 300  # what Python takes for one step, with its arrays left out
 _UNCOUNTED = 1024  # scalar steps between two looks at the memory, or an eighth of a window
+_NO_CONSTANTS = Constants()  # of every tape that is closed, and so keeps nothing
 
 ScalarStep = tuple[Operand, int, Operand, int]  # a x + b y
 Steps = dict[int, Step | ScalarStep]
@@ -135,7 +136,7 @@ class Tape:
 
     def close(self) -> None:
         """Duals that outlive the run still refer to the tape, and must keep nothing alive."""
-        self.steps, self.questions, self._constants = {}, {}, Constants()
+        self.steps, self.questions, self._constants = {}, {}, _NO_CONSTANTS
         self._keeping = False
         self._room = self._budget = self._next_edge = math.inf
         self.sample = self.on_window = refuse_leftover

@@ -30,6 +30,8 @@ Result = TypeVar("Result")
 Output = tuple[int, float, Shape]  # a node, and the number that it is multiplied by
 Run = Callable[[ReverseTag, list[Reverse]], tuple[Result, Sequence[Tangent | None]]]
 
+_size_of = operator.attrgetter("size")
+
 
 class _TooLateToSample(Restart):
     """A run wants samples, and has dropped a window of the steps that they come from."""
@@ -60,7 +62,7 @@ class TapedRun(Generic[Result]):
     ) -> None:
         self._run, self._compare, self._inputs = run, compare, inputs
         self._budget, self._dense_budget = budget, dense_budget
-        self._size = sum(map(operator.attrgetter("size"), inputs))
+        self._size = sum(map(_size_of, inputs))
         # The directions along which runs take samples, by whether they are the separate ones.
         self._sampled: dict[bool, list[np.ndarray]] = {}
 

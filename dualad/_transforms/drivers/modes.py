@@ -13,6 +13,7 @@ from __future__ import annotations
 import dataclasses
 import math
 
+from dualad._dual import varies
 from dualad._dual.context import state
 from dualad._tangents import TapedRun, thresholds
 from dualad._transforms.drivers import assembly, forward, reverse
@@ -92,8 +93,13 @@ def _are_few(rows: int, job: Job) -> bool:
 def _starts_forward(job: Job, hints: Hints) -> bool:
     if hints.is_wide:
         return False
-    if job.sparse or job.size <= thresholds.FEW_INPUTS:
+    if job.sparse:
         return True
+    if job.size <= thresholds.FEW_INPUTS:
+        if job.size <= thresholds.FEW_NESTED_INPUTS or not any(map(varies, job.inputs)):
+            return True
+    if hints.rows == 1:
+        return False
     return not _suits_reverse(job, hints, thresholds.UNSEEN_INPUTS)
 
 
