@@ -111,7 +111,7 @@ class Call:
                 a.value = map_leaves(self.tag.kept, a.value)
 
     def objects(self) -> list[Any]:
-        """All that a rule gets as it is, where it gets copies of arrays."""
+        """The arguments that a rule gets as they are, and not as copies of arrays."""
         return [a.structure if a.varies else a.value for a in self.arguments if not a.is_bare]
 
     def replace_objects(self, objects: list[Any]) -> None:
@@ -124,7 +124,7 @@ class Call:
     def run_jvp(
         self, rule: Rule, moving: Iterable[Array], buffers: bool = False
     ) -> tuple[Tree, Tree]:
-        """`moving` has a tangent for each leaf that varies; the other leaves get zeros."""
+        """Call a `defjvp` rule with a tangent for each leaf that varies, and zeros for the rest."""
         moving = iter(moving)
         zero = (lambda x: constant(zeros_for(x))) if buffers else zeros_for
         tangents: list[Tree] = []

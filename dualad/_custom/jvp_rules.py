@@ -34,7 +34,7 @@ _COMPILED: weakref.WeakKeyDictionary[Tag, set[Rule]] = weakref.WeakKeyDictionary
 
 
 def apply_jvp(rule: Rule, call: Call, pullback_rule: Rule | None) -> Tree:
-    """A gradient turns to `pullback_rule` if this one is compiled."""
+    """Apply a `defjvp` rule. A gradient turns to `pullback_rule` if this one is compiled."""
     moving, tag = call.take_apart(), call.tag
     if pullback_rule and rule in _COMPILED.get(tag, ()):
         return apply_vjp(pullback_rule, call)

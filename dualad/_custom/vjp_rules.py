@@ -96,7 +96,7 @@ class _Pullback:
             return self._call.run_vjp(self._rule)
 
     def _pulled(self, cotangents: list[Array]) -> list[Array | None]:
-        """A pullback that writes to what it closes over is good for one call only.
+        """Call the pullback, or a new one if it may have written to what it closes over.
 
         If the caller has changed an object since, the rule runs again on a copy of what it was.
         """

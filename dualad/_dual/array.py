@@ -121,7 +121,7 @@ class DualArray(Dual):
         return owner(value, tuple([t.index(parts, shape) for t in self._layers()]))
 
     def __setitem__(self, key: Any, new: Any) -> None:
-        """The usual writes of a loop are done here, and any other in memory/assignment.py."""
+        """Write `new`. The usual writes of a loop end here, and others in memory/assignment.py."""
         cell, memory = self._cell, self._value
         if type(new) is DualArray:
             route = new._route

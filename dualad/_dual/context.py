@@ -16,7 +16,7 @@ class _State(threading.local):
     in_step = False  # whether the rule of an observed function is running
     doubted = 0  # how many runs of a transform have ended with a doubt about their smoothness
     ties = 0  # how many steps have sat on a kink, of which one alone is no cause for doubt
-    inspector: Any = None  # makes each call while a pattern is sought; see patterns/calls.py
+    inspector: Any = None  # makes each call while a pattern is sought; see _sparsity/calls.py
     recorded = False  # whether a run is under way that a later window must repeat step by step
     capture: Any = None  # records the calls in place of making them, while `jit` captures
     outside = True  # of every transform, and of the work on plain data that one may do
@@ -26,7 +26,7 @@ state = _State()
 
 
 class activity:
-    """True around a function that is differentiated, False around work on plain data."""
+    """Mark a block as a differentiated function (True), or as work on plain data (False)."""
 
     __slots__ = ("_active", "_before")
 

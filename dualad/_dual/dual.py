@@ -41,7 +41,7 @@ _PLAIN = {
 
 
 def plain_again(result: T, inputs: Iterable[object]) -> T:
-    """Outside a transform, what is computed from the buffers that outlived one is plain again."""
+    """Unwrap a result computed outside a transform from constant buffers that outlived one."""
     if not isinstance(result, Dual | tuple):
         return result
     cells = []
@@ -340,7 +340,7 @@ class Dual(Carrier):
 
     @property
     def _mask(self) -> Any:
-        """numpy.ma asks each argument for this, and would go on to compute with Python objects."""
+        """Refuse numpy.ma, which asks each argument for this, and would compute with objects."""
         if self._tags():
             raise DerivativeLostError(
                 "A masked array cannot hold a derivative. Keep the mask in a boolean array, and "

@@ -96,7 +96,7 @@ class Elementwise:
         return self._in_general(args, kwargs) if kwargs else self._on_scalars(args)
 
     def _applier(self, i: int) -> Applier:
-        """From the tangent of argument i, and `(*primals, out)`, to its share of the result's."""
+        """The function that gives argument i's share of the tangent, from `(*primals, out)`."""
         slope = self.slopes[i]
         if callable(slope):
             return lambda t, given: _scaled(t, slope(*given), given)
@@ -150,7 +150,7 @@ class Elementwise:
         return self._tangent([a, b], out, [dx, dy]) or tag.zero(shape)
 
     def _note_flat(self, tag: Tag, primals: list[Array], tangents: list[Tangent | None]) -> None:
-        """A zero in a constant factor, or in the first operand, may make a zero with no slope."""
+        """Tell the observer of an operand whose zero may make a zero with no slope."""
         i = 1 if self.function is np.multiply and tangents[1] is None else 0
         if tag.observer and (tangents[i] or type(primals[i]) is _ndarray):
             if not (tangents[0] and self.over):  # a quotient keeps the slope of its numerator
@@ -290,7 +290,7 @@ class Elementwise:
         return silent().run(self._scalar, tag, primals, out, rows)
 
     def _scalar(self, tag: Tag, primals: list[Array], out: Array, rows: list[Row]) -> Array:
-        """Rows serve, unless a number is at the end of its range, which arrays can treat."""
+        """Apply the rule to rows, or as to arrays if a number is at the end of its range."""
         try:
             for p in primals if not self.is_sum else ():
                 if not abs(plain(p)) < HUGE:

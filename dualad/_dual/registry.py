@@ -32,7 +32,7 @@ METHODS: dict[object, Rule] = {}
 
 
 def varying_sparse() -> ModuleType:
-    """Sparse matrices that vary are built on SciPy, in a higher layer, and are loaded on demand."""
+    """The module for sparse matrices that vary, which needs SciPy and is loaded on demand."""
     return importlib.import_module("dualad.scipy.sparse._mixing")
 
 

@@ -38,7 +38,7 @@ def _through_array(name: str) -> Callable[..., Any]:
 
 
 class Scalar(Dual):
-    """`_lower` is the primal if that is a Dual of an older tag; `_value` is always plain."""
+    """A scalar Dual. `_value` is plain, and `_lower` the primal if that has an older tag."""
 
     __slots__ = ("_tag", "_row", "_lower")
     __iter__ = None  # type: ignore[assignment]  # although it can be indexed, as in s[..., None]
@@ -55,7 +55,7 @@ class Scalar(Dual):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """This is all that pandas asks of an object that it stores."""
+        """Note if pandas is asking, since it asks nothing else of an object that it stores."""
         if is_pandas_asking():
             note_departure(self)
         return type(self)
@@ -104,7 +104,7 @@ class RealScalar(Scalar):
 
     @property
     def __array_struct__(self) -> NoReturn:
-        """NumPy asks each object for this before it puts it into an object array."""
+        """Note the scalar, since NumPy asks for this before it fills an object array."""
         note_entry(self, self._tag)
         raise AttributeError("__array_struct__")
 
@@ -259,7 +259,7 @@ class Double(RealScalar):
     }
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        """`np.float64(2) * x` arrives here, and not at __rmul__."""
+        """Dispatch without the general checks. `np.float64(2) * x` comes here too."""
         if method == "__call__" and not kwargs:
             if type(inputs[0]) is _float64 and ufunc in self._from_the_left:
                 return self._from_the_left[ufunc](self, inputs[0])
@@ -302,7 +302,7 @@ def refuse_complex_objects() -> DerivativeLostError:
 
 
 def scalar(primal: Array | np.generic, tag: Tag, row: Row) -> Scalar:
-    """`primal` is a NumPy scalar or a scalar Dual of an older tag."""
+    """The Dual with this row, whose primal is a NumPy scalar or a Dual of an older tag."""
     s: Scalar
     if type(primal) is _float64 and not tag.interpreter:
         s = new(Double)

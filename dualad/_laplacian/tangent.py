@@ -41,7 +41,7 @@ Pair = tuple[Any, Any]  # a scalar's row: that of its trace, and that of its gra
 
 
 class PairTag(Tag[Pair]):
-    """Gradients belong to the tag `first`, and traces to `second`, which has one direction.
+    """The tag of gradients, which belong to `first`, paired with traces, of `second`.
 
     Its Duals live for the length of one rule.
     """
@@ -127,7 +127,7 @@ class Paired(Tangent):
         return self._gradient
 
     def _later(self, step: Callable[[Any], Any], trace: Forward | None = None) -> Paired:
-        """A step that holds no memory which anyone may write to."""
+        """Put off a step of the gradient. It must hold no memory that anyone may write to."""
         trace = trace or step(self.trace)
         return Paired(self.tag, trace, lambda: step(self.gradient), self._waiting + 1)
 
@@ -162,7 +162,7 @@ class Paired(Tangent):
         return self._later(lambda t: t.product(value), trace)
 
     def apply(self, step: LinearMap) -> Paired:
-        """A map cannot be looked into. If it varies, all its second derivatives are formed."""
+        """Apply an opaque map. If it varies, all its second derivatives are formed."""
         tag = self.tag
         values, moving = tag.peel(self.trace.apply(step).dense())
         trace = tag.second.given(values)
@@ -247,7 +247,7 @@ class Paired(Tangent):
 
 
 class _Stores:
-    """For a custom rule that fills a buffer with its tangents."""
+    """A store for each half, for a custom rule that fills a buffer with its tangents."""
 
     snapshots_are_free = False
 

@@ -71,7 +71,7 @@ def laplacian_of(
 
 
 class _Runs(Chunker):
-    """Each chunk of inputs gives its share of the sum."""
+    """The runs of a Laplacian, in which each chunk of inputs gives its share of the sum."""
 
     def total(self) -> Columns:
         size, comparer, sums = max(self.job.size, 1), None, []

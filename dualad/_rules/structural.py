@@ -1,5 +1,6 @@
 """The functions that tangents are themselves computed with, and so need under nesting."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -9,9 +10,12 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import Dual, DualArray, as_array, constant, operand, plain, value_of
 from dualad._dual.array import view_of
+from dualad._dual.dispatch import deliver
+from dualad._dual.memory.overlap import write_overlapping
 from dualad._dual.observers import tell
 from dualad._dual.operands import from_scalars, layered
-from dualad._rules.kinds import Linearized, by_tag, composed, primitive
+from dualad._dual.registry import RULES, Rule
+from dualad._rules.kinds import Decorator, Linearized, by_tag, composed, primitive
 from dualad._tangents import Tangent, iota, silent
 from dualad._tangents.numeric import Array, Operand, scatter_add
 from dualad._types import Axis, Casting, Mask, Order
@@ -73,7 +77,27 @@ _buffer_like(np.zeros_like)
 _buffer_like(np.ones_like)
 
 
-@composed(np.concatenate)
+def _join(function: Callable[..., Array]) -> Decorator:
+    """As `composed`, for a join. It fills `out` array by array, and may read what it wrote."""
+
+    def register(rule: Rule) -> Rule:
+        @functools.wraps(rule)
+        def call(
+            arrays: Sequence[ArrayLike], axis: int = 0, out: Array | None = None, **options: object
+        ) -> Array:
+            if out is not None:
+                arrays = [as_array(x) for x in arrays]
+                if write_overlapping(lambda into, *xs: function(xs, axis, into), out, arrays):
+                    return out
+            return deliver(rule(arrays, axis, None, **options), out)
+
+        RULES[function] = call
+        return rule
+
+    return register
+
+
+@_join(np.concatenate)
 def _concatenate(
     arrays: Sequence[ArrayLike],
     /,
@@ -98,7 +122,7 @@ def _concatenate(
     return layered(value, tuple(t if value.dtype.kind == "c" else t.real for t in layers))
 
 
-@composed(np.stack)
+@_join(np.stack)
 def _stack(
     arrays: Sequence[ArrayLike],
     axis: int = 0,

@@ -30,7 +30,7 @@ class Offer(NamedTuple):
 
 
 class Interpreter:
-    """It is offered each step in which its tag is the newest."""
+    """What computes the steps in which its tag is the newest."""
 
     has_values = True  # False if its Duals stand for tangents, and have no value to look at
 

@@ -15,7 +15,7 @@ _INTERPRETER = uuid.uuid4().hex
 
 
 class Lifetime:
-    """A newer one has a higher `level` and is peeled first; older Duals are constants to it."""
+    """The age of a tag. A newer one has a higher `level`, and older Duals are constants to it."""
 
     _by_name: "weakref.WeakValueDictionary[Name, Lifetime]" = weakref.WeakValueDictionary()
 
@@ -42,7 +42,7 @@ class Restart(BaseException):
 
 
 class TooLarge(Restart):
-    """A dense tangent of this many entries would pass the budget."""
+    """The signal that a dense tangent of this many entries would pass the budget."""
 
     def __init__(self, tag: Lifetime, entries: float) -> None:
         self.tag, self.entries = tag, entries

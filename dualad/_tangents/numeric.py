@@ -32,7 +32,7 @@ strict = _STRICT.copy
 
 
 def bytes_of(x: Array) -> int:
-    """Of an array, or of a Dual and its tangents."""
+    """The memory of an array, or of a Dual and its tangents."""
     return x.nbytes + sum([t.nbytes for t in layers_of(x)])
 
 

@@ -40,7 +40,7 @@ OVERSEERS: set[Tag] = set()
 
 
 class Tag(Lifetime, Generic[R]):
-    """`count` is the number of directions, and `max_memory` the bytes of one dense tangent."""
+    """One run's `count` directions. A dense tangent may take `max_memory` bytes."""
 
     order = 1  # how many times its Duals are differentiated
     implied_order = 0  # and how many more, under another tag, wherever its own tangent is not zero
@@ -101,7 +101,7 @@ class Tag(Lifetime, Generic[R]):
         raise NotImplementedError
 
     def discarding(self) -> contextlib.AbstractContextManager[None]:
-        """For work of which only the values will be used. Using more raises, or is right."""
+        """Keep no steps for work of which only the values will be used. Using more raises."""
         return contextlib.nullcontext()
 
     def kept(self, x: T) -> T:
@@ -112,7 +112,7 @@ class Tag(Lifetime, Generic[R]):
         return 8 * entries <= self.max_memory
 
     def reserve(self, entries: float) -> None:
-        """Call before making a dense tangent. A single direction cannot be cut, so it is let by."""
+        """Raise `TooLarge` if a dense tangent would not fit, and could be cut into chunks."""
         if 8 * entries > self.max_memory and self.count > 1 and not self.records:
             raise TooLarge(self.original or self, entries)
 
@@ -128,7 +128,7 @@ class Tag(Lifetime, Generic[R]):
         self.add = self.subtract = self.scale = self.mix = refuse_leftover
 
     def _arguments(self) -> tuple[object, ...]:
-        """With which the class makes a tag like this one."""
+        """The arguments with which the class makes a tag like this one."""
         return (self.count,)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -144,7 +144,7 @@ def _find(name: Name, kind: type[Tag], arguments: tuple[Any, ...]) -> Lifetime:
 
 
 class Store(Protocol[R]):
-    """A write costs what it writes, not the buffer. Positions are flat, in C order."""
+    """The tangent of a buffer that is written to. Positions are flat, in C order."""
 
     snapshots_are_free: bool
 
@@ -182,7 +182,7 @@ class Tangent:
         raise NotImplementedError
 
     def reshape(self, shape: Shape) -> Tangent:
-        """In C order. The shape has no -1."""
+        """Reshape in C order, to a shape that has no -1."""
         raise NotImplementedError
 
     def transpose(self, axes: tuple[int, ...]) -> Tangent:
@@ -224,7 +224,7 @@ class Tangent:
         raise NotImplementedError
 
     def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Tangent:
-        """A linear map that needs no adjoint, because `f` uses only what a tangent offers.
+        """Apply a linear map that needs no adjoint, since `f` uses only what a tangent offers.
 
         It gets either this tangent or an array with one more leading axis. The first `batch` axes
         index blocks that it keeps apart.
@@ -243,7 +243,7 @@ class Tangent:
         raise NotImplementedError
 
     def gauge(self) -> Array:
-        """For error control: `dense`, or for a tag that records, its `separate_directions`.
+        """The numbers by which a solver judges errors: `dense`, or else `separate_directions`.
 
         Unlike the `sample`, it keeps the derivatives of older tags.
         """
@@ -254,7 +254,7 @@ class Tangent:
         listener(self.sample())
 
     def dense(self) -> Array:
-        """With the directions on a last axis, not to be written to. Not for a tag that records."""
+        """The numbers, directions last and not to be written to. Not for a tag that records."""
         raise NotImplementedError
 
     def detached(self) -> Tangent:
@@ -284,7 +284,7 @@ class Tangent:
     # The rest is shared.
 
     def cancelled(self, value: Array) -> Tangent:
-        """For a sum or difference with this value: where it is 0, cancel exactly what cancels."""
+        """Make exactly zero what cancels in a sum or difference, wherever its value is 0."""
         return self
 
     def combination(self, weights: Sequence[float], terms: Sequence[Any]) -> Tangent:
@@ -298,7 +298,7 @@ class Tangent:
         return [self.element(i) for i in range(self.size)]
 
     def scale(self, slope: Operand, fresh: bool = False) -> Tangent:
-        """Times a slope that broadcasts to our shape. A zero stays zero through inf and NaN.
+        """Multiply by a slope that broadcasts to our shape. A zero stays zero through inf and NaN.
 
         `fresh` says that nobody else holds the slope, so it may be kept without a copy.
         """
@@ -327,7 +327,7 @@ class Tangent:
         return self.scale(1.0 / (divisor * lift), True).scale(lift, True)
 
     def roll(self, shift: int, axis: int) -> Tangent:
-        """For a shift between 0 and the length of the axis, which is not negative."""
+        """Roll by a shift between 0 and the length of the axis, which is not negative."""
         shape, before = self.shape, (slice(None),) * axis
         cut = shape[axis] - shift
         parts = [

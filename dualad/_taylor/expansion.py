@@ -43,12 +43,12 @@ def leaves_of(result: Any) -> tuple[list[Array], Build]:
 
 
 def _fresh(x: Array) -> Array:
-    """Rules write to what they have computed, also while a series still needs it."""
+    """Copy an array, since a rule may write to it while a series still needs it."""
     return x.copy("K") if isinstance(x, np.ndarray | DualArray) else x
 
 
 class ExpandingTag(LazyTag, Interpreter):
-    """Each step is expanded once, so the sine that comes up in the cosine's slope is the first."""
+    """Expands each step once, so that the sine in the slope of its cosine is not a new one."""
 
     def __init__(self, order: int) -> None:
         super().__init__(order)
@@ -78,7 +78,7 @@ class ExpandingTag(LazyTag, Interpreter):
 
 
 def _as_product(step: Offer, value: Array, primals: Sequence[Array], series: Any) -> Lazy | None:
-    """Products are what every other rule comes down to."""
+    """The series of a product or a quotient, which every other rule comes down to, or None."""
     function = step.rule.function if step.kind == "elementwise" else None
     if step.kind != "product" and function not in (np.multiply, times, np.square, np.divide):
         return None

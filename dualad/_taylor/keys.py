@@ -37,7 +37,7 @@ class _Bytes(bytes):
 
 
 def key_of(x: object, depth: int = _DEPTH) -> Hashable:
-    """Numbers and arrays count by their contents, and tangents by identity."""
+    """A key in which numbers and arrays count by their contents, and tangents by identity."""
     if x is None or isinstance(x, int | str | np.ufunc | np.dtype | type):
         return type(x), x
     if isinstance(x, np.generic):
@@ -56,7 +56,7 @@ def key_of(x: object, depth: int = _DEPTH) -> Hashable:
 
 
 def _parts(x: object) -> tuple[object, ...] | None:
-    """Some rules are made afresh at each call, so functions count by their code and closure."""
+    """What an object counts by. Some rules are made at each call, so for those it is the code."""
     if isinstance(x, tuple | list):
         return tuple(x)
     if isinstance(x, dict):

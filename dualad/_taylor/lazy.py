@@ -21,7 +21,7 @@ _ONE = ForwardTag(1)  # a linear step acts on a coefficient as it does on a sing
 
 
 class Lazy(Tangent):
-    """`known` has the coefficients from degree 1 on. The value is the Dual's own."""
+    """A series whose coefficients from degree 1 on are put in `known` as they are needed."""
 
     tag: LazyTag
 
@@ -39,7 +39,7 @@ class Lazy(Tangent):
         return [(s, degree) for s in self.sources if len(s.known) < degree]
 
     def compute(self, degree: int) -> Array:
-        """Unless a subclass says otherwise, the coefficients beyond those given are zero."""
+        """The coefficient of this degree. Beyond those that were given, it is zero by default."""
         return np.zeros(self.shape)
 
     def up_to(self, degree: int) -> list[Array]:
@@ -190,7 +190,7 @@ class _Mapped(Lazy):
 
 
 class LazyTag(Tag[Lazy]):
-    """It lives for one step of the function. A row is a `Lazy` with no axes."""
+    """The tag of lazy series, for one step of the function. A row is a `Lazy` with no axes."""
 
     def __init__(self, order: int) -> None:
         super().__init__(order)
@@ -246,7 +246,7 @@ class LazyTag(Tag[Lazy]):
 
 
 class _Store:
-    """Rules write seldom, so each write simply makes a new series."""
+    """A store that makes a new series at each write, since rules write seldom."""
 
     snapshots_are_free = True
 

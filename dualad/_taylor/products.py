@@ -28,7 +28,7 @@ def _middle(a: Lazy, b: Lazy, degree: int) -> Array:
 
 
 def _coefficient(a: Factor, b: Factor, degree: int, first: Array | float, zero_wins: bool) -> Array:
-    """Of a product, where `first` stands for the term that takes the value of b."""
+    """One coefficient of a product, where `first` is the term that takes the value of b."""
     last = b.series.known[degree - 1]
     total = first + a.value * last
     if degree > 1:

@@ -25,7 +25,7 @@ _UNDEFINED = (
 
 
 class SeriesTag(ForwardTag, Interpreter):
-    """Direction k holds the Taylor coefficient of degree k + 1."""
+    """The tag whose direction k holds the Taylor coefficient of degree k + 1."""
 
     rows_are_full = True
 

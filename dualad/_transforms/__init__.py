@@ -1,1 +1,1 @@
-"""Seeding, chunking and assembling results, and custom rules. No rule of NumPy's is known here."""
+"""The first-order transforms and `hessian`: planning, seeding, running and assembling a job."""

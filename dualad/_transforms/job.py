@@ -20,7 +20,7 @@ Argnums = int | Sequence[int]
 
 
 class Derivatives(NamedTuple):
-    """`blocks[i][j]` is for output leaf i and input leaf j, unless it is one sparse matrix.
+    """A job's result: `blocks[i][j]` for output leaf i and input leaf j, or one sparse matrix.
 
     The axes of a block are those of the output, and then those of the input. A transform that does
     not keep the inputs apart has one block for each output, with other axes in their place.
@@ -66,7 +66,7 @@ class Job:
         return outcome
 
     def arranged(self, parts: Iterable[Array]) -> tuple[Tree, ...]:
-        """From an array for each input leaf to a tangent for each argument."""
+        """Build a tangent for each argument from an array for each input leaf."""
         leaves = iter(parts)
         return tuple([s.tangent(leaves) for s in self.structures])
 
@@ -100,7 +100,7 @@ def places_among(argnums: Argnums, given: int) -> tuple[int, ...]:
 
 
 def directions_of(x: Array) -> int:
-    """A complex entry counts twice: all the real parts of a leaf come first."""
+    """The real numbers in an input. Of a complex leaf, all the real parts come first."""
     return 2 * x.size if x.dtype.kind == "c" else x.size
 
 

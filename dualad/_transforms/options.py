@@ -88,7 +88,7 @@ def refuse_if_huge(rows: int, columns: int) -> None:
 
 
 def refuse_if_full(entries: float) -> None:
-    """For a sparse result, of which each entry has a value and an index, and is copied once."""
+    """Refuse a sparse result too large to hold. Each entry has an index, and is copied once."""
     if is_huge(24 * entries):
         raise MemoryError(
             f"Even with sparse=True the result has about {entries:.2g} entries, more than this "

@@ -27,7 +27,7 @@ class Pullback:
             self._taped.result = self.outcome
 
     def _value(self) -> Outcome:
-        """It comes from Duals too, so that it is computed as the pullback will compute it."""
+        """Compute the value on Duals with no seeds, just as the pullback will compute it."""
         job = dataclasses.replace(self._job, cotangents=[])
         tag = forward.new_tag(job, job.size, job.size + 1, self._options.dense_budget)
         return forward.columns(job, tag, job.size, job.size + 1).outcome

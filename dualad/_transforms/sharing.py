@@ -25,7 +25,7 @@ class Sharing(NamedTuple):
     constants: list[Array]  # the arrays that are not differentiated, and share with an input
 
     def guard(self, duals: Sequence[Array], call: Callable[[], T]) -> T:
-        """`call()`, in which `duals` stand for the inputs."""
+        """Run `call`, in which `duals` stand for the inputs, and refuse writes to shared memory."""
         watched = list(self.constants)
         for x in map(duals.__getitem__, self.inputs):
             if isinstance(x, DualArray):
@@ -40,7 +40,7 @@ class Sharing(NamedTuple):
 
 
 def find_sharing(leaves: Sequence[object], others: object) -> Sharing | None:
-    """Among the leaves that are differentiated, and between them and a tree of `others`."""
+    """Find memory that the differentiated leaves share, or share with a tree of `others`."""
     arrays, shared = {}, set()
     for i, x in enumerate(leaves):
         if type(x) is DualArray and cell_of(x).is_shared:

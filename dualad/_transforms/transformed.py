@@ -11,7 +11,7 @@ from dualad._transforms.evaluation import Tree, describe
 
 
 class Transformed:
-    """It has the signature of `f`, binds as a method, and pickles whenever `f` does."""
+    """A transform's result, which has `f`'s signature, binds as a method, and pickles as `f`."""
 
     def __init__(self, f: Callable[..., Tree], call: Callable[..., Tree], extra: str = "") -> None:
         """`call` does the work. With `extra`, it takes that parameter after the first of `f`."""

@@ -20,7 +20,7 @@ _REMEMBERED = 10_000  # scalars that wait for their object array to come back
 
 
 class Departures:
-    """Those of one run."""
+    """The departures of one run."""
 
     is_certain = False
     at_zero = False  # whether one was zero, where two different formulas tend to agree
@@ -40,7 +40,7 @@ WATCHED: dict[Tag, Departures] = {}
 
 
 def note_departure(x: Array) -> None:
-    """The Dual x has met pandas, or has been copied into an object array."""
+    """Note that the Dual x has met pandas, or has been copied into an object array."""
     tags = x._tags()  # type: ignore[attr-defined]
     for tag, found in list(WATCHED.items()):
         if tag is tags[-1] if tags else found.thread == threading.get_ident():
@@ -49,7 +49,7 @@ def note_departure(x: Array) -> None:
 
 
 def note_entry(x: Array, tag: Tag) -> None:
-    """NumPy is putting the scalar Dual x, whose newest tag this is, into an object array."""
+    """Note that NumPy puts the scalar x, whose newest tag this is, into an object array."""
     if found := WATCHED.get(tag):
         found.scalars.append(x)
         if len(found.scalars) > _REMEMBERED:
@@ -57,7 +57,7 @@ def note_entry(x: Array, tag: Tag) -> None:
 
 
 def note_return(result: T) -> T:
-    """A function has returned this. `return np.array([a, b])` has computed nothing on objects.
+    """Excuse the scalars of a result such as `np.array([a, b])`, which was only returned.
 
     An entry that is not finite may have gone through a step that treats it as no float is treated.
     """

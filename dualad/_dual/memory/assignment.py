@@ -62,7 +62,7 @@ def assign(x: DualArray, key: Any, new: Any) -> None:
 
 
 def _refuse_shuffle(target: np.ndarray, row: np.ndarray) -> None:
-    """NumPy shuffles what is not an ndarray by `x[i], x[j] = x[j], x[i]`, which loses row i.
+    """Refuse NumPy's shuffle, whose `x[i], x[j] = x[j], x[i]` loses row i of a Dual.
 
     The second of these writes changes nothing, and it comes from compiled code.
     """
@@ -75,7 +75,7 @@ def _is_same_view(a: object, b: np.ndarray) -> bool:
 
 
 def _may_read_what_it_wrote(memory: np.ndarray, key: Any, value: np.ndarray) -> bool:
-    """NumPy guards against an overlap, but not for a mask or for vectors with different strides."""
+    """Whether NumPy ignores an overlap, as it does for a mask or for unequal strides."""
     indices = _indices(key)
     if indices:
         return len(indices) == 1 and indices[0].dtype == bool and indices[0].shape == memory.shape

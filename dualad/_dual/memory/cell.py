@@ -24,7 +24,7 @@ Viewer = Callable[[Tangent], Tangent]  # takes a tangent of an array to that of 
 
 
 class Cell:
-    """`layers` has a tangent for each tag, oldest first, and is empty for a constant buffer.
+    """The tangents of one buffer: `layers` has one for each tag, oldest first.
 
     Writes go to `stores`, one for each tag, and leave `layers` None until the next bulk read.
     """
@@ -44,7 +44,7 @@ class Cell:
         return [*map(_tag, self.layers or self.stores or ())]
 
     def _new_lock(self) -> threading.RLock:
-        """Even a read rearranges a store, and the user's threads may share a buffer."""
+        """Make the lock. Even a read rearranges a store, and threads may share a buffer."""
         return vars(self).setdefault("lock", threading.RLock())
 
     def fold(self) -> Layers:
@@ -82,7 +82,7 @@ class Cell:
         return value
 
     def admit(self, tags: list[Tag]) -> None:
-        """Call before the value is written, so that a refused write changes nothing."""
+        """Refuse a write of these tags if it is not allowed. Call it before writing the value."""
         for tag in tags:
             if not tag.alive:
                 refuse_leftover()
@@ -111,7 +111,7 @@ class Cell:
         return stores
 
     def write(self, at: np.ndarray, layers: Layers) -> None:
-        """`layers` have the shape of `at`."""
+        """Write tangents, which have the shape of `at`, at those flat positions."""
         shape = self.value.shape
         with self.lock or self._new_lock():
             if at.size == self.value.size and is_run(at):

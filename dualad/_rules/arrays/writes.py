@@ -1,7 +1,6 @@
 """Functions that write into their first argument. Each costs what it writes."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -10,7 +9,6 @@ from numpy.typing import ArrayLike
 from dualad._dual import Dual, DualArray, as_array, operand, plain, value_of, varies
 from dualad._dual.dispatch import write
 from dualad._dual.memory.overlap import write_overlapping
-from dualad._dual.registry import RULES
 from dualad._rules import structural  # noqa: F401  # registers the joins
 from dualad._rules.arrays.selection import along_axis
 from dualad._rules.kinds import composed
@@ -135,27 +133,3 @@ def _fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
     end = a.size if wrap or a.ndim > 2 else min(a.size, n * n)
     at = np.arange(0, end, sum(n**power for power in range(a.ndim)))
     _write_flat(a, at, val, iota(at.size))
-
-
-def _into_out(function: Callable[..., object]) -> None:
-    """A join writes its arrays into `out` one after another, and may read what it wrote."""
-    rule = RULES[function]
-
-    @functools.wraps(rule)
-    def call(
-        arrays: Sequence[ArrayLike],
-        axis: int | None = 0,
-        out: Array | None = None,
-        **options: object,
-    ) -> Array:
-        if out is not None:
-            arrays = [as_array(x) for x in arrays]
-            if write_overlapping(lambda into, *xs: function(xs, axis, into), out, arrays):
-                return out
-        return rule(arrays, axis, out, **options)
-
-    RULES[function] = call
-
-
-_into_out(np.concatenate)
-_into_out(np.stack)

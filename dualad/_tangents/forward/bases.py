@@ -19,7 +19,7 @@ _NEARLY_DENSE = 8  # with one entry in this many, weights go to BLAS
 
 
 class Basis:
-    """This base class is the identity, which takes its size from the tag."""
+    """A matrix whose rows terms pick. This base class is the identity, of its tag's size."""
 
     size = 0  # rows
     stored = 0  # entries in memory

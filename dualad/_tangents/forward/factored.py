@@ -55,7 +55,7 @@ _ALL = slice(None)
 
 
 class Factored(Forward):
-    """A slope is not multiplied into the terms at once, but kept waiting for all of them.
+    """A sum of terms, times a slope that waits to be multiplied into all of them.
 
     A chain of elementwise steps then costs one pass each however many terms there are, and
     branches of such a chain that meet again, as in `p * log(p)`, add up their slopes alone.
@@ -114,7 +114,7 @@ class Factored(Forward):
         return self.times_coefs(slope, fresh)
 
     def times_coefs(self, slope: Array, fresh: bool) -> Factored:
-        """Times an array in which a zero means "nothing here", even against an infinite row."""
+        """Scale by an array whose zeros mean "nothing here", even against an infinite row."""
         slope = self._aligned(slope)
         terms, number, waiting = self._state
         if waiting is not None:
@@ -162,7 +162,7 @@ class Factored(Forward):
         )
 
     def _replaced(self, at: np.ndarray, rows: Basis, slope: Array | None = None) -> Forward:
-        """With these rows for the entries `at`, and the other entries times a slope."""
+        """Put these rows in place of the entries `at`, and scale the other entries by a slope."""
         keep = _without(at, self.shape)
         where = np.zeros(self.shape, np.intp)
         where.flat[at] = iota(at.size)

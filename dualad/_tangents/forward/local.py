@@ -37,7 +37,7 @@ _STRETCH = 4  # how many times its starting size a local tangent may reach
 
 
 class Local(Unpacked):
-    """The keys are those of a scalar's row (see rows.py)."""
+    """A small tangent that is dense over some keys, which are like those of a row in rows.py."""
 
     __slots__ = ("keys", "_terms")
 

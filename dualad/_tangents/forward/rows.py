@@ -43,7 +43,7 @@ def scale_tuple(slope: Operand, row: TupleRow) -> TupleRow:
 
 @functools.cache
 def tuple_arithmetic(count: int) -> Arithmetic:
-    """Written out for each count: a loop over the directions would cost three times as much."""
+    """Generate the arithmetic of rows of this length. A loop would cost three times as much."""
 
     def each(pattern: str) -> str:
         return "(" + "".join(pattern.replace("#", str(i)) + ", " for i in range(count)) + ")"
@@ -137,7 +137,7 @@ class Shared:
                 self.oldest = min(self.oldest, key.oldest if key.waiting else self.age)
             else:
                 self.longest = max(self.longest, min(part.stored, tag.count))
-                if not part.counted:  # it is kept alive by us, so it brings the day forward
+                if not part.counted:  # we keep its memory alive, so the rows are added up sooner
                     part.counted = True
                     self.oldest -= part.stored // 1024
                     self.waiting += part.stored // 64

@@ -49,11 +49,11 @@ class Policy(Tag[Row]):
         self.find_mixture = None
 
     def of_terms(self, shape: Shape, terms: list[Term], merged: bool = False) -> Forward:
-        """Their sum, in the storage that will be cheapest to carry on with."""
+        """The sum of terms, in the storage that will be cheapest to carry on with."""
         raise NotImplementedError
 
     def picked(self, t: Forward) -> Forward:
-        """A tangent that was taken out of a larger one, and may now be small."""
+        """Choose the storage of a tangent that was taken out of a larger one, and may be small."""
         raise NotImplementedError
 
     def scatter(self, t: Forward, positions: np.ndarray, size: int) -> Forward:

@@ -149,7 +149,7 @@ def multiplied_in(terms: list[Term], number: Number, slope: Array | None) -> lis
 
 
 def with_coefs(terms: list[Term], change: Callable[[Any], Array]) -> list[Term]:
-    """Terms often share a coef, and go on sharing it."""
+    """Change each term's coef. Terms that share one go on sharing it."""
     changed: dict[int, Array] = {}
     for t in terms:
         if id(t.coef) not in changed:

@@ -11,7 +11,7 @@ from dualad._types import SparseMatrix
 
 
 class Constants:
-    """An array that is met again, with the same entries, is not copied again."""
+    """The arrays that a tape keeps. One that comes again unchanged is not copied again."""
 
     def __init__(self) -> None:
         self._copies: dict[Hashable, Array] = {}
@@ -52,7 +52,7 @@ class Constants:
             self.largest = nbytes
 
     def next_window(self) -> None:
-        """What comes back in the next window is there in every one, and so is not counted."""
+        """Start counting afresh. An array that returns is in every window, and is not counted."""
         self._met_before.update(self._copies)
         self._copies, self.matrices = {}, {}
         self.nbytes = self.largest = 0

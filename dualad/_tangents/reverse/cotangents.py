@@ -96,7 +96,7 @@ class Cotangents:
             view += g
 
     def add_at(self, node: int, shape: Shape, key: Any, g: Array) -> None:
-        """For any index; one that is a single array picks from the flattened shape."""
+        """Add g at an index of a node's cotangent. A single array holds flat positions."""
         size, count = math.prod(shape), math.prod(self.lead)
         flat = len(key) == 1 and key[0] is not Ellipsis
         if not self.lead and (flat or not self._is_most_of(shape, g)) and not is_dual(g):
@@ -122,7 +122,7 @@ class Cotangents:
         return thresholds.SMALL_PART * g.size >= math.prod(self.lead + shape)
 
     def add_outer(self, node: int, left: np.ndarray, right: np.ndarray) -> None:
-        """A matrix that meets a vector at every step gets all of their products in one."""
+        """Put off adding an outer product, so that a matrix gets many of them in one call."""
         lefts, rights = self.outer_products.setdefault(node, ([], []))
         lefts.append(left)
         rights.append(right)

@@ -40,7 +40,7 @@ def _checksum(x: np.ndarray) -> int:
 
 
 def _action(step: Mapped) -> int | None:
-    """The numbers of a linear map are in a closure, so they show only in what it does."""
+    """Hash what a linear map does to fixed numbers, since its own are in a closure."""
     if step.map.applies_cheaply:
         cotangent = generic((1, *step.shape)) * (1 + 1j if step.is_complex else 1)
         with contextlib.suppress(Exception):  # the sweep raises it again, if it needs this step

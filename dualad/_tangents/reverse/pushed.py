@@ -14,7 +14,7 @@ _NUDGE = 1e-13
 
 
 class Pushed:
-    """A node is held as a tangent, a row or a store. One that is not held is zero."""
+    """The forward tangents of nodes, each as a tangent, a row or a store. The others are zero."""
 
     is_sample = False  # whether only the sizes of the tangents matter
 
@@ -27,7 +27,7 @@ class Pushed:
         self.now = 0
 
     def slope(self, x: Array) -> Array:
-        """Without its own derivatives, if those are not wanted.
+        """A step's slope, without its own derivatives if only values are wanted.
 
         What is zero only at this value of a slope that varies is not zero for good, so such a
         slope is moved a little.

@@ -25,7 +25,7 @@ class Sampler:
     """
 
     def __init__(self, directions: list[np.ndarray]) -> None:
-        """An array for each input, with the directions on a last axis. Inputs are nodes 1 on."""
+        """Start from an array for each input, directions last. The inputs are the first nodes."""
         self._held = held = Pushed(ForwardTag(directions[0].shape[-1]), values_only=False)
         held.is_sample = True
         held.tag.dense_size *= _DENSER
@@ -41,7 +41,7 @@ class Sampler:
             return self._held.tangent(node, shape).dense()
 
     def leave(self, steps: Steps, alive: Collection[Reverse]) -> None:
-        """The steps are about to be dropped. Keep for good what a later one may read."""
+        """Keep for good what a later step may read of these, which are about to be dropped."""
         with self._lock:
             held = self._held
             wanted = {node for t in alive for node in t.nodes()}

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class ReverseTag(TapeTag):
-    """`count` is the number of inputs, on which no cost depends."""
+    """A tag that puts steps on a tape. No cost depends on its `count` of inputs."""
 
     zero_row = 0
 
@@ -130,7 +130,7 @@ class ReverseTag(TapeTag):
 
 
 class ReverseStore:
-    """Each write is a step. Single elements wait in a dict, where a loop finds them again."""
+    """A store that makes each write a step. Single elements wait in a dict to be read again."""
 
     snapshots_are_free = True
 

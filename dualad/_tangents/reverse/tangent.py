@@ -77,7 +77,7 @@ class Reverse(Tangent):
     def _then(
         self, node: int, step: steps.Step, shape: Shape, is_complex: bool, nbytes: int = 0
     ) -> Reverse:
-        """`node` is our own, read before the step was given anything by `Tape.keep`."""
+        """Put a step on the tape. `node` is our own, read before `Tape.keep` served the step."""
         tag = self.tag
         if not node or 0 in shape:
             return Reverse(tag, shape, 0)
@@ -280,7 +280,7 @@ class Reverse(Tangent):
         return self._then(node, step, (size,), self._complex)
 
     def written(self, at: np.ndarray, new: Reverse | None) -> Reverse:
-        """With `new` at these flat positions."""
+        """The tangent with `new` at these flat positions."""
         node, number, is_complex = (new.node, new.number, new._complex) if new else (0, 1.0, False)
         if not node and not self._source:
             return self
@@ -288,7 +288,7 @@ class Reverse(Tangent):
         return self.overwritten(step, is_complex, 0 if step.at is at else at.nbytes, False)
 
     def overwritten(self, step: steps.Step, is_complex: bool, nbytes: int, always: bool) -> Reverse:
-        """After a step that writes, which is kept `always`, or else unless steps are discarded."""
+        """Put a write on the tape. It is kept `always`, or else unless steps are discarded."""
         tape, old = self.tag.tape, self._whole or self.node
         if old and self.number != 1:  # once, so that later writes cost only what they write
             scale = steps.Add(self.number, 0, 1.0)
@@ -317,7 +317,7 @@ class Reverse(Tangent):
     # Maps that mix entries
 
     def _times_matrix(self, a: Array, from_left: bool) -> Tangent | None:
-        """None unless it is a product that one step can do."""
+        """The product with a constant as one step, or None if one step cannot do it."""
         own, other = self.shape, a.shape
         first, second = (other, own) if from_left else (own, other)
         if len(other) > 2 and other[:-2] != own[:-2] or (len(own) > 2 and len(other) == 1):
@@ -379,7 +379,7 @@ class Reverse(Tangent):
         )
 
     def nodes(self) -> tuple[int, int]:
-        """Those that a later step may read through this tangent."""
+        """The nodes that a later step may read through this tangent."""
         return self._source, self._whole or 0
 
     def ask(self, listener: Listener) -> None:

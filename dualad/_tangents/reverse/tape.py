@@ -23,7 +23,7 @@ Steps = dict[int, Step | ScalarStep]
 
 
 class Question(NamedTuple):
-    """Someone wants to know `number` times a node, along a generic direction."""
+    """A request for the sample of `number` times a node, to be answered after the run."""
 
     shape: Shape
     number: float
@@ -35,7 +35,7 @@ def parents_of(step: Step | ScalarStep) -> Sequence[int]:
 
 
 class Tape:
-    """A first run finds the `edges` of its windows, and ends up with the steps of the last one.
+    """The steps of a run. A first run finds the `edges` of its windows, and keeps the last.
 
     A later run is given those edges, and keeps the windows that are `wanted`. Each window that was
     kept goes to `on_window` when it is complete. Steps are in a dict, so that threads may share it.
@@ -105,7 +105,7 @@ class Tape:
         return n
 
     def check_window(self, n: int, always: bool = False) -> None:
-        """After step n, when it is `next_check` or may have filled the window."""
+        """End the window if step n has filled it, and drop the steps that are not to be kept."""
         if not self._keeping:
             self.steps.clear()
         elif not always and self.is_discarding():
@@ -135,7 +135,7 @@ class Tape:
             self.on_window(len(self.edges) - 1, steps)
 
     def close(self) -> None:
-        """Duals that outlive the run still refer to the tape, and must keep nothing alive."""
+        """Free the steps, since Duals that outlive the run still refer to the tape."""
         self.steps, self.questions, self._constants = {}, {}, _NO_CONSTANTS
         self._keeping = False
         self._room = self._budget = self._next_edge = math.inf

@@ -42,7 +42,7 @@ class Abandoned(Exception):
 
 
 class TapedRun(Generic[Result]):
-    """`run` calls the function with these tangents for `inputs`, and returns its outputs' too.
+    """A function's steps, from `run`, which maps the inputs' tangents to the outputs'.
 
     It is called once, and again for each earlier window whenever the steps are wanted; `compare`
     then gets both results. What crosses the edge of a window is known by its step number.
@@ -112,7 +112,7 @@ class TapedRun(Generic[Result]):
         return check.slopes(generic_direction(self._inputs))
 
     def _first_run(self, may_switch: bool) -> dict[int, list[Question]] | None:
-        """What it asked, or None if it has windows and must take samples from its start."""
+        """Run, and return the questions. None if it has windows, and must sample from the start."""
         self._outlines: list[int] = []  # for each window, a hash of its steps
         self._last_use: dict[int, int] = {}  # of the nodes that a later window reads
         self._tape = tape = Tape(self._budget, self._survey)
@@ -212,7 +212,7 @@ class TapedRun(Generic[Result]):
         last: bool,
         advance: Callable[[int], object] = int,
     ) -> list[list[Array]]:
-        """From cotangents of the outputs to those of the inputs, which the caller owns.
+        """Sweep from cotangents of the outputs to those of the inputs, which the caller owns.
 
         Each batch has a leading axis, or `()`, and an array or None for each output. If this is the
         `last` use of the steps, they are freed on the way. `advance` is told of each window.
@@ -265,7 +265,7 @@ class TapedRun(Generic[Result]):
         return found
 
     def push(self, tag: ForwardTag, seeds: Sequence[Tangent]) -> list[Tangent | None]:
-        """From forward tangents of the inputs to those of the outputs, if `can_push`."""
+        """Multiply forward tangents of the inputs out to those of the outputs, if `can_push`."""
         held = Pushed(tag, values_only=False)
         held.tangents.update(enumerate(seeds, 1))
         held.last_use = {output[0]: self._end for output in self._outputs if output}

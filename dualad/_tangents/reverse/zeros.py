@@ -135,7 +135,7 @@ class ZeroCheck:
         sweep(steps, self._back, self._tape, consume=True)
 
     def slopes(self, direction: list[np.ndarray]) -> list[np.ndarray]:
-        """Those of a weighted sum of the entries, in the form of a direction."""
+        """The gradient of a weighted sum of the entries, in the form of a direction."""
         self._back.add_all_outer_products()
         found = [plain(self._back.of.get(node, 0.0)) for node in range(1, len(direction) + 1)]
         return [

@@ -42,7 +42,7 @@ def _cut(job: Job, block: Array) -> list[Array]:
 
 
 def from_rows(job: Job, outcome: Outcome, batches: Iterable[list[Array]]) -> Derivatives:
-    """Each batch has some rows for every input leaf, as `reverse.rows` gives them."""
+    """Join batches of rows, each with some for every input leaf, into a block for each leaf."""
     if outcome.is_scalar and not job.sparse:
         return Derivatives(outcome, batches)
     if job.sparse:

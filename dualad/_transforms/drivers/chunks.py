@@ -32,7 +32,7 @@ _SAMPLED = 32  # neighbouring columns that show how full a part of a sparse resu
 
 
 class Refusal(NamedTuple):
-    """A run was given up. `size` seeds at a time may fit; it is 0 if reverse mode was asked for."""
+    """Why a run was given up. `size` seeds may fit; it is 0 if reverse mode was asked for."""
 
     size: int
     cause: str
@@ -102,7 +102,7 @@ class Chunker:
         return next(self._serial(start, stop, stop - start))[2].outcome
 
     def _refuse_if_full(self, size: int) -> None:
-        """A few dense columns are common, so it goes by the median of three chunks further in."""
+        """Refuse a sparse result that cannot fit, by the median fill of three chunks further in."""
         total = self.job.size
         starts = [(total - size) * quarter // 4 for quarter in (1, 2, 3)]
         fills = [_fill(*next(self._serial(start, start + size, size))) for start in starts]
@@ -152,7 +152,7 @@ def _fill(start: int, stop: int, columns: Columns) -> float:
 
 
 def _work(shared: tuple[Job, float], span: tuple[int, int]) -> tuple[list[Chunk], list[str], Notes]:
-    """A worker cuts its chunk further if need be, and leaves the warnings to the caller."""
+    """Run a chunk on a worker, in parts if need be, and leave the warnings to the caller."""
     chunker = Chunker(*shared, causes=[""])
     with new_notes(chunker.job.inputs) as notes:
         chunks = list(chunker._serial(*span, span[1] - span[0]))

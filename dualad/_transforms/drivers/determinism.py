@@ -20,7 +20,7 @@ def require_same_form(first: Outcome, other: Outcome, who: str = "The function")
 
 
 def require_same(first: Outcome, other: Outcome, who: str = "The function") -> None:
-    """For two runs that took the very same steps."""
+    """Raise unless two runs that took the very same steps gave the same values."""
     require_same_form(first, other, who)
     for a, b in zip(first.values, other.values):
         excess = _excess(a, b)

@@ -25,7 +25,7 @@ class Columns(NamedTuple):
 
 
 def new_tag(job: Job, start: int, stop: int, budget: float) -> ForwardTag:
-    """For this range of the job's directions, which may lie beyond the last."""
+    """The tag for this range of the job's directions, which may lie beyond the last."""
 
     def mixture() -> np.ndarray:
         moves = [v.ravel() for v in generic_direction(job.inputs)]

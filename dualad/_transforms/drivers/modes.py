@@ -75,7 +75,7 @@ def record(job: Job, options: Options, may_switch: bool = False) -> TapedRun[Out
 
 
 def of_hessian(options: Options) -> tuple[Options, Options]:
-    """For the outer and the inner half. The outer has as many outputs as inputs, or more."""
+    """The options of a Hessian's outer half, which goes forward, and of its inner half."""
     inner = Options(options.mode, max_memory=options.max_memory)
     return dataclasses.replace(options, mode="forward"), inner
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 @contextlib.contextmanager
 def progress_bar(total: int, unit: str, shown: bool) -> Iterator[Callable[[int], object]]:
-    """Yields the function that moves it on."""
+    """Show a progress bar, and yield the function that moves it on."""
     if not shown:
         yield lambda count: None
         return

@@ -25,7 +25,7 @@ Batch = tuple[Shape, Sequence[Array | None]]
 def record(
     job: Job, options: Options, most_windows: float, may_switch: bool
 ) -> TapedRun[Outcome] | None:
-    """None if the run needs over `most_windows`, or may switch and a rule asks for forward mode."""
+    """Run with a tape. None past `most_windows`, or if a rule may and does ask to go forward."""
 
     def run(tag: ReverseTag, seeds: Sequence[Tangent]) -> tuple[Outcome, list[Tangent | None]]:
         before, state.recorded = state.recorded, True

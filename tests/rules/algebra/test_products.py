@@ -121,3 +121,14 @@ def test_errors_are_numpys(f):
     with pytest.raises(expected.type) as got:
         f(dualad.Dual(a, a))
     assert str(got.value) == str(expected.value)
+
+
+@pytest.mark.parametrize("product", [np.dot, np.matmul])
+@pytest.mark.parametrize("unit", [1, 1 + 2j])
+@pytest.mark.parametrize("shape", [(3,), (2, 2)])
+def test_an_array_times_itself(product, unit, shape, rng):
+    def f(x):
+        y = np.sin(x) * unit
+        return product(y, y)
+
+    assert_matches_numpy(f, rng.normal(size=shape))

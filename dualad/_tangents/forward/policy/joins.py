@@ -30,7 +30,7 @@ Piece = tuple[np.ndarray, Forward]
 
 
 def assemble(tag: Policy, shape: Shape, pieces: Sequence[Piece]) -> Forward:
-    """Each piece at its flat positions, which have its shape and never overlap; zero elsewhere."""
+    """Put each piece at its flat positions, which never overlap, and zero elsewhere."""
     size, count = math.prod(shape), tag.count
     pieces = [piece for piece in pieces if piece[0].size]
     if not pieces:
@@ -73,7 +73,7 @@ def put(target: Array, at: np.ndarray, values: Array | int) -> None:
 
 
 def overlay(tag: Policy, size: int, pieces: Sequence[Piece]) -> Forward:
-    """Pieces share slots: the n-th term of each piece on one basis goes into the same term."""
+    """Join pieces term by term: the n-th term of each on one basis goes into the same term."""
     parts = [(at, factored(t)) for at, t in pieces]
     slots: dict[tuple[Basis, int], list[tuple[np.ndarray, Term]]] = {}
     for at, piece in parts:
@@ -145,7 +145,7 @@ def concatenate(tag: Policy, shape: Shape, parts: Sequence[tuple[int, Any]], axi
 
 
 def seed(tag: Policy, shape: Shape, first: int) -> Forward:
-    """Entry i moves along direction `first + i`, where the tag has such a direction."""
+    """The tangent whose entry i moves along direction `first + i`, if the tag has that one."""
     size, count = math.prod(shape), tag.count
     low, high = max(first, 0), min(first + size, count)
     if low >= high:
@@ -169,7 +169,7 @@ def scatter(t: Forward, positions: np.ndarray, size: int) -> Forward:
 
 
 def spread(t: Factored, positions: np.ndarray, size: int) -> Forward:
-    """`scatter`, keeping to terms."""
+    """Do `scatter` on the terms, without making the tangent dense."""
     tag = t.tag
     if positions.size and is_run(positions):
         return overlay(tag, size, [(positions, t)])

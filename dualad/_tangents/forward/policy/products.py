@@ -26,7 +26,7 @@ from dualad._types import SparseMatrix
 
 
 def apply(f: Callable[[Array], Array], t: Forward, shape: Shape, batch: int) -> Forward:
-    """A linear map of arrays with one more leading axis. Small blocks of it stay sparse."""
+    """Apply a linear map of arrays with one more leading axis. Small blocks stay sparse."""
     tag, size = t.tag, math.prod(shape)
     block = math.prod(t.shape[batch:])
     if not size or not t.size:
@@ -92,7 +92,7 @@ def product(a: Array, t: Forward) -> Forward:
 
 
 def _same_columns_product(a: Array, t: Factored) -> Forward | None:
-    """By BLAS, if the sparse rows that are added up have the same columns.
+    """Multiply by BLAS, if the sparse rows that are added up have the same columns.
 
     They do where many points go through one network, each with its own inputs.
     """
@@ -128,7 +128,7 @@ def _is_whole(t: Factored) -> bool:
 
 
 def _dense_product(a: Array, t: Forward) -> Forward:
-    """All directions in one BLAS call."""
+    """Multiply all the directions in one BLAS call."""
     tag, (blocks, rows, inner), columns = t.tag, a.shape, t.shape[2]
     tag.reserve(blocks * max(rows, inner) * columns * tag.count)
     data = a @ t.dense().reshape((blocks, inner, columns * tag.count))

@@ -25,7 +25,7 @@ _MANY_PIECES = 4  # a read from more is logged as one
 
 
 class DenseStore:
-    """Writes in place, after copying the array if a tangent still shares it."""
+    """A store that writes in place, after copying its array if a tangent still shares it."""
 
     snapshots_are_free = False
 
@@ -72,7 +72,7 @@ class DenseStore:
 
 
 class LogStore:
-    """Keeps what was written as it came, and notes for each position where to find it.
+    """A store that keeps what was written as it came, and notes where each position is.
 
     Pieces are numbered through, entry by entry, and `source` holds each position's number, or -1
     for zero. Single elements wait in a dict until the next bulk operation.

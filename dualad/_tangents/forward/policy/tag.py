@@ -51,7 +51,7 @@ class ForwardTag(Policy):
         return ForwardTag(self.count, self.max_memory, self.outer)
 
     def seed(self, shape: Shape, first: int) -> Forward:
-        """Entry i moves along direction `first + i`, where there is such a direction."""
+        """The tangent whose entry i moves along direction `first + i`, if there is that one."""
         return joins.seed(self, shape, first)
 
     def seed_row(self, direction: int) -> Row:
@@ -60,7 +60,7 @@ class ForwardTag(Policy):
         return {direction: 1.0} if 0 <= direction < self.count else {}
 
     def given(self, data: Array) -> Forward:
-        """From an array with the directions on its last axis, which nobody will write to."""
+        """The tangent with these numbers, directions last. Nobody may write to them afterwards."""
         return Dense(self, data.shape[:-1], data)
 
     def scale_row(self, slope: Operand, row: Row) -> Row:

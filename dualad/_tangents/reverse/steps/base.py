@@ -12,7 +12,7 @@ from dualad._tangents.tangent import Tangent
 
 
 class Step:
-    """`source` is the shape of the node that it reads, and `shape` that of its result."""
+    """A linear map from `node`, of the shape `source`, to a result of the shape `shape`."""
 
     __slots__ = ("node", "source", "shape", "is_complex")
     node: int

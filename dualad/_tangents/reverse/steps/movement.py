@@ -62,7 +62,7 @@ class Element(Step):
 
 
 class Gather(Step):
-    """By an index with arrays in it. One that is a single array holds flat positions."""
+    """Indexing with arrays. A key that is a single array holds flat positions."""
 
     __slots__ = ("key",)
 
