@@ -90,7 +90,7 @@ class Tolerance:
         raise_to(self._peaks, parts_of(y))
 
     def excess(self, errors: Array, y: Array) -> np.ndarray:
-        """For each row of errors near the state y, and each column, the error over its bound."""
+        """For each row of errors near the state y, each entry and column, error over bound."""
         near, found = parts_of(y), []
         value = abs(near[()])
         atol = np.maximum(self._atol, self.rtol * value * _LEAST)
@@ -104,5 +104,5 @@ class Tolerance:
                 floor = size * np.where(before > 0, atol, self.head_start * self.rtol * typical)
                 floor += typical * (self.noise.get(key, 0) / typical).max(0)
             bound = floor + self.rtol * now + 1e-300
-            found.append((abs(error) / bound).max(1))
-        return np.concatenate(found, 1)
+            found.append(abs(error) / bound)
+        return np.concatenate(found, 2)

@@ -22,6 +22,7 @@ from dualad.scipy._shared.systems import General, Sparse, System
 from dualad.scipy.integrate._rates import Rates
 
 _ROUGH = 20  # about how far DOP853 underrates the error of a step across a jump
+_DILUTED = 5  # the most that SciPy's mean over the state may lessen the error of one entry
 _ITERATIONS = 8  # of Newton's method, before the step is shortened instead
 SETTLED = 0.03  # the part of the tolerance that is left to Newton's method
 _TIGHT = 1e-9  # the tolerance below which seven stages take fewer calls than five
@@ -95,7 +96,8 @@ class Explicit:
         self._t, self._y, self._h, self._slopes = t, y, h, [slope]
         self._evaluate(self._STAGES)
         y = self._sum(self._END, y)
-        fifth, third = self._tolerance.excess(np.stack([*map(self._sum, self._ERRORS)]), y)
+        excess = self._tolerance.excess(np.stack([*map(self._sum, self._ERRORS)]), y)
+        fifth, third = np.maximum(np.sqrt((excess * excess).mean(1)), excess.max(1) / _DILUTED)
         # The two orders agree only across a kink or a jump, where both estimates are too small.
         roughness = fifth / (np.hypot(fifth, third / 10) + 1e-300)
         return y, np.max(fifth * roughness * (1 + _ROUGH * roughness**4))
