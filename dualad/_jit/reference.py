@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -87,7 +88,7 @@ class Memory(dict[Buffer, np.ndarray]):
         kept = list(moving_axes(out))
         shape = tuple([n if axis in kept else 1 for axis, n in enumerate(op.shape)])
         if op.fold is ADD and op.fn in (MULTIPLY, SCALE):  # the products are never all in memory
-            value = np.einsum(ins[0], axes, ins[1], axes, kept).reshape(shape)
+            value = _contracted(ins, kept, shape)
         else:
             terms = np.broadcast_to(op.fn.evaluate(*ins), op.shape)
             summed = tuple(axis for axis in axes if axis not in kept)
@@ -97,3 +98,13 @@ class Memory(dict[Buffer, np.ndarray]):
             fold(target, value, out=target)
         else:
             fold.at(memory, self.positions(out, shape), value)
+
+
+def _contracted(factors: list[np.ndarray], kept: list[int], shape: Shape) -> np.ndarray:
+    """Without the axes along which a factor is constant, NumPy can use BLAS."""
+    lengths, operands = factors[0].shape, []
+    moving = {axis for x in factors for axis, stride in enumerate(x.strides) if stride}
+    for x in factors:
+        axes = [axis for axis, stride in enumerate(x.strides) if stride or axis not in moving]
+        operands += [x[tuple([slice(None) if a in axes else 0 for a in range(x.ndim)])], axes]
+    return np.einsum(*operands, kept, optimize=math.prod(lengths) > 2**16).reshape(shape)

@@ -1,20 +1,36 @@
-"""The few routines of BLAS and LAPACK that a program calls natively, and what each does in NumPy's terms.
+"""Calls that are linear, and the few routines of BLAS and LAPACK that a program makes natively.
 
-Each works on a stack of matrices in double precision. LAPACK's overwrite a copy of the last
-operand.
+A routine works on a stack of matrices in double precision. Here is what each does in NumPy's terms.
 """
 
 from __future__ import annotations
 
+import abc
+import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
 from dualad._tangents.numeric import Array
 
 
-class Routine(NamedTuple):
+class Linear(abc.ABC):
+    """A callee that takes stacks, and is linear in its last `linear` inputs. No others vary."""
+
+    linear: ClassVar[int]
+    is_derived = True
+
+    @property
+    @abc.abstractmethod
+    def adjoint(self) -> Linear: ...
+
+    @abc.abstractmethod
+    def __call__(self, wanted: Sequence[int], *arrays: Array) -> list[Array]: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Routine(Linear):
     """`name` is "gemm", "getrf", "potrf", "getrs" or "trtrs". Those last two are linear in it.
 
     Pivots and status codes are columns of 32-bit integers. Triangular matrices are lower ones.
@@ -22,6 +38,7 @@ class Routine(NamedTuple):
 
     name: str
     transposed: bool = False
+    linear = 1
 
     @property
     def adjoint(self) -> Routine:

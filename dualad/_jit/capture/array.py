@@ -46,6 +46,8 @@ def _operator(ufunc: np.ufunc, reflected: bool = False) -> Lowering:
 
 def _in_place(ufunc: np.ufunc) -> Lowering:
     def method(self: Captured, other: object) -> Any:
+        if self.kind is np.ndarray and LOWERINGS[operator.iadd](ufunc, self, other):
+            return self
         result = LOWERINGS[operator](ufunc, self, other)
         if self.kind is not np.ndarray:
             return result

@@ -10,7 +10,7 @@ from dualad._jit.derive.slopes import Scaler, on, slopes_of
 from dualad._jit.formulas import Term
 from dualad._jit.functions import ADD, COPY, SCAN, fill
 from dualad._jit.program import FLOAT, Buffer, Call, Op, Ref, Step, View, covers, dense
-from dualad._jit.routines import Routine
+from dualad._jit.routines import Linear
 
 
 def push(current: Recorder, steps: Sequence[Step], tangents: dict[Buffer, Buffer]) -> None:
@@ -28,6 +28,8 @@ def push(current: Recorder, steps: Sequence[Step], tangents: dict[Buffer, Buffer
         active = tuple([i for i, view in enumerate(call.ins) if view.ref.buffer in tangents])
         if not active:
             return
+        if isinstance(call.callee, Linear):
+            active = tuple(range(len(call.ins)))[-call.callee.linear :]
         given = [View(target(call.ins[i].ref, False), call.ins[i].shape) for i in active]
         outs = [
             View(target(out.ref, True), out.shape)
@@ -35,8 +37,8 @@ def push(current: Recorder, steps: Sequence[Step], tangents: dict[Buffer, Buffer
             else None
             for out in call.outs
         ]
-        if isinstance(call.callee, Routine):
-            current.call(Call(call.callee, [*call.ins[:-1], *given], outs))
+        if isinstance(call.callee, Linear):
+            current.call(Call(call.callee, [*call.ins[: -call.callee.linear], *given], outs))
         else:
             own = call.callee.pushed(active) if isinstance(call.callee, Differentiable) else None
             current.call(Call(own or Pushed(call.callee, active), [*call.ins, *given], outs))

@@ -33,7 +33,7 @@ from dualad._jit.program import (
     writes,
 )
 from dualad._jit.reference import strided
-from dualad._jit.routines import Routine
+from dualad._jit.routines import Linear
 from dualad._tangents.numeric import Shape
 
 
@@ -72,7 +72,7 @@ class Tape:
                 self._note(step, slopes)
 
     def _taped(self, step: Step) -> Step:
-        if isinstance(step, Op) or isinstance(step.callee, Routine | Differentiable):
+        if isinstance(step, Op) or isinstance(step.callee, Linear | Differentiable):
             return step
         active = tuple([i for i, view in enumerate(step.ins) if view.ref.buffer in self._varied])
         is_real = all(ref.buffer.dtype.kind == "f" for ref in writes(step))
@@ -198,11 +198,13 @@ class _Sweep:
         }
         if not given:
             return
-        if isinstance(call.callee, Routine):
-            ref, shape = given[0]
-            shares = {active[0]: View(on(Buffer(ref.buffer.size, FLOAT), ref), shape)}
-            ins = [*values.ins[:-1], given[0]]
-            self._current.call(Call(call.callee.adjoint, ins, [*shares.values()]))
+        if isinstance(call.callee, Linear):
+            first, (ref, shape) = len(call.ins) - call.callee.linear, next(iter(given.values()))
+            zero = View(self._scaler.number(0, len(shape)), shape)
+            ins = [*values.ins[:first], *(given.get(i, zero) for i in range(call.callee.linear))]
+            outs = [View(on(Buffer(ref.buffer.size, FLOAT), ref), shape) for _ in ins[first:]]
+            shares = {i: outs[i - first] for i in active}
+            self._current.call(Call(call.callee.adjoint, ins, outs))
         elif isinstance(call.callee, Differentiable):
             cotangents = {i: viewing(view) for i, view in given.items()}
             found = call.callee.pull([*map(viewing, values.ins)], active, cotangents)

@@ -7,6 +7,7 @@ from dualad._jit.lowering import (  # noqa: F401  # each registers its own
     composites,
     creation,
     elementwise,
+    fourier,
     indexing,
     linalg,
     moving,

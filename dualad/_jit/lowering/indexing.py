@@ -16,7 +16,7 @@ from dualad._jit.capture.recorder import NeedsCare, recorder
 from dualad._jit.capture.ties import require_none
 from dualad._jit.functions import ADD, COPY
 from dualad._jit.lowering.elementwise import typed, where
-from dualad._jit.program import BOOL, INDEX, Buffer, Function, Ref, is_injective
+from dualad._jit.program import BOOL, FLOAT, INDEX, Buffer, Function, Ref, is_injective
 from dualad._tangents.numeric import Shape
 
 
@@ -198,6 +198,16 @@ def _write(selection: _Selection, new: Captured, fold: Function | None = None) -
     new = new if base.dtype.kind in "fc" else typed(new, base.dtype)
     for target, source in zip(selection.refs(), [*new.parts(), lifted(0.0)]):
         current.emit(COPY, loop_of(shape), target, (source.ref(shape),), fold)
+
+
+@lowers(operator.iadd)
+def _add_in_place(ufunc: np.ufunc, x: Captured, new: Any) -> bool:
+    """Whether `x += new` or `x -= new` is one fold, which overwrites nothing that varies."""
+    is_sum = ufunc in (np.add, np.subtract) and type(new) is Captured
+    if not (is_sum and x.dtype is new.dtype is FLOAT) or recorder().is_strict():
+        return False
+    _write(_Selection(x), new if ufunc is np.add else -new, ADD)
+    return True
 
 
 @lowers(operator.setitem)

@@ -18,7 +18,7 @@ from dualad._jit.replay.capturing import Piece
 from dualad._jit.replay.paths import Path
 from dualad._jit.replay.runners import Runner, runner_for
 from dualad._jit.replay.steps import Step
-from dualad._jit.routines import Routine
+from dualad._jit.routines import Linear
 from dualad._tangents.numeric import Array
 
 _CHUNKS = 64, 512, 4096  # samples at a time, of which each has a program
@@ -30,7 +30,7 @@ def can_sweep(path: Path) -> bool:
     """A call of Python must not see a sample that has left the path."""
     steps = path.piece.checked.steps if path.piece else ()
     return not path.written and not any(
-        isinstance(step, Call) and not isinstance(step.callee, Routine) for step in steps
+        isinstance(step, Call) and not isinstance(step.callee, Linear) for step in steps
     )
 
 

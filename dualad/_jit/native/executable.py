@@ -15,6 +15,7 @@ from dualad._jit.native.threads import ask_for_help
 from dualad._jit.passes.schedule import scheduled
 from dualad._jit.program import Buffer, Call, CannotCompile, Kind, Program, View, reads, writes
 from dualad._jit.reference import OtherPath, run_call, strided
+from dualad._jit.routines import Linear
 
 _LINE = 64  # bytes in a line of the cache
 _COPIED = 2048  # entries up to which a copy is quicker than to enter an address in the table
@@ -159,5 +160,7 @@ def _call(
 ) -> None:
     if guards.tobytes().strip(b"\0"):  # Python must not see the values of a path not taken
         raise OtherPath
+    if isinstance(call.callee, Linear):  # which neither keeps nor changes its inputs
+        return run_call(call, ins, outs)
     with np.errstate(all="ignore"):
         run_call(call, [x.copy("K") for x in ins], outs)

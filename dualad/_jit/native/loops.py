@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import functools
 from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
@@ -32,6 +34,8 @@ class _Place(NamedTuple):
     index: int | None = None  # the number of another place
     scale: int = 1
     is_kept: bool = False
+    overlaps: bool = False  # other views of its buffer are summed into as well
+    behind: tuple[int, int] | None = None  # a place that it is so many entries ahead of
 
 
 class Loop(NamedTuple):
@@ -68,13 +72,20 @@ def loop(ops: Sequence[Op], row: Row, local: Container[Buffer], kept: Container[
         return n if abs(n) <= _IN_CODE else (row.shared(n),)
 
     strides = {ref: [axis[1][i] for axis in axes] for i, ref in enumerate(in_memory)}
+    sums = _overlapping_sums(ops, [ref for ref in in_memory if ref.buffer in kept])
+    behind = _neighbours([ref for ref in sums if not ref.at and strides[ref][-1] == 1], lanes)
     places = []
     for ref in numbers:
         buffer = ref.buffer
         if ref in strides:
             own, index = tuple(map(count, strides[ref])), ref.at and numbers[ref.at]
             word, is_kept = row.address(buffer, ref.offset), is_scan or buffer in kept
-            places.append(_Place(buffer.dtype, word, own, index, ref.scale, is_kept))
+            pair = (
+                (numbers[behind[ref]], ref.offset - behind[ref].offset) if ref in behind else None
+            )
+            places.append(
+                _Place(buffer.dtype, word, own, index, ref.scale, is_kept, ref in sums, pair)
+            )
         else:
             places.append(_Place(buffer.dtype, None if buffer in local else row.number(ref)))
     length, inner = axes[-1]
@@ -86,6 +97,31 @@ def loop(ops: Sequence[Op], row: Row, local: Container[Buffer], kept: Container[
         runs = [(0, middle, False), (middle, end, True)]
     outer = tuple([(row.add(n),) for n, _ in axes[:-1]])
     return Loop(tuple(places), steps, outer, tuple(runs), lanes, len(row.words))
+
+
+def _overlapping_sums(ops: Sequence[Op], refs: Sequence[Ref]) -> list[Ref]:
+    """The views that are only summed into, where one buffer has several, or one with an index."""
+    sums = {op.out for op in ops if op.fold is ADD}
+    if sums:
+        sums -= {ref for op in ops for ref in (*op.ins, None if op.fold is ADD else op.out)}
+    counts = collections.Counter([ref.buffer for ref in sums])
+    return [ref for ref in refs if ref in sums and (ref.at or counts[ref.buffer] > 1)]
+
+
+def _neighbours(refs: Sequence[Ref], lanes: int) -> dict[Ref, Ref]:
+    """For each view that starts within a vector of others, the first of them all.
+
+    Their sums meet in registers, since a load that overlaps a recent store has to wait for it.
+    """
+    firsts: dict[object, Ref] = {}
+    found = {}
+    for ref in sorted(refs, key=lambda ref: ref.offset):
+        first = firsts.get(key := (ref.buffer, ref.strides))
+        if first and ref.offset - first.offset < lanes:
+            found[ref] = found[first] = first
+        else:
+            firsts[key] = ref
+    return found
 
 
 class _Writer:
@@ -165,10 +201,7 @@ class _Writer:
         if depth < len(kernel.outer):
             totals = self._repeat(0, kernel.outer[depth], 1, totals, turn)
         else:
-            for start, stop, masked in kernel.runs:
-                end = code.spread(self._count(stop), "i64") if masked else None
-                body = lambda i, carried, end=end: self._body(i, end, carried)  # noqa: E731
-                totals = self._repeat(start, stop, code.lanes, totals, body)
+            totals = self._innermost(totals)
         self._starts = starts
         for place in still:
             if place in self._folds:
@@ -212,38 +245,66 @@ class _Writer:
         scalar = self._lane(self._code.stored(x), kind, lane)
         self._code.lines.append(f"store {kind} {scalar}, ptr {pointer}, align 1")
 
-    def _body(self, i: str, end: str | None, totals: Carried) -> Carried:
-        code, self._at, self._values = self._code, i, dict(self._fixed)
-        if end is not None:
-            vector, ramp = code.of("i64"), ", ".join(f"i64 {n}" for n in range(code.lanes))
-            lanes = code.pure(f"add {vector} {code.spread(i, 'i64')}, <{ramp}>")
-            code.mask = code.pure(f"icmp slt {vector} {lanes}, {end}")
-        values, folded = self._values, dict[int, Value]()
-        last = {out: n for n, (_, _, out, _) in enumerate(self._kernel.steps)}
-        read = {place for _, _, _, ins in self._kernel.steps for place in ins}
-        totals = dict(totals)
-        for n, (fn, fold, out, ins) in enumerate(self._kernel.steps):
-            dtype = self._places[out].dtype
-            x = code.applied(fn, [*map(self._read, ins)], dtype, fold is not None)
-            if fold is None:
-                values[out] = x
-            elif out in totals:
-                x = code.applied(fold, [totals[out], x], dtype, True)
-                totals[out] = code.select(code.mask, x, totals[out]) if code.mask else x
-                continue
-            elif out in values or out in read:
-                values[out] = code.applied(fold, [self._read(out), x], dtype, True)
-            else:  # another view may overlap it, so memory is read and written in one go
-                folded[out] = (
-                    code.applied(fold, [folded[out], x], dtype, True) if out in folded else x
-                )
-            if n == last[out] and self._places[out].is_kept:
-                if out in values:
-                    self._store(out, values[out])
-                else:
-                    self._fold_into(out, folded[out])
+    def _innermost(self, totals: Carried) -> Carried:
+        """A place that is ahead of another carries its last vector into the next iteration."""
+        code, places = self._code, self._places
+        zeros = {place: code.number(0, own.dtype) for place, own in enumerate(places) if own.behind}
+        carried, length = totals | zeros, self._count(self._kernel.runs[-1][1])
+        for start, stop, masked in self._kernel.runs:
+            body = functools.partial(self._body, length if masked else None)
+            carried = self._repeat(start, stop, code.lanes, carried, body)
+        if zeros:
+            rounded = code.pure(f"add i64 {length}, {code.lanes - 1}")
+            self._at = code.pure(f"and i64 {rounded}, {-code.lanes}")
+            self._add_neighbours(carried, zeros, length)
+        return {place: carried[place] for place in totals}
+
+    def _mask(self, length: str, beyond: int = 0) -> str:
+        code, vector = self._code, self._code.of("i64")
+        ramp = ", ".join(f"i64 {lane - beyond}" for lane in range(code.lanes))
+        left = code.spread(code.pure(f"sub i64 {length}, {self._at}"), "i64")
+        return code.pure(f"icmp slt {vector} <{ramp}>, {left}")
+
+    def _add_neighbours(self, before: Carried, now: Carried, length: str | None) -> None:
+        code, sums, reach = self._code, dict[int, Value](), dict[int, int]()
+        for place, x in now.items():
+            first, ahead = self._places[place].behind or (place, 0)
+            if ahead:
+                lanes = ", ".join(f"i32 {code.lanes - ahead + n}" for n in range(code.lanes))
+                pair = f"{code.typed(before[place])}, {code.typed(x)}"
+                x = Value(code.pure(f"shufflevector {pair}, {code.of('i32')} <{lanes}>"), x.dtype)
+            sums[first] = code.applied(ADD, [sums[first], x], x.dtype) if first in sums else x
+            reach[first] = max(reach.get(first, 0), ahead)
+        for first, x in sums.items():
+            code.mask = length and self._mask(length, reach[first])
+            self._fold_into(first, x)
         code.mask = None
-        return totals
+
+    def _body(self, length: str | None, i: str, before: Carried) -> Carried:
+        code, self._at, self._values = self._code, i, dict(self._fixed)
+        code.mask = length and self._mask(length)
+        values, sums, carried = self._values, dict[int, Value](), dict(before)
+        last = {out: n for n, (_, _, out, _) in enumerate(self._kernel.steps)}
+        for n, (fn, fold, out, ins) in enumerate(self._kernel.steps):
+            own = self._places[out]
+            x = code.applied(fn, [*map(self._read, ins)], own.dtype, fold is not None)
+            if out in carried and not own.behind:
+                x = code.applied(fold or ADD, [carried[out], x], own.dtype, True)
+                carried[out] = code.select(code.mask, x, carried[out]) if code.mask else x
+            elif own.overlaps:  # so memory is read and written in one go
+                sums[out] = code.applied(ADD, [sums[out], x], own.dtype, True) if out in sums else x
+                if n == last[out] and not own.behind:
+                    self._fold_into(out, sums.pop(out))
+            else:
+                values[out] = (
+                    code.applied(fold, [self._read(out), x], own.dtype, True) if fold else x
+                )
+                if n == last[out] and own.is_kept:
+                    self._store(out, values[out])
+        if code.mask:
+            sums = {p: code.select(code.mask, x, code.number(0, x.dtype)) for p, x in sums.items()}
+        self._add_neighbours(before, sums, length)
+        return carried | sums
 
     def _pointers(self, place: int) -> list[str]:
         """One for each lane."""

@@ -46,7 +46,9 @@ class Table:
         self._words: list[int] = []
         self._kernels: dict[Kernel, list[int]] = collections.defaultdict(list)
         for item, rows in zip(schedule, self._rows(schedule, lasting)):
-            self._add(item, rows)
+            turns = item.turns if isinstance(item, Group) else 1
+            for turn in range(turns):
+                self._add(item, rows[turn::turns])
         self.words = np.array([*self._words, 0], np.int64)
         needs: set[str] = set()
         texts, size = [], 0

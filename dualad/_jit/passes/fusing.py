@@ -33,7 +33,6 @@ _WINDOW = 8  # loops that a step may be moved ahead of
 _SHORTEST, _LONGEST = 40, 240  # pieces, in steps
 _WHOLE = 1500  # steps up to which a loop may stay in one piece
 _OUT_OF_CACHE = 4096  # iterations, past which what crosses a cut is costly
-_PAST_CACHE = 2**15  # iterations, past which a pass over memory costs more than overlapping stores
 
 
 class Group(NamedTuple):
@@ -41,6 +40,7 @@ class Group(NamedTuple):
 
     parts: list[list[Op]]
     is_loop: bool
+    turns: int = 1  # with 2, no parts that are side by side run at the same time
 
 
 _Access = tuple[Ref, object]  # and how: None to read, True to write, or a fold
@@ -80,10 +80,8 @@ class _Stage:
                 if ref == other:
                     if not (is_injective(ref, shape) or (how is its and how is not True)):
                         return False
-                elif not are_apart(ref, other, shape):
-                    overlap = ref.at or not any(ref.strides) or math.prod(shape) >= _PAST_CACHE
-                    if not (how is its is ADD and overlap):
-                        return False
+                elif not (how is its is ADD or are_apart(ref, other, shape)):
+                    return False
         return True
 
     def add(self, op: Op) -> None:
@@ -150,11 +148,11 @@ def _pieces(ops: list[Op]) -> list[list[Op]]:
 
 def _loop_pieces(ops: list[Op]) -> list[list[Op]]:
     pieces = _pieces(ops)
-    if len(ops) > _WHOLE or len(pieces) < 2:
+    is_large = math.prod(ops[0].shape) >= _OUT_OF_CACHE if ops else False
+    if len(ops) > _WHOLE * (1 + 2 * is_large) or len(pieces) < 2:
         return pieces
     distinct = sum(map(len, {tuple([op.fn for op in piece]) for piece in pieces}))
-    is_worthwhile = 2 * distinct < len(ops) and math.prod(ops[0].shape) < _OUT_OF_CACHE
-    return pieces if is_worthwhile else [ops]
+    return pieces if 2 * distinct < len(ops) and not is_large else [ops]
 
 
 def fused(steps: Sequence[Step], counters: Container[Buffer]) -> Iterator[Group | Call]:

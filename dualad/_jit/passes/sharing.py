@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dualad._jit.formulas import CHEAP
 from dualad._jit.functions import ADD, COPY, SCAN, fill
 from dualad._jit.passes.fusing import Group, are_apart
-from dualad._jit.program import Buffer, Op, Ref, is_injective, moving_axes, picked
+from dualad._jit.program import Buffer, Op, Ref, extent, is_injective, moving_axes, picked
 
 _WORTH_A_THREAD = 1_500_000  # cheap functions of one entry, some hundreds of microseconds
 _MOST_PARTS = 16
@@ -24,6 +24,16 @@ def _is_divided(refs: set[Ref], shape: tuple[int, ...], axis: int) -> bool:
         if axis not in axes or not is_injective(picked(ref, axes), tuple(shape[a] for a in axes)):
             return False
     return all(are_apart(a, b, shape) for a, b in itertools.combinations(refs, 2))
+
+
+def _only_neighbours_meet(ops: list[Op], axis: int) -> bool:
+    """Whether these sums into one buffer are the shifted views of a stencil."""
+    shape, first = ops[0].shape, ops[0].out
+    if not all(op.fold is ADD and op.out[2:] == first[2:] for op in ops) or first.at:
+        return False
+    low, high = extent(first, (*shape[:axis], 1, *shape[axis + 1 :]))
+    spread = max(op.out.offset for op in ops) - min(op.out.offset for op in ops)
+    return high - low + spread < _LINE * abs(first.strides[axis])
 
 
 def shared(group: Group) -> Iterator[Group]:
@@ -46,14 +56,20 @@ def shared(group: Group) -> Iterator[Group]:
             for buffer, own in writers.items()
             if not _is_divided({op.out for op in own}, shape, axis)
         }
+        stencils = [buffer for buffer in common if _only_neighbours_meet(writers[buffer], axis)]
+        common = {buffer: folds for buffer, folds in common.items() if buffer not in stencils}
         is_cheap = 8 * count * sum(buffer.size for buffer in common) <= size
         if is_cheap and all(len(folds) == 1 and None not in folds for folds in common.values()):
-            yield from _in_parts(ops, axis, count, {b: writers[b][0] for b in common})
+            yield from _in_parts(
+                ops, axis, count, {b: writers[b][0] for b in common}, 1 + bool(stencils)
+            )
             return
     yield group
 
 
-def _in_parts(ops: list[Op], axis: int, count: int, common: dict[Buffer, Op]) -> Iterator[Group]:
+def _in_parts(
+    ops: list[Op], axis: int, count: int, common: dict[Buffer, Op], turns: int
+) -> Iterator[Group]:
     shape = ops[0].shape
     length = -(-shape[axis] // (count * _LINE)) * _LINE
     starts = range(0, shape[axis], length)
@@ -74,5 +90,5 @@ def _in_parts(ops: list[Op], axis: int, count: int, common: dict[Buffer, Op]) ->
         yield Group(
             [[fill(own) if op.fold is ADD else Op(COPY, rows, own, (merges[-1].out,))]], True
         )
-    yield Group([[*part(*pair)] for pair in enumerate(starts)], True)
+    yield Group([[*part(*pair)] for pair in enumerate(starts)], True, turns)
     yield from (Group([[merge]], True) for merge in merges)

@@ -9,7 +9,6 @@
 from __future__ import annotations
 
 import collections
-import math
 from collections.abc import Iterable, Sequence
 
 from dualad._jit.formulas import CHEAP
@@ -141,6 +140,8 @@ class _Simplifier:
                 return
             if is_whole and fold is ADD and not literal_value(before):
                 fold = None
+            if fold and is_constant and not (self._writes_left[buffer] or out.at):
+                self._work_out(fill(out, literal_value(before)), Op(fn, shape, out, ins, fold))
             if fold or not is_whole:
                 self.materialize(buffer)
             self._unfilled.discard(buffer)
@@ -173,9 +174,17 @@ class _Simplifier:
         self.steps.append(op)
         if op.fn is COPY and op.ins[0].buffer.dtype == buffer.dtype:
             self._copies[buffer] = op, left[op.ins[0].buffer]
-        elif is_constant and not left[buffer] and math.prod(op.shape) <= _LARGEST_CONSTANT:
+        elif is_constant and not left[buffer]:
+            # To store a cheap function of broadcast constants would cost more than to compute it.
+            if op.fn.name not in CHEAP or any(is_injective(ref, op.shape) for ref in op.ins):
+                self._work_out(op)
+
+    def _work_out(self, *ops: Op) -> None:
+        """For the last steps that write to a buffer, from constants alone."""
+        buffer = ops[0].out.buffer
+        if buffer.size <= _LARGEST_CONSTANT:
             memory = Memory()
-            memory.run([op])
+            memory.run(ops)
             self._constants[buffer] = Buffer(buffer.size, buffer.dtype, memory[buffer])
 
 

@@ -23,6 +23,7 @@ from dualad._jit.program import (
     Ref,
     Step,
     extent,
+    is_small,
     picked,
     reads,
     whole,
@@ -31,6 +32,7 @@ from dualad._jit.program import (
 
 _SHORT, _LONG = 16, 32
 _MOST_COPIES = 256  # of one step
+_MOST_SMALL = 3000  # entries of all small steps, up to which those are split too
 _MOST_STEPS = 12_000  # that splitting may add, since each takes time to compile
 
 
@@ -51,9 +53,12 @@ def with_long_axes(steps: Sequence[Step]) -> list[Step] | None:
             break
     if not 0 < added <= 4 * _MOST_STEPS:
         return None
+    small = sum(math.prod(op.shape) for op in steps if isinstance(op, Op) and is_small(op.shape))
     found: list[Step] = []
     for op in steps:
-        if isinstance(op, Call) or not (axes := _short_axes(op, limit)):
+        if isinstance(op, Op) and small <= _MOST_SMALL and is_small(op.shape) and not is_fill(op):
+            axes = [*range(len(op.shape))]  # so that the zeros of seeds are seen, and spare loops
+        elif isinstance(op, Call) or not (axes := _short_axes(op, limit)):
             found.append(op)
             continue
         rest = [axis for axis in range(len(op.shape)) if axis not in axes]
@@ -115,7 +120,7 @@ def with_separate_parts(steps: Sequence[Step], fixed: Container[Buffer]) -> list
     for op in steps:
         if isinstance(op, Op) and not is_fill(op):
             for ref in (op.out, *reads(op)):
-                if ref.buffer.size > SMALL:
+                if ref.buffer.size > (SMALL if ref.buffer.data is not None else 1):
                     uses[ref.buffer].append((ref, op.shape))
     parts = {
         buffer: own

@@ -27,7 +27,13 @@ from dualad._jit.trees import Builder, data_node, is_numeric, taken_apart
 Leaves = Sequence[Any]
 Call = Callable[[list[Captured]], object]
 
-_SCIPY = "stats", "special", "linalg", "integrate"  # that have lowerings, loaded along with them
+_SCIPY = (
+    "fft",
+    "stats",
+    "special",
+    "linalg",
+    "integrate",
+)  # that have lowerings, loaded along with them
 
 
 class Capture(NamedTuple):

@@ -60,7 +60,9 @@ def _is_installed(path: str) -> bool:
 def is_library(names: Mapping[str, Any]) -> bool:
     """Whether these are the globals of NumPy, SciPy, dualad or the standard library."""
     name = str(names.get("__name__"))
-    is_built_in = name in sys.builtin_module_names or name.startswith(("namedtuple_", "importlib.", "dualad."))
+    is_built_in = name in sys.builtin_module_names or name.startswith(
+        ("namedtuple_", "importlib.", "dualad.")
+    )
     return is_built_in or _is_library_file(names.get("__file__") or "")
 
 

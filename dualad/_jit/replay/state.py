@@ -254,7 +254,7 @@ class State:
         self._objects, self._sizes = self._now()
         self._pickles = [(label, x, data) for label, x in walk.hidden if (data := _pickled(x))]
         self.known: dict[int, np.ndarray] = {}
-        self._contents: list[tuple[str, np.ndarray, _Copy]] = []
+        self._contents: list[tuple[str, np.ndarray | memoryview, _Copy]] = []
         for label, array in walk.arrays:
             self._keep(label, np.asarray(array))
 
@@ -264,7 +264,7 @@ class State:
         elif array.size:
             if (copy := _copies.get(id(array))) is None or copy != _memory(array):
                 copy = _copies[id(array)] = _Copy(_memory(array))
-            self._contents.append((label, array, copy))
+            self._contents.append((label, _memory(array) if array.flags.forc else array, copy))
             if array.flags.forc:
                 self.known[id(array)] = np.ndarray(array.shape, array.dtype, copy, 0, array.strides)
 
@@ -279,7 +279,7 @@ class State:
             if label := self._other_object(objects, sizes):
                 return label
         for label, array, copy in self._contents:
-            if copy != _memory(array):
+            if copy != (array if isinstance(array, memoryview) else _memory(array)):
                 return label
         for label, x, data in self._pickles:
             if _pickled(x) != data:

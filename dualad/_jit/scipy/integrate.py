@@ -21,7 +21,7 @@ from dualad._jit.odes.marching import LARGEST_STIFF, Settings
 from dualad._jit.odes.methods import States
 from dualad._jit.odes.solves import Solve
 from dualad._jit.program import FLOAT, Call, Kind, Op, reads
-from dualad._jit.routines import Routine
+from dualad._jit.routines import Linear
 from dualad.scipy import integrate
 
 _EXPLICIT, _IMPLICIT = ("RK45", "RK23", "DOP853", "LSODA"), ("Radau", "BDF")
@@ -35,7 +35,7 @@ def _may_jump(rates: Subprogram) -> bool:
     magnitudes = set()
     for step in rates.steps:
         if not isinstance(step, Op):
-            if not isinstance(step.callee, Routine):
+            if not isinstance(step.callee, Linear):
                 return True
             continue
         check, name, last = rates.checks.get(step.out.buffer), step.fn.name, step.ins[-1].buffer
