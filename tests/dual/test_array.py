@@ -1,5 +1,6 @@
 """Views and writes, where the tangent must follow whatever NumPy did with the memory."""
 
+import gc
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -233,3 +234,22 @@ def test_threads_may_share_a_buffer():
             return sum(pool.map(np.sum, y.reshape(8, -1)))
 
     assert_array_equal(dualad.grad(f)(np.ones(20_000)), 2)
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_views_and_writes_leave_nothing_for_the_garbage_collector(mode):
+    def f(x):
+        a = np.sin(x.reshape(3, 4))
+        for i in range(1, 3):
+            a[i, 1:] -= a[i, 0] * a[0, 1:]
+        return np.sum(a.T[::2] ** 2)
+
+    gradient = dualad.grad(f, mode=mode)
+    gradient(np.ones(12))
+    gc.collect()
+    gc.disable()
+    try:
+        gradient(np.ones(12))
+        assert gc.collect() == 0
+    finally:
+        gc.enable()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import threading
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from dualad._tangents.tangent import Store
 
 Layers = tuple[Tangent, ...]
 _snapshot, _tag = operator.methodcaller("snapshot"), operator.attrgetter("tag")
+_NO_KEY = object()
 Viewer = Callable[[Tangent], Tangent]  # takes a tangent of an array to that of its view
 
 
@@ -173,7 +174,7 @@ class Route:
         self.parent = parent
         self.step: Viewer | None = step
         self.seen: tuple[int, Layers] = -1, ()
-        self.key: Any = self  # the index that made the view from its parent, where that is noted
+        self.key: object = _NO_KEY  # the index that made the view from its parent, if it is noted
 
     def follow(self, cell: Cell) -> Layers:
         version, layers = self.seen
