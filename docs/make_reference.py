@@ -32,6 +32,11 @@ SECTIONS = [
         "These multiply a Jacobian or a Hessian by vectors, without forming it.",
     ),
     (
+        "Compiling and batching",
+        "jit vmap JitFallbackWarning",
+        "Both functions need the extra `jit`, which brings llvmlite.",
+    ),
+    (
         "High orders",
         "derivative taylor laplacian",
         "[High orders](high-orders.md) has their costs and limits.",
