@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from dualad._dual import Dual
 from dualad._frames import caller
@@ -24,7 +25,7 @@ from dualad._tangents.numeric import Shape
 
 _PARTS = {np.dtype(np.complex128): np.dtype(float), np.dtype(np.complex64): np.dtype(np.float32)}
 _NATIVE = {np.dtype(code) for code in "?bhilqBHILQfd"} | _PARTS.keys()
-_FIRST_ORDER = Tag(1)  # what a slope finds, if it asks how often it is differentiated
+_FIRST_ORDER: Tag[object] = Tag(1)  # for a slope that asks how often it is differentiated
 _UNEQUAL = function_of(np.not_equal)
 _BRANCH = "this branch keeps going other ways. Use np.where, or apply jit to the code inside it"
 _VALUE = (
@@ -61,6 +62,10 @@ def _method(function: Lowering) -> Lowering:
     return lambda self, *args, **kwargs: function(self, *args, **kwargs)
 
 
+def _methods(*functions: Lowering) -> Iterator[Lowering]:
+    return map(_method, functions)
+
+
 class Captured:
     """`kind` is the class that it stands for: `np.ndarray`, a NumPy scalar or a Python number.
 
@@ -86,6 +91,13 @@ class Captured:
 
     def viewed(self, offset: int, shape: Shape, steps: Shape) -> Captured:
         return Captured(self.buffer, offset, shape, steps, np.ndarray, self.imaginary)
+
+    def moved(self, source: int, destination: int = 0) -> Captured:
+        """The view with one axis in another place."""
+        order = [*range(self.ndim)]
+        order.insert(normalize_axis_index(destination, self.ndim), order.pop(source))
+        shape, steps = (tuple([x[axis] for axis in order]) for x in (self.shape, self.steps))
+        return self.viewed(self.offset, shape, steps)
 
     def standing_for(self, kind: type) -> Captured:
         return Captured(self.buffer, self.offset, self.shape, self.steps, kind, self.imaginary)
@@ -162,7 +174,8 @@ class Captured:
     def _read(self) -> Any:
         if self.levels:
             raise recorder().refuse(
-                "a value that varies leaves NumPy here. Use np.stack, or `import dualad.numpy as np`"
+                "a value that varies leaves NumPy here. Use np.stack, or "
+                "`import dualad.numpy as np`"
             )
         return self.known()
 
@@ -288,15 +301,13 @@ class Captured:
     )
     flat = property(lambda x: Flat(x), lambda x, new: Flat(x).__setitem__(..., new))
 
-    all, any, argmax, argmin = map(_method, (np.all, np.any, np.argmax, np.argmin))
-    sum, prod, mean, var, std = map(_method, (np.sum, np.prod, np.mean, np.var, np.std))
-    max, min, cumsum, cumprod = map(_method, (np.max, np.min, np.cumsum, np.cumprod))
-    dot, trace, diagonal, take = map(_method, (np.dot, np.trace, np.diagonal, np.take))
-    repeat, squeeze, swapaxes, put = map(_method, (np.repeat, np.squeeze, np.swapaxes, np.put))
-    argsort, argpartition, nonzero = map(_method, (np.argsort, np.argpartition, np.nonzero))
-    searchsorted, round, ravel, choose = map(
-        _method, (np.searchsorted, np.round, np.ravel, np.choose)
-    )
+    all, any, argmax, argmin = _methods(np.all, np.any, np.argmax, np.argmin)
+    sum, prod, mean, var, std = _methods(np.sum, np.prod, np.mean, np.var, np.std)
+    max, min, cumsum, cumprod = _methods(np.max, np.min, np.cumsum, np.cumprod)
+    dot, trace, diagonal, take = _methods(np.dot, np.trace, np.diagonal, np.take)
+    repeat, squeeze, swapaxes, put = _methods(np.repeat, np.squeeze, np.swapaxes, np.put)
+    argsort, argpartition, nonzero = _methods(np.argsort, np.argpartition, np.nonzero)
+    searchsorted, round, ravel, choose = _methods(np.searchsorted, np.round, np.ravel, np.choose)
     conjugate = conj = _method(lambda x: np.conjugate(x) if x.imaginary else x)
     clip = _method(lambda x, min=None, max=None, *args, **kw: np.clip(x, min, max, *args, **kw))
     compress = _method(lambda x, condition, *args, **kw: np.compress(condition, x, *args, **kw))

@@ -24,7 +24,7 @@ from dualad._jit.capture.array import (
 )
 from dualad._jit.capture.recorder import recorder, recording
 from dualad._jit.capture.ties import note_discrete
-from dualad._jit.program import Call, dense_strides
+from dualad._jit.program import Call, Callee, dense_strides
 from dualad._jit.reference import OtherPath
 from dualad._jit.trees import Builder, Node, data_node, is_numeric, taken_apart
 from dualad._tangents.numeric import Array
@@ -142,9 +142,11 @@ def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> 
     return tree
 
 
-def _as_strict_as_now(callee: _Callee) -> Callable[..., list[Array]]:
+def _as_strict_as_now(callee: _Callee) -> Callee:
     settings = np.geterr()
-    return np.errstate(**settings)(callee.__call__) if "raise" in settings.values() else callee
+    if "raise" not in settings.values():
+        return callee.__call__
+    return np.errstate(**settings)(callee.__call__)
 
 
 def on_constants(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> Any:
@@ -203,18 +205,18 @@ class Deferred:
         return bool(called(bool, (self,), {}))
 
     __setattr__ = __setitem__ = __array__ = __iter__ = __str__ = __format__ = _refuse
-    __call__, __getitem__, __neg__ = map(_deferred, (operator.call, operator.getitem, operator.neg))
+    __call__, __getitem__ = _deferred(operator.call), _deferred(operator.getitem)
     __eq__, __ne__, __pow__ = map(_deferred, (operator.eq, operator.ne, operator.pow))  # type: ignore[assignment]
     __add__, __radd__ = _deferred(operator.add), _deferred(operator.add, True)
     __sub__, __rsub__ = _deferred(operator.sub), _deferred(operator.sub, True)
     __mul__, __rmul__ = _deferred(operator.mul), _deferred(operator.mul, True)
     __matmul__, __rmatmul__ = _deferred(operator.matmul), _deferred(operator.matmul, True)
-    __truediv__ = _deferred(operator.truediv)
+    __truediv__, __neg__ = _deferred(operator.truediv), _deferred(operator.neg)
 
 
 def dispatch(function: Any, run: Lowering, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Record a call of `function`: in native steps if it has a lowering, or else as `run`."""
-    if type(out := kwargs.get("out")) in (Captured, np.ndarray):
+    if type(out := kwargs.get("out")) is Captured or type(out) is np.ndarray:
         rest = {name: x for name, x in kwargs.items() if name != "out"}
         out[...] = dispatch(function, run, args, rest)
         return out

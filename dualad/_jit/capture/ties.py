@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._jit.capture.array import Captured, broadcast_shape, lifted, loop_of
 from dualad._jit.capture.recorder import recorder
@@ -56,9 +57,9 @@ def note_tie(test: Function, kind: Kind, *xs: Captured, reason: str = ON_A_TIE) 
         current.count(counter, test, loop_of(shape), *[x.ref(shape) for x in xs])
 
 
-def require_none(mask: Captured, reason: str) -> None:
+def require_none(mask: ArrayLike, reason: str) -> None:
     """Hand the call to the interpreter whenever an entry is true."""
-    note_tie(COPY, Kind.GUARD, mask, reason=reason)
+    note_tie(COPY, Kind.GUARD, lifted(mask), reason=reason)
 
 
 def note_ties(ufunc: np.ufunc, xs: Sequence[Captured], result: Captured) -> None:

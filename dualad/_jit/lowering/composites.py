@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.lowering.elementwise import stopped, typed
+from dualad._jit.lowering.moving import stack
 from dualad._jit.lowering.reductions import axes_of, total
 from dualad._jit.program import BOOL, FLOAT
 from dualad._types import Axis
@@ -27,7 +28,7 @@ def _count(x: Captured, axis: Axis) -> int:
 
 
 def _size_squared(x: Captured) -> Captured:
-    return functools.reduce(np.add, map(np.square, x.parts()))
+    return functools.reduce(np.add, [part**2 for part in x.parts()])
 
 
 def _along(x: Captured, axis: int, run: slice) -> Captured:
@@ -95,10 +96,10 @@ def _gradient(f: Any, *spacings: Any, axis: Axis = None) -> Any:
         raise NotLowered
     results = []
     for along, h in zip(axes, (spacings or (1.0,)) * len(axes)):
-        rows = np.moveaxis(f, along, 0)
+        rows = f.moved(along)
         ends = _diff(rows[:2], 1, 0) / h, _diff(rows[-2:], 1, 0) / h
         slopes = np.concatenate([ends[0], (rows[2:] - rows[:-2]) / (2.0 * h), ends[1]])
-        results.append(np.moveaxis(typed(slopes, f.dtype), 0, along))
+        results.append(typed(slopes, f.dtype).moved(0, along))
     return tuple(results) if results[1:] else results[0]
 
 
@@ -108,7 +109,7 @@ def _cross(a: Any, b: Any) -> Captured:
     if not a.shape[-1] == b.shape[-1] == 3:
         raise NotLowered
     pairs = (1, 2), (2, 0), (0, 1)
-    return np.stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in pairs], -1)
+    return stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in pairs], -1)
 
 
 @lowers(np.polyval)

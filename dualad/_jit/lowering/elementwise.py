@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual.interop.neighbours import unlabelled
 from dualad._jit.capture.array import (
@@ -22,7 +23,7 @@ from dualad._jit.capture.array import (
     steps_like,
 )
 from dualad._jit.capture.calls import Deferred, called, dispatch, lowers
-from dualad._jit.capture.recorder import recorder
+from dualad._jit.capture.recorder import Lowering, recorder
 from dualad._jit.capture.ties import OBSERVED, ON_A_TIE, note_tie, note_ties, require_none
 from dualad._jit.functions import (
     ATTACH,
@@ -37,15 +38,18 @@ from dualad._jit.program import BOOL, FLOAT, Buffer, Function, Kind, Op, Ref
 
 _WEAK = {float, int, complex}
 _PYTHON = _WEAK | {bool}
-_OPERATORS = {
+_OPERATORS: dict[np.ufunc, Lowering] = {
     **{np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul},
     **{np.divide: operator.truediv, np.floor_divide: operator.floordiv, np.power: operator.pow},
     **{np.remainder: operator.mod, np.divmod: divmod, np.matmul: operator.matmul},
-    **{np.negative: operator.neg, np.positive: operator.pos, np.absolute: abs},
     **{np.less: operator.lt, np.less_equal: operator.le, np.equal: operator.eq},
     **{np.greater: operator.gt, np.greater_equal: operator.ge, np.not_equal: operator.ne},
     **{np.bitwise_and: operator.and_, np.bitwise_or: operator.or_, np.bitwise_xor: operator.xor},
-    **{np.invert: operator.inv, np.left_shift: operator.lshift, np.right_shift: operator.rshift},
+    **{np.left_shift: operator.lshift, np.right_shift: operator.rshift},
+    np.negative: operator.neg,
+    np.positive: operator.pos,
+    np.absolute: abs,
+    np.invert: operator.inv,
 }
 _MAY_RAISE = {np.divide, np.floor_divide, np.remainder, np.power}  # on Python's own floats
 
@@ -100,8 +104,9 @@ def by_parts(linear: Any, x: Captured) -> Captured:
     return from_parts(np.promote_types(real.dtype, "F"), real, imag)
 
 
-def stopped(x: Captured) -> Captured:
+def stopped(given: ArrayLike) -> Captured:
     """The same values, which do not vary."""
+    x = lifted(given)
     return x._value if x.levels else x
 
 
@@ -285,7 +290,7 @@ def _astype(x: Any, dtype: Any, order: str = "K", *, copy: bool = True) -> Captu
 def _clip(x: Any, a_min: Any = None, a_max: Any = None) -> Captured:
     if a_min is None or a_max is None:
         return np.minimum(x, a_max) if a_min is None else np.maximum(x, a_min)
-    require_none(np.greater_equal(*[stopped(lifted(b)) for b in (a_min, a_max)]), ON_A_TIE)
+    require_none(stopped(a_min) >= stopped(a_max), ON_A_TIE)
     return np.minimum(np.maximum(x, a_min), a_max)
 
 

@@ -52,9 +52,9 @@ def _summed(parts: Sequence[Captured], axes: tuple[int, ...], is_inverse: bool) 
 
 
 def _resized(z: Captured, axis: int, length: int) -> Captured:
-    rows = np.moveaxis(z, axis, 0)[:length]
+    rows = z.moved(axis)[:length]
     widths = [(0, length - len(rows)), *[(0, 0)] * (z.ndim - 1)]
-    return np.moveaxis(np.pad(rows, widths) if len(rows) < length else rows, 0, axis)
+    return lifted(np.pad(rows, widths) if len(rows) < length else rows).moved(0, axis)
 
 
 def _transform(

@@ -84,7 +84,8 @@ def _select(x: Captured, key: Any) -> _Selection:
     shape: list[int] = []
     steps: list[int] = []
     offset, axis = x.offset, 0
-    moves, places, first = [], [], 0
+    places: list[int] = []  # of the parts that are integers or arrays
+    moves, first = [], 0
     for place, part in enumerate(parts if has_ellipsis else [*parts, Ellipsis]):
         if part is None:
             shape.append(1)
@@ -292,6 +293,6 @@ def _bincount(x: Any, weights: Any, minlength: int = 0) -> Captured:
             raise NotLowered
         require_none(x < 0, "an index is negative")
     size = minlength if type(x) is Captured else max(minlength, np.max(x, initial=-1) + 1)
-    total = np.zeros_like(weights, float, shape=size)
+    total = copied(lifted(np.zeros(size)))
     add_at(total, x if type(x) is Captured else np.asarray(x, INDEX), weights)
     return total

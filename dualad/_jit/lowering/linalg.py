@@ -15,7 +15,7 @@ from dualad._jit.capture.array import Captured, NotLowered, empty, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import require_none
-from dualad._jit.lowering.elementwise import attached, stopped, typed
+from dualad._jit.lowering.elementwise import attached, stopped, typed, where
 from dualad._jit.program import FLOAT, Call
 from dualad._jit.routines import Routine
 
@@ -27,7 +27,7 @@ _SINGULAR = "a matrix is singular, or not positive definite"
 
 def _routine(routine: Routine, *arrays: Captured, rows_of_integers: int = 0) -> list[Captured]:
     lead = np.broadcast_shapes(*(x.shape[:-2] for x in arrays))
-    ins = [np.broadcast_to(x, lead + x.shape[-2:]).as_view() for x in arrays]
+    ins = [lifted(np.broadcast_to(x, lead + x.shape[-2:])).as_view() for x in arrays]
     outs = [empty(lead + arrays[-1].shape[:-3:-1], FLOAT).mT]
     outs += [empty((*lead, rows_of_integers, 1), _INTEGER)] if rows_of_integers else []
     recorder().call(Call(routine, ins, [x.as_view() for x in outs]))
@@ -56,7 +56,7 @@ def _refined(value: Captured, correction: Solver, order: int) -> Captured:
 
 
 def _diagonal(a: Captured) -> Captured:
-    return np.diagonal(a, 0, -2, -1)
+    return a.diagonal(0, -2, -1)
 
 
 def factorized(a: Captured, is_checked: bool = True) -> tuple[Captured, Captured, Solver]:
@@ -134,7 +134,7 @@ def cholesky(a: Any) -> Captured:
     overwritten, status = _routine(Routine("potrf"), stopped(a), rows_of_integers=1)
     require_none(status != 0, _SINGULAR)
     is_lower = np.tri(n, dtype=bool)
-    value, whole = np.where(is_lower, overwritten, 0), np.where(is_lower, a, a.mT)
+    value, whole = where(is_lower, overwritten, 0), where(is_lower, a, a.mT)
     solver = triangular_solver(value)
 
     def correction(factor: Captured) -> Captured:

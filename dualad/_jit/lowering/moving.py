@@ -91,7 +91,7 @@ def _blocks(places: np.ndarray, owners: np.ndarray) -> Iterator[tuple[Any, ...]]
         gaps, changes = (
             np.diff(np.moveaxis(x, axis, 0).reshape(length, -1), axis=0) for x in (places, owners)
         )
-        jumps = changes.any(1)
+        jumps = np.asarray(changes.any(1))
         bends = np.r_[False, (gaps[1:] != gaps[:-1]).any(1)]
         edges = [0]
         for i in np.flatnonzero(jumps | bends)[: 3 * _MOST_BLOCKS].tolist():
@@ -102,6 +102,7 @@ def _blocks(places: np.ndarray, owners: np.ndarray) -> Iterator[tuple[Any, ...]]
         yield from ((*key, ...) for key in itertools.product(*runs))
 
 
+_function: Lowering
 for _function in (
     *(np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_transpose, np.linalg.matrix_transpose),
     *(np.squeeze, np.expand_dims, np.broadcast_to, np.flip, np.fliplr, np.flipud, np.rot90),
@@ -186,7 +187,7 @@ def _reshape(a: Captured, shape: Any, order: str = "C") -> Captured:
         moved = shadow.reshape(shape)
         if moved.base is not shadow.base or a.kind is not np.ndarray:
             return (
-                np.copy(a, "C")
+                lifted(np.copy(a, "C"))
                 .viewed(0, moved.shape, dense_strides(moved.shape))
                 .standing_for(np.ndarray if moved.shape else a.kind)
             )
@@ -216,7 +217,7 @@ def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: Any = Non
 
 
 @lowers(np.stack)
-def _stack(arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None) -> Captured:
+def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None) -> Captured:
     parts = [lifted(x) for x in arrays]
     own = parts[0].shape
     if any(x.shape != own for x in parts):

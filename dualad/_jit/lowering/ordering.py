@@ -20,7 +20,7 @@ def _sort(a: Captured, axis: int | None = -1) -> Captured:
         raise NotLowered
     a, axis = (a.ravel(), 0) if axis is None else (a, axis)
     order = called(np.argsort, (stopped(a), axis), {})
-    result = np.take_along_axis(a, order, axis)
+    result = lifted(np.take_along_axis(a, order, axis))
     note_tie(COPY, Kind.TIE, np.diff(stopped(result), axis=axis) == 0)
     return result
 
@@ -29,7 +29,7 @@ def _sort(a: Captured, axis: int | None = -1) -> Captured:
 def _median(a: Captured, axis: int | None = None) -> Captured:
     if not isinstance(axis, int | None) or not a.size:
         raise NotLowered
-    rows = np.moveaxis(_sort(a, axis), axis or 0, 0)
+    rows = _sort(a, axis).moved(axis or 0)
     require_none(np.isnan(rows[-1]), "a median is NaN")
     return (rows[(len(rows) - 1) // 2] + rows[len(rows) // 2]) / 2
 

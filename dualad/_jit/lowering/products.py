@@ -68,7 +68,7 @@ def _sparse_product(matrix: Any, x: Captured) -> Captured:
     rank = np.arange(entries.nnz) - np.searchsorted(entries.row, entries.row)
     order = np.argsort(rank, kind="stable")
     terms = entries.data[order].reshape((-1,) + (1,) * (x.ndim - 1)) * x[entries.col[order]]
-    result = np.zeros_like(terms, order="C", shape=(matrix.shape[0], *x.shape[1:]))
+    result = lifted(np.zeros_like(terms, order="C", shape=(matrix.shape[0], *x.shape[1:])))
     add_at(result, entries.row[order], terms)
     return result
 

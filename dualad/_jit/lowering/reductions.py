@@ -17,6 +17,7 @@ from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import note_tie
 from dualad._jit.functions import ADD, COPY, MAXIMUM, MINIMUM, SCAN, fill
 from dualad._jit.lowering.elementwise import attached, by_parts, stopped, typed, where
+from dualad._jit.lowering.moving import concatenate
 from dualad._jit.program import BOOL, FLOAT, Function, Kind, picked
 from dualad._types import Axis
 
@@ -126,11 +127,11 @@ def _product(a: Captured, axis: Axis = None, *, keepdims: bool = False) -> Captu
         raise NotLowered
     x = typed(a, _total_dtype(a, None)).copy()
     for along in axes:
-        rows = np.moveaxis(x, along, 0)
+        rows = x.moved(along)
         while (n := len(rows)) > 1:
             pairs = rows[: n // 2] * rows[n - n // 2 :]
-            rows = np.concatenate([pairs, rows[n // 2 : n // 2 + 1]]) if n % 2 else pairs
-        x = np.moveaxis(rows, 0, along)
+            rows = concatenate([pairs, rows[n // 2 : n // 2 + 1]]) if n % 2 else pairs
+        x = rows.moved(0, along)
     return without(x, axes, keepdims)
 
 
@@ -138,7 +139,7 @@ def _product(a: Captured, axis: Axis = None, *, keepdims: bool = False) -> Captu
 def _running_sum(a: Captured, axis: int | None = None) -> Captured:
     a = typed(a.ravel() if axis is None or not a.ndim else a, _total_dtype(a, None))
     made = empty(a.shape, a.dtype)
-    rows, sums = np.moveaxis(a, axis or 0, 0), np.moveaxis(made, axis or 0, 0)
+    rows, sums = a.moved(axis or 0), made.moved(axis or 0)
     if len(rows) < 3 or (len(rows) <= _SHORT_SCAN and a.size > _SHORT_SCAN * len(rows)):
         for i, row in enumerate(itertools.accumulate(rows)):
             sums[i] = row

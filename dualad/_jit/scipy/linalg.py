@@ -9,7 +9,7 @@ import numpy as np
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.ties import require_none
-from dualad._jit.lowering.elementwise import stopped
+from dualad._jit.lowering.elementwise import stopped, where
 from dualad._jit.lowering.linalg import cholesky, inverse, solve, solved, triangular_solver
 from dualad._jit.program import FLOAT
 from dualad.scipy import linalg
@@ -53,7 +53,7 @@ def _solve_triangular(
     a: Any, b: Any, trans: int | str = 0, lower: bool = False, *, check_finite: bool = True
 ) -> Captured:
     a, b = _matrices(a, b)
-    triangle = np.where(np.tri(len(a), dtype=bool), a if lower else a.T, 0)
+    triangle = where(np.tri(len(a), dtype=bool), a if lower else a.T, 0)
     transposed = (trans in (0, "N")) != bool(lower)
     solver = triangular_solver(triangle, transposed)
     return solved(triangle.T if transposed else triangle, b, solver).copy()

@@ -39,7 +39,7 @@ def _log_density(owner: Any, x: Any, *args: Any, **kwargs: Any) -> Captured:
         raise NotLowered
     log = law.log_density(z, *shapes) - np.log(scale)
     require_none(~np.isfinite(stopped(log)), _BARRED)
-    return log + np.zeros(np.broadcast_shapes(z.shape, *[s.shape for s in shapes]))
+    return lifted(log) + np.zeros(np.broadcast_shapes(z.shape, *[s.shape for s in shapes]))
 
 
 def _log_normal_density(x: Any, mean: Any = None, cov: Any = 1) -> Captured:
@@ -49,7 +49,7 @@ def _log_normal_density(x: Any, mean: Any = None, cov: Any = 1) -> Captured:
     size = np.trace(stopped(cov)) * np.sum(np.linalg.inv(np.linalg.cholesky(stopped(cov))) ** 2)
     if not size * _CONDITION < 1:
         raise NotLowered
-    return _densities.multivariate_normal(x, mean if mean is None else lifted(mean), cov)[0]
+    return lifted(_densities.multivariate_normal(x, mean if mean is None else lifted(mean), cov)[0])
 
 
 @lowers(call_method)
@@ -64,7 +64,7 @@ def _method(owner: StandIn, method: str, /, *args: Any, **kwargs: Any) -> Captur
         log = _log_normal_density(*args, **kwargs)
     else:
         raise NotLowered
-    return log if method.startswith("log") else np.exp(log)
+    return log if method.startswith("log") else lifted(np.exp(log))
 
 
 class _Frozen:
