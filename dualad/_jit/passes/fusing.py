@@ -30,7 +30,7 @@ from dualad._jit.program import (
 from dualad._tangents.numeric import Shape
 
 _WINDOW = 8  # loops that a step may be moved ahead of
-_SHORTEST, _LONGEST = 40, 240  # pieces, in steps
+_SHORTEST, _LONGEST = 100, 500  # pieces, in instructions
 _WHOLE = 1500  # steps up to which a loop may stay in one piece
 _OUT_OF_CACHE = 4096  # iterations, past which what crosses a cut is costly
 
@@ -95,7 +95,7 @@ class _Stage:
 def _stages(steps: Sequence[Step], counters: Container[Buffer]) -> list[_Stage]:
     stages, barrier = [_Stage()], 0
     latest: dict[Shape, int] = {}
-    # Where a buffer was last read and written: thrice the stage, plus 1 in its block, 2 in its loop.
+    # Where a buffer was last read and written: 3 times the stage, + 1 in its block, + 2 in its loop
     read: dict[Buffer, int] = {}
     written: dict[Buffer, int] = {}
     for step in steps:
@@ -132,22 +132,23 @@ def _stages(steps: Sequence[Step], counters: Container[Buffer]) -> list[_Stage]:
     return stages
 
 
-def _pieces(ops: list[Op]) -> list[list[Op]]:
-    if len(ops) <= _LONGEST:
+def _pieces(ops: list[Op], sizes: Sequence[int]) -> list[list[Op]]:
+    """`sizes` has the instructions that each step takes."""
+    if sum(sizes) <= _LONGEST:
         return [ops] if ops else []
     codes = {fn: zlib.crc32(fn.name.encode()) for fn in {op.fn for op in ops}}
-    marks = np.array(
-        [codes[op.fn] + len(op.shape) + 7 * (op.fold is None) for op in ops], np.uint64
-    )
-    hashes = np.convolve(marks, np.cumprod(np.full(24, 0x9E3779B97F4A7C15, np.uint64)))
+    marks = [codes[op.fn] + 7 * (op.fold is None) + 11 * size for op, size in zip(ops, sizes)]
+    powers = np.cumprod(np.full(24, 0x9E3779B97F4A7C15, np.uint64))
+    hashes, before = np.convolve(np.array(marks, np.uint64), powers), np.cumsum([0, *sizes])
     ends = [0]
-    while (start := ends[-1]) + _LONGEST < len(ops):
-        ends.append(start + _SHORTEST + int(hashes[start + _SHORTEST : start + _LONGEST].argmin()))
-    return [ops[start:end] for start, end in itertools.pairwise([*ends, len(ops)])]
+    while (start := before[ends[-1]]) + _LONGEST < before[-1]:
+        first, last = np.searchsorted(before, [start + _SHORTEST, start + _LONGEST])
+        ends.append(int(first + hashes[first : last + 1].argmin()))
+    return [ops[start:end] for start, end in itertools.pairwise([*ends, len(ops)]) if start < end]
 
 
 def _loop_pieces(ops: list[Op]) -> list[list[Op]]:
-    pieces = _pieces(ops)
+    pieces = _pieces(ops, [2] * len(ops))
     is_large = math.prod(ops[0].shape) >= _OUT_OF_CACHE if ops else False
     if len(ops) > _WHOLE * (1 + 2 * is_large) or len(pieces) < 2:
         return pieces
@@ -158,7 +159,10 @@ def _loop_pieces(ops: list[Op]) -> list[list[Op]]:
 def fused(steps: Sequence[Step], counters: Container[Buffer]) -> Iterator[Group | Call]:
     for stage in _stages(steps, counters):
         yield from (Group([[op]], True) for op in stage.fills)
-        yield from (Group([piece], False) for piece in _pieces(stage.block))
+        yield from (
+            Group([piece], False)
+            for piece in _pieces(stage.block, [math.prod(op.shape) for op in stage.block])
+        )
         yield from (Group([piece], True) for piece in _loop_pieces(stage.loop))
         if stage.call:
             yield stage.call

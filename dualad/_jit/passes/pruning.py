@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import collections
+import math
 from collections.abc import Iterable, Sequence
 
 from dualad._jit.functions import ATTACH, COPY
-from dualad._jit.program import SMALL, Buffer, Call, Op, Step, covers, renamed, writes
+from dualad._jit.program import Buffer, Call, Op, Step, covers, reads, renamed, writes
 from dualad._jit.routines import Routine
+
+_LARGE = 4096  # entries, from which a copy takes longer than a call
 
 
 def pruned(steps: Sequence[Step], kept: Iterable[Buffer]) -> list[Step]:
@@ -40,23 +43,33 @@ def pruned(steps: Sequence[Step], kept: Iterable[Buffer]) -> list[Step]:
 
 def without_last_copies(steps: list[Step], outputs: set[Buffer], fixed: set[Buffer]) -> list[Step]:
     """A large output that is a copy of a finished buffer is computed in its place."""
-    if all(buffer.size <= SMALL for buffer in outputs):
+    outputs = {buffer for buffer in outputs if buffer.size > _LARGE}
+    if not outputs:
         return steps
-    counts = collections.Counter([ref.buffer for step in steps for ref in writes(step)])
-    left, names, found = counts.copy(), dict[Buffer, Buffer](), []
-    for op in steps:
-        left.subtract([ref.buffer for ref in writes(op)])
-        if isinstance(op, Op) and op.out.buffer in outputs and op.fn is COPY and not op.fold:
-            out, source = op.out.buffer, op.ins[0].buffer
+    written = [writes(step) for step in steps]
+    counts = collections.Counter([ref.buffer for refs in written for ref in refs])
+    last = {ref.buffer: i for i, refs in enumerate(written) for ref in refs}
+    names: dict[Buffer, Buffer] = {}
+    for out in sorted(outputs & last.keys(), key=last.__getitem__):
+        op = steps[last[out]]
+        if isinstance(op, Op) and op.fn is COPY and not op.fold and covers(op.out, op.shape):
+            source = op.ins[0].buffer
             is_same = op.out[1:] == op.ins[0][1:] and (out.size, out.dtype) == (
                 source.size,
                 source.dtype,
             )
-            is_free = not (
-                source in fixed or source in names or source.data is not None or left[source]
+            is_free = (
+                source not in fixed
+                and source not in names
+                and last.get(source, math.inf) < last[out]
             )
-            if is_same and is_free and counts[out] == 1 and covers(op.out, op.shape):
+            if is_same and is_free and counts[out] == 1:
                 names[source] = out
-                continue
-        found.append(op)
-    return [renamed(step, names) for step in found] if names else found
+    dropped = {last[out] for out in names.values()}
+    return [
+        renamed(step, names)
+        if any([ref.buffer in names for ref in (*refs, *reads(step))])
+        else step
+        for i, (step, refs) in enumerate(zip(steps, written))
+        if i not in dropped
+    ]

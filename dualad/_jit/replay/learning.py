@@ -88,21 +88,22 @@ def learned(
         args, kwargs = given.with_leaves(inputs)
         return f(*args, **kwargs)
 
+    def compiled(careful: bool) -> Path:
+        current, piece = Recorder(now.known, careful), None
+        try:
+            if as_piece or given.duals:
+                capture, piece = captured_piece(call, leaves, current, [*given.duals], given.order)
+            else:
+                capture = captured(call, leaves, current)
+        finally:
+            if now.change():
+                raise Leaked("it keeps a value for later. Return that value instead")
+        return Path(capture, leaves, current, piece, bool(given.duals))
+
     failure = CannotCompile(_OTHER_RESULT)
     for careful in False, True:
         with compiling(), contextlib.suppress(NeedsCare):
-            current, piece = Recorder(now.known, careful), None
-            try:
-                if as_piece or given.duals:
-                    capture, piece = captured_piece(
-                        call, leaves, current, [*given.duals], given.order
-                    )
-                else:
-                    capture = captured(call, leaves, current)
-            finally:
-                if now.change():
-                    raise Leaked("it keeps a value for later. Return that value instead")
-            path = Path(capture, leaves, current, piece, bool(given.duals))
+            path = compiled(careful)
             if path.minds_sharing and is_exposed(path, given.leaves, now.arrays):
                 return None
             try:
