@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import abc
+import dataclasses
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,8 @@ class Differentiable(abc.ABC):
         """Record the steps that give the cotangents of the active inputs, from those of outputs."""
 
 
-class Entrywise(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Entrywise:
     """A function that has no native form, or no slopes that can be traced."""
 
     fn: Function
@@ -57,7 +59,7 @@ def as_call(op: Op) -> Call:
 
 def _floats(arrays: Sequence[Array]) -> list[Array]:
     """A result that does not vary may be a Python number."""
-    return [x if hasattr(x, "dtype") else np.float64(x) for x in arrays]
+    return [x if hasattr(x, "dtype") else np.asarray(x, float) for x in arrays]
 
 
 def _replaced(arrays: Sequence[Array], places: Places, others: Sequence[Array]) -> list[Array]:
@@ -65,7 +67,8 @@ def _replaced(arrays: Sequence[Array], places: Places, others: Sequence[Array]) 
     return [by_place.get(i, x) for i, x in enumerate(arrays)]
 
 
-class Pushed(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Pushed:
     """Takes the inputs of a callee and then tangents for some. Gives tangents of its outputs.
 
     With `stacked`, the tangents have a leading axis of directions.
@@ -94,7 +97,7 @@ def _vjp(callee: Callee, outputs: Places, active: Places, ins: Sequence[Array]) 
 
 
 class Taped:
-    """A callee whose outputs are all floats. It keeps its pullback for the `Pulled` that follows."""
+    """A callee with outputs of floats alone. It keeps its pullback for a `Pulled` that follows."""
 
     def __init__(self, callee: Callee, active: Places) -> None:
         self._callee, self._active = callee, active
@@ -120,7 +123,8 @@ class Taped:
         return _vjp(self._callee, outputs, active, ins)[1]
 
 
-class Pulled(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Pulled:
     """Takes the inputs of a callee and then cotangents for some outputs. Gives those of inputs."""
 
     callee: Taped
@@ -136,12 +140,16 @@ class Pulled(NamedTuple):
         return [*map(np.stack, zip(*[pullback(list(row)) for row in zip(*cotangents)]))]
 
 
-class Looped(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Looped:
     """A callee over a leading axis of some of its inputs, and of all its outputs."""
 
     callee: Callee
     mapped: Places
-    is_derived = property(lambda self: getattr(self.callee, "is_derived", False))
+
+    @property
+    def is_derived(self) -> bool:
+        return getattr(self.callee, "is_derived", False)
 
     def __call__(self, wanted: Places, *arrays: Array) -> list[Array]:
         rows = [
@@ -156,8 +164,9 @@ class Looped(NamedTuple):
 def over_a_batch(callee: Callee, mapped: Places, inputs: int, count: int) -> Callee:
     """Of its inputs, those `mapped` have a leading axis of length `count`."""
     if isinstance(callee, Pushed | Pulled) and not callee.stacked:
-        if mapped == tuple(range(inputs - len(callee[1]), inputs)):
-            return callee._replace(stacked=True)
+        linear = callee.active if isinstance(callee, Pushed) else callee.outputs
+        if mapped == tuple(range(inputs - len(linear), inputs)):
+            return dataclasses.replace(callee, stacked=True)
     return (
         callee.batched(mapped, count)
         if isinstance(callee, Differentiable)

@@ -13,7 +13,17 @@ from dualad._jit.native.instructions import is_native
 from dualad._jit.native.table import Native, Table
 from dualad._jit.native.threads import ask_for_help
 from dualad._jit.passes.schedule import scheduled
-from dualad._jit.program import Buffer, Call, CannotCompile, Kind, Program, View, reads, writes
+from dualad._jit.program import (
+    Buffer,
+    Call,
+    CannotCompile,
+    Kind,
+    Program,
+    View,
+    reads,
+    whole,
+    writes,
+)
 from dualad._jit.reference import OtherPath, run_call, strided
 from dualad._jit.routines import Linear
 
@@ -121,12 +131,17 @@ class Workspace:
             segment()
 
     def repeater(self, flag: Buffer) -> Callable[[], object]:
-        """What runs the program once or more. It goes on natively while `flag` is not zero."""
+        """What runs the program again until `flag` is zero, natively if it calls no Python."""
         segment, *others = self._executable.table.segments
         if others or isinstance(segment, Call) or segment.parts:
-            return self.run
+            return functools.partial(self._repeat, self.array(whole(flag)))
         self._words[segment.start - 1] = address(self._memory) + self._executable.offsets[flag]
         return self._driver("repeat", segment)
+
+    def _repeat(self, flag: np.ndarray) -> None:
+        self.run()
+        while flag:
+            self.run()
 
     def _driver(self, name: str, segment: Native) -> Callable[[], object]:
         entry = self._executable.table.library.entry(name)

@@ -19,6 +19,7 @@ from dualad._jit.derive.runs import Run
 from dualad._jit.derive.subprograms import over_rows
 from dualad._jit.functions import ATTACH
 from dualad._jit.lowering.linalg import factorized
+from dualad._tangents.numeric import Array
 from dualad.scipy.integrate._steppers import SETTLED, Explicit, combined, radau
 
 States = list[Captured]
@@ -35,6 +36,7 @@ class Attempt(NamedTuple):
     own_excess: Captured  # the same in the solution alone
     stiffness: Any  # the step times the size of the Jacobian, if the method is bound by that
     order: int
+    polynomial: Callable[[], Captured] | None = None  # gives the data of its dense output
 
 
 @lowers(combined)
@@ -50,36 +52,40 @@ def _flat(states: Sequence[Any]) -> Captured:
     return np.concatenate([x.ravel() for x in states])  # type: ignore[return-value]
 
 
-def _parts(flat: Captured, like: States) -> States:
+def unflattened(flat: Array, like: Sequence[Array]) -> list[Array]:
+    """Along the last axis."""
     ends = itertools.pairwise(itertools.accumulate((x.size for x in like), initial=0))
-    return [flat[a:b].reshape(x.shape) for (a, b), x in zip(ends, like)]
+    return [flat[..., a:b].reshape(*flat.shape[:-1], *x.shape) for (a, b), x in zip(ends, like)]
 
 
 class _Gauge:
-    """What `Explicit` asks of a tolerance. It keeps the errors for a closer look."""
+    """What `Explicit` asks of a tolerance."""
 
-    def excess(self, errors: Captured, y: Captured) -> np.ndarray:
-        self.errors = errors
-        return np.ones((2, 1))
+    def __init__(self, bounds: Bounds, like: States) -> None:
+        self._bounds, self._like = bounds, like
+
+    def excess(self, errors: Array, y: Array) -> Array:
+        self.last = abs(errors) / _flat(self._bounds(unflattened(y, self._like)))
+        return self.last
 
 
 def explicit(rates: Rates, bounds: Bounds, t: Captured, states: States, h: Captured) -> Attempt:
-    """The interpreter's own method, DOP853."""
+    """The interpreter's own stepper."""
     points: list[tuple[Captured, Captured]] = []
 
     def flat_rates(t: Captured, y: Captured) -> Captured:
-        points.append((y, _flat(rates(t, _parts(y, states)))))
+        points.append((y, _flat(rates(t, unflattened(y, states)))))
         return points[-1][1]
 
-    gauge, y, n = _Gauge(), _flat(states), states[0].size
+    gauge, start, n = _Gauge(bounds, states), _flat(states), states[0].size
     stepper = Explicit(flat_rates, gauge)  # type: ignore[arg-type]
-    after = _parts(stepper.attempt(t, y, flat_rates(t, y), h)[0], states)  # type: ignore[arg-type]
-    fifth, third = (gauge.errors / _flat(bounds(after))) ** 2
-    excess = fifth / (np.sqrt(fifth + third / 100) + 1e-300)
-    stage, slope = (x[:n] for x in points[-1])  # at the same time as the end of the step
-    change = rates(t + h, after)[0] - slope
-    stiffness = abs(h) * np.sqrt(np.sum(change**2) / (np.sum((after[0] - stage) ** 2) + 1e-300))
-    return Attempt(after, np.max(excess), np.max(excess[:n]), stiffness, Explicit.order)
+    end, excess = stepper.attempt(t, start, flat_rates(t, start), h)  # type: ignore[arg-type]
+    stage, slope = points[-1]  # at the same time as the end of the step
+    last = flat_rates(t + h, end)
+    change, distance = np.sum((last - slope)[:n] ** 2), np.sum((end - stage)[:n] ** 2)
+    stiffness, polynomial = abs(h) * np.sqrt(change / (distance + 1e-300)), stepper.accept(last)
+    after, own = unflattened(end, states), np.max(gauge.last[0, :n])
+    return Attempt(after, lifted(excess), own, stiffness, stepper.order, lambda: polynomial().data)
 
 
 def _jacobian(rates: Rates, t: Captured, states: States) -> Captured:

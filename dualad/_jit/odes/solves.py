@@ -14,7 +14,8 @@ from dualad._jit.capture.recorder import recorder
 from dualad._jit.derive.callees import Differentiable, Looped, Places
 from dualad._jit.derive.runs import Run
 from dualad._jit.derive.subprograms import over_rows
-from dualad._jit.odes.marching import Failure, March, Settings, Stiff, System
+from dualad._jit.odes.loops import Failure
+from dualad._jit.odes.marching import March, Retracing, Settings, Stiff, System
 from dualad._jit.odes.methods import States
 from dualad._jit.program import FLOAT, Call
 from dualad._tangents.numeric import Shape
@@ -30,7 +31,7 @@ class _State(NamedTuple):
 
 @dataclasses.dataclass(eq=False)
 class Solve(Differentiable):
-    """The inputs are the times, the start, and what the rates read. The outputs are `shown` states.
+    """The inputs are the times, the start, and what the rates read. The output is the state `shown`.
 
     `marks` has those of each input, as a state has.
     """
@@ -39,7 +40,7 @@ class Solve(Differentiable):
     settings: Settings
     states: tuple[_State, ...]
     marks: tuple[int, ...]
-    shown: tuple[int, ...] = (0,)
+    shown: int = 0
     is_derived: bool = False
 
     def __post_init__(self) -> None:
@@ -55,31 +56,27 @@ class Solve(Differentiable):
         return self._made[key]
 
     def marched(
-        self, arrays: Sequence[np.ndarray], notes: list[np.ndarray] | None = None
-    ) -> tuple[March, list[np.ndarray]]:
+        self, arrays: Sequence[np.ndarray], keeps: bool = False
+    ) -> tuple[March, list[np.ndarray], list[np.ndarray]]:
         """The explicit method goes first, and so does a program that expects no infinite slope."""
-        starts = [0 if state.start is None else arrays[state.start] for state in self.states]
-        settings, careful, shapes = self.settings, False, [state.shape for state in self.states]
+        starts = [0.0 if state.start is None else arrays[state.start] for state in self.states]
+        settings, shapes = self.settings, [state.shape for state in self.states]
         while True:
-            make = functools.partial(
-                March, self.system, settings, shapes, arrays, careful, notes is not None
-            )
-            march = self._once((settings.is_stiff, careful, notes is None), make)
+            make = functools.partial(March, self.system, settings, shapes, arrays, keeps)
+            march = self._once((settings.is_stiff, settings.careful, keeps), make)
             try:
-                return march, march(starts, arrays, notes)
+                return march, *march(starts, arrays)
             except Stiff:
                 settings = settings._replace(is_stiff=True)
             except Failure:
-                if careful or not self.is_derived:
+                if settings.careful or not self.is_derived:
                     raise
-                careful = True
-            if notes:
-                notes.clear()
+                settings = settings._replace(careful=True)
 
     def __call__(self, wanted: Sequence[int], *arrays: np.ndarray) -> list[np.ndarray]:
-        paths = self.marched(arrays)[1]
+        path = self.marched(arrays)[1][self.shown]
         # A batch is the first axis of a state, and of an output too.
-        return [np.moveaxis(paths[self.shown[i]], 0, -2) for i in wanted]
+        return [path.transpose(*range(1, path.ndim - 1), 0, -1)] * len(wanted)
 
     def pushed(self, active: Places) -> Solve:
         return self._once(("pushed", active), lambda: self._pushed(active))
@@ -90,8 +87,7 @@ class Solve(Differentiable):
         more = [_State(s.shape, places.get(s.start or -1), s.marks | bit) for s in self.states]
         marks = (*self.marks, *(self.marks[i] | bit for i in active))
         system = functools.partial(_with_tangents, self.system, active, count)
-        shown = tuple([m + i for i in self.shown])
-        return Solve(system, self.settings, (*self.states, *more), marks, shown, True)
+        return Solve(system, self.settings, (*self.states, *more), marks, m + self.shown, True)
 
     def batched(self, mapped: Places, count: int) -> Solve | EachSample:
         """Directions share their steps with the solution. Samples take their own."""
@@ -100,7 +96,7 @@ class Solve(Differentiable):
         return self._once((mapped, count), lambda: self._batched(mapped, count))
 
     def _batched(self, mapped: Places, count: int) -> Solve:
-        marks = {self.marks[i] for i in mapped} | {self.states[i].marks for i in self.shown}
+        marks = {self.marks[i] for i in mapped} | {self.states[self.shown].marks}
         rows = tuple([i for i, s in enumerate(self.states) if any(s.marks & x == x for x in marks)])
         states = [
             s._replace(shape=(count, *s.shape)) if i in rows else s
@@ -137,7 +133,10 @@ class Solve(Differentiable):
 
 
 class EachSample(Differentiable):
-    """A solve for each place along some `axes` of its inputs, and along the `out` axis of its output."""
+    """A solve for each place along some `axes` of its inputs, and the `out` axis of its output."""
+
+    is_derived: bool
+    marks: tuple[int, ...]
 
     def __init__(self, solve: Solve | EachSample, axes: dict[int, int], out: int = 0) -> None:
         self._solve, self._axes, self._out = solve, axes, out
@@ -226,7 +225,7 @@ class Adjoint:
         count = len(solve.marks)
         self._system, self._active = solve.system, active
         self._gauged = solve.pushed(active).batched(tuple(range(count, count + len(active))), 2)
-        self._retracers: dict[March, Callable[..., list[np.ndarray]]] = {}
+        self._retracings: dict[March, Retracing] = {}
 
     def __call__(self, wanted: Sequence[int], *arrays: np.ndarray) -> list[np.ndarray]:
         *inputs, cotangent = arrays
@@ -234,12 +233,11 @@ class Adjoint:
             _generic(inputs[i].shape, i) * [np.ones(inputs[i].shape), inputs[i]]
             for i in self._active
         ]
-        notes: list[np.ndarray] = []
         assert isinstance(self._gauged, Solve)
-        march, _ = self._gauged.marched([*inputs, *directions], notes)
-        if march not in self._retracers:
-            self._retracers[march] = march.retracer(self._system, self._active, len(inputs))
-        start, *shares = self._retracers[march](notes, inputs, cotangent)
+        march, _, notes = self._gauged.marched([*inputs, *directions], keeps=True)
+        if march not in self._retracings:
+            self._retracings[march] = Retracing(self._system, march, self._active, inputs)
+        start, *shares = self._retracings[march](notes, inputs, cotangent)
         return [start if self._active[i] == 1 else shares[i] for i in wanted]
 
 

@@ -110,9 +110,7 @@ def _path(
 def _settings(rtol: Any, atol: Any, longest: Any, most_steps: float, is_stiff: bool) -> Settings:
     floor = 100 * np.finfo(float).eps
     rtol = tuple([max(x, floor) for x in _numbers(rtol)])
-    return Settings(
-        rtol, _numbers(atol), _numbers(longest)[0] or math.inf, most_steps, is_stiff, False
-    )
+    return Settings(rtol, _numbers(atol), _numbers(longest)[0] or math.inf, most_steps, is_stiff)
 
 
 class _Unknown:

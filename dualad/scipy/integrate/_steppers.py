@@ -57,14 +57,12 @@ class Stepper(Protocol):
         """What these columns, added to the rates, would do to the state in the last attempt."""
 
 
-def _dop853_weights(x: np.ndarray, h: float) -> np.ndarray:
+def dop853_weights(x: np.ndarray, h: np.ndarray | float) -> np.ndarray:
     """On the state at the start, and the slopes of the sixteen stages."""
     change, unit = np.r_[DOP853.B, 0, 0, 0, 0], np.eye(16)
     terms = [change, unit[0] - change, 2 * change - unit[0] - unit[12], *DOP853.D]
-    x, total = x[:, None], 0.0
-    for i, term in enumerate(reversed(terms)):
-        total = (total + term) * (1 - x if i % 2 else x)
-    return np.hstack([np.ones_like(x), h * total])
+    basis = np.cumprod([h * x, *[1 - x, x] * 3], 0)
+    return np.column_stack([np.ones_like(x), basis.T @ terms])
 
 
 @capturable
@@ -115,7 +113,7 @@ class Explicit:
         def polynomial() -> Step:
             self._slopes.append(slope)
             self._evaluate(self._DENSE_STAGES)
-            weights = functools.partial(_dop853_weights, h=self._h)
+            weights = functools.partial(dop853_weights, h=self._h)
             return Step(self._t, self._h, weights, np.stack([self._y, *self._slopes]))
 
         return polynomial
