@@ -6,7 +6,7 @@ import enum
 import functools
 import inspect
 import types
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ _DEEPEST = 12  # objects inside objects that are searched
 class Node(NamedTuple):
     parts: Sequence[object]
     make: Maker  # the same with other parts
-    form: Hashable  # equal for nodes whose `make` does the same
+    form: object  # equal for nodes whose `make` does the same
 
 
 def _record(x: object) -> Node:
@@ -120,14 +120,14 @@ def taken_apart(
             return None
         before, remake = len(leaves), node.make
         entered.add(id(x))
-        builders = [visit(part, depth + (not is_data)) or _same(part) for part in node.parts]
+        builders = [visit(part, depth + (not is_data)) or same(part) for part in node.parts]
         entered.remove(id(x))
         if len(leaves) == before and not is_data and not _may_change(x, depth):
             empty[id(x)] = x
             return None
         return lambda given: remake([build(given) for build in builders])
 
-    return leaves, visit(tree, 0) or _same(tree)
+    return leaves, visit(tree, 0) or same(tree)
 
 
 def _may_change(x: Any, depth: int) -> bool:
@@ -137,7 +137,7 @@ def _may_change(x: Any, depth: int) -> bool:
     return not depth and (hasattr(x, "tocoo") or has_fields(x))
 
 
-def _same(x: object) -> Builder:
+def same(x: object) -> Builder:
     return lambda given: x
 
 

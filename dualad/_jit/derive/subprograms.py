@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,13 @@ from dualad._jit.capture.recorder import recorder
 from dualad._jit.derive.batching import Batch
 from dualad._jit.functions import fill
 from dualad._jit.program import Buffer, Call, Check, Ref, Step, View, reads, renamed, whole, writes
+from dualad._tangents.numeric import Array
 
-ArrayFunction = Callable[..., Sequence[Captured]]
+ArrayFunction = Callable[..., Sequence[Array]]
 
 
-class Subprogram(NamedTuple):
+@dataclasses.dataclass(eq=False)
+class Subprogram:
     """A function of captured arrays. Its `checks` may have more than its steps count."""
 
     steps: Sequence[Step]
@@ -24,8 +26,13 @@ class Subprogram(NamedTuple):
     outputs: Sequence[Captured]
     checks: Mapping[Buffer, Check]
 
-    def __call__(self, *arrays: object, counted: Sequence[Buffer] | None = None) -> list[Captured]:
-        """With `counted`, those counters are further outputs, and none is a check."""
+    def __call__(self, *arrays: Array) -> list[Captured]:
+        return self.counting(None, *arrays)[0]
+
+    def counting(
+        self, counted: Sequence[Buffer] | None, *arrays: Array
+    ) -> tuple[list[Captured], list[Captured]]:
+        """The outputs, and the values of the `counted` counters. With those, there are no checks."""
         current = recorder()
         used = [ref.buffer for step in self.steps for ref in (*reads(step), *writes(step))]
         used += [part.buffer for x in (*self.inputs, *self.outputs) for part in x.parts()]
@@ -54,7 +61,7 @@ class Subprogram(NamedTuple):
             viewing(View(Ref(names[b], 0, ()), ())) if b in names else lifted(0)
             for b in counted or ()
         ]
-        return [*map(moved, self.outputs), *counts]
+        return [*map(moved, self.outputs)], counts
 
     def form(self) -> Hashable:
         """Equal for subprograms that compute the same."""

@@ -1,8 +1,9 @@
-"""A function over samples. Those that no path takes are called one by one, and so teach new paths."""
+"""A function over samples. Those that no path takes go one by one, and so teach new paths."""
 
 from __future__ import annotations
 
 import operator
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -12,69 +13,69 @@ from dualad._jit.capture.array import Captured, lifted
 from dualad._jit.capture.calls import called, is_captured
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.derive.subprograms import over_rows
-from dualad._jit.mapping.samples import Results, Samples
-from dualad._jit.mapping.sweeps import Sweep, can_sweep
+from dualad._jit.mapping.results import Results, taken_out
+from dualad._jit.mapping.samples import Samples
+from dualad._jit.mapping.sweeps import Places, Sweep
 from dualad._jit.program import Kind, whole, writes
 from dualad._jit.replay.arguments import Arguments
 from dualad._jit.replay.capturing import is_number
 from dualad._jit.replay.compiled import Compiled
 from dualad._jit.replay.paths import Path
 from dualad._jit.trees import data_node, taken_apart
+from dualad._tangents.numeric import Array
 
 _FEW = 6  # samples that are quicker one by one
 
 Function = Callable[..., object]
 
 
+# They last as long as their paths.
+_SWEEPS: weakref.WeakKeyDictionary[Path, dict[Places, Sweep]] = weakref.WeakKeyDictionary()
+
+
+def _sweep(path: Path, mapped: Places) -> Sweep:
+    known = _SWEEPS.setdefault(path, {})
+    return known[mapped] if mapped in known else known.setdefault(mapped, Sweep(path, mapped))
+
+
 def over_samples(
     compiled: Compiled, f: Function, samples: Samples, kwargs: dict[str, object]
 ) -> Results:
-    def sample(rows: list[object]) -> Arguments:
-        return Arguments((f, *samples.arguments(rows)), kwargs, closures=True)
-
-    results, left = Results(samples.count), np.arange(samples.count)
-    stacks, swept = samples.stacks, set[tuple[Path, int]]()
+    results, left, stacks = Results(samples.count), np.arange(samples.count), samples.stacks
+    swept: set[tuple[Path, int]] = set()
     if not samples.count:
         with np.errstate(all="ignore"):
             ones = [np.ones(x.shape[1:], x.dtype)[()] for x in stacks]
-            results.require_form(compiled.run(sample(ones)))
+            results.make_room(taken_out(f(*samples.arguments(ones), **kwargs))[1])
     while left.size:
         row, left = left.item(0), left[1:]
+        rows = [x[row] for x in stacks]
         if compiled.has_given_up:
-            results.put_tree(row, f(*samples.arguments([x[row] for x in stacks]), **kwargs))
+            results.put_one(row, f(*samples.arguments(rows), **kwargs))
             continue
-        given = sample(rows := [x[row] for x in stacks])
-        results.put_tree(row, compiled(given))
+        given = Arguments((f, *samples.arguments(rows)), kwargs, closures=True)
+        results.put_one(row, compiled(given))
         entry = compiled.entries.get(given.form)
-        if not entry or not entry.paths or not compiled.can_replay(given) or left.size < _FEW:
+        paths = {(path, len(path.accepted)) for path in entry.paths} - swept if entry else ()
+        is_due = paths and left.size >= _FEW and compiled.can_replay(given)
+        if not (entry and is_due) or entry.state.change():
             continue
-        for path in sorted(entry.paths, key=lambda path: -path.share):
-            if (path, len(path.accepted)) not in swept and left.size >= _FEW:
-                swept.add((path, len(path.accepted)))
-                if can_sweep(path) and not entry.state.change():
-                    before, left = left.size, _sweep(path, given, rows, samples, left, results)
-                    path.share = (before - left.size) / samples.count
-                    compiled.repay(before - left.size)
+        swept.update(paths)
+        arrays, mapped = _with_stacks(given, samples)
+        sweeps = [_sweep(path, mapped) for path, _ in paths if len(mapped) == len(stacks)]
+        for sweep in sorted(sweeps, key=lambda sweep: -sweep.share):
+            if left.size >= _FEW and sweep.layout and results.admits(sweep.layout):
+                before, left = left.size, sweep(arrays, left, results)
+                sweep.share = (before - left.size) / samples.count
+                compiled.repay(before - left.size)
     return results
 
 
-def _sweep(
-    path: Path,
-    given: Arguments,
-    rows: list[object],
-    samples: Samples,
-    left: np.ndarray,
-    results: Results,
-) -> np.ndarray:
-    assert path.piece is not None
-    arrays, stacks = given.originals(), dict(zip(map(id, rows), samples.stacks))
-    mapped = tuple([i for i, x in enumerate(arrays) if id(x) in stacks])
-    if len(mapped) != len(rows) or len(stacks) != len(rows):
-        return left  # NumPy's own True or False stands in several places
-    blanks = [np.zeros(y.shape, y.dtype) for y in path.piece.plain.outputs]
-    if not results.admits(path.result(blanks, (), {})):
-        return left
-    return Sweep(path, [stacks.get(id(x), x) for x in arrays], mapped, results).run(left)
+def _with_stacks(given: Arguments, samples: Samples) -> tuple[list[Array], Places]:
+    """The leaves of a sample's arguments with stacks in the place of rows, and those places."""
+    arrays, stacks = given.originals(), iter(samples.stacks)
+    mapped = tuple([i for place in samples.places for i in given.places_of(place + 1)])
+    return [next(stacks, x) if i in mapped else x for i, x in enumerate(arrays)], mapped
 
 
 def under_capture(

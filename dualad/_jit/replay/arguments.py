@@ -39,8 +39,6 @@ class Arguments:
     `order` says how often the `duals` are differentiated, and is 0 if no step can take them.
     """
 
-    __slots__ = ("tree", "form", "leaves", "objects", "duals", "codes", "order", "_closures")
-
     def __init__(
         self, args: tuple[object, ...], kwargs: dict[str, object], closures: bool = False
     ) -> None:
@@ -49,11 +47,17 @@ class Arguments:
         self.objects: list[object] = []
         self.duals: dict[int, Dual] = {}  # by their places among the leaves
         self.codes: Codes = {}
+        self._starts: list[int] = []
         form: list[object] = [*kwargs, *np.geterr().values()]
         try:
-            self._visit((*args, *kwargs.values()) if kwargs else args, form)
+            for arg in args if closures else ():
+                self._starts.append(len(self.leaves))
+                self._visit((arg,), form)
+            self._starts.append(len(self.leaves))
+            self._visit(kwargs.values() if closures else (*args, *kwargs.values()), form)
         except RecursionError:  # something holds itself
-            self.leaves, self.duals, self.objects = [], {}, [*args, *kwargs.values()]
+            self.leaves, self.duals, self._starts = [], {}, []
+            self.objects = [*args, *kwargs.values()]
             form = [RecursionError, *kwargs, *map(id, self.objects)]
         if self.duals:
             duals = [*self.duals.values()]
@@ -86,6 +90,10 @@ class Arguments:
             else:
                 form.append(id(x))
                 self.objects.append(x)
+
+    def places_of(self, argument: int) -> range:
+        """Those of a positional argument's leaves."""
+        return range(*self._starts[argument : argument + 2]) if self._starts else range(0)
 
     def originals(self) -> list[Any]:
         return [self.duals.get(i, x) for i, x in enumerate(self.leaves)]

@@ -48,9 +48,7 @@ class Path:
         self._runner = Runner(capture, leaves, current.most_bytes)
         self.executable = executable = self._runner.executable
         self._checks, self._has_calls = executable.checks, bool(executable.calls)
-        self.accepted = {bytes(8 * len(self._checks))}
-        self.sweeps: dict[object, Any] = {}  # what `vmap` has made of it
-        self.share = 1.0  # of the samples that it last took
+        self.accepted = {bytes(8 * len(self._checks)): None}  # the oldest first
 
     def outputs(self, leaves: Leaves) -> list[Any]:
         before = self._has_calls and (state.doubted, state.ties)
@@ -82,7 +80,7 @@ class Path:
 
     def accept(self, counts: bytes) -> None:
         if not self._step and len(self.accepted) < _MOST_ACCEPTED:
-            self.accepted.add(counts)
+            self.accepted[counts] = None
 
     def _first_check(self, counts: bytes) -> Check | None:
         place = (len(counts) - len(counts.lstrip(b"\0"))) // 8
