@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from dualad._dual.context import state
 from dualad._dual.dual import Dual, by_method, plain_again
 from dualad._dual.flat import Flat
-from dualad._dual.memory.cell import Cell, Layers, Route, Viewer
+from dualad._dual.memory.cell import NO_KEY, Cell, Layers, Route, Viewer
 from dualad._dual.memory.layout import mirrored
 from dualad._dual.registry import METHODS
 from dualad._dual.scalar import Double
@@ -40,6 +40,27 @@ def _in_place(operate: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         memory[...] = new._value
         self._cell.write(self._positions(), new._layers())
         return self
+
+    return method
+
+
+def _accumulating(ufunc: np.ufunc, sign: float, general: Callable[[Any, Any], Any]) -> Any:
+    """`+=` or `-=`, with a short way for a slice of a buffer that a loop keeps writing to."""
+
+    def method(self: DualArray, other: object) -> Array:
+        route, memory = self._route, self._value
+        if type(other) is DualArray and route and route.key is not NO_KEY and not self._part:
+            layers, value = other._layers(), other._value
+            if len(layers) == 1 and layers[0].tag is self._cell.sole_tape() and memory.size:
+                if (
+                    value.shape == memory.shape
+                    and value.dtype is memory.dtype
+                    and all(memory.strides)
+                ):
+                    memory[...] = ufunc(memory, value)
+                    self._cell.add(self._positions(), layers[0] if sign > 0 else -layers[0])
+                    return self
+        return general(self, other)
 
     return method
 
@@ -137,7 +158,8 @@ class DualArray(Dual):
                     return
         METHODS[operator.setitem](self, key, new)
 
-    __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
+    __iadd__ = _accumulating(np.add, 1, _in_place(operator.add))
+    __isub__ = _accumulating(np.subtract, -1, _in_place(operator.sub))
     __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
     __ifloordiv__, __imod__ = _in_place(operator.floordiv), _in_place(operator.mod)
     __ipow__, __imatmul__ = _in_place(operator.pow), _in_place(operator.matmul)

@@ -253,3 +253,30 @@ def test_views_and_writes_leave_nothing_for_the_garbage_collector(mode):
         assert gc.collect() == 0
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("unit", [1, 1 - 2j])
+@pytest.mark.parametrize("order", "CF")
+def test_adding_to_slices_of_a_buffer_that_is_being_written(order, unit, rng):
+    def f(x):
+        a = np.sin(x * unit).copy(order)
+        a[0, 0] = 1
+        row = a[1]
+        for i in range(2):
+            a[i + 1, i:] -= a[i + 1, i] * a[i, i:]
+            a[:, 1:] += a[:, :-1]  # they overlap
+            a.T[i, ::-1] += 3 * row[:3]
+            a[2, 4:] += a[1, 4:]  # there is nothing to add
+        return a, row
+
+    x = rng.normal(size=(3, 4))
+    assert_matches_numpy(f, x)
+
+    def total(x):
+        return np.sum(np.real(np.sin(f(x)[0] / 99)))
+
+    in_windows = dualad.grad(total, mode="reverse", max_memory=3000)(x)
+    np.testing.assert_allclose(in_windows, dualad.grad(total, mode="forward")(x), 1e-10)
+    pushed = dualad.jacobian(lambda y: f(y[:12].reshape(3, 4))[0].repeat(9))(np.resize(x, 70))
+    wanted = dualad.jacobian(lambda y: f(y)[0].repeat(9), mode="forward")(x)
+    np.testing.assert_allclose(pushed[:, :12], wanted.reshape(-1, 12), 1e-10, 1e-12)

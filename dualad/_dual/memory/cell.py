@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import threading
 from collections.abc import Callable, Iterable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from dualad._tangents.tangent import Store
 
 Layers = tuple[Tangent, ...]
 _snapshot, _tag = operator.methodcaller("snapshot"), operator.attrgetter("tag")
-_NO_KEY = object()
+NO_KEY = object()
 Viewer = Callable[[Tangent], Tangent]  # takes a tangent of an array to that of its view
 
 
@@ -123,6 +123,16 @@ class Cell:
                 for store in self._open(given):
                     silent().run(store.write, at, given.get(store.tag))
 
+    def sole_tape(self) -> Tag | None:
+        """The tag of a buffer that is being written to, if it has only one, which keeps steps."""
+        tag = self.stores[0].tag if self.stores and len(self.stores) == 1 else None
+        return tag if tag and tag.records and not tag.interpreter else None
+
+    def add(self, at: np.ndarray, t: Tangent) -> None:
+        """Add a tangent of the `sole_tape` at positions that differ, in one step and not three."""
+        with self.lock:
+            self._open(())[0].write(at, t, adds=True)  # type: ignore[call-arg]
+
     def write_double(
         self, at: int, new: Double, memory: np.ndarray, key: int | tuple[int, ...]
     ) -> bool:
@@ -174,7 +184,7 @@ class Route:
         self.parent = parent
         self.step: Viewer | None = step
         self.seen: tuple[int, Layers] = -1, ()
-        self.key: object = _NO_KEY  # the index that made the view from its parent, if it is noted
+        self.key: Any = NO_KEY  # the index that made the view from its parent, if it is noted
 
     def follow(self, cell: Cell) -> Layers:
         version, layers = self.seen

@@ -146,8 +146,8 @@ class ReverseStore:
             self._whole = self._whole.overwritten(step, self._is_complex, 16 * len(elements), True)
         return self._whole
 
-    def write(self, at: np.ndarray, t: Any) -> None:
-        self._whole = self.snapshot().written(at, t)
+    def write(self, at: np.ndarray, t: Any, adds: bool = False) -> None:
+        self._whole = self.snapshot().written(at, t, adds)
 
     def write_element(self, at: int, row: int | None) -> None:
         self._elements[at] = row or 0

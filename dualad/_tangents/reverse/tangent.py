@@ -279,12 +279,12 @@ class Reverse(Tangent):
         step = steps.Scatter(self.tag.tape.keep(positions).reshape(self.shape))
         return self._then(node, step, (size,), self._complex)
 
-    def written(self, at: np.ndarray, new: Reverse | None) -> Reverse:
-        """The tangent with `new` at these flat positions."""
+    def written(self, at: np.ndarray, new: Reverse | None, adds: bool) -> Reverse:
+        """The tangent with `new` at these flat positions, or with `new` added there."""
         node, number, is_complex = (new.node, new.number, new._complex) if new else (0, 1.0, False)
-        if not node and not self._source:
+        if not node and (adds or not self._source):
             return self
-        step = steps.Write(at if is_strided(at) else at.copy(), node, number)
+        step = steps.Write(at if is_strided(at) else at.copy(), node, number, adds)
         return self.overwritten(step, is_complex, 0 if step.at is at else at.nbytes, False)
 
     def overwritten(self, step: steps.Step, is_complex: bool, nbytes: int, always: bool) -> Reverse:

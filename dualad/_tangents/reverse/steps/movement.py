@@ -161,12 +161,15 @@ class Stack(Step):
 
 
 class Write(Step):
-    """The buffer `node`, with `number` times the node `new` at the flat positions `at`."""
+    """The buffer `node`, with `number` times the node `new` at the flat positions `at`.
 
-    __slots__ = ("at", "new", "number")
+    If it `adds` that to what is there, no position is repeated.
+    """
 
-    def __init__(self, at: np.ndarray, new: int, number: float) -> None:
-        self.at, self.new, self.number = at, new, number
+    __slots__ = ("at", "new", "number", "adds")
+
+    def __init__(self, at: np.ndarray, new: int, number: float, adds: bool) -> None:
+        self.at, self.new, self.number, self.adds = at, new, number, adds
 
     def parents(self) -> Sequence[int]:
         return self.node, self.new
@@ -177,12 +180,14 @@ class Write(Step):
         view = view_at(flat, at) if type(g) is _ndarray and not back.lead else None
         if view is not None:
             part = view.copy() if self.new else None
-            view[...] = 0
+            if not self.adds:
+                view[...] = 0
         else:
             part = flat[..., at] if self.new else None
             if part is not None and (last := _last_writes(at)) is not None:
                 part = np.where(last, part, 0)
-            flat[..., at] = 0
+            if not self.adds:
+                flat[..., at] = 0
         if part is not None:
             back.add_multiple(self.new, self.number, part, view is not None)
         back.add(self.node, g, True)
@@ -190,7 +195,7 @@ class Write(Step):
     def push(self, held: Pushed) -> None:
         new = held.tangent(self.new, self.at.shape).scale(self.number) if self.new else None
         store = held.stores[held.now] = held.store_after(self.node, self.shape)
-        store.write(self.at, new)
+        store.write(self.at, store.read(self.at) + new if self.adds else new)
 
 
 class Put(Step):
