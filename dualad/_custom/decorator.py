@@ -166,7 +166,7 @@ def _taken_out(tree: Tree) -> tuple[list[Array], Tree]:
         if not holds_duals(x):
             return x
         found.append(x := operand(x))
-        return np.zeros_like(plain(x))  # type: ignore[attr-defined]
+        return np.zeros_like(plain(x))
 
     return found, map_leaves(take, tree)
 

@@ -284,10 +284,10 @@ class Dual(Carrier):
             return np.square(self) if state.outside else RULES[np.square](self)
         return self._power(other)
 
-    def __mod__(self, other: object) -> Any:  # type: ignore[override]
+    def __mod__(self, other: object) -> Any:
         return telling(np.remainder, Dual._remainder, self, other)
 
-    def __rmod__(self, other: object) -> Any:  # type: ignore[override]
+    def __rmod__(self, other: object) -> Any:
         return telling(np.remainder, lambda x, y: y._remainder_of(x), other, self)
 
     __lt__, __le__, __eq__ = map(by_method, (operator.lt, operator.le, operator.eq))

@@ -39,7 +39,7 @@ def separate_directions(inputs: Sequence[Array], widest: int) -> list[np.ndarray
     """
     values = [np.asarray(plain(x)).ravel() for x in inputs]
     sizes = abs(np.concatenate([np.repeat(x, 1 + (x.dtype.kind == "c")) for x in values]))
-    outer = {tag for x in inputs for tag in tags_on(x)}  # type: ignore[attr-defined]
+    outer = {tag for x in inputs for tag in tags_on(x)}
     width = max(widest, 1) * math.prod(tag.count for tag in outer)
     n, count = len(sizes), max(_MOST_ENTRIES // width, _LEAST_DIRECTIONS)
     own = np.arange(n)

@@ -96,5 +96,5 @@ def _scalar_product(x: Array, y: Array, tag: Tag) -> tuple[float, ...] | None:
     (x, dx), (y, dy) = peel_row(x, tag), peel_row(y, tag)
     if not (dx and dy) or not {*map(type, (a := (x, *dx)) + (b := (y, *dy)))} <= _FLOATS:
         return None
-    product = np.convolve(a, b)[1 : len(a)]  # type: ignore[type-var]
+    product = np.convolve(a, b)[1 : len(a)]
     return tuple(product.tolist()) if finite(product) else None

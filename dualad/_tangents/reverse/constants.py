@@ -37,7 +37,7 @@ class Constants:
         total = sum(some)
         key: Hashable = value.shape, value.dtype, some if total == total else repr(some)  # NaN
         if value is not a:
-            key = key, *map(id, layers_of(a))  # type: ignore[attr-defined]  # the copy keeps those alive
+            key = key, *map(id, layers_of(a))  # the copy keeps those alive
         known = self._copies.get(key)
         if known is not None and are_equal(value, plain(known)):
             return known
