@@ -28,10 +28,11 @@ _NUMBERS = frozenset({float, int, complex, np.float64, np.float32})
 _SHORT_TUPLES = [SequenceNode(tuple, [_LEAF] * n) for n in range(9)]
 # For each package, how to get the numbers of its array x, and how to put others, v, in their place.
 _RECIPES = {
-    "pint": ("magnitude", "v * x.units"),
-    "xarray": ("values", "x.copy(data=v)"),
-    "pandas": ("to_numpy()", "dict(zip(x.keys(), v.T))"),  # pandas cannot hold an array that varies
+    "pint": ("x.magnitude", "v * x.units"),
+    "xarray": ("x.values", "x.copy(data=v)"),
+    "pandas": ("x.to_numpy()", "dict(zip(x.keys(), v.T))"),  # pandas cannot hold a varying array
 }
+_DATASET_RECIPE = "{name: x[name].values for name in x}", "x.copy(data=v)"
 
 
 def flatten(
@@ -168,12 +169,12 @@ def _type_name(x: object) -> str:
 def _refusal(x: object, output: bool) -> str:
     kind = type(x).__name__
     if package := package_of(type(x)):  # type: ignore[arg-type]
-        numbers, rebuilt = _RECIPES[package]
+        numbers, rebuilt = _DATASET_RECIPE if kind == "Dataset" else _RECIPES[package]
         if output:
-            return f"is a {kind}. Return its numbers: x.{numbers}."
+            return f"is a {kind}. Return its numbers: {numbers}."
         return (
             f"is a {kind}, which cannot be differentiated as it is. Differentiate its numbers, and "
-            f"rebuild it inside the function: grad(lambda v: f({rebuilt}))(x.{numbers})."
+            f"rebuild it inside the function: grad(lambda v: f({rebuilt}))({numbers})."
         )
     if has_fields(x):
         return (

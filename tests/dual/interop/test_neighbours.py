@@ -153,6 +153,19 @@ def test_as_the_argument_it_is_refused_with_a_recipe_that_works(x, f, slopes):
     assert_allclose(eval(recipe, {"grad": dualad.grad, "f": f, "x": x}), slopes)
 
 
+def test_the_recipe_for_a_dataset_gives_a_slope_for_each_variable():
+    def f(fields):
+        return (2 * fields.rain + fields.snow).sum().data
+
+    x = xr.Dataset({"rain": FIELD, "snow": FIELD})
+    with pytest.raises(TypeError, match="Differentiate its numbers") as caught:
+        dualad.grad(f)(x)
+    recipe = str(caught.value).partition("function: ")[2].rstrip(".")
+    slopes = eval(recipe, {"grad": dualad.grad, "f": f, "x": x})
+    assert_allclose(slopes["rain"], 2)
+    assert_allclose(slopes["snow"], 1)
+
+
 def test_as_the_output_it_is_refused():
     with pytest.raises(TypeError, match="Return its numbers: x.magnitude"):
         dualad.jacobian(lambda x: x * DEPTH)(X)
