@@ -16,7 +16,8 @@ INTRODUCTION = """\
 # Reference
 
 These are all the public names. A program that is written against them keeps working in later
-releases, and so do stored pickles of hand-made Duals and of `TangentVector`s.
+releases, and so do stored pickles of hand-made Duals and of `TangentVector`s. `dualad.__version__`
+names the release, and the [changelog](../CHANGELOG.md) says what changed in it.
 `python docs/make_reference.py` writes this page from the docstrings, which `help` shows too."""
 
 # A heading, its names in reading order, and where to read on. Other names go under "More".
@@ -34,7 +35,8 @@ SECTIONS = [
     (
         "Compiling and batching",
         "jit vmap JitFallbackWarning",
-        "Both functions need the extra `jit`, which brings llvmlite.",
+        "Both functions need the extra `jit`, which brings llvmlite. "
+        "[Compiling](compiling.md) says what is compiled, and what falls back.",
     ),
     (
         "High orders",

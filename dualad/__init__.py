@@ -26,6 +26,8 @@ These rules hold for every transform:
 array([2., 4.])
 """
 
+from importlib import metadata as _metadata
+
 from dualad import _rules  # noqa: F401  # registers the rules
 from dualad._adopt import adopt
 from dualad._custom.decorator import custom_derivative
@@ -53,6 +55,11 @@ from dualad._transforms.jacobians import (
     value_and_jacobian,
     vjp,
 )
+
+try:
+    __version__ = _metadata.version("dualad")
+except _metadata.PackageNotFoundError:  # a source tree that is on the path, but not installed
+    __version__ = "0+unknown"
 
 __all__ = [
     "DenseFallbackWarning",

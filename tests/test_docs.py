@@ -2,20 +2,25 @@
 
 import doctest
 import importlib
+import importlib.metadata
 import pkgutil
 import re
 import runpy
 import sys
+import tomllib
 import types
 from pathlib import Path
 
+import pandas as pd
+import pint
 import pytest
+import xarray as xr
 
 import dualad
 import dualad.testing
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 MODULES = ["dualad", *(m.name for m in pkgutil.walk_packages(dualad.__path__, "dualad."))]
 
@@ -72,3 +77,23 @@ def test_the_reference_is_current_and_has_an_example_of_every_name():
     assert written == script["page"](), "run python docs/make_reference.py"
     for name, member in script["public"]().items():
         assert ">>>" in member.__doc__ and f"### `{name}`" in written, name
+
+
+def test_the_version_is_that_of_the_installed_package():
+    assert dualad.__version__ == importlib.metadata.version("dualad")
+
+
+def test_the_changelog_starts_with_this_release():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    releases = re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.M)
+    assert releases[0] == project["version"]
+
+
+@pytest.mark.parametrize(
+    "x", [pint.Quantity(2.0, "km"), xr.DataArray([1.0]), pd.Series([1.0]), pd.DataFrame([1.0])]
+)
+def test_a_labelled_argument_is_refused_with_the_line_of_the_recipe(x):
+    with pytest.raises(TypeError) as caught:
+        dualad.grad(sum)(x)
+    line = str(caught.value).partition("function: ")[2].rstrip(".")
+    assert line.startswith("grad(") and line in (ROOT / "docs" / "recipes.md").read_text("utf-8")

@@ -133,7 +133,8 @@ class Dual(Carrier):
     Transforms make their own Duals, so you rarely need to. One that you make by hand has a single
     tangent, and you read its parts back as `.primal` and `.tangent`; on a transform's Dual those
     raise. All hand-made Duals are derivatives in one and the same variable, so they do not nest,
-    and their results are never settled at an awkward point. `jvp` has neither limit.
+    and their results are never settled at an awkward point. `jvp` has neither limit. Nor are they
+    independent uncertain numbers: the tangents of `Dual(5, 0.1) - Dual(3, 0.1)` cancel.
 
     >>> import dualad, numpy as np
     >>> y = np.square(dualad.Dual(3.0, 1.0)) + 1
