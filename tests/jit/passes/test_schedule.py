@@ -1,0 +1,105 @@
+"""Each pass keeps what NumPy makes of a program, and does what it is there for."""
+
+import numpy as np
+import pytest
+from compiling import assert_same, outputs_of, points, program_of, random_function
+
+import dualad
+from dualad._jit.native.instructions import is_native
+from dualad._jit.passes import sharing
+from dualad._jit.passes.delegating import delegated
+from dualad._jit.passes.fusing import Group
+from dualad._jit.passes.pruning import pruned
+from dualad._jit.passes.schedule import scheduled
+from dualad._jit.passes.simplifying import simplified
+from dualad._jit.passes.splitting import with_long_axes, with_separate_parts
+from dualad._jit.program import Call
+
+
+def steps_of(schedule):
+    return [
+        step
+        for item in schedule
+        for part in (item.parts if isinstance(item, Group) else [[item]])
+        for step in part
+    ]
+
+
+def schedule_of(f, *arrays):
+    return scheduled(program_of(f, *arrays), is_native, threads=False)
+
+
+def names_in(schedule):
+    return [step.fn.name for step in steps_of(schedule) if not isinstance(step, Call)]
+
+
+PASSES = {
+    "pruned": pruned,
+    "simplified": simplified,
+    "delegated": lambda steps, kept: [*delegated(steps, is_native)],
+    "split": lambda steps, kept: with_separate_parts(with_long_axes(steps) or steps, kept),
+}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_pass_keeps_the_results(seed):
+    f, shape = random_function(seed)
+    x, y = points(2, shape)
+    program = program_of(dualad.value_and_grad(f), x)
+    kept, steps = {*program.inputs, *program.outputs, *program.checks}, program.steps
+    expected = [np.ravel(part) for part in dualad.value_and_grad(f)(y)]
+    assert_same(outputs_of(program, steps, y), expected)
+    for rewrite in PASSES.values():
+        steps = rewrite(steps, kept)
+        assert_same(outputs_of(program, steps, y), expected)
+    assert_same(outputs_of(program, steps_of(scheduled(program, is_native, False)), y), expected)
+
+
+def test_a_gradient_of_a_sum_is_one_loop_and_leaves_out_the_value():
+    schedule = schedule_of(dualad.grad(lambda x: np.sum(np.log1p(x * x))), np.ones(500))
+    assert len(schedule) == 1 and "log1p" not in names_in(schedule)
+
+
+def test_a_costly_function_is_computed_once_and_one_of_constants_never():
+    table = np.linspace(1, 2, 100)
+    schedule = schedule_of(lambda x: np.exp(x) * np.exp(x) + np.cos(np.ones_like(x) * table), table)
+    assert names_in(schedule).count("exp") == 1 and "cos" not in names_in(schedule)
+
+
+def test_a_read_is_not_moved_onto_what_its_step_overwrites():
+    def shift(x):
+        x = x.copy()
+        x[1:] = x[:-1].copy()
+        return x
+
+    x = np.arange(100.0)
+    quick = dualad.jit(shift)
+    assert all(np.array_equal(quick(x), shift(x)) for _ in range(4))
+
+
+def test_a_large_product_goes_to_blas_and_a_thin_one_does_not():
+    def routines(a, b):
+        return [item.callee.name for item in schedule_of(np.matmul, a, b) if isinstance(item, Call)]
+
+    assert routines(np.ones((40, 30)), np.ones((30, 50))) == ["gemm"]
+    assert routines(np.ones((400, 3)), np.ones((3, 3))) == []
+
+
+def test_the_zeros_of_seeds_cost_nothing():
+    def count(n):
+        t = np.linspace(0, 1, 200)
+        f = dualad.jacobian(lambda p: sum(np.exp(p[i] * t) for i in range(n)))
+        return len(names_in(schedule_of(f, np.ones(n))))
+
+    assert count(12) < 2.5 * count(6)
+
+
+@pytest.mark.parametrize("seed", range(3, 50, 10))
+def test_parts_for_threads_keep_the_results(seed, monkeypatch):
+    monkeypatch.setattr(sharing, "_WORTH_A_THREAD", 2000)
+    f, shape = random_function(seed)
+    x, y = points(2, shape)
+    program = program_of(dualad.grad(f), x)
+    schedule = scheduled(program, is_native, threads=True)
+    assert any(len(item.parts) > 1 for item in schedule if isinstance(item, Group))
+    assert_same(outputs_of(program, steps_of(schedule), y), [dualad.grad(f)(y)])

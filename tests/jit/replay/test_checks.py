@@ -1,0 +1,74 @@
+"""A program that was captured at an ordinary point leaves an awkward one to the interpreter."""
+
+import numpy as np
+import pytest
+from compiling import assert_agrees, assert_replays, points, runs_of
+
+import dualad
+
+AWKWARD = {
+    "shortcut": (lambda x: np.where(x == 0, 1.0, np.expm1(x) / x), 0.0),
+    "threshold": (lambda x: np.where(abs(x) < 1e-8, 1.0, np.expm1(x) / x), 1e-9),
+    "close": (lambda x: np.where(np.isclose(x, 0), 1.0, np.expm1(x) / x), 1e-9),
+    "replaced-nan": (lambda x: np.where(np.isnan(y := np.expm1(x) / x), 1.0, y), 0.0),
+    "kinks-that-cancel": (lambda x: np.maximum(x, 0) + np.minimum(x, 0) + abs(x) * np.sign(x), 0.0),
+    "root-of-a-cube": (lambda x: np.cbrt(x**3), 0.0),
+    "pole": (lambda x: 1 / (1 + 4 / x), 0.0),
+    "infinite-slope": (np.sqrt, 0.0),
+    "overflow": (lambda x: 1 / (1 + np.exp(x)), 800.0),
+    "flat-top": (lambda x: np.arccos(np.clip(np.cos(x), -1, 1 - 1e-12)) ** 2, 1e-7),
+}
+
+
+@pytest.mark.parametrize(
+    "transform", [dualad.jacobian, lambda f: dualad.grad(lambda x: f(x).sum())]
+)
+@pytest.mark.parametrize("f, awkward", AWKWARD.values(), ids=AWKWARD)
+def test_awkward_points(f, awkward, transform):
+    def g(x):
+        return f(x)
+
+    ordinary = [0.2 + abs(x) / 4 for x in points(4, 2)]
+    with np.errstate(all="ignore"):
+        quick = assert_replays(g, transform, ordinary)
+        assert_agrees(quick, transform(g), [np.array([awkward, 1.0])] * 3 + ordinary, 1e-6)
+
+
+def test_one_step_on_its_kink_stays_compiled():
+    def f(x):
+        return np.sum(np.maximum(x, 0) ** 2 + x)
+
+    quick, x = assert_replays(f, dualad.grad), np.array([0.0, 0, 1, -1, 2])
+    assert not runs_of(f, lambda: quick(x))
+    assert_agrees(quick, dualad.grad(f), [x])
+
+
+def test_a_tie_that_does_no_harm_is_judged_once():
+    def f(x, mask):
+        return np.sum(np.where(mask * x == 0, 0.0, np.sin(x)))
+
+    quick = assert_replays(f, dualad.grad, [(x, np.ones(5)) for x in points()])
+    masked = [(x, np.arange(5.0)) for x in points()]
+    assert runs_of(f, lambda: [quick(*args) for args in masked]) == 1
+    assert_agrees(quick, dualad.grad(f), masked)
+
+
+def test_each_side_of_a_branch_gets_a_program():
+    def f(x):
+        while x[0] > 0.1:
+            x = x - 1
+        return np.sum(np.sin(x))
+
+    arguments = [np.r_[k % 3 - 0.5, x] for k, x in enumerate(points(9))]
+    quick = assert_replays(f, dualad.grad, arguments)
+    assert not runs_of(f, lambda: [*map(quick, arguments)])
+
+
+def test_errors_are_those_of_the_function():
+    def f(x):
+        return np.linalg.solve(np.diag(x), np.log(abs(x)))
+
+    with np.errstate(all="ignore"), pytest.raises(np.linalg.LinAlgError):
+        assert_replays(f)(np.zeros(5))
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        assert_replays(f)(np.zeros(5))

@@ -1,0 +1,177 @@
+"""What a function reads by name is checked at every call, and what it changes is never frozen."""
+
+import collections
+import functools
+import itertools
+import logging
+import os
+import random
+import sys
+import time
+import types
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from compiling import assert_agrees, assert_replays, assert_same, points, runs_of
+
+import dualad
+import dualad.scipy.interpolate
+
+GAIN = 2.0
+
+
+class Model:
+    __slots__ = ("rate", "__dict__")
+    offset = 1.0
+
+    def __init__(self):
+        self.rate, self.history, self.table = 2.0, [], {"a": [np.ones(5)]}
+
+    @property
+    def twice(self):
+        return 2 * self.rate
+
+    def __getitem__(self, key):
+        return self.table[key][0] * GAIN
+
+
+def readers(patch):
+    model, data, queue = Model(), np.ones((5, 5)), collections.deque([1.0])
+    frame, matrix = pd.DataFrame(data.copy()), scipy.sparse.eye_array(5, format="csr")
+    spline = dualad.scipy.interpolate.CubicSpline([-9, 0, 9], [1.0, 2, 0])
+    objects, scaled = np.array([1.0, "a"], object), functools.partial(np.multiply, data[0])
+    inner = dualad.jit(lambda x: GAIN * x)
+    patch.setenv("DUALAD_GAIN", "2")
+    return {
+        "global": (lambda x: GAIN * x, lambda: patch.setitem(globals(), "GAIN", 3.0)),
+        "signed-zero": (lambda x: np.copysign(x, queue[0] * 0), lambda: queue.__setitem__(0, -1.0)),
+        "by-a-dunder": (lambda x: model["a"] * x, lambda: patch.setitem(globals(), "GAIN", 3.0)),
+        "by-a-jitted-helper": (lambda x: inner(x), lambda: patch.setitem(globals(), "GAIN", 3.0)),
+        "slot": (lambda x: model.twice * x, lambda: setattr(model, "rate", 3.0)),
+        "class": (lambda x: model.offset * x, lambda: patch.setattr(Model, "offset", 3.0)),
+        "shadowed": (lambda x: model.offset * x, lambda: setattr(model, "offset", 3.0)),
+        "computed-name": (
+            lambda x: getattr(model, "ra" + "te".lower()) * x,
+            lambda: setattr(model, "rate", 3.0),
+        ),
+        "nested": (lambda x: model.table["a"][0] * x, lambda: model.table["a"][0].fill(3)),
+        "column": (lambda x, column=data[:, 1]: column * x, lambda: data.fill(3)),
+        "partial": (lambda x: scaled(x), lambda: data.fill(3)),
+        "objects": (lambda x: objects[0] * x, lambda: objects.__setitem__(0, 3.0)),
+        "frame": (lambda x: frame[1].to_numpy() * x, lambda: frame.iloc.__setitem__((2, 1), 3.0)),
+        "sparse": (lambda x: matrix @ x, lambda: matrix.data.fill(3)),
+        "spline": (lambda x: spline(x), lambda: spline.c.fill(3)),
+        "environment": (
+            lambda x: float(os.environ["DUALAD_GAIN"]) * x,
+            lambda: patch.setenv("DUALAD_GAIN", "3"),
+        ),
+    }
+
+
+with pytest.MonkeyPatch.context() as _patch:
+    READERS = [*readers(_patch)]
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_change_is_seen_and_captured(name, monkeypatch):
+    f, change = readers(monkeypatch)[name]
+    quick = assert_replays(f, dualad.jacobian)
+    before = quick(points()[0])
+    change()
+    assert_agrees(quick, dualad.jacobian(f), points())
+    assert not np.array_equal(quick(points()[0]), before)
+    assert not runs_of(f, lambda: quick(points()[0]))
+
+
+def test_what_is_not_read_may_change():
+    model, log = Model(), logging.getLogger("dualad.test")
+
+    def f(x):
+        log.debug("step")
+        return model.twice * x
+
+    quick = assert_replays(f)
+    model.history.append(1)
+    model.rate = float("2")
+    assert not runs_of(f, lambda: quick(points()[0]))
+
+
+def test_state_that_keeps_changing_is_named():
+    weights = np.ones(5)
+    quick = dualad.jit(lambda x: weights * x)
+    with pytest.warns(dualad.JitFallbackWarning, match="`weights` keeps changing") as caught:
+        for weights[0] in range(120):
+            assert quick(np.ones(5))[0] == weights[0]
+    assert len(caught) == 1
+
+
+def effects():
+    rng, count, box = np.random.default_rng(0), itertools.count(), types.SimpleNamespace(n=0)
+    cache, legacy = {}, random.Random(0)
+
+    def counting(x):
+        box.n += 1
+        return box.n * x
+
+    def reseeding(x):
+        np.random.seed(0)
+        return np.random.rand() * x
+
+    def warning(x):
+        warnings.warn("careful", ResourceWarning, stacklevel=1)
+        return x
+
+    return {
+        "generator": (lambda x: x + rng.normal(), "`rng`"),
+        "python-generator": (lambda x: x + legacy.gauss(0, 1), "`legacy`"),
+        "iterator": (lambda x: x * next(count), "`count`"),
+        "attribute": (counting, "`box.n`"),
+        "cache": (lambda x: cache.setdefault(x.tobytes(), 2 * x), "`cache`"),
+        "reseeding": (reseeding, "draws"),
+        "rare-draw": (lambda x: x * (np.random.default_rng().random() > 1e-30), "draws"),
+        "clock": (lambda x: x * (time.time() > 0), "clock"),
+        "printing": (lambda x: print(end="", file=sys.stderr) or x, "prints"),
+        "warning": (warning, "warns"),
+    }
+
+
+@pytest.mark.parametrize("name", effects())
+def test_a_function_with_effects_runs_once_a_call(name):
+    (f, cause), (twin, _) = effects()[name], effects()[name]
+    quick = dualad.jit(f)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert_agrees(quick, twin, points())
+        assert runs_of(f, lambda: quick(points()[0])) == 1
+    (warning,) = [w for w in caught if w.category is dualad.JitFallbackWarning]
+    assert cause in str(warning.message) and warning.filename in (
+        __file__,
+        sys.modules["compiling"].__file__,
+    )
+
+
+def test_an_effect_on_a_rare_branch_spares_the_others(capsys):
+    def f(x):
+        if x[0] > 50:
+            print("far")
+        return 2 * x
+
+    quick = assert_replays(f)
+    quick(np.full(5, 60.0))
+    assert capsys.readouterr().out == "far\n" and not runs_of(f, lambda: quick(np.ones(5)))
+
+
+def test_a_capture_leaves_nothing_behind():
+    box, x = types.SimpleNamespace(last=None), np.ones(3)
+
+    def f(x):
+        box.last = x
+        return 2 * x
+
+    quick = dualad.jit(f)
+    with pytest.warns(dualad.JitFallbackWarning, match="keeps a value"):
+        for _ in range(4):
+            assert_same(quick(x), 2 * x)
+            assert box.last is x

@@ -1,0 +1,111 @@
+"""A compiled function inside a transform."""
+
+import numpy as np
+import pytest
+from compiling import assert_agrees, assert_same, points, runs_of
+
+import dualad
+from dualad import grad, hessian, jacobian, jit
+
+
+def advance(state, rate, label):
+    position, speed = state
+    return {"next": (position + 0.1 * speed, speed - rate * np.sin(position)), "label": label}
+
+
+def energy(step):
+    def f(x):
+        state = x, np.zeros(5)
+        for _ in range(8):
+            state = step(state, x[0] ** 2, "a")["next"]
+        return np.sum(state[0] * state[1])
+
+    return f
+
+
+TRANSFORMS = {
+    "reverse": lambda f: grad(f, mode="reverse"),
+    "forward": lambda f: grad(f, mode="forward"),
+    "hessian": hessian,
+    "third": lambda f: jacobian(hessian(f)),
+    "sparse": lambda f: hessian(f, sparse=True),
+}
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS.values(), ids=TRANSFORMS)
+def test_it_is_one_step(transform):
+    quick = transform(energy(jit(advance)))
+    assert_agrees(quick, transform(energy(advance)), points(4))
+    assert not runs_of(advance, lambda: quick(points(5)[4]))
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [dualad.laplacian, lambda f: lambda x: dualad.taylor(lambda t: f(t * x), 5)(1.0)],
+)
+def test_other_interpreters_see_inside(transform):
+    assert_agrees(transform(energy(jit(advance))), transform(energy(advance)), points(3))
+
+
+def test_it_writes_to_its_arguments():
+    def relax(u, rate):
+        u[1:] += rate * u[:-1] ** 2
+
+    def total(step):
+        def f(x):
+            u = x.copy()
+            for _ in range(6):
+                step(u[1:], 0.1 * x[0])
+            return u @ u
+
+        return grad(f)
+
+    quick = total(jit(relax))
+    assert_agrees(quick, total(relax), points())
+    assert not runs_of(relax, lambda: quick(points()[0]))
+
+
+def test_a_later_change_of_state_or_data_does_not_reach_its_pullback():
+    def total(wrap):
+        def f(x):
+            table, data = np.ones(5), np.ones(5)
+            step = wrap(lambda u, data: np.sin(table * u * data))
+            for k in range(8):
+                x = step(x, data)
+                data += 0.1
+                table *= 1 + (k == 5)
+            return x.sum()
+
+        return grad(f)
+
+    assert_agrees(total(jit), total(lambda f: f), points())
+
+
+def test_a_closure_that_varies():
+    def body(u, x):
+        return np.sin(u) * x
+
+    def total(wrap):
+        def f(x):
+            step, u = wrap(lambda u: body(u, x)), x
+            for _ in range(20):
+                u = step(u)
+            return u.sum()
+
+        return grad(f)
+
+    assert_agrees(total(jit), total(lambda f: f), points(3))
+    assert runs_of(body, lambda: total(jit)(points()[0])) == 1
+
+
+def test_what_is_doubted_only_across_steps_is_still_settled():
+    root, part = jit(np.cbrt), jit(lambda u: np.maximum(u, 0))
+    g = grad(lambda t: root(t**3) + part(t) - part(-t) + part(t) ** 2 / (1 + part(t)) * 0)
+    for t in 1.0, 2.0, 3.0, 4.0, 0.0:
+        assert_same(g(t), np.float64(2), 1e-6)
+
+
+def test_a_hand_made_dual():
+    quick = jit(lambda u: u * np.sin(u))
+    for t in 1.0, 2.0, 3.0, 4.0:
+        assert_same(quick(dualad.Dual(t, 1.0)).tangent, np.sin(t) + t * np.cos(t))
