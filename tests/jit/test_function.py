@@ -16,7 +16,7 @@ from compiling import assert_agrees, assert_replays, assert_same, points, runs_o
 import dualad
 from dualad._dual.context import state
 from dualad._jit.native import table
-from dualad._jit.replay import capturing, compiled
+from dualad._jit.replay import capturing, compiled, learning
 
 
 def loss(x, scale=2.0, *, power=2):
@@ -163,3 +163,11 @@ def test_without_llvmlite_the_extra_is_named(make, monkeypatch):
     monkeypatch.setitem(sys.modules, "llvmlite", None)
     with pytest.raises(ImportError, match=r"dualad\[jit\]"):
         make(loss)
+
+
+def test_a_program_that_is_slower_is_not_replayed(monkeypatch):
+    monkeypatch.setattr(learning, "_TIMED", 0)
+    monkeypatch.setattr(learning, "_SLOWER", 0)
+    quick = dualad.jit(loss)
+    assert_agrees(quick, loss, points())
+    assert runs_of(loss, lambda: quick(points()[0])) == 1

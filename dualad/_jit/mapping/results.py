@@ -31,9 +31,9 @@ def taken_out(tree: object) -> tuple[list[Array], Layout]:
     if build is not next:
         skeleton = Arguments((build(iter([0.0] * len(leaves))),), {})
         form = skeleton.form[len(np.geterr()) :]
-        for x in skeleton.objects:
+        for _, x in skeleton.objects:
             if not isinstance(x, type):
-                raise TypeError(f"vmap stacks numbers and arrays, and not a {type(x).__name__}.")
+                raise TypeError(f"vmap can stack only numbers and arrays, not {type(x).__name__}.")
     values = [np.asarray(plain(x)) for x in leaves]
     return leaves, Layout(form, [x.shape for x in values], [x.dtype for x in values], build)
 

@@ -17,6 +17,9 @@ from dualad._jit.trees import Node, any_node, data_node
 from dualad._transforms.options import Options
 from dualad._transforms.transformed import Transformed
 
+Named = list[tuple[str, object]]
+
+_ARGUMENT = "an argument"
 _SCALARS = {float, complex, *(np.dtype(code).type for code in "?bhilqBHILQfdFD")}
 _VALUES = {int, bool, str, bytes, range, types.NoneType, types.EllipsisType, Options}
 _MADE_AFRESH = types.MethodType, functools.partial, slice, Transformed
@@ -44,7 +47,7 @@ class Arguments:
     ) -> None:
         self.tree, self._closures, self.order = (args, kwargs), closures, 0
         self.leaves: list[Any] = []
-        self.objects: list[object] = []
+        self.objects: Named = []
         self.duals: dict[int, Dual] = {}  # by their places among the leaves
         self.codes: Codes = {}
         self._starts: list[int] = []
@@ -57,8 +60,8 @@ class Arguments:
             self._visit(kwargs.values() if closures else (*args, *kwargs.values()), form)
         except RecursionError:  # something holds itself
             self.leaves, self.duals, self._starts = [], {}, []
-            self.objects = [*args, *kwargs.values()]
-            form = [RecursionError, *kwargs, *map(id, self.objects)]
+            self.objects = [(_ARGUMENT, x) for x in (*args, *kwargs.values())]
+            form = [RecursionError, *kwargs, *[id(x) for _, x in self.objects]]
         if self.duals:
             duals = [*self.duals.values()]
             tags = {tag for x in duals for tag in x._tags()}
@@ -67,7 +70,7 @@ class Arguments:
             form += (self.order, *self.duals)
         self.form = tuple(form)
 
-    def _visit(self, parts: Iterable[Any], form: list[object]) -> None:
+    def _visit(self, parts: Iterable[Any], form: list[object], name: str = _ARGUMENT) -> None:
         for x in parts:
             kind = type(x)
             if kind is np.ndarray and x.dtype.kind in "biufc":
@@ -83,13 +86,17 @@ class Arguments:
                 self._visit([value if type(value) is np.ndarray else np.asarray(value)[()]], form)
             elif node := _node(x, self._closures):
                 form += (node.form, len(node.parts))
-                if kind is types.FunctionType:
-                    self.codes[x.__code__] = x.__globals__
-                self.objects.append(kind)
-                self._visit(node.parts, form)
+                self.objects.append((name, kind))
+                if kind is not types.FunctionType:
+                    self._visit(node.parts, form, name)
+                    continue
+                self.codes[x.__code__], cells = x.__globals__, x.__code__.co_freevars
+                names = [x.__name__] * (len(node.parts) - len(cells)) + [*cells]
+                for own, part in zip(names, node.parts):
+                    self._visit((part,), form, own)
             else:
                 form.append(id(x))
-                self.objects.append(x)
+                self.objects.append((name, x))
 
     def places_of(self, argument: int) -> range:
         """Those of a positional argument's leaves."""

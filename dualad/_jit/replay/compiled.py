@@ -10,14 +10,16 @@ from collections.abc import Callable, Hashable
 
 from dualad._dual.context import state
 from dualad._errors import JitFallbackWarning, warn_user
+from dualad._jit.derive.runs import NOT_FINITE
 from dualad._jit.program import CannotCompile, Check
 from dualad._jit.replay.agreement import agrees
-from dualad._jit.replay.arguments import Arguments
+from dualad._jit.replay.arguments import Arguments, Named
 from dualad._jit.replay.effects import Watch, watching
 from dualad._jit.replay.learning import (
     Leaked,
     copies,
     is_exposed,
+    is_finite,
     is_slower,
     learned,
     reason_for,
@@ -31,7 +33,7 @@ _MOST_FORMS, _MOST_PATHS = 64, 24  # of arguments, and through the function for 
 
 # Each call that is not replayed adds to a debt, and each that is pays back 1.
 _MOST_DEBT = 100
-_REFUSED = 51  # the function has done what no program can
+_REFUSED = 51  # for what no program can do, or a fifth of that if other paths are replayed
 _CAPTURED, _STEPS_A_CALL = 3, 4000  # and 1 more for so many steps
 
 _OTHER_FORMS = CannotCompile(
@@ -43,7 +45,7 @@ _OTHER_FORMS = CannotCompile(
 class Entry:
     """The paths for one form of arguments, which hold while the state does."""
 
-    def __init__(self, state: State, objects: list[object], seconds: float) -> None:
+    def __init__(self, state: State, objects: Named, seconds: float) -> None:
         self.state, self.objects = state, objects  # which keep their ids while they are held
         self.paths: list[Path] = []
         self.seconds = seconds  # that the function itself has taken
@@ -135,7 +137,7 @@ class Compiled:
         """Run the function, and note the state that it leaves."""
         start, result = time.thread_time(), self.run(given)
         seconds, old = time.thread_time() - start, self.entries.pop(given.form, None)
-        roots = [self._f, *given.objects]
+        roots = [("the function", self._f), *given.objects]
         now = State(roots, given.codes | (old.state.codes if old else {}))
         if now.has_duals:
             self.has_met_duals = True
@@ -161,14 +163,16 @@ class Compiled:
                 entry.state = State(entry.objects, entry.state.codes | watch.codes)
                 if entry.state.has_duals:
                     self.entries.pop(given.form, None)
-            elif doubts != state.doubted:
+            elif doubts != state.doubted or (
+                reason.args[0] is NOT_FINITE and not is_finite(result)
+            ):
                 reason = miss or reason_for(None)
             elif path := learned(self._f, given, leaves, entry.state, result, self._as_pieces):
                 entry.is_slower = not entry.paths and is_slower(path, leaves, entry.seconds)
                 entry.paths = [] if entry.is_slower else [path, *entry.paths]
                 debt = _CAPTURED + path.size // _STEPS_A_CALL
         except CannotCompile as refusal:
-            debt, reason = _REFUSED, refusal
+            debt, reason = _REFUSED // (5 if entry.paths else 1), refusal
             result = self.run(given) if isinstance(refusal, Leaked) else result
         self._owe(debt, reason)
         return result

@@ -18,9 +18,9 @@ from dualad._jit.replay.capturing import Leaves, captured, captured_piece, compi
 from dualad._jit.replay.effects import Watch, unwatched
 from dualad._jit.replay.paths import Declined, Path, Unsure
 from dualad._jit.replay.state import State
-from dualad._jit.trees import data_node, taken_apart
+from dualad._jit.trees import data_node, is_numeric, taken_apart
 
-_TIMED, _SLOWER = 1e-3, 1.5  # seconds from which a clock can tell, and the ratio that counts
+_TIMED, _SLOWER = 5e-3, 2.0  # seconds from which a clock can tell, and the ratio that counts
 _OTHER_RESULT = (
     "its program does not give its result, so it must depend on something hidden, such as a "
     "random number or a test of `type`. Pass that in as an argument"
@@ -72,6 +72,11 @@ def require_no_effect(given: Arguments, before: State, watch: Watch) -> None:
 def without_duals(tree: object) -> object:
     duals, build = taken_apart(tree, lambda x: isinstance(x, Dual), data_node)
     return build(plain(x) if x.ndim else np.asarray(plain(x))[()] for x in duals) if duals else tree
+
+
+def is_finite(tree: object) -> bool:
+    leaves = taken_apart(without_duals(tree), lambda x: is_numeric(x) or type(x) is float)[0]
+    return all(np.isfinite(x).all() for x in leaves)
 
 
 def learned(

@@ -73,7 +73,7 @@ def _pickled(x: object) -> bytes | None:
 class _Walk:
     """Everything is noted with the name of the variable that leads to it."""
 
-    def __init__(self, roots: Iterable[object], codes: Codes) -> None:
+    def __init__(self, roots: Iterable[tuple[str, object]], codes: Codes) -> None:
         self.getters: list[tuple[str, Callable[[], object]]] = []
         self.sized: list[tuple[str, Collection[object]]] = []
         self.containers: list[tuple[str, Collection[object]]] = []
@@ -84,7 +84,7 @@ class _Walk:
         self._names = {name for code in codes for name in _names_in(code)}
         own = [code for code, names in codes.items() if not is_installed(names)]
         self._any_name = any(not _ANY_NAME.isdisjoint(code.co_names) for code in own)
-        self._left = collections.deque([("an argument", root) for root in roots])
+        self._left = collections.deque(roots)
         read = {
             (id(names), name): names for code, names in codes.items() for name in _names_in(code)
         }
@@ -108,7 +108,7 @@ class _Walk:
         self, space: Mapping[str, object], names: Iterable[str], owner: str | None
     ) -> None:
         for name in names:
-            label = name if owner in (None, "an argument") else f"{owner}.{name}"
+            label = name if owner is None or " " in owner else f"{owner}.{name}"
             self._watch(label, functools.partial(space.get, name))
 
     def _contents(self, label: str, items: Collection[object], can_change: bool = True) -> None:
@@ -241,7 +241,7 @@ class State:
     `known` has a copy of each array by its id. `stream` names a file or an iterator, if any.
     """
 
-    def __init__(self, roots: Collection[object], codes: Codes) -> None:
+    def __init__(self, roots: Collection[tuple[str, object]], codes: Codes) -> None:
         walk = _Walk(roots, codes)
         while len(walk.codes) > len(codes):
             walk = _Walk(roots, codes := walk.codes)

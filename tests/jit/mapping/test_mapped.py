@@ -157,7 +157,7 @@ def test_draws_come_in_the_order_of_the_loop():
         (lambda: vmap(np.sum, 0.5), TypeError, "in_axes"),
         (lambda: vmap(lambda x: x[x > 0])(BATCH), ValueError, "shapes"),
         (lambda: vmap(lambda x: [x] if x[0] > 0 else (x,))(BATCH), ValueError, "containers"),
-        (lambda: vmap(lambda x: (x, object()))(BATCH), TypeError, "not a object"),
+        (lambda: vmap(lambda x: (x, object()))(BATCH), TypeError, "not object"),
     ],
 )
 def test_bad_input(call, error, text):

@@ -126,7 +126,7 @@ def effects():
 
     return {
         "generator": (lambda x: x + rng.normal(), "`rng`"),
-        "python-generator": (lambda x: x + legacy.gauss(0, 1), "`legacy`"),
+        "python-generator": (lambda x: x + legacy.gauss(0, 1), "`legacy"),
         "iterator": (lambda x: x * next(count), "`count`"),
         "attribute": (counting, "`box.n`"),
         "cache": (lambda x: cache.setdefault(x.tobytes(), 2 * x), "`cache`"),

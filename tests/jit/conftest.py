@@ -1,0 +1,11 @@
+import math
+
+import pytest
+
+from dualad._jit.replay import learning
+
+
+@pytest.fixture(autouse=True)
+def no_clock(monkeypatch):
+    """Whether a program is replayed must not depend on how busy the machine is."""
+    monkeypatch.setattr(learning, "_SLOWER", math.inf)
