@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import operator
-import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,42 +18,67 @@ from dualad._jit.mapping.sweeps import Places, Sweep
 from dualad._jit.program import Kind, whole, writes
 from dualad._jit.replay.arguments import Arguments
 from dualad._jit.replay.capturing import is_number
-from dualad._jit.replay.compiled import Compiled
+from dualad._jit.replay.compiled import Compiled, Entry
 from dualad._jit.replay.paths import Path
 from dualad._jit.trees import data_node, taken_apart
 from dualad._tangents.numeric import Array
 
 _FEW = 6  # samples that are quicker one by one
+_MOST_STEPS = 6000  # of paths that are computed for all samples, so that those need no sorting
 
 Function = Callable[..., object]
 
 
-# They last as long as their paths.
-_SWEEPS: weakref.WeakKeyDictionary[Path, dict[Places, Sweep]] = weakref.WeakKeyDictionary()
+def _sweep(entry: Entry, paths: Sequence[Path], mapped: Places) -> Sweep:
+    known = entry.sweeps
+    if (key := (mapped, *paths)) not in known:
+        for stale in [other for other in [*known] if other[2:] and paths[1:]]:
+            known.pop(stale, None)
+        known[key] = Sweep(paths, mapped)
+    return known[key]
 
 
-def _sweep(path: Path, mapped: Places) -> Sweep:
-    known = _SWEEPS.setdefault(path, {})
-    return known[mapped] if mapped in known else known.setdefault(mapped, Sweep(path, mapped))
+def _together(entry: Entry, mapped: Places) -> Sweep | None:
+    """The paths that samples take most, as far as they are short and their results are alike."""
+    alone = {path: _sweep(entry, [path], mapped) for path in entry.paths}
+    paths, size, first = [], 0, None
+    for path in sorted(alone, key=lambda path: -alone[path].share):
+        if layout := alone[path].layout:
+            first, size = first or layout, size + path.size
+            if not paths or (layout[:3] == first[:3] and size <= _MOST_STEPS):
+                paths.append(path)
+    return _sweep(entry, sorted(paths, key=id), mapped) if paths else None
 
 
 def over_samples(
     compiled: Compiled, f: Function, samples: Samples, kwargs: dict[str, object]
 ) -> Results:
-    results, left, stacks = Results(samples.count), np.arange(samples.count), samples.stacks
-    swept: set[tuple[Path, int]] = set()
+    def sample(row: int) -> Arguments:
+        rows = [x[row] for x in samples.stacks]
+        return Arguments((f, *samples.arguments(rows)), kwargs, closures=True)
+
+    results, left = Results(samples.count), None
     if not samples.count:
         with np.errstate(all="ignore"):
-            ones = [np.ones(x.shape[1:], x.dtype)[()] for x in stacks]
+            ones = [np.ones(x.shape[1:], x.dtype)[()] for x in samples.stacks]
             results.make_room(taken_out(f(*samples.arguments(ones), **kwargs))[1])
+    elif samples.count >= _FEW and not (given := sample(0)).duals:
+        entry, (arrays, mapped) = compiled.entry_for(given)[0], _with_stacks(given, samples)
+        if entry and mapped and (sweep := _together(entry, mapped)):
+            left = sweep.whole(arrays, results)
+            compiled.repay(samples.count - left.size)
+    if left is None or left.size == samples.count:
+        results, left = (
+            results if left is None else Results(samples.count),
+            np.arange(samples.count),
+        )
+    swept: set[tuple[Path, int]] = set()
     while left.size:
         row, left = left.item(0), left[1:]
-        rows = [x[row] for x in stacks]
         if compiled.has_given_up:
-            results.put_one(row, f(*samples.arguments(rows), **kwargs))
+            results.put_one(row, f(*samples.arguments([x[row] for x in samples.stacks]), **kwargs))
             continue
-        given = Arguments((f, *samples.arguments(rows)), kwargs, closures=True)
-        results.put_one(row, compiled(given))
+        results.put_one(row, compiled(given := sample(row)))
         entry = compiled.entries.get(given.form)
         paths = {(path, len(path.accepted)) for path in entry.paths} - swept if entry else ()
         is_due = paths and left.size >= _FEW and compiled.can_replay(given)
@@ -62,7 +86,7 @@ def over_samples(
             continue
         swept.update(paths)
         arrays, mapped = _with_stacks(given, samples)
-        sweeps = [_sweep(path, mapped) for path, _ in paths if len(mapped) == len(stacks)]
+        sweeps = [_sweep(entry, [path], mapped) for path, _ in paths if mapped]
         for sweep in sorted(sweeps, key=lambda sweep: -sweep.share):
             if left.size >= _FEW and sweep.layout and results.admits(sweep.layout):
                 before, left = left.size, sweep(arrays, left, results)
@@ -75,7 +99,9 @@ def _with_stacks(given: Arguments, samples: Samples) -> tuple[list[Array], Place
     """The leaves of a sample's arguments with stacks in the place of rows, and those places."""
     arrays, stacks = given.originals(), iter(samples.stacks)
     mapped = tuple([i for place in samples.places for i in given.places_of(place + 1)])
-    return [next(stacks, x) if i in mapped else x for i, x in enumerate(arrays)], mapped
+    if len(mapped) != len(samples.stacks):  # some of them hold no numbers
+        return arrays, ()
+    return [next(stacks) if i in mapped else x for i, x in enumerate(arrays)], mapped
 
 
 def under_capture(

@@ -57,10 +57,11 @@ class Results:
             np.can_cast(d, x.dtype) for d, x in zip(layout.dtypes, self._arrays)
         )
 
-    def make_room(self, layout: Layout) -> None:
+    def make_room(self, layout: Layout, arrays: list[np.ndarray] | None = None) -> None:
+        """The first time, the `arrays` may be given."""
         if self._layout is None:
             self._layout, self._duals = layout, [[] for _ in layout.shapes]
-            self._arrays = [
+            self._arrays = arrays or [
                 np.empty((self._count, *s), d) for s, d in zip(layout.shapes, layout.dtypes)
             ]
         if layout.form != self._layout.form:

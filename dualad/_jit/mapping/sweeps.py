@@ -1,17 +1,19 @@
-"""One path over many samples, a chunk at a time. It tells which of them took that path."""
+"""Paths over many samples, a chunk at a time. It tells which of the samples took none of them."""
 
 from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from dualad._dual import plain
 from dualad._jit.capture.array import Captured, lifted
 from dualad._jit.derive.subprograms import ArrayFunction, over_rows
-from dualad._jit.mapping.results import Results, taken_out
+from dualad._jit.mapping.results import Layout, Results, taken_out
 from dualad._jit.native.threads import ask_for_help
 from dualad._jit.program import Buffer, Call
 from dualad._jit.replay.capturing import Piece
@@ -25,6 +27,7 @@ Places = tuple[int, ...]
 
 _CHUNKS = 64, 512, 4096  # samples at a time, of which each has a program
 _CHUNK_BYTES = 2**21  # of memory for a chunk, so that it stays in the cache
+_MOST_PROGRAMS = 6  # of a sweep
 _MOST_ACCEPTED = 8  # counts that a sweep compares with
 
 
@@ -33,16 +36,39 @@ def _for_rows(function: ArrayFunction, mapped: Places, *arrays: Captured) -> lis
     return [np.copy(stack, "C") for stack, _ in stacks]
 
 
-def _judged(
-    piece: Piece, counters: list[Buffer], accepted: list[bytes], *xs: Captured
-) -> list[Captured]:
-    """The outputs of one sample, and whether its counts are among those accepted."""
-    outputs, counts = piece.checked.counting(counters, *xs)
-    holds = lifted(False)
-    for expected in accepted:
-        gaps = map(np.bitwise_xor, counts, np.frombuffer(expected, np.int64))
-        holds = holds | (functools.reduce(np.bitwise_or, gaps, 0) == 0)
-    return [*outputs, holds]
+class _Way(NamedTuple):
+    """What a sweep needs of a path."""
+
+    piece: Piece
+    counters: list[Buffer]
+    accepted: Collection[bytes]
+
+
+def _judged(ways: Sequence[_Way], *xs: Captured) -> list[Array]:
+    """The outputs of one sample, and whether some path has counts that are accepted for it.
+
+    All paths are computed. What they have in common is computed once, in their one loop.
+    """
+    chosen: list[Array] = []
+    for piece, counters, accepted in ways:
+        outputs, counts = piece.checked.counting(counters, *xs)
+        holds = lifted(False)
+        for expected in [x for x in [*accepted] if len(x) == 8 * len(counts)][:_MOST_ACCEPTED]:
+            gaps = map(np.bitwise_xor, counts, np.frombuffer(expected, np.int64))
+            holds = holds | (functools.reduce(np.bitwise_or, gaps, lifted(0)) == 0)
+        own = [*outputs, holds]
+        chosen = [np.where(holds, *pair) for pair in zip(own, chosen)] or own
+    return chosen
+
+
+def layout_of(path: Path) -> Layout | None:
+    """None if it cannot be swept: a call of Python must not see a sample that has left the path."""
+    assert path.piece is not None
+    calls = [step.callee for step in path.piece.checked.steps if isinstance(step, Call)]
+    if path.written or not all(isinstance(callee, Linear) for callee in calls):
+        return None
+    blanks = [np.zeros(y.shape, y.dtype) for y in path.piece.plain.outputs]
+    return taken_out(path.result(blanks, (), {}))[1]
 
 
 def _chunk(arrays: Sequence[Array], mapped: Places, rows: np.ndarray, length: int) -> list[Array]:
@@ -57,45 +83,51 @@ def _chunk(arrays: Sequence[Array], mapped: Places, rows: np.ndarray, length: in
 
 
 class Sweep:
-    """For leaves like those of the path, but with whole stacks at the `mapped` places.
+    """For leaves like those of the paths, but with whole stacks at the `mapped` places.
 
-    `share` is the part of all samples that it last took.
+    `share` is the part of all samples that it last took. Only one of a single path takes Duals.
     """
 
-    def __init__(self, path: Path, mapped: Places) -> None:
-        assert path.piece is not None
-        self._piece = piece = path.piece
-        self._mapped, self._accepted, self._counters = (
-            mapped,
-            path.accepted,
-            path.executable.counters,
-        )
+    def __init__(self, paths: Sequence[Path], mapped: Places) -> None:
+        self._ways = [_Way(p.piece, p.executable.counters, p.accepted) for p in paths if p.piece]
+        self._mapped, piece = mapped, self._ways[0].piece
         self._runners: dict[object, tuple[int, Runner]] = {}
         self._step = Step(functools.partial(_for_rows, piece.plain, mapped), piece.varying)
         ports = [*(piece.plain.inputs[i] for i in mapped), *piece.plain.outputs]
-        each = sum(x.nbytes for x in ports) + path.executable.scratch
+        each = sum(x.nbytes for x in ports) + max(path.executable.scratch for path in paths)
         self._lengths = [n for n in _CHUNKS if n * each <= _CHUNK_BYTES] or [8]
-        self.share = 1.0
-        # A call of Python must not see a sample that has left the path.
-        calls = [step.callee for step in piece.checked.steps if isinstance(step, Call)]
-        self.layout = None
-        if not path.written and all(isinstance(callee, Linear) for callee in calls):
-            blanks = [np.zeros(y.shape, y.dtype) for y in piece.plain.outputs]
-            self.layout = taken_out(path.result(blanks, (), {}))[1]
+        self._scratch = math.inf  # for each sample, once a program has shown it
+        self._counts = collections.deque[int](maxlen=2)  # of the samples in the last calls
+        self.layout, self.share = layout_of(paths[0]), 1.0
 
     def _length(self, count: int) -> int:
         return next((n for n in self._lengths if 2 * n >= count), self._lengths[-1])
 
-    def _runner(self, chunk: list[Array]) -> Runner:
+    def _runner(self, chunk: list[Array], threads: bool = False) -> Runner:
         key = tuple([chunk[i].shape + chunk[i].strides for i in self._mapped])
-        count = min(len(self._accepted), _MOST_ACCEPTED)
-        if self._runners.get(key, (None,))[0] != count:
-            size = 8 * len(self._counters)
-            accepted = [counts for counts in [*self._accepted] if len(counts) == size][:count]
-            judged = functools.partial(_judged, self._piece, self._counters, accepted)
-            made = runner_for(lambda xs: _for_rows(judged, self._mapped, *xs), chunk, threads=False)
-            self._runners[key] = count, made
-        return self._runners[key][1]
+        count = sum([min(len(way.accepted), _MOST_ACCEPTED) for way in self._ways])
+        if (known := self._runners.get(key)) is None or known[0] != count:
+            call = functools.partial(
+                _for_rows, functools.partial(_judged, self._ways), self._mapped
+            )
+            known = count, runner_for(lambda xs: call(*xs), chunk, threads=threads)
+            self._scratch = known[1].executable.scratch / key[0][0]
+            self._runners = dict([*self._runners.items()][1 - _MOST_PROGRAMS :] + [(key, known)])
+        return known[1]
+
+    def whole(self, arrays: list[Array], results: Results) -> np.ndarray:
+        """For all rows of plain arrays. A count that recurs gets a program of its own, which
+        needs no chunks if it keeps next to nothing in memory."""
+        assert self.layout is not None
+        count = len(arrays[self._mapped[0]])
+        is_due = count in self._counts and count * self._scratch <= _CHUNK_BYTES
+        self._counts.append(count)
+        if not is_due:
+            results.make_room(self.layout)
+            return self(arrays, np.arange(count), results)
+        *outputs, holds = self._runner(arrays, threads=True)(arrays)[0]
+        results.make_room(self.layout, outputs)
+        return np.flatnonzero(~holds)
 
     def __call__(self, arrays: list[Array], rows: np.ndarray, results: Results) -> np.ndarray:
         """Store the results of the rows that take the path, and return the others."""
@@ -105,6 +137,7 @@ class Sweep:
 
         def work(limit: int = len(rows)) -> None:
             for _, start in zip(range(limit), starts):
+                start = max(min(start, len(rows) - length), 0)  # the last overlaps another
                 own = rows[start : start + length]
                 chunk = _chunk(values, mapped, own, length)
                 *outputs, holds = self._runner(chunk)(chunk)[0]

@@ -7,6 +7,7 @@ import operator
 import threading
 import time
 from collections.abc import Callable, Hashable
+from typing import Any
 
 from dualad._dual.context import state
 from dualad._errors import JitFallbackWarning, warn_user
@@ -48,6 +49,7 @@ class Entry:
     def __init__(self, state: State, objects: Named, seconds: float) -> None:
         self.state, self.objects = state, objects  # which keep their ids while they are held
         self.paths: list[Path] = []
+        self.sweeps: dict[tuple[object, ...], Any] = {}  # what `vmap` has made of the paths
         self.seconds = seconds  # that the function itself has taken
         self.is_slower = False  # whether its program is, as when the interpreter stores less
 
@@ -76,14 +78,10 @@ class Compiled:
     def __call__(self, given: Arguments) -> object:
         if self.has_given_up or (given.duals and not self.can_replay(given)):
             return self.run(given)
-        entry, miss = self.entries.get(given.form), None
+        entry, miss = self.entry_for(given)
         if entry and entry.is_slower:
             return self.run(given)
-        if entry and (changed := entry.state.change()):
-            entry, miss = None, CannotCompile(f"`{changed}` keeps changing. Pass it as an argument")
         if entry:
-            if watching.current:
-                watching.current.codes |= entry.state.codes
             for path in entry.paths:
                 if path.minds_sharing and is_exposed(path, given.leaves, entry.state.arrays):
                     return self.run(given)
@@ -104,6 +102,16 @@ class Compiled:
             return self._learn(given, entry, miss) if entry else self._meet(given, miss)
         finally:
             self._lock.release()
+
+    def entry_for(self, given: Arguments) -> tuple[Entry | None, CannotCompile | None]:
+        """One whose state still holds, or else what has changed."""
+        if (entry := self.entries.get(given.form)) is None or entry.is_slower:
+            return entry, None
+        if changed := entry.state.change():
+            return None, CannotCompile(f"`{changed}` keeps changing. Pass it as an argument")
+        if watching.current:
+            watching.current.codes |= entry.state.codes
+        return entry, None
 
     def can_replay(self, given: Arguments) -> bool:
         """A solver that watches comparisons of Duals must see them made."""
