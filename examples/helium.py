@@ -34,10 +34,12 @@ def log_psi(walkers, damping, charge=2.0, split=0.0):
     return -charge * (r1 + r2) + jastrow
 
 
+@dualad.jit
 def psi(walkers, parameters):
     return np.exp(log_psi(walkers, **parameters))
 
 
+@dualad.jit
 def local_energy(walkers, parameters):
     """H psi / psi. Each psi depends on one walker alone, so each gets its own Laplacian."""
     r1, r2, r12 = distances(walkers)

@@ -4,7 +4,8 @@
     v' = (d u - c) v    lynx
 
 The model is an ordinary NumPy loop that writes into a buffer, and its parameters are a dataclass.
-dualad supplies the Jacobian for the fit, for the standard errors and for the confidence band.
+dualad supplies the Jacobian for the fit, for the standard errors and for the confidence band, and
+compiles the residuals and their Jacobian, which the fit calls again and again.
 """
 
 import argparse
@@ -61,8 +62,9 @@ def fit(guess):
     def residuals(x):
         return np.log(unravel(x).simulate()[::STEPS_A_YEAR] / PELTS).ravel()
 
+    jacobian = dualad.jit(dualad.jacobian(residuals))
     result = optimize.least_squares(
-        residuals, start, dualad.jacobian(residuals), x_scale=start, ftol=1e-14, xtol=1e-14
+        dualad.jit(residuals), start, jacobian, x_scale=start, ftol=1e-14, xtol=1e-14
     )
     if not result.success:
         raise SystemExit(f"The fit failed: {result.message}")
