@@ -3,6 +3,7 @@
 The direction of a Hessian-vector product is the point itself.
 """
 
+import functools
 import importlib.util
 
 import numpy
@@ -14,13 +15,16 @@ import dualad.scipy
 
 def plain(workload, size):
     """The function and the point, with no library of derivatives."""
-    return workload.built(scipy if workload.scipy_name else numpy, size)
+    f, x = workload.built(scipy if workload.scipy_name else numpy, size)
+    return (lambda rows: numpy.stack([f(row) for row in rows])) if workload.is_batch else f, x
 
 
-def with_dualad(workload, size):
+def with_dualad(workload, size, compiled=False):
     f, x = workload.built(dualad.scipy if workload.scipy_name else numpy, size)
     transform = getattr(dualad, workload.task.removeprefix("sparse_"))
     g = transform(f, sparse=True) if workload.task.startswith("sparse") else transform(f)
+    if compiled:
+        g = dualad.vmap(g) if workload.is_batch else dualad.jit(g)
     return (lambda: g(x, x)) if workload.task == "hvp" else (lambda: g(x))
 
 
@@ -59,10 +63,13 @@ def with_jax(workload, size):
     import jax
 
     jax.config.update("jax_enable_x64", True)
+    if workload.is_ode:
+        importlib.import_module("diffrax")  # so that the time to start leaves this out
     f, x = workload.built(jax.numpy, size)
     x, name = jax.numpy.asarray(x), workload.task
-    if name == "jacobian":
-        name = "jacfwd" if outputs_per_input(workload, size) >= 1 else "jacrev"
+    if name == "jacobian":  # JAX has no reverse mode for the `while` loop in a batch
+        is_tall = workload.is_batch or outputs_per_input(workload, size) >= 1
+        name = "jacfwd" if is_tall else "jacrev"
     compiled = []
 
     def transformed():
@@ -72,7 +79,8 @@ def with_jax(workload, size):
             return getattr(asdex, name.removeprefix("sparse_"))(f, x)
         if name == "hvp":
             return lambda x: jax.jvp(jax.grad(f), (x,), (x,))[1]
-        return getattr(jax, name)(f)
+        g = getattr(jax, name)(f)
+        return jax.vmap(g) if workload.is_batch else g
 
     def job():
         if not compiled:  # the first call pays for finding the pattern and for compiling
@@ -88,15 +96,23 @@ def outputs_per_input(workload, size):
     return numpy.size(f(x)) / x.size
 
 
-LIBRARIES = {"dualad": with_dualad, "autograd": with_autograd, "torch": with_torch, "jax": with_jax}
-TITLES = {"dualad": "dualad", "autograd": "autograd", "torch": "PyTorch", "jax": "JAX"}
+LIBRARIES = {
+    "dualad": with_dualad,
+    "jit": functools.partial(with_dualad, compiled=True),
+    "autograd": with_autograd,
+    "torch": with_torch,
+    "jax": with_jax,
+}
+TITLES = dict(zip(LIBRARIES, ["dualad", "dualad.jit", "autograd", "PyTorch", "JAX"]))
+OURS, COMPILERS = ("dualad", "jit"), ("jit", "jax")
 
 
 def installed(workload):
-    """The libraries that are here and can run this workload."""
+    """The libraries that are here and can run this workload. A batch needs a compiler."""
+    extras = ["asdex"] * ("sparse" in workload.task) + ["diffrax"] * workload.is_ode
+    needs = {"jit": ["llvmlite"], "jax": ["jax", *extras]}
 
     def found(name):
-        needs = [name, "asdex"] if name == "jax" and "sparse" in workload.task else [name]
-        return all(map(importlib.util.find_spec, needs))
+        return all(map(importlib.util.find_spec, needs.get(name, [name])))
 
-    return ["dualad", *filter(found, workload.peers)]
+    return ["dualad"] * (not workload.is_batch) + [*filter(found, ["jit", *workload.peers])]

@@ -15,26 +15,36 @@ import tracemalloc
 import warnings
 
 import numpy
+from batch_workloads import BATCH_WORKLOADS
 from gradient_workloads import GRADIENT_WORKLOADS
-from libraries import LIBRARIES, plain
+from libraries import COMPILERS, LIBRARIES, plain
+from ode_workloads import ODE_WORKLOADS
+from repeated_workloads import REPEATED_WORKLOADS
 from scipy_workloads import SCIPY_WORKLOADS
-from workloads import WORKLOADS
+from workloads import WORKLOADS, Workload, rosenbrock
 
 import dualad
 
-BY_NAME = {w.name: w for w in WORKLOADS + GRADIENT_WORKLOADS + SCIPY_WORKLOADS}
+COMPILED_WORKLOADS = REPEATED_WORKLOADS + BATCH_WORKLOADS + ODE_WORKLOADS
+BY_NAME = {w.name: w for w in WORKLOADS + GRADIENT_WORKLOADS + SCIPY_WORKLOADS + COMPILED_WORKLOADS}
 ROUNDS, SLOT = 4, 0.08  # the libraries take turns of this many seconds, so all meet the same noise
 ENOUGH = 0.5  # seconds of timed calls, after which a slow job sits out the other rounds
 TOLERANCE = 1e-4  # relative, between a derivative and a difference
 SCIPY_TOLERANCE = 1e-3  # differences through an adaptive solver are no better than this
 # No one step suits both a solver's noise and a sharply curved function, so these are tried in turn.
 FIRST_STEPS, SECOND_STEPS = (1e-5, 1e-3, 1e-7, 1e-4, 1e-8), (1e-4, 1e-3, 1e-5)
+FALLS_BACK = "uncompiled"  # in the table, where `jit` says that it runs the job as it is
 
 
 def timed(job):
     start = time.perf_counter()
     result = job()
     return time.perf_counter() - start, result
+
+
+def started(job):
+    """The time of the first three calls, which compile, and the result of the next."""
+    return sum(timed(job)[0] for _ in range(3)), job()
 
 
 def traced(job):
@@ -47,12 +57,17 @@ def traced(job):
         tracemalloc.stop()
 
 
+# What a library's first calls serve to measure.
+METERS = {"dualad": ("peak", traced)} | dict.fromkeys(COMPILERS, ("start", started))
+
+
 class Cell:
     """One library's job in one row. It lives in that library's process."""
 
     def __init__(self, library, name, size):
         workload = BY_NAME[name]
         self.task, (self.f, self.x) = workload.task, plain(workload, size)
+        self.is_batch = workload.is_batch
         self.direction = numpy.random.default_rng(1).normal(size=self.x.shape)
         if library == "plain":
             self.job = functools.partial(self.f, self.x)
@@ -62,6 +77,10 @@ class Cell:
     def first_call(self, meter):
         """What the meter reads, and the derivative along the direction."""
         reading, result = meter(self.job)
+        if self.is_batch:
+            for _ in range(2 if self.task == "hessian" else 1):
+                result = numpy.einsum("n...i,ni->n...", result, self.direction)
+            return reading, result
         v = self.direction.ravel()
         along = numpy.asarray((result.ravel() if self.task == "grad" else result) @ v)
         return reading, v @ along if self.task.endswith("hessian") else along
@@ -88,9 +107,12 @@ class Cell:
         return traced(self.job)[0]
 
 
-def serve(connection):
+def serve(connection, library):
     """Answer requests, each a function and its arguments, in a library's process."""
     warnings.simplefilter("error", dualad.NonsmoothWarning)
+    warnings.simplefilter("error", dualad.JitFallbackWarning)
+    if library in COMPILERS:  # so that no row pays for loading the compiler
+        started(LIBRARIES[library](Workload("grad", rosenbrock), 3))
     numpy.ones(4_000_000)  # freeing one large block settles malloc, as in a long-lived process
     cell = None
     while True:
@@ -105,6 +127,8 @@ def serve(connection):
                 cell, answer = None, gc.collect()
             else:
                 answer = action(cell, *args)
+        except dualad.JitFallbackWarning as warning:
+            answer = Failure(FALLS_BACK, str(warning))
         except Exception as error:
             answer = Failure("failed", f"{type(error).__name__}: {error}")
         connection.send(answer)
@@ -122,7 +146,7 @@ class Bench:
         if library not in self.workers:
             context = multiprocessing.get_context("spawn")
             ours, theirs = context.Pipe()
-            process = context.Process(target=serve, args=(theirs,), daemon=True)
+            process = context.Process(target=serve, args=(theirs, library), daemon=True)
             process.start()
             theirs.close()
             self.workers[library] = process, ours
@@ -143,8 +167,8 @@ class Bench:
     def row(self, workload, size, libraries):
         """For each library a record of seconds and bytes, or else {"failure": why}.
 
-        "time" and "plain" are best times, "first" is the time of the first call, and "peak" and
-        "plain_peak" are memory, which is measured for dualad alone.
+        "time" and "plain" are best times, "start" is the time of a compiler's first three calls,
+        and "peak" and "plain_peak" are memory, which is measured for uncompiled dualad alone.
         """
         records = {library: {} for library in libraries}
 
@@ -162,14 +186,13 @@ class Bench:
 
         def verified(library):
             self.ask(library, Cell, library, workload.name, size)
-            # A large job is slow, so its first call serves to measure memory too.
-            key = "peak" if library == "dualad" and size != "usual" else "first"
-            reading, got = self.ask(library, Cell.first_call, traced if key == "peak" else timed)
+            key, meter = METERS.get(library, ("first", timed))
+            reading, got = self.ask(library, Cell.first_call, meter)
             steps = FIRST_STEPS if workload.task.endswith(("grad", "jacobian")) else SECOND_STEPS
-            errors = []
+            errors, is_solved = [], workload.scipy_name or workload.is_ode
             for expected in map(difference, steps):
                 errors.append(numpy.max(abs(got - expected)) / numpy.max(abs(expected)))
-                if errors[-1] <= (SCIPY_TOLERANCE if workload.scipy_name else TOLERANCE):
+                if errors[-1] <= (SCIPY_TOLERANCE if is_solved else TOLERANCE):
                     return {key: reading}
             raise Failure("wrong", f"by {min(errors):.1e} of the nearest difference")
 
@@ -180,19 +203,14 @@ class Bench:
             seconds, more = self.ask(library, Cell.turn)
             return {"time": min(best, seconds), "spent": spent + more}
 
-        def peak(library):
-            return {} if "peak" in records[library] else {"peak": self.ask(library, Cell.peak)}
-
         records["plain"] = {}
         attempt("plain", lambda _: self.ask("plain", Cell, "plain", workload.name, size) or {})
         for library in libraries:
             attempt(library, verified)
         for _, library in itertools.product(range(ROUNDS), list(records)):
             attempt(library, turn)
-        if "dualad" in records:
-            attempt("dualad", peak)
         if workload.scipy_name:
-            attempt("plain", peak)
+            attempt("plain", lambda _: {"peak": self.ask("plain", Cell.peak)})
         for library in list(self.workers.keys() & records.keys()):
             self.ask(library, None)
         base = records.pop("plain")

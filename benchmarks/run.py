@@ -1,10 +1,14 @@
-"""Print the tables of docs/performance.md, and save the measurements for plot.py.
+"""Print tables of timings, and save the measurements for plot.py.
 
+    python benchmarks/run.py repeated batches odes    some tables
     python benchmarks/run.py                          every table
-    python benchmarks/run.py gradients longer         some tables
-    python benchmarks/run.py --rows 'sparse.*' entropy --libraries dualad
+    python benchmarks/run.py --rows 'sparse.*' entropy --libraries dualad jit
     python benchmarks/run.py --saved                  print again, and measure nothing
 
+    repeated    small jobs that are called again and again, by `jit` beside compiled JAX
+    batches     derivatives at many points, by `vmap` beside JAX's
+    odes        derivatives through `solve_ivp`, by `jit` beside Diffrax
+    scaled      those three at ten times the data, the batch, the steps or the states
     jobs        Jacobians, Hessians and gradients, beside the libraries that are installed
     gradients   the same for jobs in which many inputs mix more than once
     tenfold     the jobs at ten times the size
@@ -14,24 +18,30 @@
     inputs      one gradient, from ten inputs to a million
 
 Cost is the time of the derivative over the time of the plain function. Each is the best of
-interleaved rounds, and every result is first checked against differences. A new measurement
-replaces the saved one of the same row and library, and the others are kept and printed.
+interleaved rounds, and every result is first checked against differences. A compiler's start is
+the time of its first three calls. A new measurement replaces the saved one of the same row and
+library, and the others are kept and printed.
 """
 
 import argparse
 import fnmatch
 import json
+import statistics
 import sys
 from pathlib import Path
 
+from batch_workloads import BATCH_WORKLOADS
 from gradient_workloads import GRADIENT_WORKLOADS
-from libraries import LIBRARIES, TITLES, installed
-from measure import BY_NAME, Bench
+from libraries import COMPILERS, LIBRARIES, OURS, TITLES, installed
+from measure import BY_NAME, COMPILED_WORKLOADS, Bench
+from ode_workloads import ODE_WORKLOADS
+from repeated_workloads import REPEATED_WORKLOADS
 from scipy_workloads import SCIPY_WORKLOADS
 from workloads import WORKLOADS
 
 RESULTS = Path(__file__).parents[1] / "build/benchmarks.json"
 INPUTS = [10, 100, 1_000, 10_000, 100_000, 1_000_000]
+FAULTS = "wrong", "failed"  # unlike a time-out or a fallback, these set the exit status
 
 
 def row(*cells):
@@ -52,12 +62,20 @@ def shown(record, key, unit=1.0, suffix=""):
     return figure(record[key] / unit) + suffix if record.get(key) and unit else "-"
 
 
+def duration(record, unit):
+    return record.get("failure") or shown(record, "time", unit)
+
+
 def cost(record):
-    return record.get("failure") or shown(record, "time", record.get("plain"))
+    return duration(record, record.get("plain"))
 
 
-def plain_ms(records):
-    return shown(next((r for r in records.values() if "plain" in r), {}), "plain", 1e-3)
+def starts(records):
+    return [shown(records[name], "start", suffix=" s") for name in COMPILERS]
+
+
+def plain_time(records, unit):
+    return shown(next((r for r in records.values() if "plain" in r), {}), "plain", unit)
 
 
 class Tables:
@@ -66,61 +84,91 @@ class Tables:
         self.saved = json.loads(options.results.read_text()) if options.results.exists() else {}
         self.measured, self.has_failed = set(), False
 
-    def records(self, workload, size="usual", with_peers=True):
+    def records(self, workload, size="usual", among=LIBRARIES):
         """The record of each library, which is empty where there is none. Each is measured once."""
         key, options = f"{workload.name} {size}", self.options
-        able = installed(workload) if with_peers else ["dualad"]
+        able = [name for name in installed(workload) if name in among]
         due = [n for n in able if n in options.libraries and (key, n) not in self.measured]
         if due and not options.saved:
             new = self.bench.row(workload, size, due)
             self.measured |= {(key, name) for name in due}
-            self.has_failed |= "failure" in new.get("dualad", {})
+            self.has_failed |= any(new.get(n, {}).get("failure") in FAULTS for n in OURS)
             self.saved[key] = self.saved.get(key, {}) | new
             options.results.parent.mkdir(parents=True, exist_ok=True)
             options.results.write_text(json.dumps(self.saved, indent=1))
         return {name: self.saved.get(key, {}).get(name, {}) for name in LIBRARIES}
 
     def compare(self, workloads):
-        header("Workload", "Plain, ms", *TITLES.values(), "dualad, first call", "JAX, first call")
+        header("Workload", "Plain, ms", *TITLES.values(), "dualad.jit, start", "JAX, start")
         for workload in workloads:
             records = self.records(workload)
-            firsts = (shown(records[name], "first", suffix=" s") for name in ("dualad", "jax"))
-            row(f"`{workload.name}`", plain_ms(records), *map(cost, records.values()), *firsts)
+            costs = map(cost, records.values())
+            row(f"`{workload.name}`", plain_time(records, 1e-3), *costs, *starts(records))
+
+    def beside_jax(self, workloads, titles):
+        """Times, for the libraries that have a title."""
+        ours, theirs = (titles[name] for name in COMPILERS)
+        times = (f"{title}, µs" for title in ["Plain", *titles.values()])
+        header("Workload", *times, f"{ours} / {theirs}", f"{ours}, start", f"{theirs}, start")
+        ratios = []
+        for workload in workloads:
+            records = self.records(workload, among=titles)
+            times = (duration(records[name], 1e-6) for name in titles)
+            ratio = shown(records["jit"], "time", records["jax"].get("time"))
+            row(f"`{workload.name}`", plain_time(records, 1e-6), *times, ratio, *starts(records))
+            if all("time" in records[name] for name in COMPILERS):
+                ratios.append(records["jit"]["time"] / records["jax"]["time"])
+        if ratios:
+            mean = figure(statistics.geometric_mean(ratios))
+            row("Geometric mean", "", *[""] * len(titles), mean, "", "")
+
+    def scaled(self, workloads):
+        grown = "dualad's time grows", "JAX's time grows", "dualad / JAX"
+        header("Workload", *grown, "dualad, start", "JAX, start")
+        for workload in workloads:
+            small, large = (self.records(workload, s, COMPILERS) for s in ("usual", "tenfold"))
+            times = (shown(large[n], "time", small[n].get("time"), "x") for n in COMPILERS)
+            ratio = duration(large["jit"], large["jax"].get("time"))
+            row(f"`{workload.name}`", *times, ratio, *starts(large))
 
     def growth(self, workloads, size, with_peers):
-        names = list(LIBRARIES) if with_peers else ["dualad"]
+        names = list(LIBRARIES) if with_peers else OURS
         grown = "Plain time grows", "dualad's time grows", "Peak, MB", "Peak grows"
         header("Workload", *grown, *(f"{TITLES[name]}, cost" for name in names))
         for workload in workloads:
-            small = self.records(workload, with_peers=False)["dualad"]
+            small = self.records(workload, among=["dualad"])["dualad"]
             is_sparse = workload.task.startswith("sparse")  # asdex is slow to start
-            records = self.records(workload, size, with_peers and not is_sparse)
+            records = self.records(workload, size, OURS if is_sparse else names)
             large = records["dualad"]
             *times, peak = (shown(large, k, small.get(k), "x") for k in ("plain", "time", "peak"))
             costs = (cost(records[name]) for name in names)
             row(f"`{workload.name}`", *times, shown(large, "peak", 1e6), peak, *costs)
 
     def through_scipy(self, workloads):
-        titles = "SciPy, ms", "Cost", "Peak, MB", "Peak over SciPy's"
+        titles = "SciPy, ms", "Cost", "Cost by jit", "Peak, MB", "Peak over SciPy's"
         header("Job", *titles, *(f"Tenfold: {title}" for title in titles))
         for workload in workloads:
             cells = []
             for size in ("usual", "tenfold"):
-                r = self.records(workload, size)["dualad"]
+                r, compiled = (self.records(workload, size)[name] for name in OURS)
                 memory = shown(r, "peak", 1e6), shown(r, "peak", r.get("plain_peak"))
-                cells += [shown(r, "plain", 1e-3), cost(r), *memory]
+                cells += [shown(r, "plain", 1e-3), cost(r), cost(compiled), *memory]
             row(f"`{workload.name}`", *cells)
 
     def by_inputs(self, workloads):
         header(f"Inputs of `{workloads[0].name}`", "Plain, µs", *TITLES.values())
         for n in INPUTS:
             records = self.records(workloads[0], n)
-            plain = next((r for r in records.values() if "plain" in r), {})
-            row(f"{n:,}", shown(plain, "plain", 1e-6), *map(cost, records.values()))
+            row(f"{n:,}", plain_time(records, 1e-6), *map(cost, records.values()))
 
 
+JIT = {"dualad": "Uncompiled", "jit": "jit", "jax": "JAX"}
 # For each table, the method that prints it, its workloads and the method's other arguments.
 TABLES = {
+    "repeated": (Tables.beside_jax, REPEATED_WORKLOADS, JIT),
+    "batches": (Tables.beside_jax, BATCH_WORKLOADS, {"jit": "vmap", "jax": "JAX"}),
+    "odes": (Tables.beside_jax, ODE_WORKLOADS, JIT | {"jax": "Diffrax"}),
+    "scaled": (Tables.scaled, COMPILED_WORKLOADS),
     "jobs": (Tables.compare, WORKLOADS),
     "gradients": (Tables.compare, GRADIENT_WORKLOADS),
     "tenfold": (Tables.growth, [w for w in WORKLOADS if w.tenfold], "tenfold", False),
@@ -139,7 +187,7 @@ def main():
     add("tables", nargs="*", default=list(TABLES), metavar="TABLE")
     add("--rows", nargs="+", default=["*"], metavar="NAME", help="names or patterns")
     add("--libraries", nargs="+", default=list(LIBRARIES), choices=LIBRARIES, help="to measure")
-    add("--timeout", type=float, default=60, help="seconds for any one call of a cell")
+    add("--timeout", type=float, default=60, help="seconds for any one step of a cell")
     add("--results", type=Path, default=RESULTS, metavar="FILE", help="of saved measurements")
     add("--saved", action="store_true", help="measure nothing")
     options = parser.parse_args()

@@ -19,6 +19,8 @@ class Workload(NamedTuple):
     tenfold: int | None = None  # the builder's size for ten times the inputs or the data
     longer: int | None = None  # its `steps` for a loop that is ten times as long
     scipy_name: str = ""  # of a job whose namespace is like SciPy, and not like NumPy
+    is_batch: bool = False  # the function takes one row of the point
+    is_ode: bool = False  # it calls `solve_ivp`, or Diffrax
 
     @property
     def name(self) -> str:
