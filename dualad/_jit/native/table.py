@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualad._jit.native.blocks import block
+from dualad._jit.native.blocks import Block, block
 from dualad._jit.native.drivers import DRIVERS
 from dualad._jit.native.fortran import routine_rows
 from dualad._jit.native.host import Library
@@ -19,6 +19,7 @@ from dualad._jit.passes.fusing import Group
 from dualad._jit.program import Buffer, Call, CannotCompile, reads, writes
 from dualad._jit.routines import Routine
 
+_OPTIMIZED_TEXT = 500_000  # characters, past which the blocks that are used least are not optimized
 _MOST_TEXT = 12_000_000  # characters for LLVM, which takes about a second for each million
 
 
@@ -50,10 +51,15 @@ class Table:
             for turn in range(turns):
                 self._add(item, rows[turn::turns])
         self.words = np.array([*self._words, 0], np.int64)
+        self._kernels = dict(sorted(self._kernels.items(), key=lambda item: -len(item[1])))
         needs: set[str] = set()
         texts, size = [], 0
         for i, kernel in enumerate(self._kernels):
-            texts.append(kernel.text(f"kernel{i}", needs))
+            text = kernel.text(f"kernel{i}", needs)
+            is_cold = isinstance(kernel, Block) and size > _OPTIMIZED_TEXT
+            texts.append(
+                text.replace("nounwind {", "nounwind noinline optnone {") if is_cold else text
+            )
             if (size := size + len(texts[-1])) > _MOST_TEXT:
                 raise CannotCompile(
                     "its program would be too large. Leave its loop in Python, and apply jit to "

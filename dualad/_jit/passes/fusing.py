@@ -30,7 +30,7 @@ from dualad._jit.program import (
 from dualad._tangents.numeric import Shape
 
 _WINDOW = 8  # loops that a step may be moved ahead of
-_SHORTEST, _LONGEST = 100, 500  # pieces, in instructions
+_SHORTEST, _LONGEST = 60, 300  # pieces, in instructions
 _WHOLE = 1500  # steps up to which a loop may stay in one piece
 _OUT_OF_CACHE = 4096  # iterations, past which what crosses a cut is costly
 

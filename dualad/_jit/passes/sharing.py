@@ -26,14 +26,14 @@ def _is_divided(refs: set[Ref], shape: tuple[int, ...], axis: int) -> bool:
     return all(are_apart(a, b, shape) for a, b in itertools.combinations(refs, 2))
 
 
-def _only_neighbours_meet(ops: list[Op], axis: int) -> bool:
+def _only_neighbours_meet(ops: list[Op], axis: int, length: int) -> bool:
     """Whether these sums into one buffer are the shifted views of a stencil."""
     shape, first = ops[0].shape, ops[0].out
     if not all(op.fold is ADD and op.out[2:] == first[2:] for op in ops) or first.at:
         return False
     low, high = extent(first, (*shape[:axis], 1, *shape[axis + 1 :]))
     spread = max(op.out.offset for op in ops) - min(op.out.offset for op in ops)
-    return high - low + spread < _LINE * abs(first.strides[axis])
+    return high - low + spread < length * abs(first.strides[axis])
 
 
 def shared(group: Group) -> Iterator[Group]:
@@ -44,34 +44,40 @@ def shared(group: Group) -> Iterator[Group]:
         yield group
         return
     work = size * (4 + sum(1 if op.fn.name in CHEAP else 12 for op in ops))
-    count = min(4 * work // _WORTH_A_THREAD, _MOST_PARTS)
+    wanted = min(4 * work // _WORTH_A_THREAD, _MOST_PARTS)
     writers = collections.defaultdict(list)
     for op in ops:
         writers[op.out.buffer].append(op)
-    for axis in sorted(range(len(shape)), key=lambda a: -abs(ops[-1].ins[0].strides[a])):
-        if count < 4 or shape[axis] < count * _LINE or (ops[0].fn is SCAN and not axis):
+    refs = [ref for op in ops for ref in (op.out, *op.ins)]
+    reaches = [max(abs(ref.strides[axis]) for ref in refs) for axis in range(len(shape))]
+    for axis in sorted(range(len(shape)), key=reaches.__getitem__, reverse=True):
+        grain = 1 if reaches[axis] >= 4 * _LINE else _LINE
+        length = -(-shape[axis] // (max(wanted, 1) * grain)) * grain
+        count = -(-shape[axis] // length)
+        if count < 4 or (ops[0].fn is SCAN and not axis):
             continue
         common = {
             buffer: {op.fold for op in own}
             for buffer, own in writers.items()
             if not _is_divided({op.out for op in own}, shape, axis)
         }
-        stencils = [buffer for buffer in common if _only_neighbours_meet(writers[buffer], axis)]
+        stencils = [
+            buffer for buffer in common if _only_neighbours_meet(writers[buffer], axis, length)
+        ]
         common = {buffer: folds for buffer, folds in common.items() if buffer not in stencils}
         is_cheap = 8 * count * sum(buffer.size for buffer in common) <= size
         if is_cheap and all(len(folds) == 1 and None not in folds for folds in common.values()):
             yield from _in_parts(
-                ops, axis, count, {b: writers[b][0] for b in common}, 1 + bool(stencils)
+                ops, axis, length, {b: writers[b][0] for b in common}, 1 + bool(stencils)
             )
             return
     yield group
 
 
 def _in_parts(
-    ops: list[Op], axis: int, count: int, common: dict[Buffer, Op], turns: int
+    ops: list[Op], axis: int, length: int, common: dict[Buffer, Op], turns: int
 ) -> Iterator[Group]:
     shape = ops[0].shape
-    length = -(-shape[axis] // (count * _LINE)) * _LINE
     starts = range(0, shape[axis], length)
     copies = {buffer: Buffer(buffer.size * len(starts), buffer.dtype) for buffer in common}
 

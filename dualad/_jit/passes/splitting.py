@@ -31,7 +31,7 @@ from dualad._jit.program import (
 )
 
 _SHORT, _LONG = 16, 32
-_MOST_COPIES = 256  # of one step
+_MOST_COPIES = 256  # of one step that has a single long axis
 _MOST_SMALL = 3000  # entries of all small steps, up to which those are split too
 _MOST_STEPS = 12_000  # that splitting may add, since each takes time to compile
 
@@ -41,7 +41,8 @@ def _short_axes(op: Op, limit: int) -> list[int]:
     if len(shape) < 2 or max(shape) < _LONG or math.prod(shape) <= SMALL:
         return []
     axes = [axis for axis, length in enumerate(shape) if length <= limit]
-    return axes if math.prod(shape[a] for a in axes) <= _MOST_COPIES and not is_fill(op) else []
+    most = _MOST_COPIES if len(axes) == len(shape) - 1 else _SHORT
+    return axes if math.prod(shape[a] for a in axes) <= most and not is_fill(op) else []
 
 
 def with_long_axes(steps: Sequence[Step]) -> list[Step] | None:
@@ -51,7 +52,12 @@ def with_long_axes(steps: Sequence[Step]) -> list[Step] | None:
         added = sum(math.prod(op.shape[a] for a in _short_axes(op, limit)) - 1 for op in ops)
         if added <= _MOST_STEPS:
             break
-    if not 0 < added <= 4 * _MOST_STEPS:
+    work = [
+        math.prod(op.shape) * (1 if _short_axes(op, limit) else -1)
+        for op in ops
+        if min(op.shape) <= limit and not is_fill(op)
+    ]
+    if not 0 < added <= 4 * _MOST_STEPS or sum(work) < 0:  # most of the work would stay as it is
         return None
     small = sum(math.prod(op.shape) for op in steps if isinstance(op, Op) and is_small(op.shape))
     found: list[Step] = []
