@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dualad._dual import Dual, plain
+from dualad._dual.context import state
 from dualad._structs.structure import Structure
 from dualad._structs.tangent_vector import as_numeric, type_name
 from dualad._structs.trees import flatten
@@ -70,8 +71,8 @@ def move(tree: T, by: object) -> T:
 
 
 def _add(leaf: Any, step: Any, shape: tuple[int, ...] | None, dtype: np.dtype) -> object:
-    builtin = not hasattr(leaf, "dtype")
-    total = _cast((dtype.type(leaf) if builtin else _cast(leaf, dtype)) + step, dtype)
+    builtin = not isinstance(leaf, np.ndarray | np.generic | Dual)
+    total = _cast((leaf * dtype.type(1) if builtin else _cast(leaf, dtype)) + step, dtype)
     if isinstance(total, Dual):
         return total
     if builtin:
@@ -102,7 +103,7 @@ def ravel(tree: Any) -> tuple[Any, Any]:
         items = [leaf for leaf, _ in run]
         if not scalars:
             pieces += [_cast(item.reshape(-1), dtype) for item in items]
-        elif any(isinstance(item, Dual) for item in items):
+        elif state.capture or any(isinstance(item, Dual) for item in items):
             pieces.append(_cast(np.stack(items), dtype))
         else:
             pieces.append(np.array(items, dtype))

@@ -166,8 +166,25 @@ def test_without_llvmlite_the_extra_is_named(make, monkeypatch):
 
 
 def test_a_program_that_is_slower_is_not_replayed(monkeypatch):
-    monkeypatch.setattr(learning, "_TIMED", 0)
+    monkeypatch.setattr(learning, "_UNTIMED", 0)
     monkeypatch.setattr(learning, "_SLOWER", 0)
     quick = dualad.jit(loss)
     assert_agrees(quick, loss, points())
     assert runs_of(loss, lambda: quick(points()[0])) == 1
+
+
+@dualad.differentiable
+class Line:
+    slope: float
+    offsets: np.ndarray
+
+
+def test_structs_are_ravelled_and_moved():
+    def step(line):
+        flat, unravel = dualad.ravel(dualad.grad(lambda m: m.slope * m.offsets @ m.offsets)(line))
+        return vars(dualad.move(line, by=unravel(-0.1 * flat)))
+
+    lines = [Line(float(x[0]), x) for x in points()]
+    quick = dualad.jit(step)
+    assert_same([*map(quick, lines)], [*map(step, lines)])
+    assert not runs_of(step, lambda: quick(Line(9.0, np.ones(5))))

@@ -160,5 +160,14 @@ class Watch:
         modules = [str(frame.f_globals.get("__name__")).partition(".")[0] for frame in stack]
         if modules[0] == "dualad" or any(name in modules for name in _HOUSEKEEPING):
             return
+        asker = next(
+            (f for f, name in zip(stack, modules) if name not in ("random", "secrets", "numpy")),
+            stack[0],
+        )
+        is_seeded = is_library(asker.f_globals) or "RandomState" in asker.f_code.co_names
+        if (
+            function.__name__ == "urandom" and is_seeded
+        ):  # RandomState(0) asks, and drops what it gets
+            return
         own = [(f.f_code.co_filename, f.f_lineno) for f in stack if not is_library(f.f_globals)]
         self.effect = CannotCompile(_EFFECTS[function.__name__], *own[:1])

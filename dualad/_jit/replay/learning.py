@@ -20,7 +20,7 @@ from dualad._jit.replay.paths import Declined, Path, Unsure
 from dualad._jit.replay.state import State
 from dualad._jit.trees import data_node, is_numeric, taken_apart
 
-_TIMED, _SLOWER = 5e-3, 2.0  # seconds from which a clock can tell, and the ratio that counts
+_SLOWER, _UNTIMED = 1.05, 5e-3  # the ratio that counts, and the seconds that may be noise
 _OTHER_RESULT = (
     "its program does not give its result, so it must depend on something hidden, such as a "
     "random number or a test of `type`. Pass that in as an argument"
@@ -121,13 +121,13 @@ def learned(
 
 def is_slower(path: Path, leaves: Leaves, seconds: float) -> bool:
     """Whether the program clearly takes longer than the function did."""
-    if path.piece or seconds < _TIMED:
+    if path.piece or seconds < _UNTIMED:
         return False
     for _ in range(2):
         start = time.thread_time()
         with contextlib.suppress(Declined, Unsure), unwatched():
             path.outputs(leaves)
-        if time.thread_time() - start < _SLOWER * seconds:
+        if time.thread_time() - start < _SLOWER * seconds + _UNTIMED:
             return False
     return True
 

@@ -175,3 +175,7 @@ def test_a_capture_leaves_nothing_behind():
         for _ in range(4):
             assert_same(quick(x), 2 * x)
             assert box.last is x
+
+
+def test_a_generator_that_is_seeded_inside_is_no_effect():
+    assert_replays(lambda x: x * np.random.RandomState(0).rand(5) + random.Random(1).random())
