@@ -50,7 +50,7 @@ class RunObserver(Protocol):
         """Take an elementwise step, and for each operand where its slope is not finite."""
 
     def passes_over(self, value: float, bound: float) -> bool:
-        """Return whether this close comparison of two scalars need not be told."""
+        """Return whether this comparison of two scalars need not be told."""
 
 
 class Notes:

@@ -137,7 +137,8 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Any:
             return METHODS[compare](x, y)
         outcome = compare(a, b)
         if not state.watchers:
-            if (gap := abs(float(a) - float(b))) > NEAR and gap > NEAR * abs(b):
+            gap = abs(float(a) - float(b))
+            if gap > NEAR and gap > NEAR * abs(b) and not x._tag.tells_every_comparison:
                 return outcome
             if (observer := x._tag.observer) and observer.passes_over(float(a), float(b)):
                 return outcome  # in small units every comparison of a loop is near

@@ -10,7 +10,7 @@ import functools
 
 import numpy as np
 
-from dualad._dual import plain, varies
+from dualad._dual import plain, tags_on, varies
 from dualad._dual.decisions import NEAR
 from dualad._smoothness.doubts import Doubt, Kind, Line, users_line
 from dualad._smoothness.runs import EQUALITY, SERIES_ADVICE, Run
@@ -42,8 +42,15 @@ _JUMP = "A value that varies sits on a jump of sign. Write the formula without t
 _TRIMMED = "trim_zeros drops a zero that varies, and its slope with it. Slice by a fixed length."
 
 
+def _count(a: Array, b: Array) -> None:
+    for tag in tags_on(a) or tags_on(b):
+        if tag.tells_every_comparison and tag.observer and tag.observer.is_heeded:
+            tag.observer.notes.count_comparison()
+
+
 @observes(np.equal, np.not_equal, operands=2)
 def _equality(outcome: object, a: Array, b: Array, *_: object, **__: object) -> None:
+    _count(a, b)
     doubt_where(a, b, plain(a) == plain(b), Kind.GUARD, EQUALITY)
 
 
@@ -88,6 +95,7 @@ def _trimming(result: Array, x: Array, *_: object, **__: object) -> None:
 @observes(np.isclose, np.allclose, np.array_equal, np.array_equiv, operands=2)
 def _closeness(outcome: Array, a: Array, b: Array, *_: object, **__: object) -> None:
     """A wide tolerance that holds by a wide margin is an inequality like any other."""
+    _count(a, b)
     if np.any(outcome):
         gap = abs(plain(a) * 1.0 - plain(b))
         tight = outcome & (gap <= _THRESHOLD * np.maximum(abs(plain(b)), 1.0))
@@ -118,6 +126,7 @@ def _copied_sign(result: object, x: Array, y: Array, *_: object, **__: object) -
 
 @observes(np.less, np.less_equal, np.greater, np.greater_equal, operands=2)
 def _inequality(outcome: Array, a: Array, b: Array, *_: object, **__: object) -> None:
+    _count(a, b)
     if a.dtype.kind != "c" and b.dtype.kind != "c":
         _weigh_near(plain(outcome), a, b, ties=True)
 
@@ -181,6 +190,7 @@ def _weigh(
 ) -> None:
     value, bound, inside, outcome, width = facts
     gap, reach = abs(value - bound), np.maximum(abs(own), hidden)
+    reach = reach if value.all() else np.where(value == 0, run.zero_boost * reach, reach)
     # What is nearly zero may be a sum of squares, which has this much more in its curvature.
     curved = np.where(value > 0, (_FRAGILE * reach) ** 2 / (4 * value), 0)
     if (inside & (np.maximum(_THRESHOLD * reach, curved) >= abs(bound))).any():

@@ -22,6 +22,7 @@ class Kind(enum.Enum):
     NAN = "a step that may have left the derivative without a finite value"
     VECTORS = "such a step, in the vectors of a decomposition"
     NOISE = "such a step, whose infinite slope may have met a rounding error"
+    MENDED = "a derivative inside that comes from nearby points, and so has fewer digits"
     NEAR = "a narrow piece of the function that may stand for a point"
     SMALL = "a value below a small threshold, in a shortcut or at the end of a loop"
     SEARCH = "comparisons that close in on a point"

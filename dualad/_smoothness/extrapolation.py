@@ -92,6 +92,11 @@ def limits(sides: Sides, eps: float, largest: float, start: float | None = None)
     return _chosen(wins, far, near)._replace(diverges=near.diverges & ~(wins & is_fair))
 
 
+def down_to(sides: Sides, nearest: float, eps: float, largest: float) -> Limits:
+    """The limits from the few distances that end at `nearest`."""
+    return _descent(sides, [nearest * 2**k for k in reversed(range(max(_POINTS)))], eps, largest)
+
+
 def _distances(first: float, last: float, ratio: float) -> list[float]:
     count = math.floor(math.log(first / last, ratio)) + 1
     return [first * 2.0 ** -round(k * math.log2(ratio), 1) for k in range(max(count, 2))]
@@ -110,13 +115,15 @@ def _descent(sides: Sides, steps: list[float], eps: float, largest: float) -> Li
     zeros, no = np.zeros(given[0].shape), np.zeros(given[0].shape, bool)
     best = Limits(zeros + np.nan, zeros + np.inf, zeros, zeros, no, no, largest, slack_of(eps))
     is_open, choices = ~no, np.zeros(no.shape, int)
+    guesses: list[Guess] = []
     for step in steps[1:]:
         if not is_open.any():
             break
         given.append(sides(step))
         if len(pairs := [plain(pair) for pair in given[-max(_POINTS) :]]) < min(_POINTS):
             continue
-        value, error, ways = _best_guess(pairs, ratio)
+        earlier, guesses = guesses, [way(pairs, ratio) for way in _WAYS]
+        value, error, ways = _best_guess(guesses, earlier or guesses)
         size = np.nan_to_num(np.fmax(abs(value), abs(pairs[-1])), posinf=0)
         latest = best._replace(
             value=value, error=error + 4 * eps * size, size=size, distance=zeros + step
@@ -139,12 +146,15 @@ def _descent(sides: Sides, steps: list[float], eps: float, largest: float) -> Li
     return best._replace(diverges=best.diverges & ~best.is_known)
 
 
-def _best_guess(pairs: list[Array], ratio: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each entry, the guess with the least error, that error, and its place in `_WAYS`."""
-    shape = pairs[-1].shape
-    value, error, ways = pairs[-1], np.full(shape, np.inf), np.zeros(shape, int)
-    for i, way in enumerate(_WAYS):
-        guess, change = way(pairs, ratio)
+def _best_guess(guesses: list[Guess], earlier: list[Guess]) -> tuple[np.ndarray, ...]:
+    """For each entry, the guess with the least error, that error, and its place in `_WAYS`.
+
+    Among so many, some look good by chance. So each must also be near its `earlier` self.
+    """
+    shape = guesses[0][1].shape
+    value, error, ways = np.full(shape, np.nan), np.full(shape, np.inf), np.zeros(shape, int)
+    for i, ((guess, change), (before, _)) in enumerate(zip(guesses, earlier)):
+        change = np.where(abs(guess - before) > change, abs(guess - before), change)
         is_better = change < error
         value, error = np.where(is_better, guess, value), np.where(is_better, change, error)
         ways[is_better] = i

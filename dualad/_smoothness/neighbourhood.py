@@ -16,6 +16,7 @@ from dualad._transforms.evaluation import as_input
 from dualad._transforms.matrices import sparse_module
 
 FIRST_STEP = 2.0**-10  # of an input's size; beyond the thresholds that stand for zero
+_SMALL_UNITS, _WIDEST_ZERO = 1e-10, 1e3
 
 
 class Reading(NamedTuple):
@@ -56,6 +57,7 @@ class Neighbourhood:
         self.failure: Exception | None = None
         self.keeps_signs = False  # whether the other lines must stay on the first one's side
         self.value = _joined([plain(x) for x in here.values])
+        self.largest_value = abs(self.value).max(initial=0, where=np.isfinite(self.value))
         self.is_sparse = hasattr(here.blocks, "tocoo")
         if self.is_sparse:  # the point itself may lack entries
             beside = [self._try(step, 0) for step in (FIRST_STEP, -FIRST_STEP)]
@@ -74,14 +76,16 @@ class Neighbourhood:
     def usual_slope(self) -> float:
         """That at which the values would change by their own size when the inputs do."""
         reach = max((abs(v).max(initial=0) for v in self.direction(0)), default=0)
-        return float(abs(self.value).max(initial=0, where=np.isfinite(self.value)) / (reach or 1))
+        return float(self.largest_value / (reach or 1))
 
     def slopes(self, step: float, turn: int = 0) -> Array:
         """The derivative on both sides, in two rows. The `turn` picks the line."""
         return np.stack([self.at(step, turn).slopes, self.at(-step, turn).slopes])
 
-    def values(self, step: float) -> np.ndarray:
-        return np.stack([self.at(step).values, self.at(-step).values])
+    def changes(self, step: float) -> np.ndarray:
+        """The values on both sides, less those at the point where these are finite."""
+        start = np.where(np.isfinite(self.value), self.value, 0)
+        return np.stack([self.at(step).values, self.at(-step).values]) - start
 
     def at(self, step: float, turn: int = 0) -> _Sample:
         if (step, turn) not in self._samples:
@@ -110,7 +114,9 @@ class Neighbourhood:
         blocks, end = [], 0
         for x in map(as_input, self._blocks):
             part = vector[end : (end := end + x.size)].reshape(x.shape)
-            blocks.append((part if x.dtype.kind == "c" else part.real).astype(x.dtype)[()])
+            is_real = x.dtype.kind != "c" and not plain(part).imag.any()
+            dtype = x.dtype if is_real else np.result_type(x.dtype, 1j)
+            blocks.append((part.real if is_real else part).astype(dtype)[()])
         return blocks
 
     def direction(self, turn: int) -> list[np.ndarray]:
@@ -122,7 +128,7 @@ class Neighbourhood:
                 if not turn or self.keeps_signs:
                     real = np.where(plain(x).real > 0, -1, 1) * abs(real)
                 unit = real + 1j * imag if x.dtype.kind == "c" else real
-                found.append(np.asarray(typical_sizes(x) * unit * moving))
+                found.append(np.asarray(sizes_of(x) * unit * moving))
             self._directions[turn] = found
         return self._directions[turn]
 
@@ -174,6 +180,15 @@ class Neighbourhood:
             count = np.size(plain(block)) // max(sizes[i], 1)
             owners.append(np.repeat(np.arange(starts[i], starts[i + 1]), count))
         return np.concatenate(owners)
+
+
+def sizes_of(x: Array) -> np.ndarray:
+    """The size of each entry. A zero has about 1, unless its array is in very small units.
+
+    A descent can find a narrow feature, but never the digits that too short a move has lost.
+    """
+    sizes = typical_sizes(x)
+    return np.where((plain(x) == 0) & (sizes > _SMALL_UNITS), sizes.clip(1, _WIDEST_ZERO), sizes)
 
 
 def _joined(arrays: Sequence[Array]) -> Array:

@@ -27,6 +27,7 @@ from dualad._transforms.evaluation import seeded
 from dualad._transforms.job import Derivatives, Job
 
 _FAINT = 1e-8  # what moves less than this with the inputs may be the rounding error of a residual
+_FREE, _LONGER = 10_000, 100  # comparisons of a run nearby, and its multiple of earlier runs'
 _ONLY_IF_NOT_FINITE = Kind.NAN, Kind.VECTORS, Kind.NOISE
 
 Again = Callable[[Job], Derivatives]
@@ -36,6 +37,8 @@ class Doubts(Notes):
     """The first doubt of each kind at each line, with the reach of the value that it is about."""
 
     ignored: frozenset[Kind] = frozenset()
+    comparisons = 0
+    most_comparisons: float | None = None  # of a run nearby, where a loop may never end
     paused_in: int | None = None  # the thread in which a transform inside is making runs nearby
 
     @functools.cached_property
@@ -60,7 +63,14 @@ class Doubts(Notes):
         return notes
 
     def observer(self, tag: Tag) -> Any:
+        if self.most_comparisons:
+            tag.tells_every_comparison = True
         return Run(self)
+
+    def count_comparison(self) -> None:
+        self.comparisons += 1
+        if self.most_comparisons and self.comparisons > self.most_comparisons:
+            raise ArithmeticError("A loop does not end at this point.")
 
     def add(self, doubt: Doubt, reach: float = math.inf) -> None:
         if doubt.kind not in self.ignored:
@@ -113,10 +123,13 @@ class Doubts(Notes):
         self, job: Job, found: Derivatives, again: Again, doubts: list[Doubt]
     ) -> Derivatives:
         found = found._replace(outcome=found.outcome.copied())  # other runs may write to them
+        counts: list[int] = []
 
         def read(inputs: list[Array], step: float) -> Reading:
             with quiet(inputs, step) as notes:
+                notes.most_comparisons = _FREE + _LONGER * max(counts, default=math.inf)
                 there = again(dataclasses.replace(job, inputs=inputs))
+            counts.append(notes.comparisons)
             _hand_outward(doubts, _blocks_of(there))
             return Reading(_blocks_of(there), values_of(job, there), notes.kinds, notes._vectors)
 
@@ -132,6 +145,8 @@ class Doubts(Notes):
             with quiet(job.inputs, 0.0):
                 require_same(found.outcome, again(job).outcome)
         self._warnings.update({doubt.line: doubt for doubt in verdict.warnings})
+        if verdict.mended is not None and self.kinds - {Kind.TIES, Kind.SIDES}:
+            _hand_outward([doubts[0]._replace(kind=Kind.MENDED)], [verdict.mended])
         return _mended(job, found, around, verdict)
 
     def _warn(self) -> None:
@@ -165,7 +180,7 @@ def quiet(inputs: Sequence[Array], step: float) -> Doubts:
     Very close to the point, everything seems to lie within a narrow piece.
     """
     notes = Doubts(inputs)
-    outer = state.notes.ignored if state.notes else frozenset()
+    outer = state.notes.ignored if isinstance(state.notes, Doubts) else frozenset()
     notes.ignored = outer | SHORTCUTS if 0 < abs(step) < FIRST_STEP / 2**10 else outer
     return notes
 

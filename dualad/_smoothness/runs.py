@@ -13,9 +13,12 @@ import numpy as np
 
 from dualad._dual import plain
 from dualad._dual.context import state
+from dualad._dual.decisions import NEAR
 from dualad._smoothness.doubts import Doubt, Kind, Line, users_line
 from dualad._smoothness.entries import Entries, Listener, Source
+from dualad._smoothness.neighbourhood import sizes_of
 from dualad._tangents import Tangent
+from dualad._tangents.direction import typical_sizes
 from dualad._tangents.numeric import Array, Real
 
 _HELD = 2**15  # entries up to which an operand is held without a look for zeros
@@ -59,6 +62,7 @@ class Collector(Protocol):
 
     def add(self, doubt: Doubt, reach: float = math.inf) -> None: ...
     def tolerate(self, reach: float) -> None: ...
+    def count_comparison(self) -> None: ...
 
 
 class Run:
@@ -82,6 +86,12 @@ class Run:
     @functools.cached_property
     def _has_zero_input(self) -> bool:
         return not all(np.all(plain(x)) for x in self.notes.inputs)
+
+    @functools.cached_property
+    def zero_boost(self) -> float:
+        """How much farther than in a sample an input of zero is moved when it is settled."""
+        ratios = (sizes_of(x) / typical_sizes(x) for x in self.notes.inputs)
+        return max((ratio.max(initial=1) for ratio in ratios), default=1)
 
     last_near: tuple[np.ndarray, np.ndarray] | None = None  # values and bounds of a comparison
 
@@ -123,6 +133,9 @@ class Run:
     # What the rules call: see `RunObserver`.
 
     def passes_over(self, value: float, bound: float) -> bool:
+        self.notes.count_comparison()
+        if abs(value - bound) > NEAR * max(abs(bound), 1):
+            return True
         if value == bound or not value:
             return False
         if is_asked := self.may_ask(line := users_line()):

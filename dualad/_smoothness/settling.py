@@ -18,7 +18,13 @@ from dualad._tangents.numeric import Array
 SHORTCUTS = frozenset({Kind.NEAR, Kind.SMALL})  # the steps are smooth here, on a narrow piece
 _TIES = frozenset({Kind.TIES, Kind.SIDES})
 _WARNED = Kind.GUARD, Kind.POLE, Kind.SPECIAL, Kind.NAN  # no convention covers these
-_EXACT = *_WARNED, Kind.VECTORS, Kind.NOISE, Kind.CONE  # the steps have no slope at this very point
+_EXACT = (
+    *_WARNED,
+    Kind.VECTORS,
+    Kind.NOISE,
+    Kind.CONE,
+    Kind.MENDED,
+)  # the steps have no slope at this very point
 _LASTING = Kind.SEARCH, Kind.SMALL, Kind.SPECIAL  # these may spoil the points nearby as well
 _CONFIRMED = 1e-7
 _NOTHING = 1e-12  # a slope this small, beside the value or 1, that has no limit is rounding
@@ -124,7 +130,7 @@ def _stops_short(around: Neighbourhood, found: Survey) -> np.ndarray:
 
 def _joins(around: Neighbourhood) -> np.ndarray:
     """Where the values come about twice as close to the point's at half the distance."""
-    near, far = (around.values(k * FIRST_STEP) - around.value for k in (1, 2))
+    near, far = (around.changes(k * FIRST_STEP) for k in (1, 2))
     joins = abs(near) <= 0.6 * abs(far) + 1e3 * around.eps * abs(around.value)
     return around.per_entry(joins.all(0) | ~np.isfinite(around.value))
 
@@ -163,11 +169,16 @@ def _judge_the_rest(
         | is_mean
         | (np.isinf(raw) & diverges)
     )
+    if Kind.MENDED in kinds:
+        stands &= found.is_known | diverges
     is_wrong = ~mends & ~(stands & found.is_continuous)
-    has_none = (
-        diverges | ~found.is_continuous | ~found.lines_agree | (is_rough & ~found.sides_agree)
-    )
-    nothing = _NOTHING * sides.slack * np.fmax.reduce(abs(around.value), initial=1)
+    gap = abs(plain(sides.value[0]) - plain(sides.value[1]))
+    is_kink = is_rough & ~found.sides_agree & ~(gap < _UNSEEN * abs(plain(found.limit) - raw))
+    has_none = diverges | ~found.is_continuous | ~found.lines_agree | is_kink
+    if Kind.SPECIAL in kinds:  # a rule's own tolerance makes a piece that is smooth, but no limit
+        is_inside = ~mends & found.is_known & (sides.distance.max(0) < around.eps**0.5)
+        is_wrong, has_none = is_wrong | is_inside, has_none | is_inside
+    nothing = _NOTHING * sides.slack * max(around.largest_value, 1)
     is_noise = np.maximum(abs(raw), np.fmax.reduce(abs(plain(sides.value)))) <= nothing
     is_lost = is_wrong & ~has_none & ~is_noise
     is_lost &= np.isfinite(raw) | ~around.per_entry(around.at(FIRST_STEP).is_vector)
@@ -176,7 +187,7 @@ def _judge_the_rest(
     if kinds == {Kind.POLE}:  # the domain ends here, but it is not clear on which side
         is_lost |= found.is_known & ~found.sides_agree & ~is_one_side.any(0)
     warned = [doubt for doubt in doubts if doubt.kind in _WARNED]
-    if np.isnan(around.values(FIRST_STEP)).all() and around.failure and np.isfinite(raw).all():
+    if np.isnan(around.changes(FIRST_STEP)).all() and around.failure and np.isfinite(raw).all():
         return warned[1:]  # the function refuses other inputs, and one test is what refuses them
     if not (kinds & {*_EXACT} or mends.any()):
         is_lost &= is_rough

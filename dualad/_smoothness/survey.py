@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualad._dual import plain, varies
-from dualad._smoothness.extrapolation import Limits, limits, through
+from dualad._smoothness.extrapolation import Limits, down_to, limits, through
 from dualad._smoothness.neighbourhood import FIRST_STEP, Neighbourhood
 from dualad._tangents.numeric import Array
 
@@ -17,12 +17,14 @@ _TURNS = 3  # further lines, since opposite sides also agree across the kink of 
 _TURNS_AT_TIES = 7  # which cost less
 _LINES = 10  # tolerances, by which the limits along two lines may differ
 _CHECKPOINTS = 2.0**-14, 2.0**-20, 2.0**-26, 2.0**-32
+_DIGITS = 1e-6  # sides this close to their mean agree
 _FEATURE = 1e-5  # a change by this much, nearer to the point, is looked into
 _OTHER_LIMIT = 0.1  # a loop that takes fewer passes nearer to the point changes by less than this
 _NUDGE = 1e-3  # of a distance: over this little, a smooth derivative is straight
 _CLEAR = 1e4  # a change this many times the roughness is not rounding
 _STEEP = 1e3  # rounding grows by less than this when the distance is halved
 _STEP = 1e-11  # between the values on the two sides, as a dead zone leaves
+_SAME_STEP = 1e-2
 _ISOLATED = 1e-5  # between those and the value at the point, which a shortcut may round
 
 
@@ -54,15 +56,13 @@ def survey(around: Neighbourhood, has_shortcut: bool, at_pole: bool, largest: fl
         sides = functools.partial(around.slopes, turn=turn)
         return limits(sides, around.eps, largest, start)
 
-    def meeting(start: float | None) -> np.ndarray:
-        return _meeting(around, limits(around.values, around.eps, 0, start))
-
-    best, start, meets = along(0, None), None, meeting(None)
+    best, start = along(0, None), None
+    meets = _meeting_for(around, best)
     while onset := _nearer_feature(around, best):
         nearer = along(0, onset)
         if _is_shortcut(around, best, nearer, onset, has_shortcut, bool(meets.all())):
             break
-        best, start, meets = nearer, onset, meeting(onset)
+        best, start, meets = nearer, onset, _meeting_for(around, nearer)
     return _compared(around, best, meets, at_pole, lambda turn: along(turn, start), False)
 
 
@@ -72,7 +72,8 @@ def survey_ties(around: Neighbourhood, step: float) -> Survey:
     def along(turn: int) -> Limits:
         return through([around.slopes(2 * step, turn), around.slopes(step, turn)], around.eps)
 
-    meets = _meeting(around, through([around.values(2 * step), around.values(step)], around.eps))
+    ends = through([around.changes(2 * step), around.changes(step)], around.eps)
+    meets = _meeting(around, ends, lambda: ends)
     return _compared(around, along(0), meets, False, along, True)
 
 
@@ -117,19 +118,36 @@ def _joined(sides: Limits, counts: np.ndarray) -> tuple[Array, np.ndarray, np.nd
     mean = (value[0] + value[1]) / 2
     if not varies(mean):
         mean = np.where(abs(plain(mean)) <= np.where(counts, sides.error, 0).max(0), 0, mean)
-    return mean, tolerance, is_known, abs(plain(value[0]) - plain(value[1])) <= 2 * tolerance
+    gap = abs(plain(value[0]) - plain(value[1]))
+    return mean, tolerance, is_known, gap <= 2 * (tolerance + _DIGITS * abs(plain(mean)))
 
 
-def _meeting(around: Neighbourhood, ends: Limits) -> np.ndarray:
-    """For each entry: whether each side's values meet the point's, and whether the two meet."""
-    change = np.fmax(abs(around.values(FIRST_STEP) - around.values(2 * FIRST_STEP)), 0)
-    size = ends.slack * (abs(around.value) + change.min(0) / FIRST_STEP + ends.size.max(0))
-    size = size + ends.slack * change.max(0) * ~ends.is_defined.all(0) / FIRST_STEP
-    margin = 10 * np.where(ends.is_defined, ends.error, np.inf)
-    margin = margin + 1e3 * around.eps * _largest(around.value[np.isfinite(around.value)])
-    apart = abs(ends.value - around.value) > _ISOLATED * size + margin
-    has_step = abs(ends.value[0] - ends.value[1]) > _STEP * size + margin.sum(0)
-    return around.per_entry(~np.stack([*(apart | ends.diverges), has_step]))
+def _meeting_for(around: Neighbourhood, slopes: Limits) -> np.ndarray:
+    """Extrapolate the values from the distances at which the slopes have settled."""
+    nearest = slopes.distance.min(initial=2**4 * FIRST_STEP, where=slopes.is_known)
+    nearest = 2.0 ** np.floor(np.log2(nearest)) if slopes.is_known.any() else FIRST_STEP
+
+    def ends(shift: float) -> Limits:
+        return down_to(around.changes, shift * nearest, around.eps, around.largest_value)
+
+    return _meeting(around, ends(1), lambda: ends(0.77))
+
+
+def _meeting(around: Neighbourhood, ends: Limits, again: Callable[[], Limits]) -> np.ndarray:
+    """For each entry: whether each side's values meet the point's, and whether the two meet.
+
+    A dead zone leaves a step between the sides. So does the tolerance of a loop, but another one
+    when the values are extrapolated `again` from other distances.
+    """
+    slopes = abs(around.changes(FIRST_STEP) - around.changes(2 * FIRST_STEP)) / FIRST_STEP
+    size = ends.slack * (abs(around.value) + np.fmax(np.fmin(*slopes), 0) + ends.size.max(0))
+    margin = 10 * ends.error + 1e3 * around.eps * around.largest_value
+    apart = abs(ends.value) > _ISOLATED * size + margin
+    step = np.subtract(*ends.value)
+    if (has_step := abs(step) > _STEP * size + margin.sum(0)).any():
+        has_step &= ~(abs(np.subtract(*again().value) - step) > _SAME_STEP * abs(step))
+    apart |= ends.diverges & (ends.size > _ISOLATED * size)
+    return around.per_entry(~np.stack([*apart, has_step]))
 
 
 def _largest(x: Array) -> float:
@@ -146,34 +164,38 @@ def _nearer_feature(around: Neighbourhood, far: Limits) -> float | None:
 
     They may also differ through rounding, which makes them rough before it makes them wrong.
     """
-    limit = _middle(far.value, far.is_known)
+    limit = np.where(far.is_known, plain(far.value), np.nan)
 
-    def offset(step: float) -> float:
-        return _largest(_middle(around.slopes(step), far.is_known) - limit)
+    def offset(step: float) -> np.ndarray:
+        return np.where(far.distance < step, np.nan, abs(plain(around.slopes(step)) - limit))
 
     step = 2.0 ** np.floor(np.log2(far.distance.max(initial=around.eps, where=far.is_known)))
     roughness = 0.0
     for checkpoint in (h for h in _CHECKPOINTS if around.eps**0.7 < h < step):
         step = min(step, 2**8 * checkpoint)
         before, off = offset(step), offset(checkpoint)
-        tolerance = _FEATURE * far.slack * max(_largest(limit), min(off, before) if before else off)
-        while off > max(tolerance, before / 2) and step > checkpoint:
-            here, rough = offset(step := step / 2), _roughness(around, step)
-            if here > max(tolerance, before, _CLEAR * max(rough, roughness)):
+        least = min(_largest(off), _largest(before) or np.inf)
+        tolerance = _FEATURE * far.slack * max(_largest(limit), least)
+        is_off = off > np.fmax(tolerance, before / 2)
+        while is_off.any() and step > checkpoint:
+            here, rough = offset(step := step / 2), _largest(_roughness(around, step)[is_off])
+            floor = max(tolerance, _CLEAR * max(rough, roughness))
+            if (is_off & (here > np.maximum(before, floor))).any():
                 return step
-            if here < _STEEP * before or rough > here:  # or else it is the foot of a feature
+            size = _largest(here[is_off])
+            if size < _STEEP * _largest(before[is_off]) or rough > size:  # not a feature's foot
                 roughness = max(roughness, rough)
-            if roughness > max(tolerance, _FEATURE * here):
+            if roughness > max(tolerance, _FEATURE * size):
                 return None
             before = here
     return None
 
 
-def _roughness(around: Neighbourhood, step: float) -> float:
+def _roughness(around: Neighbourhood, step: float) -> np.ndarray:
     """How far three close points are from a line. Evenly spaced ones often round alike."""
     k = np.sqrt(2)
-    a, b, c = (plain(around.at(step * (1 + shift * _NUDGE)).slopes) for shift in (-1, 0, k))
-    return _largest((c - b) / k - (b - a))
+    a, b, c = (plain(around.slopes(step * (1 + shift * _NUDGE))) for shift in (-1, 0, k))
+    return (c - b) / k - (b - a)
 
 
 def _is_shortcut(

@@ -48,6 +48,7 @@ class Tag(Lifetime, Generic[R]):
     may_switch_mode = False  # whether its job can start again in the other mode
     met_infinity = 0  # slopes so far that were infinite or nearly; until then, no tangent is
     observer: Any = None  # a RunObserver of the layer above, while the run lasts
+    tells_every_comparison = False  # to the observer, and not only the near ones
     interpreter: Interpreter | None = None  # without one, rules are applied as they are written
     is_made_up = False  # whether its slopes only tell what depends on what
 

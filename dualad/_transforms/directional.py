@@ -155,5 +155,7 @@ def finished(data: Array, like: Operand) -> Array:
     """A derivative for the caller: in the floats of `like`, and a scalar if it has no axis."""
     dtype = getattr(like, "dtype", None) or np.result_type(like, 1.0)
     if data.dtype != dtype and dtype.kind in "fc":
+        if data.dtype.kind == "c" and plain(data).imag.any():  # a shortcut gave a real value
+            dtype = np.result_type(dtype, 1j)
         data = silent().run(data.astype, dtype)
     return data if data.ndim else data[()]

@@ -59,8 +59,8 @@ def softplus(z):
     return np.where(z > 0, z, 0) + np.log1p(np.exp(-abs(z)))
 
 
-def relaxed(a, x=1.0):
-    while abs((new := (np.cos(x - 1) * a + x) / 2) - x) > 1e-6:
+def relaxed(a, x=1.0, tolerance=1e-6):
+    while abs((new := (np.cos(x - 1) * a + x) / 2) - x) > tolerance:
         x = new
     return new
 
@@ -235,6 +235,21 @@ MENDED = {
     ),
     "guard-in-a-shortcut": (1, lambda t: np.sign(t) * abs(t) + (abs(t) > 1e-9) * np.sin(t), 0, 2),
     "size-of-a-flat-zero": (2, lambda t: abs(np.cos(t) - 1), 0, 1),
+    "zero-beside-small": (
+        1,
+        lambda x: guarded_by(GUARDS["isclose"])(x[0]) + x[1],
+        [0, 1e-7],
+        [0.5, 1],
+    ),
+    "threshold-beside-small": (
+        1,
+        lambda x: guarded_by(GUARDS["threshold"])(x[0]),
+        [0, 1e-4],
+        [0.5, 0],
+    ),
+    "zero-beside-large": (1, lambda x: growth(1e6 * x[0]) + x[1], [0, 1e9], [5e5, 1]),
+    "real-shortcut": (1, lambda t: growth(1j * t), 0, 0.5j),
+    "relaxation": (1, lambda a: relaxed(a, tolerance=1e-9), 1, 1),
     "two-wheres": (1, lambda t: np.where(t > 0, t, 0) + np.where(t < 0, t, 0), 0, 1),
     "one-where": (1, lambda t: np.diff(np.where((z := t * (2 * DOSES[:2] - 1)) > 0, z, 0)), 0, [1]),
     "sort-and-max": (1, lambda x: np.sort(x)[0] + np.max(x), [1, 1], [1, 1]),
@@ -505,6 +520,28 @@ def test_ties_are_mended_among_the_other_kinks_of_a_network(rng):
     inner, outer = dualad.grad(f, (0, 1))(weights, np.zeros(30))
     assert_allclose(outer, np.maximum(data @ weights, 0).sum(0), 1e-9)
     assert not inner.any()
+
+
+@pytest.mark.parametrize("start", [1.0, np.ones(1)])
+def test_a_loop_that_never_ends_farther_away_is_stopped(start):
+    def f(a, x=start):
+        while abs((new := 1.6 * a * np.cos(x - 1) - 0.6 * x) - x) > 1e-9:
+            x = new
+        return np.sum(new)
+
+    assert_six_digits(run(1, f, 1), 1.0)
+
+
+@pytest.mark.parametrize("scale", 10.0 ** np.arange(-3, 7))
+def test_a_noisy_formula_is_right_or_refused_at_any_scale(scale):
+    def f(t):
+        return np.log(1 + scale * t) / (scale * t) if t else 1.0
+
+    assert_allclose(run(1, f, 0), -scale / 2, 2e-6)
+    try:
+        assert_allclose(run(2, f, 0), 2 / 3 * scale**2, 2e-6)
+    except dualad.DerivativeLostError:
+        assert scale < 0.1
 
 
 def test_single_precision():
