@@ -59,8 +59,8 @@ _BODIES: dict[str, Formula] = {
     "isinf": lambda x: abs(x) == math.inf,
     "isfinite": lambda x: abs(x) < math.inf,
     "signbit": lambda x: np.copysign(1, x) < 0,
-    "fmax": lambda x, y: np.where((x >= y) | (y != y), x, y),
-    "fmin": lambda x, y: np.where((x <= y) | (y != y), x, y),
+    "fmax": lambda x, y: np.where(np.isnan(y) | np.greater_equal(x, y), x, y),
+    "fmin": lambda x, y: np.where(np.isnan(y) | np.less_equal(x, y), x, y),
     "heaviside": lambda x, y: np.where(x == 0, y, np.where(x > 0, 1, np.where(x < 0, 0, x))),
     "remainder": _remainder,
     "logaddexp": _log_sum,
@@ -104,6 +104,8 @@ def function_of(original: np.ufunc | Elementwise, fixed: Fixed = ()) -> Function
     """A ufunc or a helper of a rule as a function of the arguments that are not `fixed`."""
     for load in LOADERS:
         load()
+    value: Formula
+    on_duals: Formula
     if isinstance(original, np.ufunc):
         name, value, on_duals = original.__name__, original, original
         body = _power_body(float(fixed[0][1])) if fixed else _BODIES.get(name)
@@ -130,7 +132,7 @@ def _formula(name: str, body: Formula, slopes: list[object] | None = None) -> Fu
     return Function(name, body, slopes, body=body)
 
 
-ADD, MULTIPLY, NEGATIVE, DIVIDE = map(function_of, (np.add, np.multiply, np.negative, np.divide))
+ADD, MULTIPLY, DIVIDE = map(function_of, (np.add, np.multiply, np.divide))
 MAXIMUM, MINIMUM = function_of(np.maximum), function_of(np.minimum)
 
 COPY = Function("copy", lambda x: x, [1])  # it also converts to the dtype of its result

@@ -169,8 +169,8 @@ def renamed(step: Step, names: dict[Buffer, Buffer]) -> Step:
 
     if isinstance(step, Op):
         return Op(step.fn, step.shape, moved(step.out), [*map(moved, step.ins)], step.fold)
-    ins, outs = ([v and View(moved(v.ref), v.shape) for v in side] for side in step[1:])
-    return Call(step.callee, ins, outs)
+    ins = [View(moved(ref), shape) for ref, shape in step.ins]
+    return Call(step.callee, ins, [y and View(moved(y.ref), y.shape) for y in step.outs])
 
 
 def dense_strides(shape: Shape) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -102,7 +103,7 @@ class Memory(dict[Buffer, np.ndarray]):
 
 def _contracted(factors: list[np.ndarray], kept: list[int], shape: Shape) -> np.ndarray:
     """Without the axes along which a factor is constant, NumPy can use BLAS."""
-    lengths, operands = factors[0].shape, []
+    lengths, operands = factors[0].shape, list[Any]()
     moving = {axis for x in factors for axis, stride in enumerate(x.strides) if stride}
     for x in factors:
         axes = [axis for axis, stride in enumerate(x.strides) if stride or axis not in moving]

@@ -6,7 +6,6 @@ import abc
 import dataclasses
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from dualad._transforms.directional import pushforward
 from dualad._transforms.jacobians import vjp
 
 Places = tuple[int, ...]
+Pullback = Callable[[Sequence[Array | None]], list[Array]]
 
 
 class Differentiable(abc.ABC):
@@ -89,38 +89,45 @@ class Pushed:
         return found if self.stacked else [t[0] for t in found]
 
 
-def _vjp(callee: Callee, outputs: Places, active: Places, ins: Sequence[Array]) -> tuple[Any, ...]:
-    def call(*xs: Array) -> list[Array]:
-        return _floats(callee(outputs, *_replaced(ins, active, xs)))
-
-    return vjp(call, *[ins[i] for i in active])
-
-
 class Taped:
-    """A callee with outputs of floats alone. It keeps its pullback for a `Pulled` that follows."""
+    """A callee that keeps the pullback of its `floats` outputs for a `Pulled` that follows."""
 
-    def __init__(self, callee: Callee, active: Places) -> None:
-        self._callee, self._active = callee, active
+    def __init__(self, callee: Callee, active: Places, floats: Places) -> None:
+        self._callee, self._active, self._floats = callee, active, floats
         self.is_derived = getattr(callee, "is_derived", False)
-        self._last: dict[int, tuple[object, Callable[[list[Array]], list[Array]]]] = {}  # by thread
+        self._last: dict[int, tuple[list[bytes], Places, Pullback]] = {}  # by thread
+
+    def _taped(
+        self, wanted: Places, arrays: Sequence[Array]
+    ) -> tuple[list[Array], Places, Pullback]:
+        floats = tuple([i for i in wanted if i in self._floats])
+
+        def call(*xs: Array) -> tuple[list[Array], dict[int, Array]]:
+            outputs = dict(zip(wanted, self._callee(wanted, *_replaced(arrays, self._active, xs))))
+            return _floats([outputs.pop(i) for i in floats]), outputs
+
+        values, pullback, others = vjp(call, *[arrays[i] for i in self._active], has_aux=True)
+        outputs = dict(zip(floats, values)) | others
+        return [outputs[i] for i in wanted], floats, pullback
 
     def __call__(self, wanted: Places, *arrays: Array) -> Sequence[Array]:
-        if not wanted or holds_duals(arrays):
+        if set(wanted).isdisjoint(self._floats) or holds_duals(arrays):
             return self._callee(wanted, *arrays)
-        values, pullback = _vjp(self._callee, wanted, self._active, arrays)
-        self._last[threading.get_ident()] = self._key(wanted, self._active, arrays), pullback
+        values, floats, pullback = self._taped(wanted, arrays)
+        self._last[threading.get_ident()] = [x.tobytes() for x in arrays], floats, pullback
         return values
 
-    def _key(self, outputs: Places, active: Places, arrays: Sequence[Array]) -> object:
-        return outputs, active, *[x.tobytes() for x in arrays]
+    def pullback(self, outputs: Places, wanted: Places, ins: Sequence[Array]) -> Pullback:
+        key, floats, whole = self._last.pop(threading.get_ident(), (None, (), None))
+        is_kept = whole and not holds_duals(ins) and key == [x.tobytes() for x in ins]
+        if not (whole and is_kept and set(outputs) <= set(floats)):
+            _, floats, whole = self._taped(outputs, ins)
 
-    def pullback(
-        self, outputs: Places, active: Places, ins: Sequence[Array]
-    ) -> Callable[[list[Array]], list[Array]]:
-        key, pullback = self._last.pop(threading.get_ident(), (None, None))
-        if pullback and not holds_duals(ins) and key == self._key(outputs, active, ins):
-            return pullback
-        return _vjp(self._callee, outputs, active, ins)[1]
+        def pullback(cotangents: Sequence[Array | None]) -> list[Array]:
+            shares = whole([*map(dict(zip(outputs, cotangents)).get, floats)])
+            return [shares[self._active.index(i)] for i in wanted]
+
+        return pullback
 
 
 @dataclasses.dataclass(frozen=True)

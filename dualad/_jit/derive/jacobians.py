@@ -1,4 +1,4 @@
-"""Whole Jacobians of a run: from whichever end has fewer entries, or by columns that share seeds."""
+"""Whole Jacobians of a run: from the end that has fewer entries, or by columns that share seeds."""
 
 from __future__ import annotations
 

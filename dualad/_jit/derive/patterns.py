@@ -1,4 +1,4 @@
-"""Which inputs each entry of a program's buffers can depend on, and directions that can be shared."""
+"""Which inputs each entry of a buffer can depend on, and so which directions can be shared."""
 
 from __future__ import annotations
 

@@ -22,6 +22,7 @@ from dualad._jit.program import (
     FLOAT,
     Buffer,
     Call,
+    Function,
     Op,
     Ref,
     Step,
@@ -75,8 +76,8 @@ class Tape:
         if isinstance(step, Op) or isinstance(step.callee, Linear | Differentiable):
             return step
         active = tuple([i for i, view in enumerate(step.ins) if view.ref.buffer in self._varied])
-        is_real = all(ref.buffer.dtype.kind == "f" for ref in writes(step))
-        return step._replace(callee=Taped(step.callee, active)) if active and is_real else step
+        floats = tuple([i for i, y in enumerate(step.outs) if y and y.ref.buffer.dtype.kind == "f"])
+        return step._replace(callee=Taped(step.callee, active, floats)) if active else step
 
     def _kept(self, ref: Ref, shape: Shape) -> Ref:
         if self._is_stable(ref.buffer):
@@ -142,7 +143,7 @@ class _Sweep:
         self.cotangents: dict[Buffer, Buffer] = {}
         self._current, self._scaler = current, scaler
 
-    def _target(self, ref: Ref, shape: Shape) -> tuple[Ref, object]:
+    def _target(self, ref: Ref, shape: Shape) -> tuple[Ref, Function | None]:
         """Where a share of the cotangent of a view goes, and the fold that puts it there."""
         if ref.buffer in self.cotangents:
             return on(self.cotangents[ref.buffer], ref), ADD
@@ -153,7 +154,9 @@ class _Sweep:
         self._current.steps.append(fill(target))
         return target, ADD
 
-    def destination(self, ref: Ref, shape: Shape, share: Ref) -> tuple[Ref, list[Ref], object]:
+    def destination(
+        self, ref: Ref, shape: Shape, share: Ref
+    ) -> tuple[Ref, list[Ref], Function | None]:
         target, fold = self._target(ref, shape)
         return target, [share], fold
 
@@ -211,9 +214,11 @@ class _Sweep:
             shares = {i: share.as_view() for i, share in zip(active, found)}
         else:
             shares = {i: View(dense(call.ins[i].shape, FLOAT), call.ins[i].shape) for i in active}
-            taped = call.callee if isinstance(call.callee, Taped) else Taped(call.callee, active)
-            ins, outs = [*values.ins, *given.values()], [*map(shares.get, range(len(call.ins)))]
-            self._current.call(Call(Pulled(taped, tuple(given)), ins, outs))
+            taped = (
+                call.callee if isinstance(call.callee, Taped) else Taped(call.callee, active, (0,))
+            )
+            ins, places = [*values.ins, *given.values()], range(len(call.ins))
+            self._current.call(Call(Pulled(taped, tuple(given)), ins, [*map(shares.get, places)]))
         for i, share in shares.items():
             (ref, shape), (source, _) = squeezed(call.ins[i]), squeezed(share)
             self._current.emit(COPY, shape, *self.destination(ref, shape, source))

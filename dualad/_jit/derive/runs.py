@@ -47,6 +47,7 @@ class Run:
         order: int = 1,
     ) -> None:
         current = self._current = recorder()
+        self.aux: Tree = None
         self.inputs, self._order = [copied(inexact(leaf)) for leaf in leaves], order
         buffers = {part.buffer for x in self.inputs for part in x.parts()}
         levels, start = (1 << order) - 1 << current.depth, len(current.steps)
@@ -82,7 +83,8 @@ class Run:
             for x, stack in zip(self.inputs, directions)
             for part, source in zip(x.parts(), stack.parts() if stack is not None else ())
         ]
-        seeds, maps = [], []
+        seeds: list[tuple[Captured, Stack]] = []
+        maps = []
         for _ in range(self._order):
             own = [(_placeholder(x, source), source) for x, source in given]
             maps.append({x.buffer: seed.buffer for (x, _), (seed, _) in zip(given, own)})

@@ -32,7 +32,7 @@ _COPIED = 2048  # entries up to which a copy is quicker than to enter an address
 
 
 def _room(buffer: Buffer) -> int:
-    """Sizes are rounded up to a few, and to odd counts of lines so that they spread over the cache."""
+    """Sizes are rounded up to a few, and to odd counts of lines, which spread over the cache."""
     size = buffer.size * buffer.dtype.itemsize
     if size < _LINE:
         return max(8, 1 << (size - 1).bit_length())
@@ -103,7 +103,7 @@ class Workspace:
             np.array(starts, np.int64), np.array([*map(len, places)], np.intp)
         )
         checks = executable.checks
-        self.counts = memoryview(memory[: 8 * len(checks)])
+        self.counts = memory[: 8 * len(checks)].data
         self._zeros = bytes(len(self.counts))
         self._guards = self.counts[: 8 * sum(check.kind is Kind.GUARD for check in checks)]
         self.segments = [*map(self._segment, table.segments)]

@@ -31,7 +31,7 @@ class _Place(NamedTuple):
     dtype: np.dtype
     word: int | None = None
     strides: tuple[Count, ...] = ()
-    index: int | None = None  # the number of another place
+    at: int | None = None  # the place of its index
     scale: int = 1
     is_kept: bool = False
     overlaps: bool = False  # other views of its buffer are summed into as well
@@ -177,12 +177,12 @@ class _Writer:
         self._level(0, {})
 
     def _level(self, depth: int, totals: Carried) -> Carried:
-        """The loops from this depth in. A total stays in a register while its place does not move."""
+        """The loops from this depth in. A total stays in a register while its place stands still."""
         code, kernel, starts = self._code, self._kernel, self._starts
         still = [
             place
             for place, own in enumerate(self._places)
-            if own.strides and own.index is None and not any(own.strides[depth:])
+            if own.strides and own.at is None and not any(own.strides[depth:])
             if place not in self._fixed and place not in totals
         ]
         for place in still:
@@ -311,15 +311,11 @@ class _Writer:
         code, own = self._code, self._places[place]
         start, kind = self._along(self._starts[place], place, -1, self._at), element(own.dtype)
         found = [self._along(start, place, -1, str(lane)) for lane in range(code.lanes)]
-        if own.index is not None:
-            if own.index in self._values:
-                shifts = [
-                    self._lane(self._read(own.index).text, "i64", n) for n in range(code.lanes)
-                ]
+        if own.at is not None:
+            if own.at in self._values:
+                shifts = [self._lane(self._read(own.at).text, "i64", n) for n in range(code.lanes)]
             else:
-                shifts = [
-                    code.pure(f"load i64, ptr {p}, align 1") for p in self._pointers(own.index)
-                ]
+                shifts = [code.pure(f"load i64, ptr {p}, align 1") for p in self._pointers(own.at)]
             scaled = [code.pure(f"mul i64 {shift}, {own.scale}") for shift in shifts]
             found = [code.moved(p, kind, shift) for p, shift in zip(found, scaled)]
         if code.mask:
@@ -331,9 +327,9 @@ class _Writer:
         return found
 
     def _vector(self, place: int) -> tuple[str, str | None, Callable[[str, str], str]] | None:
-        """For entries that lie side by side: their address, their mask, and what puts them in order."""
+        """For entries that lie side by side: their address, their mask, and what orders them."""
         code, own = self._code, self._places[place]
-        if own.index is not None or own.strides[-1] not in (1, -1):
+        if own.at is not None or own.strides[-1] not in (1, -1):
             return None
         start = self._along(self._starts[place], place, -1, self._at)
         if own.strides[-1] == 1:
@@ -389,7 +385,7 @@ class _Writer:
 
     def _fold_into(self, place: int, x: Value) -> None:
         code, dtype, fold = self._code, x.dtype, self._folds[place]
-        if self._places[place].index is None:
+        if self._places[place].at is None:
             return self._store(place, code.applied(fold, [self._load(place), x], dtype, True))
         assert fold is ADD and dtype.kind != "b"
         kind, add = element(dtype), "fadd" if dtype.kind == "f" else "add"

@@ -15,7 +15,7 @@ _LARGE = 4096  # entries, from which a copy takes longer than a call
 
 def pruned(steps: Sequence[Step], kept: Iterable[Buffer]) -> list[Step]:
     """Calls of Python stay even so, since they may raise."""
-    live, found = set(kept), []
+    live, found = set(kept), list[Step]()
     for step in reversed(steps):
         if isinstance(step, Call):
             wanted = [view if view and view.ref.buffer in live else None for view in step.outs]
@@ -67,9 +67,7 @@ def without_last_copies(steps: list[Step], outputs: set[Buffer], fixed: set[Buff
                 names[source] = out
     dropped = {last[out] for out in names.values()}
     return [
-        renamed(step, names)
-        if any([ref.buffer in names for ref in (*refs, *reads(step))])
-        else step
+        renamed(step, names) if any(ref.buffer in names for ref in (*refs, *reads(step))) else step
         for i, (step, refs) in enumerate(zip(steps, written))
         if i not in dropped
     ]

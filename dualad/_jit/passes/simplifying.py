@@ -11,6 +11,8 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from dualad._jit.formulas import CHEAP
 from dualad._jit.functions import ADD, COPY, SCALE, SCALE_WITH_CARE, SCAN, WHERE, fill
 from dualad._jit.program import (
@@ -158,9 +160,8 @@ class _Simplifier:
         if is_number:
             (value,) = op.ins
             if value.buffer.dtype != buffer.dtype:
-                value = literal(
-                    value.buffer.data[value.offset].astype(buffer.dtype), buffer.dtype, 0
-                )  # type: ignore[index]
+                number = np.array(literal_value(value), value.buffer.dtype).astype(buffer.dtype)
+                value = literal(number, buffer.dtype, 0)
             self._uniform[buffer] = Ref(value.buffer, value.offset, ())
             self._unfilled.add(buffer)
             return

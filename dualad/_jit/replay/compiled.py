@@ -70,7 +70,8 @@ class Compiled:
         entries: dict[object, Entry],
         as_pieces: bool = False,
     ) -> None:
-        self._name, self._f, self._as_pieces = name, f or operator.call, as_pieces
+        self._name, self._as_pieces = name, as_pieces
+        self._f: Callable[..., object] = operator.call if f is None else f
         self.entries, self._lock = entries, threading.Lock()
         self.has_given_up = self.has_met_duals = False
         self._debt = 0

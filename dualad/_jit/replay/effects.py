@@ -106,7 +106,7 @@ def _profiled(note: Callable[..., None] | None, watch: Watch | None) -> Iterator
     finally:
         sys.setprofile(before if callable(before) else None)
         watching.current = outer
-        if hasattr(before, "enable"):  # cProfile, before Python 3.12
+        if before and hasattr(before, "enable"):  # cProfile, before Python 3.12
             before.enable()
 
 

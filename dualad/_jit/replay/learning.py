@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -132,13 +133,13 @@ def is_slower(path: Path, leaves: Leaves, seconds: float) -> bool:
     return True
 
 
-def _nudged(x: object, seed: int) -> object:
+def _nudged(x: Any, seed: int) -> object:
     if (dtype := np.result_type(x)).kind not in "fc":
         return x
     waves = np.cos(np.arange(np.size(x)) + seed).reshape(np.shape(x))
     moved = x * (1 + 4 * np.finfo(dtype).eps * waves)
     if type(x) is not np.ndarray:
-        return type(x)(moved)  # type: ignore[call-arg]
+        return type(x)(moved)
     x[...] = moved
     return x
 

@@ -77,7 +77,7 @@ class Runner:
         self._frames: list[_Frame] = []
 
     def __call__(self, leaves: Leaves) -> tuple[list[Any], bytes]:
-        """The outputs and the counts. If a call from the program fails, `OtherPath` has the counts."""
+        """The outputs and the counts. If a call of Python fails, `OtherPath` has the counts."""
         try:
             frame = self._frames.pop()
         except IndexError:

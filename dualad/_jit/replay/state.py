@@ -43,7 +43,7 @@ _copies: weakref.WeakValueDictionary[int, _Copy] = (
 
 
 def _memory(array: np.ndarray) -> memoryview:
-    return memoryview(np.ravel(array, "K").view(np.uint8))
+    return np.ravel(array, "K").view(np.uint8).data
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:

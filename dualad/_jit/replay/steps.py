@@ -70,8 +70,8 @@ class Step:
             flat = silent().run(tag.concatenate, (sum(n for n, _ in parts),), parts, 0)
         active = tuple([i for i, t in enumerate(tangents) if t is not None])
         kept = [*map(tag.kept, primals)]
-        ways = [functools.partial(self._times, active, adjoint, kept) for adjoint in (False, True)]
-        flat, start = silent().run(flat.apply, LinearMap(*ways, (size,))), 0
+        push, pull = (functools.partial(self._times, active, way, kept) for way in (False, True))
+        flat, start = silent().run(flat.apply, LinearMap(push, pull, (size,))), 0
         for i, shape in zip(self.varying, shapes):
             count = math.prod(shape)
             own = flat if count == size else flat.index((slice(start, start + count),), (count,))
