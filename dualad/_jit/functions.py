@@ -39,6 +39,11 @@ def _remainder(x: Array, y: Array) -> Array:
     return np.where(rest == 0, np.copysign(0, y), np.where((rest < 0) != (y < 0), rest + y, rest))
 
 
+def _whole_quotient(x: Array, y: Array) -> Array:
+    whole = np.rint((x - (rest := np.fmod(x, y))) / y) - ((rest != 0) & ((rest < 0) != (y < 0)))
+    return np.where(y == 0, x / y, np.copysign(whole, x / y))
+
+
 def _normal_distribution(x: Array) -> Array:
     from scipy.special import erfc
 
@@ -63,6 +68,7 @@ _BODIES: dict[str, Formula] = {
     "fmin": lambda x, y: np.where(np.isnan(y) | np.less_equal(x, y), x, y),
     "heaviside": lambda x, y: np.where(x == 0, y, np.where(x > 0, 1, np.where(x < 0, 0, x))),
     "remainder": _remainder,
+    "floor_divide": _whole_quotient,
     "logaddexp": _log_sum,
     "expit": lambda x: 1 / (1 + np.exp(-x)),
     "log_expit": lambda x: np.minimum(x, 0) - np.log1p(np.exp(-abs(x))),

@@ -10,7 +10,7 @@ import functools
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -30,7 +30,8 @@ _UNEQUAL = function_of(np.not_equal)
 _BRANCH = "this branch keeps going other ways. Use np.where, or apply jit to the code inside it"
 _VALUE = (
     "Python reads a value here that keeps changing. Use NumPy's functions in place of math's, "
-    "np.take(table, i) for table[i], and np.zeros_like(x, shape=...) or dualad.numpy for buffers"
+    "pass a table that it indexes as an argument, and make buffers with np.zeros_like or "
+    "dualad.numpy"
 )
 
 
@@ -72,7 +73,16 @@ class Captured:
     The two parts of a complex array are laid out alike, in `buffer` and `imaginary`.
     """
 
-    __slots__ = ("buffer", "imaginary", "offset", "shape", "steps", "dtype", "kind", "__weakref__")
+    __slots__ = (
+        "buffer",
+        "imaginary",
+        "offset",
+        "_shape",
+        "steps",
+        "_dtype",
+        "kind",
+        "__weakref__",
+    )
     __hash__ = None  # type: ignore[assignment]
     __array_priority__ = __pandas_priority__ = 10_000
 
@@ -85,9 +95,20 @@ class Captured:
         kind: type,
         imaginary: Buffer | None = None,
     ) -> None:
-        self.buffer, self.offset, self.shape, self.steps = buffer, offset, shape, steps
+        self.buffer, self.offset, self._shape, self.steps = buffer, offset, shape, steps
         self.kind, self.imaginary = kind, imaginary
-        self.dtype = buffer.dtype if imaginary is None else np.promote_types(buffer.dtype, "F")
+        self._dtype = buffer.dtype if imaginary is None else np.promote_types(buffer.dtype, "F")
+
+    def _reshape_in_place(self, shape: Shape) -> None:
+        moved = self.reshape(shape)
+        self._shape, self.steps = moved.shape, moved.steps
+
+    if TYPE_CHECKING:
+        shape: Shape
+        dtype: np.dtype
+    else:
+        shape = property(operator.attrgetter("_shape"), _reshape_in_place)
+        dtype = property(operator.attrgetter("_dtype"))
 
     def viewed(self, offset: int, shape: Shape, steps: Shape) -> Captured:
         return Captured(self.buffer, offset, shape, steps, np.ndarray, self.imaginary)
@@ -134,13 +155,14 @@ class Captured:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return Dual if self.levels else self.kind
+        return Dual if self.levels or caller().wants_a_product() else self.kind
 
     @property
     def _value(self) -> Captured:
         if not self.levels:
             raise AttributeError("_value")
-        return copied(self, ATTACH)
+        value = copied(self, ATTACH)  # a Dual holds no number of Python's
+        return value if self.kind is np.ndarray else value.standing_for(self.dtype.type)
 
     def _look(self, branches: bool = False) -> Captured:
         return self._value
@@ -342,6 +364,8 @@ class Captured:
         x = self.ravel()[index or 0] if len(index) < 2 and tuple not in map(type, index) else None
         x = self[index if len(index) > 1 else index[0]] if x is None else x
         kind = type(x.dtype.type(0).item())
+        if x.dtype == np.uint64:  # which no native integer of Python's kind can hold
+            return int(x)
         return x.astype(kind) if x.levels else x.astype(kind).standing_for(kind)
 
     def tolist(self) -> Any:

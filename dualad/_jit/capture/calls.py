@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from dualad._dual import DualArray, plain
+from dualad._dual import Dual, DualArray, plain
 from dualad._dual.observers import OBSERVERS
 from dualad._jit.capture.array import (
     LOWERINGS,
@@ -23,8 +23,9 @@ from dualad._jit.capture.array import (
     lifted,
 )
 from dualad._jit.capture.recorder import recorder, recording
-from dualad._jit.capture.ties import note_discrete
-from dualad._jit.program import Call, Callee, dense_strides
+from dualad._jit.capture.ties import STRICT, note_discrete, require_finite
+from dualad._jit.functions import ADD, SCAN
+from dualad._jit.program import Call, Callee, Op, Step, dense_strides
 from dualad._jit.reference import OtherPath
 from dualad._jit.trees import Builder, Node, data_node, is_numeric, taken_apart
 from dualad._tangents.numeric import Array
@@ -61,6 +62,7 @@ class _Callee(NamedTuple):
     build: Builder  # of the arguments and the keywords
     kinds: list[tuple[type, bool]]  # of the leaves of those, and whether each is complex
     outputs: list[tuple[Path, str]]  # each a real leaf of the result, or a part of a complex one
+    forms: list[tuple[Path, object]]  # of all its leaves, since Python may have read just a length
 
     def result(self, leaves: Iterator[object]) -> Any:
         args, kwargs = self.build(leaves)
@@ -72,14 +74,25 @@ class _Callee(NamedTuple):
             as_kind(joined(next(given), next(given)) if is_complex else next(given), kind)
             for kind, is_complex in self.kinds
         )
+        for path, form in self.forms:
+            if _form(_part_of(result, path)) != form:
+                raise OtherPath
         return [_real(_part_of(result, self.outputs[i][0]), self.outputs[i][1]) for i in wanted]
+
+
+def _form(x: Any) -> object:
+    """What a capture takes for granted about a leaf of a result."""
+    if isinstance(x, Dual) or is_numeric(x) or type(x) in _NUMBERS:
+        array = np.asarray(plain(x))
+        return array.shape, array.dtype.kind if array.dtype.kind in "fc" else array.dtype.str
+    if hasattr(type(x), "tocoo"):
+        return x.shape
+    return x.str if isinstance(x, np.dtype) else x is None
 
 
 def _real(x: Any, part: str) -> Array:
     if type(x) is DualArray and not x._tags():
         x = x._value
-    if not part and np.iscomplexobj(plain(x)):
-        raise OtherPath
     return getattr(x, part) if part else x
 
 
@@ -93,7 +106,9 @@ def _tried(run: Lowering, arguments: tuple[Sequence[object], dict[str, object]])
             result = run(*arguments[0], **arguments[1])
     except Exception as error:
         raise recorder().refuse(f"{name} cannot be called from a program: {error}") from None
-    if before != [x.tobytes() for x in arrays]:
+    is_numpys = (getattr(run, "__module__", None) or "").startswith("numpy")
+    has_out = is_numpys and any(result is x for x in arrays[1:])  # which may have held it already
+    if has_out or before != [x.tobytes() for x in arrays]:
         raise recorder().refuse(f"{name} writes to an argument. Use the array that it returns")
     return result
 
@@ -106,8 +121,9 @@ def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> 
         return on_constants(run, args, kwargs)
     if current.conditions is not None:
         raise current.refuse("a formula cannot be traced")
-    callee = _Callee(run, build, [(x.kind, x.imaginary is not None) for x in leaves], [])
-    result = _tried(run, build(copy.copy(x.now()) for x in leaves))
+    callee = _Callee(run, build, [(x.kind, x.imaginary is not None) for x in leaves], [], [])
+    given = [copy.copy(x.now()) for x in leaves]
+    result = _tried(run, build(iter(given)))
     outs: list[Captured] = []
     values: list[object] = []
     varies = any(x.levels for x in leaves)
@@ -115,7 +131,12 @@ def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> 
     def captured(x: Any, path: Path) -> Any:
         x = x._value if type(x) is DualArray else x
         x = np.asarray(x)[()] if varies and type(x) in (float, complex) else x  # as a Dual is
-        if is_numeric(x) or type(x) in _NUMBERS:
+        is_number = is_numeric(x) or type(x) in _NUMBERS
+        if not is_number and (node := data_node(x)):
+            count = len(node.parts)
+            return node.make([captured(p, (*path, (i, count))) for i, p in enumerate(node.parts)])
+        callee.forms.append((path, _form(x)))
+        if is_number:
             value = np.asarray(x)
             steps = dense_strides(value.shape[::-1])[::-1] if value.flags.fnc else None
             made = empty(value.shape, value.dtype, steps).standing_for(type(x))
@@ -123,10 +144,10 @@ def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> 
             for part in ("real", "imag") if made.imaginary else ("",):
                 callee.outputs.append((path, part))
                 values.append(_real(value, part))
+            for leaf, array in zip(leaves, given):
+                if np.may_share_memory(value, array):
+                    stand_for_view(made, leaf)
             return made
-        if node := data_node(x):
-            count = len(node.parts)
-            return node.make([captured(p, (*path, (i, count))) for i, p in enumerate(node.parts)])
         if x is None or isinstance(x, np.dtype):
             return x
         return Deferred(
@@ -140,6 +161,11 @@ def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> 
     if varies and is_observed and not any(y.levels for y in outs):
         note_discrete(leaves[0], outs)
     return tree
+
+
+def stand_for_view(made: Captured, source: Captured) -> None:
+    """Note a copy where NumPy has a view. It serves as long as neither is written to."""
+    recorder().unwritable |= {part.buffer for x in (made, source) for part in x.parts()}
 
 
 def _as_strict_as_now(callee: _Callee) -> Callee:
@@ -198,6 +224,11 @@ class Deferred:
             "Build a new one in one call, or apply jit to the code before and after"
         )
 
+    def __copy__(self, memo: object = None) -> Deferred:
+        return self  # which nothing can change
+
+    __deepcopy__ = __copy__
+
     def __len__(self) -> int:
         return int(called(len, (self,), {}))
 
@@ -214,17 +245,28 @@ class Deferred:
     __truediv__, __neg__ = _deferred(operator.truediv), _deferred(operator.neg)
 
 
+def _is_sum(step: Step) -> bool:
+    return isinstance(step, Op) and (step.fold is ADD or step.fn is SCAN)
+
+
 def dispatch(function: Any, run: Lowering, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Record a call of `function`: in native steps if it has a lowering, or else as `run`."""
     if type(out := kwargs.get("out")) is Captured or type(out) is np.ndarray:
         rest = {name: x for name, x in kwargs.items() if name != "out"}
-        out[...] = dispatch(function, run, args, rest)
+        where = rest.pop("where", True) if function is np.clip else True
+        result = dispatch(function, run, args, rest)
+        out[...] = result if where is True else np.where(where, result, out)
         return out
     if (lowering := LOWERINGS.get(function)) is not None:
+        current = recorder()
+        start = len(current.steps)
         try:
-            return lowering(*args, **kwargs)
+            result = lowering(*args, **kwargs)
         except (NotLowered, TypeError):  # a lowering has only the parameters that it honours
-            pass
+            return called(run, args, kwargs)
+        if current.is_strict():  # each ufunc has seen to itself
+            require_finite([*filter(_is_sum, current.steps[start:])], STRICT)
+        return result
     return called(run, args, kwargs)
 
 

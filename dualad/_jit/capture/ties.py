@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualad._jit.capture.array import Captured, broadcast_shape, lifted, loop_of
+from dualad._jit.capture.array import Captured, NotLowered, broadcast_shape, lifted, loop_of
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.functions import (
     ARE_ZERO,
@@ -23,9 +23,10 @@ from dualad._jit.functions import (
     IS_WHOLE,
     function_of,
 )
-from dualad._jit.program import Function, Kind
+from dualad._jit.program import Function, Kind, Op, Step
 
 ON_A_TIE = "values that vary keep meeting a kink or a tie here, which the interpreter must judge"
+STRICT = "np.errstate has to see this step"
 
 _MANY = 100  # entries
 _SHORT_OF_ONE = 1e-6  # a bound this close to 1 stands for the flat top of a cosine
@@ -60,6 +61,31 @@ def note_tie(test: Function, kind: Kind, *xs: Captured, reason: str = ON_A_TIE) 
 def require_none(mask: ArrayLike, reason: str) -> None:
     """Hand the call to the interpreter whenever an entry is true."""
     note_tie(COPY, Kind.GUARD, lifted(mask), reason=reason)
+
+
+def lower_unless(mask: ArrayLike, reason: str) -> None:
+    """For what a lowering cannot do but Python can. Where an entry is true, a second path calls it.
+
+    Only a careful capture looks at the mask, since that takes evaluating every step so far.
+    """
+    if recorder().careful and np.any(lifted(mask).now()):
+        raise NotLowered
+    require_none(mask, reason)
+
+
+def lower_if_finite(*arrays: Captured) -> None:
+    """For a formula that spreads infinities and NaN otherwise than the function does."""
+    for x in arrays:
+        real, *imag = (x._value if x.levels else x).parts()
+        lower_unless(~np.isfinite(sum(imag, real)), "values here keep being infinite or NaN")
+
+
+def require_finite(steps: Sequence[Step], reason: str) -> None:
+    """Hand the call to the interpreter whenever one of these steps gives what is not finite."""
+    current = recorder()
+    for step in steps:
+        if isinstance(step, Op) and step.out.buffer.dtype.kind == "f":
+            current.count(current.counter(Kind.GUARD, reason), IS_NOT_FINITE, step.shape, step.out)
 
 
 def note_ties(ufunc: np.ufunc, xs: Sequence[Captured], result: Captured) -> None:

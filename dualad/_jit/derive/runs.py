@@ -59,7 +59,8 @@ class Run:
                 output = call(self.inputs)
                 output, self.aux = output if has_aux else (output, None)  # type: ignore[misc]
                 self._leaves, self.structure = flatten(output, "output", check=False)
-                self.outputs = [copied(lifted(leaf)) for leaf in self._leaves]
+                found = map(lifted, self._leaves)
+                self.outputs = [copied(inexact(y) if y.levels else y) for y in found]
                 self.structure = flatten(output, "output")[1]
         finally:
             current.depth -= order

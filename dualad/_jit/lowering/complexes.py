@@ -9,6 +9,8 @@ import numpy as np
 
 from dualad._dual import value_of
 from dualad._jit.capture.array import NotLowered
+from dualad._jit.capture.recorder import recorder
+from dualad._jit.capture.ties import require_none
 
 
 def _is(x: object, number: float) -> bool:
@@ -67,8 +69,26 @@ def _power(z: Pair, exponent: Pair) -> Pair:
     return _product(half, half)
 
 
-def _angle(z: Pair) -> Any:
+def _mind_the_cut(z: Pair) -> None:
+    """The sign of a zero picks the side, and only a careful capture keeps every such sign."""
+    if not recorder().careful:
+        require_none(
+            (value_of(z.imag) == 0) & (value_of(z.real) <= 0), "a value is on a branch cut"
+        )
+
+
+def angle(z: Pair) -> Any:
+    _mind_the_cut(z)
     return np.arctan2(z.imag, z.real)
+
+
+def _root(z: Pair) -> Pair:
+    """The larger part comes from a sum with no cancellation, and the smaller one from that."""
+    _mind_the_cut(z)
+    is_right, side = value_of(z.real) >= 0, np.copysign(1, value_of(z.imag))
+    large = np.sqrt((np.where(is_right, z.real, -z.real) + np.hypot(*z)) / 2)
+    small = z.imag / (2 * large)
+    return Pair(np.where(is_right, large, side * small), np.where(is_right, small, side * large))
 
 
 FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
@@ -84,7 +104,8 @@ FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
     np.conjugate: lambda z: Pair(z.real, -z.imag),
     np.absolute: lambda z: np.hypot(*z),
     np.exp: lambda z: _polar(np.exp(z.real), z.imag),
-    np.log: lambda z: Pair(np.log(np.hypot(*z)), _angle(z)),
+    np.log: lambda z: Pair(np.log(np.hypot(*z)), angle(z)),
+    np.sqrt: _root,
     np.sin: lambda z: Pair(np.sin(z.real) * np.cosh(z.imag), np.cos(z.real) * np.sinh(z.imag)),
     np.cos: lambda z: Pair(np.cos(z.real) * np.cosh(z.imag), -np.sin(z.real) * np.sinh(z.imag)),
     np.sinh: lambda z: Pair(np.sinh(z.real) * np.cos(z.imag), np.cosh(z.real) * np.sin(z.imag)),
@@ -94,3 +115,6 @@ FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
     np.isfinite: lambda z: np.isfinite(z.real) & np.isfinite(z.imag),
     np.isnan: lambda z: np.isnan(z.real) | np.isnan(z.imag),
 }
+# Those that are right for infinities and NaN too.
+EXACT: set[np.ufunc] = {np.add, np.subtract, np.positive, np.negative, np.conjugate, np.absolute}
+EXACT |= {np.equal, np.not_equal, np.isfinite, np.isnan}

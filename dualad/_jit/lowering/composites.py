@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,15 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
-from dualad._jit.lowering.elementwise import stopped, typed
+from dualad._jit.capture.ties import lower_unless, note_tie
+from dualad._jit.functions import COPY
+from dualad._jit.lowering.elementwise import promoted, stopped, typed, where
 from dualad._jit.lowering.moving import stack
 from dualad._jit.lowering.reductions import axes_of, total
-from dualad._jit.program import BOOL, FLOAT
+from dualad._jit.program import BOOL, FLOAT, Kind
 from dualad._types import Axis
+
+_FINE = 5  # decimals from which the interpreter may doubt a rounding
 
 
 def _inexact(x: Any) -> Captured:
@@ -54,9 +59,9 @@ def _average(a: Any, axis: Axis = None, weights: Any = None) -> Captured:
         return _mean(a, axis)
     if np.shape(weights) != np.shape(a):
         raise NotLowered
-    weight = total(_inexact(weights), axis)
-    if np.any(stopped(weight) == 0):
-        raise NotLowered
+    weights = typed(weights, promoted(_inexact(a), lifted(weights)))
+    weight = total(weights, axis)
+    lower_unless(stopped(weight) == 0, "weights add up to zero")
     return total(_inexact(a) * weights, axis) / weight
 
 
@@ -66,9 +71,11 @@ def _norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) ->
     is_vector = len(axes_of(x, axis)) == 1
     if ord is None or ord == (2 if is_vector else "fro"):
         return np.sqrt(total(_size_squared(x), axis, keepdims=keepdims))
-    if not is_vector or ord not in (1, math.inf):
+    if not is_vector or not isinstance(ord, int | float) or ord < 1 or not x.size:
         raise NotLowered
-    return (total if ord == 1 else np.max)(abs(x), axis, keepdims=keepdims)
+    if ord in (1, math.inf):
+        return (total if ord == 1 else np.max)(abs(x), axis, keepdims=keepdims)
+    return total(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
 
 
 @lowers(np.diff)
@@ -135,6 +142,66 @@ def _matrix_power(a: Captured, n: int) -> Captured:
         return a if n == 1 else a @ _matrix_power(a, n - 1)
     half = _matrix_power(a, n // 2)
     return half @ half
+
+
+@lowers(np.linspace)
+def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Captured:
+    if promoted(start, stop, 1.0) != FLOAT or num < 2:
+        raise NotLowered
+    start, stop = typed(start, FLOAT), typed(stop, FLOAT)
+    step = (stop - start) / (num - bool(endpoint))
+    points = step * np.arange(float(num)).reshape(-1, *[1] * step.ndim) + start
+    if endpoint:
+        points[-1] = stop
+    return points
+
+
+@lowers(np.select)
+def _select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Captured:
+    result = typed(default, promoted(*choicelist, default))
+    for condition, choice in reversed([*zip(condlist, choicelist)]):
+        result = where(condition, typed(choice, result.dtype), result)
+    return result
+
+
+@lowers(np.nan_to_num)
+def _nan_to_num(
+    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Captured:
+    x = lifted(np.copy(x)) if copy else x
+    for part in x.parts() if x.dtype.kind in "fc" else ():
+        value, most = stopped(part), np.finfo(x.dtype).max
+        high, low = most if posinf is None else posinf, -most if neginf is None else neginf
+        part[...] = _select([value != value, value > most, value < -most], [nan, high, low], part)
+    return x if x.ndim else x[()]
+
+
+@lowers(np.isclose)
+def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Captured:
+    if promoted(a, b) != FLOAT or promoted(b, 1.0) != FLOAT:
+        raise NotLowered
+    x, y = stopped(typed(a, FLOAT)), stopped(typed(b, FLOAT))
+    with np.errstate(invalid="ignore"):
+        close = (abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y) | (x == y)
+    if lifted(a).levels or lifted(b).levels:
+        note_tie(COPY, Kind.TIE, close)
+    return close
+
+
+@lowers(np.round, np.around)
+def _round(a: Any, decimals: int = 0) -> Captured:
+    a = lifted(a)
+    if a.dtype.kind != "f" or not 0 <= decimals < _FINE:
+        raise NotLowered
+    return np.rint(stopped(a) * 10.0**decimals) / 10.0**decimals
+
+
+@lowers(np.sinc)
+def _sinc(x: Any) -> Captured:
+    if x.dtype != FLOAT or x.levels:  # the slopes of this formula would cancel near zero
+        raise NotLowered
+    angle = where(x == 0, 1e-20, np.pi * x)
+    return np.sin(angle) / angle
 
 
 @lowers(np.trace)

@@ -55,12 +55,18 @@ lowers(np.ones)(lambda shape, dtype=None, order="C": _full(shape, 1.0, dtype, or
 
 @lowers(np.array)
 def _array(
-    given: Any, dtype: Any = None, *, copy: bool | None = True, order: str = "K", ndmin: int = 0
+    given: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    ndmin: int = 0,
 ) -> Captured:
     if dtype is not None and np.dtype(dtype).kind not in "biufc":
         raise NotLowered
     x = lifted(given)
     x = typed(x, np.dtype(dtype or x.dtype))
+    order = (order or "K").upper()
     fits = order in "KA" or x.flags[f"{order}_CONTIGUOUS"]  # type: ignore[index]
     is_asked = getattr(copy, "value", copy) == 1  # NumPy has an enum for it too
     if (
@@ -75,7 +81,7 @@ def _array(
 
 @lowers(np.asarray, np.asanyarray)
 def _asarray(a: Any, dtype: Any = None, order: str | None = None, *, copy: Any = None) -> Captured:
-    return _array(a, dtype, copy=copy, order=order or "K")
+    return _array(a, dtype, copy=copy, order=order)
 
 
 lowers(np.ascontiguousarray)(lambda a, dtype=None: _array(a, dtype, copy=None, order="C", ndmin=1))

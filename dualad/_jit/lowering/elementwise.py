@@ -24,7 +24,16 @@ from dualad._jit.capture.array import (
 )
 from dualad._jit.capture.calls import Deferred, called, dispatch, lowers
 from dualad._jit.capture.recorder import Lowering, recorder
-from dualad._jit.capture.ties import OBSERVED, ON_A_TIE, note_tie, note_ties, require_none
+from dualad._jit.capture.ties import (
+    OBSERVED,
+    ON_A_TIE,
+    STRICT,
+    lower_if_finite,
+    lower_unless,
+    note_tie,
+    note_ties,
+    require_finite,
+)
 from dualad._jit.functions import (
     ATTACH,
     COPY,
@@ -33,8 +42,8 @@ from dualad._jit.functions import (
     WHERE,
     function_of,
 )
-from dualad._jit.lowering.complexes import FORMULAS, Pair
-from dualad._jit.program import BOOL, FLOAT, Buffer, Function, Kind, Op, Ref
+from dualad._jit.lowering.complexes import EXACT, FORMULAS, Pair, angle
+from dualad._jit.program import BOOL, FLOAT, INDEX, Buffer, Function, Kind, Ref
 
 _WEAK = {float, int, complex}
 _PYTHON = _WEAK | {bool}
@@ -75,15 +84,31 @@ def typed(x: Any, dtype: np.dtype) -> Captured:
         except OverflowError:
             raise NotLowered from None
     if (x := lifted(x)).dtype == dtype:
-        return x
+        return x.standing_for(dtype.type) if x.kind in _PYTHON else x
     require_native(dtype)
     if dtype.kind == "c":
         return from_parts(dtype, *x.parts())
     if dtype == BOOL:
         return x != 0
-    if x.levels and dtype.kind != "f":
-        note_tie(IS_WHOLE, Kind.TIE, x.real)
-    return mapped(COPY, dtype, x.real)
+    x = x.real
+    if dtype.kind != "f":
+        return _integer(x, dtype)
+    result = mapped(COPY, dtype, x)
+    if dtype.itemsize < x.itemsize and recorder().is_strict():
+        require_finite(recorder().steps[-1:], STRICT)
+    return result
+
+
+def _integer(x: Captured, dtype: np.dtype) -> Captured:
+    """Out of range, NumPy raises for a scalar, and leaves a float's fate to the machine."""
+    is_float, limits = x.dtype.kind == "f", np.iinfo(dtype)
+    if is_float or not (x.kind is np.ndarray or np.can_cast(x.dtype, dtype)):
+        value = stopped(typed(x, FLOAT))
+        fits = (value > limits.min - 1.0) & (value < min(limits.max + 1.0, 2.0**63))
+        lower_unless(~fits, "a number keeps being out of range for its integer type")
+    if x.levels:
+        note_tie(IS_WHOLE, Kind.TIE, x)
+    return mapped(COPY, dtype, mapped(COPY, INDEX, x) if is_float and dtype != INDEX else x)
 
 
 def from_parts(dtype: np.dtype, *parts: Any) -> Captured:
@@ -107,7 +132,7 @@ def by_parts(linear: Any, x: Captured) -> Captured:
 def stopped(given: ArrayLike) -> Captured:
     """The same values, which do not vary."""
     x = lifted(given)
-    return x._value if x.levels else x
+    return typed(x._value if x.levels else x, x.dtype)
 
 
 def attached(value: Captured, formula: Captured) -> Captured:
@@ -178,6 +203,8 @@ def _complex(ufunc: np.ufunc, inputs: Sequence[Any], dtypes: Sequence[np.dtype])
     part = np.finfo(dtypes[0]).dtype
 
     def pair(x: Any) -> Pair:
+        if recorder().careful and ufunc is not np.power:  # then no zero is left out
+            return Pair(*typed(x, dtypes[0]).parts())
         if isinstance(x, int | float | complex) and type(x) is not Captured:
             return Pair(float(x.real), float(x.imag))
         return Pair(*[typed(p, part) for p in lifted(x).parts()])
@@ -185,7 +212,10 @@ def _complex(ufunc: np.ufunc, inputs: Sequence[Any], dtypes: Sequence[np.dtype])
     result = FORMULAS[ufunc](*map(pair, inputs))
     shape = np.broadcast_shapes(*map(np.shape, inputs))
     parts = result if type(result) is Pair else [result]
-    return from_parts(dtypes[-1], *[np.broadcast_to(p, shape) for p in parts])
+    made = from_parts(dtypes[-1], *[np.broadcast_to(p, shape) for p in parts])
+    if ufunc not in EXACT:
+        lower_if_finite(made)
+    return made
 
 
 @lowers(operator)
@@ -215,6 +245,9 @@ def _call_ufunc(ufunc: np.ufunc, inputs: Sequence[Any], run: Any) -> Any:
     start = len(current.steps)
     try:
         result = applied(ufunc, *inputs)
+        if result.dtype.kind in "iu" and current.is_strict():  # a scalar may overflow
+            if ufunc in _MAY_RAISE or not (result.shape or isinstance(run, np.ufunc)):
+                return called(run, inputs, {})
     except NotLowered:
         values = [x if type(x) is Captured else unlabelled(x) for x in inputs]
         if any(map(operator.is_not, values, inputs)) and any(
@@ -223,10 +256,7 @@ def _call_ufunc(ufunc: np.ufunc, inputs: Sequence[Any], run: Any) -> Any:
             return _call_ufunc(ufunc, values, run)  # beside a Dual, a table counts as its values
         return called(run, inputs, {})
     if result.dtype.kind in "fc" and current.is_strict():
-        for step in current.steps[start:]:
-            if isinstance(step, Op) and step.out.buffer.dtype.kind == "f":
-                counter = current.counter(Kind.GUARD, "np.errstate has to see this step")
-                current.count(counter, IS_NOT_FINITE, step.shape, step.out)
+        require_finite(current.steps[start:], STRICT)
     return result
 
 
@@ -288,14 +318,17 @@ def _astype(x: Any, dtype: Any, order: str = "K", *, copy: bool = True) -> Captu
 
 @lowers(np.clip)
 def _clip(x: Any, a_min: Any = None, a_max: Any = None) -> Captured:
+    if a_min is None and a_max is None:
+        raise NotLowered
     if a_min is None or a_max is None:
         return np.minimum(x, a_max) if a_min is None else np.maximum(x, a_min)
-    require_none(stopped(a_min) >= stopped(a_max), ON_A_TIE)
+    if any(type(z) is Captured and z.levels for z in (x, a_min, a_max)):
+        lower_unless(~(stopped(a_min) < stopped(a_max)), ON_A_TIE)
     return np.minimum(np.maximum(x, a_min), a_max)
 
 
 lowers(np.real)(lambda val: val.real)
 lowers(np.imag)(lambda val: val.imag)
-lowers(np.angle)(lambda z: np.arctan2(z.imag, z.real))
+lowers(np.angle)(lambda z: angle(Pair(*z.parts())) if z.imaginary else np.arctan2(0, z))
 lowers(np.conjugate)(lambda x: applied(np.conjugate, x) if x.imaginary else +x)
 lowers(np.float_power)(lambda x, y: np.power(typed(x, promoted(x, y, FLOAT.type(0))), y))

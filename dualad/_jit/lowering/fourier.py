@@ -14,6 +14,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from dualad._jit.capture.array import Captured, NotLowered, empty, joined, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import recorder
+from dualad._jit.capture.ties import lower_if_finite
 from dualad._jit.lowering.elementwise import typed
 from dualad._jit.program import Call
 from dualad._jit.routines import Linear
@@ -69,13 +70,16 @@ def _transform(
     ):
         raise NotLowered
     axes = range(-len(lengths) if lengths else -x.ndim, 0) if axes is None else axes
-    axes = tuple([axis - x.ndim for axis in normalize_axis_tuple(axes, x.ndim)])
+    axes = tuple([axis - x.ndim for axis in normalize_axis_tuple(axes, x.ndim, None, True)])
+    if not axes or len(set(axes)) < len(axes):
+        raise NotLowered
     sizes = [x.shape[axis] for axis in axes]
     if is_real and is_inverse:
         sizes[-1] = 2 * sizes[-1] - 2
     sizes = sizes if lengths is None else [int(n) for n in lengths]
     if min(sizes) < 1:
         raise NotLowered
+    lower_if_finite(x)
     z, half = typed(x, _COMPLEX), sizes[-1] // 2 + 1
     if is_real and is_inverse:  # each entry but those at the ends stands for its conjugate too
         twice = np.where((np.arange(half) > 0) & (2 * np.arange(half) < sizes[-1]), 2.0, 1.0)
@@ -85,6 +89,8 @@ def _transform(
     z = _summed(z.parts(), axes, is_inverse)
     if is_real:
         z = z.real if is_inverse else _resized(z, axes[-1], half)
+    if is_real and not is_inverse and len(axes) == 1:  # or else rounding would pick a phase
+        z.imag.moved(axes[0])[:: half if sizes[0] % 2 else half - 1] = 0
     power = 0.5 if norm == "ortho" else (norm == "forward") != is_inverse
     return z / math.prod(sizes) ** power if power else z.copy()
 

@@ -11,9 +11,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from dualad._dual import constant, holds_duals
 from dualad._jit.capture.array import Captured, NotLowered, copied, empty, lifted, loop_of
-from dualad._jit.capture.calls import called, lowers
+from dualad._jit.capture.calls import called, lowers, stand_for_view
 from dualad._jit.capture.recorder import NeedsCare, recorder
-from dualad._jit.capture.ties import require_none
+from dualad._jit.capture.ties import lower_unless, require_none
 from dualad._jit.functions import ADD, COPY
 from dualad._jit.lowering.elementwise import typed, where
 from dualad._jit.program import BOOL, FLOAT, INDEX, Buffer, Function, Ref, is_injective
@@ -27,6 +27,7 @@ class _Selection(NamedTuple):
     shift: Captured | np.ndarray | None = None  # it broadcasts to the shape of `base`
     scale: int = 1
     is_scalar: bool = False
+    is_view: bool = False  # in NumPy, although it has a shift
 
     def refs(self) -> list[Ref]:
         shape = self.base.shape
@@ -59,6 +60,7 @@ def _parts(key: Any) -> list[Any]:
     return parts
 
 
+_HIDDEN_VIEW = "it writes to an array that shares memory with a function's result. Copy that result"
 _MASK = "this mask sets a shape, and keeps changing. Use np.where(mask, ...) instead"
 
 
@@ -73,11 +75,16 @@ def within(index: Any, length: int) -> Any:
     return where(outside, 0, where(index < 0, index + length, index))
 
 
+def _is_integer(part: object) -> bool:
+    return type(part) in (int, Captured)
+
+
 def _select(x: Captured, key: Any) -> _Selection:
     parts = _parts(key)
-    if recorder().careful:  # an integer alone makes a view, and not a copy
-        parts = [int(p) if type(p) is Captured and p.kind is not np.ndarray else p for p in parts]
     unindexed = len(x.shape) - sum(part is not None and part is not Ellipsis for part in parts)
+    is_basic = not any(isinstance(p, np.ndarray) for p in parts)  # then NumPy may give a view
+    if is_basic and recorder().careful and (unindexed or not all(map(_is_integer, parts))):
+        parts = [int(p) if type(p) is Captured else p for p in parts]
     if unindexed < 0:
         raise IndexError("too many indices for array")
     has_ellipsis = any(part is Ellipsis for part in parts)
@@ -126,7 +133,9 @@ def _select(x: Captured, key: Any) -> _Selection:
         offset, shift = offset + scale * line[0], np.zeros((), INDEX)
     else:
         shift = np.reshape(shift, own + (1,) * after)
-    return _Selection(x.viewed(offset, (*shape,), (*steps,)), shift, scale, not shape)
+    return _Selection(
+        x.viewed(offset, (*shape,), (*steps,)), shift, scale, not (shape or has_ellipsis), is_basic
+    )
 
 
 def _position(index: int, length: int) -> int:
@@ -178,25 +187,27 @@ def _read(x: Captured, key: Any) -> Any:
         recorder().emit(COPY, loop_of(base.shape), target.ref(base.shape), (source,))
     if selection.is_scalar:
         return made.standing_for(x.dtype.type)
-    if type(selection.shift) is Captured and selection.shift.size == 1:  # it may stand for a view
-        recorder().unwritable |= {x.buffer, made.buffer}
+    if selection.is_view:
+        stand_for_view(made, x)
     return made
 
 
 def _write(selection: _Selection, new: Captured, fold: Function | None = None) -> None:
     current, base = recorder(), selection.base
     if base.buffer in current.unwritable:
-        raise NeedsCare
+        raise current.refuse(_HIDDEN_VIEW) if current.careful else NeedsCare
     if base.buffer.data is not None:
         raise current.refuse("it writes to a view of a plain array. Write to a copy")
     shape, own = base.shape, {base.buffer, base.imaginary} - {None}
     if new.buffer in own or new.imaginary in own:
-        if selection.shift is None and not fold and new.as_view() == base.as_view():
+        is_same = new.as_view() == base.as_view() and new.imaginary is base.imaginary
+        if is_same and selection.shift is None and not fold:
             return  # the end of `a[key] += b`, which has written already
         new = copied(new)
     if (extra := new.ndim - len(shape)) > 0:
         new = new.viewed(new.offset, new.shape[extra:], new.steps[extra:])
-    new = new if base.dtype.kind in "fc" else typed(new, base.dtype)
+    if base.dtype.kind not in "fc" or base.buffer.dtype.itemsize < new.buffer.dtype.itemsize:
+        new = typed(new, base.dtype)
     for target, source in zip(selection.refs(), [*new.parts(), lifted(0.0)]):
         current.emit(COPY, loop_of(shape), target, (source.ref(shape),), fold)
 
@@ -254,13 +265,19 @@ lowers("at")(lambda ufunc, *args: _by_a_copy(ufunc.at)(*args))
 
 
 @lowers((np.add, "at"))
-def add_at(x: Any, key: Any, new: Any) -> None:
-    if type(x) is not Captured or x.dtype == BOOL:
-        return _by_a_copy(np.add.at)(x, key, new)
-    _write(_without_a_shift(_select(x, key)), lifted(new), ADD)
+def add_at(x: Any, key: Any, new: Any, ufunc: np.ufunc = np.add) -> None:
+    terms = lifted(new)
+    if (
+        type(x) is not Captured
+        or x.dtype == BOOL
+        or not np.can_cast(terms.dtype, x.dtype, "same_kind")
+    ):
+        return _by_a_copy(ufunc.at)(x, key, new)
+    terms = terms if ufunc is np.add else -typed(terms, x.dtype)
+    _write(_without_a_shift(_select(x, key)), terms, ADD)
 
 
-lowers((np.subtract, "at"))(lambda x, key, new: add_at(x, key, -lifted(new)))
+lowers((np.subtract, "at"))(lambda x, key, new: add_at(x, key, new, np.subtract))
 
 
 @lowers(np.fill_diagonal)
@@ -287,12 +304,16 @@ def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Captured:
 
 
 @lowers(np.bincount)
-def _bincount(x: Any, weights: Any, minlength: int = 0) -> Captured:
+def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Captured:
     if type(x) is Captured:
-        if weights is None or np.max(x.now(), initial=0) >= minlength:
+        if not minlength:
             raise NotLowered
-        require_none(x < 0, "an index is negative")
-    size = minlength if type(x) is Captured else max(minlength, np.max(x, initial=-1) + 1)
-    total = copied(lifted(np.zeros(size)))
-    add_at(total, x if type(x) is Captured else np.asarray(x, INDEX), weights)
+        x = typed(x, INDEX)
+        lower_unless((x < 0) | (x >= minlength), "the number of bins keeps changing")
+    else:
+        x = np.asarray(x, INDEX)
+        minlength = max(minlength, np.max(x, initial=-1) + 1)
+    is_count = weights is None or not x.size
+    total = copied(lifted(np.zeros(minlength, INDEX if is_count else FLOAT)))
+    add_at(total, x, 1 if is_count else weights)
     return total

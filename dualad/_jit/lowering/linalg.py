@@ -14,7 +14,7 @@ import numpy as np
 from dualad._jit.capture.array import Captured, NotLowered, empty, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import recorder
-from dualad._jit.capture.ties import require_none
+from dualad._jit.capture.ties import lower_if_finite, lower_unless
 from dualad._jit.lowering.elementwise import attached, stopped, typed, where
 from dualad._jit.program import FLOAT, Call
 from dualad._jit.routines import Routine
@@ -22,6 +22,7 @@ from dualad._jit.routines import Routine
 Solver = Callable[[Captured], Captured]
 
 _INTEGER = np.dtype(np.int32)
+_CANCELLED = 1e-7  # the share of its terms below which a determinant needs pivoting
 _SINGULAR = "a matrix is singular, or not positive definite"
 
 
@@ -62,7 +63,8 @@ def _diagonal(a: Captured) -> Captured:
 def factorized(a: Captured, is_checked: bool = True) -> tuple[Captured, Captured, Solver]:
     factors, pivots = _routine(Routine("getrf"), stopped(a), rows_of_integers=a.shape[-1])
     if is_checked:
-        require_none(~(abs(_diagonal(factors)) > 0), _SINGULAR)
+        lower_unless(_diagonal(factors) == 0, _SINGULAR)
+        lower_if_finite(_diagonal(factors))
     return factors, pivots, lambda b: _routine(Routine("getrs"), factors, pivots, b)[0]
 
 
@@ -113,17 +115,21 @@ def _slogdet(a: Any) -> Any:
 @lowers(np.linalg.det)
 def _det(a: Any) -> Captured:
     dtype, (a,) = _doubles(a)
-    if a.shape[-1] == 2:
-        return typed(a[..., 0, 0] * a[..., 1, 1] - a[..., 0, 1] * a[..., 1, 0], dtype)
-    if a.shape[-1] == 3:
-        return typed(np.sum(a[..., 0, :] * np.cross(a[..., 1, :], a[..., 2, :]), -1), dtype)
+    if a.shape[-1] in (2, 3):
+        if a.shape[-1] == 2:
+            det = a[..., 0, 0] * a[..., 1, 1] - a[..., 0, 1] * a[..., 1, 0]
+        else:
+            det = np.sum(a[..., 0, :] * np.cross(a[..., 1, :], a[..., 2, :]), -1)
+        bound = np.prod(np.sum(abs(stopped(a)), -1), -1)
+        lower_unless(~(abs(stopped(det)) > _CANCELLED * bound), _SINGULAR)
+        return typed(det, dtype)
     diagonal, sign, growth = _log_determinant(a)
     size = np.exp(np.sum(np.log(abs(diagonal)), -1) + growth)
     return typed(sign * np.prod(np.sign(diagonal), -1) * size, dtype)
 
 
 def triangular_solver(lower: Captured, transposed: bool = False) -> Solver:
-    require_none(~(abs(_diagonal(stopped(lower))) > 0), _SINGULAR)
+    lower_unless(~(abs(_diagonal(stopped(lower))) > 0), _SINGULAR)
     return lambda b: _routine(Routine("trtrs", transposed), stopped(lower), b)[0]
 
 
@@ -132,7 +138,7 @@ def cholesky(a: Any) -> Captured:
     dtype, (a,) = _doubles(a)
     n = a.shape[-1]
     overwritten, status = _routine(Routine("potrf"), stopped(a), rows_of_integers=1)
-    require_none(status != 0, _SINGULAR)
+    lower_unless(status != 0, _SINGULAR)
     is_lower = np.tri(n, dtype=bool)
     value, whole = where(is_lower, overwritten, 0), where(is_lower, a, a.mT)
     solver = triangular_solver(value)

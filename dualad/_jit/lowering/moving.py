@@ -31,12 +31,12 @@ def _like(result: Any, each: Lowering) -> Any:
 
 def _viewing(function: Lowering, x: Any, *args: Any, **kwargs: Any) -> Any:
     """For a function that gives views where it can."""
-    x = lifted(x)
+    x, args = lifted(x), tuple([a.known() if type(a) is Captured else a for a in args])
     x = x if x.kind is np.ndarray else copied(x).standing_for(np.ndarray)
     memory = np.empty(x.buffer.size, np.uint8)
     result = function(x.shadow(memory), *args, **kwargs)
     parts = result if isinstance(result, list | tuple) else [result]
-    if not all(part.base is memory or not part.size for part in parts):
+    if not all(np.may_share_memory(part, memory) or not part.size for part in parts):
         return rearranged(lambda a: function(a, *args, **kwargs), [x])
     start = address(memory)
     return _like(result, lambda a: x.viewed(a.size and address(a) - start, a.shape, a.strides))
@@ -141,6 +141,15 @@ for _function in np.atleast_1d, np.atleast_2d, np.atleast_3d:
 def _broadcast_arrays(*arrays: Any) -> tuple[Any, ...]:
     shape = np.broadcast_shapes(*map(np.shape, arrays))
     return tuple(np.broadcast_to(x, shape) for x in arrays)
+
+
+@lowers(np.meshgrid)
+def _meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+    lines = [np.reshape(lifted(x), -1) for x in xi]
+    axes = np.meshgrid(*[np.empty(x.size, bool) for x in lines], sparse=True, indexing=indexing)  # type: ignore[call-overload]
+    grids = [x.reshape(axis.shape) for x, axis in zip(lines, axes)]
+    grids = grids if sparse else [*_broadcast_arrays(*grids)]
+    return tuple([x.copy() for x in grids]) if copy else grids if sparse else tuple(grids)
 
 
 @lowers(np.block)

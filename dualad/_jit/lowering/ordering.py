@@ -8,9 +8,9 @@ import numpy as np
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import called, lowers
-from dualad._jit.capture.ties import note_tie, require_none
+from dualad._jit.capture.ties import lower_if_finite, lower_unless, note_tie
 from dualad._jit.functions import COPY
-from dualad._jit.lowering.elementwise import promoted, stopped, typed, where
+from dualad._jit.lowering.elementwise import attached, promoted, stopped, typed, where
 from dualad._jit.program import FLOAT, Kind
 
 
@@ -30,8 +30,9 @@ def _median(a: Captured, axis: int | None = None) -> Captured:
     if not isinstance(axis, int | None) or not a.size:
         raise NotLowered
     rows = _sort(a, axis).moved(axis or 0)
-    require_none(np.isnan(rows[-1]), "a median is NaN")
-    return (rows[(len(rows) - 1) // 2] + rows[len(rows) // 2]) / 2
+    lower_unless(np.isnan(stopped(rows[-1])), "a median keeps being NaN")
+    middle = len(rows) // 2
+    return rows[middle].copy() if len(rows) % 2 else (rows[middle - 1] + rows[middle]) / 2
 
 
 @lowers(np.searchsorted)
@@ -39,12 +40,9 @@ def _search(a: Any, v: Any, side: str = "left") -> Captured:
     """A bisection of as many steps for every entry, which therefore has no branch."""
     dtype = promoted(lifted(a), lifted(v))
     knots, x = (stopped(typed(z, dtype)) for z in (a, v))
-    if dtype.kind == "c" or not knots.size:
+    if dtype.kind == "c" or knots.size < 2:
         raise NotLowered
-    table = knots.now()
-    if not (table[1:] >= table[:-1]).all():
-        raise NotLowered
-    require_none(~(knots[1:] >= knots[:-1]), "a table is not in order")
+    lower_unless(~(knots[1:] >= knots[:-1]), "a table is not in order")
 
     def is_past(place: Any) -> Captured:
         return ~(x <= knots[place] if side == "left" else x < knots[place])
@@ -68,7 +66,8 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Ca
     if x.levels or knots.levels:
         note_tie(COPY, Kind.TIE, (at == ends[start]) | (at == ends[-1]))
     slopes = np.diff(values) / np.diff(knots)
-    require_none(~np.isfinite(stopped(slopes)), "a table has a step or a value that is not finite")
+    lower_if_finite(lifted(slopes), knots)
     y = slopes[start] * (x - knots[start]) + values[start]
+    y = attached(stopped(where(at == ends[-1], values[-1], y)), y)  # with no rounding at the end
     y = where(at < ends[0], values[0] if left is None else left, y)
     return where(at > ends[-1], values[-1] if right is None else right, y)[()]

@@ -12,8 +12,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
+from dualad._jit.capture.ties import lower_if_finite
 from dualad._jit.functions import ADD, MULTIPLY
-from dualad._jit.lowering.elementwise import from_parts, typed
+from dualad._jit.lowering.elementwise import from_parts, promoted, typed
 from dualad._jit.lowering.indexing import add_at
 from dualad._jit.lowering.reductions import folded, total, without
 from dualad._jit.program import BOOL
@@ -44,7 +45,10 @@ def contract(a: Any, first: Labels, b: Any, second: Labels, out: Labels) -> Capt
     parts = [product for row in products for product in row]
     if len(parts) == 4:
         parts = [parts[0] - parts[3], parts[1] + parts[2]]
-    return without(from_parts(dtype, *parts) if parts[1:] else parts[0], summed)
+    result = from_parts(dtype, *parts) if parts[1:] else parts[0]
+    if result.imaginary:
+        lower_if_finite(result)
+    return without(result, summed)
 
 
 @lowers(np.matmul, np.linalg.matmul)
@@ -94,7 +98,9 @@ lowers(np.dot)(lambda a, b: _summed_over(a, b, -2))
 lowers(np.inner)(lambda a, b: _summed_over(a, b, -1))
 lowers(np.vdot)(lambda a, b: _summed_over(lifted(a).ravel().conj(), lifted(b).ravel(), 0))
 lowers(np.outer, np.linalg.outer)(lambda a, b: lifted(a).ravel()[:, None] * lifted(b).ravel())
-lowers(np.vecdot, np.linalg.vecdot)(lambda a, b: total(lifted(a).conj() * b, -1))
+lowers(np.vecdot, np.linalg.vecdot)(
+    lambda a, b: total(lifted(a).conj() * b, -1, promoted(lifted(a), lifted(b)))
+)
 lowers(np.matvec)(lambda a, b: _matmul(a, lifted(b)[..., None])[..., 0])
 lowers(np.vecmat)(lambda a, b: _matmul(lifted(a).conj()[..., None, :], b)[..., 0, :])
 
@@ -122,10 +128,10 @@ def _einsum(spec: str, *operands: Any, optimize: object = False) -> Captured:
     path: list[Any] = [(0, 1)]
     if len(arrays) > 2:
         forms = [np.broadcast_to(0.0, x.shape) for x in arrays]
-        path = np.einsum_path(f"{','.join(labels)}->{out}", *forms, optimize=("greedy", 2**62))[0][
-            1:
-        ]
-    pool = list(zip(arrays, labels))
+        spec = f"{','.join(labels)}->{out}"
+        path = np.einsum_path(spec, *forms, optimize=("greedy", 2**62))[0][1:]
+    dtype = np.result_type(*[x.dtype for x in arrays])
+    pool = [(typed(x, dtype) if len(arrays) > 2 else x, own) for x, own in zip(arrays, labels)]
     for group in path:
         chosen = [pool.pop(i) for i in sorted(group, reverse=True)]
         x, own = chosen.pop()
@@ -136,6 +142,8 @@ def _einsum(spec: str, *operands: Any, optimize: object = False) -> Captured:
             kept = kept if pool or chosen else out
             x, own = contract(x, own, y, other, kept), kept
         pool.append((x, own))
+    if len(arrays) > 2:  # NumPy multiplies before it adds
+        lower_if_finite(pool[0][0])
     return pool[0][0]
 
 
@@ -144,5 +152,8 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> Captured:
     short, long = sorted([np.atleast_1d(lifted(a)), np.atleast_1d(lifted(v))], key=len)
     n = len(short)
     widths = {"full": (n - 1, n - 1), "same": (n // 2, (n - 1) // 2), "valid": (0, 0)}
+    if mode not in widths:
+        raise NotLowered
+    lower_if_finite(lifted(short))  # which meets the zeros
     padded = np.pad(long, widths[mode])
     return _matmul(sliding_window_view(padded, n), short[::-1])

@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from dualad._jit.capture.array import Captured, NotLowered, broadcast_shape, empty, lifted, loop_of
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import recorder
-from dualad._jit.capture.ties import note_tie
+from dualad._jit.capture.ties import lower_if_finite, lower_unless, note_tie
 from dualad._jit.functions import ADD, COPY, MAXIMUM, MINIMUM, SCAN, fill
 from dualad._jit.lowering.elementwise import attached, by_parts, stopped, typed, where
 from dualad._jit.lowering.moving import concatenate
@@ -121,7 +121,7 @@ lowers(np.argmin)(functools.partial(_place_of, smallest))
 
 @lowers(np.prod)
 def _product(a: Captured, axis: Axis = None, *, keepdims: bool = False) -> Captured:
-    """By halves, so that a factor of zero needs no care."""
+    """By pairs of neighbours, so that a factor of zero needs no care."""
     axes = axes_of(a, axis)
     if not a.size or not axes:
         raise NotLowered
@@ -129,9 +129,10 @@ def _product(a: Captured, axis: Axis = None, *, keepdims: bool = False) -> Captu
     for along in axes:
         rows = x.moved(along)
         while (n := len(rows)) > 1:
-            pairs = rows[: n // 2] * rows[n - n // 2 :]
-            rows = concatenate([pairs, rows[n // 2 : n // 2 + 1]]) if n % 2 else pairs
+            pairs = rows[: n - 1 : 2] * rows[1::2]
+            rows = concatenate([pairs, rows[-1:]]) if n % 2 else pairs
         x = rows.moved(0, along)
+    lower_if_finite(x)
     return without(x, axes, keepdims)
 
 
@@ -151,6 +152,19 @@ def _running_sum(a: Captured, axis: int | None = None) -> Captured:
         before = picked(out, range(len(out.strides)), [(0, -1)])
         recorder().emit(SCAN, loop_of(shape), out, (x[1:].ref(shape), before))
     return made
+
+
+@lowers(np.cumprod)
+def _running_product(a: Captured, axis: int | None = None) -> Captured:
+    """Each pass doubles the number of factors that an entry holds."""
+    a = typed(a.ravel() if axis is None or not a.ndim else a, _total_dtype(a, None))
+    rows, reach = a.moved(axis or 0), 1
+    while reach < len(rows):
+        rows, reach = concatenate([rows[:reach], rows[reach:] * rows[:-reach]]), 2 * reach
+    if a.dtype.kind in "fc":  # past a huge product, a run of later factors might underflow
+        is_moderate = abs(stopped(rows)) < np.finfo(a.dtype).max ** (1 / 3)
+        lower_unless(~is_moderate, "a running product keeps being huge")
+    return rows.moved(0, axis or 0).copy()
 
 
 def _reduce(function: Any) -> Any:

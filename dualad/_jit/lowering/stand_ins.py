@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from dualad._adopt.scalars import FORMULAS, call_math, to_complex, to_float
 from dualad._dual.elementwise import Elementwise
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import called, dispatch, is_captured, lowers, on_constants
-from dualad._jit.capture.recorder import Lowering, recording
-from dualad._jit.capture.ties import require_none
+from dualad._jit.capture.recorder import Lowering, recorder, recording
+from dualad._jit.capture.ties import require_finite
 from dualad._jit.functions import function_of
-from dualad._jit.lowering.elementwise import mapped, stopped
+from dualad._jit.lowering.elementwise import mapped
 from dualad._jit.trees import data_node, taken_apart
 from dualad.numpy._calls import call
 from dualad.numpy._stand_ins import stand_in, to_scalar
@@ -74,6 +75,7 @@ def _complex(real: Any, imag: Any = 0.0) -> Captured:
 @lowers(call_math)
 def _math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Python raises where NumPy gives what is not finite."""
+    args = tuple([list(x) if isinstance(x, Iterator) else x for x in args])
     formula = FORMULAS["math"].get(function.__name__) if function.__module__ == "math" else None
     if not (formula and any(map(is_captured, args))) or kwargs or function in _EXACT:
         return (
@@ -81,6 +83,8 @@ def _math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             if function in _ROUNDING
             else called(call_math, (function, args, kwargs), {})
         )
+    steps = recorder().steps
+    start = len(steps)
     result = formula(*[_float(x) if is_captured(x) else float(x) for x in args])
-    require_none(~np.isfinite(stopped(result)), "a function of math leaves its range")
+    require_finite(steps[start:], "a function of math leaves its range")
     return result.standing_for(float)

@@ -8,8 +8,8 @@ import numpy as np
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
-from dualad._jit.capture.ties import require_none
-from dualad._jit.lowering.elementwise import stopped, where
+from dualad._jit.capture.ties import lower_if_finite
+from dualad._jit.lowering.elementwise import where
 from dualad._jit.lowering.linalg import cholesky, inverse, solve, solved, triangular_solver
 from dualad._jit.program import FLOAT
 from dualad.scipy import linalg
@@ -20,8 +20,7 @@ def _matrices(*given: Any) -> list[Captured]:
     arrays = [lifted(x) for x in given]
     if any(x.dtype != FLOAT or x.ndim not in (1, 2) or not x.size for x in arrays):
         raise NotLowered
-    for x in arrays:
-        require_none(~np.isfinite(stopped(x)), "a matrix is not finite")
+    lower_if_finite(*arrays)
     return arrays
 
 

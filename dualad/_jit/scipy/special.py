@@ -8,7 +8,7 @@ import numpy as np
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
-from dualad._jit.capture.ties import require_none
+from dualad._jit.capture.ties import lower_if_finite
 from dualad._jit.lowering.elementwise import stopped, where
 from dualad._jit.lowering.reductions import axes_of, without
 from dualad._types import Axis
@@ -22,10 +22,10 @@ def _below_peak(a: Any, axis: Axis) -> tuple[Captured, Captured, Captured]:
     its slope from the small ones.
     """
     a = lifted(a)
-    if a.dtype.kind != "f" or not a.size:
+    if a.dtype.kind != "f" or not a.size or not a.ndim:
         raise NotLowered
     value = np.max(stopped(a), axis, keepdims=True)
-    require_none(~np.isfinite(value), "the largest exponent is not finite")
+    lower_if_finite(value)
     wins = stopped(a) == value
     count = np.sum(wins, axis, a.dtype, keepdims=True)
     peak = value + np.sum(where(wins, a - value, 0), axis, keepdims=True) / count

@@ -2,32 +2,39 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
+from scipy.stats import rv_continuous, rv_discrete
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import called, is_captured, lowers
-from dualad._jit.capture.ties import require_none
+from dualad._jit.capture.ties import lower_if_finite, lower_unless
 from dualad._jit.lowering.elementwise import stopped, typed
-from dualad._jit.program import FLOAT
+from dualad._jit.lowering.linalg import cholesky, inverse
+from dualad._jit.program import FLOAT, INDEX
 from dualad._jit.trees import data_node, taken_apart
-from dualad.scipy.stats import _densities
 from dualad.scipy.stats._laws import CONTINUOUS, DISCRETE
 from dualad.scipy.stats._multivariate import Multivariate
 from dualad.scipy.stats._stand_in import StandIn, call_method
 from dualad.scipy.stats._univariate import Univariate
 
-_BARRED = "a point or a parameter of a distribution is on the edge of its range, or outside"
+# For most laws SciPy has a formula, but these take the logarithm of a density that may underflow.
+_PLAIN_LOGS, _LEAST_LOG = (rv_continuous._logpdf, rv_discrete._logpmf), 650
+_WHOLE_TAILS = "norm", "logistic"  # symmetric, and with formulas that leave out no constant
 _CONDITION = 1e-8  # of a covariance, below which SciPy may take it for singular
 
 
-def _log_density(owner: Any, x: Any, *args: Any, **kwargs: Any) -> Captured:
+def _standardized(owner: Any, x: Any, *args: Any, **kwargs: Any) -> list[Captured]:
+    """The point at loc 0 and scale 1, the scale and the shapes, all well inside their ranges."""
     law = (CONTINUOUS | DISCRETE)[owner._name]
     shapes, loc, scale = owner._parse_args(*args, **kwargs)
     x, loc, scale, *shapes = [lifted(part) for part in (x, loc, scale, *shapes)]
-    if any(part.dtype.kind == "c" for part in (x, loc, scale, *shapes)):
+    if any(part.dtype.kind == "c" or part.dtype == np.float32 for part in (x, loc, scale, *shapes)):
         raise NotLowered
+    if np.promote_types(x.dtype, loc.dtype) not in (FLOAT, INDEX):
+        raise NotLowered  # their difference may wrap around
     x, loc, scale, *shapes = [typed(part, FLOAT) for part in (x, loc, scale, *shapes)]
     z, fixed = (x - loc) / scale, [*map(stopped, shapes)]
     (low, high), at = law.support(*fixed), stopped(z)
@@ -37,8 +44,16 @@ def _log_density(owner: Any, x: Any, *args: Any, **kwargs: Any) -> Captured:
         inside = (low < at) & (at < high) & (stopped(scale) > 0)
     if not np.all(inside & owner._argcheck(*fixed)):  # another path calls SciPy
         raise NotLowered
-    log = law.log_density(z, *shapes) - np.log(scale)
-    require_none(~np.isfinite(stopped(log)), _BARRED)
+    return [z, scale, *shapes]
+
+
+def _log_density(owner: Any, *args: Any, **kwargs: Any) -> Captured:
+    z, scale, *shapes = _standardized(owner, *args, **kwargs)
+    log = (CONTINUOUS | DISCRETE)[owner._name].log_density(z, *shapes) - np.log(scale)
+    lower_if_finite(lifted(log))
+    method = "_logpdf" if owner._name in CONTINUOUS else "_logpmf"
+    if owner._name == "lognorm" or getattr(type(owner._scipys), method) in _PLAIN_LOGS:
+        lower_unless(abs(stopped(log)) > _LEAST_LOG, "a density keeps leaving the range of floats")
     return lifted(log) + np.zeros(np.broadcast_shapes(z.shape, *[s.shape for s in shapes]))
 
 
@@ -46,16 +61,23 @@ def _log_normal_density(x: Any, mean: Any = None, cov: Any = 1) -> Captured:
     x, cov = typed(x, FLOAT), typed(cov, FLOAT)
     if cov.ndim != 2 or len(cov) < 2 or x.ndim not in (1, 2) or x.shape[:-1] == (1,):
         raise NotLowered
-    size = np.trace(stopped(cov)) * np.sum(np.linalg.inv(np.linalg.cholesky(stopped(cov))) ** 2)
-    if not size * _CONDITION < 1:
-        raise NotLowered
-    return lifted(_densities.multivariate_normal(x, mean if mean is None else lifted(mean), cov)[0])
+    factor = cholesky(cov)
+    whitening = inverse(factor).T
+    size = np.trace(stopped(cov)) * np.sum(stopped(whitening) ** 2)
+    lower_unless(~(size * _CONDITION < 1), "a covariance keeps being nearly singular")
+    white = (x if mean is None else x - typed(mean, FLOAT).ravel()) @ whitening
+    log_det = 2 * np.sum(np.log(factor.diagonal()))
+    return -0.5 * (np.sum(white**2, -1) + (log_det + len(cov) * math.log(2 * math.pi)))
 
 
 @lowers(call_method)
 def _method(owner: StandIn, method: str, /, *args: Any, **kwargs: Any) -> Captured:
     if not taken_apart((args, kwargs), is_captured, data_node)[0] or owner._varies:
         raise NotLowered
+    if method.removeprefix("log") in ("cdf", "sf") and owner._name in _WHOLE_TAILS:
+        z, tails = _standardized(owner, *args, **kwargs)[0], CONTINUOUS[owner._name].tails
+        formula = getattr(tails, "logcdf" if method.startswith("log") else "cdf")
+        return formula(z if method.endswith("cdf") else -z)
     if method.removeprefix("log") not in ("pdf", "pmf"):
         raise NotLowered
     if owner._name in CONTINUOUS | DISCRETE:
