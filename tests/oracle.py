@@ -5,6 +5,7 @@ from unittest import mock
 
 import numpy as np
 from numpy.testing import assert_allclose
+from replays import assert_replays, is_sampled
 
 import dualad
 from dualad._tangents import thresholds
@@ -53,10 +54,13 @@ def difference(f, x, v, step=2.0**-12):
     return (8 * (c - b) - (d - a)) / (12 * step)
 
 
-def assert_matches_numpy(f, *args, order=2, tolerance=1e-6, storages=tuple(STORAGES)):
+def assert_matches_numpy(
+    f, *args, order=2, tolerance=1e-6, storages=tuple(STORAGES), compiled_one_in=4
+):
     """f(*args) has NumPy's values, shapes and dtypes, and the derivatives that differences give.
 
     Every argument is real and varies. f may return a tuple or list, and may write to arguments.
+    A share of the tests also replay all that from a program that was captured at another point.
     """
     x, unravel = dualad.ravel(args)
     v = np.cos(np.arange(1.0, 1 + x.size))
@@ -92,3 +96,10 @@ def assert_matches_numpy(f, *args, order=2, tolerance=1e-6, storages=tuple(STORA
     close(pulled(x) @ v, np.vdot(weights, slope).real, 10)
     if order > 1:
         close(dualad.jvp(pulled, (x,), (v,))[1], (weights.conj() @ curvature).real, 300)
+
+    def derivatives(z):
+        second = dualad.jvp(pulled, (z,), (v,)) if order > 1 else [pulled(z)]
+        return *dualad.value_and_jacobian(g, mode="forward")(z), *second
+
+    if is_sampled(compiled_one_in):  # captured at a point that the differences have visited
+        assert_replays(derivatives, x + 2.0**-12 * v, x, tolerance=tolerance / 100)

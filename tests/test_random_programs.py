@@ -1,4 +1,4 @@
-"""Random programs must get the same derivatives from every storage, and from differences.
+"""Random programs must get the same derivatives from every storage, `jit` and differences.
 
 The suite always runs the same programs. To try 2,000 fresh ones of each kind:
 
@@ -9,15 +9,20 @@ import math
 import os
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from oracle import STORAGES, assert_matches_numpy, difference, storage
+from replays import HAS_COMPILER, assert_replays
 
 import dualad
 from dualad._dual.observers import Notes
 
 N = 12
+
+
+compiling = pytest.mark.skipif(not HAS_COMPILER, reason="needs llvmlite")
 
 
 def examples(count):
@@ -160,7 +165,7 @@ def compile_program(program, steps, seed, reduce):
 def test_storages_and_differences_agree_to_second_order(program, seed, reduce):
     f = compile_program(program, STEPS, seed, reduce)
     x = np.random.default_rng(seed).uniform(-1, 1, N)
-    assert_matches_numpy(f, x, 0.7, storages=STORAGES, tolerance=1e-5)
+    assert_matches_numpy(f, x, 0.7, storages=STORAGES, tolerance=1e-5, compiled_one_in=1)
     assert_allclose(
         dualad.jacobian(f, chunk_size=5)(x, 0.7), dualad.jacobian(f)(x, 0.7), atol=1e-12
     )
@@ -311,6 +316,28 @@ def test_long_programs_of_many_shapes(length, seed, size):
         close(dualad.jacobian(f, sparse=True)(x).toarray(), jacobian)
 
 
+@compiling
+@examples(25)
+@given(st.integers(5, 25), st.integers(0, 2**32), st.sampled_from([8, 12, 80]))
+def test_long_programs_replay_far_from_where_they_were_captured(length, seed, size):
+    f = shaped_program(length, seed)
+    first, x, v = np.random.default_rng(seed).uniform(-1, 1, (3, size))
+    weights = np.random.default_rng(seed).choice([0.0, 1.0, -0.7], length + 4)
+
+    def loss(x):
+        return f(x) @ weights
+
+    ways = [
+        lambda x: [f(x), x],
+        lambda x: dualad.jvp(f, (x,), (v,)),
+        dualad.value_and_jacobian(f),
+        dualad.value_and_grad(loss, mode="reverse"),
+        lambda x: [dualad.jacobian(f, sparse=True)(x) @ v],
+        lambda x: [dualad.hvp(loss)(x, v)],
+    ]
+    assert assert_replays(ways[seed % len(ways)], first, x, 3 * v).has_program
+
+
 def test_scaled_arrays_of_different_lengths_are_written_to():
     def f(x):
         a, b = 2 * x, 3 * x[1:]
@@ -353,3 +380,19 @@ def test_storages_agree_on_what_is_finite_after_infinite_slopes(program, seed):
     for result in results.values():  # an infinite tangent minus itself may be 0 or NaN
         assert_allclose(result[np.isfinite(dense)], dense[np.isfinite(dense)], atol=1e-12)
         assert not np.isfinite(result[np.isinf(dense)]).any()
+
+
+@compiling
+@examples(15)
+@given(programs(SINGULAR_STEPS), st.integers(0, 2**16), st.sampled_from(["forward", "reverse"]))
+def test_programs_meet_infinite_slopes_as_the_interpreter_does(program, seed, mode):
+    f = compile_program(program, SINGULAR_STEPS, seed, reduce=False)
+    random = np.random.default_rng(seed)
+    first, x = random.uniform(1, 2, N), random.integers(0, 3, N) ** 2.0
+
+    def finite_rows(x):
+        value, jacobian = dualad.value_and_jacobian(f, mode=mode)(x, 2.0)
+        return value, np.where(np.isfinite(value)[:, None], jacobian, 0)
+
+    with np.errstate(all="ignore"):
+        assert_replays(finite_rows, first, x, x[::-1])

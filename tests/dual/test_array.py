@@ -246,7 +246,8 @@ def test_views_and_writes_leave_nothing_for_the_garbage_collector(mode):
 
     gradient = dualad.grad(f, mode=mode)
     gradient(np.ones(12))
-    gc.collect()
+    while gc.collect():  # a finalizer may leave more
+        pass
     gc.disable()
     try:
         gradient(np.ones(12))

@@ -1,0 +1,29 @@
+"""SciPy's solves and factors, with its errors for what is singular or not finite."""
+
+from lowerings import assert_compiles, cases
+
+from dualad.scipy import linalg
+
+
+@cases("""
+    linalg.solve(a, v), linalg.solve(a + g, f)
+    linalg.solve(a, v, check_finite=False)
+    linalg.inv(a + g)
+    linalg.cholesky(a + np.triu(g)), linalg.cholesky(a + np.triu(g), lower=True)
+    linalg.cho_solve(linalg.cho_factor(a + np.tril(g)), v), \
+        linalg.cho_solve(linalg.cho_factor(a, True), m)
+    [linalg.solve_triangular(g, v, trans, lower) for trans in (0, "T", 2) for lower in (False, \
+        True)]
+    linalg.solve_triangular(g, m, lower=True, check_finite=False)
+""")
+def test_native(source):
+    assert_compiles(source, linalg=linalg, order=2)
+
+
+@cases("""
+    linalg.solve(a, v, assume_a="pos"), linalg.solve_triangular(g, v, unit_diagonal=True), \
+        linalg.det(a)
+    linalg.expm(g), linalg.lu_solve(linalg.lu_factor(a), v)
+""")
+def test_others(source):
+    assert_compiles(source, linalg=linalg, native=False, points=("usual", "signed", "nan"))

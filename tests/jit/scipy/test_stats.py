@@ -1,0 +1,74 @@
+"""Every distribution, inside its support, on the edge and outside, with any parameters."""
+
+import pytest
+from lowerings import assert_compiles, cases
+
+from dualad.scipy import stats
+from dualad.scipy.stats._laws import CONTINUOUS, DISCRETE
+
+# Arguments that are inside the ranges at usual points.
+SPECIAL = {
+    "truncnorm": "x, n - 2, s + 1",
+    "pareto": "x + 1, 3 * n",
+    "genextreme": "x, n - 0.5",
+    "genpareto": "x, n - 0.5",
+    "poisson": "i8, 3 * x",
+    "binom": "i8, 5, x",
+    "nbinom": "i8, 3 * n, x",
+    "bernoulli": "i8 // 2, x",
+    "geom": "i8, x",
+    "betabinom": "i8, 5, 3 * x, n",
+}
+
+
+def arguments(name):
+    return SPECIAL.get(name) or ", ".join(
+        ["x", *["3 * n", "3 * s"][: getattr(stats, name).numargs]]
+    )
+
+
+@pytest.mark.parametrize("name", CONTINUOUS | DISCRETE)
+def test_log_densities_are_native(name):
+    method = "logpdf" if name in CONTINUOUS else "logpmf"
+    assert_compiles(f"law.{method}({arguments(name)})", law=getattr(stats, name), order=0)
+
+
+@pytest.mark.parametrize("name", CONTINUOUS | DISCRETE)
+def test_densities_and_their_slopes_when_shifted(name):
+    call = f"pdf({arguments(name)}, loc=-t / 99, scale=1 + t)"
+    call = call if name in CONTINUOUS else f"pmf({arguments(name)}, loc=0)"
+    points = "usual", "signed", "tied", "nan"
+    assert_compiles(f"law.{call}", law=getattr(stats, name), native=False, points=points)
+
+
+@pytest.mark.parametrize("name", CONTINUOUS | DISCRETE)
+def test_only_the_point_leaves_the_support(name):
+    point, *shapes = arguments(name).split(", ")
+    fixed = [str(eval(shape, {"x": 0.4, "n": 0.4, "s": 0.7})) for shape in shapes]
+    call = "logpdf(" + point if name in CONTINUOUS else "logpmf(np.ceil(x)"
+    source = f"law.{', '.join([call, *fixed])})"
+    assert_compiles(source, law=getattr(stats, name), order=0, signed=name == "norm")
+
+
+@cases("""
+    stats.norm.logpdf(m, x, n), stats.norm(n, s).logpdf(x), stats.norm.pdf(n), \
+        stats.norm.logpdf([1, 2], s)
+    stats.norm.cdf(x, n, s), stats.norm.sf(9 * x), stats.norm(scale=s).logcdf(x), \
+        stats.norm.logsf(n)
+    stats.logistic.cdf(x, n, s), stats.logistic.logsf(9 * x)
+    stats.multivariate_normal.logpdf(v, g[0], a), stats.multivariate_normal(cov=a).pdf(m.T)
+""")
+def test_native(source):
+    assert_compiles(source, stats=stats)
+
+
+@cases("""
+    stats.norm.logpdf(h), stats.norm.logpdf(h, h[0], h[1]), stats.gamma.logpdf(x, h), \
+        stats.norm.logpdf(e)
+    stats.poisson.logpmf(u8, 2 * n, loc=u8[::-1] // 3)
+    stats.binom.logpmf(1, i8 * 1.5 + 0.5 * (i8 % 2), 0.3)
+    stats.gamma(3 * n).cdf(x), stats.t(3, n).mean(), stats.norm.ppf(x), stats.norm.cdf(np.inf, n)
+    stats.multivariate_normal.logpdf(v, cov=n), stats.multivariate_normal.logpdf(v[None], v, a)
+""")
+def test_others(source):
+    assert_compiles(source, stats=stats, native=False)
