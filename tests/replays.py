@@ -3,7 +3,6 @@
 import contextlib
 import gc
 import importlib.util
-import math
 import os
 import warnings
 import zlib
@@ -49,12 +48,10 @@ class Replay:
                     self(*map(fresh, args))
 
     def __call__(self, *args):
-        from dualad._jit.replay import learning
-
         compiled = self._quick._compiled
         with (
             mock.patch.object(compiled, "run", wraps=compiled.run) as run,
-            mock.patch.object(learning, "_TIMED", math.inf),  # no clock may decide
+            mock.patch("dualad._jit.replay.compiled.is_slower", lambda *_: False),  # no clocks
             _without_collections(),
         ):
             try:
