@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import inspect
+import math
 import multiprocessing
 import pickle
 import subprocess
@@ -188,3 +189,16 @@ def test_structs_are_ravelled_and_moved():
     quick = dualad.jit(step)
     assert_same([*map(quick, lines)], [*map(step, lines)])
     assert not runs_of(step, lambda: quick(Line(9.0, np.ones(5))))
+
+
+def converting(x, dt):
+    x, out = np.asarray(x, dtype=float), np.zeros(3)
+    for i in range(3):
+        out[i] = float(x[i]) * math.sqrt(dt)
+    return np.array([x[0] * x[1], out[2]]), out
+
+
+def test_plain_numpy_and_math_need_no_rewriting():
+    before = dict(globals())
+    assert_replays(converting, arguments=[(x, float(x @ x)) for x in points()])
+    assert globals() == before

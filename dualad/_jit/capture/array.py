@@ -199,6 +199,7 @@ class Captured:
                 "a value that varies leaves NumPy here. Use np.stack, or "
                 "`import dualad.numpy as np`"
             )
+        recorder().reads_values = True
         return self.known()
 
     def __bool__(self) -> bool:
@@ -227,6 +228,7 @@ class Captured:
             return np.array(self.astype(dtype).known(), copy=copy)
         is_entry = self.kind is not np.ndarray and self.dtype.kind == "f"
         if (self.levels or is_entry) and dtype in (None, object) and not self.imaginary:
+            recorder().reads_values |= not self.levels
             objects = np.fromiter(self.flat if self.shape else [self[()]], object, self.size)
             objects.flags.writeable = bool(copy)
             return objects.reshape(self.shape)

@@ -204,6 +204,7 @@ class Deferred:
             object.__setattr__(self, name, x)
 
     def as_node(self) -> Node:
+        recorder().remakes += 1
         return Node(self._leaves, self._make, self._make)
 
     @property  # type: ignore[misc]

@@ -82,6 +82,8 @@ class Recorder:
         self.tolerance = (
             0.0  # to which its results are those of the interpreter, if not to rounding
         )
+        self.reads_values = False  # whether Python has taken numbers, other than for a branch
+        self.remakes = 0  # of objects that calls have given
         self.refusal: CannotCompile | None = None
         self.conditions: list[tuple[Ref, bool]] | None = None  # those of a formula that is traced
         self.forced: Sequence[bool] = ()  # the outcomes of the first of those conditions
@@ -112,6 +114,10 @@ class Recorder:
                 "apply jit to the function that takes one step of it"
             )
         return out
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.steps) > MOST_STEPS
 
     def mapped(self, fn: Function, shape: Shape, dtype: np.dtype, *ins: Ref) -> Ref:
         return self.emit(fn, shape, dense(shape, dtype), ins)

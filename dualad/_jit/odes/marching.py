@@ -36,7 +36,7 @@ class Settings(NamedTuple):
     rtol: tuple[float, ...]
     atol: tuple[float, ...]
     longest: float
-    most_steps: float  # between two times
+    most_steps: float  # between two times, of those whose length the error sets
     is_stiff: bool
     depends_on_time: bool = False
     careful: bool = False  # whether a zero tangent beats an infinite slope
@@ -119,7 +119,7 @@ def _step(
     clock[:] = [t, following, np.maximum(longest, abs(h) * passes), 1.0 * ~passes]
 
     is_done = arrives & (target == len(times) - 1)
-    in_a_row, forced = (in_a_row + 1) * ~arrives, forced + is_forced
+    in_a_row, forced = (in_a_row + (passes & (length < most))) * ~arrives, forced + is_forced
     is_far = abs(times[-1] - t) > _STEPS_AHEAD * abs(h)
     stiff = stiff + (passes & (attempt.stiffness > 4) & is_far)
     is_stuck = ~(following > 1e-14 * abs(t) + 1e-30 * abs(span)) | (forced > _MOST_FORCED)

@@ -18,10 +18,10 @@ from dualad._jit.replay.arguments import Arguments, Named
 from dualad._jit.replay.effects import Watch, watching
 from dualad._jit.replay.learning import (
     Leaked,
+    NoGain,
     copies,
     is_exposed,
     is_finite,
-    is_slower,
     learned,
     reason_for,
     require_no_effect,
@@ -51,7 +51,12 @@ class Entry:
         self.paths: list[Path] = []
         self.sweeps: dict[tuple[object, ...], Any] = {}  # what `vmap` has made of the paths
         self.seconds = seconds  # that the function itself has taken
-        self.is_slower = False  # whether its program is, as when the interpreter stores less
+        self.is_slower = False  # whether a program would be
+
+    def prefer(self, path: Path) -> None:
+        """The last path is the likeliest to be the next. A careful one would hide a quicker one."""
+        paths = [path, *(other for other in self.paths if other is not path)]
+        self.paths = sorted(paths, key=lambda path: path.is_careful)
 
 
 @functools.lru_cache(maxsize=32)
@@ -94,8 +99,8 @@ class Compiled:
                 except Unsure as unsure:
                     return self._judge(given, path, *unsure.args)
                 self._debt -= self._debt > 0
-                if miss:  # the path of the last call is the likeliest for the next
-                    entry.paths = [path, *(other for other in entry.paths if other is not path)]
+                if miss:
+                    entry.prefer(path)
                 return path.result(outputs, given.leaves, given.duals)
         if not self._lock.acquire(blocking=False):
             return self.run(given)
@@ -176,10 +181,13 @@ class Compiled:
                 reason.args[0] is NOT_FINITE and not is_finite(result)
             ):
                 reason = miss or reason_for(None)
-            elif path := learned(self._f, given, leaves, entry.state, result, self._as_pieces):
-                entry.is_slower = not entry.paths and is_slower(path, leaves, entry.seconds)
-                entry.paths = [] if entry.is_slower else [path, *entry.paths]
+            elif path := learned(
+                self._f, given, leaves, entry.state, result, self._as_pieces, entry.seconds
+            ):
+                entry.prefer(path)
                 debt = _CAPTURED + path.size // _STEPS_A_CALL
+        except NoGain:
+            entry.is_slower, entry.paths = True, []
         except CannotCompile as refusal:
             debt, reason = _REFUSED // (5 if entry.paths else 1), refusal
             result = self.run(given) if isinstance(refusal, Leaked) else result

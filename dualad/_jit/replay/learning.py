@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import sys
 import time
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from dualad._adopt import adopt
 from dualad._dual import Dual, plain
 from dualad._jit.capture.recorder import NeedsCare, Recorder
 from dualad._jit.program import CannotCompile, Check
 from dualad._jit.replay.agreement import agrees
 from dualad._jit.replay.arguments import Arguments
 from dualad._jit.replay.capturing import Leaves, captured, captured_piece, compiling
-from dualad._jit.replay.effects import Watch, unwatched
+from dualad._jit.replay.effects import Watch, is_installed, unwatched
 from dualad._jit.replay.paths import Declined, Path, Unsure
 from dualad._jit.replay.state import State
 from dualad._jit.trees import data_node, is_numeric, taken_apart
 
 _SLOWER, _UNTIMED = 1.05, 5e-3  # the ratio that counts, and the seconds that may be noise
+_MOST_REMAKES = 12  # of objects such as factorizations, which a program makes again for each use
 _OTHER_RESULT = (
     "its program does not give its result, so it must depend on something hidden, such as a "
     "random number or a test of `type`. Pass that in as an argument"
@@ -31,6 +35,14 @@ DOUBTED = "it keeps meeting errors, or points that the interpreter must judge"
 
 class Leaked(CannotCompile):
     """The capture has left one of its stand-ins behind, where another run must replace it."""
+
+
+class NoGain(Exception):
+    """The program would be slower than the function, as when the interpreter stores less."""
+
+
+class _Failed(Exception):
+    """One way of capturing has failed, for the reason that comes with this."""
 
 
 def reason_for(check: Check | None) -> CannotCompile:
@@ -87,40 +99,66 @@ def learned(
     now: State,
     result: object,
     as_piece: bool,
+    seconds: float,
 ) -> Path | None:
-    """`leaves` are the arguments as they were before the run. None if these cannot have a path."""
+    """`leaves` are the arguments as they were before the run, and a run takes so many `seconds`.
+
+    None if these arguments cannot have a path.
+    """
 
     def call(inputs: Sequence[object]) -> object:
         args, kwargs = given.with_leaves(inputs)
         return f(*args, **kwargs)
 
-    def compiled(careful: bool) -> Path:
+    def attempt(adopted: bool, careful: bool) -> Path | None:
         current, piece = Recorder(now.known, careful), None
         try:
-            if as_piece or given.duals:
-                capture, piece = captured_piece(call, leaves, current, [*given.duals], given.order)
-            else:
-                capture = captured(call, leaves, current)
+            with adopt(*_own_modules(now)) if adopted else contextlib.nullcontext():
+                if as_piece or given.duals:
+                    capture, piece = captured_piece(
+                        call, leaves, current, [*given.duals], given.order
+                    )
+                else:
+                    capture = captured(call, leaves, current)
+        except CannotCompile as refusal:
+            raise refusal if current.is_full else _Failed(refusal) from None
         finally:
             if now.change():
                 raise Leaked("it keeps a value for later. Return that value instead")
-        return Path(capture, leaves, current, piece, bool(given.duals))
+        if current.reads_values and not (adopted or careful):
+            raise _Failed(CannotCompile(_OTHER_RESULT))
+        if current.remakes > _MOST_REMAKES and seconds > _UNTIMED:
+            raise NoGain
+        path = Path(capture, leaves, current, piece, bool(given.duals))
+        if path.minds_sharing and is_exposed(path, given.leaves, now.arrays):
+            return None
+        if not _reproduces(path, leaves, (without_duals(result), given.leaves)):
+            raise _Failed(CannotCompile(_OTHER_RESULT))
+        if _is_slower(path, leaves, seconds):
+            raise NoGain
+        return path
 
-    failure = CannotCompile(_OTHER_RESULT)
-    for careful in False, True:
-        with compiling(), contextlib.suppress(NeedsCare):
-            path = compiled(careful)
-            if path.minds_sharing and is_exposed(path, given.leaves, now.arrays):
-                return None
-            try:
-                if _reproduces(path, leaves, (without_duals(result), given.leaves)):
-                    return path
-            except Declined as declined:
-                failure = reason_for(*declined.args)
-    raise failure
+    # Adopted, code that converts or allocates in plain NumPy or uses `math` can be captured too.
+    ways, failure = [(False, False), (True, False), (False, True), (True, True)], None
+    while ways:
+        try:
+            with compiling():
+                return attempt(*ways.pop(0))
+        except _Failed as failed:
+            failure = failed.args[0]
+        except (NeedsCare, Declined) as unsure:
+            failure = reason_for(*unsure.args or [None])
+            ways = [way for way in ways if way[1]]
+    raise failure or CannotCompile(_OTHER_RESULT)
 
 
-def is_slower(path: Path, leaves: Leaves, seconds: float) -> bool:
+def _own_modules(now: State) -> list[types.ModuleType]:
+    spaces = {id(names): names for names in now.codes.values() if not is_installed(names)}
+    modules = [sys.modules.get(str(names.get("__name__"))) for names in spaces.values()]
+    return [module for module in modules if module and id(vars(module)) in spaces]
+
+
+def _is_slower(path: Path, leaves: Leaves, seconds: float) -> bool:
     """Whether the program clearly takes longer than the function did."""
     if path.piece or seconds < _UNTIMED:
         return False

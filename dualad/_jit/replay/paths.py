@@ -43,7 +43,7 @@ class Path:
     ) -> None:
         self.written, self.size, self._build = capture.written, len(current.steps), capture.build
         self.minds_sharing = current.minds_sharing or bool(self.written)
-        self.piece, self.tolerance = piece, current.tolerance
+        self.piece, self.tolerance, self.is_careful = piece, current.tolerance, current.careful
         self._step = Step(piece.plain, piece.varying) if piece and is_step else None
         self._runner = Runner(capture, leaves, current.most_bytes)
         self.executable = executable = self._runner.executable

@@ -15,17 +15,21 @@ from dualad._jit.capture.array import Captured, NotLowered, copied, empty, lifte
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import NeedsCare, recorder
 from dualad._jit.capture.ties import require_none
-from dualad._jit.derive.subprograms import Subprogram, separated
-from dualad._jit.lowering.elementwise import typed
+from dualad._jit.derive.subprograms import ArrayFunction, Subprogram, over_rows, separated
+from dualad._jit.lowering.elementwise import typed, where
 from dualad._jit.odes.marching import LARGEST_STIFF, Settings
 from dualad._jit.odes.methods import States
 from dualad._jit.odes.solves import Solve
-from dualad._jit.program import FLOAT, Call, Kind, Op, reads
+from dualad._jit.program import FLOAT, Buffer, Call, Kind, Op, reads, writes
 from dualad._jit.routines import Linear
 from dualad.scipy import integrate
 
 _EXPLICIT, _IMPLICIT = ("RK45", "RK23", "DOP853", "LSODA"), ("Radau", "BDF")
 _JUMPING = {"arctan2", "remainder", "fmod", "floor_divide", "rint", "spacing"}
+_TRIED, _MOST_PATHS = (
+    (np.arange(1000) + 0.5) / 1000,
+    24,
+)  # parts of the span, and paths of the rates
 _CALLS_A_STEP = 6  # an explicit step does as much as so many of LSODA's
 _FINISHED = "The solver successfully reached the end of the integration interval."
 
@@ -45,12 +49,56 @@ def _may_jump(rates: Subprogram) -> bool:
             return True
         if name == "divide" and last in magnitudes:  # as in v / abs(v)
             return True
-        is_root_of_one = name in ("sqrt", "power.0.5") and last in magnitudes
-        if last.levels and (name in ("absolute", "fabs") or is_root_of_one):
-            magnitudes.add(step.out.buffer)
-        elif name == "copy" and last in magnitudes:
+        if (last.levels and name in ("absolute", "fabs")) or (
+            name == "copy" and last in magnitudes
+        ):
             magnitudes.add(step.out.buffer)
     return False
+
+
+def _traced(rates: ArrayFunction, t: Captured, y: Captured) -> tuple[Subprogram, list[Captured]]:
+    program, parameters = separated(rates, [copied(t), y])
+    if program is None or _may_jump(program):
+        raise NotLowered
+    return program, parameters
+
+
+def _guards(program: Subprogram) -> list[Buffer]:
+    written = dict.fromkeys(ref.buffer for step in program.steps for ref in writes(step))
+    return [b for b in written if b in program.checks and program.checks[b].kind is Kind.GUARD]
+
+
+def _on_every_path(
+    rates: ArrayFunction, times: Captured, y: Captured
+) -> tuple[Subprogram, list[Captured]]:
+    """The rates and what they read. If they branch on time, each path is computed, and one chosen.
+
+    A path that holds at none of the times that are tried makes the solve fail when it is met.
+    """
+    paths = [_traced(rates, times[0], y)]
+    if not _guards(paths[0][0]):
+        return paths[0]
+
+    def chosen(t: Captured, y: Captured) -> list[Captured]:
+        slope, is_met = lifted(0.0), lifted(False)
+        for program, parameters in paths:
+            (own,), counts = program.counting(_guards(program), t, y, *parameters)
+            holds = lifted(sum(counts) == 0)
+            slope, is_met = where(holds, own, slope), is_met | holds
+        return [slope, is_met]
+
+    def checked(t: Captured, y: Captured) -> list[Captured]:
+        slope, is_met = chosen(t, y)
+        require_none(~is_met, "the rates take a new branch")
+        return [slope]
+
+    moments = lifted(np.concatenate([times, times[0] + (times[-1] - times[0]) * _TRIED]))
+    while len(paths) <= _MOST_PATHS:
+        is_met = over_rows(chosen, [moments, y], [0], len(moments))[1][0].now()
+        if is_met.all():
+            return _traced(checked, times[0], y)
+        paths.append(_traced(rates, moments[int(is_met.argmin())], y))
+    raise NotLowered
 
 
 def _system(rates: Subprogram, t: Captured, states: States, inputs: Sequence[Captured]) -> States:
@@ -80,7 +128,7 @@ def _path(
     y0, times, start = typed(y0.ravel(), FLOAT), typed(times, FLOAT), len(current.steps)
     gaps = np.diff(times) * np.sign(times[-1] - times[0])
     require_none(~(gaps >= 0) | (times[-1] == times[0]), "the times of a solve are out of order")
-    t, y = copied(times[0]), copied(y0)
+    y = copied(y0)
     y.buffer.levels = (1 << current.depth) - 1
 
     def flat(t: Captured, y: Captured) -> list[Captured]:
@@ -90,11 +138,13 @@ def _path(
             raise NeedsCare
         return [np.broadcast_to(typed(slope, FLOAT).ravel(), y.shape)]
 
-    program, parameters = separated(flat, [t, y])
-    if program is None or _may_jump(program):
+    try:
+        program, parameters = _on_every_path(flat, times, y)
+    except NotLowered:
         current.take(start)
-        raise NotLowered
-    is_timed = any(ref.buffer is t.buffer for step in program.steps for ref in reads(step))
+        raise
+    clock = program.inputs[0].buffer
+    is_timed = any(ref.buffer is clock for step in program.steps for ref in reads(step))
     settings, ins = settings._replace(depends_on_time=is_timed), [times, y0, *parameters]
     key = program.form(), settings, times.shape
     made = Solve.of(functools.partial(_system, program), settings, y0.size, len(ins))

@@ -1,14 +1,16 @@
 """Compiled solves against the interpreter's, and against solutions in closed form."""
 
 import _thread
+import math
 import threading
 
 import numpy as np
 import pytest
-from compiling import assert_agrees, assert_replays, assert_same, points, runs_of
+from compiling import assert_agrees, assert_replays, assert_same, only_path, points, runs_of
 
 import dualad
 from dualad import grad, hessian, jacobian, jit, vmap
+from dualad._jit.odes.solves import Solve
 from dualad.scipy.integrate import odeint, solve_ivp
 
 TIGHT = {"rtol": 1e-8, "atol": 1e-10}
@@ -27,6 +29,10 @@ SOLVES = {
     ),
     "many-times": lambda p: odeint(rates, [1, 0], np.linspace(0, 2, 90), (p,), tfirst=True),
     "stiff": lambda p: solve_ivp(rates, (0, 1), [1, 0], "BDF", args=(p,), **TIGHT).y[0][-1],
+    "infusions": lambda p: odeint(
+        lambda y, t: (p[0] if t % 1 < 0.3 else t if t > 2.5 else 0) - y, [1.0], [0, 3]
+    ),
+    "math-of-time": lambda p: odeint(lambda y, t: math.sin(t) - p[0] * y, [1.0], [0, 3]),
     "from-zero": lambda p: odeint(lambda y, t: [p[0], y[0] ** (2.5 * p[1])], [0, 0], [0, 1]),
 }
 
@@ -35,6 +41,7 @@ SOLVES = {
 def test_agrees_with_the_interpreter(solve):
     quick = assert_replays(solve, dualad.value_and_jacobian, NEAR_ONE, 1e-5)
     assert not runs_of(rates, lambda: quick(np.array([3.0, 1, 1])))
+    assert all(isinstance(call.callee, Solve) for call in only_path(quick).executable.calls)
 
 
 @pytest.mark.parametrize("transform", [grad, hessian])
@@ -91,7 +98,6 @@ def test_a_solve_that_fails_raises_as_ever():
 
 UNCOMPILED = {
     "switch": lambda p: odeint(lambda y, t: np.where(t < p[0], 1.0, p[1]) * y, [1.0], [0, 2])[1, 0],
-    "branch-on-time": lambda p: odeint(lambda y, t: p[0] if t < 1 else y[0], [1.0], [0, 2])[1, 0],
     "every-step": lambda p: solve_ivp(lambda t, y: -p[0] * y, (0, 1), [1.0]).y.max(),
     "dense": lambda p: solve_ivp(lambda t, y: -y, (0, 2), p, dense_output=True).sol(p[0]).sum(),
     "moving-end": lambda p: solve_ivp(lambda t, y: -y, (0, p[0]), p).y[0, -1],
