@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from dualad._jit.capture.array import Captured, NotLowered, lifted
+from dualad._jit.capture.array import Captured, lifted
 from dualad._jit.capture.recorder import Recorder, recording
 from dualad._jit.functions import WHERE
 from dualad._jit.program import BOOL, FLOAT, Buffer, CannotCompile, Function, Op, Ref, literal
@@ -132,7 +132,7 @@ class Tracer:
                 out, dtype = op.out.buffer, op.out.buffer.dtype
                 value = self._term(dtype, op.fn, *map(term, op.ins))
                 held[out] = self._term(dtype, op.fold, held[out], value) if op.fold else value
-        except (CannotCompile, NotLowered, TypeError, ValueError, AttributeError):
+        except (CannotCompile, Exception):  # the interpreter will apply it instead
             return [], None
         return [(term(ref), outcome) for ref, outcome in current.conditions], [*map(term, refs)]
 

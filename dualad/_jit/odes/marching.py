@@ -119,7 +119,7 @@ def _step(
     clock[:] = [t, following, np.maximum(longest, abs(h) * passes), 1.0 * ~passes]
 
     is_done = arrives & (target == len(times) - 1)
-    in_a_row, forced = (in_a_row + (passes & (length < most))) * ~arrives, forced + is_forced
+    in_a_row, forced = (in_a_row + (passes & (excess > 1e-3))) * ~arrives, forced + is_forced
     is_far = abs(times[-1] - t) > _STEPS_AHEAD * abs(h)
     stiff = stiff + (passes & (attempt.stiffness > 4) & is_far)
     is_stuck = ~(following > 1e-14 * abs(t) + 1e-30 * abs(span)) | (forced > _MOST_FORCED)

@@ -131,17 +131,20 @@ class Watch:
             elif event == "c_call" and function.__name__ in _EFFECTS and not self.effect:
                 self._note(function, [*_stack(frame, base)])
 
-        def pause(phase: str, info: object) -> None:
-            """Finalizers are no part of the function."""
-            if watching.current is self:
-                sys.setprofile(None if phase == "start" else note)
+        def switch(
+            when: str, profile: Callable[..., None] | None, phase: str, info: object
+        ) -> None:
+            if phase == when and watching.current is self:
+                sys.setprofile(profile)
 
+        # Finalizers and the collector's callbacks are no part of the function.
+        around = [functools.partial(switch, "start", None), functools.partial(switch, "stop", note)]
         try:
-            gc.callbacks.append(pause)
+            gc.callbacks[:] = [around[0], *gc.callbacks, around[1]]
             with _profiled(note, self):
                 result = call()
         finally:
-            gc.callbacks.remove(pause)
+            gc.callbacks[:] = [callback for callback in gc.callbacks if callback not in around]
         self.codes |= {
             code: names for code, names in seen.items() if code.co_names and not is_library(names)
         }

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import gc
 import itertools
 import logging
 import os
@@ -179,3 +180,15 @@ def test_a_capture_leaves_nothing_behind():
 
 def test_a_generator_that_is_seeded_inside_is_no_effect():
     assert_replays(lambda x: x * np.random.RandomState(0).rand(5) + random.Random(1).random())
+
+
+def test_the_collector_is_no_effect():
+    def f(x):
+        gc.collect(0)
+        return 2 * x
+
+    gc.callbacks.append(clock := lambda *_: time.time())
+    try:
+        assert_replays(f)
+    finally:
+        gc.callbacks.remove(clock)
