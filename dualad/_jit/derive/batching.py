@@ -46,7 +46,9 @@ class Batch:
             return Ref(buffer, offset, (*strides, 0), at, scale)
         if buffer.size > count or buffer in self._of_calls:
             return Ref(copy, offset, (*strides, buffer.size), at, scale)
-        return Ref(copy, offset * count, (*[s * count for s in strides], 1), at, scale * count)
+        return Ref(
+            copy, offset * count, (*[s * count for s in strides], 1), at, scale * count if at else 1
+        )
 
     def view(self, view: View) -> View:
         """With the batch as its first axis."""

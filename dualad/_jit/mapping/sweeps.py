@@ -54,7 +54,8 @@ def _judged(ways: Sequence[_Way], *xs: Captured) -> list[Array]:
         outputs, counts = piece.checked.counting(counters, *xs)
         holds = lifted(False)
         for expected in [x for x in [*accepted] if len(x) == 8 * len(counts)][:_MOST_ACCEPTED]:
-            gaps = map(np.bitwise_xor, counts, np.frombuffer(expected, np.int64))
+            pairs = zip(counts, np.frombuffer(expected, np.int64))
+            gaps = [count ^ n if n else count for count, n in pairs]
             holds = holds | (functools.reduce(np.bitwise_or, gaps, lifted(0)) == 0)
         own = [*outputs, holds]
         chosen = [np.where(holds, *pair) for pair in zip(own, chosen)] or own

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import concurrent.futures
 import contextlib
+import contextvars
 import enum
 import functools
 import itertools
@@ -12,6 +13,7 @@ import logging
 import operator
 import pickle
 import sys
+import threading
 import types
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -93,6 +95,8 @@ class _Walk:
         for code, names in codes.items():
             if code in own and {"globals", "eval"} & {*code.co_names}:
                 self._entries(names, [name for name in names if not name.startswith("_")], None)
+        imported = {name for code in own for name in code.co_names if name in sys.modules}
+        self._left += [(name, sys.modules[name]) for name in imported]  # perhaps inside a function
         seen: dict[int, object] = {}
         while self._left:
             label, x = self._left.popleft()
@@ -130,6 +134,16 @@ class _Walk:
             self._class(x)
         elif issubclass(kind, logging.Logger):
             self._watch(label, x.getEffectiveLevel)
+        elif kind is contextvars.ContextVar:
+            self._watch(label, functools.partial(x.get, None))
+        elif issubclass(kind, weakref.ref):
+            self._watch(label, x)
+        elif issubclass(kind, threading.local):  # another thread has other attributes
+            for name in self._names:
+                self._watch(f"{label}.{name}", functools.partial(_local, x, name))
+            self._class(kind)
+        elif kind is memoryview:
+            self.arrays.append((label, np.asarray(x)))
         elif hasattr(kind, "__next__"):
             self.stream = self.stream or label
         else:
@@ -207,6 +221,10 @@ class _Walk:
         for name in slots:
             if is_whole or name in self._names:
                 self._watch(f"{label}.{name}", functools.partial(getattr, x, name, None))
+
+
+def _local(x: threading.local, name: str) -> object:
+    return vars(x).get(name)
 
 
 def _content(cell: types.CellType) -> object:

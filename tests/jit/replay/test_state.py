@@ -1,6 +1,7 @@
 """What a function reads by name is checked at every call, and what it changes is never frozen."""
 
 import collections
+import contextvars
 import functools
 import gc
 import itertools
@@ -8,9 +9,11 @@ import logging
 import os
 import random
 import sys
+import threading
 import time
 import types
 import warnings
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -46,7 +49,21 @@ def readers(patch):
     objects, scaled = np.array([1.0, "a"], object), functools.partial(np.multiply, data[0])
     inner = dualad.jit(lambda x: GAIN * x)
     patch.setenv("DUALAD_GAIN", "2")
+    local, variable, link = threading.local(), contextvars.ContextVar("gain"), weakref.ref(model)
+    local.gain, settings = 2.0, types.ModuleType("dualad_settings")
+    settings.gain = 2.0
+    patch.setitem(sys.modules, "dualad_settings", settings)
+
+    def importing(x):
+        from dualad_settings import gain
+
+        return gain * x
+
     return {
+        "import": (importing, lambda: setattr(settings, "gain", 3.0)),
+        "thread": (lambda x: local.gain * x, lambda: setattr(local, "gain", 3.0)),
+        "context": (lambda x: variable.get(2.0) * x, lambda: variable.set(3.0)),
+        "weak": (lambda x: link().rate * x, lambda: setattr(model, "rate", 3.0)),
         "global": (lambda x: GAIN * x, lambda: patch.setitem(globals(), "GAIN", 3.0)),
         "signed-zero": (lambda x: np.copysign(x, queue[0] * 0), lambda: queue.__setitem__(0, -1.0)),
         "by-a-dunder": (lambda x: model["a"] * x, lambda: patch.setitem(globals(), "GAIN", 3.0)),
