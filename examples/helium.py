@@ -2,9 +2,10 @@
 
 The trial function is a Slater determinant, which for two electrons of opposite spin is a product
 of two 1s orbitals, times a Jastrow factor that keeps the electrons apart. Walkers sample its
-square. The kinetic energy of them all comes from one call of `laplacian`, and the parameters follow
-the gradient of the energy, scaled as in stochastic reconfiguration (Sorella, 1998). Units are
-atomic. No trial function can have an energy below the exact one.
+square. The code is written for one walker, with its kinetic energy from `laplacian`, and `vmap`
+compiles it for them all. The parameters follow the gradient of the energy, scaled as in stochastic
+reconfiguration (Sorella, 1998). Units are atomic. No trial function can have an energy below the
+exact one.
 """
 
 import argparse
@@ -21,52 +22,53 @@ STARTS = {
 TIME_STEP = 0.15  # in imaginary time, of one update of the parameters
 
 
-def distances(walkers):
+def distances(walker):
     """From each electron to the nucleus, and between them. A walker has the shape (2, 3)."""
-    first, second = walkers[:, 0], walkers[:, 1]
-    return [np.linalg.norm(d, axis=1) for d in (first, second, first - second)]
+    first, second = walker
+    return [np.linalg.norm(d) for d in (first, second, first - second)]
 
 
-def log_psi(walkers, damping, charge=2.0, split=0.0):
+def log_psi(walker, damping, charge=2.0, split=0.0):
     """`split` favours one electron that is near the nucleus while the other is far from it."""
-    r1, r2, r12 = distances(walkers)
+    r1, r2, r12 = distances(walker)
     jastrow = r12 / (2 * (1 + damping * r12)) + split * np.log1p((r1 - r2) ** 2)
     return -charge * (r1 + r2) + jastrow
 
 
-@dualad.jit
-def psi(walkers, parameters):
-    return np.exp(log_psi(walkers, **parameters))
+def psi(walker, parameters):
+    return np.exp(log_psi(walker, **parameters))
 
 
-@dualad.jit
-def local_energy(walkers, parameters):
-    """H psi / psi. Each psi depends on one walker alone, so each gets its own Laplacian."""
-    r1, r2, r12 = distances(walkers)
-    kinetic = -0.5 * dualad.laplacian(psi)(walkers, parameters) / psi(walkers, parameters)
+def local_energy(walker, parameters):
+    """H psi / psi."""
+    r1, r2, r12 = distances(walker)
+    kinetic = -0.5 * dualad.laplacian(psi)(walker, parameters) / psi(walker, parameters)
     return kinetic - 2 / r1 - 2 / r2 + 1 / r12
 
 
+def score(walker, parameters):
+    """The gradient of log psi in the parameters, as one vector."""
+    return dualad.ravel(dualad.grad(lambda p: log_psi(walker, **p))(parameters))[0]
+
+
+psis, local_energies, scores = (dualad.vmap(f, (0, None)) for f in (psi, local_energy, score))
+
+
 def metropolis(walkers, parameters, moves, rng):
-    now = psi(walkers, parameters)
+    now = psis(walkers, parameters)
     for _ in range(moves):
         tried = walkers + 0.35 * rng.normal(size=walkers.shape)
-        then = psi(tried, parameters)
+        then = psis(tried, parameters)
         accept = rng.random(len(walkers)) < (then / now) ** 2
         walkers, now = np.where(accept[:, None, None], tried, walkers), np.where(accept, then, now)
     return walkers
 
 
 def improved(walkers, parameters, energies):
-    """The gradient of the energy is twice the covariance of the energies with that of log psi."""
+    """The gradient of the energy is twice the covariance of the energies with the scores."""
     flat, unravel = dualad.ravel(parameters)
-
-    def logs(flat):
-        return log_psi(walkers, **unravel(flat))
-
-    gradient = dualad.grad(lambda flat: 2 * np.mean((energies - energies.mean()) * logs(flat)))
-    overlap = np.atleast_2d(np.cov(dualad.jacobian(logs)(flat), rowvar=False))
-    return unravel(flat - TIME_STEP * np.linalg.solve(overlap, gradient(flat)) / 2)
+    covariance = np.cov(energies, scores(walkers, parameters).T)
+    return unravel(flat - TIME_STEP * np.linalg.solve(covariance[1:, 1:], covariance[0, 1:]))
 
 
 def optimize(parameters, count, steps, rng):
@@ -74,13 +76,13 @@ def optimize(parameters, count, steps, rng):
     walkers, history = metropolis(rng.normal(0, 0.6, (count, 2, 3)), parameters, 50, rng), []
     for _ in range(steps):
         walkers = metropolis(walkers, parameters, 10, rng)
-        energies = local_energy(walkers, parameters)
+        energies = local_energies(walkers, parameters)
         history.append(energies.mean())
         parameters = improved(walkers, parameters, energies)
     means = np.zeros(count)  # of each walker, which unlike its steps are independent
     for _ in range(steps):
         walkers = metropolis(walkers, parameters, 10, rng)
-        means += local_energy(walkers, parameters) / steps
+        means += local_energies(walkers, parameters) / steps
     return parameters, history, means.mean(), means.std(ddof=1) / np.sqrt(count)
 
 

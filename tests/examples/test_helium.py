@@ -19,5 +19,6 @@ def test_helium_comes_near_the_exact_energy(monkeypatch, capsys, tmp_path):
 
     # With the Jastrow factor damped away, the orbitals are exact but for the repulsion.
     walkers = np.random.default_rng(0).normal(size=(5, 2, 3))
-    energies = example["local_energy"](walkers, {"damping": 1e12})
-    np.testing.assert_allclose(energies, 1 / example["distances"](walkers)[2] - 4)
+    energies = example["local_energies"](walkers, {"damping": 1e12})
+    apart = np.linalg.norm(walkers[:, 0] - walkers[:, 1], axis=1)
+    np.testing.assert_allclose(energies, 1 / apart - 4)
