@@ -28,7 +28,7 @@ GAIN = 2.0
 
 
 class Model:
-    __slots__ = ("rate", "__dict__")
+    __slots__ = ("rate", "__dict__", "__weakref__")
     offset = 1.0
 
     def __init__(self):
