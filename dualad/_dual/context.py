@@ -18,6 +18,7 @@ class _State(threading.local):
     ties = 0  # how many steps have sat on a kink, of which one alone is no cause for doubt
     inspector: Any = None  # makes each call while a pattern is sought; see _sparsity/calls.py
     recorded = False  # whether a run is under way that a later window must repeat step by step
+    script: Any = None  # the choices of the outermost job, and how many this run has made
     capture: Any = None  # records the calls in place of making them, while `jit` captures
     outside = True  # of every transform, and of the work on plain data that one may do
 
@@ -39,6 +40,17 @@ class activity:
 
     def __exit__(self, *_: object) -> None:
         state.active, state.outside = self._before
+
+
+def as_at_first(choice: int) -> int:
+    """What the job's first run chose here, for a step that learns but must repeat exactly."""
+    if (script := state.script) is None:
+        return choice
+    choices, place = script
+    script[1] += 1
+    if place == len(choices):
+        choices.append(choice)
+    return choices[place]
 
 
 def capturable(function: Callable[P, R]) -> Callable[P, R]:

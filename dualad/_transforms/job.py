@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dualad._dual.context import state
 from dualad._dual.observers import new_notes
 from dualad._structs import Structure, flatten
 from dualad._tangents import Tag
@@ -48,6 +49,7 @@ class Job:
     check: Callable[[Outcome], None] | None = None  # sees the output first
     cotangents: list[Array | None] | None = None  # if given, the rows are summed with these weights
     tangents: list[Array | None] | None = None  # if given, the inputs move along these alone
+    choices: list[int] = dataclasses.field(default_factory=list)  # see `as_at_first`
 
     def run(self, tag: Tag, duals: Iterator[Array]) -> Outcome:
         """Call the function with these Duals for the inputs, which are made as the run starts."""
@@ -60,7 +62,12 @@ class Job:
                 return self.sharing.guard(inputs, lambda: self.f(*args, **self.kwargs))
             return self.f(*args, **self.kwargs)
 
-        outcome = evaluate_as_plain(call, self.inputs, duals, tag, self.has_aux)
+        outer = state.script
+        state.script = outer or [self.choices, 0]
+        try:
+            outcome = evaluate_as_plain(call, self.inputs, duals, tag, self.has_aux)
+        finally:
+            state.script = outer
         if self.check:
             self.check(outcome)
         return outcome

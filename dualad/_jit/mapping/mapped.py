@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dualad._dual.context import as_at_first
 from dualad._jit.capture.array import Captured, lifted
 from dualad._jit.capture.calls import called, is_captured
 from dualad._jit.capture.recorder import recorder
@@ -47,7 +48,7 @@ def _together(entry: Entry, mapped: Places) -> Sweep | None:
             first, size = first or layout, size + path.size
             if not paths or (layout[:3] == first[:3] and size <= _MOST_STEPS):
                 paths.append(path)
-    return _sweep(entry, sorted(paths, key=id), mapped) if paths else None
+    return _sweep(entry, sorted(paths, key=lambda path: path.serial), mapped) if paths else None
 
 
 def over_samples(
@@ -80,14 +81,16 @@ def over_samples(
             continue
         results.put_one(row, compiled(given := sample(row)))
         entry = compiled.entries.get(given.form)
-        paths = {(path, len(path.accepted)) for path in entry.paths} - swept if entry else ()
+        known = sorted(entry.paths, key=lambda path: path.serial) if entry else []
+        known = known[: as_at_first(len(known))] if given.duals else known
+        paths = [path for path in known if (path, len(path.accepted)) not in swept]
         is_due = paths and left.size >= _FEW and compiled.can_replay(given)
         if not (entry and is_due) or entry.state.change():
             continue
-        swept.update(paths)
+        swept.update((path, len(path.accepted)) for path in paths)
         arrays, mapped = _with_stacks(given, samples)
-        sweeps = [_sweep(entry, [path], mapped) for path, _ in paths if mapped]
-        for sweep in sorted(sweeps, key=lambda sweep: -sweep.share):
+        sweeps = [_sweep(entry, [path], mapped) for path in paths if mapped]
+        for sweep in sweeps if given.duals else sorted(sweeps, key=lambda sweep: -sweep.share):
             if left.size >= _FEW and sweep.layout and results.admits(sweep.layout):
                 before, left = left.size, sweep(arrays, left, results)
                 sweep.share = (before - left.size) / samples.count

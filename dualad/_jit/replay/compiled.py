@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from dualad._dual.context import state
+from dualad._dual.context import as_at_first, state
 from dualad._errors import JitFallbackWarning, warn_user
 from dualad._jit.derive.runs import NOT_FINITE
 from dualad._jit.program import CannotCompile, Check
@@ -78,30 +78,41 @@ class Compiled:
         self._name, self._as_pieces = name, as_pieces
         self._f: Callable[..., object] = operator.call if f is None else f
         self.entries, self._lock = entries, threading.Lock()
-        self.has_given_up = self.has_met_duals = False
+        self.has_given_up = self.has_met_duals = self._has_warned = False
         self._debt = 0
 
     def __call__(self, given: Arguments) -> object:
         if self.has_given_up or (given.duals and not self.can_replay(given)):
             return self.run(given)
         entry, miss = self.entry_for(given)
-        if entry and entry.is_slower:
+        path, unsure, outputs = None, None, list[object]()
+        for candidate in entry.paths if entry else ():
+            if (
+                candidate.minds_sharing
+                and entry
+                and is_exposed(candidate, given.leaves, entry.state.arrays)
+            ):
+                return self.run(given)
+            try:
+                outputs, path = candidate.outputs(given.leaves), candidate
+                break
+            except Declined as declined:
+                miss = miss or reason_for(*declined.args)
+            except Unsure as signal:
+                unsure = candidate, *signal.args
+                break
+        # Where a job's first run had no program yet, its other runs must do without one too.
+        if given.duals and not as_at_first(path is not None) and path:
             return self.run(given)
-        if entry:
-            for path in entry.paths:
-                if path.minds_sharing and is_exposed(path, given.leaves, entry.state.arrays):
-                    return self.run(given)
-                try:
-                    outputs = path.outputs(given.leaves)
-                except Declined as declined:
-                    miss = miss or reason_for(*declined.args)
-                    continue
-                except Unsure as unsure:
-                    return self._judge(given, path, *unsure.args)
-                self._debt -= self._debt > 0
-                if miss:
-                    entry.prefer(path)
-                return path.result(outputs, given.leaves, given.duals)
+        if entry and path:
+            self._debt -= self._debt > 0
+            if miss:
+                entry.prefer(path)
+            return path.result(outputs, given.leaves, given.duals)
+        if self._has_warned or (entry and entry.is_slower):
+            return self.run(given)
+        if unsure:
+            return self._judge(given, *unsure)
         if not self._lock.acquire(blocking=False):
             return self.run(given)
         try:
@@ -132,8 +143,10 @@ class Compiled:
 
     def _owe(self, debt: int, reason: CannotCompile) -> None:
         self._debt += debt
-        if self._debt > _MOST_DEBT and not self.has_given_up:
-            self.has_given_up, self.entries = True, {}
+        if self._debt > _MOST_DEBT and not self._has_warned:
+            self._has_warned = True
+            if not (state.script and any(state.script[0])):  # or else the job needs its paths again
+                self.has_given_up, self.entries = True, {}
             warning = JitFallbackWarning(f"{self._name} runs uncompiled: {reason.args[0]}")
             warn_user(warning, *reason.args[1:])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ from dualad._jit.replay.runners import Runner
 from dualad._jit.replay.steps import Step, as_buffers
 
 _MOST_ACCEPTED = 1000
+_SERIALS = itertools.count()
 
 
 class Declined(Exception):
@@ -42,6 +44,7 @@ class Path:
         is_step: bool,
     ) -> None:
         self.written, self.size, self._build = capture.written, len(current.steps), capture.build
+        self.serial = next(_SERIALS)
         self.minds_sharing = current.minds_sharing or bool(self.written)
         self.piece, self.tolerance, self.is_careful = piece, current.tolerance, current.careful
         self._step = Step(piece.plain, piece.varying) if piece and is_step else None

@@ -109,3 +109,28 @@ def test_a_hand_made_dual():
     quick = jit(lambda u: u * np.sin(u))
     for t in 1.0, 2.0, 3.0, 4.0:
         assert_same(quick(dualad.Dual(t, 1.0)).tangent, np.sin(t) + t * np.cos(t))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"mode": "reverse", "max_memory": 40_000}, {"mode": "forward", "chunk_size": 20}],
+    ids=["windows", "chunks"],
+)
+@pytest.mark.parametrize("wrap", [jit, dualad.vmap])
+def test_every_run_of_a_job_takes_the_steps_of_the_first(options, wrap):
+    def chaotic(u):
+        return 3.9 * np.sin(u) * np.exp(-u) if np.sum(u) > 0.5 else np.cos(u)
+
+    def total(step):
+        def f(u):
+            for _ in range(30):
+                u = step(u) * np.linspace(1, 2, 50)
+            return u @ u
+
+        return f
+
+    x, plain = (
+        np.linspace(0.1, 0.9, 50),
+        chaotic if wrap is jit else lambda u: np.stack([*map(chaotic, u)]),
+    )
+    assert_same(grad(total(wrap(chaotic)), **options)(x), grad(total(plain))(x), 1e-5)
