@@ -90,6 +90,7 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Captured:
 def _summed_over(a: Any, b: Any, axis: int) -> Captured:
     a, b = lifted(a), lifted(b)
     if not (a.ndim and b.ndim):
+        lower_if_finite(a, b)  # BLAS may let a zero beat them
         return a.standing_for(np.ndarray) * b.standing_for(np.ndarray)
     return without(_tensordot(a, b, (-1, axis if b.ndim > 1 else 0)), ())
 
