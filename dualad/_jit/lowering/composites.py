@@ -161,7 +161,7 @@ def _select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0
     result = typed(default, promoted(*choicelist, default))
     for condition, choice in reversed([*zip(condlist, choicelist)]):
         result = where(condition, typed(choice, result.dtype), result)
-    return result
+    return result.copy()
 
 
 @lowers(np.nan_to_num)

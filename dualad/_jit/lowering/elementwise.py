@@ -44,6 +44,7 @@ from dualad._jit.functions import (
 )
 from dualad._jit.lowering.complexes import EXACT, FORMULAS, Pair, angle
 from dualad._jit.program import BOOL, FLOAT, INDEX, Buffer, Function, Kind, Ref
+from dualad._tangents.numeric import Shape
 
 _WEAK = {float, int, complex}
 _PYTHON = _WEAK | {bool}
@@ -63,6 +64,11 @@ _OPERATORS: dict[np.ufunc, Lowering] = {
 _MAY_RAISE = {np.divide, np.floor_divide, np.remainder, np.power}  # on Python's own floats
 
 
+def _laid_out(shape: Shape, dtype: np.dtype, xs: Sequence[Captured]) -> Captured:
+    layouts = {steps_like(x) for x in xs if x.shape == shape and 0 not in x.steps}
+    return empty(shape, dtype, layouts.pop() if len(layouts) == 1 else None)
+
+
 def mapped(fn: Function, dtype: np.dtype, *xs: Captured) -> Captured:
     """A new real array, laid out as NumPy would, from operands that have the right dtypes."""
     shape = broadcast_shape(xs)
@@ -70,8 +76,7 @@ def mapped(fn: Function, dtype: np.dtype, *xs: Captured) -> Captured:
         buffer = Buffer(1, dtype)
         recorder().emit(fn, (), Ref(buffer, 0, ()), [Ref(x.buffer, x.offset, ()) for x in xs])
         return Captured(buffer, 0, (), (), dtype.type)
-    layouts = {steps_like(x) for x in xs if x.shape == shape and 0 not in x.steps}
-    out = empty(shape, dtype, layouts.pop() if len(layouts) == 1 else None)
+    out = _laid_out(shape, dtype, xs)
     recorder().emit(fn, loop_of(shape), out.ref(shape), [x.ref(shape) for x in xs])
     return out
 
@@ -115,7 +120,7 @@ def from_parts(dtype: np.dtype, *parts: Any) -> Captured:
     """A new array from its real part and, if it has one, its imaginary part."""
     given = [lifted(part) for part in parts]
     shape = broadcast_shape(given)
-    made = empty(shape, dtype, steps_like(given[0]) if given[0].shape == shape else None)
+    made = _laid_out(shape, dtype, given)
     for target, source in zip(made.parts(), [*given, lifted(0.0)]):
         recorder().emit(COPY, loop_of(shape), target.ref(shape), (source.ref(shape),))
     return made if shape else made.standing_for(dtype.type)

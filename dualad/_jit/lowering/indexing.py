@@ -10,7 +10,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from dualad._dual import constant, holds_duals
-from dualad._jit.capture.array import Captured, NotLowered, copied, empty, lifted, loop_of
+from dualad._jit.capture.array import (
+    Captured,
+    NotLowered,
+    copied,
+    empty,
+    lifted,
+    loop_of,
+    steps_like,
+)
 from dualad._jit.capture.calls import called, lowers, stand_for_view
 from dualad._jit.capture.recorder import NeedsCare, recorder
 from dualad._jit.capture.ties import lower_unless, require_none
@@ -28,6 +36,7 @@ class _Selection(NamedTuple):
     scale: int = 1
     is_scalar: bool = False
     is_view: bool = False  # in NumPy, although it has a shift
+    indexed: range = range(0)  # the axes that the arrays make, which NumPy puts first in memory
 
     def refs(self) -> list[Ref]:
         shape = self.base.shape
@@ -134,7 +143,12 @@ def _select(x: Captured, key: Any) -> _Selection:
     else:
         shift = np.reshape(shift, own + (1,) * after)
     return _Selection(
-        x.viewed(offset, (*shape,), (*steps,)), shift, scale, not (shape or has_ellipsis), is_basic
+        x.viewed(offset, (*shape,), (*steps,)),
+        shift,
+        scale,
+        not (shape or has_ellipsis),
+        is_basic,
+        range(first, first + len(own)),
     )
 
 
@@ -182,7 +196,8 @@ def _read(x: Captured, key: Any) -> Any:
     base = selection.base
     if selection.shift is None and not selection.is_scalar:
         return base if x.kind is np.ndarray else copied(base)
-    made = empty(base.shape, x.dtype)
+    ranks = [2**62 - i if i in selection.indexed else step for i, step in enumerate(base.steps)]
+    made = empty(base.shape, x.dtype, steps_like(base.viewed(0, base.shape, (*ranks,))))
     for source, target in zip(_without_a_shift(selection).refs(), made.parts()):
         recorder().emit(COPY, loop_of(base.shape), target.ref(base.shape), (source,))
     if selection.is_scalar:

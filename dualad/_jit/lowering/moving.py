@@ -11,9 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import DTypeLike
 
 from dualad._dual.memory.layout import address
-from dualad._jit.capture.array import Captured, Lowering, NotLowered, copied, empty, lifted
+from dualad._jit.capture.array import (
+    Captured,
+    Lowering,
+    NotLowered,
+    copied,
+    empty,
+    lifted,
+    steps_like,
+)
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.functions import COPY
@@ -21,6 +30,7 @@ from dualad._jit.lowering.elementwise import promoted, typed
 from dualad._jit.lowering.indexing import affine
 from dualad._jit.program import Ref, dense_strides
 from dualad._rules.kinds import rearrange
+from dualad._tangents.numeric import Shape
 
 _MOST_BLOCKS = 32  # regular pieces that are copied one by one, in place of a gather
 
@@ -211,13 +221,29 @@ def _ravel(a: Captured, order: str = "C") -> Captured:
     return _reshape(a if a.shadow().flags.c_contiguous else np.copy(a, "C"), -1)
 
 
+def _joined(parts: Sequence[Captured], shape: Shape, dtype: DTypeLike | None) -> Captured:
+    """A new array. As in NumPy, two axes swap places in memory if they do in every part."""
+    order = [0]
+    for axis in range(1, len(shape)):
+        place = len(order)
+        for i, other in reversed([*enumerate(order)]):
+            votes = [x for x in parts if x.ndim > 1 and x.shape[axis] != 1 != x.shape[other]]
+            if any(abs(x.steps[axis]) <= abs(x.steps[other]) for x in votes):
+                break
+            place = i if votes else place
+        order.insert(place, axis)
+    steps = dense_strides(tuple([shape[axis] for axis in order]))
+    dtype = np.dtype(dtype or np.result_type(*{x.dtype for x in parts}))
+    return empty(shape, dtype, tuple([steps[order.index(axis)] for axis in range(len(shape))]))
+
+
 @lowers(np.concatenate)
 def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: Any = None) -> Captured:
     parts = [lifted(x).ravel() if axis is None else lifted(x) for x in arrays]
     axis = normalize_axis_index(axis or 0, parts[0].ndim)
     shape = list(parts[0].shape)
     shape[axis] = sum(x.shape[axis] for x in parts)
-    made = empty(tuple(shape), np.dtype(dtype or np.result_type(*{x.dtype for x in parts})))
+    made = _joined(parts, tuple(shape), dtype)
     start = 0
     for x in parts:
         _put(made.viewed(start * made.steps[axis], x.shape, made.steps), x)
@@ -232,8 +258,9 @@ def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None) -> Capture
     if any(x.shape != own for x in parts):
         raise ValueError("all input arrays must have the same shape")
     axis = normalize_axis_index(axis, len(own) + 1)
-    dtype = np.dtype(dtype or np.result_type(*{x.dtype for x in parts}))
-    made = empty((*own[:axis], len(parts), *own[axis:]), dtype)
+    shape = (*own[:axis], len(parts), *own[axis:])
+    spread = [x[(*[slice(None)] * axis, None)] for x in parts] if own[1:] else parts
+    made = _joined(spread, shape, dtype)
     steps = made.steps[:axis] + made.steps[axis + 1 :]
     for i, x in enumerate(parts):
         _put(made.viewed(i * made.steps[axis], own, steps), x)
@@ -252,8 +279,10 @@ def _put(target: Captured, x: Captured) -> None:
 def _roll(a: Captured, shift: Any, axis: Any = None) -> Captured:
     if axis is None:
         return _roll(a.ravel(), shift, 0).reshape(a.shape)
+    made = empty(a.shape, a.dtype, steps_like(a))
     for places, along in np.broadcast(shift, axis):
         before = (slice(None),) * normalize_axis_index(along, a.ndim)
         cut = -int(places) % max(a.shape[along], 1)
         a = concatenate([a[(*before, slice(cut, None))], a[(*before, slice(cut))]], along)
-    return a
+    made[...] = a
+    return made

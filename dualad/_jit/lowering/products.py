@@ -14,7 +14,7 @@ from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.ties import lower_if_finite
 from dualad._jit.functions import ADD, MULTIPLY
-from dualad._jit.lowering.elementwise import from_parts, promoted, typed
+from dualad._jit.lowering.elementwise import from_parts, typed
 from dualad._jit.lowering.indexing import add_at
 from dualad._jit.lowering.reductions import folded, total, without
 from dualad._jit.program import BOOL
@@ -99,11 +99,15 @@ lowers(np.dot)(lambda a, b: _summed_over(a, b, -2))
 lowers(np.inner)(lambda a, b: _summed_over(a, b, -1))
 lowers(np.vdot)(lambda a, b: _summed_over(lifted(a).ravel().conj(), lifted(b).ravel(), 0))
 lowers(np.outer, np.linalg.outer)(lambda a, b: lifted(a).ravel()[:, None] * lifted(b).ravel())
-lowers(np.vecdot, np.linalg.vecdot)(
-    lambda a, b: total(lifted(a).conj() * b, -1, promoted(lifted(a), lifted(b)))
-)
 lowers(np.matvec)(lambda a, b: _matmul(a, lifted(b)[..., None])[..., 0])
 lowers(np.vecmat)(lambda a, b: _matmul(lifted(a).conj()[..., None, :], b)[..., 0, :])
+
+
+@lowers(np.vecdot, np.linalg.vecdot)
+def _vecdot(a: Any, b: Any) -> Captured:
+    a, b = lifted(a), lifted(b)
+    first, second = ([*range(-x.ndim, 0)] for x in (a, b))
+    return contract(a.conj(), first, b, second, max(first, second, key=len)[:-1])
 
 
 @lowers(np.einsum)

@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from dualad._jit.capture.array import Captured, NotLowered, broadcast_shape, empty, lifted, loop_of
+from dualad._jit.capture.array import (
+    Captured,
+    NotLowered,
+    broadcast_shape,
+    empty,
+    lifted,
+    loop_of,
+    steps_like,
+)
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import lower_if_finite, lower_unless, note_tie
@@ -40,7 +48,8 @@ def folded(
 ) -> Captured:
     """fn of real operands, folded over some axes, which are kept with length 1."""
     shape = broadcast_shape(xs)
-    made = empty(tuple([1 if axis in axes else n for axis, n in enumerate(shape)]), dtype)
+    kept = tuple([1 if axis in axes else n for axis, n in enumerate(shape)])
+    made = empty(kept, dtype, None if xs[1:] else steps_like(xs[0].viewed(0, kept, xs[0].steps)))
     if made.size:
         recorder().steps.append(fill(made.ref(()), start))
     recorder().emit(fn, loop_of(shape), made.ref(shape), [x.ref(shape) for x in xs], fold)
@@ -139,7 +148,7 @@ def _product(a: Captured, axis: Axis = None, *, keepdims: bool = False) -> Captu
 @lowers(np.cumsum)
 def _running_sum(a: Captured, axis: int | None = None) -> Captured:
     a = typed(a.ravel() if axis is None or not a.ndim else a, _total_dtype(a, None))
-    made = empty(a.shape, a.dtype)
+    made = empty(a.shape, a.dtype, steps_like(a))
     rows, sums = a.moved(axis or 0), made.moved(axis or 0)
     if len(rows) < 3 or (len(rows) <= _SHORT_SCAN and a.size > _SHORT_SCAN * len(rows)):
         for i, row in enumerate(itertools.accumulate(rows)):
@@ -164,7 +173,9 @@ def _running_product(a: Captured, axis: int | None = None) -> Captured:
     if a.dtype.kind in "fc":  # past a huge product, a run of later factors might underflow
         is_moderate = abs(stopped(rows)) < np.finfo(a.dtype).max ** (1 / 3)
         lower_unless(~is_moderate, "a running product keeps being huge")
-    return rows.moved(0, axis or 0).copy()
+    made = empty(a.shape, a.dtype, steps_like(a))
+    made.moved(axis or 0)[...] = rows
+    return made
 
 
 def _reduce(function: Any) -> Any:

@@ -56,3 +56,17 @@ def _words(source):
 """)
 def test_arguments_that_set_the_places(source):
     assert_compiles(source, native=False, points=("usual", "signed", "tied", "tiny"))
+
+
+@cases("""
+    m[:, k], f[k], f[:, k], c[:, k], c[..., k], c[0, :, k], c.T[k], c[:, [0, 2]], m[k[:, None], k]
+    np.concatenate([f, f]), np.concatenate([f, m]), np.concatenate([f, f[:1]]), np.vstack([f, f])
+    np.stack([f, f]), np.stack([f, f], 1), np.stack([m, f], -1), np.stack([x, y], 1)
+    np.cumsum(f, 0), np.cumprod(f, 1), np.roll(f, 1, 0), np.roll(m, 1, 1), np.diff(f)
+    c.T.sum(1), c.T.max(0), c.T.mean(2), np.broadcast_to(m, (2, 3, 5)).sum(1), f.T @ f
+    f * 2, f + m, f + x, np.where(b, f, 0), f.astype(int), np.pad(f, 1), np.triu(f), f * 1j
+""")
+def test_a_result_lies_in_memory_as_numpys_does(source):
+    """That decides whether `ravel` is a view, and so whether a write to it arrives."""
+    orders = f"[(q.flags.c_contiguous, q.flags.f_contiguous, q.ravel('K')) for q in [{source}]]"
+    assert_compiles(orders, order=0, points=["usual"])

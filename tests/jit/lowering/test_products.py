@@ -9,7 +9,7 @@ MATRIX = scipy.sparse.coo_array(([1.0, 2.0, 3.0, 0.0], ([0, 2, 2, 1], [4, 1, 1, 
 @cases("""
     x @ y, m @ r, v @ f, g @ m, stack @ m, v @ stack, stack @ stack, e @ m, e.T @ e, \
         m @ [1, 2, 3, 4, 5]
-    i @ j, i8 @ u8, i8 @ i8, h @ h, h @ x, b @ x, m @ i
+    i @ j, i8 @ u8, i8 @ i8, h @ h, h @ x, b @ x, m @ b
     long.reshape(30, 5).T.repeat(4, 0) @ long.reshape(30, 5).repeat(4, 1)
     np.dot(m, x), np.dot(n, x), np.dot(stack, c), np.dot(h, 2.0), np.inner(m, f), np.vdot(m, f), \
         np.outer(m, v)
