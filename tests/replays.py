@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import importlib.util
+import math
 import os
 import warnings
 import zlib
@@ -51,7 +52,7 @@ class Replay:
         compiled = self._quick._compiled
         with (
             mock.patch.object(compiled, "run", wraps=compiled.run) as run,
-            mock.patch("dualad._jit.replay.compiled.is_slower", lambda *_: False),  # no clocks
+            mock.patch("dualad._jit.replay.learning._SLOWER", math.inf),  # no clock may decide
             _without_collections(),
         ):
             try:

@@ -11,6 +11,7 @@ SPECIAL = {
     "truncnorm": "x, n - 2, s + 1",
     "pareto": "x + 1, 3 * n",
     "genextreme": "x, n - 0.5",
+    "vonmises": "x, n",
     "genpareto": "x, n - 0.5",
     "poisson": "i8, 3 * x",
     "binom": "i8, 5, x",
