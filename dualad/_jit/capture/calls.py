@@ -40,7 +40,7 @@ def is_captured(x: object) -> bool:
     return type(x) is Captured
 
 
-def _as_it_is_now(x: object) -> Builder | None:
+def as_it_is_now(x: object) -> Builder | None:
     """A plain array is copied, since the function may write to it afterwards."""
     if type(x) is not np.ndarray:
         return None
@@ -116,7 +116,7 @@ def _tried(run: Lowering, arguments: tuple[Sequence[object], dict[str, object]])
 def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> Any:
     """Record `run(*args, **kwargs)` as one step. The arrays may be anywhere, in closures too."""
     current = recorder()
-    leaves, build = taken_apart((tuple(args), kwargs), is_captured, other=_as_it_is_now)
+    leaves, build = taken_apart((tuple(args), kwargs), is_captured, other=as_it_is_now)
     if not leaves:
         return on_constants(run, args, kwargs)
     if current.conditions is not None:

@@ -34,7 +34,7 @@ from dualad._jit.program import (
 from dualad._tangents.numeric import Shape
 
 _IS_INFINITE = function_of(np.isinf)
-_OUT_OF_RANGE = "slopes keep leaving the range of floats here, which the interpreter must judge"
+OUT_OF_RANGE = "slopes keep leaving the range of floats here, which the interpreter must judge"
 
 
 class Slopes(NamedTuple):
@@ -81,7 +81,7 @@ class Scaler:
 
     def __init__(self, current: Recorder) -> None:
         self.current = current
-        self._counter = current.counter(Kind.TIE, _OUT_OF_RANGE)
+        self._counter = current.counter(Kind.TIE, OUT_OF_RANGE)
 
     def number(self, value: float, ndim: int, dtype: np.dtype = FLOAT) -> Ref:
         return Ref(self.current.literal(value, dtype), 0, (0,) * ndim)

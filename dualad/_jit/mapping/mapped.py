@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual.context import as_at_first
+from dualad._dual.context import as_at_first, state
 from dualad._jit.capture.array import Captured, lifted
 from dualad._jit.capture.calls import called, is_captured
 from dualad._jit.capture.recorder import recorder
@@ -84,7 +84,11 @@ def over_samples(
         known = sorted(entry.paths, key=lambda path: path.serial) if entry else []
         known = known[: as_at_first(len(known))] if given.duals else known
         paths = [path for path in known if (path, len(path.accepted)) not in swept]
-        is_due = paths and left.size >= _FEW and compiled.can_replay(given)
+        is_due = (
+            paths
+            and left.size >= _FEW
+            and not (given.duals and (state.watchers or not given.order))
+        )
         if not (entry and is_due) or entry.state.change():
             continue
         swept.update((path, len(path.accepted)) for path in paths)

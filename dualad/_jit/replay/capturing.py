@@ -27,13 +27,8 @@ from dualad._jit.trees import Builder, data_node, is_numeric, taken_apart
 Leaves = Sequence[Any]
 Call = Callable[[list[Captured]], object]
 
-_SCIPY = (
-    "fft",
-    "stats",
-    "special",
-    "linalg",
-    "integrate",
-)  # that have lowerings, loaded along with them
+# The parts of `dualad.scipy` that have lowerings, which are loaded only along with them.
+_SCIPY = "fft", "integrate", "linalg", "optimize", "special", "stats"
 
 
 class Capture(NamedTuple):

@@ -66,11 +66,11 @@ def shared_entries(codes: Hashable) -> dict[object, Entry]:
 
 
 class Compiled:
-    """With no `f`, the function is the first of the arguments."""
+    """With no `f`, the function is the first of the arguments. With no `name`, nothing warns."""
 
     def __init__(
         self,
-        name: str,
+        name: str | None,
         f: Callable[..., object] | None,
         entries: dict[object, Entry],
         as_pieces: bool = False,
@@ -82,11 +82,13 @@ class Compiled:
         self._debt = 0
 
     def __call__(self, given: Arguments) -> object:
-        if self.has_given_up or (given.duals and not self.can_replay(given)):
+        if self.has_given_up or (given.duals and not given.order):
             return self.run(given)
         entry, miss = self.entry_for(given)
         path, unsure, outputs = None, None, list[object]()
         for candidate in entry.paths if entry else ():
+            if given.duals and state.watchers and candidate.decides:
+                return self.run(given)  # a solver must see the comparisons made
             if (
                 candidate.minds_sharing
                 and entry
@@ -130,10 +132,6 @@ class Compiled:
             watching.current.codes |= entry.state.codes
         return entry, None
 
-    def can_replay(self, given: Arguments) -> bool:
-        """A solver that watches comparisons of Duals must see them made."""
-        return not given.duals or bool(given.order and not state.watchers)
-
     def run(self, given: Arguments) -> object:
         args, kwargs = given.tree
         return self._f(*args, **kwargs)
@@ -147,8 +145,9 @@ class Compiled:
             self._has_warned = True
             if not (state.script and any(state.script[0])):  # or else the job needs its paths again
                 self.has_given_up, self.entries = True, {}
-            warning = JitFallbackWarning(f"{self._name} runs uncompiled: {reason.args[0]}")
-            warn_user(warning, *reason.args[1:])
+            if self._name:
+                warning = JitFallbackWarning(f"{self._name} runs uncompiled: {reason.args[0]}")
+                warn_user(warning, *reason.args[1:])
 
     def _judge(
         self, given: Arguments, path: Path, check: Check, counts: bytes, outputs: list[object]

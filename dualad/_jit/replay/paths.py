@@ -11,6 +11,8 @@ import numpy as np
 from dualad._dual import Dual
 from dualad._dual.context import state
 from dualad._jit.capture.recorder import Recorder
+from dualad._jit.derive.runs import NOT_FINITE
+from dualad._jit.derive.slopes import OUT_OF_RANGE
 from dualad._jit.program import Check, Kind
 from dualad._jit.reference import OtherPath
 from dualad._jit.replay.capturing import Capture, Leaves, Piece
@@ -51,6 +53,9 @@ class Path:
         self._runner = Runner(capture, leaves, current.most_bytes)
         self.executable = executable = self._runner.executable
         self._checks, self._has_calls = executable.checks, bool(executable.calls)
+        self.decides = self._has_calls or any(
+            c.reason not in (NOT_FINITE, OUT_OF_RANGE) for c in self._checks
+        )
         self.accepted = {bytes(8 * len(self._checks)): None}  # the oldest first
 
     def outputs(self, leaves: Leaves) -> list[Any]:

@@ -1,4 +1,7 @@
-"""`solve_ivp` and `odeint` as native solves, if their rates have no switch that may move."""
+"""`solve_ivp` and `odeint` as native solves, if their rates have no switch that may move.
+
+Otherwise, and in `quad`, SciPy takes the steps, and only the function is compiled.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult
 
 from dualad._dual.context import activity
-from dualad._jit.capture.array import Captured, NotLowered, copied, empty, lifted
+from dualad._jit.capture.array import Captured, Lowering, NotLowered, copied, empty, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import NeedsCare, recorder
 from dualad._jit.capture.ties import require_none
@@ -22,6 +25,7 @@ from dualad._jit.odes.methods import States
 from dualad._jit.odes.solves import Solve
 from dualad._jit.program import FLOAT, Buffer, Call, Kind, Op, reads, writes
 from dualad._jit.routines import Linear
+from dualad._jit.scipy.callbacks import with_compiled_callback
 from dualad.scipy import integrate
 
 _EXPLICIT, _IMPLICIT = ("RK45", "RK23", "DOP853", "LSODA"), ("Radau", "BDF")
@@ -202,7 +206,6 @@ class _Ends(_Unknown):
         raise NeedsCare
 
 
-@lowers(integrate.solve_ivp)
 def _solve_ivp(
     fun: Callable[..., Any],
     t_span: Any,
@@ -235,7 +238,6 @@ def _solve_ivp(
     return OptimizeResult(t=t, y=y, **absent, **counts, status=0, message=_FINISHED, success=True)
 
 
-@lowers(integrate.odeint)
 def _odeint(
     func: Callable[..., Any],
     y0: Any,
@@ -257,3 +259,16 @@ def _odeint(
 
     path = _path(rates, lifted(t), y0, settings)
     return np.concatenate([typed(y0, FLOAT).reshape(1, -1), path])  # type: ignore[return-value]
+
+
+def _natively_or_not(native: Lowering, solver: Lowering, /, *args: Any, **kwargs: Any) -> object:
+    unused = [name for name, x in kwargs.items() if x is None or x is False]
+    try:
+        return native(*args, **{name: x for name, x in kwargs.items() if name not in unused})
+    except (NotLowered, TypeError):  # it has only the parameters that it honours
+        return with_compiled_callback(solver, *args, **kwargs)
+
+
+lowers(integrate.solve_ivp)(functools.partial(_natively_or_not, _solve_ivp, integrate.solve_ivp))
+lowers(integrate.odeint)(functools.partial(_natively_or_not, _odeint, integrate.odeint))
+lowers(integrate.quad)(functools.partial(with_compiled_callback, integrate.quad))
