@@ -133,7 +133,7 @@ SHAPES = [(3,), (13,), (64,), (301,), (3, 4), (50, 3), (2, 40), (19, 21), (3, 3,
 
 
 def random_function(seed, length=10):
-    """A function of loops, views, writes in place, gathers and sums, and the shape that it takes."""
+    """A function of loops, views, writes, gathers and sums, and the shape that it takes."""
     shape = SHAPES[seed % len(SHAPES)]
 
     def f(x):

@@ -21,13 +21,14 @@ from dualad._jit.program import BOOL, FLOAT, Buffer, CannotCompile, Function, Op
 
 _MOST_PATHS = 24
 # Functions that cost about as much as an addition.
-CHEAP = frozenset(
-    """copy attach where scale careful scan add subtract multiply divide negative positive square
-    absolute fabs sign signbit copysign maximum minimum fmax fmin floor ceil trunc rint equal
-    not_equal less less_equal greater greater_equal isnan isinf isfinite invert bitwise_and
-    bitwise_or bitwise_xor logical_and logical_or logical_xor logical_not differs closeness is_tied
-    are_zero is_whole is_extreme is_not_finite""".split()
-)
+_CHEAP_NAMES = """
+copy attach where scale careful scan add subtract multiply divide negative positive square
+absolute fabs sign signbit copysign maximum minimum fmax fmin floor ceil trunc rint equal
+not_equal less less_equal greater greater_equal isnan isinf isfinite invert bitwise_and
+bitwise_or bitwise_xor logical_and logical_or logical_xor logical_not differs closeness is_tied
+are_zero is_whole is_extreme is_not_finite
+"""
+CHEAP = frozenset(_CHEAP_NAMES.split())
 
 
 @dataclasses.dataclass(eq=False, frozen=True)
@@ -42,7 +43,7 @@ class Term:
 
     @property
     def number(self) -> float | None:
-        return self.constant and self.constant.buffer.data.item(0)  # type: ignore[union-attr, return-value]
+        return self.constant and self.constant.buffer.data.item(0)  # type: ignore[union-attr]
 
 
 Factors = list[Term]  # to be multiplied in turn. A boolean one selects.
@@ -153,7 +154,7 @@ class Tracer:
                     self._number(math.nan, FLOAT if result[0].dtype == BOOL else result[0].dtype)
                 ]
             pair = (result, other) if outcome else (other, result)
-            result = None if other is None else self._merged(test, *pair)  # type: ignore[arg-type]
+            result = None if other is None else self._merged(test, *pair)
         return result
 
     def _merged(self, test: Term, first: Factors, second: Factors) -> Factors:

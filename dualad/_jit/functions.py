@@ -34,6 +34,10 @@ def _log_sum(x: Array, y: Array) -> Array:
     return np.where(x == y, x + math.log(2), np.maximum(x, y) + np.log1p(np.exp(-abs(x - y))))
 
 
+def _best(wins: np.ufunc, x: Array, y: Array) -> Array:
+    return np.where(np.isnan(y) | wins(x, y), x, y)
+
+
 def _remainder(x: Array, y: Array) -> Array:
     rest = np.fmod(x, y)
     return np.where(rest == 0, np.copysign(0, y), np.where((rest < 0) != (y < 0), rest + y, rest))
@@ -64,8 +68,8 @@ _BODIES: dict[str, Formula] = {
     "isinf": lambda x: abs(x) == math.inf,
     "isfinite": lambda x: abs(x) < math.inf,
     "signbit": lambda x: np.copysign(1, x) < 0,
-    "fmax": lambda x, y: np.where(np.isnan(y) | np.greater_equal(x, y), x, y),
-    "fmin": lambda x, y: np.where(np.isnan(y) | np.less_equal(x, y), x, y),
+    "fmax": functools.partial(_best, np.greater_equal),
+    "fmin": functools.partial(_best, np.less_equal),
     "heaviside": lambda x, y: np.where(x == 0, y, np.where(x > 0, 1, np.where(x < 0, 0, x))),
     "remainder": _remainder,
     "floor_divide": _whole_quotient,

@@ -14,12 +14,12 @@ import numpy as np
 T = TypeVar("T")
 
 if TYPE_CHECKING:  # so that a Dual is accepted wherever an array is
-    _StandIn = np.ndarray
+    StandIn = np.ndarray
 else:
-    _StandIn = object
+    StandIn = object
 
 
-class Carrier(_StandIn):
+class Carrier(StandIn):
     """The base class of `Dual`."""
 
     __slots__ = ("_value",)

@@ -21,6 +21,7 @@ from dualad._jit.capture.recorder import LOWERINGS, Lowering, recorder
 from dualad._jit.functions import ATTACH, COPY, DIFFERS, function_of
 from dualad._jit.program import BOOL, Buffer, Kind, Ref, View, dense_strides
 from dualad._tangents import Tag
+from dualad._tangents.carrier import StandIn
 from dualad._tangents.numeric import Shape
 
 _PARTS = {np.dtype(np.complex128): np.dtype(float), np.dtype(np.complex64): np.dtype(np.float32)}
@@ -67,7 +68,7 @@ def _methods(*functions: Lowering) -> Iterator[Lowering]:
     return map(_method, functions)
 
 
-class Captured:
+class Captured(StandIn):
     """`kind` is the class that it stands for: `np.ndarray`, a NumPy scalar or a Python number.
 
     The two parts of a complex array are laid out alike, in `buffer` and `imaginary`.
@@ -83,7 +84,7 @@ class Captured:
         "kind",
         "__weakref__",
     )
-    __hash__ = None  # type: ignore[assignment]
+    __hash__ = None
     __array_priority__ = __pandas_priority__ = 10_000
 
     def __init__(
@@ -104,7 +105,7 @@ class Captured:
         self._shape, self.steps = moved.shape, moved.steps
 
     if TYPE_CHECKING:
-        shape: Shape
+        shape: Shape  # type: ignore[override]
         dtype: np.dtype
     else:
         shape = property(operator.attrgetter("_shape"), _reshape_in_place)
@@ -221,7 +222,7 @@ class Captured:
             return self._whole(np.rint) if self.dtype.kind == "f" else int(self)
         return LOWERINGS[None](round, round, (self, ndigits), {})
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:  # type: ignore[override]
         if caller().wants_a_product():
             return np.empty((), object)
         if dtype is not None and np.dtype(dtype).kind in "biu":
@@ -261,7 +262,7 @@ class Captured:
         result = LOWERINGS[None](function, function, args, kwargs)
         return copied(lifted(result)) if type(result) is np.ndarray else result  # after `like=`
 
-    def __array_namespace__(self, **options: object) -> object:
+    def __array_namespace__(self, **options: object) -> object:  # type: ignore[override]
         return Dual.__array_namespace__(self, **options)  # type: ignore[arg-type]
 
     def __getitem__(self, key: object) -> Any:
@@ -300,7 +301,7 @@ class Captured:
     )
     __lt__, __le__, __gt__ = _operator(np.less), _operator(np.less_equal), _operator(np.greater)
     __ge__ = _operator(np.greater_equal)
-    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)  # type: ignore[assignment]
+    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
     __neg__ = _method(lambda x: LOWERINGS[operator](np.negative, x))
     __pos__ = _method(lambda x: LOWERINGS[operator](np.positive, x))
     __abs__ = _method(lambda x: LOWERINGS[operator](np.absolute, x))
@@ -344,7 +345,7 @@ class Captured:
     __copy__ = _method(lambda x: x.copy("K"))
     __deepcopy__ = _method(lambda x, memo: x.copy("K"))
 
-    def copy(self, order: str = "C") -> Captured:
+    def copy(self, order: str = "C") -> Captured:  # type: ignore[override]
         return np.copy(self, order) if self.kind is np.ndarray else self  # type: ignore[call-overload]
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
@@ -353,7 +354,7 @@ class Captured:
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def astype(self, dtype: Any, order: str = "K", *args: Any, **kwargs: Any) -> Any:
+    def astype(self, dtype: Any, order: str = "K", *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         arguments = self, dtype, order, *args
         return LOWERINGS[None](np.ndarray.astype, converted, arguments, kwargs)
 

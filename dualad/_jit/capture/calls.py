@@ -157,6 +157,7 @@ def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> 
     tree = captured(result, ())
     views = [part.as_view() for x in leaves for part in x.parts()]
     current.call(Call(_as_strict_as_now(callee), views, [x.as_view() for x in outs]), values)
+    note_handed_over(leaves)
     is_observed = isinstance(run, Hashable) and run in OBSERVERS
     if varies and is_observed and not any(y.levels for y in outs):
         note_discrete(leaves[0], outs)
@@ -238,7 +239,7 @@ class Deferred:
 
     __setattr__ = __setitem__ = __array__ = __iter__ = __str__ = __format__ = _refuse
     __call__, __getitem__ = _deferred(operator.call), _deferred(operator.getitem)
-    __eq__, __ne__, __pow__ = map(_deferred, (operator.eq, operator.ne, operator.pow))  # type: ignore[assignment]
+    __eq__, __ne__, __pow__ = map(_deferred, (operator.eq, operator.ne, operator.pow))
     __add__, __radd__ = _deferred(operator.add), _deferred(operator.add, True)
     __sub__, __rsub__ = _deferred(operator.sub), _deferred(operator.sub, True)
     __mul__, __rmul__ = _deferred(operator.mul), _deferred(operator.mul, True)

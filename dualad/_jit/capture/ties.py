@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dualad._dual.decisions import NEAR
 from dualad._jit.capture.array import Captured, NotLowered, broadcast_shape, lifted, loop_of
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.functions import (
@@ -104,8 +105,18 @@ def note_ties(ufunc: np.ufunc, xs: Sequence[Captured], result: Captured) -> None
             IS_TIED, Kind.TIE, value, lifted(value.dtype.type(np.inf if ufunc in _CHOICES else 0))
         )
     data = bound.buffer.data
-    if data is not None and not bound.shape and 0 < 1 - abs(data[bound.offset]) < _SHORT_OF_ONE:
+    if data is None or bound.shape:
+        return
+    if 0 < 1 - abs(data[bound.offset]) < _SHORT_OF_ONE:
         note_tie(COPY, Kind.TIE, abs(value._value) > abs(bound))
+    if ufunc in _CHOICES and 0 < abs(data[bound.offset]) <= NEAR:  # a floor under a square
+        note_tie(COPY, Kind.TIE, value._value == 0)
+
+
+def note_handed_over(xs: Sequence[Captured]) -> None:
+    """A call may replace what is not finite, and never learn how that came about."""
+    for part in [part for x in xs for part in x.parts() if part.levels]:
+        note_tie(IS_NOT_FINITE, Kind.TIE, part)
 
 
 def note_discrete(x: Captured, outputs: Sequence[Captured]) -> None:

@@ -32,7 +32,7 @@ class Subprogram:
     def counting(
         self, counted: Sequence[Buffer] | None, *arrays: Array
     ) -> tuple[list[Captured], list[Captured]]:
-        """The outputs, and the values of the `counted` counters. With those, there are no checks."""
+        """The outputs, and the values of the `counted` counters, which are then no checks."""
         current = recorder()
         used = [ref.buffer for step in self.steps for ref in (*reads(step), *writes(step))]
         used += [part.buffer for x in (*self.inputs, *self.outputs) for part in x.parts()]
@@ -135,7 +135,7 @@ def separated(
     """
     current, born = recorder(), Buffer(0, np.dtype(bool)).serial
     start = len(current.steps)
-    outputs = [copied(y) for y in function(*arrays)]
+    outputs = [copied(lifted(y)) for y in function(*arrays)]
     steps = current.take(start)
     last = {ref.buffer: i for i, step in enumerate(steps) for ref in writes(step)}
     if any(buffer.serial < born and buffer not in current.checks for buffer in last):

@@ -147,8 +147,8 @@ def _taylor(f: Function, order: int, x: object, /, *args: object, **kwargs: obje
     run, series = _series(f, order, x, args, kwargs)
     terms = [[d / math.factorial(k) for d in stacks] for k, stacks in enumerate(series, 1)]
     return run.structure.tangent(
-        finished(np.concatenate([1.0 * y[None], *own]), y)
-        for y, *own in zip(run.outputs, *terms)  # type: ignore[arg-type]
+        finished(lifted(np.concatenate([1.0 * y[None], *own])), y)
+        for y, *own in zip(run.outputs, *terms)
     )
 
 

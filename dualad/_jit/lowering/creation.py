@@ -67,7 +67,7 @@ def _array(
     x = lifted(given)
     x = typed(x, np.dtype(dtype or x.dtype))
     order = (order or "K").upper()
-    fits = order in "KA" or x.flags[f"{order}_CONTIGUOUS"]  # type: ignore[index]
+    fits = order in "KA" or x.flags[f"{order}_CONTIGUOUS"]
     is_asked = getattr(copy, "value", copy) == 1  # NumPy has an enum for it too
     if (
         (is_asked and x is given)

@@ -42,7 +42,7 @@ def _sweep(entry: Entry, paths: Sequence[Path], mapped: Places) -> Sweep:
 def _together(entry: Entry, mapped: Places) -> Sweep | None:
     """The paths that samples take most, as far as they are short and their results are alike."""
     alone = {path: _sweep(entry, [path], mapped) for path in entry.paths}
-    paths, size, first = [], 0, None
+    paths, size, first = list[Path](), 0, None
     for path in sorted(alone, key=lambda path: -alone[path].share):
         if layout := alone[path].layout:
             first, size = first or layout, size + path.size

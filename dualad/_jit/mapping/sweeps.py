@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import math
+import operator
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -56,8 +57,8 @@ def _judged(ways: Sequence[_Way], *xs: Captured) -> list[Array]:
         for expected in [x for x in [*accepted] if len(x) == 8 * len(counts)][:_MOST_ACCEPTED]:
             pairs = zip(counts, np.frombuffer(expected, np.int64))
             gaps = [count ^ n if n else count for count, n in pairs]
-            holds = holds | (functools.reduce(np.bitwise_or, gaps, lifted(0)) == 0)
-        own = [*outputs, holds]
+            holds = holds | (functools.reduce(operator.or_, gaps, lifted(0)) == 0)
+        own: list[Array] = [*outputs, holds]
         chosen = [np.where(holds, *pair) for pair in zip(own, chosen)] or own
     return chosen
 

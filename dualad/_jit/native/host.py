@@ -22,12 +22,13 @@ _pointer_in_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctype
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)  # a call through it releases the GIL
 
 # A program runs to its end even on a path not taken, so these must end soon on any numbers at all.
-_SAFE = set(
-    """gamma gammaln gammasgn loggamma rgamma psi beta betaln binom gammainc gammaincc betainc
-    erfcx erfi erfinv erfcinv dawsn log_ndtr ndtri owens_t voigt_profile stdtr chdtr chdtrc logit
-    exprel cosm1 expi exp1 spence entr rel_entr kl_div huber pseudo_huber boxcox boxcox1p ellipe
-    ellipk ellipkm1 i0 i0e i1 i1e j0 j1 k0 k0e k1 k1e y0 y1""".split()
-)
+_SAFE_NAMES = """
+gamma gammaln gammasgn loggamma rgamma psi beta betaln binom gammainc gammaincc betainc erfcx
+erfi erfinv erfcinv dawsn log_ndtr ndtri owens_t voigt_profile stdtr chdtr chdtrc logit exprel
+cosm1 expi exp1 spence entr rel_entr kl_div huber pseudo_huber boxcox boxcox1p ellipe ellipk
+ellipkm1 i0 i0e i1 i1e j0 j1 k0 k0e k1 k1e y0 y1
+"""
+_SAFE = frozenset(_SAFE_NAMES.split())
 
 
 class Vectors(NamedTuple):

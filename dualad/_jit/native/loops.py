@@ -177,7 +177,7 @@ class _Writer:
         self._level(0, {})
 
     def _level(self, depth: int, totals: Carried) -> Carried:
-        """The loops from this depth in. A total stays in a register while its place stands still."""
+        """The loops from this depth in. A total is in a register while its place stands still."""
         code, kernel, starts = self._code, self._kernel, self._starts
         still = [
             place

@@ -1,4 +1,4 @@
-"""A program that writes to its own inputs, and is repeated natively until it says that it is done."""
+"""A program that writes to its own inputs, and is repeated natively until it is done."""
 
 from __future__ import annotations
 
@@ -22,9 +22,9 @@ class Failure(OtherPath):
 
 
 class Loop:
-    """`body` takes arrays like these, and returns whether to go on. Ties in it count for nothing."""
+    """`body` takes arrays like these, and returns whether to go on. Its ties do not count."""
 
-    def __init__(self, body: Callable[..., Captured], arrays: Sequence[np.ndarray]) -> None:
+    def __init__(self, body: Callable[..., np.ndarray], arrays: Sequence[np.ndarray]) -> None:
         def call(inputs: list[Captured]) -> None:
             inputs[0][...] = body(*inputs[1:])
 

@@ -1,4 +1,4 @@
-"""The choice of steps, as a program that takes one of them. Another retraces them for an adjoint."""
+"""The choice of steps, as a program that takes one. Another retraces them for an adjoint."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualad._jit.capture.array import Captured, copied
+from dualad._jit.capture.array import copied, lifted
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.derive.runs import Run
 from dualad._jit.odes.loops import Failure, Loop
@@ -17,7 +17,7 @@ from dualad._jit.odes.methods import Attempt, Bounds, States, explicit, implicit
 from dualad._tangents.numeric import Array, Shape
 from dualad.scipy.integrate._steppers import dop853_weights
 
-System = Callable[[Captured, States, Sequence[Captured]], States]  # of t, the states and the inputs
+System = Callable[[Array, States, Sequence[Array]], States]  # of t, the states and the inputs
 
 LARGEST_STIFF = 48  # variables, since a compiled step factors dense matrices
 _BETWEEN_PAUSES = 256  # steps, after which Python can see an interrupt
@@ -49,13 +49,13 @@ class Stiff(Exception):
 def _attempt(
     system: System,
     settings: Settings,
-    inputs: Sequence[Captured],
+    inputs: Sequence[Array],
     bounds: Bounds,
-    t: Captured,
+    t: Array,
     states: States,
-    h: Captured,
+    h: Array,
 ) -> Attempt:
-    def rates(t: Captured, states: States) -> States:
+    def rates(t: Array, states: States) -> States:
         current = recorder()
         current.careful = settings.careful
         slopes = system(t, states, inputs)
@@ -80,10 +80,10 @@ def _step(
     settings: Settings,
     m: int,
     is_dense: bool,
-    clock: Captured,
-    counts: Captured,
-    notes: Captured,
-    *rest: Captured,
+    clock: Array,
+    counts: Array,
+    notes: Array,
+    *rest: Array,
 ) -> Array:
     """The rest are `m` states, their largest sizes so far, their paths, and then the inputs."""
     states, peaks, paths = ([*rest[i * m : (i + 1) * m]] for i in range(3))
@@ -193,27 +193,27 @@ def _step_back(
     system: System,
     settings: Settings,
     active: Sequence[int],
-    left: Captured,
-    notes: Captured,
-    weights: Captured,
-    adjoint: Captured,
-    *rest: Captured,
+    left: Array,
+    notes: Array,
+    weights: Array,
+    adjoint: Array,
+    *rest: Array,
 ) -> Array:
     """The rest are the totals for the active inputs, and then all inputs."""
     totals, inputs = rest[: len(active)], rest[len(active) :]
     place = left[()] - 1
-    note = copied(notes[place])
+    note = copied(lifted(notes[place]))
     t, h, target = note[0], note[1], note[2].astype(np.int64)
 
-    def step(moving: list[Captured]) -> Captured:
+    def step(moving: Sequence[Array]) -> Array:
         given = dict(zip(active, moving[1:]))
         own = [given.get(i, x) for i, x in enumerate(inputs)]
-        return _attempt(system, settings, own, lambda ys: ys, t, moving[:1], h).states[0]
+        return _attempt(system, settings, own, lambda ys: ys, t, [moving[0]], h).states[0]
 
     seed = adjoint + np.where(target > 0, weights[np.maximum(target - 1, 0)], 0)
     run = Run([note[_HEAD:], *(inputs[i] for i in active)], step)
     recorder().careful = settings.careful
-    before, *shares = run.against(run.taped(), [seed[None]], 1)
+    before, *shares = run.against(run.taped(), [lifted(seed[None])], 1)
     adjoint[...], left[...] = before[0], place
     for total, share in zip(totals, shares):
         total += share[0]

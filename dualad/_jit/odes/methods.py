@@ -22,8 +22,8 @@ from dualad._jit.lowering.linalg import factorized
 from dualad._tangents.numeric import Array
 from dualad.scipy.integrate._steppers import SETTLED, Explicit, combined, radau
 
-States = list[Captured]
-Rates = Callable[[Captured, States], States]
+States = list[Array]
+Rates = Callable[[Array, States], States]
 Bounds = Callable[[States], States]  # the errors that are allowed in a step that ends there
 
 _ITERATIONS = 2, 6  # of Newton's method: with the Jacobian at the start, then in the middle
@@ -32,11 +32,11 @@ _STAGES = 5
 
 class Attempt(NamedTuple):
     states: States
-    excess: Captured  # the largest error over its bound
-    own_excess: Captured  # the same in the solution alone
+    excess: Array  # the largest error over its bound
+    own_excess: Array  # the same in the solution alone
     stiffness: Any  # the step times the size of the Jacobian, if the method is bound by that
     order: int
-    polynomial: Callable[[], Captured] | None = None  # gives the data of its dense output
+    polynomial: Callable[[], Array] | None = None  # gives the data of its dense output
 
 
 @lowers(combined)
@@ -48,8 +48,8 @@ def _combined(weights: Sequence[Any], arrays: Sequence[Any]) -> Any:
     return functools.reduce(np.add, terms)
 
 
-def _flat(states: Sequence[Any]) -> Captured:
-    return np.concatenate([x.ravel() for x in states])  # type: ignore[return-value]
+def _flat(states: Sequence[Any]) -> Array:
+    return np.concatenate([x.ravel() for x in states])
 
 
 def unflattened(flat: Array, like: Sequence[Array]) -> list[Array]:
@@ -69,11 +69,11 @@ class _Gauge:
         return self.last
 
 
-def explicit(rates: Rates, bounds: Bounds, t: Captured, states: States, h: Captured) -> Attempt:
+def explicit(rates: Rates, bounds: Bounds, t: Array, states: States, h: Array) -> Attempt:
     """The interpreter's own stepper."""
-    points: list[tuple[Captured, Captured]] = []
+    points: list[tuple[Array, Array]] = []
 
-    def flat_rates(t: Captured, y: Captured) -> Captured:
+    def flat_rates(t: Array, y: Array) -> Array:
         points.append((y, _flat(rates(t, unflattened(y, states)))))
         return points[-1][1]
 
@@ -88,32 +88,37 @@ def explicit(rates: Rates, bounds: Bounds, t: Captured, states: States, h: Captu
     return Attempt(after, lifted(excess), own, stiffness, stepper.order, lambda: polynomial().data)
 
 
-def _jacobian(rates: Rates, t: Captured, states: States) -> Captured:
+def _jacobian(rates: Rates, t: Array, states: States) -> Array:
     """It only steers, so it has no derivative, and what is not finite is 0."""
     run = Run(states[:1], lambda moving: rates(t, [*moving, *states[1:]])[0])
     matrix = copied(run.along([lifted(np.eye(states[0].size))], states[0].size)[0][0].T, ATTACH)
-    return np.where(np.isfinite(matrix), matrix, 0)  # type: ignore[return-value]
+    return np.where(np.isfinite(matrix), matrix, 0)
 
 
-def _solved(solver: Callable[[Captured], Captured], rows: States) -> States:
+def _solver(matrix: Array) -> Callable[[Captured], Array]:
+    """For the identity less this. If that is singular, the step has no finite error and fails."""
+    return factorized(lifted(np.eye(len(matrix)) - matrix), is_checked=False)[2]
+
+
+def _solved(solver: Callable[[Captured], Array], rows: States) -> States:
     """Each array has its stages first and its variables last."""
     columns = [np.moveaxis(x.reshape(len(x), -1, x.shape[-1]), 1, -1) for x in rows]
     together = np.concatenate(columns, -1)
-    found = solver(together.reshape(-1, together.shape[-1])).reshape(together.shape)
+    found = solver(lifted(together.reshape(-1, together.shape[-1]))).reshape(together.shape)
     ends = itertools.pairwise(itertools.accumulate((x.shape[-1] for x in columns), initial=0))
     return [np.moveaxis(found[..., a:b], -1, 1).reshape(x.shape) for (a, b), x in zip(ends, rows)]
 
 
-def implicit(rates: Rates, bounds: Bounds, t: Captured, states: States, h: Captured) -> Attempt:
+def implicit(rates: Rates, bounds: Bounds, t: Array, states: States, h: Array) -> Attempt:
     """Radau IIA with a fixed number of iterations. What they leave undone counts as an error."""
-    method, n, middle = radau(_STAGES), states[0].size, _STAGES // 2
-    times, length = t + h * method.fractions, copied(h, ATTACH)
+    method, middle = radau(_STAGES), _STAGES // 2
+    times, length = t + h * method.fractions, copied(lifted(h), ATTACH)
     increments: list[Any] = [np.zeros((_STAGES, *y.shape)) for y in states]
     for count, at in zip(_ITERATIONS, (t, times[middle])):
         jacobian = length * _jacobian(
             rates, at, [y + z[middle] for y, z in zip(states, increments)]
         )
-        solver = factorized(np.eye(_STAGES * n) - np.kron(method.matrix, jacobian), False)[2]
+        solver = _solver(np.kron(method.matrix, jacobian))
         for _ in range(count):
             stages = [times, *map(np.add, states, increments)]
             slopes = over_rows(
@@ -130,7 +135,7 @@ def implicit(rates: Rates, bounds: Bounds, t: Captured, states: States, h: Captu
         real * (h * f - np.tensordot(method.first_slope, z, 1))[None]
         for f, z in zip(rates(t, states), increments)
     ]
-    errors = _solved(factorized(np.eye(n) - real * jacobian, False)[2], gaps)
+    errors = _solved(_solver(real * jacobian), gaps)
     excesses = [
         np.maximum(np.max(abs(error) / bound), np.max(abs(change) / bound) / math.sqrt(SETTLED))
         for error, change, bound in zip(errors, changes, bounds(after))

@@ -18,7 +18,7 @@ from dualad._jit.odes.loops import Failure
 from dualad._jit.odes.marching import March, Retracing, Settings, Stiff, System
 from dualad._jit.odes.methods import States
 from dualad._jit.program import FLOAT, Call
-from dualad._tangents.numeric import Shape
+from dualad._tangents.numeric import Array, Shape
 
 _FEW = 16  # entries, up to which a gradient comes from the derivatives in each of them
 
@@ -31,7 +31,7 @@ class _State(NamedTuple):
 
 @dataclasses.dataclass(eq=False)
 class Solve(Differentiable):
-    """The inputs are the times, the start, and what the rates read. The output is the state `shown`.
+    """The inputs are the times, the start and what the rates read. The output is state `shown`.
 
     `marks` has those of each input, as a state has.
     """
@@ -128,7 +128,8 @@ class Solve(Differentiable):
         current.call(Call(solve, [x.as_view() for x in (*ins, *seeds)], [slopes.as_view()]))
         flat = slopes.reshape(len(slopes), -1) @ cotangent.ravel()
         return [
-            x.reshape(ins[i].shape) for x, i in zip(np.split(flat, np.cumsum(sizes)[:-1]), active)
+            lifted(x.reshape(ins[i].shape))
+            for x, i in zip(np.split(flat, np.cumsum(sizes)[:-1]), active)
         ]
 
 
@@ -180,18 +181,18 @@ def _with_tangents(
     system: System,
     active: Places,
     count: int,
-    t: Captured,
+    t: Array,
     states: States,
-    inputs: Sequence[Captured],
+    inputs: Sequence[Array],
 ) -> States:
     m = len(states) // 2
 
-    def rates(moving: list[Captured]) -> States:
+    def rates(moving: Sequence[Array]) -> States:
         given = dict(zip(active, moving[m:]))
-        return system(t, moving[:m], [given.get(i, x) for i, x in enumerate(inputs[:count])])
+        return system(t, [*moving[:m]], [given.get(i, x) for i, x in enumerate(inputs[:count])])
 
     run = Run([*states[:m], *(inputs[i] for i in active)], rates)
-    (stacks,) = run.along([x[None] for x in (*states[m:], *inputs[count:])], 1)
+    (stacks,) = run.along([lifted(x[None]) for x in (*states[m:], *inputs[count:])], 1)
     return [*run.outputs, *(stack[0] for stack in stacks)]
 
 
@@ -200,9 +201,9 @@ def _for_directions(
     rows: Places,
     mapped: Places,
     count: int,
-    t: Captured,
+    t: Array,
     states: States,
-    inputs: Sequence[Captured],
+    inputs: Sequence[Array],
 ) -> States:
     m = len(states)
     places = [*rows, *(m + i for i in mapped)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from dualad._jit.trees import any_node, is_numeric
 
-_NOISE = 1000  # times what a change in the last digits of the arguments does
+_NOISE = 4  # times what a change in the last digits of the arguments does
 
 
 def _pairs(got: Any, expected: Any) -> Iterator[tuple[np.ndarray, np.ndarray] | None]:
@@ -52,7 +52,7 @@ def _gap(got: np.ndarray, expected: np.ndarray) -> float:
 
 @np.errstate(all="ignore")
 def agrees(got: object, expected: object, tolerance: float, nearby: object = None) -> bool:
-    """`nearby` is the program's result a few roundings away, which shows what rounding can do."""
+    """`nearby` is the program's result at slightly other inputs, which shows what noise can do."""
     pairs = [*_pairs(got, expected)]
     noise = (
         [pair and _gap(*pair) for pair in _pairs(nearby, expected)] if nearby is not None else []

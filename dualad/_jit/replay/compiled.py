@@ -101,7 +101,7 @@ class Compiled:
             except Declined as declined:
                 miss = miss or reason_for(*declined.args)
             except Unsure as signal:
-                unsure = candidate, *signal.args
+                unsure = functools.partial(self._judge, given, candidate, *signal.args)
                 break
         # Where a job's first run had no program yet, its other runs must do without one too.
         if given.duals and not as_at_first(path is not None) and path:
@@ -114,7 +114,7 @@ class Compiled:
         if self._has_warned or (entry and entry.is_slower):
             return self.run(given)
         if unsure:
-            return self._judge(given, *unsure)
+            return unsure()
         if not self._lock.acquire(blocking=False):
             return self.run(given)
         try:

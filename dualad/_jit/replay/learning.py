@@ -175,7 +175,7 @@ def _nudged(x: Any, seed: int) -> object:
     if (dtype := np.result_type(x)).kind not in "fc":
         return x
     waves = np.cos(np.arange(np.size(x)) + seed).reshape(np.shape(x))
-    moved = x * (1 + 4 * np.finfo(dtype).eps * waves)
+    moved = x * (1 + 4096 * np.finfo(dtype).eps * waves)
     if type(x) is not np.ndarray:
         return type(x)(moved)
     x[...] = moved

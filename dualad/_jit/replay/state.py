@@ -126,7 +126,7 @@ class _Walk:
             return
         if issubclass(kind, Dual):
             self.has_duals = True
-        elif kind is dict and "__builtins__" in x:  # globals, which count by the names that are read
+        elif kind is dict and "__builtins__" in x:  # globals, which count name by name
             return
         elif kind is types.FunctionType:
             self._function(label, x)

@@ -34,7 +34,7 @@ def _derived(
 ) -> list[Any]:
     """The product with each row, which has the entries of all tangents or all cotangents."""
 
-    def call(moving: list[Captured]) -> list[Captured]:
+    def call(moving: list[Captured]) -> list[Array]:
         given = dict(zip(active, moving))
         outputs = step.function(*[given.get(i, x) for i, x in enumerate(xs)])
         return [outputs[i] for i in step.varying]

@@ -26,6 +26,7 @@ from dualad._jit.odes.solves import Solve
 from dualad._jit.program import FLOAT, Buffer, Call, Kind, Op, reads, writes
 from dualad._jit.routines import Linear
 from dualad._jit.scipy.callbacks import with_compiled_callback
+from dualad._tangents.numeric import Array
 from dualad.scipy import integrate
 
 _EXPLICIT, _IMPLICIT = ("RK45", "RK23", "DOP853", "LSODA"), ("Radau", "BDF")
@@ -105,8 +106,8 @@ def _on_every_path(
     raise NotLowered
 
 
-def _system(rates: Subprogram, t: Captured, states: States, inputs: Sequence[Captured]) -> States:
-    return rates(t, states[0], *inputs[2:])
+def _system(rates: Subprogram, t: Array, states: States, inputs: Sequence[Array]) -> States:
+    return [*rates(t, states[0], *inputs[2:])]
 
 
 def _numbers(x: Any) -> tuple[float, ...]:
@@ -140,7 +141,7 @@ def _path(
             slope = lifted(rates(t, copied(y)))
         if slope.imaginary:
             raise NeedsCare
-        return [np.broadcast_to(typed(slope, FLOAT).ravel(), y.shape)]
+        return [lifted(np.broadcast_to(typed(slope, FLOAT).ravel(), y.shape))]
 
     try:
         program, parameters = _on_every_path(flat, times, y)
@@ -174,7 +175,7 @@ class _Unknown:
         raise NeedsCare
 
     __array__ = __array_ufunc__ = __array_function__ = __iter__ = __len__ = __format__ = _needed
-    __index__ = __bool__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __pow__ = _needed  # type: ignore[assignment]
+    __index__ = __bool__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __pow__ = _needed
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _needed
     __rtruediv__ = __matmul__ = __rmatmul__ = __abs__ = __getitem__ = _needed
 
@@ -185,7 +186,7 @@ class _Unknown:
 class _Ends(_Unknown):
     """An array with SciPy's steps along an axis, of which the first and the last are known."""
 
-    def __init__(self, ends: Captured, axis: int) -> None:
+    def __init__(self, ends: np.ndarray, axis: int) -> None:
         self._ends, self._axis = ends, axis
 
     @property
@@ -226,7 +227,7 @@ def _solve_ivp(
     wanted = span[1:] if t_eval is None else lifted(t_eval)
     if t_eval is not None:  # SciPy goes on to the end, and may fail on the way
         require_none(np.diff(wanted) == 0, "a time is asked for twice")
-    times = np.concatenate([span[:1], wanted, span[1:]][: 2 if t_eval is None else 3])
+    times = lifted(np.concatenate([span[:1], wanted, span[1:]][: 2 if t_eval is None else 3]))
     settings = _settings(rtol, atol, max_step, math.inf, method in _IMPLICIT)
     path = _path(lambda t, y: fun(t, y, *(args or ())), times, y0, settings)
     t: Any = np.array(wanted, like=path) if t_eval is not None else _Ends(typed(span, FLOAT), 0)

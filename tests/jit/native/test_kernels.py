@@ -47,9 +47,9 @@ def test_random_functions_in_several_directions_and_threads(seed, monkeypatch):
 
 
 AWKWARD = np.array([0.0, -0.0, 1, -1, 0.5, -2.5, 3, 1e-310, 1e300, -1e300, np.inf, -np.inf, np.nan])
-UNARY = """negative absolute sqrt floor ceil trunc rint sign square reciprocal exp exp2 expm1 log log2
-log10 log1p cbrt sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh isnan isinf
-isfinite signbit deg2rad logical_not"""
+UNARY = """negative absolute sqrt floor ceil trunc rint sign square reciprocal exp exp2 expm1 log
+log2 log10 log1p cbrt sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh isnan
+isinf isfinite signbit deg2rad logical_not"""
 BINARY = """add subtract multiply divide fmod remainder power hypot arctan2 copysign maximum minimum
 fmax fmin heaviside logaddexp equal not_equal less greater_equal logical_and logical_xor"""
 

@@ -11,6 +11,8 @@ AWKWARD = {
     "threshold": (lambda x: np.where(abs(x) < 1e-8, 1.0, np.expm1(x) / x), 1e-9),
     "close": (lambda x: np.where(np.isclose(x, 0), 1.0, np.expm1(x) / x), 1e-9),
     "replaced-nan": (lambda x: np.where(np.isnan(y := np.expm1(x) / x), 1.0, y), 0.0),
+    "nan-to-num": (lambda x: np.nan_to_num(np.expm1(x) / x, nan=1.0), 0.0),
+    "floor": (lambda x: np.sinc(np.sqrt(np.maximum(x * x, 1e-30))) + x, 0.0),
     "kinks-that-cancel": (lambda x: np.maximum(x, 0) + np.minimum(x, 0) + abs(x) * np.sign(x), 0.0),
     "root-of-a-cube": (lambda x: np.cbrt(x**3), 0.0),
     "pole": (lambda x: 1 / (1 + 4 / x), 0.0),
