@@ -255,7 +255,12 @@ def _assign(x: Captured, key: Any, new: Any) -> None:
 def _may_repeat(selection: _Selection) -> bool:
     base, shift = selection.base, selection.shift
     if shift is None or type(shift) is Captured:
-        return shift is not None and shift.size > 1
+        if shift is not None and shift.size > 1:  # a program counts how often each entry is met
+            met = copied(lifted(np.broadcast_to(0, base.buffer.size)))
+            same = met.viewed(base.offset, base.shape, base.steps)
+            _write(selection._replace(base=same), lifted(1), ADD)
+            lower_unless(met > 1, "an index that is written to keeps repeating")
+        return False
     return len(np.unique(shift)) < shift.size or not (shift.ndim or is_injective(*base.as_view()))
 
 

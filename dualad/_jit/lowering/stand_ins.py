@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -15,8 +16,9 @@ from dualad._jit.capture.calls import called, dispatch, is_captured, lowers, on_
 from dualad._jit.capture.recorder import Lowering, recorder, recording
 from dualad._jit.capture.ties import require_finite
 from dualad._jit.functions import function_of
-from dualad._jit.lowering.elementwise import mapped
+from dualad._jit.lowering.elementwise import mapped, stopped, where
 from dualad._jit.trees import data_node, taken_apart
+from dualad._rules.special.define import mixed_cases
 from dualad.numpy._calls import call
 from dualad.numpy._stand_ins import stand_in, to_scalar
 
@@ -40,6 +42,26 @@ def _helper(rule: Elementwise, *args: Any) -> Captured:
     if dtype.kind == "c" or any(x.imaginary for x in xs):
         raise NotLowered
     return mapped(fn, dtype, *xs)
+
+
+@lowers(mixed_cases)
+def _cases(args: tuple[Any, ...], pairs: list[Any], otherwise: Lowering) -> Captured:
+    """Each formula takes every place, with one of its own entries standing in for the others.
+
+    Picking entries out would set a shape, which would change with the values.
+    """
+    if not any(map(is_captured, pairs[::2])):
+        return inspect.unwrap(mixed_cases)(args, pairs, otherwise)
+    shape = np.broadcast_shapes(*map(np.shape, (*args, *pairs[::2])))
+    left, result = lifted(np.ones(shape, bool)), lifted(0.0)
+    for test, function in zip([*pairs[::2], True], [*pairs[1::2], otherwise]):
+        chosen = left & test
+        if chosen.any():
+            left, first = left & ~chosen, chosen.argmax()
+            usual = (np.broadcast_to(stopped(x), shape).ravel()[first] for x in args)
+            own = [where(chosen, x, y) if np.ndim(x) else x for x, y in zip(args, usual)]
+            result = where(chosen, function(*own), result)
+    return result
 
 
 @lowers(call)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -42,7 +43,11 @@ def _standardized(owner: Any, x: Any, *args: Any, **kwargs: Any) -> list[Capture
         inside = (low <= at) & (at <= high) & (at == np.floor(at))
     else:
         inside = (low < at) & (at < high) & (stopped(scale) > 0)
-    if not np.all(inside & owner._argcheck(*fixed)):  # another path calls SciPy
+    if type(owner._scipys)._argcheck is rv_continuous._argcheck:  # which would read the numbers
+        valid = functools.reduce(np.logical_and, [shape > 0 for shape in fixed], True)
+    else:
+        valid = owner._argcheck(*fixed)
+    if not np.all(inside & valid):  # another path calls SciPy
         raise NotLowered
     return [z, scale, *shapes]
 

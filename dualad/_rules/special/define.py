@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import _ufuncs as sc
 
 from dualad._dual import Dual, operand, plain, value_of
+from dualad._dual.context import capturable
 from dualad._dual.elementwise import Slope
 from dualad._dual.registry import RULES
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
@@ -141,11 +142,12 @@ def cases(args: tuple[Operand, ...], *branches: Any) -> Array:
         if test.all() if test.ndim else test:
             return pairs[i + 1](*args)
         if test.ndim and test.any():
-            return _mixed(args, pairs[i:], otherwise)
+            return mixed_cases(args, pairs[i:], otherwise)
     return otherwise(*args)
 
 
-def _mixed(args: tuple[Operand, ...], pairs: list[Any], otherwise: Function) -> Array:
+@capturable
+def mixed_cases(args: tuple[Operand, ...], pairs: list[Any], otherwise: Function) -> Array:
     shape = np.broadcast_shapes(*(np.shape(plain(x)) for x in (*args, *pairs[::2])))
     left = np.ones(shape, bool)
     parts, places = [], []

@@ -26,6 +26,8 @@ import dualad.numpy
         h[0] = n; x, z
     x[x > 0.5] = 0; y[b] = n; m[v > 0.5] = 1; i[b] = 7; x
     k[k] = 1; k
+    x[k] = v; m[:, k] = g; f[k, k] = n; x
+    x[k] += v; r[k] *= r[:3]; x
     np.add.at(x, k, v); np.add.at(m, (k, k), 1); np.add.at(f, (slice(None), k), v); x
     np.add.at(x, k, x[:3]); np.add.at(i, k, j[:3]); np.add.at(z, k, w[:3]); x
     np.subtract.at(x, k, u8[:3]); np.subtract.at(y, k, b[:3]); x
@@ -46,10 +48,7 @@ def test_native(source):
     m[:, p] += v; m
     x[x > 0.5], m[v > 0.5]
     x[b] += y[b]; x
-    x[k] = v; x
-    x[k] += v; x
     x[[1, 1, 0]] = v; x
-    x[k] = n; x
     x[True], x[n > 0.5]
     np.add.at(i8, k, -v); i8
     np.add.at(b, k, b[:3]); np.multiply.at(x, k, v); np.maximum.at(y, k, v); x

@@ -1,21 +1,23 @@
 """Every distribution, inside its support, on the edge and outside, with any parameters."""
 
 import pytest
-from lowerings import assert_compiles, cases
+from lowerings import assert_compiles, cases, function_of
+from replays import assert_replays
 
+import dualad
 from dualad.scipy import stats
 from dualad.scipy.stats._laws import CONTINUOUS, DISCRETE
 
 # Arguments that are inside the ranges at usual points.
 SPECIAL = {
-    "truncnorm": "x, n - 2, s + 1",
+    "truncnorm": "x, y - 2, s + 1",
     "pareto": "x + 1, 3 * n",
-    "genextreme": "x, n - 0.5",
+    "genextreme": "x, y / 9",
     "vonmises": "x, n",
-    "genpareto": "x, n - 0.5",
+    "genpareto": "x, -(1 + y) / 9",
     "poisson": "i8, 3 * x",
     "binom": "i8, 5, x",
-    "nbinom": "i8, 3 * n, x",
+    "nbinom": "i8, 3 * y, x",
     "bernoulli": "i8 // 2, x",
     "geom": "i8, x",
     "betabinom": "i8, 5, 3 * x, n",
@@ -24,7 +26,7 @@ SPECIAL = {
 
 def arguments(name):
     return SPECIAL.get(name) or ", ".join(
-        ["x", *["3 * n", "3 * s"][: getattr(stats, name).numargs]]
+        ["x", *["3 * y", "3 * s"][: getattr(stats, name).numargs]]
     )
 
 
@@ -45,7 +47,7 @@ def test_densities_and_their_slopes_when_shifted(name):
 @pytest.mark.parametrize("name", CONTINUOUS | DISCRETE)
 def test_only_the_point_leaves_the_support(name):
     point, *shapes = arguments(name).split(", ")
-    fixed = [str(eval(shape, {"x": 0.4, "n": 0.4, "s": 0.7})) for shape in shapes]
+    fixed = [str(eval(shape, {"x": 0.4, "y": 0.4, "n": 0.4, "s": 0.7})) for shape in shapes]
     call = "logpdf(" + point if name in CONTINUOUS else "logpmf(np.ceil(x)"
     source = f"law.{', '.join([call, *fixed])})"
     assert_compiles(source, law=getattr(stats, name), order=0, signed=name == "norm")
@@ -73,3 +75,15 @@ def test_native(source):
 """)
 def test_others(source):
     assert_compiles(source, stats=stats, native=False)
+
+
+@cases("""
+    stats.poisson.logpmf(np.arange(150) * 7, 1000 * long)
+    stats.gamma.logpdf(300 * long[::-1], 300 * long)
+    stats.vonmises.logpdf(1, 2 * long)
+""")
+def test_entries_may_move_from_one_formula_to_another(source, rng):
+    f = function_of(source, {"stats": stats})[0]
+    slopes = dualad.value_and_grad(lambda x: f(x).sum())
+    quick = assert_replays(slopes, *rng.uniform(0.01, 1, (4, 150)))
+    assert not quick.ran
