@@ -23,7 +23,7 @@ from dualad._jit.capture.array import (
     lifted,
 )
 from dualad._jit.capture.recorder import recorder, recording
-from dualad._jit.capture.ties import STRICT, note_discrete, require_finite
+from dualad._jit.capture.ties import STRICT, note_discrete, note_handed_over, require_finite
 from dualad._jit.functions import ADD, SCAN
 from dualad._jit.program import Call, Callee, Op, Step, dense_strides
 from dualad._jit.reference import OtherPath
