@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
-from dualad._jit.capture.ties import lower_unless, note_tie
+from dualad._jit.capture.ties import lower_unless, note_handed_over, note_tie
 from dualad._jit.functions import COPY
 from dualad._jit.lowering.elementwise import promoted, stopped, typed, where
 from dualad._jit.lowering.moving import stack
@@ -169,6 +169,7 @@ def _nan_to_num(
     x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Captured:
     x = lifted(np.copy(x)) if copy else x
+    note_handed_over([x])
     for part in x.parts() if x.dtype.kind in "fc" else ():
         value, most = stopped(part), np.finfo(x.dtype).max
         high, low = most if posinf is None else posinf, -most if neginf is None else neginf
