@@ -244,12 +244,24 @@ def _assign(x: Captured, key: Any, new: Any) -> None:
         if type(key) is Captured and key.dtype == BOOL and not given.shape and key.shape:
             mask = key.reshape(key.shape + (1,) * (x.ndim - key.ndim))
             return _write(_Selection(x), where(mask, typed(given, x.dtype), x))
+        is_shared = given.buffer is x.buffer and given.imaginary is x.imaginary and given.shape
+        if is_shared and getattr(key, "dtype", INDEX) == BOOL:
+            return _assign_in_turn(x, key.known(_MASK) if type(key) is Captured else key, given)
         selection = _select(x, key)
         if (given.shape or given.levels) and _may_repeat(selection):
             raise NotLowered  # NumPy's order of work decides which entry stays
         _write(_without_a_shift(selection), given)
     except NotLowered:
         _by_a_copy(operator.setitem)(x, key, new)
+
+
+def _assign_in_turn(x: Captured, mask: np.ndarray, new: Captured) -> None:
+    """Through a mask, NumPy reads entries that it has just written. Its run on positions shows."""
+    sources = np.arange(x.buffer.size)
+    x.shadow(sources)[mask] = new.shadow(sources)
+    moved = np.flatnonzero(sources != np.arange(len(sources)))
+    memory = x.viewed(0, sources.shape, (1,))
+    memory[moved] = memory[sources[moved]]
 
 
 def _may_repeat(selection: _Selection) -> bool:

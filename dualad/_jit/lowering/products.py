@@ -68,6 +68,8 @@ def _sparse_product(matrix: Any, x: Captured) -> Captured:
     if matrix.ndim != 2 or x.ndim > 2 or type(getattr(matrix, "data", None)) is Captured:
         raise NotLowered
     entries = matrix.copy().tocsr().tocoo()  # a conversion may leave notes on the original
+    if not entries.data.all():  # SciPy skips a stored zero in some formats
+        lower_if_finite(x)
     # The first entry of every row comes first, so that no sum waits for the one before it.
     rank = np.arange(entries.nnz) - np.searchsorted(entries.row, entries.row)
     order = np.argsort(rank, kind="stable")

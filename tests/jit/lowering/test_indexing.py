@@ -26,6 +26,7 @@ import dualad.numpy
         h[0] = n; x, z
     x[x > 0.5] = 0; y[b] = n; m[v > 0.5] = 1; i[b] = 7; x
     k[k] = 1; k
+    x[np.arange(5) > 1] = x[1:4]; z[np.arange(5) != 1] = z[:0:-1]; x
     x[k] = v; m[:, k] = g; f[k, k] = n; x
     x[k] += v; r[k] *= r[:3]; x
     np.add.at(x, k, v); np.add.at(m, (k, k), 1); np.add.at(f, (slice(None), k), v); x
