@@ -42,10 +42,9 @@ from dualad._jit.function import jit, vmap
 from dualad._laplacian.transform import laplacian
 from dualad._smoothness.limit import limit
 from dualad._sparsity.transform import sparsity
-from dualad._structs import NoDerivative, differentiable, move, ravel, zero_tangent
+from dualad._structs import NoDerivative, differentiable, move, ravel, stop_gradient, zero_tangent
 from dualad._taylor.transforms import derivative, taylor
 from dualad._transforms.directional import jvp, pushforward
-from dualad._transforms.evaluation import stop_gradient
 from dualad._transforms.jacobians import (
     grad,
     hessian,

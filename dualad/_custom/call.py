@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from dualad._dual import Dual, constant, join, operand, plain, split, tags_on, varies
+from dualad._dual import Dual, constant, join, operand, own_copy, plain, split, tags_on, varies
 from dualad._errors import DerivativeLostError
 from dualad._structs import Structure, find_duals, flatten, map_leaves
 from dualad._structs.walk import ATOMS
 from dualad._tangents import Tag, Tangent, silent
 from dualad._tangents.numeric import Array, Operand
 from dualad._transforms.directional import read_tangent
-from dualad._transforms.evaluation import Tree, describe, own_copy
+from dualad._transforms.evaluation import Tree, describe
 
 T = TypeVar("T")
 

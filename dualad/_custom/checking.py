@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from dualad._custom.call import is_float
 from dualad._custom.decorator import PREFERRED
+from dualad._dual import own_copy
 from dualad._structs import flatten
 from dualad._tangents.numeric import Array, Real
 from dualad._transforms.directional import jvp, pushforward
-from dualad._transforms.evaluation import Tree, own_copy
+from dualad._transforms.evaluation import Tree
 from dualad._transforms.jacobians import vjp
 
 Function = Callable[..., Array]  # from arrays to one vector

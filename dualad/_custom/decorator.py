@@ -22,7 +22,7 @@ from dualad._tangents import Tag
 from dualad._tangents.interpreter import Offer
 from dualad._tangents.lifetime import refuse_leftover
 from dualad._tangents.numeric import Array, Operand
-from dualad._tangents.tangent import OVERSEERS
+from dualad._tangents.tag import OVERSEERS
 from dualad._transforms.evaluation import Tree
 
 P = ParamSpec("P")

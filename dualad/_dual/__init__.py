@@ -1,6 +1,6 @@
 """Duals: dispatch, tags, views and writes, and the registry of rules. No rule is written here."""
 
-from dualad._dual import methods  # noqa: F401  # registers what the methods of Duals do
+from dualad._dual import methods  # registers what the methods of Duals do
 from dualad._dual.array import DualArray
 from dualad._dual.dual import Dual
 from dualad._dual.operands import (
@@ -9,6 +9,7 @@ from dualad._dual.operands import (
     holds_duals,
     join,
     operand,
+    own_copy,
     peel,
     split,
     value_of,
@@ -16,21 +17,3 @@ from dualad._dual.operands import (
 )
 from dualad._dual.scalar import Scalar
 from dualad._tangents.carrier import layers_of, plain, tags_on
-
-__all__ = [
-    "Dual",
-    "DualArray",
-    "Scalar",
-    "as_array",
-    "constant",
-    "holds_duals",
-    "join",
-    "layers_of",
-    "operand",
-    "peel",
-    "plain",
-    "split",
-    "tags_on",
-    "value_of",
-    "varies",
-]

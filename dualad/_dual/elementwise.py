@@ -21,7 +21,7 @@ from dualad._tangents.carrier import plain
 from dualad._tangents.interpreter import Offer
 from dualad._tangents.lifetime import refuse_leftover
 from dualad._tangents.numeric import Array, Operand, widened
-from dualad._tangents.tangent import OVERSEERS, Row
+from dualad._tangents.tag import OVERSEERS, Row
 
 Factors = Operand | np.bool_ | tuple[Operand, ...]  # what a slope gives
 Slope = Callable[..., Factors] | float | str | None

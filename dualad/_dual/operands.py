@@ -20,10 +20,11 @@ from dualad._tangents.carrier import tags_on
 from dualad._tangents.interpreter import Interpreter
 from dualad._tangents.lifetime import refuse_leftover
 from dualad._tangents.numeric import Array, widened
-from dualad._tangents.tangent import OVERSEERS, Row
+from dualad._tangents.tag import OVERSEERS, Row
 
 T = TypeVar("T")
 
+_ARRAYS = np.ndarray, DualArray
 _READY = {DualArray, Double, float, int, bool, complex, np.float64, type(None)}
 _NUMBERS = {float, int, bool, complex, np.float64, np.int64}
 
@@ -212,6 +213,11 @@ def constant(value: T) -> T:
     if type(value) is np.ndarray and value.dtype.kind in "fc":  # type: ignore[attr-defined]
         return owner(value, ())  # type: ignore[arg-type, return-value]
     return value
+
+
+def own_copy(x: T) -> T:
+    """A copy of an array, plain or Dual. Scalars cannot be written to, and need none."""
+    return x.copy("K") if isinstance(x, _ARRAYS) else x  # type: ignore[return-value]
 
 
 def numbered(value: np.ndarray) -> np.ndarray:

@@ -36,6 +36,11 @@ def varying_sparse() -> ModuleType:
     return importlib.import_module("dualad.scipy.sparse._mixing")
 
 
+def sparse_module(*data: object) -> ModuleType:
+    """Where to find `csr_array`, `hstack` and `vstack` for matrices with these arrays of data."""
+    return varying_sparse() if any(map(tags_on, data)) else importlib.import_module("scipy.sparse")
+
+
 def find_rule(function: Callable[..., object], method: str = "__call__") -> Rule:
     """The slow half of a look-up, for when RULES has no entry."""
     for load in LOADERS:

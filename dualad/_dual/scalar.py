@@ -21,7 +21,7 @@ from dualad._errors import DerivativeLostError
 from dualad._frames import is_pandas_asking
 from dualad._tangents import Tag, Tangent
 from dualad._tangents.numeric import Array
-from dualad._tangents.tangent import Row
+from dualad._tangents.tag import Row
 from dualad._types import Order
 
 new, _float64 = object.__new__, np.float64

@@ -29,9 +29,9 @@ from dualad._tangents import (
     inner_of_rows,
     inner_product,
 )
-from dualad._tangents.contraction import matmul
 from dualad._tangents.numeric import Array, Number, Operand, Shape, expand, silent, widened
-from dualad._tangents.tangent import Formula, Key, Segment, Store, Tag, Tangent
+from dualad._tangents.tag import Segment, Store, Tag
+from dualad._tangents.tangent import Key, Tangent
 from dualad._types import SparseMatrix
 
 _MOST_WAITING = 16  # steps of a gradient that may be put off, and keep memory alive
@@ -40,7 +40,7 @@ Peel = Callable[[Array], tuple[Array, Forward | None]]
 Pair = tuple[Any, Any]  # a scalar's row: that of its trace, and that of its gradient
 
 
-class PairTag(Tag[Pair]):
+class PairTag(Tag[Pair, "Paired"]):
     """The tag of gradients, which belong to `first`, paired with traces, of `second`.
 
     Its Duals live for the length of one rule.
@@ -50,11 +50,14 @@ class PairTag(Tag[Pair]):
         super().__init__(first.count, first.max_memory)
         self.first, self.second, self.peel, self.original = first, second, peel, first
         self.squares: list[Any] = []  # kept by `inner`
-        self.zero_row = second.zero_row, first.zero_row
         self.add = lambda x, y: (second.add(x[0], y[0]), first.add(x[1], y[1]))
         self.subtract = lambda x, y: (second.subtract(x[0], y[0]), first.subtract(x[1], y[1]))
         self.scale = lambda a, x: (second.scale(a, x[0]), first.scale(a, x[1]))
         self.mix = lambda a, x, b, y: self.add(self.scale(a, x), self.scale(b, y))
+
+    @property
+    def zero_row(self) -> Pair:  # type: ignore[override]
+        return self.second.zero_row, self.first.zero_row
 
     @property
     def met_infinity(self) -> int:
@@ -75,11 +78,11 @@ class PairTag(Tag[Pair]):
             trace = self.second.add(trace, self.second.scale_row(crossed, self.second.seed_row(0)))
         return trace, self.first.scale_row(slope, gradient)
 
-    def from_row(self, row: Pair, is_complex: bool) -> Tangent:
+    def from_row(self, row: Pair, is_complex: bool) -> Paired:
         trace = self.second.from_row(row[0], is_complex)
         return Paired(self, trace, lambda: self.first.from_row(row[1], is_complex))
 
-    def from_rows(self, rows: Sequence[Pair], is_complex: bool) -> Tangent:
+    def from_rows(self, rows: Sequence[Pair], is_complex: bool) -> Paired:
         trace = self.second.from_rows([row[0] for row in rows], is_complex)
         return Paired(self, trace, self.first.from_rows([row[1] for row in rows], is_complex))
 
@@ -87,9 +90,8 @@ class PairTag(Tag[Pair]):
         return Paired(self, self.second.zero(shape), self.first.zero(shape))
 
     def concatenate(self, shape: Shape, parts: Sequence[Segment], axis: int) -> Paired:
-        own: Sequence[tuple[int, Any]] = parts
-        trace = self.second.concatenate(shape, [(n, t and t.trace) for n, t in own], axis)
-        gradient = self.first.concatenate(shape, [(n, t and t.gradient) for n, t in own], axis)
+        trace = self.second.concatenate(shape, [(n, t and t.trace) for n, t in parts], axis)
+        gradient = self.first.concatenate(shape, [(n, t and t.gradient) for n, t in parts], axis)
         return Paired(self, trace, gradient)
 
     def open_store(self, shape: Shape, start: Any, is_complex: bool) -> Store:
@@ -171,17 +173,8 @@ class Paired(Tangent):
         gradient, crossed = divergence(self.gradient.apply(step), tag.peel)
         return Paired(tag, trace.add(tag.as_trace(crossed, trace.shape)), gradient)
 
-    def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Tangent:
-        return f(self).broadcast_to(shape)
-
     def apply_band(self, step: LinearMap, width: int, f: Callable[[Tangent], Tangent]) -> Tangent:
         return f(self) if self.tag.fits(width * math.prod(step.shape)) else self.apply(step)
-
-    def __matmul__(self, matrix: Array) -> Tangent:
-        return matmul(self, matrix)
-
-    def __rmatmul__(self, matrix: Array) -> Tangent:
-        return matmul(matrix, self)
 
     # The others act on both parts alike.
 

@@ -115,11 +115,11 @@ class _Runs(Chunker):
 
 class _TraceTag(ForwardTag, Interpreter):
     def __init__(self, first: ForwardTag) -> None:
+        # The pairs come first, since a custom rule finds a closure by a tag that is at least as new
+        # as the one that it serves.
+        self.pairs = PairTag(first, self, functools.partial(peel, tag=first))
         super().__init__(1, first.max_memory, first.outer)
         self.interpreter = self
-        self.pairs = PairTag(first, self, functools.partial(peel, tag=first))
-        # A custom rule finds a closure by a tag that is at least as new as the one that it serves.
-        self.level, self.pairs.level = self.pairs.level, self.level
 
     def __reduce__(self) -> tuple[object, ...]:
         """In another process or after its end, any tag that has ended can stand for it."""

@@ -1,6 +1,6 @@
 """Calculus: a rule for each NumPy function. Importing this package registers them all."""
 
-from dualad._rules import (  # noqa: F401
+from dualad._rules import (
     algebra,
     arithmetic,
     arrays,

@@ -44,7 +44,7 @@ from dualad._dual.registry import REFUSED, RULES, SLOPES, Rule
 from dualad._tangents import HAND_MADE, Tag, Tangent, silent
 from dualad._tangents.interpreter import Offer
 from dualad._tangents.numeric import Array
-from dualad._tangents.tangent import OVERSEERS
+from dualad._tangents.tag import OVERSEERS
 
 _ARRAYS = {np.ndarray, DualArray}
 

@@ -5,7 +5,7 @@
 """
 
 from dualad._dual.observers import Notes
-from dualad._smoothness import comparisons, kinks  # noqa: F401  # these register their observers
+from dualad._smoothness import comparisons, kinks  # these register their observers
 from dualad._smoothness.notes import Doubts
 
 Notes.outermost = Doubts

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualad._dual import plain
+from dualad._dual.registry import sparse_module
 from dualad._smoothness.doubts import Kind
 from dualad._tangents.direction import typical_sizes
 from dualad._tangents.numeric import Array, generic
 from dualad._transforms.evaluation import as_input
-from dualad._transforms.matrices import sparse_module
 
 FIRST_STEP = 2.0**-10  # of an input's size; beyond the thresholds that stand for zero
 _SMALL_UNITS, _WIDEST_ZERO = 1e-10, 1e3

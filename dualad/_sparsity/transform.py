@@ -11,11 +11,11 @@ import numpy as np
 
 from dualad._dual import plain, value_of
 from dualad._dual.observers import Notes
+from dualad._dual.registry import sparse_module
 from dualad._sparsity.tag import PatternTag
 from dualad._transforms.drivers import assembly, forward
 from dualad._transforms.evaluation import Tree
 from dualad._transforms.job import Argnums, new_job, places_among, read_argnums
-from dualad._transforms.matrices import sparse_module
 from dualad._transforms.transformed import Transformed
 
 P = ParamSpec("P")

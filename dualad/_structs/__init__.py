@@ -6,19 +6,5 @@ from dualad._structs.fields import is_struct
 from dualad._structs.storage import copy_fields
 from dualad._structs.structure import Structure
 from dualad._structs.trees import flatten
-from dualad._structs.vectors import move, ravel, zero_tangent
+from dualad._structs.vectors import move, ravel, stop_gradient, zero_tangent
 from dualad._structs.walk import find_duals, map_leaves
-
-__all__ = [
-    "NoDerivative",
-    "Structure",
-    "copy_fields",
-    "differentiable",
-    "find_duals",
-    "flatten",
-    "is_struct",
-    "map_leaves",
-    "move",
-    "ravel",
-    "zero_tangent",
-]

@@ -1,4 +1,4 @@
-"""Trees as points of a vector space: their zero, a step along a tangent, and one flat vector."""
+"""The public functions on whole trees: their zero, their constant, a step, and one flat vector."""
 
 import copy
 import functools
@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dualad._dual import Dual, plain
-from dualad._dual.context import state
+from dualad._dual import Dual, own_copy, plain, value_of
+from dualad._dual.context import capturable, state
 from dualad._structs.structure import Structure
 from dualad._structs.tangent_vector import as_numeric, type_name
 from dualad._structs.trees import flatten
+from dualad._structs.walk import map_leaves, refuse_hidden
 from dualad._tangents.numeric import Array
 
 T = TypeVar("T")
@@ -32,6 +33,21 @@ def zero_tangent(tree: object) -> Any:
     leaves, structure = flatten(tree, "tree", check=False)
     specs = map(_spec, _numeric_leaves(leaves, structure))
     return structure.tangent([t.type(0) if s is None else np.zeros(s, t) for s, t in specs])
+
+
+@capturable
+def stop_gradient(tree: object) -> Any:
+    """Return the same values as plain NumPy data, with every derivative dropped on purpose.
+
+    Use it for a value that is meant as a constant, or that is only logged or plotted.
+
+    >>> import dualad
+    >>> float(dualad.grad(lambda x: x * dualad.stop_gradient(x))(3.0))
+    3.0
+    """
+    result = map_leaves(lambda x: own_copy(value_of(x)), tree)
+    refuse_hidden(result, "stop_gradient")
+    return result
 
 
 def move(tree: T, by: object) -> T:

@@ -1,6 +1,7 @@
 """Lenient walks, which look inside whatever they know and leave everything else alone."""
 
 import copy
+import gc
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
@@ -8,13 +9,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dualad._dual import Dual, DualArray
+from dualad._dual import Dual, DualArray, tags_on, varies
 from dualad._structs.fields import is_struct
 from dualad._structs.storage import dict_maker, make, make_dict, make_sequence, read
+from dualad._tangents import Tag
 
 ATOMS = frozenset({float, int, bool, str, bytes, complex, types.NoneType, np.float64})
 _CONTAINERS = (list, tuple, dict, OrderedDict, defaultdict, Counter)
 _FLAT_CONTAINERS = (set, deque, bytearray)
+_OPAQUE = (np.ndarray, np.generic, str, float, int, type, types.ModuleType, types.FunctionType)
 
 T = TypeVar("T")
 
@@ -138,3 +141,18 @@ def _find(tree: object, plain_too: bool) -> list[Any]:
         seen[id(x)] = x
         stack += reversed(items)
     return found
+
+
+def refuse_hidden(tree: object, who: str, tag: Tag | None = None) -> None:
+    """Refuse a Dual a few references deep in an object that `map_leaves` cannot rebuild."""
+    level = [tree]
+    seen: set[int] = set()
+    for _ in range(6):
+        level = [x for x in level if not isinstance(x, _OPAQUE) and id(x) not in seen]
+        seen.update(map(id, level))
+        if any(varies(x) and (tag is None or tag in tags_on(x)) for x in level):
+            raise TypeError(
+                f"{who} cannot reach a Dual inside an object that it does not know how to rebuild. "
+                "Use a tuple, list, dict or dataclass, or call stop_gradient on the attribute."
+            )
+        level = gc.get_referents(*(x for x in level if not isinstance(x, Dual)))

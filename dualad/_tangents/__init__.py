@@ -1,6 +1,5 @@
 """How a stack of directions is stored, behind a few linear operations. No calculus is done here."""
 
-from dualad._tangents.contraction import contract
 from dualad._tangents.forward.inner import divergence, inner, inner_of_rows, inner_product
 from dualad._tangents.forward.policy.products import transposed_product
 from dualad._tangents.forward.policy.tag import HAND_MADE, ForwardTag
@@ -11,26 +10,5 @@ from dualad._tangents.numeric import silent
 from dualad._tangents.positions import iota
 from dualad._tangents.reverse.tag import ReverseTag
 from dualad._tangents.reverse.windows import Abandoned, TapedRun
-from dualad._tangents.tangent import Tag, Tangent
-
-__all__ = [
-    "HAND_MADE",
-    "Forward",
-    "ForwardTag",
-    "LinearMap",
-    "ReverseTag",
-    "TapedRun",
-    "Restart",
-    "Tag",
-    "Tangent",
-    "TooLarge",
-    "Abandoned",
-    "contract",
-    "divergence",
-    "inner",
-    "inner_of_rows",
-    "inner_product",
-    "iota",
-    "silent",
-    "transposed_product",
-]
+from dualad._tangents.tag import Tag
+from dualad._tangents.tangent import Tangent, contract

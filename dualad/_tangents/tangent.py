@@ -1,167 +1,38 @@
 """What rules see of tangents: linear operations, and nothing about storage.
 
-A *tag* is one evaluation's perturbation. A *tangent* has its primal's shape and stands for all the
-directions of its tag at once. It is immutable and holds no memory that anyone can write to, so it
-may be shared freely. `None` is the zero. A scalar's tangent is kept as a bare *row*, which only its
-tag can read, and a buffer that is being written to keeps its tangent in a *store*.
+A *tangent* has its primal's shape and stands for all the directions of its tag at once. It is
+immutable and holds no memory that anyone can write to, so it may be shared freely. `None` is zero.
 """
 
 from __future__ import annotations
 
 import cmath
-import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import EllipsisType
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from dualad._tangents.carrier import plain
-from dualad._tangents.interpreter import ENDED, Interpreter
-from dualad._tangents.lifetime import Lifetime, Name, Restart, TooLarge, refuse_leftover
 from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import Array, Number, Operand, Shape, finite, squared_length, widened
+from dualad._tangents.tag import Row, Tag
 from dualad._types import SparseMatrix
 
-Row = object  # opaque: a tuple, a dict or a step number, as the tag has it
 Key = tuple[int | slice | None | EllipsisType | np.ndarray, ...]
-Segment = tuple[int, "Tangent | None"]  # a length along an axis, and what fills it
 Listener = Callable[[np.ndarray], None]
-T = TypeVar("T")
-R = TypeVar("R")  # the kind of row that a tag has
+Labels = Sequence[Hashable]
 
 _NUMBERS: dict[type, type] = {float: float, int: float, bool: float, np.float64: float}
 _NUMBERS |= {complex: complex, np.complex128: complex}
-
-# The tags that take over steps even where a newer tag is present, from `oversee` until they close.
-OVERSEERS: set[Tag] = set()
-
-
-class Tag(Lifetime, Generic[R]):
-    """One run's `count` directions. A dense tangent may take `max_memory` bytes."""
-
-    order = 1  # how many times its Duals are differentiated
-    implied_order = 0  # and how many more, under another tag, wherever its own tangent is not zero
-    records = False  # whether linear steps are kept, to be multiplied out after the run
-    may_switch_mode = False  # whether its job can start again in the other mode
-    met_infinity = 0  # slopes so far that were infinite or nearly; until then, no tangent is
-    observer: Any = None  # a RunObserver of the layer above, while the run lasts
-    tells_every_comparison = False  # to the observer, and not only the near ones
-    interpreter: Interpreter | None = None  # without one, rules are applied as they are written
-    is_made_up = False  # whether its slopes only tell what depends on what
-
-    # x + y, x - y, a x and a x + b y, for rows x, y and Python floats a, b.
-    add: Callable[[R, R], R]
-    subtract: Callable[[R, R], R]
-    scale: Callable[[float, R], R]
-    mix: Callable[[float, R, float, R], R]
-    zero_row: R
-
-    def __init__(self, count: int, max_memory: float = math.inf) -> None:
-        super().__init__()
-        self.count, self.max_memory = count, max_memory
-        self.original: Tag | None = None  # the tag whose directions it has, if it is a twin
-
-    def scale_row(self, slope: Operand, row: R) -> R:
-        """slope * row for any kind of number."""
-        raise NotImplementedError
-
-    def real_row(self, row: R) -> R:
-        return self.from_row(row, True).real.element(0)  # type: ignore[return-value]
-
-    def from_row(self, row: R, is_complex: bool) -> Tangent:
-        """A row as a tangent of shape (). Unless its value `is_complex`, it is real."""
-        raise NotImplementedError
-
-    def from_rows(self, rows: Sequence[R], is_complex: bool) -> Tangent:
-        """The rows of many scalars as the tangent of a vector."""
-        raise NotImplementedError
-
-    def zero(self, shape: Shape) -> Tangent:
-        """A zero for where `None` will not do."""
-        raise NotImplementedError
-
-    def concatenate(self, shape: Shape, parts: Sequence[Segment], axis: int) -> Tangent:
-        raise NotImplementedError
-
-    def open_store(self, shape: Shape, start: Tangent | None, is_complex: bool) -> Store[R]:
-        raise NotImplementedError
-
-    @property
-    def hides_values(self) -> bool:
-        return self.interpreter is not None and not self.interpreter.has_values
-
-    def oversee(self) -> None:
-        """Be offered every step that has this tag in an operand, unless the newest interprets."""
-        OVERSEERS.add(self)
-
-    def twin(self) -> Tag:
-        """A newer tag with the same directions, to and from which tangents can be `retagged`."""
-        raise NotImplementedError
-
-    def discarding(self) -> contextlib.AbstractContextManager[None]:
-        """Keep no steps for work of which only the values will be used. Using more raises."""
-        return contextlib.nullcontext()
-
-    def kept(self, x: T) -> T:
-        """An array as it is now, for a step that may need it after its owner has written to it."""
-        return x
-
-    def fits(self, entries: float) -> bool:
-        return 8 * entries <= self.max_memory
-
-    def reserve(self, entries: float) -> None:
-        """Raise `TooLarge` if a dense tangent would not fit, and could be cut into chunks."""
-        if 8 * entries > self.max_memory and self.count > 1 and not self.records:
-            raise TooLarge(self.original or self, entries)
-
-    def prefer_other_mode(self) -> None:
-        """Start the job again in the other mode, if the caller has left that choice to us."""
-        if self.may_switch_mode:
-            raise Restart(self)
-
-    def close(self) -> None:
-        self.alive, self.interpreter = False, ENDED
-        self.observer = None
-        OVERSEERS.discard(self)
-        self.add = self.subtract = self.scale = self.mix = refuse_leftover
-
-    def _arguments(self) -> tuple[object, ...]:
-        """The arguments with which the class makes a tag like this one."""
-        return (self.count,)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return _find, (self.name(), type(self), self._arguments())
-
-
-def _find(name: Name, kind: type[Tag], arguments: tuple[Any, ...]) -> Lifetime:
-    if (known := Lifetime.named(name)) is not None:
-        return known
-    tag = kind(*arguments)
-    tag.close()
-    return tag
-
-
-class Store(Protocol[R]):
-    """The tangent of a buffer that is written to. Positions are flat, in C order."""
-
-    snapshots_are_free: bool
-
-    @property
-    def tag(self) -> Tag: ...
-    def write(self, at: np.ndarray, t: Any) -> None: ...
-    def write_element(self, at: int, row: R | None) -> None: ...
-    def read(self, at: np.ndarray) -> Tangent: ...
-    def element(self, at: int) -> R: ...
-    def snapshot(self) -> Tangent: ...
 
 
 class Tangent:
     __slots__ = ("tag", "shape")
     __array_ufunc__ = None  # so that `array * tangent` comes here
-    tag: Tag
+    tag: Tag[Any, Tangent]
     shape: Shape
 
     # Each storage supplies these.
@@ -207,12 +78,6 @@ class Tangent:
         """The row of the entry at a flat position."""
         raise NotImplementedError
 
-    def __matmul__(self, matrix: Array) -> Tangent:
-        raise NotImplementedError
-
-    def __rmatmul__(self, matrix: Array) -> Tangent:
-        raise NotImplementedError
-
     def product(self, a: Array) -> Tangent:
         """a @ self, for a constant of shape (B, M, J) and a tangent of shape (B, J, P)."""
         raise NotImplementedError
@@ -230,7 +95,7 @@ class Tangent:
         It gets either this tangent or an array with one more leading axis. The first `batch` axes
         index blocks that it keeps apart.
         """
-        raise NotImplementedError
+        return f(self).broadcast_to(shape)
 
     def apply_band(self, step: LinearMap, width: int, f: Callable[[Tangent], Tangent]) -> Tangent:
         """`apply`, for a map that `f` also computes, from `width` entries for each result."""
@@ -408,6 +273,12 @@ class Tangent:
     def __truediv__(self, divisor: Operand) -> Tangent:
         return self._against(divisor).divide(divisor)
 
+    def __matmul__(self, matrix: Array) -> Tangent:
+        return _matmul(self, matrix)
+
+    def __rmatmul__(self, matrix: Array) -> Tangent:
+        return _matmul(matrix, self)
+
     def __getitem__(self, key: Any) -> Tangent:
         shape = np.ndarray(self.shape, bool, b"\0", 0, (0,) * self.ndim)[key].shape
         return self.index(integer_key(key), shape)
@@ -418,6 +289,52 @@ Linear = TypeVar("Linear", Array, Tangent)  # for a formula that serves both ali
 
 class Formula(Protocol):
     def __call__(self, x: Linear, /) -> Linear: ...
+
+
+def _matmul(a: Any, b: Any) -> Tangent:
+    """a @ b, where one is a tangent and the other a constant array."""
+    if isinstance(b, Tangent) and a.ndim == 2 and b.ndim == 1:
+        return b.reshape((1, *b.shape, 1)).product(a[None]).reshape(a.shape[:1])
+    left = [*range(2 - a.ndim, 0), "i", "j"][-a.ndim :]
+    right = [*range(2 - b.ndim, 0), "j", "k"] if b.ndim > 1 else ["j"]
+    out = [*range(2 - max(a.ndim, b.ndim), 0), *"i" * (a.ndim > 1), *"k" * (b.ndim > 1)]
+    if isinstance(a, Tangent):
+        return contract(a, left, b, right, out)
+    return contract(b, right, a, left, out)
+
+
+def contract(t: Tangent, own: Labels, constant: Array, other: Labels, out: Labels) -> Tangent:
+    """einsum(t, own, constant, other, out). Axes of length 1 broadcast; no operand repeats one.
+
+    This brings any product with a constant into the one form that storages have, `product`.
+    """
+    mine = {label: n for label, n in zip(own, t.shape) if n != 1}
+    theirs = {label: n for label, n in zip(other, constant.shape) if n != 1}
+    lengths = mine | theirs
+    shape = tuple(lengths.get(label, 1) for label in out)
+    if 0 in lengths.values():
+        return t.tag.zero(shape)
+    t, constant = t.reshape(tuple(mine.values())), constant.reshape(tuple(theirs.values()))
+    if alone := [a for a, label in enumerate(mine) if label not in theirs and label not in out]:
+        t = t.sum(tuple(alone))
+    if alone := [a for a, label in enumerate(theirs) if label not in mine and label not in out]:
+        constant = widened(constant).sum(tuple(alone))
+    own = [label for label in mine if label in theirs or label in out]
+    other = [label for label in theirs if label in mine or label in out]
+    batch = [label for label in out if label in mine and label in theirs]
+    inner = [label for label in own if label not in out]
+    rows = [label for label in other if label not in mine]
+    columns = [label for label in own if label not in theirs]
+
+    def arranged(x: Linear, labels: Labels, *groups: list[Hashable]) -> Linear:
+        x = x.transpose(tuple(labels.index(label) for group in groups for label in group))
+        return x.reshape(tuple(math.prod(lengths[label] for label in g) for g in groups))
+
+    t = arranged(t, own, batch, inner, columns)
+    t = t.product(arranged(constant, other, batch, rows, inner))
+    labels = batch + rows + columns
+    t = t.reshape(tuple(lengths[label] for label in labels))
+    return t.transpose(tuple(labels.index(x) for x in out if x in lengths)).reshape(shape)
 
 
 def integer_key(key: object) -> Key:

@@ -7,5 +7,3 @@ rule is run once, on series whose coefficients are found on demand (Griewank and
 """
 
 from dualad._taylor.tag import SeriesTag
-
-__all__ = ["SeriesTag"]

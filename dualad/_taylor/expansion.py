@@ -9,11 +9,11 @@ import numpy as np
 
 from dualad._dual import (
     Dual,
-    DualArray,
     Scalar,
     as_array,
     join,
     operand,
+    own_copy,
     peel,
     plain,
     tags_on,
@@ -42,11 +42,6 @@ def leaves_of(result: Any) -> tuple[list[Array], Build]:
     ], structure.build
 
 
-def _fresh(x: Array) -> Array:
-    """Copy an array, since a rule may write to it while a series still needs it."""
-    return x.copy("K") if isinstance(x, np.ndarray | DualArray) else x
-
-
 class ExpandingTag(LazyTag, Interpreter):
     """Expands each step once, so that the sine in the slope of its cosine is not a new one."""
 
@@ -58,7 +53,7 @@ class ExpandingTag(LazyTag, Interpreter):
         if step.is_linear and all(len(tags_on(x)) < 2 for x in step.operands):
             return step.first_order()  # lazy tangents see by themselves when it is repeated
         leaves, build = self.expanded(step)
-        return build([*map(_fresh, leaves)])
+        return build([*map(own_copy, leaves)])
 
     def expanded(self, step: Offer, values: tuple[list[Array], Build] | None = None) -> Any:
         """The leaves of the result, and how to build it. Their `values` may be known."""
@@ -67,7 +62,7 @@ class ExpandingTag(LazyTag, Interpreter):
             if step.is_linear:
                 self.made[key] = leaves_of(step.first_order())
                 return self.made[key]
-            operands = [*map(_fresh, step.operands)]
+            operands = [*map(own_copy, step.operands)]
             primals, series = zip(*[peel(x, self) for x in operands])
             leaves, build = values or leaves_of(step.again(*primals))
             leaves = [x if varies(x) else plain(x) for x in leaves]
@@ -142,14 +137,14 @@ class _Rates:
 
     def _moving(self, x: Array, along: ForwardTag) -> Array:
         if (t := peel(x, self._tag)[1]) is None:
-            return _fresh(x)
+            return own_copy(x)
         if (higher := self._tag.made.get(key := (_Derivative, t))) is None:
             higher = self._tag.made[key] = _Derivative(self._tag, t.shape, t.is_complex(), [t])
         first = as_array(t.known[0])
         first = first.astype(np.promote_types(first.dtype, complex if t.is_complex() else float))
         if isinstance(x, Scalar):
             return scalar(x, along, (join(first[()], higher),))
-        return join(_fresh(x), along.given(join(first, higher)[..., None]))
+        return join(own_copy(x), along.given(join(first, higher)[..., None]))
 
 
 def _rate_in(x: Array, along: ForwardTag) -> Array:

@@ -11,9 +11,9 @@ import numpy as np
 
 from dualad._dual import plain
 from dualad._tangents import ForwardTag, LinearMap, Tag, Tangent, iota
-from dualad._tangents.contraction import matmul
 from dualad._tangents.numeric import Array, Number, Operand, Shape, is_complex
-from dualad._tangents.tangent import Formula, Key, Segment, Store
+from dualad._tangents.tag import Segment, Store
+from dualad._tangents.tangent import Key
 from dualad._taylor.keys import key_of
 from dualad._types import SparseMatrix
 
@@ -134,15 +134,6 @@ class Lazy(Tangent):
     def apply(self, step: LinearMap) -> Lazy:
         return self._by("apply", step.shape, step, is_complex=step.is_complex)
 
-    def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Tangent:
-        return f(self)
-
-    def __matmul__(self, matrix: Array) -> Tangent:
-        return matmul(self, matrix)
-
-    def __rmatmul__(self, matrix: Array) -> Tangent:
-        return matmul(matrix, self)
-
     def is_complex(self) -> bool:
         return self._is_complex
 
@@ -189,7 +180,7 @@ class _Mapped(Lazy):
         return self.function(*[s.known[degree - 1] for s in self.sources], *self.constants)
 
 
-class LazyTag(Tag[Lazy]):
+class LazyTag(Tag[Lazy, Lazy]):
     """The tag of lazy series, for one step of the function. A row is a `Lazy` with no axes."""
 
     def __init__(self, order: int) -> None:
@@ -230,7 +221,7 @@ class LazyTag(Tag[Lazy]):
         return self.mapped(np.zeros, shape, False, [], shape)
 
     def concatenate(self, shape: Shape, parts: Sequence[Segment], axis: int) -> Lazy:
-        sources: Any = [t or self.zero((*shape[:axis], n, *shape[axis + 1 :])) for n, t in parts]
+        sources = [t or self.zero((*shape[:axis], n, *shape[axis + 1 :])) for n, t in parts]
         return self.mapped(_joined, shape, any(t.is_complex() for t in sources), sources, axis)
 
     def open_store(self, shape: Shape, start: Any, is_complex: bool) -> Store:

@@ -8,20 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import operand, plain
+from dualad._dual import operand, own_copy, plain
 from dualad._dual.context import capturable
 from dualad._structs import Structure, flatten
 from dualad._tangents import ForwardTag, silent
 from dualad._tangents.direction import typical_sizes
 from dualad._tangents.numeric import Array, Operand, generic, widened
 from dualad._transforms.drivers.forward import owned
-from dualad._transforms.evaluation import (
-    Tree,
-    as_input,
-    describe,
-    own_copy,
-    seeded,
-)
+from dualad._transforms.evaluation import Tree, as_input, describe, seeded
 from dualad._transforms.job import Derivatives, Job, observed
 from dualad._transforms.sharing import find_sharing
 

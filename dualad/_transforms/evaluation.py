@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gc
-import types
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,24 +13,22 @@ from dualad._dual import (
     holds_duals,
     join,
     operand,
+    own_copy,
     peel,
     plain,
     tags_on,
-    value_of,
     varies,
 )
-from dualad._dual.context import activity, capturable, state
+from dualad._dual.context import activity, state
 from dualad._dual.scalar import Double, peel_row
 from dualad._errors import DerivativeLostError
 from dualad._structs import Structure, flatten, map_leaves
+from dualad._structs.walk import refuse_hidden
 from dualad._tangents import Tag, Tangent, silent
 from dualad._tangents.lifetime import refuse_leftover
 from dualad._tangents.numeric import Array
 from dualad._transforms.advice import explained
 
-_ARRAYS = np.ndarray, DualArray
-
-T = TypeVar("T")
 Tree = object  # a number, an array, a struct, or a tuple, list or dict of trees
 
 
@@ -73,10 +69,6 @@ def rows_of(value: Array) -> int:
     return 2 * value.size if value.dtype.kind == "c" else value.size
 
 
-def own_copy(x: T) -> T:
-    return x.copy("K") if isinstance(x, _ARRAYS) else x  # type: ignore[return-value]
-
-
 def seeded(primal: Array, t: Tangent | None) -> Array:
     return join(own_copy(primal), t)
 
@@ -111,7 +103,7 @@ def evaluate(call: Callable[[], Tree], tag: Tag, has_aux: bool) -> Outcome:
                     )
                 output, aux = output
                 aux = map_leaves(lambda x: _without(x, tag), aux)
-                _refuse_hidden(aux, "aux", tag)
+                refuse_hidden(aux, "aux", tag)
             leaves, structure = flatten(output, "output", output=True)
         values, tangents, rows = [], [], 0
         for x in leaves:
@@ -132,39 +124,6 @@ def evaluate(call: Callable[[], Tree], tag: Tag, has_aux: bool) -> Outcome:
 
 def _without(x: Any, tag: Tag) -> Tree:
     return own_copy(_output(x, tag)[0]) if holds_duals(x) else x
-
-
-@capturable
-def stop_gradient(tree: Tree) -> Any:
-    """Return the same values as plain NumPy data, with every derivative dropped on purpose.
-
-    Use it for a value that is meant as a constant, or that is only logged or plotted.
-
-    >>> import dualad
-    >>> float(dualad.grad(lambda x: x * dualad.stop_gradient(x))(3.0))
-    3.0
-    """
-    result = map_leaves(lambda x: own_copy(value_of(x)), tree)
-    _refuse_hidden(result, "stop_gradient")
-    return result
-
-
-_OPAQUE = (np.ndarray, np.generic, str, float, int, type, types.ModuleType, types.FunctionType)
-
-
-def _refuse_hidden(tree: Tree, who: str, tag: Tag | None = None) -> None:
-    """Look a few references deep into the objects that `map_leaves` cannot rebuild."""
-    level = [tree]
-    seen: set[int] = set()
-    for _ in range(6):
-        level = [x for x in level if not isinstance(x, _OPAQUE) and id(x) not in seen]
-        seen.update(map(id, level))
-        if any(varies(x) and (tag is None or tag in tags_on(x)) for x in level):
-            raise TypeError(
-                f"{who} cannot reach a Dual inside an object that it does not know how to rebuild. "
-                "Use a tuple, list, dict or dataclass, or call stop_gradient on the attribute."
-            )
-        level = gc.get_referents(*(x for x in level if not isinstance(x, Dual)))
 
 
 def describe(x: object) -> str:

@@ -14,11 +14,11 @@ import numpy as np
 from dualad._dual import plain, varies
 from dualad._dual.context import capturable
 from dualad._dual.observers import new_notes
+from dualad._dual.registry import sparse_module
 from dualad._transforms.directional import finished, jvp
 from dualad._transforms.drivers import modes
 from dualad._transforms.evaluation import Outcome, Tree, describe
 from dualad._transforms.job import Argnums, Derivatives, Job, new_job, places_among, read_argnums
-from dualad._transforms.matrices import sparse_module
 from dualad._transforms.options import Mode, Options, refuse_if_huge
 from dualad._transforms.pullbacks import Pullback
 from dualad._transforms.transformed import Transformed

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from dualad._dual import Dual, operand, plain
+from dualad._dual import Dual, operand, own_copy, plain
 from dualad._dual.interop.departures import WATCHED, Departures, note_return
 from dualad._dual.interop.neighbours import unlabelled
 from dualad._dual.observers import new_notes
@@ -19,7 +19,7 @@ from dualad._structs.walk import is_record
 from dualad._tangents import ForwardTag, Tag
 from dualad._tangents.direction import generic_direction
 from dualad._tangents.numeric import Array, widened
-from dualad._transforms.evaluation import Outcome, Tree, evaluate, own_copy, seeded
+from dualad._transforms.evaluation import Outcome, Tree, evaluate, seeded
 
 Function = Callable[[Sequence[Array]], Tree]  # of the leaves of the differentiated arguments
 Numbers = list[np.ndarray]

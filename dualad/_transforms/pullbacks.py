@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 
+from dualad._dual import own_copy
 from dualad._dual.observers import new_notes
 from dualad._tangents import TapedRun
 from dualad._tangents.numeric import widened
@@ -10,7 +11,7 @@ from dualad._transforms.directional import finished, read_tangent
 from dualad._transforms.drivers import assembly, forward, modes, reverse
 from dualad._transforms.drivers.chunks import Chunker
 from dualad._transforms.drivers.determinism import require_same_form
-from dualad._transforms.evaluation import Outcome, Tree, own_copy
+from dualad._transforms.evaluation import Outcome, Tree
 from dualad._transforms.job import Derivatives, Job
 from dualad._transforms.options import Options
 

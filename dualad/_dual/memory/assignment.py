@@ -16,7 +16,7 @@ from dualad._dual.scalar import Scalar
 from dualad._errors import SHUFFLE_ADVICE, DerivativeLostError
 from dualad._frames import is_storing
 from dualad._tangents import silent
-from dualad._tangents.tangent import OVERSEERS
+from dualad._tangents.tag import OVERSEERS
 
 _BASIC = {int, slice, type(...)}
 

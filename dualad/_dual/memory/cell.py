@@ -16,7 +16,7 @@ from dualad._tangents import Tag, Tangent, iota, silent
 from dualad._tangents.lifetime import refuse_leftover
 from dualad._tangents.numeric import Array, Operand
 from dualad._tangents.positions import is_run
-from dualad._tangents.tangent import Store
+from dualad._tangents.tag import Store
 
 Layers = tuple[Tangent, ...]
 _snapshot, _tag = operator.methodcaller("snapshot"), operator.attrgetter("tag")

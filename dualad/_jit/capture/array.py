@@ -26,7 +26,7 @@ from dualad._tangents.numeric import Shape
 
 _PARTS = {np.dtype(np.complex128): np.dtype(float), np.dtype(np.complex64): np.dtype(np.float32)}
 _NATIVE = {np.dtype(code) for code in "?bhilqBHILQfd"} | _PARTS.keys()
-_FIRST_ORDER: Tag[object] = Tag(1)  # for a slope that asks how often it is differentiated
+_FIRST_ORDER: Tag[object, Any] = Tag(1)  # for a slope that asks how often it is differentiated
 _UNEQUAL = function_of(np.not_equal)
 _BRANCH = "this branch keeps going other ways. Use np.where, or apply jit to the code inside it"
 _VALUE = (

@@ -97,7 +97,7 @@ def blocks(run: Run) -> list[list[Captured]]:
 def sparse_matrix(run: Run) -> Deferred:
     from scipy.sparse import coo_array
 
-    from dualad._transforms.matrices import sparse_module
+    from dualad._dual.registry import sparse_module
 
     shape = _size(run.outputs), _size(run.inputs)
     if shared := _shared(run, True):

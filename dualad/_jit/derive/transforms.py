@@ -17,10 +17,10 @@ from dualad._jit.derive.runs import Run, Stack, finished
 from dualad._jit.functions import ATTACH
 from dualad._jit.trees import data_node, taken_apart
 from dualad._laplacian.transform import laplacian_of
-from dualad._structs import Structure, flatten
+from dualad._structs import Structure, flatten, stop_gradient
 from dualad._taylor.transforms import coefficients_of, derivative_of
 from dualad._transforms.directional import directional
-from dualad._transforms.evaluation import Tree, stop_gradient
+from dualad._transforms.evaluation import Tree
 from dualad._transforms.jacobians import Derivative, hessian_product, vjp
 from dualad._transforms.job import Argnums, places_among
 from dualad._transforms.transformed import Transformed

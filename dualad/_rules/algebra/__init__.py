@@ -1,6 +1,6 @@
 """Products, np.linalg and np.fft."""
 
-from dualad._rules.algebra import (  # noqa: F401
+from dualad._rules.algebra import (
     convolution,
     determinants,
     eigen,

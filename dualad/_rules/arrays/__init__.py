@@ -1,6 +1,6 @@
 """Making arrays, moving their entries, writing into them and asking about them."""
 
-from dualad._rules.arrays import (  # noqa: F401
+from dualad._rules.arrays import (
     creation,
     joins,
     padding,

@@ -1,6 +1,6 @@
 """Reductions, scans, statistics and the methods of ufuncs."""
 
-from dualad._rules.reductions import (  # noqa: F401
+from dualad._rules.reductions import (
     extremes,
     histograms,
     methods,

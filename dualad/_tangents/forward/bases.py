@@ -12,7 +12,7 @@ from dualad._tangents import thresholds
 from dualad._tangents.carrier import is_dual, plain
 from dualad._tangents.numeric import Array, finite, is_complex, scatter_add, times
 from dualad._tangents.positions import iota
-from dualad._tangents.tangent import Tag
+from dualad._tangents.tag import Tag
 
 _MOSTLY_EMPTY = 4  # with under one row in this many filled, a product is taken of those alone
 _NEARLY_DENSE = 8  # with one entry in this many, weights go to BLAS

@@ -23,7 +23,7 @@ from dualad._tangents.forward.bases import (
 from dualad._tangents.forward.terms import Term, add_scaled, by_basis, weight
 from dualad._tangents.numeric import Array, Number, Shape, expand, scatter_add, zeros
 from dualad._tangents.positions import iota, is_run, is_strided, view_at
-from dualad._tangents.tangent import Tag
+from dualad._tangents.tag import Tag
 
 
 def height(tag: Tag, basis: Basis) -> int:

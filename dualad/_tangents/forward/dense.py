@@ -28,7 +28,8 @@ from dualad._tangents.numeric import (
     times,
 )
 from dualad._tangents.positions import iota
-from dualad._tangents.tangent import Key, Row, Tangent
+from dualad._tangents.tag import Row
+from dualad._tangents.tangent import Key, Tangent
 
 _ALL = (slice(None),)
 

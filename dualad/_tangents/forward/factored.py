@@ -49,7 +49,8 @@ from dualad._tangents.numeric import (
     strict,
 )
 from dualad._tangents.positions import iota, unravel
-from dualad._tangents.tangent import Key, Row
+from dualad._tangents.tag import Row
+from dualad._tangents.tangent import Key
 
 _ALL = slice(None)
 

@@ -10,7 +10,7 @@ from dualad._tangents.forward.collapse import is_low_rank
 from dualad._tangents.forward.storage import Forward
 from dualad._tangents.numeric import Array, is_complex, times
 from dualad._tangents.positions import iota
-from dualad._tangents.tangent import Tag
+from dualad._tangents.tag import Tag
 
 _DEEPEST = 16  # infinite slopes that may wait on top of each other to be worked out
 

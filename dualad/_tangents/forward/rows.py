@@ -24,7 +24,7 @@ from dualad._tangents.forward.dense import of_basis
 from dualad._tangents.forward.storage import DictRow, Forward, Policy, TupleRow
 from dualad._tangents.forward.terms import Term, term
 from dualad._tangents.numeric import Operand, is_nested, silent, times, vector
-from dualad._tangents.tangent import Row
+from dualad._tangents.tag import Row
 
 Arithmetic = tuple[Callable[..., Row], Callable[..., Row], Callable[..., Row], Callable[..., Row]]
 

@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dualad._tangents.carrier import plain
-from dualad._tangents.contraction import matmul
 from dualad._tangents.forward.bases import Basis
 from dualad._tangents.forward.collapse import collapse, densify
 from dualad._tangents.forward.terms import Term, weight
 from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import Array, Number, Operand, Shape, bytes_of, generic, silent, times
-from dualad._tangents.tangent import Formula, Key, Row, Tag, Tangent
+from dualad._tangents.tag import Row, Tag
+from dualad._tangents.tangent import Formula, Key, Tangent
 from dualad._types import SparseMatrix
 
 _BLAS_SIZE = 16  # a longer axis goes to BLAS, which needs each matrix in one piece
@@ -34,7 +34,7 @@ TupleRow = tuple[Operand, ...]
 DictRow = dict[Any, Operand]
 
 
-class Policy(Tag[Row]):
+class Policy(Tag[Row, "Forward"]):
     rows_are_tuples: bool  # with a number for each direction, and not dicts
     dense_size: int  # the largest array whose tangent is dense whatever its structure
     find_mixture: Callable[[], np.ndarray] | None = None
@@ -59,13 +59,7 @@ class Policy(Tag[Row]):
     def scatter(self, t: Forward, positions: np.ndarray, size: int) -> Forward:
         raise NotImplementedError
 
-    def from_rows(self, rows: Sequence[Row], is_complex: bool) -> Forward:
-        raise NotImplementedError
-
     def stack_rows(self, rows: Sequence[Row]) -> list[Term]:
-        raise NotImplementedError
-
-    def zero(self, shape: Shape) -> Forward:
         raise NotImplementedError
 
     def product(self, a: Array, t: Forward) -> Forward:
@@ -135,12 +129,6 @@ class Forward(Tangent):
         assert isinstance(tag, Policy)
         return np.asarray(silent().run(self.along, tag.mixture))
 
-    def __matmul__(self, matrix: Array) -> Tangent:
-        return matmul(self, matrix)
-
-    def __rmatmul__(self, matrix: Array) -> Tangent:
-        return matmul(matrix, self)
-
     def product(self, a: Array) -> Forward:
         return self.tag.product(a, self)
 
@@ -195,11 +183,13 @@ class Unpacked(Forward):
         return self.data.reshape((self.size, self.data.shape[-1]))
 
     def __matmul__(self, matrix: Array) -> Tangent:
-        return self.like(matrix.T @ self.data) if self._is_tiny(matrix) else matmul(self, matrix)
+        if not self._is_tiny(matrix):
+            return super().__matmul__(matrix)
+        return self.like(matrix.T @ self.data)
 
     def __rmatmul__(self, matrix: Array) -> Tangent:
         if not self._is_tiny(matrix):
-            return matmul(matrix, self)
+            return super().__rmatmul__(matrix)
         if self.ndim == 1:
             return self.like(matrix @ self.data)
         return self.like((matrix @ self.data.swapaxes(0, -2)).swapaxes(0, -2))

@@ -8,7 +8,7 @@ from dualad._tangents import thresholds
 from dualad._tangents.forward.bases import IDENTITY, Basis, SparseRows, add_bases
 from dualad._tangents.forward.terms import Term
 from dualad._tangents.positions import iota
-from dualad._tangents.tangent import Tag
+from dualad._tangents.tag import Tag
 
 
 def sparse_sum(tag: Tag, size: int, maps: list[tuple[SparseRows, Basis]]) -> list[Term]:

@@ -6,7 +6,8 @@ from dualad._tangents import precision
 from dualad._tangents.carrier import is_dual, plain
 from dualad._tangents.forward.policy.tag import ForwardTag
 from dualad._tangents.numeric import Array, Shape
-from dualad._tangents.tangent import Row, Store, Tangent
+from dualad._tangents.tag import Row, Store
+from dualad._tangents.tangent import Tangent
 
 _SMALL_READ = 4  # a part this many times smaller than its buffer is read by its positions
 

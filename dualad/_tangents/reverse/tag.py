@@ -16,7 +16,8 @@ from dualad._tangents.precision import STEEP
 from dualad._tangents.reverse import steps
 from dualad._tangents.reverse.tangent import Reverse, TapeTag
 from dualad._tangents.reverse.tape import Tape
-from dualad._tangents.tangent import Segment, Store, Tag, Tangent
+from dualad._tangents.tag import Segment, Store, Tag
+from dualad._tangents.tangent import Tangent
 
 T = TypeVar("T")
 
@@ -103,12 +104,11 @@ class ReverseTag(TapeTag):
         return Reverse(self, shape, 0)
 
     def concatenate(self, shape: Shape, parts: Sequence[Segment], axis: int) -> Reverse:
-        given: Sequence[tuple[int, Any]] = parts
-        step = steps.Join([(n, t.node, t.number) if t else (n, 0, 1.0) for n, t in given], axis)
+        step = steps.Join([(n, t.node, t.number) if t else (n, 0, 1.0) for n, t in parts], axis)
         if not any(step.parents()) or 0 in shape:
             return self.zero(shape)
         step.shape = shape
-        step.is_complex = self.tape.has_complex and any(t and t.is_complex() for _, t in given)
+        step.is_complex = self.tape.has_complex and any(t and t.is_complex() for _, t in parts)
         return Reverse(self, shape, self.tape.push(step), step.is_complex)
 
     def open_store(self, shape: Shape, start: Any, is_complex: bool) -> Store:

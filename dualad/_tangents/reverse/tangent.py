@@ -11,7 +11,6 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from dualad._tangents import precision, thresholds
 from dualad._tangents.carrier import plain
-from dualad._tangents.contraction import matmul
 from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import (
     Array,
@@ -28,7 +27,8 @@ from dualad._tangents.positions import is_strided
 from dualad._tangents.reverse import steps
 from dualad._tangents.reverse.tape import Question, Tape
 from dualad._tangents.reverse.views import Move, positions_of, stays_contiguous
-from dualad._tangents.tangent import Formula, Key, Listener, Tag, Tangent
+from dualad._tangents.tag import Tag
+from dualad._tangents.tangent import Key, Listener, Tangent
 from dualad._types import SparseMatrix
 
 _DEEPEST = 6  # slices and transposes that pile up before they become a step
@@ -37,7 +37,7 @@ _WIDENED = 256  # entries up to which a matrix of a narrow dtype is kept in doub
 _ndarray = np.ndarray
 
 
-class TapeTag(Tag[int]):
+class TapeTag(Tag[int, "Reverse"]):
     """A tag whose tangents are steps. A row is a node of its tape."""
 
     records = True
@@ -333,10 +333,10 @@ class Reverse(Tangent):
         return self._then(node, steps.Product(kept, from_left), shape, is_complex)
 
     def __matmul__(self, matrix: Array) -> Tangent:
-        return self._times_matrix(matrix, False) or matmul(self, matrix)
+        return self._times_matrix(matrix, False) or super().__matmul__(matrix)
 
     def __rmatmul__(self, matrix: Array) -> Tangent:
-        return self._times_matrix(matrix, True) or matmul(matrix, self)
+        return self._times_matrix(matrix, True) or super().__rmatmul__(matrix)
 
     def product(self, a: Array) -> Tangent:
         (blocks, rows, inner), columns = a.shape, self.shape[2]
@@ -359,9 +359,6 @@ class Reverse(Tangent):
         is_complex = self._complex if step.is_complex is None else step.is_complex
         self.tag.tape.pushes_cheaply &= step.applies_cheaply
         return self._then(self.node, steps.Mapped(step), step.shape, is_complex, step.nbytes)
-
-    def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Tangent:
-        return f(self).broadcast_to(shape)
 
     # The rest
 

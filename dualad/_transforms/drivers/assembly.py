@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import plain, varies
+from dualad._dual.registry import sparse_module
 from dualad._tangents.numeric import Array, is_complex
 from dualad._transforms.drivers.forward import Columns
 from dualad._transforms.evaluation import Outcome, rows_of
 from dualad._transforms.job import Derivatives, Job, directions_of
-from dualad._transforms.matrices import sparse_module
 from dualad._transforms.options import refuse_if_full
 
 

@@ -13,6 +13,7 @@ from dualad._dual import DualArray, layers_of, plain, varies
 from dualad._dual.context import state
 from dualad._dual.observers import Notes, new_notes
 from dualad._dual.operands import layered
+from dualad._dual.registry import sparse_module
 from dualad._errors import DenseFallbackWarning, warn_user
 from dualad._frames import is_users
 from dualad._tangents import ForwardTag, Restart, TooLarge
@@ -24,7 +25,6 @@ from dualad._transforms.drivers.progress import progress_bar
 from dualad._transforms.drivers.workers import on_executor
 from dualad._transforms.evaluation import Outcome
 from dualad._transforms.job import Job
-from dualad._transforms.matrices import sparse_module
 from dualad._transforms.options import Options, is_huge, refuse_if_full
 
 Chunk = tuple[int, int, Columns]

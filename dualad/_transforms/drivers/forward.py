@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualad._dual import Scalar, plain, tags_on, varies
+from dualad._dual.registry import sparse_module
 from dualad._dual.scalar import scalar
 from dualad._tangents import Forward, ForwardTag, Tangent, TapedRun, TooLarge, silent
 from dualad._tangents.direction import generic_direction
 from dualad._tangents.numeric import Array, is_complex
 from dualad._transforms.evaluation import Outcome, seeded, unwrapped
 from dualad._transforms.job import Job, directions_of
-from dualad._transforms.matrices import sparse_module
 from dualad._transforms.options import refuse_if_huge
 
 

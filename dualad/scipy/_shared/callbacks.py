@@ -12,10 +12,9 @@ from dualad._dual import Dual, constant, holds_duals, operand, tags_on, value_of
 from dualad._dual.context import state
 from dualad._dual.interop.departures import note_return
 from dualad._errors import DerivativeLostError
-from dualad._structs import find_duals
+from dualad._structs import find_duals, stop_gradient
 from dualad._tangents import Tag
 from dualad._tangents.numeric import Array
-from dualad._transforms.evaluation import stop_gradient
 from dualad._transforms.jacobians import jacobian
 from dualad.scipy._shared.closures import REFERENCES, Detached
 

@@ -12,9 +12,9 @@ from scipy.sparse import csc_array
 from dualad._dual import as_array, value_of, varies
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
+from dualad._structs import stop_gradient
 from dualad._tangents.numeric import Array
 from dualad._transforms.directional import pushforward
-from dualad._transforms.evaluation import stop_gradient
 from dualad.scipy._shared.callbacks import Callback, tags_of
 from dualad.scipy._shared.gauges import NOISE, Parts, parts_of, raise_to, rounding_noise
 from dualad.scipy._shared.implicit import at_solution

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from dualad._tangents.forward.sums import sparse_sum
 from dualad._tangents.forward.terms import Term, by_basis, weight
 from dualad._tangents.numeric import Array, Shape, finite, scatter_add, vector, zeros
 from dualad._tangents.positions import in_step, iota, is_run, view_at
+from dualad._tangents.tag import Segment
 
 _PADDING = 4  # terms are padded to the whole length if that makes them no more times as large
 
@@ -131,7 +131,7 @@ def _fill(tag: Policy, size: int, basis: Basis, slot: list[tuple[np.ndarray, Ter
     return Term(1.0, coef, row, basis)
 
 
-def concatenate(tag: Policy, shape: Shape, parts: Sequence[tuple[int, Any]], axis: int) -> Forward:
+def concatenate(tag: Policy, shape: Shape, parts: Sequence[Segment], axis: int) -> Forward:
     """Join tangents, each given with its length along the axis, into one of `shape`."""
     if all(type(t) is Dense for _, t in parts) and tag.fits(math.prod(shape) * tag.count):
         return Dense(tag, shape, np.concatenate([t.dense() for _, t in parts if t], axis))

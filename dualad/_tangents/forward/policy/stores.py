@@ -18,7 +18,7 @@ from dualad._tangents.forward.policy.joins import assemble, put
 from dualad._tangents.forward.storage import Forward, Policy
 from dualad._tangents.numeric import Array, Shape, silent, vector, zeros
 from dualad._tangents.positions import iota, view_at
-from dualad._tangents.tangent import Row
+from dualad._tangents.tag import Row
 
 _LOG_LENGTH = 4  # times the buffer that its log may grow to
 _MANY_PIECES = 4  # a read from more is logged as one

@@ -26,7 +26,7 @@ from dualad._tangents.forward.rows import (
 from dualad._tangents.forward.storage import Forward, Policy
 from dualad._tangents.forward.terms import Term
 from dualad._tangents.numeric import Array, Operand, Shape, vector, zeros
-from dualad._tangents.tangent import Row, Store, Tag
+from dualad._tangents.tag import Row, Store, Tag
 
 
 class ForwardTag(Policy):

@@ -30,27 +30,3 @@ from dualad._tangents.reverse.steps.movement import (
     Write,
 )
 from dualad._tangents.reverse.steps.products import Mapped, Product, SparseProduct
-
-__all__ = [
-    "Add",
-    "Broadcast",
-    "Element",
-    "Gather",
-    "Join",
-    "Mapped",
-    "Mask",
-    "Component",
-    "Product",
-    "Put",
-    "Roll",
-    "Scale",
-    "Scatter",
-    "SparseProduct",
-    "Stack",
-    "Step",
-    "Sum",
-    "View",
-    "Combination",
-    "Write",
-    "careful_product",
-]
