@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -160,13 +161,14 @@ def reads(step: Step) -> Sequence[Ref]:
     return found if step.out.at is None else (*found, step.out.at)
 
 
+def _on_other_buffers(names: dict[Buffer, Buffer], ref: Ref) -> Ref:
+    at = ref.at and _on_other_buffers(names, ref.at)
+    return Ref(names.get(ref.buffer, ref.buffer), ref.offset, ref.strides, at, ref.scale)
+
+
 def renamed(step: Step, names: dict[Buffer, Buffer]) -> Step:
     """The step on other buffers."""
-
-    def moved(ref: Ref) -> Ref:
-        at = ref.at and moved(ref.at)
-        return Ref(names.get(ref.buffer, ref.buffer), ref.offset, ref.strides, at, ref.scale)
-
+    moved = functools.partial(_on_other_buffers, names)
     if isinstance(step, Op):
         return Op(step.fn, step.shape, moved(step.out), [*map(moved, step.ins)], step.fold)
     ins = [View(moved(ref), shape) for ref, shape in step.ins]

@@ -97,20 +97,20 @@ class Scaler:
 
     def evaluated(self, op: Op, terms: Factors, known: dict[Term, Ref]) -> list[Ref]:
         """The values of terms in the operands and the result of a step."""
-
-        def value(term: Term) -> Ref:
-            if term.place is not None:
-                return op.ins[term.place] if term.place < len(op.ins) else op.out
-            if term.fn is None:
-                return self.number(term.number, len(op.shape), term.dtype)  # type: ignore[arg-type]
-            if term not in known:
-                known[term] = self.computed(term.fn, term.dtype, op.shape, *map(value, term.args))
-            return known[term]
-
         return [
             ref if ref.buffer.dtype in (FLOAT, BOOL) else self.computed(COPY, FLOAT, op.shape, ref)
-            for ref in map(value, terms)
+            for ref in [self._value(op, term, known) for term in terms]
         ]
+
+    def _value(self, op: Op, term: Term, known: dict[Term, Ref]) -> Ref:
+        if term.place is not None:
+            return op.ins[term.place] if term.place < len(op.ins) else op.out
+        if term.fn is None:
+            return self.number(term.number, len(op.shape), term.dtype)  # type: ignore[arg-type]
+        if term not in known:
+            args = [self._value(op, arg, known) for arg in term.args]
+            known[term] = self.computed(term.fn, term.dtype, op.shape, *args)
+        return known[term]
 
     def reciprocal(self, op: Op, over: Term, known: dict[Term, Ref]) -> Ref:
         """Past a huge divisor a tangent may underflow, where the other order of work would not."""

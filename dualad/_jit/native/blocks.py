@@ -53,6 +53,9 @@ def block(ops: Sequence[Op], row: Row, local: Container[Buffer], kept: Container
     families: dict[Buffer, int] = {}
 
     def use(ref: Ref) -> _Use:
+        return placed(ref, ref.at and placed(ref.at, None))
+
+    def placed(ref: Ref, index: _Use | None) -> _Use:
         buffer, offset, strides, at, scale = ref
         is_whole = buffer in written and (buffer.size <= SMALL or buffer in local)
         is_number = buffer.data is not None and at is None and not any(strides)
@@ -65,7 +68,7 @@ def block(ops: Sequence[Op], row: Row, local: Container[Buffer], kept: Container
                 word = None if buffer in local else row.address(buffer, offset)
                 family = families.setdefault(buffer, len(slots))
                 slots.append(_Slot(buffer.dtype, word, family, buffer in kept))
-        return found[0], offset - found[1], strides, at and use(at), scale
+        return found[0], offset - found[1], strides, index, scale
 
     steps = [(op.fn, op.fold, op.shape, use(op.out), tuple(map(use, op.ins))) for op in ops]
     return Block(tuple(slots), tuple(steps), len(row.words))

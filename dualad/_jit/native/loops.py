@@ -60,7 +60,7 @@ def loop(ops: Sequence[Op], row: Row, local: Container[Buffer], kept: Container[
 
     def number(ref: Ref) -> int:
         if ref.at is not None:
-            number(ref.at)
+            numbers.setdefault(ref.at, len(numbers))
         return numbers.setdefault(ref, len(numbers))
 
     steps = tuple([(op.fn, op.fold, number(op.out), tuple(map(number, op.ins))) for op in ops])

@@ -44,7 +44,7 @@ def pruned(steps: Sequence[Step], kept: Iterable[Buffer]) -> list[Step]:
 def without_last_copies(steps: list[Step], outputs: set[Buffer], fixed: set[Buffer]) -> list[Step]:
     """A large output that is a copy of a finished buffer is computed in its place."""
     outputs = {buffer for buffer in outputs if buffer.size > _LARGE}
-    if not outputs:
+    if len(steps) > sum(buffer.size for buffer in outputs):  # the copy is no part of the time
         return steps
     written = [writes(step) for step in steps]
     counts = collections.Counter([ref.buffer for refs in written for ref in refs])

@@ -31,6 +31,7 @@ from dualad._jit.program import (
 )
 
 _SHORT, _LONG = 16, 32
+_WIDE, _TALL = 48, 16  # an axis this long is short too, beside one that is so many times longer
 _MOST_COPIES = 256  # of one step that has a single long axis
 _MOST_SMALL = 3000  # entries of all small steps, up to which those are split too
 _MOST_STEPS = 12_000  # that splitting may add, since each takes time to compile
@@ -41,6 +42,7 @@ def _short_axes(op: Op, limit: int) -> list[int]:
     if len(shape) < 2 or max(shape) < _LONG or math.prod(shape) <= SMALL:
         return []
     axes = [axis for axis, length in enumerate(shape) if length <= limit]
+    axes = [axis for axis in axes if shape[axis] <= max(_SHORT, max(shape) // _TALL)]
     most = _MOST_COPIES if len(axes) == len(shape) - 1 else _SHORT
     return axes if math.prod(shape[a] for a in axes) <= most and not is_fill(op) else []
 
@@ -48,21 +50,25 @@ def _short_axes(op: Op, limit: int) -> list[int]:
 def with_long_axes(steps: Sequence[Step]) -> list[Step] | None:
     """None if there is nothing to split."""
     ops = [step for step in steps if isinstance(step, Op) and len(step.shape) > 1]
-    for limit in _SHORT, 8, 4:
+    for limit in _WIDE, _SHORT, 8, 4:
         added = sum(math.prod(op.shape[a] for a in _short_axes(op, limit)) - 1 for op in ops)
         if added <= _MOST_STEPS:
             break
     work = [
         math.prod(op.shape) * (1 if _short_axes(op, limit) else -1)
         for op in ops
-        if min(op.shape) <= limit and not is_fill(op)
+        if (min(op.shape) <= min(limit, _SHORT) or _short_axes(op, limit)) and not is_fill(op)
     ]
     if not 0 < added <= 4 * _MOST_STEPS or sum(work) < 0:  # most of the work would stay as it is
         return None
-    small = sum(math.prod(op.shape) for op in steps if isinstance(op, Op) and is_small(op.shape))
+    small = {op for op in steps if isinstance(op, Op) and max(op.shape, default=1) <= limit}
+    if sum(math.prod(op.shape) for op in small) > _MOST_SMALL:
+        small = {op for op in small if is_small(op.shape)}
+    if sum(math.prod(op.shape) for op in small) > _MOST_SMALL:
+        small = set()
     found: list[Step] = []
     for op in steps:
-        if isinstance(op, Op) and small <= _MOST_SMALL and is_small(op.shape) and not is_fill(op):
+        if isinstance(op, Op) and op in small and not is_fill(op):
             axes = [*range(len(op.shape))]  # so that the zeros of seeds are seen, and spare loops
         elif isinstance(op, Call) or not (axes := _short_axes(op, limit)):
             found.append(op)

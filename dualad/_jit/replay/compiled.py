@@ -19,6 +19,7 @@ from dualad._jit.replay.effects import Watch, watching
 from dualad._jit.replay.learning import (
     Leaked,
     NoGain,
+    TooLarge,
     copies,
     is_exposed,
     is_finite,
@@ -200,6 +201,8 @@ class Compiled:
                 debt = _CAPTURED + path.size // _STEPS_A_CALL
         except NoGain:
             entry.is_slower, entry.paths = True, []
+        except TooLarge as refusal:
+            debt, reason = _MOST_DEBT + 1, refusal
         except CannotCompile as refusal:
             debt, reason = _REFUSED // (5 if entry.paths else 1), refusal
             result = self.run(given) if isinstance(refusal, Leaked) else result

@@ -37,6 +37,10 @@ class Leaked(CannotCompile):
     """The capture has left one of its stand-ins behind, where another run must replace it."""
 
 
+class TooLarge(CannotCompile):
+    """Another try would take seconds, and fail too."""
+
+
 class NoGain(Exception):
     """The program would be slower than the function, as when the interpreter stores less."""
 
@@ -121,7 +125,7 @@ def learned(
                 else:
                     capture = captured(call, leaves, current)
         except CannotCompile as refusal:
-            raise refusal if current.is_full else _Failed(refusal) from None
+            raise TooLarge(*refusal.args) if current.is_full else _Failed(refusal) from None
         finally:
             if now.change():
                 raise Leaked("it keeps a value for later. Return that value instead")

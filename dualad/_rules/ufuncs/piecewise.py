@@ -54,7 +54,7 @@ def _complex_sign(z: Array, **options: Any) -> Linearized:
 
 def _shared(chosen: Array, tied: Array) -> Factors:
     """The factors that select an operand, and halve it where it ties."""
-    if not (tied if type(tied) is np.bool_ else np.count_nonzero(tied)):
+    if not (tied if isinstance(tied, np.bool_) else np.count_nonzero(tied)):
         return chosen
     return chosen, 1 - 0.5 * tied
 
