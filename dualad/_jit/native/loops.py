@@ -12,7 +12,7 @@ import numpy as np
 from dualad._jit.functions import ADD, SCAN
 from dualad._jit.native import host
 from dualad._jit.native.instructions import Code, Value, element
-from dualad._jit.native.nests import nest
+from dualad._jit.native.nests import nest, with_rows_abreast
 from dualad._jit.native.rows import Row
 from dualad._jit.program import Buffer, Function, Op, Ref, is_literal
 
@@ -56,7 +56,7 @@ class Loop(NamedTuple):
 
 def loop(ops: Sequence[Op], row: Row, local: Container[Buffer], kept: Container[Buffer]) -> Loop:
     """No other kernel uses the `local` buffers, and a later one reads those that are `kept`."""
-    numbers: dict[Ref, int] = {}
+    ops, numbers = with_rows_abreast(ops), dict[Ref, int]()
 
     def number(ref: Ref) -> int:
         if ref.at is not None:

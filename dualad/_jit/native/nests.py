@@ -4,10 +4,42 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 
+from dualad._jit.functions import ADD
+from dualad._jit.program import Op, Ref, picked
 from dualad._tangents.numeric import Shape
 
 Axis = tuple[int, Shape]  # a length, and the stride of each view along it
+
+_FEW_STEPS = 3
+_ROWS = 4, 5, 3, 2  # that go through a loop side by side: the first that divides their number
+
+
+def with_rows_abreast(ops: Sequence[Op]) -> Sequence[Op]:
+    """A product of a matrix and a vector, several rows at a time, so that no sum waits long."""
+    shape = ops[0].shape
+    if len(shape) != 2 or len(ops) > _FEW_STEPS or any(op.out.at for op in ops):
+        return ops
+    if not any(op.fold is ADD and op.out.strides.count(0) == 1 for op in ops):
+        return ops
+    axis = max((0, 1), key=lambda a: max(abs(ref.strides[a]) for op in ops for ref in op.ins))
+    count = next((n for n in _ROWS if shape[axis] % n == 0 and shape[axis] > 2 * n), 1)
+    own = tuple([n // count if a == axis else n for a, n in enumerate(shape)])
+
+    def spaced(ref: Ref, index: Ref | None) -> Ref:
+        strides = tuple([s * count if a == axis else s for a, s in enumerate(ref.strides)])
+        return ref._replace(strides=strides, at=index)
+
+    def row(ref: Ref, number: int) -> Ref:
+        ref = picked(ref, (0, 1), [(axis, number)])
+        return spaced(ref, ref.at and spaced(ref.at, None))
+
+    return [
+        Op(op.fn, own, row(op.out, n), [row(ref, n) for ref in op.ins], op.fold)
+        for n in range(count)
+        for op in ops
+    ]
 
 
 @functools.lru_cache(maxsize=1024)
