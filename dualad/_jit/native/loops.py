@@ -133,6 +133,8 @@ class _Writer:
         self._fixed: Carried = {}  # the places that the innermost loop does not move along
         self._values: Carried = {}  # in this iteration
         self._at = "0"
+        fn, _, out, ins = kernel.steps[0]  # a scan along the innermost loop carries its sum
+        self._running = (ins[1], out) if fn is SCAN and kernel.lanes == 1 else None
         self._spare = code.new("alloca i64")  # where the lanes that do not count read and write
 
     def _count(self, count: Count) -> str:
@@ -250,6 +252,8 @@ class _Writer:
         code, places = self._code, self._places
         zeros = {place: code.number(0, own.dtype) for place, own in enumerate(places) if own.behind}
         carried, length = totals | zeros, self._count(self._kernel.runs[-1][1])
+        if self._running:
+            carried[self._running[0]] = self._first(self._running[0])
         for start, stop, masked in self._kernel.runs:
             body = functools.partial(self._body, length if masked else None)
             carried = self._repeat(start, stop, code.lanes, carried, body)
@@ -284,6 +288,8 @@ class _Writer:
         code, self._at, self._values = self._code, i, dict(self._fixed)
         code.mask = length and self._mask(length)
         values, sums, carried = self._values, dict[int, Value](), dict(before)
+        if self._running:
+            values[self._running[0]] = before[self._running[0]]
         last = {out: n for n, (_, _, out, _) in enumerate(self._kernel.steps)}
         for n, (fn, fold, out, ins) in enumerate(self._kernel.steps):
             own = self._places[out]
@@ -301,6 +307,8 @@ class _Writer:
                 )
                 if n == last[out] and own.is_kept:
                     self._store(out, values[out])
+        if self._running:
+            carried[self._running[0]] = values[self._running[1]]
         if code.mask:
             sums = {p: code.select(code.mask, x, code.number(0, x.dtype)) for p, x in sums.items()}
         self._add_neighbours(before, sums, length)
