@@ -3,7 +3,8 @@
     elementwise     slopes only
     moves_data      nothing at all: the function is run on an array of positions
     primitive       the value, and its tangent as a formula (multilinear for products)
-    composed        written with other NumPy functions
+    composed        written with other NumPy functions (each_of for a family of them)
+    delegates       nothing at all: NumPy's own code is written with other NumPy functions
     no_derivative   the result does not vary
     refused         a reason
 
@@ -15,6 +16,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -111,6 +113,22 @@ def composed(*functions: object) -> Decorator:
         return wrapped
 
     return register
+
+
+def each_of(*functions: object) -> Decorator:
+    """As `composed`, for a rule that gets the function which was called as its first argument."""
+
+    def register(rule: Rule) -> Rule:
+        for function in functions:
+            composed(function)(types.MethodType(rule, function))
+        return rule
+
+    return register
+
+
+def delegates(*functions: Callable[..., object]) -> None:
+    """NumPy's own code serves, since it only indexes its arrays and calls what has a rule."""
+    RULES.update({function: inspect.unwrap(function) for function in functions})
 
 
 def _with_out(rule: Rule) -> Rule:
@@ -269,12 +287,13 @@ def _product_rule(
 def no_derivative(*functions: Callable[..., Any]) -> None:
     """The result is computed from the values alone: it is discrete, or constant piece by piece."""
     for function in functions:
-        RULES[function], SLOPES[function] = functools.partial(_on_values, function), ((), None)
+        RULES[function], SLOPES[function] = functools.partial(on_values, function), ((), None)
 
 
-def _on_values(function: Callable[..., Array], /, *args: Any, **kwargs: Any) -> Array:
+def on_values(function: Callable[..., Array], /, *args: Any, **kwargs: Any) -> Array:
+    """The rule that `no_derivative` registers."""
     if state.inspector:
-        return state.inspector(function, functools.partial(_on_values, function), args, kwargs)
+        return state.inspector(function, functools.partial(on_values, function), args, kwargs)
     out = kwargs.pop("out", None) if isinstance(kwargs.get("out"), Dual) else None
     result = function(*map(values_of, args), **{key: values_of(x) for key, x in kwargs.items()})
     show_watchers(function, args, result)

@@ -15,10 +15,10 @@ from dualad._dual.memory.overlap import write_overlapping
 from dualad._dual.observers import tell
 from dualad._dual.operands import from_scalars, layered
 from dualad._dual.registry import RULES, Rule
-from dualad._rules.kinds import Decorator, Linearized, by_tag, composed, primitive
+from dualad._rules.kinds import Decorator, Linearized, by_tag, composed, each_of, primitive
 from dualad._tangents import Tangent, iota, silent
 from dualad._tangents.numeric import Array, Operand, scatter_add
-from dualad._types import Axis, Casting, Mask, Order
+from dualad._types import Axis, Casting, Mask
 
 UNSET: Any = np._NoValue  # type: ignore[attr-defined]  # NumPy's own default for "not given"
 
@@ -59,22 +59,9 @@ def _broadcast_to(array: ArrayLike, shape: int | Sequence[int], subok: bool = Fa
     return view_of(array, value, lambda t: t.broadcast_to(value.shape))  # type: ignore[arg-type]
 
 
-def _buffer_like(make: Callable[..., Array]) -> None:
-    @composed(make)
-    def rule(
-        a: ArrayLike,
-        dtype: DTypeLike | None = None,
-        order: Order = "K",
-        subok: bool = True,
-        shape: int | Sequence[int] | None = None,
-        *,
-        device: Literal["cpu"] | None = None,
-    ) -> Array:
-        return constant(make(plain(a), dtype, order, subok, shape, device=device))
-
-
-_buffer_like(np.zeros_like)
-_buffer_like(np.ones_like)
+@each_of(np.zeros_like, np.ones_like)
+def _buffer_like(make: Rule, a: ArrayLike, *args: object, **options: object) -> Array:
+    return constant(make(plain(a), *args, **options))
 
 
 def _join(function: Callable[..., Array]) -> Decorator:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import as_array, constant, plain
-from dualad._rules.kinds import composed, multilinear
+from dualad._rules.kinds import composed, delegates, each_of, multilinear
 from dualad._tangents import Tangent, contract
 from dualad._tangents.numeric import Array, is_complex
 from dualad._tangents.tangent import Linear
@@ -96,26 +96,32 @@ def _moved(x: Linear, source: int, destination: int) -> Linear:
     return x.transpose(order)
 
 
-def _generalized_ufunc(function: Callable[..., Array], left: str, right: str, core: str) -> None:
-    """A product over the named core axes, with the first factor conjugated if it is a vector."""
+# Of the two factors and the result.
+_CORE_AXES: dict[object, str] = {np.vecdot: "j,j,", np.matvec: "ij,j,i", np.vecmat: "j,jk,k"}
 
-    @composed(function)
-    def rule(x1: ArrayLike, x2: ArrayLike, /, **options: Any) -> Array:
-        def partial(i: int, factors: list[Any]) -> Tangent:
-            a, b = factors
-            a = a.conj() if len(left) == 1 and (i == 0 or is_complex(a)) else a
-            kept = [1] if options.get("keepdims") else []
-            terms: list[Any] = [list(left), list(right), [*core, *kept]]
-            places: list[Any] = [range(-len(term), 0) for term in terms]
-            if "axis" in options:
-                places = [[options["axis"]] * len(term) for term in terms]
-            for n, axes in enumerate(options.get("axes") or ()):
-                places[n] = np.ravel(axes).tolist()
-            loops = [a.ndim - len(left), b.ndim - len(right)]
-            own, other, out = map(_placed, [*loops, max(loops)], terms, places)
-            return contract(b, other, a, own, out) if i else contract(a, own, b, other, out)
 
-        return multilinear(lambda a, b: function(a, b, **options), (x1, x2), partial)
+@each_of(*_CORE_AXES)
+def _generalized_ufunc(
+    function: Callable[..., Array], x1: ArrayLike, x2: ArrayLike, /, **options: Any
+) -> Array:
+    """A product over the core axes, with the first factor conjugated if it is a vector."""
+    left, right, core = _CORE_AXES[function].split(",")
+
+    def partial(i: int, factors: list[Any]) -> Tangent:
+        a, b = factors
+        a = a.conj() if len(left) == 1 and (i == 0 or is_complex(a)) else a
+        kept = [1] if options.get("keepdims") else []
+        terms: list[Any] = [list(left), list(right), [*core, *kept]]
+        places: list[Any] = [range(-len(term), 0) for term in terms]
+        if "axis" in options:
+            places = [[options["axis"]] * len(term) for term in terms]
+        for n, axes in enumerate(options.get("axes") or ()):
+            places[n] = np.ravel(axes).tolist()
+        loops = [a.ndim - len(left), b.ndim - len(right)]
+        own, other, out = map(_placed, [*loops, max(loops)], terms, places)
+        return contract(b, other, a, own, out) if i else contract(a, own, b, other, out)
+
+    return multilinear(lambda a, b: function(a, b, **options), (x1, x2), partial)
 
 
 def _placed(loops: int, core: list[int], places: Iterable[int]) -> list[int]:
@@ -125,10 +131,6 @@ def _placed(loops: int, core: list[int], places: Iterable[int]) -> list[int]:
         labels.insert(place, label)
     return labels
 
-
-_generalized_ufunc(np.vecdot, "j", "j", "")
-_generalized_ufunc(np.matvec, "ij", "j", "i")
-_generalized_ufunc(np.vecmat, "j", "jk", "k")
 
 _NEXT, _PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])
 
@@ -201,13 +203,8 @@ def _multi_dot(arrays: Sequence[ArrayLike], *, out: None = None) -> Array:
 
 
 # The Array API's names for the same things.
-
-composed(np.linalg.matmul)(lambda x1, x2, /: np.matmul(x1, x2))
-composed(np.linalg.vecdot)(lambda x1, x2, /, *, axis=-1: np.vecdot(x1, x2, axis=axis))  # type: ignore[call-overload]
-composed(np.linalg.tensordot)(lambda x1, x2, /, *, axes=2: np.tensordot(x1, x2, axes))
-composed(np.linalg.trace)(lambda x, /, *, offset=0, dtype=None: np.trace(x, offset, -2, -1, dtype))
-composed(np.linalg.diagonal)(lambda x, /, *, offset=0: np.diagonal(x, offset, -2, -1))
-composed(np.linalg.matrix_transpose)(lambda x, /: as_array(x).mT)
+delegates(np.linalg.matmul, np.linalg.vecdot, np.linalg.tensordot)
+delegates(np.linalg.trace, np.linalg.diagonal, np.linalg.matrix_transpose)
 
 
 @composed(np.linalg.outer)

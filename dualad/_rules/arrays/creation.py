@@ -1,6 +1,5 @@
 """Constructors and converters. Most are reached by `like=`, which NumPy removes from the call."""
 
-import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
@@ -10,49 +9,26 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import Dual, DualArray, as_array, constant, holds_duals, operand, plain, value_of
 from dualad._dual.array import cell_of
-from dualad._dual.registry import RULES
 from dualad._rules.arrays.results import is_float, reshaped
 from dualad._rules.formulas import valued
-from dualad._rules.kinds import composed
+from dualad._rules.kinds import composed, each_of
 from dualad._tangents.numeric import Array
-from dualad._types import Order
 
 
-def _buffers(*functions: Callable[..., Array]) -> None:
+@each_of(np.zeros, np.ones, np.eye, np.identity, np.tri)
+@each_of(np.fromfile, np.fromstring, np.loadtxt, np.genfromtxt)
+def _buffer(function: Callable[..., Array], /, *args: object, **kwargs: object) -> Array:
     """The result is new memory, made from arguments that are not differentiated."""
-
-    def rule(function: Callable[..., Array], /, *args: object, **kwargs: object) -> Array:
-        return constant(function(*args, **kwargs))
-
-    for function in functions:
-        RULES[function] = functools.partial(rule, function)
+    return constant(function(*args, **kwargs))
 
 
-_buffers(np.zeros, np.ones, np.eye, np.identity, np.tri)
-_buffers(np.fromfile, np.fromstring, np.loadtxt, np.genfromtxt)
-
-
-def _cleared(value: np.ndarray) -> Array:
+@each_of(np.empty, np.empty_like)
+def _empty(function: Callable[..., Array], /, *args: object, **kwargs: object) -> Array:
     """Memory as it comes may hold a NaN, and differs between the evaluations of one job."""
+    value = function(*map(plain, args), **{name: plain(x) for name, x in kwargs.items()})
     if value.dtype.kind in "biufc":
         value.fill(0)
     return constant(value)
-
-
-composed(np.empty)(lambda *args, **kwargs: _cleared(np.empty(*args, **kwargs)))
-
-
-@composed(np.empty_like)
-def _empty_like(
-    prototype: ArrayLike,
-    dtype: DTypeLike | None = None,
-    order: Order = "K",
-    subok: bool = True,
-    shape: int | Sequence[int] | None = None,
-    *,
-    device: Literal["cpu"] | None = None,
-) -> Array:
-    return _cleared(np.empty_like(plain(prototype), dtype, order, subok, shape, device=device))
 
 
 def _filled(array: Array, fill_value: ArrayLike) -> Array:
@@ -75,18 +51,9 @@ def _full(
 
 
 @composed(np.full_like)
-def _full_like(
-    a: ArrayLike,
-    fill_value: ArrayLike,
-    dtype: DTypeLike | None = None,
-    order: Order = "K",
-    subok: bool = True,
-    shape: int | Sequence[int] | None = None,
-    *,
-    device: Literal["cpu"] | None = None,
-) -> Array:
+def _full_like(a: ArrayLike, fill_value: ArrayLike, *args: Any, **options: Any) -> Array:
     fill_value = operand(fill_value) if holds_duals(fill_value) else fill_value
-    return _filled(np.zeros_like(a, dtype, order, subok, shape, device=device), fill_value)
+    return _filled(np.zeros_like(a, *args, **options), fill_value)
 
 
 def _borrowed(value: Array) -> Array:
@@ -99,41 +66,34 @@ def _borrowed(value: Array) -> Array:
     return x
 
 
-def _converter(function: Callable[..., Array], first: str) -> None:
+@each_of(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, np.require)
+def _converted(function: Callable[..., Array], /, *args: Any, **kwargs: Any) -> Array:
     """The function gives its first argument as an array, perhaps copied, cast or reshaped."""
-
-    def rule(*args: Any, **kwargs: Any) -> Array:
-        if not args and first not in kwargs:
-            return function(**kwargs)
-        source, args = (args[0], args[1:]) if args else (kwargs.pop(first), ())
-        dtype = args[0] if args else kwargs.get("dtype")
-        if dtype is not None and np.dtype(dtype) == object:
-            return function(source, *args, **kwargs)
-        if not holds_duals(source):
-            value = function(source, *args, **kwargs)
-            fresh = isinstance(source, list | tuple) or not np.may_share_memory(value, source)
-            return constant(value) if fresh else _borrowed(value)
-        if kwargs.get("copy") is False and not isinstance(source, DualArray):
-            raise ValueError("Unable to avoid copy while creating an array as requested.")
-        if dtype is None and isinstance(source, list | tuple) and any(x is None for x in source):
-            return function(source, *args, **kwargs)  # an object array
-        x = as_array(source)
-        x = x.copy() if isinstance(source, list | tuple) and not x.flags.c_contiguous else x
-        value = function(plain(x), *args, **kwargs)
-        if value.dtype == object:
-            return function(source, *args, **kwargs)
-        if value.dtype == x.dtype:
-            return reshaped(x, value)
-        if not is_float(value):
-            return function(x.astype(value.dtype), *args, **kwargs)
-        return valued(value, lambda: x)
-
-    RULES[function] = rule
-
-
-_converter(np.array, "object")
-for _function in np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, np.require:
-    _converter(_function, "a")
+    first = "object" if function is np.array else "a"
+    if not args and first not in kwargs:
+        return function(**kwargs)
+    source, args = (args[0], args[1:]) if args else (kwargs.pop(first), ())
+    dtype = args[0] if args else kwargs.get("dtype")
+    if dtype is not None and np.dtype(dtype) == object:
+        return function(source, *args, **kwargs)
+    if not holds_duals(source):
+        value = function(source, *args, **kwargs)
+        fresh = isinstance(source, list | tuple) or not np.may_share_memory(value, source)
+        return constant(value) if fresh else _borrowed(value)
+    if kwargs.get("copy") is False and not isinstance(source, DualArray):
+        raise ValueError("Unable to avoid copy while creating an array as requested.")
+    if dtype is None and isinstance(source, list | tuple) and any(x is None for x in source):
+        return function(source, *args, **kwargs)  # an object array
+    x = as_array(source)
+    x = x.copy() if isinstance(source, list | tuple) and not x.flags.c_contiguous else x
+    value = function(plain(x), *args, **kwargs)
+    if value.dtype == object:
+        return function(source, *args, **kwargs)
+    if value.dtype == x.dtype:
+        return reshaped(x, value)
+    if not is_float(value):
+        return function(x.astype(value.dtype), *args, **kwargs)
+    return valued(value, lambda: x)
 
 
 @composed(np.astype)

@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from dualad._dual import Scalar, as_array, constant, operand, plain, value_of
 from dualad._rules.arrays.results import is_float, taken
 from dualad._rules.formulas import valued
-from dualad._rules.kinds import composed, rearrange
+from dualad._rules.kinds import composed, delegates, rearrange
 from dualad._tangents import iota
 from dualad._tangents.numeric import Array
 from dualad._types import Casting, Integers
+
+delegates(np.vstack, np.dstack)
 
 
 @composed(np.hstack)
@@ -23,16 +25,6 @@ def _hstack(
         return np.stack(tup, casting=casting)
     arrays = [np.atleast_1d(operand(x)) for x in tup]
     return np.concatenate(arrays, min(arrays[0].ndim - 1, 1), dtype=dtype, casting=casting)
-
-
-@composed(np.vstack)
-def _vstack(
-    tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
-) -> Array:
-    return np.concatenate([np.atleast_2d(operand(x)) for x in tup], dtype=dtype, casting=casting)
-
-
-composed(np.dstack)(lambda tup: np.concatenate([np.atleast_3d(operand(x)) for x in tup], 2))
 
 
 @composed(np.column_stack)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
@@ -12,12 +12,13 @@ from dualad._dual import Dual, DualArray, as_array, constant, layers_of, operand
 from dualad._dual.array import view_of
 from dualad._dual.operands import layered
 from dualad._rules.arrays.results import at_axis, moved, reshaped, taken
-from dualad._rules.kinds import composed, moves_data
+from dualad._rules.kinds import composed, delegates, each_of, moves_data
 from dualad._tangents import Tangent, iota, silent
 from dualad._tangents.numeric import Array
 from dualad._types import Axis, Integers
 
 moves_data(np.rot90, np.resize, sliding_window_view)
+delegates(np.moveaxis, np.rollaxis, np.flip, np.unstack, np.split, np.hsplit, np.vsplit, np.dsplit)
 
 
 def _permuted(function: Callable[..., Array], a: Array, *args: Integers) -> Array:
@@ -25,19 +26,16 @@ def _permuted(function: Callable[..., Array], a: Array, *args: Integers) -> Arra
     return a.transpose(function(np.empty(range(a.ndim)), *args).shape)
 
 
-composed(np.moveaxis)(lambda a, source, destination: _permuted(np.moveaxis, a, source, destination))
 composed(np.swapaxes)(lambda a, axis1, axis2: _permuted(np.swapaxes, a, axis1, axis2))
-composed(np.rollaxis)(lambda a, axis, start=0: _permuted(np.rollaxis, a, axis, start))
 composed(np.matrix_transpose)(lambda x, /: _permuted(np.matrix_transpose, x))
 composed(np.squeeze)(lambda a, axis=None: reshaped(a, np.squeeze(plain(a), axis)))
 composed(np.expand_dims)(lambda a, axis: reshaped(a, np.expand_dims(plain(a), axis)))
 
 
-def _at_least(function: Callable[..., Array]) -> None:
-    @composed(function)
-    def rule(*arys: ArrayLike) -> Array | tuple[Array, ...]:
-        results = [reshaped(x, function(plain(x))) for x in map(_unless_array, arys)]
-        return results[0] if len(results) == 1 else tuple(results)
+@each_of(np.atleast_1d, np.atleast_2d, np.atleast_3d)
+def _at_least(function: Callable[..., Array], *arys: ArrayLike) -> Array | tuple[Array, ...]:
+    results = [reshaped(x, function(plain(x))) for x in map(_unless_array, arys)]
+    return results[0] if len(results) == 1 else tuple(results)
 
 
 def _unless_array(x: ArrayLike) -> Array:
@@ -45,11 +43,6 @@ def _unless_array(x: ArrayLike) -> Array:
     if isinstance(x, np.ndarray) and x.dtype != object:
         return x
     return constant(as_array(x)) if isinstance(x, list | tuple | float) else as_array(x)
-
-
-_at_least(np.atleast_1d)
-_at_least(np.atleast_2d)
-_at_least(np.atleast_3d)
 
 
 def _spread(x: Array, value: np.ndarray, shape: tuple[int, ...]) -> Array:
@@ -81,12 +74,6 @@ def _meshgrid(
 def _ix(*args: Any) -> tuple[Array, ...]:
     arrays = [x if isinstance(plain(x), list | tuple) and not x else operand(x) for x in args]
     return tuple(map(reshaped, arrays, np.ix_(*map(plain, arrays))))
-
-
-@composed(np.flip)
-def _flip(m: Array, axis: Axis = None) -> Array:
-    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
-    return m[tuple(slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))]
 
 
 composed(np.flipud)(lambda m: moved(m, np.flipud(plain(m)), lambda t: t[::-1]))
@@ -152,44 +139,10 @@ def _trim_zeros(
     return view_of(filt, value) if isinstance(filt, DualArray) and filt.ndim else filt
 
 
-def _pieces(
-    function: Callable[..., list[Array]], ary: ArrayLike, sections: Integers, axis: int
-) -> list[Array]:
-    ary = as_array(ary)
-    axis = normalize_axis_index(axis, ary.ndim)
-    runs = function(iota(ary.shape[axis]), value_of(sections))
-    bounds = [(int(run[0]), int(run[-1]) + 1) if run.size else (0, 0) for run in runs]
-    return [ary[at_axis(axis, slice(*pair))] for pair in bounds]
-
-
-@composed(np.split)
-def _split(ary: ArrayLike, indices_or_sections: Integers, axis: int = 0) -> list[Array]:
-    return _pieces(np.split, ary, indices_or_sections, axis)
-
-
 @composed(np.array_split)
 def _array_split(ary: ArrayLike, indices_or_sections: Integers, axis: int = 0) -> list[Array]:
-    return _pieces(np.array_split, ary, indices_or_sections, axis)
-
-
-def _split_along(function: Callable[..., object], axis: int, least: int) -> None:
-    @composed(function)
-    def rule(ary: ArrayLike, indices_or_sections: Integers) -> list[Array]:
-        ndim = np.ndim(ary)
-        if ndim < least:
-            raise ValueError(
-                f"{function.__name__} only works on arrays of {least} or more dimensions"
-            )
-        return _pieces(np.split, ary, indices_or_sections, min(axis, ndim - 1))
-
-
-_split_along(np.vsplit, axis=0, least=2)
-_split_along(np.hsplit, axis=1, least=1)
-_split_along(np.dsplit, axis=2, least=3)
-
-
-@composed(np.unstack)
-def _unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
-    if not x.ndim:
-        raise ValueError("Input array must be at least 1-d.")
-    return tuple(np.moveaxis(x, axis, 0))
+    ary = as_array(ary)
+    axis = normalize_axis_index(axis, ary.ndim)
+    runs = np.array_split(iota(ary.shape[axis]), value_of(indices_or_sections))
+    bounds = [(int(run[0]), int(run[-1]) + 1) if run.size else (0, 0) for run in runs]
+    return [ary[at_axis(axis, slice(*pair))] for pair in bounds]

@@ -1,6 +1,6 @@
 """Sorting and the set functions. Equal values keep their order, and the first stands for a set."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from dualad._dual import as_array, value_of
 from dualad._rules.arrays.results import taken
 from dualad._rules.formulas import valued
-from dualad._rules.kinds import composed
+from dualad._rules.kinds import composed, delegates
 from dualad._tangents.numeric import Array
 from dualad._types import Integers
 
@@ -93,18 +93,7 @@ def _unique(
     return (found, *rest) if rest else found
 
 
-def _unique_with(function: Callable[[Array], Any]) -> None:
-    @composed(function)
-    def rule(x: Array) -> tuple[Array, ...]:
-        results = function(value_of(x))
-        return results._replace(values=_found(results.values, x))
-
-
-_unique_with(np.unique_all)
-_unique_with(np.unique_counts)
-_unique_with(np.unique_inverse)
-composed(np.unique_values)(lambda x: _found(np.unique_values(value_of(x)), x))
-composed(np.union1d)(lambda ar1, ar2: np.unique(np.concatenate((ar1, ar2), axis=None)))
+delegates(np.unique_all, np.unique_counts, np.unique_inverse, np.unique_values, np.union1d)
 
 
 @composed(np.intersect1d)

@@ -11,10 +11,12 @@ from dualad._dual.dispatch import write
 from dualad._dual.memory.overlap import write_overlapping
 from dualad._rules import structural  # noqa: F401  # registers the joins
 from dualad._rules.arrays.selection import along_axis
-from dualad._rules.kinds import composed
+from dualad._rules.kinds import composed, delegates
 from dualad._tangents import iota
 from dualad._tangents.numeric import Array
 from dualad._types import Casting, Integers, Mask
+
+delegates(np.fill_diagonal)
 
 
 def _destination(function: Callable[..., object], target: object) -> None:
@@ -50,6 +52,17 @@ def _copyto(dst: Array, src: ArrayLike, casting: Casting = "same_kind", where: M
     write(dst, mask, np.broadcast_to(src, dst.shape)[mask])
 
 
+def _left_to_numpy(
+    function: Callable[..., object], target: Array, at: ArrayLike, new: ArrayLike, *rest: object
+) -> bool:
+    """Do the write and return True, if nothing varies or if `new` overlaps the target."""
+    _destination(function, target)
+    if _stays_plain(target, new):
+        function(target, value_of(at), value_of(new), *rest)
+        return True
+    return write_overlapping(lambda a, b: function(a, value_of(at), b, *rest), target, [new])
+
+
 def _write_flat(target: Array, at: np.ndarray, values: ArrayLike, which: np.ndarray) -> None:
     """Entry `which[i]` of the values, which repeat as needed, goes to flat position `at[i]`."""
     values = as_array(values).ravel()
@@ -62,11 +75,8 @@ def _write_flat(target: Array, at: np.ndarray, values: ArrayLike, which: np.ndar
 def _put(
     a: Array, ind: Integers, v: ArrayLike, mode: Literal["raise", "wrap", "clip"] = "raise"
 ) -> None:
-    _destination(np.put, a)
-    if _stays_plain(a, v):
-        return np.put(a, value_of(ind), value_of(v), mode)
-    if write_overlapping(lambda x, y: np.put(x, value_of(ind), y, mode), a, [v]):
-        return None
+    if _left_to_numpy(np.put, a, ind, v, mode):
+        return
     at = iota(a.size).take(value_of(ind), mode=mode).ravel()
     _write_flat(a, at, v, iota(at.size))
 
@@ -84,11 +94,8 @@ def _selected(
 
 @composed(np.place)
 def _place(arr: Array, mask: Mask, vals: ArrayLike) -> None:
-    _destination(np.place, arr)
-    if _stays_plain(arr, vals):
-        return np.place(arr, value_of(mask), value_of(vals))
-    if write_overlapping(lambda x, y: np.place(x, value_of(mask), y), arr, [vals]):
-        return None
+    if _left_to_numpy(np.place, arr, mask, vals):
+        return
     at = _selected(np.place, arr, mask, vals)
     if at.size and not as_array(vals).size:
         raise ValueError("Cannot insert from an empty array!")
@@ -97,39 +104,19 @@ def _place(arr: Array, mask: Mask, vals: ArrayLike) -> None:
 
 @composed(np.putmask)
 def _putmask(a: Array, /, mask: Mask, values: ArrayLike) -> None:
-    _destination(np.putmask, a)
-    if _stays_plain(a, values):
-        return np.putmask(a, value_of(mask), value_of(values))
-    if write_overlapping(lambda x, y: np.putmask(x, value_of(mask), y), a, [values]):
-        return None
+    if _left_to_numpy(np.putmask, a, mask, values):
+        return
     at = _selected(np.putmask, a, mask, values)
     _write_flat(a, at, values, at)
 
 
 @composed(np.put_along_axis)
 def _put_along_axis(arr: Array, indices: Array, values: ArrayLike, axis: int | None) -> None:
-    _destination(np.put_along_axis, arr)
     indices = value_of(indices)
-    if _stays_plain(arr, values):
-        return np.put_along_axis(arr, indices, value_of(values), axis)
-    if write_overlapping(lambda x, y: np.put_along_axis(x, indices, y, axis), arr, [values]):
+    if _left_to_numpy(np.put_along_axis, arr, indices, values, axis):
         return None
     if axis is None:
         at = np.take_along_axis(iota(arr.size), indices, None)
         return _write_flat(arr, at, np.broadcast_to(as_array(values), at.shape), iota(at.size))
     np.take_along_axis(plain(arr), indices, axis)  # NumPy's checks
     write(arr, along_axis(arr.shape, indices, axis), values)
-
-
-@composed(np.fill_diagonal)
-def _fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
-    if a.ndim < 2:
-        raise ValueError("array must be at least 2-d")
-    if a.ndim > 2 and len(set(a.shape)) > 1:
-        raise ValueError("All dimensions of input must be of equal length")
-    if write_overlapping(lambda x, y: np.fill_diagonal(x, y, wrap), a, [val]):
-        return
-    n = a.shape[1]
-    end = a.size if wrap or a.ndim > 2 else min(a.size, n * n)
-    at = np.arange(0, end, sum(n**power for power in range(a.ndim)))
-    _write_flat(a, at, val, iota(at.size))

@@ -93,8 +93,7 @@ def _require_steady(dropped: Array, tolerance: float, name: str, advice: str) ->
 
 @composed(np.polyder)
 def _polyder(p: Array, m: int = 1) -> Array:
-    if int(m) < 0:
-        raise ValueError("Order of derivative must be positive (see polyint)")
+    np.polyder([0.0], m)  # NumPy's check
     for _ in range(int(m)):
         p = p[:-1] * np.arange(len(p) - 1, 0, -1)
     return p
@@ -103,13 +102,10 @@ def _polyder(p: Array, m: int = 1) -> Array:
 @composed(np.polyint)
 def _polyint(p: ArrayLike, m: int = 1, k: ArrayLike | None = None) -> Array:
     p, m = as_array(p), int(m)
-    if m < 0:
-        raise ValueError("Order of integral must be positive (see polyder)")
-    k = np.zeros(m) if k is None else np.atleast_1d(as_array(k))
+    k = np.zeros(max(m, 0)) if k is None else np.atleast_1d(as_array(k))
+    np.polyint([0.0], m, plain(k))  # NumPy's checks
     if len(k) == 1 and m > 1:
         k = k[0] * np.ones(m)
-    if len(k) < m:
-        raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
     for i in range(m):
         p = np.concatenate([p / np.arange(len(p), 0, -1), k[i : i + 1]])
     return p

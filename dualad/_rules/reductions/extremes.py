@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, value_of
 from dualad._rules.formulas import valued
-from dualad._rules.kinds import composed
+from dualad._rules.kinds import composed, each_of
 from dualad._rules.reductions.lanes import (
     axes_of,
     checked,
@@ -26,24 +26,20 @@ from dualad._types import Axis, Mask
 _SHORT_TIES = 32  # a run of ties is summed term by term, and stays sparse, up to about this length
 
 
-def _register(function: Callable[..., Array]) -> None:
-    @composed(function)
-    def rule(
-        a: ArrayLike,
-        axis: Axis = None,
-        out: None = None,
-        keepdims: bool = UNSET,
-        initial: ArrayLike = UNSET,
-        where: Mask = UNSET,
-    ) -> Array:
-        a, initial = as_array(a), checked(initial)
-        options = numbers(keepdims=keepdims, initial=initial, where=where)
-        value = function(value_of(a), axis, **options)
-        return valued(value, lambda: winners(a, value, axes_of(a, axis), initial, where))
-
-
-for _function in np.max, np.amax, np.nanmax, np.min, np.amin, np.nanmin:
-    _register(_function)
+@each_of(np.max, np.amax, np.nanmax, np.min, np.amin, np.nanmin)
+def _extreme(
+    function: Callable[..., Array],
+    a: ArrayLike,
+    axis: Axis = None,
+    out: None = None,
+    keepdims: bool = UNSET,
+    initial: ArrayLike = UNSET,
+    where: Mask = UNSET,
+) -> Array:
+    a, initial = as_array(a), checked(initial)
+    options = numbers(keepdims=keepdims, initial=initial, where=where)
+    value = function(value_of(a), axis, **options)
+    return valued(value, lambda: winners(a, value, axes_of(a, axis), initial, where))
 
 
 @composed(np.ptp)

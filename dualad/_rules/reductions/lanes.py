@@ -3,6 +3,7 @@
 A *lane* is the entries that one result is computed from, laid along the last axis.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import operand, value_of
+from dualad._dual.registry import RULES
 from dualad._rules.structural import UNSET
 from dualad._tangents import iota
 from dualad._tangents.numeric import Array, scatter_add
@@ -70,7 +72,13 @@ def sum_by(values: Array, labels: np.ndarray, size: int) -> Array:
     return values.sum(keepdims=True) if size == 1 else scatter_add(values, labels, size)
 
 
-def without_nans(a: ArrayLike, fill: int) -> Array:
-    a = operand(a)
-    missing = np.isnan(value_of(a))
-    return np.where(missing, fill, a) if missing.any() else a
+def skips_nans(function: object, ordinary: object, identity: int) -> None:
+    """Register a function that is the `ordinary` one, with the identity in place of each NaN."""
+
+    @functools.wraps(rule := RULES[ordinary])
+    def skipping(a: ArrayLike, *args: object, **options: object) -> Array:
+        a = operand(a)
+        missing = np.isnan(value_of(a))
+        return rule(np.where(missing, identity, a) if missing.any() else a, *args, **options)
+
+    RULES[function] = skipping

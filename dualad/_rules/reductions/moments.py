@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import as_array, operand, plain, value_of
-from dualad._dual.registry import RULES
 from dualad._rules.formulas import valued
-from dualad._rules.kinds import Linearized, composed, primitive
+from dualad._rules.kinds import Linearized, composed, each_of, primitive
 from dualad._rules.reductions.lanes import (
     axes_of,
     is_inexact,
     numbers,
-    without_nans,
+    skips_nans,
 )
 from dualad._rules.structural import UNSET
 from dualad._tangents import Tangent
@@ -24,18 +23,7 @@ from dualad._types import Axis, Mask
 
 _SKIP_NANS = np.nanmean, np.nanvar, np.nanstd
 
-
-@composed(np.nansum)
-def _nansum(
-    a: ArrayLike,
-    axis: Axis = None,
-    dtype: DTypeLike | None = None,
-    out: None = None,
-    keepdims: bool = UNSET,
-    initial: ArrayLike = UNSET,
-    where: Mask = UNSET,
-) -> Array:
-    return RULES[np.sum](without_nans(a, 0), axis, dtype, None, keepdims, initial, where)
+skips_nans(np.nansum, np.sum, 0)
 
 
 def _counted(
@@ -52,19 +40,19 @@ def _counted(
     return axes, keep, keep.sum(axes, keepdims=True)
 
 
-def _register_mean(function: Callable[..., Array]) -> None:
-    @composed(function)
-    def rule(
-        a: ArrayLike,
-        axis: Axis = None,
-        dtype: DTypeLike | None = None,
-        out: None = None,
-        keepdims: bool = UNSET,
-        *,
-        where: Mask = UNSET,
-    ) -> Array:
-        options = numbers(dtype=dtype, keepdims=keepdims, where=where)
-        return _mean(a if is_inexact(dtype) else value_of(a), function, axis, options)
+@each_of(np.mean, np.nanmean)
+def _any_mean(
+    function: Callable[..., Array],
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: None = None,
+    keepdims: bool = UNSET,
+    *,
+    where: Mask = UNSET,
+) -> Array:
+    options = numbers(dtype=dtype, keepdims=keepdims, where=where)
+    return _mean(a if is_inexact(dtype) else value_of(a), function, axis, options)
 
 
 @primitive(linear=True)
@@ -81,36 +69,34 @@ def _mean(
     return value, tangent_of
 
 
-def _register_spread(function: Callable[..., Array]) -> None:
-    @composed(function)
-    def rule(
-        a: ArrayLike,
-        axis: Axis = None,
-        dtype: DTypeLike | None = None,
-        out: None = None,
-        ddof: float = 0,
-        keepdims: bool = UNSET,
-        *,
-        where: Mask = UNSET,
-        mean: ArrayLike | None = UNSET,
-        correction: float = UNSET,
-    ) -> Array:
-        a, mean = as_array(a), None if mean is UNSET else operand(mean)
-        options = numbers(
-            dtype=dtype, ddof=ddof, keepdims=keepdims, where=where, correction=correction
-        )
-        options |= {} if mean is None else {"mean": value_of(mean)}
-        value = function(value_of(a), axis, **options)
+@each_of(np.var, np.std, np.nanvar, np.nanstd)
+def _spread(
+    function: Callable[..., Array],
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: None = None,
+    ddof: float = 0,
+    keepdims: bool = UNSET,
+    *,
+    where: Mask = UNSET,
+    mean: ArrayLike | None = UNSET,
+    correction: float = UNSET,
+) -> Array:
+    a, mean = as_array(a), None if mean is UNSET else operand(mean)
+    options = numbers(dtype=dtype, ddof=ddof, keepdims=keepdims, where=where, correction=correction)
+    options |= {} if mean is None else {"mean": value_of(mean)}
+    value = function(value_of(a), axis, **options)
 
-        def formula() -> Array:
-            axes, keep, count = _counted(function, a, axis, options)
-            freedom = np.maximum(count - (ddof if correction is UNSET else correction), 0.0)
-            x = widened(a if mean is None else a - mean)
-            root = function in (np.std, np.nanstd)
-            total = _squares(x, axes, keep, count if mean is None else None, root)
-            return total / (np.sqrt(freedom) if root else freedom)
+    def formula() -> Array:
+        axes, keep, count = _counted(function, a, axis, options)
+        freedom = np.maximum(count - (ddof if correction is UNSET else correction), 0.0)
+        x = widened(a if mean is None else a - mean)
+        root = function in (np.std, np.nanstd)
+        total = _squares(x, axes, keep, count if mean is None else None, root)
+        return total / (np.sqrt(freedom) if root else freedom)
 
-        return valued(value, formula)
+    return valued(value, formula)
 
 
 @primitive()
@@ -146,13 +132,6 @@ def _squares(
 
 def _norm_squared(d: Array, axes: tuple[int, ...]) -> Array:
     return (d.real**2 + d.imag**2 if is_complex(d) else d**2).sum(axes, keepdims=True)
-
-
-_function: Any
-for _function in np.mean, np.nanmean:
-    _register_mean(_function)
-for _function in np.var, np.std, np.nanvar, np.nanstd:
-    _register_spread(_function)
 
 
 @composed(np.average)

@@ -12,9 +12,9 @@ from dualad._rules.reductions.lanes import (
     checked,
     lanes,
     numbers,
-    without_nans,
+    skips_nans,
 )
-from dualad._rules.reductions.scans import cumulative, recur, shifted
+from dualad._rules.reductions.scans import recur, shifted
 from dualad._rules.structural import UNSET
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array, widened
@@ -46,19 +46,6 @@ def prod(
     return valued(value, formula)
 
 
-@composed(np.nanprod)
-def _nanprod(
-    a: ArrayLike,
-    axis: Axis = None,
-    dtype: DTypeLike | None = None,
-    out: None = None,
-    keepdims: bool = UNSET,
-    initial: ArrayLike = UNSET,
-    where: Mask = UNSET,
-) -> Array:
-    return prod(without_nans(a, 1), axis, dtype, None, keepdims, initial, where)
-
-
 @composed(np.cumprod)
 def cumprod(
     a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None
@@ -71,14 +58,8 @@ def cumprod(
     )
 
 
-@composed(np.nancumprod)
-def _nancumprod(
-    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None
-) -> Array:
-    return cumprod(without_nans(a, 1), axis, dtype)
-
-
-cumulative(np.cumulative_prod, cumprod, 1)
+skips_nans(np.nanprod, np.prod, 1)
+skips_nans(np.nancumprod, np.cumprod, 1)
 
 
 def _as_multiplied(a: Array, value: Array) -> Array:

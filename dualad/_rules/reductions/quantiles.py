@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, operand, value_of
 from dualad._rules.formulas import valued
-from dualad._rules.kinds import composed
+from dualad._rules.kinds import each_of
 from dualad._rules.reductions.lanes import axes_of, lanes, numbers, runs, sum_by
 from dualad._rules.structural import UNSET
 from dualad._tangents import iota
@@ -29,47 +29,40 @@ _SKIP_NANS = np.nanmedian, np.nanquantile, np.nanpercentile
 # `overwrite_input` is a permission, and no rule here takes it up.
 
 
-def _register_median(function: Callable[..., Array], default: bool) -> None:
-    @composed(function)
-    def rule(
-        a: ArrayLike,
-        axis: Axis = None,
-        out: None = None,
-        overwrite_input: bool = False,
-        keepdims: bool = default,
-    ) -> Array:
-        a = as_array(a)
-        value = function(value_of(a), axis, **numbers(keepdims=keepdims))
-        return valued(value, lambda: _interpolated(function, _rows(a, axis), 0.5, "linear"))
+@each_of(np.median, np.nanmedian)
+def _median(
+    function: Callable[..., Array],
+    a: ArrayLike,
+    axis: Axis = None,
+    out: None = None,
+    overwrite_input: bool = False,
+    keepdims: bool = UNSET,
+) -> Array:
+    a = as_array(a)
+    value = function(value_of(a), axis, **numbers(keepdims=keepdims))
+    return valued(value, lambda: _interpolated(function, _rows(a, axis), 0.5, "linear"))
 
 
-def _register_quantile(function: Callable[..., Array], whole: int, default: bool) -> None:
-    @composed(function)
-    def rule(
-        a: ArrayLike,
-        q: ArrayLike,
-        axis: Axis = None,
-        out: None = None,
-        overwrite_input: bool = False,
-        method: str = "linear",
-        keepdims: bool = default,
-        *,
-        weights: ArrayLike | None = None,
-    ) -> Array:
-        a, q = as_array(a), operand(q)
-        options = numbers(method=method, keepdims=keepdims, weights=operand(weights))
-        value = function(value_of(a), value_of(q), axis, **options)
-        if weights is not None:
-            return valued(value, lambda: _weighted(a, axis, np.asarray(options["weights"]), value))
-        return valued(value, lambda: _interpolated(function, _rows(a, axis), q / whole, method))
-
-
-_register_median(np.median, False)
-_register_median(np.nanmedian, UNSET)
-_register_quantile(np.quantile, 1, False)
-_register_quantile(np.nanquantile, 1, UNSET)
-_register_quantile(np.percentile, 100, False)
-_register_quantile(np.nanpercentile, 100, UNSET)
+@each_of(np.quantile, np.nanquantile, np.percentile, np.nanpercentile)
+def _quantile(
+    function: Callable[..., Array],
+    a: ArrayLike,
+    q: ArrayLike,
+    axis: Axis = None,
+    out: None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = UNSET,
+    *,
+    weights: ArrayLike | None = None,
+) -> Array:
+    a, q = as_array(a), operand(q)
+    whole = 100 if function in (np.percentile, np.nanpercentile) else 1
+    options = numbers(method=method, keepdims=keepdims, weights=operand(weights))
+    value = function(value_of(a), value_of(q), axis, **options)
+    if weights is not None:
+        return valued(value, lambda: _weighted(a, axis, np.asarray(options["weights"]), value))
+    return valued(value, lambda: _interpolated(function, _rows(a, axis), q / whole, method))
 
 
 def _rows(a: Array, axis: Axis) -> Array:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from dualad._dual import as_array, constant, value_of
-from dualad._rules.kinds import Linearized, composed, primitive
-from dualad._rules.reductions.lanes import along, is_inexact, without_nans
+from dualad._dual import value_of
+from dualad._rules.kinds import Linearized, composed, delegates, primitive
+from dualad._rules.reductions.lanes import along, is_inexact, skips_nans
 from dualad._rules.ufuncs.powers import power_of_two
 from dualad._tangents import LinearMap, Tangent
 from dualad._tangents.numeric import Array, finite, is_complex, times, zeros
@@ -35,37 +35,8 @@ def _running_sum(t: Tangent) -> Tangent:
     )
 
 
-@composed(np.nancumsum)
-def _nancumsum(
-    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None
-) -> Array:
-    return cumsum(without_nans(a, 0), axis, dtype)
-
-
-def cumulative(function: Callable[..., object], scan: Callable[..., Array], identity: int) -> None:
-    """Register the Array API's form of a scan."""
-
-    @composed(function)
-    def rule(
-        x: ArrayLike,
-        /,
-        *,
-        axis: int | None = None,
-        dtype: DTypeLike | None = None,
-        out: None = None,
-        include_initial: bool = False,
-    ) -> Array:
-        x = as_array(x)
-        function(np.empty((0,) * x.ndim), axis=axis)  # NumPy's checks
-        result = scan(x, axis, dtype)
-        if not include_initial:
-            return result
-        shape = list(result.shape)
-        shape[axis or 0] = 1
-        return constant(np.concatenate([np.full(shape, identity, result.dtype), result], axis or 0))
-
-
-cumulative(np.cumulative_sum, cumsum, 0)
+skips_nans(np.nancumsum, np.cumsum, 0)
+delegates(np.cumulative_sum, np.cumulative_prod)
 
 
 def shifted(x: Array, exponent: np.ndarray | None) -> Array:

@@ -8,10 +8,18 @@ from dualad._dual import plain, value_of
 from dualad._dual.elementwise import Factors
 from dualad._dual.scalar import Double
 from dualad._rules.kinds import composed, elementwise, with_slopes
-from dualad._rules.ufuncs.blocks import cast
 from dualad._tangents.numeric import Array, finite, is_complex
 
 LN2 = math.log(2)
+
+
+def cast(x: Array | int, out: Array) -> Array:
+    """An operand in the dtype that the ufunc computed in."""
+    dtype = out.dtype
+    if isinstance(x, int):
+        return dtype.type(x)
+    return x if x.dtype == dtype else x.astype(dtype)
+
 
 elementwise(np.exp, lambda x, out: out)
 elementwise(np.exp2, lambda x, out: out * LN2)

@@ -9,9 +9,15 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, constant, operand, plain, value_of
 from dualad._dual.registry import RULES, Rule
-from dualad._rules.kinds import composed, elementwise, no_derivative, with_slopes
+from dualad._rules.kinds import (
+    composed,
+    each_of,
+    elementwise,
+    no_derivative,
+    on_values,
+    with_slopes,
+)
 from dualad._rules.structural import UNSET, given
-from dualad._rules.ufuncs.blocks import flat_rule
 from dualad._rules.ufuncs.piecewise import clip
 from dualad._tangents.numeric import Array, is_complex, widened
 
@@ -40,13 +46,11 @@ def _clip(
 
 RULES[np.clip] = _clip  # not `composed`: the ufunc needs `out` itself, to honour `where`
 
-_real_angle = flat_rule(np.angle)
-
 
 @composed(np.angle)
 def _angle(z: Array, deg: bool = False) -> Array:
     if not is_complex(z):
-        return _real_angle(z, deg)
+        return on_values(np.angle, z, deg)
     angle = np.arctan2(z.imag, z.real)
     return angle * (180 / np.pi) if deg else angle
 
@@ -134,15 +138,16 @@ def _continued(x: ArrayLike, symmetric: bool = False) -> Array:
     return x.astype(np.complex64 if x.dtype.char in "fbBhH" else np.complex128)
 
 
-def _emath(ufunc: np.ufunc, symmetric: bool) -> None:
-    composed(getattr(np.emath, ufunc.__name__))(lambda x: ufunc(_continued(x, symmetric)))
+@each_of(np.emath.sqrt, np.emath.log, np.emath.log2, np.emath.log10)
+def _emath(function: Rule, x: ArrayLike) -> Array:
+    return getattr(np, function.__name__)(_continued(x))
 
 
-_ufunc: np.ufunc
-for _ufunc in np.sqrt, np.log, np.log2, np.log10:
-    _emath(_ufunc, symmetric=False)
-for _ufunc in np.arcsin, np.arccos, np.arctanh:
-    _emath(_ufunc, symmetric=True)
+@each_of(np.emath.arcsin, np.emath.arccos, np.emath.arctanh)
+def _emath_inverse(function: Rule, x: ArrayLike) -> Array:
+    return getattr(np, function.__name__)(_continued(x, symmetric=True))
+
+
 composed(np.emath.logn)(lambda n, x: np.log(_continued(x)) / np.log(_continued(n)))
 
 

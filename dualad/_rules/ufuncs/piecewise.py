@@ -12,9 +12,15 @@ from dualad._dual import operand, plain, value_of
 from dualad._dual.decisions import reporting
 from dualad._dual.elementwise import Factors
 from dualad._dual.scalar import clear_winner
-from dualad._rules.kinds import Linearized, composed, elementwise, no_derivative, primitive
-from dualad._rules.ufuncs.blocks import cast, flat_rule
-from dualad._rules.ufuncs.elementary import cosine
+from dualad._rules.kinds import (
+    Linearized,
+    composed,
+    elementwise,
+    no_derivative,
+    on_values,
+    primitive,
+)
+from dualad._rules.ufuncs.elementary import cast, cosine
 from dualad._tangents.numeric import Array, is_complex
 
 no_derivative(np.floor, np.ceil, np.trunc, np.rint, np.floor_divide, np.spacing)
@@ -35,14 +41,15 @@ elementwise(np.fabs, _absolute_slope, flat=True)
 elementwise(np.copysign, lambda x, y, out: np.sign(plain(x)) * np.sign(plain(out)), None)
 elementwise(np.heaviside, None, lambda x, y, out: np.equal(plain(x), 0))
 elementwise(np.nextafter, 1, None)
-
-_real_sign = flat_rule(np.sign)
+no_derivative(np.sign)  # of a real number
 
 
 @composed(np.sign)
 def _sign(x: ArrayLike, /, **options: object) -> Array:
     x = operand(x)
-    return (_complex_sign if np.iscomplexobj(plain(x)) else _real_sign)(x, **options)
+    if np.iscomplexobj(plain(x)):
+        return _complex_sign(x, **options)
+    return on_values(np.sign, x, **options)
 
 
 @primitive()

@@ -11,7 +11,7 @@ from dualad._dual import Dual, operand, plain, tags_on
 from dualad._dual.elementwise import Factors
 from dualad._dual.registry import Rule
 from dualad._rules.kinds import composed, elementwise, with_slopes
-from dualad._rules.ufuncs.blocks import cast
+from dualad._rules.ufuncs.elementary import cast
 from dualad._tangents.numeric import Array, finite, is_complex, times
 
 # The root of -0.0 is -0.0, and abs keeps its slope from turning to -inf.
