@@ -80,6 +80,8 @@ def operand(x: Any) -> Array:
         return _gather(x) if holds_duals(x) else np.asarray(x)
     if kind is Flat:
         return x.copy()
+    if x.__class__ is np.ndarray:  # it stands for one, while `jit` captures
+        return x
     if isinstance(x, int | float | complex):
         return x  # type: ignore[return-value]
     if isinstance(x, numbers.Real):
@@ -110,7 +112,9 @@ def as_array(x: object) -> Array:
     if type(x) is DualArray:
         return x
     x = operand(x)
-    return x._as_array() if isinstance(x, Dual) else np.asarray(x)
+    if isinstance(x, Dual):
+        return x._as_array()
+    return x if isinstance(x, np.ndarray) else np.asarray(x)
 
 
 def _gather(items: Sequence[object]) -> Array:

@@ -30,6 +30,10 @@ class CannotCompile(BaseException):
     """The function has to run as it is. No `except Exception` of the user's can swallow this."""
 
 
+class NotHere(CannotCompile):
+    """At another point it may well be compiled."""
+
+
 class Buffer:
     """Flat memory. A constant has `data`. `levels` has a bit for each transform it varies under."""
 

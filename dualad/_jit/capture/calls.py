@@ -22,10 +22,10 @@ from dualad._jit.capture.array import (
     joined,
     lifted,
 )
-from dualad._jit.capture.recorder import recorder, recording
+from dualad._jit.capture.recorder import STRICT_MODES, recorder, recording
 from dualad._jit.capture.ties import STRICT, note_discrete, note_handed_over, require_finite
 from dualad._jit.functions import ADD, SCAN
-from dualad._jit.program import Call, Callee, Op, Step, dense_strides
+from dualad._jit.program import Call, Callee, NotHere, Op, Step, dense_strides
 from dualad._jit.reference import OtherPath
 from dualad._jit.trees import Builder, Node, data_node, is_numeric, taken_apart
 from dualad._tangents.numeric import Array
@@ -105,7 +105,8 @@ def _tried(run: Lowering, arguments: tuple[Sequence[object], dict[str, object]])
         with recording(None), np.errstate(all="ignore"):
             result = run(*arguments[0], **arguments[1])
     except Exception as error:
-        raise recorder().refuse(f"{name} cannot be called from a program: {error}") from None
+        reason = f"{name} cannot be called from a program: {error}"
+        raise recorder().refuse(reason, NotHere) from None
     is_numpys = (getattr(run, "__module__", None) or "").startswith("numpy")
     has_out = is_numpys and any(result is x for x in arrays[1:])  # which may have held it already
     if has_out or before != [x.tobytes() for x in arrays]:
@@ -171,7 +172,7 @@ def stand_for_view(made: Captured, source: Captured) -> None:
 
 def _as_strict_as_now(callee: _Callee) -> Callee:
     settings = np.geterr()
-    if "raise" not in settings.values():
+    if STRICT_MODES.isdisjoint(settings.values()):
         return callee.__call__
     return np.errstate(**settings)(callee.__call__)
 

@@ -32,6 +32,7 @@ from dualad._jit.reference import Memory, strided
 from dualad._tangents.numeric import Shape
 
 MOST_STEPS = 400_000  # each takes some tens of microseconds to compile
+STRICT_MODES = frozenset(["raise", "call", "log"])  # of `np.errstate`
 _MOST_CONDITIONS = 12  # on one path through a formula
 
 Lowering = Callable[..., Any]
@@ -159,10 +160,10 @@ class Recorder:
         self.conditions.append((condition.ref, bool(value)))
         return value
 
-    def refuse(self, reason: str) -> CannotCompile:
+    def refuse(self, reason: str, kind: type[CannotCompile] = CannotCompile) -> CannotCompile:
         """The error to raise. It stands even if the function swallows it."""
         frame = users_frame()
-        self.refusal = self.refusal or CannotCompile(
+        self.refusal = self.refusal or kind(
             reason, (frame.f_code.co_filename, frame.f_lineno)
         )
         return self.refusal
@@ -196,9 +197,9 @@ class Recorder:
 
     def is_strict(self) -> bool:
         """Whether `np.errstate` asks for an error here."""
-        if self.conditions is not None or "raise" not in (settings := np.geterr()).values():
+        if self.conditions is not None or STRICT_MODES.isdisjoint((now := np.geterr()).values()):
             return False
-        if settings["under"] == "raise":
+        if now["under"] in STRICT_MODES:
             raise self.refuse('only NumPy can see an underflow. Use np.errstate(under="ignore")')
         return True
 

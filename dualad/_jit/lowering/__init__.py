@@ -6,6 +6,7 @@ A function that has no lowering here works all the same, as a call from the prog
 from dualad._jit.lowering import (  # noqa: F401  # each registers its own
     composites,
     creation,
+    decompositions,
     elementwise,
     fourier,
     indexing,

@@ -1,4 +1,4 @@
-"""Solves, inverses, determinants and Cholesky factors of real matrices.
+"""Solves and inverses, and the determinants and Cholesky factors of real matrices.
 
 LAPACK gives each value. Its derivatives are those of the chord method, started from that value:
 each step reuses the factorization, and gets one more order right.
@@ -15,7 +15,7 @@ from dualad._jit.capture.array import Captured, NotLowered, empty, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
-from dualad._jit.lowering.elementwise import attached, stopped, typed, where
+from dualad._jit.lowering.elementwise import attached, from_parts, stopped, typed, where
 from dualad._jit.program import FLOAT, Call
 from dualad._jit.routines import Routine
 
@@ -77,8 +77,17 @@ def solved(a: Captured, b: Captured, solver: Solver) -> Captured:
 
 @lowers(np.linalg.solve)
 def solve(a: Any, b: Any) -> Captured:
+    if np.result_type(a := lifted(a), b := lifted(b)) == complex:
+        return _complex_solve(a, b) if b.ndim > 1 else _complex_solve(a, b[:, None])[..., 0]
     dtype, (a, b) = _doubles(a, b)
     return typed(solved(a, b, factorized(a)[2]), dtype).copy()
+
+
+def _complex_solve(a: Captured, b: Captured) -> Captured:
+    """As a real system of twice the size, with the real parts above the imaginary ones."""
+    rows = np.concatenate([a.real, -a.imag], -1), np.concatenate([a.imag, a.real], -1)
+    x = solve(np.concatenate(rows, -2), np.concatenate([b.real, b.imag], -2))
+    return from_parts(np.dtype(complex), *np.split(x, 2, -2))
 
 
 def _identity(a: Captured) -> Captured:
@@ -87,6 +96,8 @@ def _identity(a: Captured) -> Captured:
 
 @lowers(np.linalg.inv)
 def inverse(a: Any) -> Captured:
+    if a.dtype == complex:
+        return _complex_solve(a, _identity(a))
     dtype, (a,) = _doubles(a)
     value = factorized(a)[2](_identity(a))
     return typed(_refined(value, lambda x: value @ (_identity(a) - a @ x), _order(a)), dtype).copy()

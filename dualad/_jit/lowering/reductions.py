@@ -86,10 +86,12 @@ def total(
     return without(by_parts(of_real, a), axes, keepdims)
 
 
-def _extreme(fold: Function, a: Any, axis: Axis = None, *, keepdims: bool = False) -> Captured:
+def _extreme(
+    fold: Function, a: Any, axis: Axis = None, *, keepdims: bool = False, initial: Any = None
+) -> Captured:
     """The entries that tie share the derivative evenly."""
     a = lifted(a)
-    if a.imaginary or not a.size:
+    if a.imaginary or not a.size or (initial is not None and a.levels):
         raise NotLowered
     axes, values = axes_of(a, axis), stopped(a)
     if a.dtype.kind in "iu":
@@ -97,6 +99,8 @@ def _extreme(fold: Function, a: Any, axis: Axis = None, *, keepdims: bool = Fals
     else:
         ends = (False, True) if a.dtype == BOOL else (-math.inf, math.inf)
     best = folded(COPY, fold, [values], axes, a.dtype, ends[fold is MINIMUM])
+    if initial is not None:
+        best = lifted(fold.evaluate(best, typed(initial, a.dtype)))
     if a.levels:
         wins = values == best
         count = total(wins, axes, a.dtype, keepdims=True)

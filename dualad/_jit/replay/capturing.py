@@ -28,7 +28,7 @@ Leaves = Sequence[Any]
 Call = Callable[[list[Captured]], object]
 
 # The parts of `dualad.scipy` that have lowerings, which are loaded only along with them.
-_SCIPY = "fft", "integrate", "linalg", "optimize", "special", "stats"
+_SCIPY = "fft", "integrate", "linalg", "ndimage", "optimize", "signal", "special", "stats"
 
 
 class Capture(NamedTuple):
@@ -89,6 +89,23 @@ def _written(steps: Sequence[Step], arrays: Sequence[Captured]) -> list[int]:
     return [i for i, x in enumerate(arrays) if x.buffer in buffers or x.imaginary in buffers]
 
 
+def _each_once(
+    found: list[Captured], build: Builder, inputs: list[Captured], gap: int
+) -> tuple[list[Captured], Builder]:
+    """An array that is returned twice, or is an argument, stays one array.
+
+    The new builder takes the outputs, `gap` more, and then the arguments.
+    """
+    given = {id(x): i for i, x in enumerate(inputs) if x.kind is np.ndarray}
+    own = {id(y): y for y in found if id(y) not in given}
+    if len(own) == len(found):
+        return found, build
+    places = {key: len(own) + gap + i for key, i in given.items()}
+    places |= {key: i for i, key in enumerate(own)}
+    order = [places[id(y)] for y in found]
+    return [*own.values()], lambda leaves: build(map([*leaves].__getitem__, order))
+
+
 def captured(call: Call, leaves: Leaves, current: Recorder, in_place: bool = False) -> Capture:
     """With `in_place`, what is written to the inputs stays there, and is no output."""
     for name in _SCIPY:
@@ -99,6 +116,7 @@ def captured(call: Call, leaves: Leaves, current: Recorder, in_place: bool = Fal
             inputs = [_input_for(leaf, current) for leaf in leaves]
             found, build = taken_apart(call(inputs), is_captured, other=_constant)
             written = _written(current.steps, inputs)
+            found, build = _each_once(found, build, inputs, len(written))
             outputs = [*map(copied, found + [inputs[i] for i in written if not in_place])]
     except Exception as error:
         if isinstance(error, OtherPath) and not current.careful:

@@ -12,7 +12,7 @@ from typing import Any
 from dualad._dual.context import as_at_first, state
 from dualad._errors import JitFallbackWarning, warn_user
 from dualad._jit.derive.runs import NOT_FINITE
-from dualad._jit.program import CannotCompile, Check
+from dualad._jit.program import CannotCompile, Check, NotHere
 from dualad._jit.replay.agreement import agrees
 from dualad._jit.replay.arguments import Arguments, Named
 from dualad._jit.replay.effects import Watch, watching
@@ -52,6 +52,7 @@ class Entry:
         self.paths: list[Path] = []
         self.sweeps: dict[tuple[object, ...], Any] = {}  # what `vmap` has made of the paths
         self.seconds = seconds  # that the function itself has taken
+        self.dead_ends: set[object] = set()  # checks that have led where no program can go
         self.is_slower = False  # whether a program would be
 
     def prefer(self, path: Path) -> None:
@@ -178,7 +179,7 @@ class Compiled:
     def _learn(self, given: Arguments, entry: Entry, miss: CannotCompile | None) -> object:
         """Run the function, and capture it too if that run changes nothing."""
         debt, reason = 1, miss or _OTHER_FORMS
-        if len(entry.paths) >= _MOST_PATHS:
+        if len(entry.paths) >= _MOST_PATHS or reason.args in entry.dead_ends:
             result = self.run(given)
             self._owe(debt, reason)
             return result
@@ -204,7 +205,8 @@ class Compiled:
         except TooLarge as refusal:
             debt, reason = _MOST_DEBT + 1, refusal
         except CannotCompile as refusal:
-            debt, reason = _REFUSED // (5 if entry.paths else 1), refusal
+            entry.dead_ends.update([miss.args] if miss and entry.paths else [])
+            debt, reason = _REFUSED // (5 if entry.paths or type(refusal) is NotHere else 1), refusal
             result = self.run(given) if isinstance(refusal, Leaked) else result
         self._owe(debt, reason)
         return result

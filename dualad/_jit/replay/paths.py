@@ -84,7 +84,7 @@ class Path:
             outputs = as_buffers(self._step(leaves, outputs))
         for i, value in zip(self.written, outputs[-len(self.written) :]):
             leaves[i][...] = value
-        return self._build(iter(outputs))
+        return self._build(itertools.chain(outputs, leaves))
 
     def accept(self, counts: bytes) -> None:
         if not self._step and len(self.accepted) < _MOST_ACCEPTED:

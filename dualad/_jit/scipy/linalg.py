@@ -1,18 +1,22 @@
-"""The solves and factors of `dualad.scipy.linalg` that NumPy has too, and triangular solves."""
+"""The solves and factors of `dualad.scipy.linalg`, and the exponential of a small matrix."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
-from dualad._jit.capture.ties import lower_if_finite
-from dualad._jit.lowering.elementwise import where
+from dualad._jit.capture.ties import lower_if_finite, lower_unless
+from dualad._jit.lowering.elementwise import stopped, where
 from dualad._jit.lowering.linalg import cholesky, inverse, solve, solved, triangular_solver
 from dualad._jit.program import FLOAT
 from dualad.scipy import linalg
+
+_LARGEST_NORM, _LARGEST_SIDE = 100, 32  # beyond which SciPy's method is more accurate, or quicker
 
 
 def _matrices(*given: Any) -> list[Captured]:
@@ -63,3 +67,26 @@ def _cho_solve(c_and_lower: tuple[Any, bool], b: Any, *, check_finite: bool = Tr
     factor, lower = c_and_lower
     half = _solve_triangular(factor, b, int(not lower), bool(lower))
     return _solve_triangular(factor, half, int(bool(lower)), bool(lower))
+
+
+@lowers(linalg.expm)
+def _expm(A: ArrayLike) -> Captured:
+    """Taylor's series to degree 16, in blocks of four terms, of a matrix halved to norm 3/4."""
+    a = lifted(A)
+    if a.dtype not in (float, complex) or a.ndim < 2 or not 1 < a.shape[-1] <= _LARGEST_SIDE:
+        raise NotLowered
+    norm = np.max(np.sum(sum(map(abs, stopped(a).parts())), -1))
+    if not (now := norm.now()) < _LARGEST_NORM:
+        raise NotLowered
+    halvings = max(math.frexp(now / 0.5)[1], 0)  # which leaves room for the matrix to grow
+    lower_unless(~(norm <= 0.75 * 2**halvings), "the size of a matrix keeps changing")
+    powers = [np.eye(a.shape[-1]), a * 0.5**halvings]
+    for _ in range(3):
+        powers.append(powers[-1] @ powers[1])
+    total = powers[4] * (1 / math.factorial(16))
+    for first in 12, 8, 4, 0:
+        total = total + sum(powers[k] * (1 / math.factorial(first + k)) for k in range(4))
+        total = total @ powers[4] if first else total
+    for _ in range(halvings):
+        total = total @ total
+    return total

@@ -31,14 +31,14 @@ def _qr(a: Array, mode: str = "reduced") -> Array | tuple[Array, Array]:
                 f'reflections. Use mode="reduced", "complete" or "r". {VALUE_ADVICE}'
             )
         return np.linalg.qr(plain(a), mode)  # type: ignore[call-overload]
-    result = _factors(a, mode)
+    result = factors(a, mode)
     if mode == "complete" and a.shape[-2] == a.shape[-1] + 1 > 1 and is_complex(a) and varies(a):
         return result._replace(Q=with_lapack_phase(result.Q, a, bidiagonal=False))
     return result
 
 
 @primitive()
-def _factors(a: Array, mode: Any) -> Linearized:
+def factors(a: Array, mode: Any) -> Linearized:
     value = np.linalg.qr(a, mode)
 
     def tangent_of(da: Tangent) -> Tangent | tuple[Tangent | None, ...]:

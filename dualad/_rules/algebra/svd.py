@@ -39,7 +39,7 @@ def _svd(
 ) -> Array | tuple[Array, Array, Array]:
     if not compute_uv:
         return _values(a, hermitian)
-    result = _factors(a, full_matrices, hermitian)
+    result = factors(a, full_matrices, hermitian)
     m, n = a.shape[-2:]
     if not (full_matrices and abs(m - n) == 1 and is_complex(a) and a.size and varies(a)):
         return result
@@ -62,7 +62,7 @@ def value_tangent(a: Array, da: Tangent, hermitian: bool = False) -> Tangent:
 
 
 @primitive()
-def _factors(a: Array, full: bool, hermitian: bool) -> Linearized:
+def factors(a: Array, full: bool, hermitian: bool) -> Linearized:
     value = np.linalg.svd(a, full, hermitian=hermitian)
 
     def tangent_of(da: Tangent) -> tuple[Tangent | None, ...]:

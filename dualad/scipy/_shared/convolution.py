@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dualad._dual import value_of, varies
+from dualad._dual.context import capturable
 from dualad._dual.operands import order_of
 from dualad._rules.kinds import multilinear, primitive
 from dualad._tangents import LinearMap, Tangent
@@ -21,6 +22,7 @@ _FEW_ORDERS = 2  # beyond which it pays to compute the value again, as a product
 _WASTE = 4  # sums for each one that is wanted, from which a dot product for each is quicker
 
 
+@capturable
 def convolved(
     u: Array, v: Array, start: Sequence[int], shape: Shape, value: np.ndarray | None = None
 ) -> Array:

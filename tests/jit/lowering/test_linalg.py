@@ -14,6 +14,7 @@ from replays import HAS_COMPILER, Replay
     np.linalg.inv(a), np.linalg.inv(stack)
     np.linalg.det(a[:2, :2]), np.linalg.det(a[:1, :1])
     np.linalg.det(stack)
+    np.linalg.solve(a + 1j * g, v), np.linalg.solve(stack, z[:3]), np.linalg.inv(stack + 1j * g)
     np.linalg.det(a5), np.linalg.det(a5[::-1])
     np.linalg.slogdet(a5[::-1]), np.linalg.slogdet(stack)
     np.linalg.cholesky(a), np.linalg.cholesky(stack + np.triu(g))
@@ -23,8 +24,7 @@ def test_native(source):
 
 
 @cases("""
-    np.linalg.solve(a + 1j * g, v), np.linalg.cholesky(a, upper=True), np.linalg.inv(e.T @ e + a)
-    np.linalg.eigh(a), np.linalg.svd(m, compute_uv=False)
+    np.linalg.det(a + 1j * g), np.linalg.cholesky(a, upper=True), np.linalg.inv(e.T @ e + a)
     np.linalg.eigvals(g * [[1], [-1], [1]] - g.T * (n < 0.2))
 """)
 def test_others(source):

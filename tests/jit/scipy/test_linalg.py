@@ -23,7 +23,15 @@ def test_native(source):
 @cases("""
     linalg.solve(a, v, assume_a="pos"), linalg.solve_triangular(g, v, unit_diagonal=True), \
         linalg.det(a)
-    linalg.expm(g), linalg.lu_solve(linalg.lu_factor(a), v)
+    linalg.expm(-60 * a), linalg.lu_solve(linalg.lu_factor(a), v)
 """)
 def test_others(source):
     assert_compiles(source, linalg=linalg, native=False, points=("usual", "signed", "nan"))
+
+
+@cases("""
+    linalg.expm(g), linalg.expm(0.01 * stack), linalg.expm(-1j * a)
+""")
+def test_exponential(source):
+    points = "usual", "signed", "tied", "equal", "nan", "tiny"
+    assert_compiles(source, linalg=linalg, order=2, points=points)

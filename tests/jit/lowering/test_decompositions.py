@@ -1,0 +1,38 @@
+"""The factors of `eigh`, `svd` and `qr`, whose first derivatives need no interpreter."""
+
+import numpy as np
+import pytest
+from lowerings import assert_compiles, cases
+from numpy.testing import assert_allclose
+from replays import Replay
+
+import dualad
+
+POINTS = "usual", "signed", "signed", "tied", "equal"
+
+
+@cases("""
+    np.linalg.eigh(a + np.triu(g)), np.linalg.eigh(a + np.triu(g), "U"), np.linalg.eigh(stack)
+    np.linalg.svd(g), np.linalg.svd(m, False), np.linalg.svd(m.T, False), np.linalg.svd(m)[1]
+    np.linalg.svd(m, compute_uv=False), np.linalg.svdvals(c), np.linalg.eigvalsh(a5)
+    np.linalg.qr(g), np.linalg.qr(m), np.linalg.qr(m.T), np.linalg.qr(c), np.linalg.qr(g, "r")
+    np.linalg.eigvalsh(a + 1j * (g - g.T)), np.linalg.eigh(a[:1, :1])
+""")
+@pytest.mark.parametrize("order", [1, 2])
+def test_factors(source, order):
+    assert_compiles(source, native=False, points=POINTS, order=order)
+
+
+@pytest.mark.parametrize("factor", [np.linalg.eigh, np.linalg.svd, np.linalg.qr])
+def test_no_call_is_differentiated(factor, rng):
+    gradient = dualad.grad(lambda a: np.sum(factor(a)[1] ** 3))
+    quick, a = Replay(gradient, rng.normal(size=(4, 4))), rng.normal(size=(4, 4))
+    assert_allclose(quick(a), gradient(a), atol=1e-10)
+    (path,) = quick._paths()
+    assert not quick.ran and not any("Pulled" in repr(c.callee) for c in path.executable.calls)
+
+
+def test_repeated_values_go_to_the_interpreter(rng):
+    gradient = dualad.grad(lambda a: np.sum(np.linalg.eigvalsh(a) ** 2))
+    quick = Replay(gradient, rng.normal(size=(3, 3)))
+    assert_allclose(quick(np.eye(3)), 2 * np.eye(3), atol=1e-10)
