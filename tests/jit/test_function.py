@@ -85,7 +85,7 @@ def test_writes_to_arguments():
 
 @pytest.mark.parametrize("size", [3, 5000])
 def test_the_caller_owns_the_results(size):
-    quick = assert_replays(lambda x: (x, y := 2 * x, y, np.ones(2)), arguments=points(3, size))
+    quick = assert_replays(lambda x: (x[:], 2 * x, 2 * x, np.ones(2)), arguments=points(3, size))
     x = points(1, size)[0]
     results = [x, *quick(x), *quick(x)]
     assert not any(np.shares_memory(a, b) for i, a in enumerate(results) for b in results[:i])

@@ -163,9 +163,7 @@ class Recorder:
     def refuse(self, reason: str, kind: type[CannotCompile] = CannotCompile) -> CannotCompile:
         """The error to raise. It stands even if the function swallows it."""
         frame = users_frame()
-        self.refusal = self.refusal or kind(
-            reason, (frame.f_code.co_filename, frame.f_lineno)
-        )
+        self.refusal = self.refusal or kind(reason, (frame.f_code.co_filename, frame.f_lineno))
         return self.refusal
 
     def refuse_for(self, error: Exception) -> CannotCompile:

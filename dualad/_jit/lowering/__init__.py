@@ -3,7 +3,7 @@
 A function that has no lowering here works all the same, as a call from the program.
 """
 
-from dualad._jit.lowering import (  # noqa: F401  # each registers its own
+from dualad._jit.lowering import (  # each registers its own
     composites,
     creation,
     decompositions,

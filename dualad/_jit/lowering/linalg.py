@@ -77,7 +77,7 @@ def solved(a: Captured, b: Captured, solver: Solver) -> Captured:
 
 @lowers(np.linalg.solve)
 def solve(a: Any, b: Any) -> Captured:
-    if np.result_type(a := lifted(a), b := lifted(b)) == complex:
+    if np.result_type(a := lifted(a), b := lifted(b)) == np.complex128:
         return _complex_solve(a, b) if b.ndim > 1 else _complex_solve(a, b[:, None])[..., 0]
     dtype, (a, b) = _doubles(a, b)
     return typed(solved(a, b, factorized(a)[2]), dtype).copy()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib
+import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -89,23 +90,6 @@ def _written(steps: Sequence[Step], arrays: Sequence[Captured]) -> list[int]:
     return [i for i, x in enumerate(arrays) if x.buffer in buffers or x.imaginary in buffers]
 
 
-def _each_once(
-    found: list[Captured], build: Builder, inputs: list[Captured], gap: int
-) -> tuple[list[Captured], Builder]:
-    """An array that is returned twice, or is an argument, stays one array.
-
-    The new builder takes the outputs, `gap` more, and then the arguments.
-    """
-    given = {id(x): i for i, x in enumerate(inputs) if x.kind is np.ndarray}
-    own = {id(y): y for y in found if id(y) not in given}
-    if len(own) == len(found):
-        return found, build
-    places = {key: len(own) + gap + i for key, i in given.items()}
-    places |= {key: i for i, key in enumerate(own)}
-    order = [places[id(y)] for y in found]
-    return [*own.values()], lambda leaves: build(map([*leaves].__getitem__, order))
-
-
 def captured(call: Call, leaves: Leaves, current: Recorder, in_place: bool = False) -> Capture:
     """With `in_place`, what is written to the inputs stays there, and is no output."""
     for name in _SCIPY:
@@ -114,9 +98,8 @@ def captured(call: Call, leaves: Leaves, current: Recorder, in_place: bool = Fal
     try:
         with recording(current, active=True):  # so that `dualad.numpy` makes captured buffers
             inputs = [_input_for(leaf, current) for leaf in leaves]
-            found, build = taken_apart(call(inputs), is_captured, other=_constant)
+            found, build = taken_apart(call(inputs), is_captured)
             written = _written(current.steps, inputs)
-            found, build = _each_once(found, build, inputs, len(written))
             outputs = [*map(copied, found + [inputs[i] for i in written if not in_place])]
     except Exception as error:
         if isinstance(error, OtherPath) and not current.careful:
@@ -130,13 +113,44 @@ def captured(call: Call, leaves: Leaves, current: Recorder, in_place: bool = Fal
     )
 
 
+def _distinct(found: list[Any], build: Builder, inputs: list[Captured]) -> tuple[Leaves, Builder]:
+    """An array that is returned twice, or that is an argument, stays one array.
+
+    The new builder takes the outputs and then the leaves of the arguments.
+    """
+    places = {id(x): i - len(inputs) for i, x in enumerate(inputs) if x.kind is np.ndarray}
+    own = {id(y): y for y in found if id(y) not in places}
+    if len(own) == len(found):
+        return found, build
+    places |= {key: i for i, key in enumerate(own)}
+    order = [places[id(y)] for y in found]
+    return [*own.values()], lambda given: build(map([*given].__getitem__, order))
+
+
+def captured_whole(call: Call, leaves: Leaves, current: Recorder) -> Capture:
+    builders: list[Builder] = []
+
+    def flat(inputs: list[Captured]) -> Leaves:
+        found, build = _distinct(*taken_apart(call(inputs), is_captured, other=_constant), inputs)
+        builders.append(build)
+        return found
+
+    return captured(flat, leaves, current)._replace(build=builders[0])
+
+
+def _overlap(arrays: Sequence[Captured]) -> bool:
+    memory = {x.buffer: np.empty(x.buffer.size, np.uint8) for x in arrays}
+    shadows = [x.shadow(memory[x.buffer]) for x in arrays]
+    return any(itertools.starmap(np.shares_memory, itertools.combinations(shadows, 2)))
+
+
 def is_number(x: object) -> bool:
     kind = type(x)
     return kind in (Captured, float, int, bool, complex) or issubclass(kind, Dual) or is_numeric(x)
 
 
 def captured_piece(
-    call: Call, leaves: Leaves, current: Recorder, varying: Sequence[int], order: int
+    call: Call, leaves: Leaves, current: Recorder, varying: Sequence[int], order: int, is_step: bool
 ) -> tuple[Capture, Piece]:
     """Its checks hold where it is smooth to this order in the `varying` leaves."""
     parts: list[Any] = []
@@ -149,6 +163,11 @@ def captured_piece(
                 own[i] = x
             start = len(current.steps)
             found, build = taken_apart(call(list(own)), is_number, data_node)
+            if is_step:  # whose caller may go on to write to the results
+                found, build = _distinct(found, build, own)
+                arrays = [x for x in (*found, *own) if is_captured(x) and x.kind is np.ndarray]
+                if _overlap(arrays):
+                    raise current.refuse("it returns a view of another array. Return a copy")
             written = _written(current.steps[start:], own)
             outputs = [copied(lifted(y)) for y in found + [own[i] for i in written]]
             if any(x.imaginary and x.levels for x in own + outputs):

@@ -18,7 +18,7 @@ from dualad._jit.capture.recorder import NeedsCare, Recorder
 from dualad._jit.program import CannotCompile, Check
 from dualad._jit.replay.agreement import agrees
 from dualad._jit.replay.arguments import Arguments
-from dualad._jit.replay.capturing import Leaves, captured, captured_piece, compiling
+from dualad._jit.replay.capturing import Leaves, captured_piece, captured_whole, compiling
 from dualad._jit.replay.effects import Watch, is_installed, unwatched
 from dualad._jit.replay.paths import Declined, Path, Unsure
 from dualad._jit.replay.state import State
@@ -120,10 +120,10 @@ def learned(
             with adopt(*_own_modules(now)) if adopted else contextlib.nullcontext():
                 if as_piece or given.duals:
                     capture, piece = captured_piece(
-                        call, leaves, current, [*given.duals], given.order
+                        call, leaves, current, [*given.duals], given.order, not as_piece
                     )
                 else:
-                    capture = captured(call, leaves, current)
+                    capture = captured_whole(call, leaves, current)
         except CannotCompile as refusal:
             raise TooLarge(*refusal.args) if current.is_full else _Failed(refusal) from None
         finally:

@@ -30,10 +30,10 @@ def _window(u: Array, v: Array, start: Sequence[int], shape: Shape, value: objec
         return called(convolved, (u, v, start, shape, None), {})
     for axis, (first, length, taps) in enumerate(zip(start, shape, v.shape)):
         u = extended(u, axis, first + 1 - taps, first + length)
-    total, v = np.zeros_like(lifted(u), FLOAT, "C", shape=shape), np.flip(v)
+    total, v = lifted(np.zeros_like(lifted(u), FLOAT, "C", shape=shape)), np.flip(v)
     for tap in np.argwhere(np.ones(v.shape) if is_captured(v) else v).tolist():
         total += lifted(u)[tuple(slice(i, i + n) for i, n in zip(tap, shape))] * v[tuple(tap)]
-    return lifted(total)
+    return total
 
 
 def _by_its_rule(function: Lowering, /, *args: object, **kwargs: object) -> Captured:
@@ -53,7 +53,9 @@ def _by_its_rule(function: Lowering, /, *args: object, **kwargs: object) -> Capt
     if "weights" in arrays:
         lower_unless(np.max(abs(stopped(arrays["weights"]))) < _LEAST_WEIGHT, "weights are tiny")
     with recording(None):
-        blank = function(**{name: np.full(x.shape, np.nan) for name, x in arrays.items()}, **options)
+        blank = function(
+            **{name: np.full(x.shape, np.nan) for name, x in arrays.items()}, **options
+        )
     if options.pop("output", None) is not None or not blank.size:
         raise NotLowered
     options |= {"method": "direct"} if "method" in options else {}

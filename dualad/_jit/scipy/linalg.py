@@ -89,4 +89,4 @@ def _expm(A: ArrayLike) -> Captured:
         total = total @ powers[4] if first else total
     for _ in range(halvings):
         total = total @ total
-    return total
+    return lifted(total)

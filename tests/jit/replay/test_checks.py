@@ -74,3 +74,34 @@ def test_errors_are_those_of_the_function():
         assert_replays(f)(np.zeros(5))
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
         assert_replays(f)(np.zeros(5))
+
+
+def test_an_error_that_is_often_caught_leaves_the_rest_compiled():
+    def f(x):
+        try:
+            return np.sum(np.linalg.cholesky(np.diag(x)))
+        except np.linalg.LinAlgError:
+            return np.inf
+
+    quick, good = dualad.jit(f), np.ones(3)
+    assert_agrees(quick, f, [-good] * 3 + [good, good, -good] * 60)
+    assert not runs_of(f, lambda: quick(good))
+
+
+def test_a_handler_of_errstate_is_called():
+    quick, heard = dualad.jit(np.log), []
+    with np.errstate(divide="call", call=lambda kind, flag: heard.append(kind)):
+        for x in 1.0, 2.0, 3.0, 4.0, 0.0:
+            quick(np.full(2, x))
+    assert heard == ["divide by zero"]
+
+
+def test_results_that_are_one_array_stay_so():
+    def f(u, scale):
+        u *= scale
+        y = 2 * u
+        return y, u, {"again": y}
+
+    quick, u = assert_replays(f, arguments=[(x, 0.5) for x in points()]), np.ones(5)
+    y, same, rest = quick(u, 0.5)
+    assert same is u and rest["again"] is y

@@ -134,3 +134,31 @@ def test_every_run_of_a_job_takes_the_steps_of_the_first(options, wrap):
         chaotic if wrap is jit else lambda u: np.stack([*map(chaotic, u)]),
     )
     assert_same(grad(total(wrap(chaotic)), **options)(x), grad(total(plain))(x), 1e-5)
+
+
+def _damped_twice(step, x):
+    u = x * 1
+    for _ in range(6):
+        v = step(u)
+        v *= 0.9
+    return u @ u
+
+
+def test_a_step_that_returns_its_argument_returns_that_very_array():
+    def step(u):
+        u[1:] += np.sin(u[:-1])
+        return u
+
+    x = np.arange(4.0)
+    got, expected = (dualad.grad(_damped_twice, 1)(f, x) for f in (dualad.jit(step), step))
+    np.testing.assert_allclose(got, expected)
+
+
+def test_a_step_that_returns_a_view_runs_as_it_is():
+    def step(u):
+        return u[1:]
+
+    x = np.arange(4.0)
+    with pytest.warns(dualad.JitFallbackWarning, match="view"):
+        got = dualad.grad(_damped_twice, 1)(dualad.jit(step), x)
+    np.testing.assert_allclose(got, dualad.grad(_damped_twice, 1)(step, x))
