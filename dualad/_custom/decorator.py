@@ -18,6 +18,7 @@ from dualad._dual import holds_duals, operand, plain, tags_on
 from dualad._dual.context import state
 from dualad._dual.operands import interpreter_for
 from dualad._structs import copy_fields, find_duals, map_leaves
+from dualad._structs.storage import make, read, write
 from dualad._tangents import Tag
 from dualad._tangents.interpreter import Offer
 from dualad._tangents.lifetime import refuse_leftover
@@ -76,6 +77,9 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
     # A plain function, so that it binds, pickles and is inspected as `f` would be.
     @functools.wraps(f)
     def custom(*args: Any, **kwargs: Any) -> Any:
+        if state.capture and rules and initializes:  # a program has the fields, and no object
+            given = custom, type(args[0]), read(args[0]), *args[1:]
+            return write(args[0], state.capture.dispatch(custom_derivative, _fields, given, kwargs))
         if state.capture and rules:
             return state.capture.dispatch(custom_derivative, operator.call, (custom, *args), kwargs)
         tag = _newest_tag((args[initializes:], kwargs)) if rules else None
@@ -192,6 +196,18 @@ def _without_writes(
             "argument before writing to it."
         )
     return result
+
+
+def _fields(
+    init: Callable[..., None],
+    cls: type,
+    before: dict[str, object],
+    /,
+    *args: object,
+    **kwargs: object,
+) -> dict[str, object]:
+    init(made := make(cls, before), *args, **kwargs)
+    return read(made)
 
 
 def _signature(f: Callable[..., object]) -> inspect.Signature:

@@ -42,9 +42,8 @@ def data_node(x: Any) -> Node | None:
         return Node(x, kind, kind)
     if issubclass(kind, dict):
         keys, maker = tuple(x), dict_maker(x)
-        return Node(
-            [*x.values()], lambda parts: make_dict(maker, [*zip(keys, parts)]), (kind, keys)
-        )
+        form = kind, keys, *map(type, keys), getattr(x, "default_factory", None)
+        return Node([*x.values()], lambda parts: make_dict(maker, [*zip(keys, parts)]), form)
     if issubclass(kind, tuple | list) and not getattr(x, "__dict__", None):
         return Node(x, functools.partial(make_sequence, kind), kind)
     if is_struct(kind) or has_fields(x) or kind is types.SimpleNamespace:

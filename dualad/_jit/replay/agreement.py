@@ -53,7 +53,10 @@ def _gap(got: np.ndarray, expected: np.ndarray) -> float:
 @np.errstate(all="ignore")
 def agrees(got: object, expected: object, tolerance: float, nearby: object = None) -> bool:
     """`nearby` is the program's result at slightly other inputs, which shows what noise can do."""
-    pairs = [*_pairs(got, expected)]
+    try:
+        pairs = [*_pairs(got, expected)]
+    except Exception:  # an object that cannot be compared
+        return False
     noise = (
         [pair and _gap(*pair) for pair in _pairs(nearby, expected)] if nearby is not None else []
     )

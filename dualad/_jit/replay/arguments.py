@@ -21,7 +21,7 @@ Named = list[tuple[str, object]]
 
 _ARGUMENT = "an argument"
 _SCALARS = {float, complex, *(np.dtype(code).type for code in "?bhilqBHILQfdFD")}
-_VALUES = {int, bool, str, bytes, range, types.NoneType, types.EllipsisType, Options}
+_VALUES = {int, bool, str, np.str_, bytes, range, types.NoneType, types.EllipsisType, Options}
 _MADE_AFRESH = types.MethodType, functools.partial, slice, Transformed
 
 
@@ -62,6 +62,9 @@ class Arguments:
             self.leaves, self.duals, self._starts = [], {}, []
             self.objects = [(_ARGUMENT, x) for x in (*args, *kwargs.values())]
             form = [RecursionError, *kwargs, *[id(x) for _, x in self.objects]]
+        ids = [id(x) for x in self.leaves if type(x) is np.ndarray]
+        if len(set(ids)) < len(ids):  # which `is` can tell
+            form += map(ids.index, ids)
         if self.duals:
             duals = [*self.duals.values()]
             tags = {tag for x in duals for tag in x._tags()}
@@ -105,9 +108,12 @@ class Arguments:
     def originals(self) -> list[Any]:
         return [self.duals.get(i, x) for i, x in enumerate(self.leaves)]
 
+    def like(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Arguments:
+        return Arguments(args, kwargs, self._closures)
+
     def is_unchanged(self) -> bool:
         """Whether the containers still hold the same things."""
-        now = Arguments(*self.tree, self._closures)
+        now = self.like(*self.tree)
         return now.form == self.form and [*map(id, now.originals())] == [*map(id, self.originals())]
 
     def with_leaves(self, leaves: Iterable[object]) -> tuple[tuple[Any, ...], dict[str, object]]:

@@ -25,14 +25,15 @@ Codes = dict[types.CodeType, dict[str, object]]  # with the globals of each
 
 _DRAWS = "it draws random numbers from outside. Draw them before the call, and pass them in"
 _CLOCKS = "time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime"
-_FILES = "open read readline readlines readinto fromfile stat listdir scandir recv input getpid"
+_DATES = "now utcnow today localtime gmtime sleep"
+_FILES = "open read readline readlines readinto fromfile stat listdir scandir recv input execute"
 _EFFECTS = {  # by the name of a function in C
     **dict.fromkeys(
-        [*_CLOCKS, *(f"{name}_ns" for name in _CLOCKS), "now", "utcnow", "today", "sleep"],
+        [*_CLOCKS, *(f"{name}_ns" for name in _CLOCKS), *_DATES.split()],
         "it reads a clock. Pass the time as an argument",
     ),
     **dict.fromkeys(
-        _FILES.split(), "it reads from outside. Read before the call, and pass that in"
+        [*_FILES.split(), "getpid"], "it reads from outside. Read before the call, and pass that in"
     ),
     **dict.fromkeys(
         ["print", "write", "writelines", "tofile", "sendall", "warn", "system", "fork_exec"],

@@ -14,7 +14,7 @@ import numpy as np
 
 from dualad._adopt import adopt
 from dualad._dual import Dual, plain
-from dualad._jit.capture.recorder import NeedsCare, Recorder
+from dualad._jit.capture.recorder import NeedsCare, Recorder, recorder
 from dualad._jit.program import CannotCompile, Check
 from dualad._jit.replay.agreement import agrees
 from dualad._jit.replay.arguments import Arguments
@@ -30,6 +30,7 @@ _OTHER_RESULT = (
     "its program does not give its result, so it must depend on something hidden, such as a "
     "random number or a test of `type`. Pass that in as an argument"
 )
+_REBINDS = "it changes a list, a dict, a field or a variable. Return a new one"
 DOUBTED = "it keeps meeting errors, or points that the interpreter must judge"
 
 
@@ -83,7 +84,7 @@ def require_no_effect(given: Arguments, before: State, watch: Watch) -> None:
             f"it changes `{name}`. Pass in what it reads, and return what it writes"
         )
     if not given.is_unchanged():
-        raise CannotCompile("it changes a list, a dict, a field or a variable. Return a new one")
+        raise CannotCompile(_REBINDS)
 
 
 def without_duals(tree: object) -> object:
@@ -112,7 +113,10 @@ def learned(
 
     def call(inputs: Sequence[object]) -> object:
         args, kwargs = given.with_leaves(inputs)
-        return f(*args, **kwargs)
+        before, result = given.like(args, kwargs), f(*args, **kwargs)
+        if not before.is_unchanged():  # though the run may have stored what was there already
+            raise recorder().refuse(_REBINDS)
+        return result
 
     def attempt(adopted: bool, careful: bool) -> Path | None:
         current, piece = Recorder(now.known, careful), None

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import builtins
 import collections
 import concurrent.futures
 import contextlib
 import contextvars
+import dis
 import enum
 import functools
 import itertools
 import logging
 import operator
+import os
 import pickle
+import re
 import sys
 import threading
 import types
@@ -31,8 +35,9 @@ _SETTLED = (
     *(*_NUMBERS, enum.Enum, range, np.dtype, np.ufunc, types.CodeType, types.GenericAlias),
     *(types.MemberDescriptorType, types.GetSetDescriptorType, concurrent.futures.Executor),
 )
-_WRAPPED = "__self__", "__func__", "__wrapped__", "fget", "func", "args", "keywords"
-_ANY_NAME = {"getattr", "vars", "__dict__", "globals", "eval", "attrgetter", "copy", "deepcopy"}
+_WRAPPED = "__self__", "__func__", "__wrapped__", "fget", "func", "args", "keywords", "mapping"
+_ANY_NAME = {"getattr", "vars", "__dict__", "globals", "eval", "attrgetter", "deepcopy"}
+_NO_ATTRIBUTES: dict[str, object] = {}
 
 
 class _Copy(bytearray):
@@ -55,6 +60,19 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
             yield constant
 
 
+@functools.lru_cache(maxsize=4096)
+def _variables_in(code: types.CodeType) -> set[str]:
+    """Its globals and the modules that it imports, without the names of attributes."""
+    steps = dis.get_instructions(code)
+    return {step.argval for step in steps if step.opname.endswith(("_GLOBAL", "_GLOBALS", "_NAME"))}
+
+
+def _words_in(code: types.CodeType) -> list[str]:
+    """What it may mean if globals are looked up for it, as in `frame.query("a > @limit")`."""
+    texts = [constant for constant in code.co_consts if isinstance(constant, str)]
+    return [*code.co_names, *re.findall(r"\w+", " ".join(texts))]
+
+
 def _with_inner(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for constant in code.co_consts:
@@ -66,10 +84,19 @@ def _module_of(kind: type) -> Mapping[str, object]:
     return getattr(sys.modules.get(kind.__module__), "__dict__", {})
 
 
-def _pickled(x: object) -> bytes | None:
+def _pickled(x: Any) -> bytes | None:
     with contextlib.suppress(Exception):
         return pickle.dumps(x)
+    with contextlib.suppress(Exception):
+        return memoryview(x).tobytes()
     return None
+
+
+def _attributes(x: object) -> dict[str, object]:
+    try:
+        return object.__getattribute__(x, "__dict__")
+    except AttributeError:
+        return _NO_ATTRIBUTES
 
 
 class _Walk:
@@ -84,19 +111,26 @@ class _Walk:
         self.stream: str | None = None
         self.has_duals, self.codes = False, dict(codes)
         self._names = {name for code in codes for name in _names_in(code)}
-        own = [code for code, names in codes.items() if not is_installed(names)]
-        self._any_name = any(not _ANY_NAME.isdisjoint(code.co_names) for code in own)
+        own = {code for code, names in codes.items() if not is_installed(names)}
+        self._any_name = any(
+            not _ANY_NAME.isdisjoint(code.co_names) or "copy" in _variables_in(code) for code in own
+        )
         self._left = collections.deque(roots)
+        is_indirect = "f_globals" in self._names or any("modules" in code.co_names for code in own)
         read = {
-            (id(names), name): names for code, names in codes.items() for name in _names_in(code)
+            (id(names), name): names
+            for code, names in codes.items()
+            for name in (_words_in if is_indirect and code in own else _variables_in)(code)
+            if name in names or (code in own and name in vars(builtins))
         }
         for (_, name), names in read.items():
-            self._entries(names, [name] if name in names else [], None)
+            self._entries(names, [name], None)
         for code, names in codes.items():
             if code in own and {"globals", "eval"} & {*code.co_names}:
                 self._entries(names, [name for name in names if not name.startswith("_")], None)
-        imported = {name for code in own for name in code.co_names if name in sys.modules}
+        imported = {name for code in own for name in _variables_in(code) if name in sys.modules}
         self._left += [(name, sys.modules[name]) for name in imported]  # perhaps inside a function
+        self._left += [("os.environ", os.environ)] if "getenv" in self._names else []
         seen: dict[int, object] = {}
         while self._left:
             label, x = self._left.popleft()
@@ -164,10 +198,13 @@ class _Walk:
         for name in "__code__", "__defaults__", "__kwdefaults__":
             if getattr(f, name):
                 self._watch(f.__name__, functools.partial(getattr, f, name))
+        self.sized.append((f.__name__, vars(f)))
         self._entries(vars(f), self._names & vars(f).keys(), f.__name__)
 
     def _module(self, label: str, space: dict[str, object]) -> None:
         is_whole = self._any_name and not is_library(space) and not is_installed(space)
+        if is_whole:
+            self.sized.append((label, space))
         for name in [n for n in space if n[0] != "_"] if is_whole else self._names & space.keys():
             if not is_library(space):
                 self._entries(space, [name], label)
@@ -182,13 +219,13 @@ class _Walk:
                 names |= {code.co_name for code in self.codes}
                 self._entries(
                     space,
-                    [n for n in space if n in names or (self._any_name and n[0] != "_")],
+                    [n for n in space if n in names or (self._any_name and n[:2] != "__")],
                     base.__name__,
                 )
 
     def _object(self, label: str, x: Any) -> None:
         kind = type(x)
-        space = vars(x) if kind.__dictoffset__ else {}
+        space = _attributes(x)
         module = _module_of(kind)
         if issubclass(kind, np.ndarray) and not x.dtype.hasobject:
             self.arrays.append((label, x))
@@ -217,7 +254,9 @@ class _Walk:
             return
         is_whole = self._any_name or is_library(module) or is_installed(module) or has_fields(x)
         self._left.append((label, kind))
-        if kind.__dictoffset__:
+        if space is not _NO_ATTRIBUTES:
+            for name in "__class__", "__dict__":
+                self.getters.append((label, functools.partial(object.__getattribute__, x, name)))
             self.sized.append((label, space))
             self._entries(space, [name for name in space if is_whole or name in self._names], label)
         for name in slots:
@@ -322,4 +361,4 @@ class State:
         return None
 
 
-_SHAPE = operator.attrgetter("shape")
+_SHAPE = operator.attrgetter("shape", "dtype")

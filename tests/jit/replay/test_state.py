@@ -1,13 +1,16 @@
 """What a function reads by name is checked at every call, and what it changes is never frozen."""
 
 import collections
+import contextlib
 import contextvars
+import ctypes
 import functools
 import gc
 import itertools
 import logging
 import os
 import random
+import sqlite3
 import sys
 import threading
 import time
@@ -59,7 +62,36 @@ def readers(patch):
 
         return gain * x
 
+    class Other(Model):
+        __slots__, offset = (), 3.0
+
+    def marked(x):
+        return getattr(marked, "gain", 2.0) * x
+
+    gains, number = {"a": 2.0}, (ctypes.c_double * 1)(2.0)
+    values, swapped = gains.values(), type("Swapped", (), {"gain": 2.0})()
     return {
+        "other-class": (lambda x: model.offset * x, lambda: setattr(model, "__class__", Other)),
+        "other-dict": (
+            lambda x: swapped.gain * x,
+            lambda: setattr(swapped, "__dict__", {"gain": 3.0}),
+        ),
+        "new-on-a-function": (marked, lambda: setattr(marked, "gain", 3.0)),
+        "new-in-a-module": (
+            lambda x: getattr(settings, "rate", 2.0) * x,
+            lambda: setattr(settings, "rate", 3.0),
+        ),
+        "over-a-builtin": (lambda x: max(2, 3) * x, lambda: patch.setitem(globals(), "max", min)),
+        "in-a-query": (
+            lambda x: pd.eval("GAIN") * x,
+            lambda: patch.setitem(globals(), "GAIN", 3.0),
+        ),
+        "dict-view": (lambda x: sum(values) * x, lambda: gains.update(a=3.0)),
+        "c-memory": (lambda x: number[0] * x, lambda: number.__setitem__(0, 3.0)),
+        "getenv": (
+            lambda x: float(os.getenv("DUALAD_GAIN")) * x,
+            lambda: patch.setenv("DUALAD_GAIN", "3"),
+        ),
         "import": (importing, lambda: setattr(settings, "gain", 3.0)),
         "thread": (lambda x: local.gain * x, lambda: setattr(local, "gain", 3.0)),
         "context": (lambda x: variable.get(2.0) * x, lambda: variable.set(3.0)),
@@ -104,14 +136,17 @@ def test_a_change_is_seen_and_captured(name, monkeypatch):
     assert not runs_of(f, lambda: quick(points()[0]))
 
 
-def test_what_is_not_read_may_change():
+def test_what_is_not_read_may_change(monkeypatch):
+    monkeypatch.setitem(globals(), "twice", 0.0)
     model, log = Model(), logging.getLogger("dualad.test")
 
     def f(x):
         log.debug("step")
-        return model.twice * x
+        return model.twice * x.copy()
 
     quick = assert_replays(f)
+    monkeypatch.setitem(globals(), "twice", 1.0)
+    assert not runs_of(f, lambda: quick(points()[0]))
     model.history.append(1)
     model.rate = float("2")
     assert not runs_of(f, lambda: quick(points()[0]))
@@ -138,6 +173,10 @@ def effects():
         np.random.seed(0)
         return np.random.rand() * x
 
+    def querying(x):
+        with contextlib.closing(sqlite3.connect(":memory:")) as table:
+            return x * table.execute("select 2").fetchone()[0]
+
     def warning(x):
         warnings.warn("careful", ResourceWarning, stacklevel=1)
         return x
@@ -150,6 +189,8 @@ def effects():
         "cache": (lambda x: cache.setdefault(x.tobytes(), 2 * x), "`cache`"),
         "reseeding": (reseeding, "draws"),
         "rare-draw": (lambda x: x * (np.random.default_rng().random() > 1e-30), "draws"),
+        "date": (lambda x: x * (time.gmtime().tm_year > 0), "clock"),
+        "database": (querying, "reads from outside"),
         "clock": (lambda x: x * (time.time() > 0), "clock"),
         "printing": (lambda x: print(end="", file=sys.stderr) or x, "prints"),
         "warning": (warning, "warns"),
@@ -193,6 +234,60 @@ def test_a_capture_leaves_nothing_behind():
         for _ in range(4):
             assert_same(quick(x), 2 * x)
             assert box.last is x
+
+
+def test_a_field_that_is_set_to_what_it_held_is_still_set():
+    def f(box, x):
+        box.time = 0.0
+        return 2 * x
+
+    quick, box = dualad.jit(f), types.SimpleNamespace(time=1.0)
+    with pytest.warns(dualad.JitFallbackWarning, match="a field"):
+        for x in points():
+            quick(box, x)
+    box.time = 5.0
+    quick(box, x)
+    assert box.time == 0
+
+
+def test_arguments_that_only_identity_or_type_tells_apart():
+    x = points()[0]
+    quick = assert_replays(kernel := lambda a, b: a * b + (a is b), arguments=[(x, -x)] * 4)
+    assert_same(quick(x, x), kernel(x, x))
+    keys = dualad.jit(lambda table: [*table])
+    assert [type(keys({key: x})[0]) for key in [1] * 4 + [1.0]] == [int] * 4 + [float]
+
+
+def test_labels_from_an_array_share_a_program():
+    labels, xs = np.array(["a", "b"] * 100), np.arange(200.0)
+    got = dualad.vmap(lambda label, x: x if label == "a" else -x)(labels, xs)
+    assert_same(got, np.where(labels == "a", xs, -xs))
+
+
+def test_an_archive_and_a_result_that_cannot_be_compared(tmp_path):
+    np.savez(tmp_path / "data.npz", gain=2.0)
+    with np.load(tmp_path / "data.npz") as data, pytest.warns(dualad.JitFallbackWarning):
+        assert_agrees(dualad.jit(lambda x: data["gain"] * x), lambda x: 2 * x, points())
+    quick = dualad.jit(lambda x: pd.DataFrame({"twice": 2 * x}))
+    with pytest.warns(dualad.JitFallbackWarning):
+        for x in points():
+            assert_same(quick(x).twice.to_numpy(), 2 * x)
+
+
+def test_a_rule_on_a_constructor():
+    @dualad.differentiable
+    class Circle:
+        area: float
+
+        @dualad.custom_derivative
+        def __init__(self, radius):
+            self.area = np.pi * float(radius) ** 2
+
+        @__init__.defvjp
+        def _(cls, radius):
+            return cls(radius), lambda t: (None, 2 * np.pi * radius * t.area)
+
+    assert_replays(lambda x: Circle(x[0]).area * x[1], dualad.value_and_grad)
 
 
 def test_a_generator_that_is_seeded_inside_is_no_effect():
