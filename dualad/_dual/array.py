@@ -27,7 +27,7 @@ from dualad._tangents.tangent import integer_key
 from dualad._types import Integers, Order
 
 _new, _ndarray = object.__new__, np.ndarray
-_INTEGERS = {int, np.intp}
+_INTEGERS, _INTP = {int, np.intp}, np.dtype(np.intp)
 
 
 def _in_place(operate: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -125,7 +125,7 @@ class DualArray(Dual):
             positions = self._positions() if self._at is None else self._at
             return self._cell.element(positions.item(key), value)
         shape = value.shape
-        if kind is np.ndarray and key.dtype == np.intp:
+        if kind is np.ndarray and key.dtype is _INTP:
             parts: tuple[Any, ...] = (key,)
         else:
             parts = key if kind is tuple else (key,)

@@ -118,6 +118,11 @@ def by_method(original: Callable[..., object]) -> Any:
     return method
 
 
+def _unless_varying(name: str) -> Any:
+    """A method of ndarray that works on a constant, and otherwise raises with its reason."""
+    return lambda *args, **kwargs: find_rule(getattr(np.ndarray, name))(*args, **kwargs)
+
+
 def _of_value(name: str) -> Any:
     return property(operator.attrgetter(f"_value.{name}"))
 
@@ -274,11 +279,7 @@ class Dual(Carrier):
     __divmod__, __rdivmod__ = _operator(np.divmod), _operator(np.divmod, True)
     __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, True)
     _power, __rpow__ = _operator(np.power), _operator(np.power, True)  # type: ignore[assignment]
-    __neg__, __pos__, __abs__ = (
-        by_function(np.negative),
-        by_function(np.positive),
-        by_function(np.absolute),
-    )
+    __neg__, __pos__, __abs__ = map(by_function, (np.negative, np.positive, np.absolute))
 
     def __pow__(self, other: object) -> Any:  # type: ignore[override]
         if type(other) is int and other == 2:  # as ndarray does
@@ -379,16 +380,13 @@ class Dual(Carrier):
     argsort, argpartition = by_function(np.argsort), by_function(np.argpartition)
     searchsorted, round = by_function(np.searchsorted), by_function(np.round)
     sum, prod, mean = by_function(np.sum), by_function(np.prod), by_function(np.mean)
-    var, std, max, min = (
-        by_function(np.var),
-        by_function(np.std),
-        by_function(np.max),
-        by_function(np.min),
-    )
+    var, std, max, min = map(by_function, (np.var, np.std, np.max, np.min))  # type: ignore[arg-type]
     cumsum, cumprod, dot = by_function(np.cumsum), by_function(np.cumprod), by_function(np.dot)
     trace, diagonal = by_function(np.trace), by_function(np.diagonal)
     take, repeat = by_function(np.take), by_function(np.repeat)
     squeeze, swapaxes = by_function(np.squeeze), by_function(np.swapaxes)
+    byteswap, getfield, setfield = map(_unless_varying, ("byteswap", "getfield", "setfield"))
+    dump, dumps, choose = map(_unless_varying, ("dump", "dumps", "choose"))
 
     def conjugate(self) -> Any:
         return np.conjugate(self) if self.dtype.kind == "c" else self

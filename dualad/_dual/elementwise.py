@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from dualad._tangents.tag import OVERSEERS, Row
 
 Factors = Operand | np.bool_ | tuple[Operand, ...]  # what a slope gives
 Slope = Callable[..., Factors] | float | str | None
-Applier = Callable[[Tangent, tuple[Array, ...]], Tangent]
+Tangents = Sequence[Tangent | None]
 # Slopes divide and overflow, which Python's own numbers answer by raising.
 _AS_NUMPY: dict[type, type] = {float: np.float64, bool: np.float64, complex: np.complex128}
 _NUMBERS = {float, int, np.float64, bool, complex, np.complex128, np.int64, np.float32}
@@ -45,8 +45,9 @@ class Elementwise:
         self.flat = flat
         self.is_sum = function in (np.add, np.subtract)
         self.is_ufunc = isinstance(function, np.ufunc)
-        self._first, self._second, *_ = *map(self._applier, range(len(slopes))), None
-        self._subtracts = len(slopes) == 2 and slopes[1] == -1
+        self._slopes: list[Any] = [
+            self._refusal(i) if type(slope) is str else slope for i, slope in enumerate(slopes)
+        ]
         usual = all(slope is not None for slope in slopes)
         quick: Any = {1: self._on_one, 2: self._on_two}.get(len(slopes)) if usual else None
         self.call: Callable[..., Array] = quick or self._on_any
@@ -61,8 +62,8 @@ class Elementwise:
             t, a = layers[0], x._value
             if not t.tag.interpreter and type(out := self.function(a)) is _ndarray:
                 if out.dtype is a.dtype:
-                    return owner(out, (silent().run(self._tangent_of_one, t, (a, out)),))
-                return join(out, silent().run(self._tangent, [a], out, [t]))
+                    return owner(out, (silent().run(self._tangent, t.tag, (a, out), layers),))
+                return silent().run(self._result, t.tag, [a], out, layers)
         return self._on_any(x, **kwargs)
 
     def _on_two(self, x: Any, y: Any, /, **kwargs: object) -> Array:
@@ -86,75 +87,18 @@ class Elementwise:
             return self._on_any(x, y)
         out = self.function(a, b)
         if type(out) is not _ndarray or out.dtype.char not in "dD" or not self.is_ufunc:
-            return silent().run(lambda: join(out, self._tangent([a, b], out, [dx, dy])))
-        return owner(out, (silent().run(self._tangent_of_two, a, b, out, dx, dy),))
+            return silent().run(self._result, t.tag, [a, b], out, (dx, dy))
+        if self.is_sum:
+            return owner(out, (silent().run(self._combined, (a, b, out), (dx, dy)),))
+        a = _AS_NUMPY[type(a)](a) if type(a) in _AS_NUMPY else a
+        b = _AS_NUMPY[type(b)](b) if type(b) in _AS_NUMPY else b
+        return owner(out, (silent().run(self._tangent, t.tag, (a, b, out), (dx, dy)),))
 
     def _on_any(self, *args: Any, **kwargs: object) -> Array:
         for x in args:
             if type(x) not in _NUMBERS and not isinstance(x, Scalar):
                 return self._in_general(args, kwargs)
         return self._in_general(args, kwargs) if kwargs else self._on_scalars(args)
-
-    def _applier(self, i: int) -> Applier:
-        """The function that gives argument i's share of the tangent, from `(*primals, out)`."""
-        slope = self.slopes[i]
-        if callable(slope):
-            return lambda t, given: _scaled(t, slope(*given), given)
-        if type(slope) is not str:
-            return lambda t, given: t if slope == 1 else t.scale(slope)  # type: ignore[arg-type]
-
-        def refuse(t: Tangent, given: tuple[Array, ...]) -> Tangent:
-            raise self._refuse(i)
-
-        return refuse
-
-    def _tangent_of_one(self, t: Tangent, given: tuple[Array, ...]) -> Tangent:
-        tag = t.tag
-        if not tag.met_infinity:
-            if self.flat and tag.observer:
-                tag.observer.note_flat(given[0], t)
-            result = self._first(t, given)
-            result = result if self.over is None else result.divide(self.over(*given))
-            if not tag.met_infinity:
-                return result
-        return self._tangent([given[0]], given[1], [t]) or tag.zero(t.shape)
-
-    def _tangent_of_two(self, a: Any, b: Any, out: Array, dx: Any, dy: Any) -> Tangent:
-        shape = out.shape
-        if dx is not None and dx.shape != shape:
-            dx = dx.broadcast_to(shape)
-        if dy is not None and dy.shape != shape:
-            dy = dy.broadcast_to(shape)
-        if self.is_sum and dx is not None:
-            if dy is None:
-                return dx
-            return (dx.subtract(dy) if self._subtracts else dx.add(dy)).cancelled(out)
-        given = (
-            _AS_NUMPY[type(a)](a) if type(a) in _AS_NUMPY else a,
-            _AS_NUMPY[type(b)](b) if type(b) in _AS_NUMPY else b,
-            out,
-        )
-        tag = (dx or dy).tag
-        if not tag.met_infinity:
-            if dy is None:
-                t = self._first(dx, given)
-            elif dx is None:
-                t = self._second(dy, given)
-            else:
-                t = self._first(dx, given).add(self._second(dy, given))
-            t = t if self.over is None else t.divide(self.over(*given))
-            if self.flat:
-                self._note_flat(tag, [a, b], [dx, dy])
-            if not tag.met_infinity:
-                return t
-        return self._tangent([a, b], out, [dx, dy]) or tag.zero(shape)
-
-    def _note_flat(self, tag: Tag, primals: list[Array], tangents: list[Tangent | None]) -> None:
-        """Tell the observer of an operand whose zero may make a zero with no slope."""
-        i = 1 if self.function is np.multiply and tangents[1] is None else 0
-        if tag.observer and (tangents[i] or type(primals[i]) is _ndarray):
-            if not (tangents[0] and self.over):  # a quotient keeps the slope of its numerator
-                tag.observer.note_flat(primals[i], tangents[i])
 
     def _value(self, primals: list[Array], kwargs: dict[str, object]) -> Array:
         if not self.is_ufunc and any(isinstance(p, Dual) for p in primals):
@@ -176,7 +120,7 @@ class Elementwise:
                 as_written = functools.partial(self._in_general, args, kwargs, False)
                 return interpreter.take_over(self._step(args, kwargs, tangents, as_written))
         out = self._value(primals, kwargs)
-        return silent().run(lambda: join(out, self._tangent(primals, out, tangents)))
+        return silent().run(self._result, tag, primals, out, tangents)
 
     def _step(
         self,
@@ -196,29 +140,46 @@ class Elementwise:
             f"{self.slopes[i]} {VALUE_ADVICE} {RULE_ADVICE}"
         )
 
-    def _tangent(
-        self, primals: list[Array], out: Array, tangents: list[Tangent | None]
-    ) -> Tangent | None:
-        if out.dtype.kind not in "fc":
-            return None
+    def _refusal(self, i: int) -> Callable[..., NoReturn]:
+        def slope(*given: Array) -> NoReturn:
+            raise self._refuse(i)
+
+        return slope
+
+    def _result(self, tag: Tag, primals: list[Array], out: Array, tangents: Tangents) -> Array:
+        """`out` as a Dual, for operands of any kind and dtype."""
+        moving = [i for i, t in enumerate(tangents) if t and self.slopes[i] is not None]
+        if out.dtype.kind not in "fc" or not moving:
+            return constant(out)
         _to_numpy(primals)
-        if self.is_sum:
-            return self._combined(primals, out, tangents)
-        tag = next(t.tag for t in tangents if t is not None)
-        if self.flat:
-            self._note_flat(tag, primals, tangents)
+        given = *primals, out
+        t = self._combined(given, tangents) if self.is_sum else self._tangent(tag, given, tangents)
+        mixed = out.dtype.kind == "f" and any(primals[i].dtype.kind == "c" for i in moving)
+        return join(out, t.real if mixed else t)
+
+    def _tangent(self, tag: Tag, given: tuple[Array, ...], tangents: Tangents) -> Tangent:
+        """`_combined`, with a second try if it meets an infinity. A sum has no slope to do so."""
+        if self.flat and tag.observer:
+            self._note_flat(tag, given, tangents)
         if not tag.met_infinity:
-            total = self._combined(primals, out, tangents)
+            total = self._combined(given, tangents)
             if not tag.met_infinity:
                 return total
         if self.function is not np.multiply:
-            tangents = flattened(self.function, primals, out, tangents)
-        before, total = tag.met_infinity, self._combined(primals, out, tangents)
+            tangents = flattened(self.function, given[:-1], given[-1], tangents)
+        before, total = tag.met_infinity, self._combined(given, tangents)
         if tag.met_infinity > before and tag.observer and self.is_ufunc:
-            values, result = [*map(plain, primals)], plain(out)
+            *values, result = map(plain, given)
             steep = [t and self._is_steep(i, values, result) for i, t in enumerate(tangents)]
             tag.observer.note_steep(self.function, values, result, tangents, steep)
         return total
+
+    def _note_flat(self, tag: Tag, primals: Sequence[Array], tangents: Tangents) -> None:
+        """Tell the observer of an operand whose zero may make a zero with no slope."""
+        i = 1 if self.function is np.multiply and tangents[1] is None else 0
+        if tangents[i] or type(primals[i]) is _ndarray:
+            if not (tangents[0] and self.over):  # a quotient keeps the slope of its numerator
+                tag.observer.note_flat(primals[i], tangents[i])
 
     def _is_steep(self, i: int, values: list[Array], out: Array) -> Array:
         """Where the slope in argument i is not finite."""
@@ -228,46 +189,34 @@ class Elementwise:
             steep = steep | ~np.isfinite(np.asarray(factor))
         return steep
 
-    def _combined(
-        self, primals: list[Array], out: Array, tangents: list[Tangent | None]
-    ) -> Tangent | None:
-        kind, shape = out.dtype.kind, out.shape
-        total = None
-        mixed = False
+    def _combined(self, given: tuple[Array, ...], tangents: Tangents) -> Tangent:
+        """The rule's formula, `given` the primals and the result. Some tangent has a slope."""
+        shape = given[-1].shape
+        total: Any = None
         for i, t in enumerate(tangents):
-            slope = self.slopes[i]
-            if t is None or slope is None:
+            if t is None or (slope := self._slopes[i]) is None:
                 continue
             if t.shape != shape:
                 t = t.broadcast_to(shape)
-            mixed = mixed or (kind == "f" and primals[i].dtype.kind == "c")
-            if type(slope) is str:
-                raise self._refuse(i)
-            if not callable(slope):
-                if slope == -1 and total is not None:
-                    total = total.subtract(t)
-                    continue
-                t = t if slope == 1 else t.scale(slope)  # type: ignore[arg-type]
-            else:
-                t = _scaled(t, slope(*primals, out), (*primals, out))
+            if self.is_sum and total is not None:
+                return (total.add(t) if slope == 1 else total.subtract(t)).cancelled(given[-1])
+            if callable(slope):
+                t = _scaled(t, slope(*given), given)
+            elif slope != 1:
+                t = t.scale(slope)
             total = t if total is None else total.add(t)
-        if self.is_sum and tangents[0] is not None and tangents[1] is not None:
-            total = total and total.cancelled(out)
-        if total is not None and self.over is not None:
-            total = total.divide(self.over(*primals, out))
-        return total.real if mixed and total else total
+        return total if self.over is None else total.divide(self.over(*given))
 
     def _on_double(self, x: Double) -> Array:
         tag, value = x._tag, x._value
         out = self.function(value)
-        slope = silent().run(self.slopes[0], value, out)  # type: ignore[arg-type]
-        if type(slope) is not _float64 or type(out) is not _float64:
-            return silent().run(self._scalar, tag, [value], out, [x._row])
-        if not (abs(slope := float(slope)) < HUGE > abs(float(value))) or (self.flat and not slope):
-            return silent().run(self._scalar, tag, [value], out, [x._row])  # type: ignore[arg-type]
-        y = new(Double)
-        y._value, y._tag, y._row = out, tag, tag.scale(slope, x._row)  # type: ignore[assignment]
-        return y
+        slope = silent().run(self._slopes[0], value, out)
+        if type(slope) is _float64 is type(out):
+            if abs(slope := float(slope)) < HUGE > abs(float(value)) and (slope or not self.flat):
+                y = new(Double)
+                y._value, y._tag, y._row = out, tag, tag.scale(slope, x._row)  # type: ignore[assignment]
+                return y
+        return silent().run(self._scalar, tag, [value], out, [x._row])
 
     def _on_scalars(self, args: Sequence[Any], offer: bool = True) -> Array:
         tag = None
@@ -303,7 +252,7 @@ class Elementwise:
         except FloatingPointError:
             pairs = zip(rows, map(np.iscomplexobj, map(plain, primals)))
             tangents = [None if row is None else tag.from_row(row, kind) for row, kind in pairs]
-            return join(out, self._tangent(primals, out, tangents))
+            return self._result(tag, primals, out, tangents)
         if row is None and tag is HAND_MADE:  # so that it still has .primal and .tangent
             row = tag.zero_row
         return out if row is None else scalar(out, tag, row)
@@ -312,11 +261,8 @@ class Elementwise:
         total = None
         _to_numpy(primals)
         for i, row in enumerate(rows):
-            slope = self.slopes[i]
-            if row is None or slope is None:
+            if row is None or (slope := self._slopes[i]) is None:
                 continue
-            if type(slope) is str:
-                raise self._refuse(i)
             factors = slope(*primals, out) if callable(slope) else slope
             for factor in factors if type(factors) is tuple else (factors,):
                 if not abs(plain(factor)) < math.inf:  # type: ignore[arg-type, operator]

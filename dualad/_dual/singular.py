@@ -23,7 +23,7 @@ def flattened(
     function: Callable[..., object],
     primals: Sequence[Array],
     out: Array,
-    tangents: list[Tangent | None],
+    tangents: Sequence[Tangent | None],
 ) -> list[Tangent | None]:
     """The tangents, without the entries in which an infinite operand gives a finite result.
 

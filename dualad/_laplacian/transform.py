@@ -13,7 +13,7 @@ from typing import Any, ParamSpec, cast
 
 import numpy as np
 
-from dualad._dual import Dual, join, peel, plain
+from dualad._dual import Dual, join, peel
 from dualad._dual.scalar import peel_row, scalar
 from dualad._laplacian.tangent import Paired, PairTag
 from dualad._structs import map_leaves
@@ -99,10 +99,7 @@ class _Runs(Chunker):
         finally:
             second.pairs.close()
             tag.close()
-        traces = [
-            silent().run(forward.owned, t)[..., 0] if t else np.zeros(np.shape(plain(x)))
-            for x, t in zip(values, outcome.tangents)
-        ]
+        traces = [data[..., 0] for data in forward.stacks(outcome, 1)]
         return Columns(outcome._replace(values=values, tangents=[]), traces)
 
     def explanation(self, cause: str) -> str:

@@ -22,7 +22,7 @@ from dualad._smoothness.settling import SHORTCUTS, Verdict, settle
 from dualad._tangents import ForwardTag, Tag
 from dualad._tangents.numeric import Array, widened
 from dualad._transforms.drivers.determinism import require_same
-from dualad._transforms.drivers.forward import owned
+from dualad._transforms.drivers.forward import stacks
 from dualad._transforms.evaluation import seeded
 from dualad._transforms.job import Derivatives, Job
 
@@ -232,8 +232,7 @@ def _slope_along(job: Job, inputs: list[Array], direction: list[np.ndarray]) -> 
     duals = (seeded(x, tag.given(widened(v)[..., None])) for x, v in zip(inputs, direction))
     with quiet(inputs, FIRST_STEP):
         outcome = dataclasses.replace(job, inputs=inputs).run(tag, duals)
-    pairs = zip(outcome.values, outcome.tangents)
-    slopes = [owned(t)[..., 0] if t else np.zeros(np.shape(plain(x))) for x, t in pairs]
+    slopes = [data[..., 0] for data in stacks(outcome, 1)]
     found = Derivatives(outcome._replace(values=slopes), [])
     return np.concatenate([np.zeros(0), *map(np.ravel, values_of(job, found))])
 

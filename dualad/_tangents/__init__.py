@@ -9,6 +9,6 @@ from dualad._tangents.linear import LinearMap
 from dualad._tangents.numeric import silent
 from dualad._tangents.positions import iota
 from dualad._tangents.reverse.tag import ReverseTag
-from dualad._tangents.reverse.windows import Abandoned, TapedRun
+from dualad._tangents.reverse.windows import TapedRun
 from dualad._tangents.tag import Tag
 from dualad._tangents.tangent import Tangent, contract

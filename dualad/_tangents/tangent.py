@@ -177,7 +177,7 @@ class Tangent:
             slope = np.asarray(slope)
         if slope.dtype.char not in "dDgG":  # type: ignore[union-attr]
             slope, fresh = widened(slope), True  # type: ignore[arg-type]
-        if squared_length(plain(slope)) < math.inf:  # type: ignore[arg-type]
+        if squared_length(slope if type(slope) is np.ndarray else plain(slope)) < math.inf:  # type: ignore[arg-type]
             return self._scale_array(slope, fresh)  # type: ignore[arg-type]
         self.tag.met_infinity += 1
         return self._scale_array(slope, fresh) if finite(slope) else self._scale_carefully(slope)  # type: ignore[arg-type]

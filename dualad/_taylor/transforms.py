@@ -20,7 +20,7 @@ from dualad._tangents.numeric import Array, Operand, generic
 from dualad._taylor import SeriesTag
 from dualad._taylor.digits import MOVE, may_be_lost, refuse_if_lost
 from dualad._transforms.directional import finished, jvp
-from dualad._transforms.drivers.forward import owned
+from dualad._transforms.drivers.forward import stacks
 from dualad._transforms.evaluation import Tree, as_input, describe, seeded
 from dualad._transforms.job import Derivatives, Job, new_job, observed
 from dualad._transforms.transformed import Transformed
@@ -103,12 +103,8 @@ def _series(
         tag.mixture = weights * typical_sizes(plain(x)) / unit
         seed = tag.given(unit * np.eye(1, order)[0]) if order else None
         outcome = job.run(tag, map(seeded, [x], [seed]))
-        series = [
-            [silent().run(owned, t) if t else np.zeros((*np.shape(value), order))]
-            for value, t in zip(outcome.values, outcome.tangents)
-        ]
         growths[:] = tag.growths
-        return Derivatives(outcome, series)
+        return Derivatives(outcome, [[data] for data in stacks(outcome, order)])
 
     job, doubted, growths = new_job(f, [x], {}, (0,), False), state.doubted, list[float]()
     outcome, blocks = observed(job, run)

@@ -14,7 +14,7 @@ from dualad._structs import Structure, flatten
 from dualad._tangents import ForwardTag, silent
 from dualad._tangents.direction import typical_sizes
 from dualad._tangents.numeric import Array, Operand, generic, widened
-from dualad._transforms.drivers.forward import owned
+from dualad._transforms.drivers.forward import stacks
 from dualad._transforms.evaluation import Tree, as_input, describe, seeded
 from dualad._transforms.job import Derivatives, Job, observed
 from dualad._transforms.sharing import find_sharing
@@ -96,17 +96,13 @@ def directional(
             return seeded(x, tag.given(own_copy(widened(data))))
 
         outcome = job.run(tag, map(lift, job.inputs, directions))
-        stacks = [
-            [silent().run(owned, t) if t else np.zeros((*np.shape(value), count))]
-            for value, t in zip(outcome.values, outcome.tangents)
-        ]
-        return Derivatives(outcome, stacks)
+        return Derivatives(outcome, [[data] for data in stacks(outcome, count)])
 
     job = Job(f, constants, {}, tuple(places), structures, inputs, has_aux, sharing, count)
     job.tangents = directions
-    (structure, values, _, aux, *_), stacks = observed(job, run)
+    (structure, values, _, aux, *_), blocks = observed(job, run)
     results = []
-    for value, (data,) in zip(values, stacks):
+    for value, (data,) in zip(values, blocks):
         data = data.transpose((-1, *range(data.ndim - 1))) if stacked else data[..., 0]
         results.append(finished(data, value))
     pair = structure.build(map(own_copy, values)), structure.tangent(results)

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import operator
 import os
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Literal
@@ -55,6 +56,17 @@ class Options:
     def record_budget(self) -> float:
         """Bytes for the kept linear steps."""
         return self.max_memory or usable_memory() / 4
+
+    @contextlib.contextmanager
+    def progress_bar(self, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+        """Show a progress bar if one is wanted, and yield the function that moves it on."""
+        if not self.progress:
+            yield lambda count: None
+            return
+        from tqdm.auto import tqdm
+
+        with tqdm(total=total, unit=unit) as bar:
+            yield bar.update
 
 
 def usable_memory() -> float:

@@ -2,12 +2,10 @@
 
 import functools
 import sys
-from collections.abc import Callable
 
 import numpy as np
 
-from dualad._dual import Dual
-from dualad._dual.registry import LOADERS, find_rule
+from dualad._dual.registry import LOADERS
 from dualad._rules.kinds import refused
 
 refused(
@@ -22,23 +20,14 @@ refused(
     "it takes dates and whole days, not floats. Convert with x.astype(int) first.",
     *(np.busday_count, np.busday_offset, np.is_busday, np.datetime_as_string),
 )
-
-
-def _refused_methods(reason: str, *names: str) -> None:
-    def method(function: Callable[..., object]) -> Callable[..., object]:
-        return lambda *args, **kwargs: find_rule(function)(*args, **kwargs)
-
-    for name in names:
-        refused(reason, getattr(np.ndarray, name))
-        setattr(Dual, name, method(getattr(np.ndarray, name)))
-
-
-_refused_methods(
+refused(
     "raw bytes hold no derivative. For the parts of a complex array, use x.real and x.imag.",
-    *("byteswap", "getfield", "setfield"),
+    *(np.ndarray.byteswap, np.ndarray.getfield, np.ndarray.setfield),
 )
-_refused_methods("it stores a plain array. Use pickle.dump or pickle.dumps.", "dump", "dumps")
-_refused_methods("it takes an array of integers. Convert with x.astype(int) first.", "choose")
+refused(
+    "it stores a plain array. Use pickle.dump or pickle.dumps.", np.ndarray.dump, np.ndarray.dumps
+)
+refused("it takes an array of integers. Convert with x.astype(int) first.", np.ndarray.choose)
 
 # NumPy imports these on demand, and so their functions are listed only once somebody has.
 _TEXT = "text holds no derivative. Use format(x, spec) or np.array2string(x)."

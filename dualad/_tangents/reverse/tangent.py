@@ -33,6 +33,7 @@ from dualad._types import SparseMatrix
 
 _DEEPEST = 6  # slices and transposes that pile up before they become a step
 _WIDENED = 256  # entries up to which a matrix of a narrow dtype is kept in double precision
+_EXTREME_SIZE, _STEEP_SIZE = precision.EXTREME**2, precision.STEEP**2  # as sums of squares
 
 _ndarray = np.ndarray
 
@@ -117,16 +118,14 @@ class Reverse(Tangent):
     def _scale_number(self, slope: Number) -> Reverse:
         number = self.number * slope
         if type(number) is float and 1 / precision.MODERATE < abs(number) < precision.MODERATE:
-            if self._whole is None:
-                return Reverse(self.tag, self.shape, self.node, self._complex, number)
-            return Reverse(self.tag, self.shape, self._whole, self._complex, number)
+            return Reverse(self.tag, self.shape, self._whole or self.node, self._complex, number)
         return self._scale_array(np.asarray(slope), True)
 
     def scale(self, slope: Operand, fresh: bool = False) -> Tangent:
         if type(slope) is _ndarray and slope.dtype.char in "dD":
             return self._scale_array(slope, fresh)
-        if type(slope) is np.float64 and math.isfinite(slope):
-            return self._scale_number(float(slope))
+        if isinstance(slope, float) and math.isfinite(slope):
+            return self if slope == 1 else self._scale_number(float(slope))
         return super().scale(slope, fresh)
 
     def _scale_array(self, slope: Array, fresh: bool, size: float | None = None) -> Reverse:
@@ -141,12 +140,10 @@ class Reverse(Tangent):
         is_complex = self._complex or value.dtype.kind == "c"
         if size is None:
             size = squared_length(value)
-        if (tape.has_extreme or size > precision.EXTREME**2) and (
-            fused := self._fused(node, slope)
-        ):
+        if (tape.has_extreme or size > _EXTREME_SIZE) and (fused := self._fused(node, slope)):
             (node, slope), fresh = fused, True
             size = squared_length(value := plain(slope))
-        steep = not size < precision.STEEP**2 and self._stands_out(value)
+        steep = not size < _STEEP_SIZE and self._stands_out(value)
         return self._then(node, steps.Scale(slope, steep), self.shape, is_complex, nbytes * fresh)
 
     def _fused(self, node: int, slope: Array) -> tuple[int, Array] | None:
@@ -306,13 +303,8 @@ class Reverse(Tangent):
             step = steps.Element(moves, self.shape, position)
             step.node, step.source = node, moves[0][2] if moves else self.shape
             step.shape, step.is_complex = (), self._complex
-            if not step.source:
-                return self._scaled_row(node)
-            node = self.tag.tape.push(step)
-        return node if self.number == 1 else self._scaled_row(node)
-
-    def _scaled_row(self, node: int) -> int:
-        return self.tag.scale(self.number, node)
+            node = self.tag.tape.push(step) if step.source else node
+        return node if self.number == 1 else self.tag.scale(self.number, node)
 
     # Maps that mix entries
 
@@ -346,7 +338,7 @@ class Reverse(Tangent):
         if blocks > 1 and columns == 1 == rows:
             return self.scale(a.mT).sum(1, keepdims=True)
         if blocks > 1:
-            return a @ self if type(a) is _ndarray else self.__rmatmul__(a)
+            return self.__rmatmul__(a)
         t = self.reshape((inner,) if columns == 1 else (inner, columns))
         return t.__rmatmul__(a[0, 0] if rows == 1 else a[0]).reshape(shape)
 
@@ -365,15 +357,11 @@ class Reverse(Tangent):
     def sample(self) -> np.ndarray:
         if not self._source:
             return np.zeros(self.shape)
-        return (
-            self.number
-            * np.asarray(plain(self.tag.tape.sample(self.node, self.shape, False)))[..., 0]
-        )
+        columns = self.tag.tape.sample(self.node, self.shape, False)
+        return self.number * np.asarray(plain(columns))[..., 0]
 
     def gauge(self) -> Array:
-        return self.number * self.tag.tape.sample(
-            self.node if self._source else 0, self.shape, True
-        )
+        return self.number * self.tag.tape.sample(self._source and self.node, self.shape, True)
 
     def nodes(self) -> tuple[int, int]:
         """The nodes that a later step may read through this tangent."""

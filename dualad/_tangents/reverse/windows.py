@@ -37,10 +37,6 @@ class _TooLateToSample(Restart):
     """A run wants samples, and has dropped a window of the steps that they come from."""
 
 
-class Abandoned(Exception):
-    """The first run was stopped, because forward mode suits it better."""
-
-
 class TapedRun(Generic[Result]):
     """A function's steps, from `run`, which maps the inputs' tangents to the outputs'.
 
@@ -66,11 +62,13 @@ class TapedRun(Generic[Result]):
         # The directions along which runs take samples, by whether they are the separate ones.
         self._sampled: dict[bool, list[np.ndarray]] = {}
 
-    def record(self, most_windows: float, may_switch: bool) -> None:
-        """Make the first run. It is `Abandoned` past `most_windows`, or at a rule's wish."""
+    def record(self, most_windows: float, may_switch: bool) -> bool:
+        """Make the first run. Return False if it stops past `most_windows`, or at a rule's wish."""
         self._most_windows = most_windows
-        while (questions := self._first_run(may_switch)) is None:
-            pass
+        while isinstance(questions := self._first_run(may_switch), _TooLateToSample):
+            pass  # the next run samples from its start
+        if isinstance(questions, Restart):
+            return False
         edges, self._most_windows = self._tape.edges, math.inf
         self.windows = len(edges) + 1
         self.can_push = not edges and self._tape.pushes_cheaply
@@ -80,6 +78,7 @@ class TapedRun(Generic[Result]):
             search = self._search(generic_direction(self._inputs), questions)
             self._patches, self._zeros = search.patches, self._confirmed(search.zeros)
             patch(self._steps, self._patches, self._zeros)
+        return True
 
     def _search(
         self, direction: list[np.ndarray], questions: dict[int, list[Question]]
@@ -111,8 +110,8 @@ class TapedRun(Generic[Result]):
             check.take_through(steps)
         return check.slopes(generic_direction(self._inputs))
 
-    def _first_run(self, may_switch: bool) -> dict[int, list[Question]] | None:
-        """Run, and return the questions. None if it has windows, and must sample from the start."""
+    def _first_run(self, may_switch: bool) -> dict[int, list[Question]] | Restart:
+        """Run, and return the questions, or else the signal that cut the run short."""
         self._outlines: list[int] = []  # for each window, a hash of its steps
         self._last_use: dict[int, int] = {}  # of the nodes that a later window reads
         self._tape = tape = Tape(self._budget, self._survey)
@@ -125,9 +124,7 @@ class TapedRun(Generic[Result]):
         except Restart as signal:
             if signal.tag is not tag:
                 raise
-            if isinstance(signal, _TooLateToSample):
-                return None
-            raise Abandoned from None
+            return signal.with_traceback(None)
         finally:
             tape.close()
 

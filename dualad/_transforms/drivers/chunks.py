@@ -21,7 +21,6 @@ from dualad._tangents.numeric import Array, zeros
 from dualad._transforms.drivers import forward
 from dualad._transforms.drivers.determinism import RunComparer
 from dualad._transforms.drivers.forward import Columns
-from dualad._transforms.drivers.progress import progress_bar
 from dualad._transforms.drivers.workers import on_executor
 from dualad._transforms.evaluation import Outcome
 from dualad._transforms.job import Job
@@ -74,7 +73,7 @@ class Chunker:
         comparer = before and RunComparer(
             before, functools.partial(self._repeat, job.size, job.size + 1)
         )
-        with progress_bar(job.size, "input", options.progress) as advance:
+        with options.progress_bar(job.size, "input") as advance:
             result: Columns | Refusal | None = refusal if refusal and refusal.size else None
             result = result or (self.attempt(0, size) if size == job.size else None)
             if isinstance(result, Columns):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -74,23 +74,25 @@ def _read(job: Job, tag: ForwardTag, outcome: Outcome, count: int) -> Columns:
 
 
 def _blocks(job: Job, tag: ForwardTag, outcome: Outcome, count: int) -> list[Any]:
-    tangents = outcome.tangents
-    shapes = [np.shape(plain(x)) for x in outcome.values]
     if job.cotangents is not None:
-        tangents, shapes = [_pulled(tag, tangents, job.cotangents)], [()]
+        total = _pulled(tag, outcome.tangents, job.cotangents)
+        outcome = outcome._replace(values=[np.zeros(())], tangents=[total])
+    sizes = [np.size(plain(x)) for x in outcome.values]
     if job.sparse:
-        return [_sparse(t, math.prod(s), count) for t, s in zip(tangents, shapes)]
-    rows = sum(map(math.prod, shapes))
-    refuse_if_huge(rows, job.size)
-    tag.max_memory = max(tag.max_memory, 8 * rows * tag.count)  # results are exempt
-    blocks = [owned(t) if t else np.zeros((*s, tag.count)) for t, s in zip(tangents, shapes)]
+        return [_sparse(t, size, count) for t, size in zip(outcome.tangents, sizes)]
+    refuse_if_huge(sum(sizes), job.size)
+    tag.max_memory = max(tag.max_memory, 8 * sum(sizes) * tag.count)  # results are exempt
+    blocks = stacks(outcome, tag.count)
     return blocks if count else [block[..., :0] for block in blocks]
 
 
-def owned(t: Tangent) -> Array:
-    """A forward tangent as an array that nothing else refers to."""
-    assert isinstance(t, Forward)
-    return unwrapped(t.own_dense())
+def stacks(outcome: Outcome, count: int) -> list[Array]:
+    """The forward tangent of each output, directions last, in an array that is the caller's own."""
+    pairs = zip(outcome.values, cast("list[Forward | None]", outcome.tangents))
+    return [
+        unwrapped(silent().run(t.own_dense)) if t else np.zeros((*np.shape(plain(x)), count))
+        for x, t in pairs
+    ]
 
 
 def _pulled(
@@ -112,12 +114,8 @@ def _sparse(t: Tangent | None, rows: int, count: int) -> Any:
         return sparse_module().csr_array((rows, count))
     assert isinstance(t, Forward)
     matrix = t.basis().sparse()
-    parts = (
-        matrix.data.copy() if varies(matrix.data) else plain(matrix.data),
-        matrix.columns,
-        matrix.starts,
-    )
-    return sparse_module(matrix.data).csr_array(parts, shape=(rows, count))
+    data = matrix.data.copy() if varies(matrix.data) else plain(matrix.data)
+    return sparse_module(data).csr_array((data, matrix.columns, matrix.starts), shape=(rows, count))
 
 
 def pushed(job: Job, taped: TapedRun[Outcome], budget: float) -> Columns | None:

@@ -19,7 +19,6 @@ from dualad._tangents import TapedRun, thresholds
 from dualad._transforms.drivers import assembly, forward, reverse
 from dualad._transforms.drivers.chunks import Chunker, Refusal
 from dualad._transforms.drivers.forward import Columns
-from dualad._transforms.drivers.progress import progress_bar
 from dualad._transforms.evaluation import Outcome
 from dualad._transforms.job import Derivatives, Job
 from dualad._transforms.options import Mode, Options, refuse_if_huge
@@ -116,7 +115,7 @@ def _one_run_forward(job: Job, options: Options, hints: Hints) -> Columns | Refu
     if isinstance(tried, Refusal):
         hints.is_wide = hints.rows == 1 and tried.size > 0
     elif options.progress:
-        with progress_bar(job.size, "input", True) as advance:
+        with options.progress_bar(job.size, "input") as advance:
             advance(job.size)
     return tried
 

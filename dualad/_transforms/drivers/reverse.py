@@ -8,10 +8,9 @@ import numpy as np
 
 from dualad._dual import plain
 from dualad._dual.context import state
-from dualad._tangents import Abandoned, ReverseTag, Tangent, TapedRun
+from dualad._tangents import ReverseTag, Tangent, TapedRun
 from dualad._tangents.numeric import Array, Shape
 from dualad._transforms.drivers.determinism import require_same
-from dualad._transforms.drivers.progress import progress_bar
 from dualad._transforms.evaluation import Outcome, rows_of, seeded, unwrapped
 from dualad._transforms.job import Job
 from dualad._transforms.options import Options
@@ -36,11 +35,7 @@ def record(
         return outcome.copied() if tag.tape.edges else outcome, outcome.tangents
 
     taped = TapedRun(run, require_same, job.inputs, options.dense_budget, options.record_budget)
-    try:
-        taped.record(most_windows, may_switch)
-    except Abandoned:
-        return None
-    return taped
+    return taped if taped.record(most_windows, may_switch) else None
 
 
 def pull(
@@ -87,7 +82,7 @@ def _swept(
     """For each batch, the cotangent of each input. A window is made once for all of them."""
     groups = [list(batches)] if taped.windows > 1 else ([batch] for batch in batches)
     total, unit = (taped.windows, "window") if taped.windows > 1 else (count, "sweep")
-    with progress_bar(total, unit, options.progress) as advance:
+    with options.progress_bar(total, unit) as advance:
         for i, group in enumerate(groups, 1):
             for parts in taped.pull(group, last and i + len(group) > count, advance):
                 yield list(map(unwrapped, parts))
