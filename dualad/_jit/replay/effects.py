@@ -36,11 +36,23 @@ _EFFECTS = {  # by the name of a function in C
         [*_FILES.split(), "getpid"], "it reads from outside. Read before the call, and pass that in"
     ),
     **dict.fromkeys(
-        ["print", "write", "writelines", "tofile", "sendall", "warn", "system", "fork_exec"],
+        [
+            "print",
+            "write",
+            "writelines",
+            "writerow",
+            "tofile",
+            "sendall",
+            "warn",
+            "system",
+            "fork_exec",
+        ],
         "it prints, writes or warns. Return the values, and do that outside",
     ),
     **dict.fromkeys(["urandom", "random", "getrandbits", "seed"], _DRAWS),
 }
+READS_FIELDS = compile("", "<all fields>", "exec")  # stands for the code of these modules
+_FIELD_READERS = {"dataclasses", "copy", "copyreg", "dualad._structs.storage"}
 _HOUSEKEEPING = "importlib", "warnings", "_py_warnings"
 _STANDARD = sysconfig.get_path("stdlib") + os.sep
 
@@ -149,6 +161,8 @@ class Watch:
         self.codes |= {
             code: names for code, names in seen.items() if code.co_names and not is_library(names)
         }
+        if any(names.get("__name__") in _FIELD_READERS for names in seen.values()):
+            self.codes[READS_FIELDS] = {}
         has_drawn = draws != pickle.dumps(None) and draws != pickle.dumps(shared_generator())
         if has_drawn or any(map(_seeds_the_shared_generator, self.codes)):
             self.effect = self.effect or CannotCompile(_DRAWS)

@@ -7,6 +7,7 @@ import collections
 import concurrent.futures
 import contextlib
 import contextvars
+import dataclasses
 import dis
 import enum
 import functools
@@ -26,7 +27,14 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import Dual
-from dualad._jit.replay.effects import Codes, is_installed, is_library, shared_generator
+from dualad._jit.replay.effects import (
+    READS_FIELDS,
+    Codes,
+    is_installed,
+    is_library,
+    shared_generator,
+)
+from dualad._structs import is_struct
 from dualad._structs.walk import has_fields
 
 _NUMBERS = int, float, complex, str, bytes, np.number, np.bool_
@@ -65,6 +73,11 @@ def _variables_in(code: types.CodeType) -> set[str]:
     """Its globals and the modules that it imports, without the names of attributes."""
     steps = dis.get_instructions(code)
     return {step.argval for step in steps if step.opname.endswith(("_GLOBAL", "_GLOBALS", "_NAME"))}
+
+
+def _reads_any_name(code: types.CodeType) -> bool:
+    is_matching = dis.opmap["MATCH_CLASS"] in code.co_code[::2]
+    return is_matching or not _ANY_NAME.isdisjoint(code.co_names) or "copy" in _variables_in(code)
 
 
 def _words_in(code: types.CodeType) -> list[str]:
@@ -112,9 +125,7 @@ class _Walk:
         self.has_duals, self.codes = False, dict(codes)
         self._names = {name for code in codes for name in _names_in(code)}
         own = {code for code, names in codes.items() if not is_installed(names)}
-        self._any_name = any(
-            not _ANY_NAME.isdisjoint(code.co_names) or "copy" in _variables_in(code) for code in own
-        )
+        self._any_name = any(map(_reads_any_name, own))
         self._left = collections.deque(roots)
         is_indirect = "f_globals" in self._names or any("modules" in code.co_names for code in own)
         read = {
@@ -181,7 +192,8 @@ class _Walk:
         elif kind is memoryview:
             self.arrays.append((label, np.asarray(x)))
         elif hasattr(kind, "__next__"):
-            self.stream = self.stream or label
+            is_output = getattr(x, "mode", None) in ("w", "a")  # whose use is seen as it happens
+            self.stream = self.stream or (None if is_output else label)
         else:
             self._object(label, x)
 
@@ -252,7 +264,10 @@ class _Walk:
             parts = [] if kind.__module__.startswith("dualad._jit") else space.values()
             self._left += [(label, part) for part in parts]
             return
-        is_whole = self._any_name or is_library(module) or is_installed(module) or has_fields(x)
+        is_whole = is_library(module) or is_installed(module) or has_fields(x)
+        if _is_plain_record(kind):
+            is_whole = READS_FIELDS in self.codes or not _ANY_NAME.isdisjoint(self._names)
+        is_whole |= self._any_name
         self._left.append((label, kind))
         if space is not _NO_ATTRIBUTES:
             for name in "__class__", "__dict__":
@@ -262,6 +277,15 @@ class _Walk:
         for name in slots:
             if is_whole or name in self._names:
                 self._watch(f"{label}.{name}", functools.partial(getattr, x, name, None))
+
+
+def _is_plain_record(kind: type) -> bool:
+    """Whether it has fields, and no methods from a library that might read them."""
+    if kind.__name__.endswith("Namespace") and kind.__module__ in ("types", "argparse"):
+        return True
+    modules = [_module_of(base) for base in kind.__mro__[:-1]]
+    is_own = not any(is_library(module) or is_installed(module) for module in modules)
+    return is_own and dataclasses.is_dataclass(kind) and not is_struct(kind)
 
 
 def _local(x: threading.local, name: str) -> object:

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import contextvars
 import ctypes
+import dataclasses
 import functools
 import gc
 import itertools
@@ -45,7 +46,26 @@ class Model:
         return self.table[key][0] * GAIN
 
 
+@dataclasses.dataclass
+class Settings:
+    scale: float = 2.0
+    step: int = 0
+
+
+@dualad.differentiable
+class Amplifier:
+    gain: float
+
+
 def readers(patch):
+    struct, slope = Amplifier(2.0), Amplifier.TangentVector(2.0)
+    record, space = Settings(), types.SimpleNamespace(scale=2.0)
+
+    def matching(x):
+        match record:
+            case Settings(factor):
+                return factor * x
+
     model, data, queue = Model(), np.ones((5, 5)), collections.deque([1.0])
     frame, matrix = pd.DataFrame(data.copy()), scipy.sparse.eye_array(5, format="csr")
     spline = dualad.scipy.interpolate.CubicSpline([-9, 0, 9], [1.0, 2, 0])
@@ -71,6 +91,14 @@ def readers(patch):
     gains, number = {"a": 2.0}, (ctypes.c_double * 1)(2.0)
     values, swapped = gains.values(), type("Swapped", (), {"gain": 2.0})()
     return {
+        "pattern": (matching, lambda: setattr(record, "scale", 3.0)),
+        "all-fields": (
+            lambda x: dataclasses.astuple(record)[0] * x,
+            lambda: setattr(record, "scale", 3.0),
+        ),
+        "struct": (lambda x: dualad.ravel(struct)[0] * x, lambda: setattr(struct, "gain", 3.0)),
+        "tangent": (lambda x: dualad.ravel(-slope)[0] * x, lambda: setattr(slope, "gain", 3.0)),
+        "namespace": (lambda x: space.scale * x, lambda: setattr(space, "scale", 3.0)),
         "other-class": (lambda x: model.offset * x, lambda: setattr(model, "__class__", Other)),
         "other-dict": (
             lambda x: swapped.gain * x,
@@ -150,6 +178,22 @@ def test_what_is_not_read_may_change(monkeypatch):
     model.history.append(1)
     model.rate = float("2")
     assert not runs_of(f, lambda: quick(points()[0]))
+
+
+@pytest.mark.parametrize("kind", [Settings, types.SimpleNamespace])
+def test_other_fields_may_change_and_a_log_may_be_open(kind, tmp_path):
+    record = kind(scale=2.0, step=0)
+    with open(tmp_path / "log", "w") as log:
+
+        def f(x):
+            return record.scale * x if x[0] < 50 else print("far", file=log)
+
+        quick = assert_replays(f)
+        record.step += 1
+        assert not runs_of(f, lambda: quick(points()[0]))
+        for _ in range(4):
+            quick(np.full(5, 60.0))
+    assert (tmp_path / "log").read_text() == "far\n" * 4
 
 
 def test_state_that_keeps_changing_is_named():
