@@ -113,7 +113,7 @@ def page():
         parts += [_paragraph(notes[path])] if path in notes else []
     parts += ["## In dualad.scipy", _paragraph(WRAPPERS)]
     supplied, optimize = wrappers(), "dualad.scipy.optimize"
-    refused = supplied[optimize] & vars(_refused).keys()
+    refused = set(_refused.WAYS_OUT)
     supplied[optimize] -= refused
     found[PLAIN_SOLVERS][optimize] = refused
     for path, names in supplied.items():

@@ -78,6 +78,13 @@ def inspected(function: Function) -> Function:
     return capturable(call)
 
 
+def published(function: Function, module: str, name: str, doc: str) -> Function:
+    """Make a function from a table look as if that module of `dualad.scipy` defined it."""
+    function.__name__ = function.__qualname__ = name
+    function.__module__, function.__doc__ = f"dualad.scipy.{module}", doc
+    return function
+
+
 def double_array(x: object) -> Array:
     """x as an array in double precision, real or complex."""
     x = as_array(x)

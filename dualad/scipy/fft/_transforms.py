@@ -13,7 +13,7 @@ from dualad._types import Axis
 from dualad.scipy._shared.boundaries import extended
 from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy._shared.results import revalued
-from dualad.scipy._shared.wrapping import Function, wraps
+from dualad.scipy._shared.wrapping import Function, published, wraps
 
 Rule = Callable[..., Array]
 
@@ -44,13 +44,11 @@ class _Options(TypedDict, total=False):
     orthogonalize: bool | None
 
 
-def _public(name: str, rule: Rule) -> Function:
+def public(name: str, rule: Rule) -> Function:
     def function(by_scipy: Function, x: Array, **options: object) -> Array:
         return rule(name, by_scipy, as_array(x), **options)
 
-    function.__name__ = function.__qualname__ = name
-    function.__module__, function.__doc__ = "dualad.scipy.fft", _DOC.format(name=name)
-    return wraps(getattr(scipy.fft, name))(function)
+    return wraps(getattr(scipy.fft, name))(published(function, "fft", name, _DOC.format(name=name)))
 
 
 def _extent(x: Array, options: _Options) -> tuple[list[int], list[int | None]]:
@@ -64,7 +62,7 @@ def _extent(x: Array, options: _Options) -> tuple[list[int], list[int | None]]:
     return axes, [x.shape[a] if n == -1 else int(n) for a, n in zip(axes, np.ravel(lengths))]
 
 
-def _fourier(name: str, by_scipy: Function, x: Array, **options: Unpack[_Options]) -> Array:
+def fourier(name: str, by_scipy: Function, x: Array, **options: Unpack[_Options]) -> Array:
     value = by_scipy()
     axes, lengths = _extent(x, options)
     if not axes:
@@ -76,11 +74,11 @@ def _fourier(name: str, by_scipy: Function, x: Array, **options: Unpack[_Options
     return revalued(getattr(np.fft, name)(x, *where, options["norm"]), value)
 
 
-def _shift(name: str, by_scipy: Function, x: Array, axes: Axis) -> Array:
+def shift(name: str, by_scipy: Function, x: Array, axes: Axis) -> Array:
     return getattr(np.fft, name)(x, axes)
 
 
-def _trigonometric(name: str, by_scipy: Function, x: Array, **options: Unpack[_Options]) -> Array:
+def trigonometric(name: str, by_scipy: Function, x: Array, **options: Unpack[_Options]) -> Array:
     value = by_scipy()
     axes, _ = _extent(x, options)
     if not axes:
@@ -133,29 +131,3 @@ def real_transform(
     return Operator(
         lambda x: run(x, type, orthogonalize=orthogonal), adjoint, shape, shape, stacked=True
     )
-
-
-fft = _public("fft", _fourier)
-ifft = _public("ifft", _fourier)
-fft2 = _public("fft2", _fourier)
-ifft2 = _public("ifft2", _fourier)
-fftn = _public("fftn", _fourier)
-ifftn = _public("ifftn", _fourier)
-rfft = _public("rfft", _fourier)
-irfft = _public("irfft", _fourier)
-rfft2 = _public("rfft2", _fourier)
-irfft2 = _public("irfft2", _fourier)
-rfftn = _public("rfftn", _fourier)
-irfftn = _public("irfftn", _fourier)
-hfft = _public("hfft", _fourier)
-ihfft = _public("ihfft", _fourier)
-fftshift = _public("fftshift", _shift)
-ifftshift = _public("ifftshift", _shift)
-dct = _public("dct", _trigonometric)
-idct = _public("idct", _trigonometric)
-dctn = _public("dctn", _trigonometric)
-idctn = _public("idctn", _trigonometric)
-dst = _public("dst", _trigonometric)
-idst = _public("idst", _trigonometric)
-dstn = _public("dstn", _trigonometric)
-idstn = _public("idstn", _trigonometric)

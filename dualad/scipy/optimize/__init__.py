@@ -3,104 +3,71 @@
 import scipy.optimize as _scipy
 
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
-from dualad.scipy.optimize._covariances import curve_fit, leastsq
-from dualad.scipy.optimize._fits import least_squares, lsq_linear, nnls
-from dualad.scipy.optimize._linear_constraint import LinearConstraint
-from dualad.scipy.optimize._minima import (
-    brent,
-    differential_evolution,
-    direct,
-    dual_annealing,
-    fmin,
-    fmin_bfgs,
-    fmin_cg,
-    fmin_ncg,
-    fmin_powell,
-    fminbound,
-    golden,
-    minimize,
-    minimize_scalar,
+from dualad.scipy.optimize import _covariances, _fits, _linear_constraint, _minima, _roots
+from dualad.scipy.optimize._calls import solver as _solver
+from dualad.scipy.optimize._refused import refusing as _refusing
+
+# Each solver has its rule, and an example for its docstring. Most examples find the cube root of a.
+_F, _GENTLE = "lambda x: x**3 - a", "(lambda x: (a - x**3) / 9, [1.9])[0]"
+root = _solver("root", _roots.root, f"({_F}, [1.0]).x[0]")
+fsolve = _solver("fsolve", _roots.fsolve, f"({_F}, 1.0)[0]")
+root_scalar = _solver("root_scalar", _roots.root_scalar, f"({_F}, x0=1.0).root")
+newton = _solver("newton", _roots.newton, f"({_F}, 1.0)")
+fixed_point = _solver("fixed_point", _roots.fixed_point, "(lambda x: (a / x) ** 0.5, 1.0)")
+bisect = _solver("bisect", _roots.in_a_bracket, f"({_F}, 0, 9)")
+brenth = _solver("brenth", _roots.in_a_bracket, f"({_F}, 0, 9)")
+brentq = _solver("brentq", _roots.in_a_bracket, f"({_F}, 0, 9)")
+ridder = _solver("ridder", _roots.in_a_bracket, f"({_F}, 0, 9)")
+toms748 = _solver("toms748", _roots.in_a_bracket, f"({_F}, 0, 9)")
+anderson = _solver("anderson", _roots.quasi_newton, _GENTLE)
+broyden1 = _solver("broyden1", _roots.quasi_newton, _GENTLE)
+broyden2 = _solver("broyden2", _roots.quasi_newton, _GENTLE)
+diagbroyden = _solver("diagbroyden", _roots.quasi_newton, _GENTLE)
+excitingmixing = _solver("excitingmixing", _roots.quasi_newton, _GENTLE)
+linearmixing = _solver("linearmixing", _roots.quasi_newton, _GENTLE)
+newton_krylov = _solver("newton_krylov", _roots.quasi_newton, _GENTLE)
+
+_G, _H = "lambda x: x**4 / 4 - a * x", "lambda x: x[0] ** 4 / 4 - a * x[0]"
+minimize = _solver("minimize", _minima.minimize, f"({_H}, [1.0], bounds=[(0, a)]).x[0]")
+differential_evolution = _solver(
+    "differential_evolution", _minima.minimize, f"({_H}, [(0, 3)]).x[0]"
 )
-from dualad.scipy.optimize._refused import (
-    basinhopping,
-    bracket,
-    brute,
-    fmin_cobyla,
-    fmin_l_bfgs_b,
-    fmin_slsqp,
-    fmin_tnc,
-    line_search,
-    linprog,
-    milp,
-    shgo,
-)
-from dualad.scipy.optimize._roots import (
-    anderson,
-    bisect,
-    brenth,
-    brentq,
-    broyden1,
-    broyden2,
-    diagbroyden,
-    excitingmixing,
-    fixed_point,
-    fsolve,
-    linearmixing,
-    newton,
-    newton_krylov,
-    ridder,
-    root,
-    root_scalar,
-    toms748,
+dual_annealing = _solver("dual_annealing", _minima.minimize, f"({_H}, [(0, 3)], maxiter=9).x[0]")
+direct = _solver("direct", _minima.minimize, f"({_H}, [(0, 3)], len_tol=1e-3).x[0]")
+minimize_scalar = _solver("minimize_scalar", _minima.minimize_scalar, f"({_G}).x")
+brent = _solver("brent", _minima.bracketed, f"({_G})")
+golden = _solver("golden", _minima.bracketed, f"({_G})")
+fminbound = _solver("fminbound", _minima.fminbound, f"({_G}, 0, a)")
+fmin = _solver("fmin", _minima.fmin, f"({_H}, [1.0], disp=False)[0]")
+fmin_powell = _solver("fmin_powell", _minima.fmin, f"({_H}, [1.0], disp=False)[0]")
+fmin_cg = _solver("fmin_cg", _minima.fmin, f"({_H}, [1.0], disp=False)[0]")
+fmin_bfgs = _solver("fmin_bfgs", _minima.fmin, f"({_H}, [1.0], disp=False)[0]")
+fmin_ncg = _solver("fmin_ncg", _minima.fmin, f"({_H}, [1.0], {_F}, disp=False)[0]")
+LinearConstraint = _linear_constraint.LinearConstraint
+
+least_squares = _solver("least_squares", _fits.least_squares, f"({_F}, [1.0]).x[0]")
+lsq_linear = _solver("lsq_linear", _fits.lsq_linear, "([[1], [2]], [a, 15], (0, a)).x[0]", "0.2000")
+nnls = _solver("nnls", _fits.nnls, "([[1], [2]], [a, 15])[0][0]", "0.2000")
+leastsq = _solver("leastsq", _covariances.leastsq, f"({_F}, [1.0])[0][0]")
+curve_fit = _solver(
+    "curve_fit",
+    _covariances.curve_fit,
+    "(lambda t, k: k * t, [1, 2], [a, 15])[0][0]",
+    "0.2000",
+    "in `xdata`, `ydata`, `sigma`, the bounds and whatever the model closes over",
 )
 
-__all__ = [
-    "LinearConstraint",
-    "anderson",
-    "basinhopping",
-    "bisect",
-    "bracket",
-    "brent",
-    "brenth",
-    "brentq",
-    "broyden1",
-    "broyden2",
-    "brute",
-    "curve_fit",
-    "diagbroyden",
-    "differential_evolution",
-    "direct",
-    "dual_annealing",
-    "excitingmixing",
-    "fixed_point",
-    "fmin",
-    "fmin_bfgs",
-    "fmin_cg",
-    "fmin_cobyla",
-    "fmin_l_bfgs_b",
-    "fmin_ncg",
-    "fmin_powell",
-    "fmin_slsqp",
-    "fmin_tnc",
-    "fminbound",
-    "fsolve",
-    "golden",
-    "least_squares",
-    "leastsq",
-    "line_search",
-    "linearmixing",
-    "linprog",
-    "lsq_linear",
-    "milp",
-    "minimize",
-    "minimize_scalar",
-    "newton",
-    "newton_krylov",
-    "nnls",
-    "ridder",
-    "root",
-    "root_scalar",
-    "shgo",
-    "toms748",
-]
+fmin_l_bfgs_b = _refusing("fmin_l_bfgs_b", f"{_H}, [a]")
+fmin_tnc = _refusing("fmin_tnc", f"{_H}, [a]")
+fmin_slsqp = _refusing("fmin_slsqp", f"{_H}, [a]")
+fmin_cobyla = _refusing("fmin_cobyla", f"{_H}, [a], []")
+basinhopping = _refusing("basinhopping", f"{_H}, [0.0]")
+brute = _refusing("brute", f"{_H}, [(0, 9)]")
+shgo = _refusing("shgo", f"{_H}, [(0, a)]")
+linprog = _refusing("linprog", "[a]")
+milp = _refusing("milp", "[a]")
+bracket = _refusing("bracket", _G)
+line_search = _refusing("line_search", "lambda x: x**2, lambda x: 2 * x, a, -1.0")
+
+__all__ = [name for name in dir() if not name.startswith("_")]
 __getattr__ = _passing_through(_scipy)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
+import scipy.optimize
 
 from dualad._dual import value_of
 from dualad._dual.context import activity
@@ -12,7 +13,7 @@ from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import Callback, OnValues, frozen, tags_of
 from dualad.scipy._shared.results import Withheld, revalued
 from dualad.scipy._shared.strictness import is_strict
-from dualad.scipy._shared.wrapping import Function, inspected
+from dualad.scipy._shared.wrapping import Function, inspected, published
 
 # Functions that steer a solver, and have no say in where the solution is.
 _STEERING = {"jac", "hess", "hessp", "fprime", "fprime2", "fhess", "fhess_p", "Dfun", "callback"}
@@ -22,7 +23,7 @@ _DOCSTRING = """`scipy.optimize.{name}`, {summary}.
 
     >>> import dualad
     >>> from dualad.scipy.optimize import {name}
-    >>> print(f"{{dualad.grad(lambda a: {example})(8.0):.4f}}")
+    >>> print(f"{{dualad.grad(lambda a: {name}{example})(8.0):.4f}}")
     {output}
     """
 
@@ -120,14 +121,21 @@ def with_value(x: Array, value: Any) -> Array:
 
 
 def solver(
-    original: Function,
+    name: str,
     rule: Callable[[Call], object],
     example: str,
     output: str = "0.0833",
     summary: str = "differentiated at its solution",
 ) -> Function:
-    """A function with the signature of `original`. `example` is an expression in `a`."""
-    signature, name = inspect.signature(original), original.__name__
+    """`example` follows the name, in an expression in `a` whose slope at 8 is `output`."""
+    doc = _DOCSTRING.format(name=name, summary=summary, example=example, output=output)
+    return replacing(name, rule, doc)
+
+
+def replacing(name: str, rule: Callable[[Call], object], doc: str) -> Function:
+    """A function with the signature of SciPy's of that name."""
+    original = getattr(scipy.optimize, name)
+    signature = inspect.signature(original)
 
     def function(*args: object, **kwargs: object) -> object:
         try:
@@ -144,8 +152,5 @@ def solver(
                 raise
         return original(*bound.args, **bound.kwargs)  # a solution that has no derivative
 
-    function.__name__ = function.__qualname__ = name
-    function.__module__ = "dualad.scipy.optimize"
     function.__signature__ = signature  # type: ignore[attr-defined]
-    function.__doc__ = _DOCSTRING.format(name=name, summary=summary, example=example, output=output)
-    return inspected(function)
+    return inspected(published(function, "optimize", name, doc))

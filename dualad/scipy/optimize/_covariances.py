@@ -1,7 +1,6 @@
 """The fits that also give the covariance of their parameters."""
 
 import numpy as np
-import scipy.optimize as _scipy
 
 from dualad._dual import Dual, value_of
 from dualad._tangents.numeric import Array, Real
@@ -10,7 +9,7 @@ from dualad.scipy._shared.callbacks import Callback, frozen
 from dualad.scipy._shared.results import not_converged
 from dualad.scipy._shared.systems import Triangular, solved
 from dualad.scipy._shared.wrapping import Function, in_double
-from dualad.scipy.optimize._calls import Call, solver, with_value
+from dualad.scipy.optimize._calls import Call, with_value
 from dualad.scipy.optimize._constraints import from_sides, plain_limits
 from dualad.scipy.optimize._fits import read_loss, sum_of_squares
 from dualad.scipy.optimize._optimum import Term, minimizer
@@ -18,7 +17,7 @@ from dualad.scipy.optimize._optimum import Term, minimizer
 _AGREEMENT = 1e-2  # SciPy's covariance comes from differences, at its last point but one
 
 
-def _leastsq(call: Call) -> object:
+def leastsq(call: Call) -> object:
     residuals = Term(call.function(), call.args)
     output = list(call.run())
     if call.varies(call.args):
@@ -49,7 +48,7 @@ def _covariance(
     return with_value(covariance, value)
 
 
-def _curve_fit(call: Call) -> object:
+def curve_fit(call: Call) -> object:
     model, options = call.function(), call["kwargs"] or {}
     loss, plain_loss = read_loss(call, options.get("loss", "linear"))
     plain = {name: plain_loss if name == "loss" else frozen(x) for name, x in options.items()}
@@ -92,13 +91,3 @@ def _misfit(call: Call, model: Callback) -> Term:
         return r / sigma if system is None else solved(sigma, r[:, None], system)
 
     return Term(residual, (model, xdata, ydata, sigma))
-
-
-leastsq = solver(_scipy.leastsq, _leastsq, "leastsq(lambda x: x**3 - a, [1.0])[0][0]")
-curve_fit = solver(
-    _scipy.curve_fit,
-    _curve_fit,
-    "curve_fit(lambda t, k: k * t, [1, 2], [a, 15])[0][0]",
-    "0.2000",
-    "in `xdata`, `ydata`, `sigma`, the bounds and whatever the model closes over",
-)

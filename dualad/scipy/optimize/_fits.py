@@ -14,7 +14,7 @@ from dualad.scipy._shared.callbacks import Callback, OnValues
 from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy._shared.results import not_converged
 from dualad.scipy._shared.wrapping import Function, in_double
-from dualad.scipy.optimize._calls import Call, solver, with_value
+from dualad.scipy.optimize._calls import Call, with_value
 from dualad.scipy.optimize._constraints import from_sides, plain_limits
 from dualad.scipy.optimize._optimum import Term, minimizer
 
@@ -58,7 +58,7 @@ def _chained(z: Array, rows: Callback, order: int) -> object:
     return _loss_row(z, rows, order).copy(), lambda dz: dz * _loss_row(z, rows, order + 1)
 
 
-def _least_squares(call: Call) -> object:
+def least_squares(call: Call) -> object:
     def residual(
         x: Array, function: Function, args: tuple[object, ...], kwargs: dict[str, object]
     ) -> Array:
@@ -84,7 +84,7 @@ def _linear_residual(x: Array, a: Array, b: Array) -> Array:
     return (applied(x, a) if isinstance(a, Operator) else a @ x) - b
 
 
-def _lsq_linear(call: Call) -> object:
+def lsq_linear(call: Call) -> object:
     result, a = call.run(bounds=plain_limits(call["bounds"])), call["A"]
     if isinstance(a, LinearOperator):
         a = Operator(a.matvec, a.rmatvec, a.shape[1:], a.shape[:1])
@@ -94,7 +94,7 @@ def _lsq_linear(call: Call) -> object:
     return _completed(call, result, residuals, sum_of_squares(residuals))
 
 
-def _nnls(call: Call) -> object:
+def nnls(call: Call) -> object:
     found, norm = call.run()
     if not call.varies(call["A"], call["b"]):
         return found, norm
@@ -104,12 +104,3 @@ def _nnls(call: Call) -> object:
     if norm <= _EXACT_FIT * np.linalg.norm(value_of(b)):  # where the norm has a kink
         return with_value(x, found), call.withheld("rnorm", norm)
     return with_value(x, found), with_value(np.linalg.norm(residuals(x)), norm)  # type: ignore[arg-type]
-
-
-least_squares = solver(
-    _scipy.least_squares, _least_squares, "least_squares(lambda x: x**3 - a, [1.0]).x[0]"
-)
-lsq_linear = solver(
-    _scipy.lsq_linear, _lsq_linear, "lsq_linear([[1], [2]], [a, 15], (0, a)).x[0]", "0.2000"
-)
-nnls = solver(_scipy.nnls, _nnls, "nnls([[1], [2]], [a, 15])[0][0]", "0.2000")

@@ -6,7 +6,7 @@ import scipy.optimize as _scipy
 from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Real
 from dualad.scipy._shared.results import not_converged
-from dualad.scipy.optimize._calls import Call, is_discrete, solver, with_value
+from dualad.scipy.optimize._calls import Call, is_discrete, with_value
 from dualad.scipy.optimize._constraints import from_pairs, plain_limits, read_constraints
 from dualad.scipy.optimize._newton import Limits
 from dualad.scipy.optimize._optimum import UNBOUNDED, Term, minimizer
@@ -16,7 +16,7 @@ _IGNORE_BOUNDS = {"bfgs", "cg", "newton-cg", "dogleg", "trust-ncg", "trust-exact
 _IGNORE_CONSTRAINTS = _IGNORE_BOUNDS | {"nelder-mead", "powell", "l-bfgs-b", "tnc"}
 
 
-def _minimize(call: Call) -> object:
+def minimize(call: Call) -> object:
     """Also for the global searches, which take some of the same arguments."""
     args = call.args if call.name == "minimize" else call.unpacked_args
     function = call.function(pair=call["jac"] is True)
@@ -53,7 +53,7 @@ def _of_a_scalar(call: Call, args: tuple[object, ...]) -> Term:
     return Term(lambda x, function, *args: function(x[0], *args), (call.function(), *args))
 
 
-def _minimize_scalar(call: Call) -> object:
+def minimize_scalar(call: Call) -> object:
     objective, result = _of_a_scalar(call, call.args), call.run()
     bounds = from_pairs(None if call["bounds"] is None else [call["bounds"]])
     if call.varies(call.args, bounds):
@@ -86,38 +86,14 @@ def _failed(call: Call, output: list[Real]) -> bool:
     return bool(output[-2 if call["retall"] or call.name == "fminbound" else -1])
 
 
-def _fmin(call: Call) -> object:
+def fmin(call: Call) -> object:
     return _as_a_tuple(call, Term(call.function(), call.unpacked_args))
 
 
-def _bracketed(call: Call) -> object:
+def bracketed(call: Call) -> object:
     return _as_a_tuple(call, _of_a_scalar(call, call.unpacked_args))
 
 
-def _fminbound(call: Call) -> object:
+def fminbound(call: Call) -> object:
     bounds = from_pairs([(call["x1"], call["x2"])])
     return _as_a_tuple(call, _of_a_scalar(call, call.unpacked_args), bounds)
-
-
-_F = "lambda x: x**4 / 4 - a * x"  # least at the cube root of a
-_G = "lambda x: x[0] ** 4 / 4 - a * x[0]"
-_QUIET = f"({_G}, [1.0], disp=False)[0]"
-minimize = solver(_scipy.minimize, _minimize, f"minimize({_G}, [1.0], bounds=[(0, a)]).x[0]")
-differential_evolution = solver(
-    _scipy.differential_evolution, _minimize, f"differential_evolution({_G}, [(0, 3)]).x[0]"
-)
-dual_annealing = solver(
-    _scipy.dual_annealing, _minimize, f"dual_annealing({_G}, [(0, 3)], maxiter=9).x[0]"
-)
-direct = solver(_scipy.direct, _minimize, f"direct({_G}, [(0, 3)], len_tol=1e-3).x[0]")
-minimize_scalar = solver(_scipy.minimize_scalar, _minimize_scalar, f"minimize_scalar({_F}).x")
-brent = solver(_scipy.brent, _bracketed, f"brent({_F})")
-golden = solver(_scipy.golden, _bracketed, f"golden({_F})")
-fminbound = solver(_scipy.fminbound, _fminbound, f"fminbound({_F}, 0, a)")
-fmin = solver(_scipy.fmin, _fmin, f"fmin{_QUIET}")
-fmin_powell = solver(_scipy.fmin_powell, _fmin, f"fmin_powell{_QUIET}")
-fmin_cg = solver(_scipy.fmin_cg, _fmin, f"fmin_cg{_QUIET}")
-fmin_bfgs = solver(_scipy.fmin_bfgs, _fmin, f"fmin_bfgs{_QUIET}")
-fmin_ncg = solver(
-    _scipy.fmin_ncg, _fmin, f"fmin_ncg({_G}, [1.0], lambda x: x**3 - a, disp=False)[0]"
-)

@@ -5,21 +5,26 @@ import scipy.optimize as _scipy
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad.scipy._shared.callbacks import Callback, OnValues, tags_of
 from dualad.scipy._shared.wrapping import Function
-from dualad.scipy.optimize._calls import Call, solver
+from dualad.scipy.optimize._calls import Call, replacing
 from dualad.scipy.optimize._constraints import plain_limits
 
-# The parameters that may hide a Dual, in a closure or in an object.
-_HIDING = {
-    "func",
-    "f",
-    "bounds",
-    "constraints",
-    "cons",
-    "eqcons",
-    "f_eqcons",
-    "ieqcons",
-    "f_ieqcons",
+_METHOD = "Call dualad.scipy.optimize.minimize with method={!r}.".format
+_LOCALLY = (
+    "Run it on dualad.stop_gradient(parameters), and then call dualad.scipy.optimize.minimize "
+    "from the point that it finds."
+)
+_STEP = "It returns a step of a search. Differentiate dualad.scipy.optimize.minimize_scalar."
+WAYS_OUT = {
+    "fmin_l_bfgs_b": _METHOD("L-BFGS-B"),
+    "fmin_tnc": _METHOD("TNC"),
+    "fmin_slsqp": _METHOD("SLSQP"),
+    "fmin_cobyla": _METHOD("COBYLA"),
+    **dict.fromkeys(["basinhopping", "brute", "shgo", "linprog", "milp"], _LOCALLY),
+    **dict.fromkeys(["bracket", "line_search"], _STEP),
 }
+# The parameters that may hide a Dual, in a closure or in an object.
+_FUNCTIONS = {"func", "f", "cons", "eqcons", "f_eqcons", "ieqcons", "f_ieqcons"}
+_HIDING = _FUNCTIONS | {"bounds", "constraints"}
 _DOCSTRING = """`scipy.optimize.{name}`, which refuses a problem that varies.
 
     >>> import dualad
@@ -60,35 +65,13 @@ def _guarded(x: object, message: str) -> object:
     return plain
 
 
-def _refusing(name: str, way_out: str, arguments: str) -> Function:
-    message = f"{name} has no derivative. {way_out} {VALUE_ADVICE}"
+def refusing(name: str, arguments: str) -> Function:
+    """SciPy's function of that name. `arguments` are those of an example, in `a`."""
+    message = f"{name} has no derivative. {WAYS_OUT[name]} {VALUE_ADVICE}"
 
     def rule(call: Call) -> object:
         if tags_of(call.given):
             raise DerivativeLostError(message)
         return call.run(**{key: _guarded(call[key], message) for key in _HIDING & set(call.given)})
 
-    function = solver(getattr(_scipy, name), rule, "")
-    function.__name__ = function.__qualname__ = name  # SciPy's line_search goes by another
-    function.__doc__ = _DOCSTRING.format(name=name, arguments=arguments)
-    return function
-
-
-_METHOD = "Call dualad.scipy.optimize.minimize with method={!r}.".format
-_LOCALLY = (
-    "Run it on dualad.stop_gradient(parameters), and then call dualad.scipy.optimize.minimize "
-    "from the point that it finds."
-)
-_STEP = "It returns a step of a search. Differentiate dualad.scipy.optimize.minimize_scalar."
-_F = "lambda x: (x[0] - a) ** 2"
-fmin_l_bfgs_b = _refusing("fmin_l_bfgs_b", _METHOD("L-BFGS-B"), f"{_F}, [a]")
-fmin_tnc = _refusing("fmin_tnc", _METHOD("TNC"), f"{_F}, [a]")
-fmin_slsqp = _refusing("fmin_slsqp", _METHOD("SLSQP"), f"{_F}, [a]")
-fmin_cobyla = _refusing("fmin_cobyla", _METHOD("COBYLA"), f"{_F}, [a], []")
-basinhopping = _refusing("basinhopping", _LOCALLY, f"{_F}, [0.0]")
-brute = _refusing("brute", _LOCALLY, f"{_F}, [(0, 9)]")
-shgo = _refusing("shgo", _LOCALLY, f"{_F}, [(0, a)]")
-linprog = _refusing("linprog", _LOCALLY, "[a]")
-milp = _refusing("milp", _LOCALLY, "[a]")
-bracket = _refusing("bracket", _STEP, "lambda x: (x - a) ** 2")
-line_search = _refusing("line_search", _STEP, "lambda x: x**2, lambda x: 2 * x, a, -1.0")
+    return replacing(name, rule, _DOCSTRING.format(name=name, arguments=arguments))

@@ -12,7 +12,7 @@ from dualad.scipy._shared.callbacks import Callback
 from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.results import not_converged
 from dualad.scipy._shared.wrapping import Function
-from dualad.scipy.optimize._calls import Call, solver, with_value
+from dualad.scipy.optimize._calls import Call, with_value
 from dualad.scipy.optimize._fits import sum_of_squares
 from dualad.scipy.optimize._newton import refuse_if_short, sharpened
 from dualad.scipy.optimize._optimum import Term, minimizer
@@ -54,7 +54,7 @@ def _simple_root(
     return with_value(at_solution(equations, x, linear.inverse()), found)
 
 
-def _root(call: Call) -> object:
+def root(call: Call) -> object:
     jac, method = call["jac"], call["method"].lower()
     if method in ("hybr", "lm"):
         pair = not callable(jac) and bool(jac)
@@ -74,7 +74,7 @@ def _root(call: Call) -> object:
     return result
 
 
-def _fsolve(call: Call) -> object:
+def fsolve(call: Call) -> object:
     function = call.function()
     x, info, status, message = call.run(full_output=True)
     if call.varies(call.args):
@@ -103,14 +103,14 @@ def _reported(
         report.root = _simple_root(call, function, args, report.root, bracket)
 
 
-def _in_a_bracket(call: Call) -> object:
+def in_a_bracket(call: Call) -> object:
     function = call.function()
     _, report = call.run(full_output=True)
     _reported(call, function, call.args, report, (call["a"], call["b"]))
     return (report.root, report) if call["full_output"] else report.root
 
 
-def _root_scalar(call: Call) -> object:
+def root_scalar(call: Call) -> object:
     pair = any(not callable(call[name]) and call[name] for name in ("fprime", "fprime2"))
     function, report = call.function(pair), call.run()
     bracketed = (call["method"] or report.method).lower() in _BRACKETING
@@ -118,7 +118,7 @@ def _root_scalar(call: Call) -> object:
     return report
 
 
-def _newton(call: Call) -> object:
+def newton(call: Call) -> object:
     function, args = call.function(), call.unpacked_args
     output = call.run(full_output=True)
     if len(output) == 2:
@@ -131,7 +131,7 @@ def _newton(call: Call) -> object:
     return output if call["full_output"] else output[0]
 
 
-def _fixed_point(call: Call) -> object:
+def fixed_point(call: Call) -> object:
     function, args, x = call.function(), call.unpacked_args, call.run()
 
     def defect(x: Array, function: Function, *args: object) -> Array:
@@ -140,30 +140,6 @@ def _fixed_point(call: Call) -> object:
     return _simple_root(call, defect, (function, *args), x) if call.varies(args) else x
 
 
-def _quasi_newton(call: Call) -> object:
+def quasi_newton(call: Call) -> object:
     function, x = call.function(), call.run()
     return _simple_root(call, function, (), x) if call.varies() else x
-
-
-_F = "lambda x: x**3 - a"
-root = solver(_scipy.root, _root, f"root({_F}, [1.0]).x[0]")
-fsolve = solver(_scipy.fsolve, _fsolve, f"fsolve({_F}, 1.0)[0]")
-root_scalar = solver(_scipy.root_scalar, _root_scalar, f"root_scalar({_F}, x0=1.0).root")
-newton = solver(_scipy.newton, _newton, f"newton({_F}, 1.0)")
-fixed_point = solver(_scipy.fixed_point, _fixed_point, "fixed_point(lambda x: (a / x) ** 0.5, 1.0)")
-bisect, brenth, brentq, ridder, toms748 = (
-    solver(getattr(_scipy, name), _in_a_bracket, f"{name}({_F}, 0, 9)")
-    for name in ("bisect", "brenth", "brentq", "ridder", "toms748")
-)
-anderson, broyden1, broyden2, diagbroyden, excitingmixing, linearmixing, newton_krylov = (
-    solver(getattr(_scipy, name), _quasi_newton, f"{name}(lambda x: (a - x**3) / 9, [1.9])[0]")
-    for name in (
-        "anderson",
-        "broyden1",
-        "broyden2",
-        "diagbroyden",
-        "excitingmixing",
-        "linearmixing",
-        "newton_krylov",
-    )
-)

@@ -3,8 +3,8 @@
 import scipy.stats as _scipy
 
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
+from dualad.scipy.stats import _samples
 from dualad.scipy.stats._multivariate import multivariate as _multivariate
-from dualad.scipy.stats._samples import boxcox, entropy, zscore
 from dualad.scipy.stats._univariate import univariate as _univariate
 
 norm = _univariate("norm")
@@ -43,43 +43,7 @@ dirichlet = _multivariate("dirichlet")
 multinomial = _multivariate("multinomial")
 wishart = _multivariate("wishart")
 
-__all__ = [
-    "bernoulli",
-    "beta",
-    "betabinom",
-    "binom",
-    "boxcox",
-    "cauchy",
-    "chi2",
-    "dirichlet",
-    "entropy",
-    "expon",
-    "f",
-    "gamma",
-    "genextreme",
-    "genpareto",
-    "geom",
-    "gumbel_r",
-    "halfcauchy",
-    "halfnorm",
-    "invgamma",
-    "laplace",
-    "logistic",
-    "lognorm",
-    "multinomial",
-    "multivariate_normal",
-    "multivariate_t",
-    "nbinom",
-    "norm",
-    "pareto",
-    "poisson",
-    "skewnorm",
-    "t",
-    "truncnorm",
-    "uniform",
-    "vonmises",
-    "weibull_min",
-    "wishart",
-    "zscore",
-]
+boxcox, entropy, zscore = _samples.boxcox, _samples.entropy, _samples.zscore
+
+__all__ = [name for name in dir() if not name.startswith("_")]
 __getattr__ = _passing_through(_scipy)
