@@ -12,24 +12,33 @@ from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.systems import System, solved
 
 
+def implicit(
+    residual: Callable[[Array], Array], y: Array, inverse: Callable[[Array], Array]
+) -> Array:
+    """The plain y as a Dual, with derivatives that keep `residual(y)` still.
+
+    The parameters are whatever varies inside `residual`, and `inverse` applies that of the value of
+    F_y. Each step y -= inv(F_y) F(y), taken with the value of F left out, moves no value and makes
+    one more order of derivative exact. The same factors so serve every order and the adjoint.
+    """
+    tags: set[Tag] = set()
+    steps = 0
+    while steps < max(sum(tag.order for tag in tags), 1):
+        error = residual(y)
+        tags |= tags_of(error)
+        y = y - inverse(error - value_of(error))
+        steps += 1
+    return y
+
+
 def at_solution(
     residual: Callable[[Array], Array], y: np.ndarray, system: System | csr_array
 ) -> Array:
-    """The plain vector or matrix y as a Dual, with derivatives that keep `residual(y)` still.
+    """As `implicit`, for a vector or matrix y. `system` solves with F_y, or is its inverse."""
 
-    The parameters are whatever varies inside `residual`, and `system` solves with the value of
-    F_y, or is its inverse. Each step y -= inv(F_y) F(y), taken with the value of F left out, moves
-    no value and makes one more order of derivative exact. The same factors so serve every order
-    and the adjoint.
-    """
-    tags: set[Tag] = set()
-    solution: Array = y
-    steps = 0
-    while steps < max(sum(tag.order for tag in tags), 1):
-        error = residual(solution)
-        tags |= tags_of(error)
-        columns = (error - value_of(error)).reshape(y.shape if y.ndim > 1 else (len(y), 1))
+    def inverse(error: Array) -> Array:
+        columns = error.reshape(y.shape if y.ndim > 1 else (len(y), 1))
         step = solved(None, columns, system) if isinstance(system, System) else system @ columns
-        solution = solution - step.reshape(y.shape)
-        steps += 1
-    return solution
+        return step.reshape(y.shape)
+
+    return implicit(residual, y, inverse)

@@ -14,8 +14,7 @@ from dualad._dual import as_array, value_of
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.gauges import order_of
-from dualad.scipy._shared.implicit import at_solution
-from dualad.scipy._shared.systems import General
+from dualad.scipy._shared.implicit import implicit
 from dualad.scipy.integrate._branches import quiet
 
 
@@ -89,6 +88,6 @@ def crossing_time(
     """The time t with the derivatives that keep g(t, y) at zero, where y' = f and g' = speed."""
 
     def level(time: Array) -> Array:
-        return as_array(g(time[0], advanced(f, y.copy(), t, time[0]))).reshape(1)
+        return as_array(g(time, advanced(f, y.copy(), t, time))).reshape(())[()]
 
-    return at_solution(level, np.array([t]), General(np.array([[speed]])))[0]
+    return implicit(level, np.float64(t), lambda error: error / speed)

@@ -14,8 +14,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dualad._dual import as_array, value_of, varies
+from dualad._dual.operands import order_of
 from dualad._tangents.numeric import Array, Shape
-from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.results import revalued
 
 _FEW = 512  # so few weights are gathered sooner than a sparse matrix is built
@@ -45,7 +45,7 @@ def finite(x: np.ndarray) -> np.ndarray:
 def evaluated(c: Array, axes: Sequence[Axis], orders: Sequence[int]) -> Array:
     """The derivative of these orders, with one axis of points in place of the first axes of c."""
     count, rest = len(axes[0].first), c.shape[len(axes) :]
-    depth = sum(tag.order for tag in tags_of(c, [(a.points, a.knots) for a in axes]))
+    depth = order_of(c, *(a.points for a in axes), *(a.knots for a in axes))
     steps = [revalued(a.points, np.zeros(count)) if varies(a.points) else None for a in axes]
     lengths = [
         1 if step is None else max(len(a.spread) - order, 1)

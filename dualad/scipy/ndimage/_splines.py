@@ -9,9 +9,9 @@ import numpy as np
 from scipy.ndimage import spline_filter1d
 
 from dualad._dual import value_of, varies
+from dualad._dual.operands import order_of
 from dualad._tangents.numeric import Array, Shape
 from dualad.scipy._shared.boundaries import extended, period
-from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy._shared.results import revalued
 from dualad.scipy._shared.wrapping import Function
@@ -177,7 +177,7 @@ def _expansion(c: Array, points: Sequence[Array], order: int, operator: Function
     Each coefficient is a constant linear map of c, and each step away has the value zero.
     """
     steps = {a: revalued(p, np.zeros(np.shape(p))) for a, p in enumerate(points) if varies(p)}
-    reach, total = (sum(tag.order for tag in tags_of(*x)) for x in (points, (c, *points)))
+    reach, total = order_of(*points), order_of(c, *points)
     itself = operator([0] * len(points))
     shape = c.shape[: -len(points)] + itself.target
     # The value is not used. Zeros in its place would make each sum look for terms that cancel.

@@ -8,9 +8,9 @@ from scipy.signal import lfilter as _plain_lfilter
 from scipy.signal import sosfilt as _plain_sosfilt
 
 from dualad._dual import as_array, value_of, varies
+from dualad._dual.operands import order_of
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.boundaries import extended
-from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.convolution import convolved
 from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy._shared.results import revalued
@@ -56,7 +56,7 @@ def _filtered(b: Array, a: Array, x: Array, zi: Array | None, value: np.ndarray)
     if not varies(a):
         return applied(forcing, poles, value)
     y, change = value, value_of(a) - a
-    for _ in range(sum(tag.order for tag in tags_of(forcing, a))):
+    for _ in range(order_of(forcing, a)):
         y = applied(forcing + _along_time(y, change, 0, length, wanted=False), poles, value)
     return y
 

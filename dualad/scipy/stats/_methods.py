@@ -8,9 +8,10 @@ from collections.abc import Callable
 import numpy as np
 
 from dualad._dual import value_of, varies
+from dualad._dual.operands import order_of
 from dualad._rules.special.define import cases
 from dualad._tangents.numeric import Array, Real
-from dualad.scipy._shared.callbacks import tags_of
+from dualad.scipy._shared.implicit import implicit
 from dualad.scipy.stats._laws import Formula, Law, Tails
 
 
@@ -89,19 +90,14 @@ def quantile(law: Law, method: str, z: Array, q: Array, *shapes: Array) -> Array
     assert law.tails is not None
     tails, sign = law.tails, 1 if method == "cdf" else -1
     low, high = law.support(*map(value_of, shapes))
-    order = sum(tag.order for tag in tags_of((q, *shapes)))
 
     def stretch(z: Array, shapes: tuple[Array, ...]) -> Array:
         return sign * np.exp(-law.log_density(z, *map(value_of, shapes)))
 
     def solving(tail: Formula) -> Formula:
         def solve(z: Array, q: Array, *shapes: Array) -> Array:
-            """Each step of Newton's method moves no value, and makes one more order exact."""
             rate = stretch(z, shapes)
-            for _ in range(order):
-                error = tail(z, *shapes) - q
-                z = z - (error - value_of(error)) * rate
-            return z
+            return implicit(lambda z: tail(z, *shapes) - q, z, lambda error: error * rate)
 
         return solve
 
@@ -124,7 +120,7 @@ def quantile(law: Law, method: str, z: Array, q: Array, *shapes: Array) -> Array
 
         return formula
 
-    if not order:
+    if not order_of(q, *shapes):
         return z
     branches = z <= low, on_edge(0), z >= high, on_edge(1), solving(_tail(tails, method))
     return cases((z, q, *shapes), *branches)

@@ -13,9 +13,8 @@ from dualad._rules.special.define import sc
 from dualad._tangents.numeric import Array
 from dualad._transforms.jacobians import grad
 from dualad._types import Axis
-from dualad.scipy._shared.implicit import at_solution
+from dualad.scipy._shared.implicit import implicit
 from dualad.scipy._shared.results import not_converged, revalued
-from dualad.scipy._shared.systems import General
 from dualad.scipy._shared.wrapping import any_varies, in_double, wraps
 
 _STATIONARY = 1e-5  # the largest step of Newton's method that is left at a maximum, relative to it
@@ -113,8 +112,8 @@ def _most_likely_power(x: Array, power: float) -> Array:
     """It minimizes the variance of the transform, once x is divided by its geometric mean."""
     scaled = x / np.exp(np.mean(np.log(x)))
     slope = grad(lambda power, x: np.log(np.var(sc.boxcox(x, power))))
-    start = np.array([power], float)
-    bend = grad(lambda power: slope(power, value_of(scaled))[0])(start)
+    start = np.float64(power)
+    bend = grad(slope)(start, value_of(scaled))
     if not abs(slope(start, value_of(scaled))) < _STATIONARY * bend * (1 + abs(power)):
         raise not_converged("boxcox", "Its lmbda is not at a maximum of the likelihood.")
-    return at_solution(lambda power: slope(power, scaled), start, General(bend[None]))[0]
+    return implicit(lambda power: slope(power, scaled), start, lambda error: error / bend)

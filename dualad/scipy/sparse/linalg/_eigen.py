@@ -17,9 +17,9 @@ from scipy.sparse.linalg import LinearOperator
 
 from dualad._dual import value_of
 from dualad._dual.context import activity, state
+from dualad._dual.operands import order_of
 from dualad._tangents.numeric import Array
 from dualad.numpy._proxies import original_of
-from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy._shared.results import not_converged, revalued
 from dualad.scipy._shared.wrapping import Function
@@ -145,7 +145,7 @@ def _differentiated(
     left, steps, order, x = pencil.left.conj(), 0, 1, v
     while steps < order:
         ax, mx = a(x), m(x)
-        order = max(order, sum(tag.order for tag in tags_of(ax, mx)))
+        order = max(order, order_of(ax, mx))
         w = np.real((left * ax).sum(0) / (left * mx).sum(0))
         steps += 1
         if vectors or steps < order:

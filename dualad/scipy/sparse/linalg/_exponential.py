@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, value_of, varies
 from dualad._dual.context import activity
+from dualad._dual.operands import order_of
 from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array, Real
-from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.results import revalued
 from dualad.scipy._shared.wrapping import Function
 from dualad.scipy.sparse._calls import holds_varying, wraps_sparse
@@ -51,11 +51,10 @@ def _advanced(a: Matrix | Functions, centre: complex, radius: float, t: Real, x:
         terms += 1
         size *= length / steps / terms
     for _ in range(steps):
-        term, j, order = x, 0, 1
-        while j < terms + order:  # each derivative uses up one power of the matrix
+        term, j = x, 0
+        while j < terms + max(order_of(term), 1):  # each derivative uses up one power of the matrix
             j += 1
             term = (a @ term - centre * term) * (h / j)
-            order = sum(tag.order for tag in tags_of(term)) if j == 1 else order
             x = x + term
         x = x * np.exp(centre * h)
     return x

@@ -13,7 +13,7 @@ from dualad._dual.observers import doubt
 from dualad._rules.special.define import cases, tower
 from dualad._rules.special.series import taylor
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.callbacks import tags_of
+from dualad.scipy._shared.implicit import implicit
 
 CONJUGATE = np.array([-1.0, -1.0, -1.0, 1.0])
 _LOCKED = 1e-7  # SciPy's test for gimbal lock, in radians
@@ -127,19 +127,19 @@ def from_valid_matrix(m: Array) -> Array:
 def from_matrix(m: Array, solution: np.ndarray) -> Array:
     """The rotation nearest to m is K's top eigenvector, whose value is `solution`.
 
-    The other eigenvalues coincide at every rotation matrix, so `eigh` will not do. Each step of
-    Newton's method with a fixed matrix makes one more order of derivative exact.
+    The other eigenvalues coincide at every rotation matrix, so `eigh` will not do. The roots of
+    K q - q (q' K q) are the eigenvectors of length 1.
     """
     k = _davenport(m)
     top = np.vecdot(solution, _times(value_of(k), solution))[..., None, None]
     along = solution[..., :, None] * solution[..., None, :]
-    inverse = np.linalg.inv(top * (np.eye(4) + along) - value_of(k))
-    q: Array = solution
-    for _ in range(sum(tag.order for tag in tags_of(m))):
+    inverse = np.linalg.inv(value_of(k) - top * (np.eye(4) + 2 * along))
+
+    def residual(q: Array) -> Array:
         image = _times(k, q)
-        error = image - q * np.sum(q * image, -1, keepdims=True)
-        q = normalized(q + _times(inverse, error - value_of(error)))
-    return q
+        return image - q * np.sum(q * image, -1, keepdims=True)
+
+    return implicit(residual, solution, functools.partial(_times, inverse))
 
 
 def from_euler(seq: str, angles: Array) -> Array:
