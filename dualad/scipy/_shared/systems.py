@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.linalg import get_lapack_funcs, schur
 from scipy.sparse import csc_array
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import SuperLU, splu
 
 from dualad._dual import value_of, varies
 from dualad._dual.context import activity
@@ -188,18 +188,21 @@ class Banded(System):
 class Sparse(System):
     """A constant sparse matrix."""
 
-    def __init__(self, a: Array, ordering: str | None = None) -> None:
-        self.ordering = ordering
-        super().__init__(a)
-
     def factor(self, a: Array) -> Solve:
         wide = np.promote_types(a.dtype, float)  # SuperLU will not take wider tangents
-        try:
-            lu = splu(csc_array(a, dtype=wide, copy=True), self.ordering)
-        except RuntimeError as error:
-            raise np.linalg.LinAlgError(f"{error}, so there is no derivative.") from None
-        self.nbytes += lu.nnz * (wide.itemsize + lu.perm_r.itemsize)
-        return _side_by_side(lambda b, t: lu.solve(b.astype(wide), "NT"[t]))
+        return self._solving(sparse_lu(csc_array(a, dtype=wide, copy=True)), wide)
+
+    def _solving(self, lu: SuperLU, dtype: np.dtype) -> Solve:
+        self.nbytes += lu.nnz * (dtype.itemsize + lu.perm_r.itemsize)
+        return _side_by_side(lambda b, t: lu.solve(b.astype(dtype), "NT"[t]))
+
+
+def sparse_lu(a: csc_array, ordering: str | None = None) -> SuperLU:
+    try:
+        with activity(False):
+            return splu(a, ordering)
+    except RuntimeError as error:
+        raise np.linalg.LinAlgError(f"{error}, so there is no derivative.") from None
 
 
 class Sylvester(System):

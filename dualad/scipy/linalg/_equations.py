@@ -109,27 +109,16 @@ def solve_discrete_lyapunov(by_scipy: Function, a: Array, q: Array, **_: object)
     )
 
 
-def _riccati_operands(
-    *matrices: ArrayLike, e: ArrayLike | None, s: ArrayLike | None
-) -> tuple[Array, ...]:
+def _riccati_operands(**matrices: ArrayLike | None) -> tuple[Array, ...]:
     """Q and R must be Hermitian, so each varies by its Hermitian part."""
-    a, b, q, r = (np.atleast_2d(double_array(x)) for x in matrices)
-    e = np.eye(a.shape[-1]) if e is None else np.atleast_2d(double_array(e))
-    s = np.zeros(b.shape) if s is None else np.atleast_2d(double_array(s))
+    given = {name: np.atleast_2d(double_array(x)) for name, x in matrices.items() if x is not None}
+    a, b, q, r = (given[name] for name in "abqr")
+    e, s = given.get("e", np.eye(a.shape[-1])), given.get("s", np.zeros(b.shape))
     return a, b, (q + adjoint(q)) / 2, (r + adjoint(r)) / 2, e, s
 
 
 @wraps(scipy.linalg.solve_continuous_are)
-def solve_continuous_are(
-    by_scipy: Function,
-    a: Array,
-    b: Array,
-    q: Array,
-    r: Array,
-    e: Array | None,
-    s: Array | None,
-    **_: object,
-) -> Array:
+def solve_continuous_are(by_scipy: Function, balanced: bool, **matrices: ArrayLike | None) -> Array:
     """`scipy.linalg.solve_continuous_are`, in every matrix.
 
     >>> import dualad
@@ -138,7 +127,7 @@ def solve_continuous_are(
     0.250000
     """
     value = by_scipy()
-    a, b, q, r, e, s = _riccati_operands(a, b, q, r, e=e, s=s)
+    a, b, q, r, e, s = _riccati_operands(**matrices)
 
     def residual(x: Array) -> Array:
         after, before = x @ e, adjoint(e) @ x
@@ -151,16 +140,7 @@ def solve_continuous_are(
 
 
 @wraps(scipy.linalg.solve_discrete_are)
-def solve_discrete_are(
-    by_scipy: Function,
-    a: Array,
-    b: Array,
-    q: Array,
-    r: Array,
-    e: Array | None,
-    s: Array | None,
-    **_: object,
-) -> Array:
+def solve_discrete_are(by_scipy: Function, balanced: bool, **matrices: ArrayLike | None) -> Array:
     """`scipy.linalg.solve_discrete_are`, in every matrix.
 
     >>> import dualad
@@ -169,7 +149,7 @@ def solve_discrete_are(
     1.333333
     """
     value = by_scipy()
-    a, b, q, r, e, s = _riccati_operands(a, b, q, r, e=e, s=s)
+    a, b, q, r, e, s = _riccati_operands(**matrices)
 
     def gain(x: Array, a: Array, b: Array, r: Array, s: Array) -> Array:
         weighted = adjoint(b) @ x

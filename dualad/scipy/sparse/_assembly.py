@@ -14,6 +14,8 @@ from dualad.scipy.sparse._classes import coo_array, coo_matrix
 from dualad.scipy.sparse._matrix import Varying, is_sparse, lifted, listed_pattern
 from dualad.scipy.sparse._pattern import Constant, holding
 
+Diagonals = Sequence[ArrayLike] | Array
+
 
 class _Numbering:
     """Numbers the entries of several arrays and matrices through, for SciPy to put in place."""
@@ -46,7 +48,7 @@ class _Numbering:
 
 
 def _diagonals(
-    by_scipy: Function, diagonals: Sequence[ArrayLike] | Array, offsets: ArrayLike, dtype: DTypeLike
+    by_scipy: Function, diagonals: Diagonals, offsets: ArrayLike, dtype: DTypeLike
 ) -> Varying:
     numbering = _Numbering()
     if np.ndim(offsets):
@@ -60,11 +62,7 @@ def _diagonals(
 
 @wraps_sparse(scipy.sparse.diags_array)
 def diags_array(
-    by_scipy: Function,
-    diagonals: Sequence[ArrayLike] | Array,
-    offsets: ArrayLike,
-    dtype: DTypeLike,
-    **_: object,
+    by_scipy: Function, diagonals: Diagonals, offsets: ArrayLike, dtype: DTypeLike, **_: object
 ) -> Varying:
     """`scipy.sparse.diags_array`, in the diagonals.
 
@@ -78,11 +76,7 @@ def diags_array(
 
 @wraps_sparse(scipy.sparse.diags)
 def diags(
-    by_scipy: Function,
-    diagonals: Sequence[ArrayLike] | Array,
-    offsets: ArrayLike,
-    dtype: DTypeLike,
-    **_: object,
+    by_scipy: Function, diagonals: Diagonals, offsets: ArrayLike, dtype: DTypeLike, **_: object
 ) -> Varying:
     """`scipy.sparse.diags`, in the diagonals.
 

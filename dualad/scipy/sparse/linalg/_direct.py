@@ -10,13 +10,11 @@ from scipy.sparse import SparseEfficiencyWarning
 from scipy.sparse.linalg import SuperLU
 
 from dualad._dual import as_array, constant, holds_duals, plain, varies
-from dualad._dual.context import activity
 from dualad._errors import NonsmoothWarning, warn_user
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
-from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.results import Withheld
-from dualad.scipy._shared.systems import Solve, System, solved
+from dualad.scipy._shared.systems import Solve, Sparse, solved, sparse_lu
 from dualad.scipy._shared.wrapping import Function
 from dualad.scipy.sparse._calls import wraps_sparse
 from dualad.scipy.sparse._classes import built, csc_array
@@ -25,28 +23,20 @@ from dualad.scipy.sparse._pattern import Constant, holding
 from dualad.scipy.sparse._products import data_times
 from dualad.scipy.sparse.linalg._pivots import pivots
 
-_splu = original_of(scipy.sparse.linalg.splu)
-
 # A solution that one step of refinement moves by this part of its size has hardly any digits.
 _NO_DIGITS = 0.01
 
 
-class _Factored(System):
+class _Factored(Sparse):
     """The `a` of `solved` is the matrix's data."""
 
     def __init__(self, a: Varying, lu: SuperLU) -> None:
         self._pattern, self._lu = a._pattern, lu
         self._matrix = holding(a._pattern.numbers, plain(a._data))
         super().__init__(self._matrix)
-        self.nbytes = lu.nnz * (a.dtype.itemsize + lu.perm_r.itemsize)
 
     def factor(self, a: Constant) -> Solve:
-        def solve(b: np.ndarray, transposed: bool) -> np.ndarray:
-            count, n, columns = b.shape
-            x = self._lu.solve(b.mT.reshape(-1, n).T.astype(a.dtype), "NT"[transposed])
-            return x.T.reshape(count, columns, n).mT
-
-        return solve
+        return self._solving(self._lu, a.dtype)
 
     def times(self, da: Tangent, x: Array, transposed: bool) -> Tangent:
         pattern = self._pattern.transposed if transposed else self._pattern
@@ -165,7 +155,7 @@ def factorized(by_scipy: Function, A: object) -> Callable[..., Array]:
 
 @wraps_sparse(scipy.sparse.linalg.spsolve)
 def spsolve(
-    by_scipy: Function, A: object, b: object, permc_spec: str | None, use_umfpack: bool
+    by_scipy: Function, A: object, b: object, permc_spec: str | None, **_: object
 ) -> Array | Varying:
     """`scipy.sparse.linalg.spsolve`, in the matrix and the right-hand side.
 
@@ -183,11 +173,7 @@ def spsolve(
         )
     dtype = np.promote_types(a.dtype, rhs.dtype)
     a = a.astype(np.promote_types(dtype, float), copy=False)
-    try:
-        with activity(False):
-            lu = _splu(a._value(), permc_spec)
-    except RuntimeError as error:
-        raise np.linalg.LinAlgError(f"{error}, so there is no derivative.") from None
+    lu = sparse_lu(a._value(), permc_spec)
     x = _Factors(a, lu).solve(rhs.astype(a.dtype, copy=False)).astype(dtype, copy=False)
     if x.ndim == 1 or x.shape[1] == 1:
         return x.reshape(-1)

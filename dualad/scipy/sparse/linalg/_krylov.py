@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypedDict, Unpack
 
 import numpy as np
 import scipy.sparse.linalg
@@ -17,7 +16,7 @@ from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.results import not_converged, revalued
 from dualad.scipy._shared.strictness import is_strict, tightened
 from dualad.scipy._shared.systems import Solve, System
-from dualad.scipy._shared.wrapping import Function
+from dualad.scipy._shared.wrapping import Function, published
 from dualad.scipy.sparse._calls import wraps_sparse
 from dualad.scipy.sparse.linalg._operators import as_map, may_vary
 
@@ -31,6 +30,16 @@ _DEFAULT_RTOL = 1e-5  # SciPy's. No `atol` makes a derivative less accurate than
 _SLACK = 10  # the true residual drifts from the one that a method updates
 # GMRES does not break down, and finishes what another method could not, within this much work.
 _LAST_RESORT = functools.partial(METHODS["gmres"], restart=50, maxiter=20)
+_DOC = """`scipy.sparse.linalg.{name}`, in {varying}.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.sparse.linalg import LinearOperator, {name}
+    >>> def f(k):
+    ...     a = LinearOperator((3, 3), lambda v: k * v + v.mean(), dtype=float)
+    ...     return {name}(a, np.ones(3))[0][0]  # it is 1 / (k + 1)
+    >>> print(f"{{dualad.grad(f)(3.0):.4f}}")
+    -0.0625
+    """
 
 
 def converged(
@@ -57,17 +66,6 @@ def converged(
         if left <= enough:
             return size * x
     return None
-
-
-class _Arguments(TypedDict):
-    """Those that every method has."""
-
-    A: object
-    b: ArrayLike
-    M: object
-    rtol: float
-    maxiter: int | None
-    callback: Callable[..., object] | None
 
 
 class _Iterative(System):
@@ -135,56 +133,11 @@ def _solution(
     return revalued(at_solution(residual, y, system), y), 0
 
 
-def _is_ours(argument: object) -> bool:
-    return may_vary(argument) or is_strict()
+def _public(name: str, varying: str = "the matrix or operator and the right-hand side") -> Function:
+    doc = _DOC.format(name=name, varying=varying)
+    rule = published(functools.partial(_solution, name), "sparse.linalg", name, doc)
+    return wraps_sparse(METHODS[name], lambda x: may_vary(x) or is_strict())(rule)
 
 
-@wraps_sparse(scipy.sparse.linalg.cg, _is_ours)
-def cg(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]:
-    """`scipy.sparse.linalg.cg`, in the matrix or operator and in the right-hand side.
-
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import diags_array, linalg
-    >>> dualad.grad(lambda k: linalg.cg(diags_array(k), np.ones(2))[0].sum())(np.array([1.0, 2.0]))
-    array([-1.  , -0.25])
-    """
-    return _solution("cg", by_scipy, **arguments)
-
-
-@wraps_sparse(scipy.sparse.linalg.gmres, _is_ours)
-def gmres(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]:
-    """`scipy.sparse.linalg.gmres`, in the matrix or operator and in the right-hand side.
-
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse.linalg import LinearOperator, gmres
-    >>> def f(k):
-    ...     a = LinearOperator((3, 3), lambda v: k * v + np.roll(v, 1), dtype=float)
-    ...     return gmres(a, np.ones(3))[0][0]  # it is 1 / (k + 1)
-    >>> print(f"{dualad.grad(f)(3.0):.4f}")
-    -0.0625
-    """
-    return _solution("gmres", by_scipy, **arguments)
-
-
-@wraps_sparse(scipy.sparse.linalg.minres, _is_ours)
-def minres(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]:
-    """`scipy.sparse.linalg.minres`, in the matrix or operator, the right-hand side and the shift.
-
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse.linalg import minres
-    >>> print(f"{dualad.grad(lambda s: minres(np.eye(2), np.ones(2), shift=s)[0][0])(3.0):.4f}")
-    0.2500
-    """
-    return _solution("minres", by_scipy, **arguments)
-
-
-@wraps_sparse(scipy.sparse.linalg.bicgstab, _is_ours)
-def bicgstab(by_scipy: Function, **arguments: Unpack[_Arguments]) -> tuple[Array, int]:
-    """`scipy.sparse.linalg.bicgstab`, in the matrix or operator and in the right-hand side.
-
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse.linalg import bicgstab
-    >>> dualad.grad(lambda b: bicgstab(np.diag([1.0, 2.0]), b)[0].sum())(np.ones(2))
-    array([1. , 0.5])
-    """
-    return _solution("bicgstab", by_scipy, **arguments)
+cg, gmres, bicgstab = map(_public, ("cg", "gmres", "bicgstab"))
+minres = _public("minres", "the matrix or operator, the right-hand side and the shift")
