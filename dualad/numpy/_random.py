@@ -19,61 +19,32 @@ from dualad._tangents.numeric import Array, Shape
 from dualad.numpy._proxies import Function, Proxy, class_proxy
 
 Source = np.random.Generator | np.random.RandomState
-Standard = Callable[..., np.ndarray]  # NumPy's own method, at the start of the same draw
+Size = int | Shape | None
 
 # Below this gap between eigenvalues, relative to the largest, rounding decides their vectors.
 _REPEATED = 1e-8
 
 
-def _shifted(
-    draw: Standard,
-    shape: Shape,
-    loc: ArrayLike = 0.0,
-    scale: ArrayLike = 1.0,
-    size: int | Shape | None = None,
-) -> Array:
-    return as_array(loc) + as_array(scale) * draw(size=shape)
+def _shifted(z: Array, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
+    return as_array(loc) + as_array(scale) * z
 
 
-def _lognormal(
-    draw: Standard,
-    shape: Shape,
-    mean: ArrayLike = 0.0,
-    sigma: ArrayLike = 1.0,
-    size: int | Shape | None = None,
-) -> Array:
-    return np.exp(as_array(mean) + as_array(sigma) * np.log(draw(size=shape)))
+def _lognormal(z: Array, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Size = None) -> Array:
+    return np.exp(_shifted(np.log(z), mean, sigma))
 
 
-def _uniform(
-    draw: Standard,
-    shape: Shape,
-    low: ArrayLike = 0.0,
-    high: ArrayLike = 1.0,
-    size: int | Shape | None = None,
-) -> Array:
-    return _shifted(draw, shape, low, as_array(high) - as_array(low))
+def _uniform(z: Array, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Array:
+    return _shifted(z, low, as_array(high) - as_array(low))
 
 
-def _exponential(
-    draw: Standard, shape: Shape, scale: ArrayLike = 1.0, size: int | Shape | None = None
-) -> Array:
-    return _shifted(draw, shape, 0.0, scale)
+def _exponential(z: Array, scale: ArrayLike = 1.0, size: Size = None) -> Array:
+    return _shifted(z, 0.0, scale)
 
 
 def _multivariate_normal(
-    draw: functools.partial[np.ndarray],
-    shape: Shape,
-    mean: ArrayLike,
-    cov: ArrayLike,
-    *args: object,
-    method: str = "svd",
-    **kwargs: object,
+    z: Array, mean: ArrayLike, cov: ArrayLike, *_: object, method: str = "svd", **kwargs: object
 ) -> Array:
-    source, cov = draw.args[0], as_array(cov)
-    legacy = isinstance(source, np.random.RandomState)
-    z = source.standard_normal(shape)
-    return as_array(mean) + z @ _factor(cov.astype(float), "rows" if legacy else method).T
+    return as_array(mean) + z @ _factor(as_array(cov).astype(float), method).T
 
 
 def _factor(cov: Array, method: str) -> Array:
@@ -113,10 +84,14 @@ def _draw(name: str, source: Source, /, *args: object, **kwargs: object) -> obje
     if not holds_duals((*args, *kwargs.values())):
         return method(source, *args, **kwargs)
     with activity(False):
-        replay = functools.partial(method, copy.deepcopy(source))
+        replay, standard = copy.deepcopy(source), method
         value = method(source, *map(value_of, args), **{k: value_of(x) for k, x in kwargs.items()})
         value = np.asarray(value)[()] if type(value) is float else value
-        return valued(value, lambda: _FORMULAS[name](replay, value.shape, *args, **kwargs))
+        if name == "multivariate_normal":
+            standard = kind.standard_normal
+            kwargs |= {} if kind is _NUMPYS else {"method": "rows"}
+        z = standard(replay, size=value.shape)
+        return valued(value, lambda: _FORMULAS[name](z, *args, **kwargs))
 
 
 _NUMPYS = np.random.Generator

@@ -37,30 +37,25 @@ def _airy_expansion(sign: int, prime: bool) -> Function:
 _EXPANSIONS = [_airy_expansion(sign, prime) for sign in (-1, 1) for prime in (False, True)]
 
 
+def _far_or(far: Function, is_far: Array, x: Array, near: Array) -> Array:
+    """The slope of an expansion where that holds, and elsewhere the closed one."""
+    return cases((x, near), is_far, lambda x, near: far(1, x), lambda x, near: near)
+
+
 def _scaled_airy_slopes(x: Array, ai: Array, aip: Array, bi: Array, bip: Array) -> list[Array]:
     at = value_of(x)
     root = cases((x,), at < 0, lambda x: 0 * x, np.sqrt)  # Bi is not scaled on the left
     near = aip + root * ai, x * ai + root * aip, bip - root * bi, x * bi - root * bip
-    return [
-        cases((x, slope), at > 10, lambda x, slope, far=far: far(1, x), lambda x, slope: slope)
-        for far, slope in zip(_EXPANSIONS, near)
-    ]
+    return [_far_or(far, at > 10, x, slope) for far, slope in zip(_EXPANSIONS, near)]
 
 
 def _scaled_airy_tangents(args: list[Array], outs: list[Array], dz: Tangent) -> list[Tangent]:
     """Ai is scaled by exp(w), and Bi by exp(-|Re w|), where w = 2/3 z sqrt(z)."""
     (z,), (ai, aip, bi, bip) = args, outs
-    root = np.sqrt(z)
+    root, is_far = np.sqrt(z), (size(z) > 10) & (value_of(z).real > 0)
     growth = (dz * (root * np.sign(value_of(z * root).real))).real
-    slopes = [
-        cases(
-            (z, slope),
-            (size(z) > 10) & (value_of(z).real > 0),
-            lambda z, slope, far=far: far(1, z),
-            lambda z, slope: slope,
-        )
-        for far, slope in zip(_EXPANSIONS, (aip + root * ai, z * ai + root * aip))
-    ]
+    near = aip + root * ai, z * ai + root * aip
+    slopes = [_far_or(far, is_far, z, slope) for far, slope in zip(_EXPANSIONS, near)]
     return [dz * slopes[0], dz * slopes[1], dz * bip - growth * bi, dz * (z * bi) - growth * bip]
 
 

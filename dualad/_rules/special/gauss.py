@@ -9,7 +9,7 @@ import numpy as np
 
 from dualad._rules.special import jets, precise, sums
 from dualad._rules.special.jets import Jet
-from dualad._rules.special.kummer import always, is_pole, over_gamma, series, with_point
+from dualad._rules.special.kummer import is_pole, over_gamma, series, with_point
 from dualad._rules.special.sums import Sum, first_accurate
 from dualad._tangents.numeric import Array
 
@@ -207,10 +207,6 @@ def _precise(a: Jet, b: Jet, c: Jet, z: Jet) -> Sum:
     return precise.power_series(_in_the_disc, (a, b, c), _disc(z.value), least)
 
 
-def _refused(*args: Jet) -> Sum:
-    raise sums.out_of_reach("hyp2f1", *args)
-
-
 _PRECISE: sums.Method = (lambda a, b, c, z: abs(_disc(z)) < 1 - 100 / precise.MOST_TERMS, _precise)
 _FROM_ZERO = [*_series_between(-1, _SLOW), _PRECISE]
 _METHODS: list[sums.Method] = [
@@ -231,7 +227,7 @@ _METHODS: list[sums.Method] = [
     *_matchings(0.05),
     _PRECISE,
     *((applies, sums.leniently(method)) for applies, method in _matchings(0.1)),
-    (always, _refused),
+    sums.refusal("hyp2f1"),
 ]
 
 

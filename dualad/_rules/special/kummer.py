@@ -197,14 +197,6 @@ def _precise(a: Jet, b: Jet, z: Jet) -> Sum:
     return precise.power_series(functools.partial(coefficients, 1), (a, b), z.value, least)
 
 
-def _refused(*args: Jet) -> Sum:
-    raise sums.out_of_reach("hyp1f1", *args)
-
-
-def always(*args: Array) -> np.bool:
-    return np.True_
-
-
 def _is_far(a: Array, b: Array, z: Array) -> Array:
     return (abs(z) > 50) & (abs(z) > abs(b) / 2)
 
@@ -224,7 +216,7 @@ _METHODS: list[sums.Method] = [
     (lambda *args: ~_is_left(*args) & _is_short(*args), _reflected),
     (lambda *args: _rising_terms(*args) < precise.MOST_TERMS / 10, _precise),
     (_is_far, sums.leniently(_asymptotic)),
-    (always, _refused),
+    sums.refusal("hyp1f1"),
 ]
 
 

@@ -77,10 +77,14 @@ def _rise_far_out(n: int, a: Array, b: Array) -> Array:
     return -math.factorial(n - 1) * (-1 / a) ** n * np.expm1(-n * step) if n else step
 
 
-def _rise_as_integral(n: int, a: Array, b: Array) -> Array:
-    """Gauss's rule is exact to rounding on an interval this far from a pole."""
+def _integral(n: int, a: Array, b: Array) -> Array:
+    """Of polygamma(n) from a to a + b. Gauss's rule is exact to rounding this far from a pole."""
     points = np.asarray(a)[..., None] + np.multiply.outer(b / 2, 1 + _NODES)
-    scaled = polygamma(n + 1, points) @ _WEIGHTS * (b / 2)
+    return polygamma(n, points) @ _WEIGHTS * (b / 2)
+
+
+def _rise_as_integral(n: int, a: Array, b: Array) -> Array:
+    scaled = _integral(n + 1, a, b)
     # Next to 0 the integrand overflows before the integral does, and the pole is all that counts.
     pole = -math.factorial(n) * (-1 / a) ** n / a * np.expm1(-(n + 1) * np.log1p(b / a))
     return np.where(abs(a) < 1e-20, pole, scaled)[()]
@@ -88,9 +92,5 @@ def _rise_as_integral(n: int, a: Array, b: Array) -> Array:
 
 def log_gamma_rise(a: Real, b: Array) -> Array:
     """gammaln(a + b) - gammaln(a) for plain a > 0, without the cancellation where b is small."""
-
-    def integral(a: Array, b: Array) -> Array:
-        points = np.asarray(a)[..., None] + np.multiply.outer(b / 2, 1 + _NODES)
-        return sc.psi(points) @ _WEIGHTS * (b / 2)
-
+    integral = functools.partial(_integral, 0)
     return cases((a, b), abs(b) * 32 < a, integral, lambda a, b: sc.gammaln(a + b) - sc.gammaln(a))

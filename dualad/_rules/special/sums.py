@@ -83,12 +83,17 @@ def leniently(method: Callable[..., Sum]) -> Callable[..., Sum]:
     return call
 
 
-def out_of_reach(name: str, *args: Jet) -> DerivativeLostError:
-    point = ", ".join(str(np.ravel(x.value)[0]) for x in args)
-    return DerivativeLostError(
-        f"{name} cannot be differentiated in its parameters at ({point}): no method of dualad's "
-        f"keeps nine digits there. {RULE_ADVICE}"
-    )
+def refusal(name: str) -> Method:
+    """The last of a function's methods."""
+
+    def refuse(*args: Jet) -> Sum:
+        point = ", ".join(str(np.ravel(x.value)[0]) for x in args)
+        raise DerivativeLostError(
+            f"{name} cannot be differentiated in its parameters at ({point}): no method of "
+            f"dualad's keeps nine digits there. {RULE_ADVICE}"
+        )
+
+    return lambda *args: np.True_, refuse
 
 
 def first_accurate(methods: Sequence[Method], *args: Jet) -> Sum:

@@ -222,15 +222,9 @@ def by_ratio(left: Method, right: Method, m: Jet, n: Jet, f: Jet) -> Jet:
     )
 
 
-def _sides(finish: Finish) -> list[Method]:
-    return [functools.partial(_left_beta_tail, f) for f in (finish, mirrored(finish))]
+def _either_side(by: Method, finish: Finish, *args: Jet) -> Jet:
+    return by(*(functools.partial(_left_beta_tail, f) for f in (finish, mirrored(finish))), *args)
 
 
-def beta_tail(finish: Finish, a: Jet, b: Jet, x: Jet) -> Jet:
-    left, right = _sides(finish)
-    return by_beta(left, right, a, b, x)
-
-
-def ratio_tail(finish: Finish, m: Jet, n: Jet, f: Jet) -> Jet:
-    left, right = _sides(finish)
-    return by_ratio(left, right, m, n, f)
+beta_tail = functools.partial(_either_side, by_beta)
+ratio_tail = functools.partial(_either_side, by_ratio)

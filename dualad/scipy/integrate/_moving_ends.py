@@ -15,6 +15,7 @@ from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import tags_of
 from dualad.scipy._shared.gauges import order_of
 from dualad.scipy._shared.implicit import implicit
+from dualad.scipy._shared.wrapping import in_double
 from dualad.scipy.integrate._branches import quiet
 
 
@@ -90,4 +91,4 @@ def crossing_time(
     def level(time: Array) -> Array:
         return as_array(g(time, advanced(f, y.copy(), t, time))).reshape(())[()]
 
-    return implicit(level, np.float64(t), lambda error: error / speed)
+    return implicit(level, in_double(t), lambda error: error / speed)

@@ -17,7 +17,7 @@ from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import on_values, tags_of
 from dualad.scipy._shared.results import Withheld, not_converged, revalued
 from dualad.scipy._shared.strictness import MORE_WORK, is_strict, tightened
-from dualad.scipy._shared.wrapping import inspected
+from dualad.scipy._shared.wrapping import double_array, inspected
 from dualad.scipy.integrate._events import Event, vary_events
 from dualad.scipy.integrate._moving_ends import advanced, from_inside
 from dualad.scipy.integrate._rates import Rate, Rates
@@ -86,7 +86,7 @@ def solve_ivp(
     if len(found) or tags_of(t1 if t_eval is None else t_eval):
         _tighten(settings)
     edge = from_inside(rate, start, stop)
-    y0 = advanced(edge, _state(y0), t0, start)
+    y0 = advanced(edge, double_array(y0).flatten(), t0, start)
     rate.pattern = _pattern(rate, len(y0), **options)
     times = np.asarray(result.t, float)
     solution = Trajectory(rate, y0, (start, stop), np.r_[times, found], settings)
@@ -101,11 +101,6 @@ def solve_ivp(
         result.t = revalued(as_array(moving), result.t) if tags_of(moving) else result.t
         result.y = revalued(_at_times(edge, solution(times), moving), result.y)
     return result
-
-
-def _state(y0: Array) -> Array:
-    y0 = as_array(y0).ravel()
-    return y0.astype(complex if y0.dtype.kind == "c" else float)
 
 
 def _pattern(rate: Rate, n: int, **options: Any) -> Callable[[float, np.ndarray], object] | None:
@@ -241,7 +236,7 @@ def odeint(
     if tags_of(t[1:]):
         _tighten(settings)
     edge = from_inside(rate, times[0], times[-1])
-    y0 = advanced(edge, _state(y0), t[0], times[0])
+    y0 = advanced(edge, double_array(y0).flatten(), t[0], times[0])
     rate.pattern = _pattern(rate, len(y0), lband=ml, uband=mu)
     solution = Trajectory(rate, y0, (float(times[0]), float(times[-1])), times, settings)
     value = revalued(_at_times(edge, solution(times), t).T, value)

@@ -21,10 +21,8 @@ from dualad.scipy._shared.systems import Banded, solved_tangent
 from dualad.scipy._shared.wrapping import Function, double_array, wraps
 from dualad.scipy.linalg._results import all_revalued
 
-_eigh_tridiagonal, _eigvalsh_tridiagonal = (
-    scipy.linalg.eigh_tridiagonal,
-    scipy.linalg.eigvalsh_tridiagonal,
-)
+_eigh_tridiagonal = scipy.linalg.eigh_tridiagonal
+_eigvalsh_tridiagonal = scipy.linalg.eigvalsh_tridiagonal
 
 
 class _Selection(TypedDict):

@@ -49,6 +49,4 @@ def freqz(
         angles = 2 * np.pi * w / fs
     z = np.exp(-1j * angles)
     top, bottom = (_polynomial(np.atleast_1d(as_array(c)), z, circle) for c in (b, a))
-    h = top / bottom
-    h = h if h.size == response.size else np.broadcast_to(h, response.shape)
-    return revalued(w, frequencies), revalued(h, response)
+    return revalued(w, frequencies), revalued(top / bottom, response)

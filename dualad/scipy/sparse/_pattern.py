@@ -17,9 +17,7 @@ import scipy.sparse
 from dualad._tangents.numeric import Array
 from dualad.numpy._proxies import original_of
 
-Constant: TypeAlias = (
-    scipy.sparse.sparray | scipy.sparse.spmatrix
-)  # one of SciPy's own sparse matrices
+Constant: TypeAlias = scipy.sparse.sparray | scipy.sparse.spmatrix  # SciPy's own matrices
 is_constant = original_of(scipy.sparse.issparse)
 
 LISTED = "coo", "csr", "csc"  # formats whose data is a vector of just the entries

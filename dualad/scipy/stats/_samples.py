@@ -112,7 +112,7 @@ def _most_likely_power(x: Array, power: float) -> Array:
     """It minimizes the variance of the transform, once x is divided by its geometric mean."""
     scaled = x / np.exp(np.mean(np.log(x)))
     slope = grad(lambda power, x: np.log(np.var(sc.boxcox(x, power))))
-    start = np.float64(power)
+    start = in_double(power)
     bend = grad(slope)(start, value_of(scaled))
     if not abs(slope(start, value_of(scaled))) < _STATIONARY * bend * (1 + abs(power)):
         raise not_converged("boxcox", "Its lmbda is not at a maximum of the likelihood.")

@@ -142,10 +142,7 @@ def _parameters(distribution: Univariate, method: str) -> list[str]:
 
 
 def _matched(result: Array, value: Array) -> Array:
-    if not varies(result):
-        return value
-    shape = np.shape(value)
-    return revalued(result if result.shape == shape else np.broadcast_to(result, shape), value)
+    return revalued(result, value) if varies(result) else value
 
 
 _EXAMPLE = """`scipy.stats.{name}`, with derivatives.
