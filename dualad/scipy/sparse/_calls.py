@@ -58,7 +58,7 @@ def wraps_sparse(
                     return original(first, **now, **old)
 
             bound.apply_defaults()
-            return rule(by_scipy, **bound.arguments)
+            return rule(by_scipy, **bound.arguments | old)
 
         call.__signature__ = signature  # type: ignore[attr-defined]
         return inspected(call) if ".linalg" in original.__module__ else capturable(call)

@@ -149,6 +149,26 @@ def test_a_repeated_eigenvalue_leaves_the_other_pairs_alone(k):
     assert_allclose(curvature, -2 * (1 + 1 + 1 / 2 + 1 / 3 + 1 / 4))
 
 
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@pytest.mark.parametrize("solver", ["eigsh", "svds"])
+def test_a_random_start_does_not_change_between_runs(solver, mode):
+    rng = np.random.default_rng(0)
+    turn, change = np.linalg.qr(rng.normal(size=(12, 12)))[0], rng.normal(size=(12, 12))
+    a, change = turn @ np.diag([*range(1, 11), 20.0, 20.0]) @ turn.T, change + change.T
+
+    def vectors(t):
+        return getattr(linalg, solver)(a + t * change, 2)[solver == "eigsh"]
+
+    def slope(f, t=0.0):
+        return dualad.jacobian(f, mode=mode)(t)
+
+    assert np.isnan(slope(vectors)).all()
+    assert np.isnan(slope(lambda t: vectors(t)[0, 0] ** 2))
+    wanted = turn[0, 10:] @ turn[:, 10:].T @ change @ turn[:, :10] / (20 - np.arange(1, 11))
+    assert_allclose(slope(lambda t: np.sum(vectors(t)[0] ** 2)), 2 * wanted @ turn[0, :10], 1e-6)
+    assert all(np.array_equal(slope(vectors, 0.1), slope(vectors, 0.1)) for _ in range(3))
+
+
 def test_the_log_determinant_of_a_grid_with_many_fronts():
     rng = np.random.default_rng(0)
     chain = scipy.sparse.diags_array([1.0, 1.0, 1.0], offsets=[-1, 0, 1], shape=(15, 15))

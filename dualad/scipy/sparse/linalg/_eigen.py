@@ -10,6 +10,7 @@ moves no value, and makes one more order of derivative exact. The first derivati
 
 import functools
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse.linalg
@@ -31,6 +32,7 @@ from dualad.scipy.sparse.linalg._operators import as_map, may_vary
 
 _splu = original_of(scipy.sparse.linalg.splu)
 Product = Callable[[Array], Array]
+Value: TypeAlias = Array | Constant | LinearOperator
 
 _RTOL = 1e-12  # of the solves for the vectors' derivatives, if SciPy's `tol` is no looser
 _REPEATED = 1000  # eigenvalues closer than this many roundings of the matrix's norm are the same
@@ -157,7 +159,7 @@ def _differentiated(
     return w, x
 
 
-def _inverse(a: Array | Constant | LinearOperator) -> LinearOperator | None:
+def _inverse(a: Value) -> LinearOperator | None:
     """SciPy would factor this matrix too, and keep the factors to itself."""
     if isinstance(a, LinearOperator):
         return None
@@ -167,13 +169,22 @@ def _inverse(a: Array | Constant | LinearOperator) -> LinearOperator | None:
     return LinearOperator(a.shape, lambda b: lu.solve(b.astype(a.dtype)), dtype=a.dtype)
 
 
-def _shifted(
-    a: Array | Constant | LinearOperator, m: Array | Constant | LinearOperator | None, sigma: float
-) -> Array | Constant | LinearOperator:
+def _shifted(a: Value, m: Value | None, sigma: float) -> Value:
     if isinstance(a, LinearOperator) or isinstance(m, LinearOperator):
         return a if isinstance(a, LinearOperator) else m
     m = scipy.sparse.eye_array(a.shape[0], dtype=a.dtype) if m is None else m
     return csc_array(a) - sigma * csc_array(m) if sigma else a
+
+
+def _repeatable(by_scipy: Function, options: dict[str, object], size: int) -> Function:
+    """SciPy's random start picks signs, and the vectors of a repeated value. A function that has
+    to run again must get the same ones."""
+    if any(options.get(name) is not None for name in ("rng", "random_state")):
+        return by_scipy
+    if "rng" in options:
+        return functools.partial(by_scipy, rng=0)
+    start = np.random.default_rng(0).uniform(-1, 1, size)  # for eigsh before SciPy 1.17
+    return functools.partial(by_scipy, v0=start) if options["v0"] is None else by_scipy
 
 
 def _order_without_vectors(
@@ -200,7 +211,7 @@ def eigsh(
     Minv: object,
     OPinv: object,
     mode: str,
-    **_: object,
+    **options: object,
 ) -> Array | tuple[Array, Array]:
     """`scipy.sparse.linalg.eigsh`, in `A` and `M`, which may be operators.
 
@@ -216,7 +227,7 @@ def eigsh(
     values = {"A": a.value, "M": m and m.value} | {name: x.value for name, x in given.items()}
     if not (a.varies or (m and m.varies)):
         return by_scipy(**values)
-    inverse = None
+    by_scipy, inverse = _repeatable(by_scipy, options, a.shape[0]), None
     if not given and a.shape == (m or a).shape == a.shape[::-1] and 0 < k < a.shape[0]:
         if sigma is not None:
             inverse = values["OPinv"] = _inverse(_shifted(a.value, m.value if m else None, sigma))
@@ -249,7 +260,7 @@ def svds(
     tol: float,
     return_singular_vectors: bool | str,
     solver: str,
-    **_: object,
+    **options: object,
 ) -> Array | tuple[Array | None, Array, Array | None]:
     """`scipy.sparse.linalg.svds`, in the matrix or operator.
 
@@ -263,15 +274,14 @@ def svds(
     a, wanted = as_map(A), return_singular_vectors
     if not a.varies or wanted not in (True, False, "u", "vh"):
         return by_scipy(A=a.value)
+    by_scipy = _repeatable(by_scipy, options, min(a.shape))
     u, s, vh = by_scipy(A=a.value, return_singular_vectors=True)
     wide = a.shape[0] < a.shape[1]
     tall, back = (a.adjoint(), a) if wide else (a, a.adjoint())
     v = u if wide else vh.conj().T
     if solver == "lobpcg":  # which only warns
-        if (
-            np.linalg.norm(back.value @ (tall.value @ v) - v * s**2)
-            > max(tol, _UNCONVERGED) * s.max() ** 2
-        ):
+        residual = np.linalg.norm(back.value @ (tall.value @ v) - v * s**2)
+        if residual > max(tol, _UNCONVERGED) * s.max() ** 2:
             raise not_converged("svds", "Raise maxiter, or use another solver.")
 
     def same(x: Array) -> Array:
