@@ -36,6 +36,12 @@ def _size_squared(x: Captured) -> Captured:
     return functools.reduce(np.add, [part**2 for part in x.parts()])
 
 
+def _root(x: Captured, degree: float = 2) -> Captured:
+    """Of a sum of powers. Where that overflows, the interpreter still has a slope."""
+    note_handed_over([x])
+    return lifted(np.sqrt(x) if degree == 2 else x ** (1 / degree))
+
+
 def _along(x: Captured, axis: int, run: slice) -> Captured:
     return x[(*[slice(None)] * normalize_axis_index(axis, x.ndim), run)]
 
@@ -70,12 +76,12 @@ def _norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) ->
     x = _inexact(x)
     is_vector = len(axes_of(x, axis)) == 1
     if ord is None or ord == (2 if is_vector else "fro"):
-        return np.sqrt(total(_size_squared(x), axis, keepdims=keepdims))
+        return _root(total(_size_squared(x), axis, keepdims=keepdims))
     if not is_vector or not isinstance(ord, int | float) or ord < 1 or not x.size:
         raise NotLowered
     if ord in (1, math.inf):
         return (total if ord == 1 else np.max)(abs(x), axis, keepdims=keepdims)
-    return total(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
+    return _root(total(abs(x) ** ord, axis, keepdims=keepdims), ord)
 
 
 @lowers(np.diff)
@@ -210,7 +216,7 @@ def _trace(a: Captured, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Capt
     return total(np.diagonal(a, offset, axis1, axis2), -1)
 
 
-lowers(np.std)(lambda *args, **kwargs: np.sqrt(_variance(*args, **kwargs)))
+lowers(np.std)(lambda *args, **kwargs: _root(_variance(*args, **kwargs)))
 lowers(np.ptp)(lambda a, axis=None: np.max(a, axis) - np.min(a, axis))
 lowers(np.nansum)(lambda a, *args, **kw: total(np.where(np.isnan(a), 0, a), *args, **kw))
 lowers(np.count_nonzero)(lambda a, axis=None: total(typed(a, BOOL), axis))

@@ -113,7 +113,9 @@ def captured(call: Call, leaves: Leaves, current: Recorder, in_place: bool = Fal
     )
 
 
-def _distinct(found: list[Any], build: Builder, inputs: list[Captured]) -> tuple[Leaves, Builder]:
+def _distinct(
+    found: list[Captured], build: Builder, inputs: list[Captured]
+) -> tuple[list[Captured], Builder]:
     """An array that is returned twice, or that is an argument, stays one array.
 
     The new builder takes the outputs and then the leaves of the arguments.

@@ -53,6 +53,7 @@ class Entry:
         self.sweeps: dict[tuple[object, ...], Any] = {}  # what `vmap` has made of the paths
         self.seconds = seconds  # that the function itself has taken
         self.dead_ends: set[object] = set()  # checks that have led where no program can go
+        self.wait = 0  # calls that must miss before another path is worth compiling
         self.is_slower = False  # whether a program would be
 
     def prefer(self, path: Path) -> None:
@@ -179,7 +180,8 @@ class Compiled:
     def _learn(self, given: Arguments, entry: Entry, miss: CannotCompile | None) -> object:
         """Run the function, and capture it too if that run changes nothing."""
         debt, reason = 1, miss or _OTHER_FORMS
-        if len(entry.paths) >= _MOST_PATHS or reason.args in entry.dead_ends:
+        entry.wait -= 1
+        if len(entry.paths) >= _MOST_PATHS or reason.args in entry.dead_ends or entry.wait >= 0:
             result = self.run(given)
             self._owe(debt, reason)
             return result
@@ -199,7 +201,8 @@ class Compiled:
                 self._f, given, leaves, entry.state, result, self._as_pieces, entry.seconds
             ):
                 entry.prefer(path)
-                debt = _CAPTURED + path.size // _STEPS_A_CALL
+                debt = _CAPTURED + min(path.size // _STEPS_A_CALL, _MOST_DEBT // 2)
+                entry.wait = sum(other.size for other in entry.paths[1:]) // _STEPS_A_CALL
         except NoGain:
             entry.is_slower, entry.paths = True, []
         except TooLarge as refusal:

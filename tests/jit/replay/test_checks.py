@@ -105,3 +105,11 @@ def test_results_that_are_one_array_stay_so():
     quick, u = assert_replays(f, arguments=[(x, 0.5) for x in points()]), np.ones(5)
     y, same, rest = quick(u, 0.5)
     assert same is u and rest["again"] is y
+
+
+def test_a_norm_that_overflows_keeps_its_slope():
+    def f(x):
+        return np.linalg.norm(x)
+
+    with np.errstate(over="ignore"):
+        assert_agrees(assert_replays(f, dualad.grad), dualad.grad(f), [np.full(5, 1e300)])
