@@ -33,6 +33,8 @@ def _product(op: Op) -> list[Step] | None:
     stack, rows, inner, columns = map(sorted, (a & b & c, a & c - b, a & b - c, b & c - a))
     if len(stack + rows + inner + columns) < len(shape) or op.out.buffer.dtype.kind != "f":
         return None
+    if rows and columns and abs(op.out.strides[rows[-1]]) < abs(op.out.strides[columns[-1]]):
+        refs, rows, columns = (refs[1], refs[0], refs[2]), columns, rows  # as the result lies
     least, middle, most = sorted(
         math.prod(shape[i] for i in axes) for axes in (rows, inner, columns)
     )

@@ -32,7 +32,7 @@ from dualad._jit.program import (
 
 _SHORT, _LONG = 16, 32
 _WIDE, _TALL = 48, 16  # an axis this long is short too, beside one that is so many times longer
-_MOST_COPIES = 256  # of one step that has a single long axis
+_MOST_COPIES = 256  # of one step that has a single long axis, and a third as many with more
 _MOST_SMALL = 3000  # entries of all small steps, up to which those are split too
 _MOST_STEPS = 12_000  # that splitting may add, since each takes time to compile
 
@@ -43,7 +43,7 @@ def _short_axes(op: Op, limit: int) -> list[int]:
         return []
     axes = [axis for axis, length in enumerate(shape) if length <= limit]
     axes = [axis for axis in axes if shape[axis] <= max(_SHORT, max(shape) // _TALL)]
-    most = _MOST_COPIES if len(axes) == len(shape) - 1 else _SHORT
+    most = _MOST_COPIES if len(axes) == len(shape) - 1 else _MOST_COPIES // 3
     return axes if math.prod(shape[a] for a in axes) <= most and not is_fill(op) else []
 
 
