@@ -15,18 +15,23 @@ import numpy as np
 from dualad._tangents.numeric import Array
 
 
-class Linear(abc.ABC):
-    """A callee that takes stacks, and is linear in its last `linear` inputs. No others vary."""
+class Stacking(abc.ABC):
+    """A callee that takes stacks of its inputs, and neither keeps nor changes them."""
+
+    is_derived = True
+
+    @abc.abstractmethod
+    def __call__(self, wanted: Sequence[int], *arrays: Array) -> list[Array]: ...
+
+
+class Linear(Stacking):
+    """It is linear in its last `linear` inputs. No others vary."""
 
     linear: ClassVar[int]
-    is_derived = True
 
     @property
     @abc.abstractmethod
     def adjoint(self) -> Linear: ...
-
-    @abc.abstractmethod
-    def __call__(self, wanted: Sequence[int], *arrays: Array) -> list[Array]: ...
 
 
 @dataclasses.dataclass(frozen=True)

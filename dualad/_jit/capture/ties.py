@@ -27,6 +27,8 @@ from dualad._jit.functions import (
 from dualad._jit.program import Function, Kind, Op, Step
 
 ON_A_TIE = "values that vary keep meeting a kink or a tie here, which the interpreter must judge"
+AT_A_CORNER = "values that vary keep meeting a kink here, which the interpreter must judge"
+OUT_OF_RANGE = "slopes keep leaving the range of floats here, which the interpreter must judge"
 STRICT = "np.errstate has to see this step"
 
 _MANY = 100  # entries
@@ -57,6 +59,12 @@ def note_tie(test: Function, kind: Kind, *xs: Captured, reason: str = ON_A_TIE) 
         kind = Kind.TIE if kind is Kind.KINK and current.depth > 1 else kind
         counter = current.counter(kind, reason)
         current.count(counter, test, loop_of(shape), *[x.ref(shape) for x in xs])
+
+
+def note_corner(mask: ArrayLike) -> None:
+    """A tie across which the value is continuous, though its slope may not be."""
+    reason = AT_A_CORNER if recorder().depth < 2 else ON_A_TIE
+    note_tie(COPY, Kind.TIE, lifted(mask), reason=reason)
 
 
 def require_none(mask: ArrayLike, reason: str) -> None:
@@ -95,7 +103,8 @@ def note_ties(ufunc: np.ufunc, xs: Sequence[Captured], result: Captured) -> None
     if ufunc in _TESTS:
         test, places, kind = _TESTS[ufunc]
         given = [*xs, lifted(xs[0].dtype.type(0)), result]
-        note_tie(test, kind, *[given[place] for place in places])
+        reason = OUT_OF_RANGE if ufunc is np.hypot else ON_A_TIE
+        note_tie(test, kind, *[given[place] for place in places], reason=reason)
     elif bound.levels:
         note_tie(IS_TIED, Kind.TIE, value, bound)
     else:
@@ -108,9 +117,9 @@ def note_ties(ufunc: np.ufunc, xs: Sequence[Captured], result: Captured) -> None
     if data is None or bound.shape:
         return
     if 0 < 1 - abs(data[bound.offset]) < _SHORT_OF_ONE:
-        note_tie(COPY, Kind.TIE, abs(value._value) > abs(bound))
+        note_corner(abs(value._value) > abs(bound))
     if ufunc in _CHOICES and 0 < abs(data[bound.offset]) <= NEAR:  # a floor under a square
-        note_tie(COPY, Kind.TIE, value._value == 0)
+        note_corner(value._value == 0)
 
 
 def note_handed_over(xs: Sequence[Captured]) -> None:

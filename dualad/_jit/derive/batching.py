@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable, Sequence
 from dualad._jit.derive.callees import over_a_batch
 from dualad._jit.functions import ADD
 from dualad._jit.program import Buffer, Call, Op, Ref, Step, View, reads, writes
-from dualad._jit.routines import Linear
+from dualad._jit.routines import Stacking
 
 
 class Batch:
@@ -73,7 +73,7 @@ class Batch:
         if not any(ref.buffer in self.copies for ref in writes(call)):
             return call
         outs = [view and self.view(view) for view in call.outs]
-        if isinstance(call.callee, Linear):
+        if isinstance(call.callee, Stacking):
             return Call(call.callee, [*map(self.view, call.ins)], outs)
         mapped = tuple([i for i, view in enumerate(call.ins) if view.ref.buffer in self.copies])
         ins = [self.view(view) if i in mapped else view for i, view in enumerate(call.ins)]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualad._jit.capture.recorder import Recorder
+from dualad._jit.capture.ties import OUT_OF_RANGE
 from dualad._jit.formulas import Factors, Term, parts_of, tracer
 from dualad._jit.functions import (
     COPY,
@@ -34,7 +35,6 @@ from dualad._jit.program import (
 from dualad._tangents.numeric import Shape
 
 _IS_INFINITE = function_of(np.isinf)
-OUT_OF_RANGE = "slopes keep leaving the range of floats here, which the interpreter must judge"
 
 
 class Slopes(NamedTuple):

@@ -12,8 +12,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
-from dualad._jit.capture.ties import lower_unless, note_handed_over, note_tie
-from dualad._jit.functions import COPY
+from dualad._jit.capture.ties import OUT_OF_RANGE, lower_unless, note_handed_over, note_tie
+from dualad._jit.functions import COPY, IS_NOT_FINITE
 from dualad._jit.lowering.elementwise import promoted, stopped, typed, where
 from dualad._jit.lowering.moving import stack
 from dualad._jit.lowering.reductions import axes_of, total
@@ -38,7 +38,8 @@ def _size_squared(x: Captured) -> Captured:
 
 def _root(x: Captured, degree: float = 2) -> Captured:
     """Of a sum of powers. Where that overflows, the interpreter still has a slope."""
-    note_handed_over([x])
+    if x.levels:
+        note_tie(IS_NOT_FINITE, Kind.TIE, x, reason=OUT_OF_RANGE)
     return lifted(np.sqrt(x) if degree == 2 else x ** (1 / degree))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import called, lowers
-from dualad._jit.capture.ties import lower_if_finite, lower_unless, note_tie
+from dualad._jit.capture.ties import lower_if_finite, lower_unless, note_corner, note_tie
 from dualad._jit.functions import COPY
 from dualad._jit.lowering.elementwise import attached, promoted, stopped, typed, where
 from dualad._jit.program import FLOAT, Kind
@@ -21,7 +21,7 @@ def _sort(a: Captured, axis: int | None = -1) -> Captured:
     a, axis = (a.ravel(), 0) if axis is None else (a, axis)
     order = called(np.argsort, (stopped(a), axis), {})
     result = lifted(np.take_along_axis(a, order, axis))
-    note_tie(COPY, Kind.TIE, np.diff(stopped(result), axis=axis) == 0)
+    note_corner(np.diff(stopped(result), axis=axis) == 0)
     return result
 
 
@@ -64,7 +64,9 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Ca
     start = np.minimum(start, len(knots) - 2)
     at, ends = stopped(x), stopped(knots)
     if x.levels or knots.levels:
-        note_tie(COPY, Kind.TIE, (at == ends[start]) | (at == ends[-1]))
+        note_corner(on_a_knot := (at == ends[start]) | (at == ends[-1]))
+        if left is not None or right is not None:
+            note_tie(COPY, Kind.TIE, on_a_knot)
     slopes = np.diff(values) / np.diff(knots)
     lower_if_finite(lifted(slopes), knots)
     y = slopes[start] * (x - knots[start]) + values[start]

@@ -13,15 +13,17 @@ import numpy as np
 
 from dualad._dual import plain
 from dualad._jit.capture.array import Captured, lifted
+from dualad._jit.derive.callees import Differentiable
 from dualad._jit.derive.subprograms import ArrayFunction, over_rows
 from dualad._jit.mapping.results import Layout, Results, taken_out
 from dualad._jit.native.threads import ask_for_help
 from dualad._jit.program import Buffer, Call
+from dualad._jit.reference import OtherPath
 from dualad._jit.replay.capturing import Piece
 from dualad._jit.replay.paths import Path
 from dualad._jit.replay.runners import Runner, runner_for
 from dualad._jit.replay.steps import Step
-from dualad._jit.routines import Linear
+from dualad._jit.routines import Stacking
 from dualad._tangents.numeric import Array
 
 Places = tuple[int, ...]
@@ -64,10 +66,10 @@ def _judged(ways: Sequence[_Way], *xs: Captured) -> list[Array]:
 
 
 def layout_of(path: Path) -> Layout | None:
-    """None if it cannot be swept: a call of Python must not see a sample that has left the path."""
+    """None if it cannot be swept: the user's code must not see a sample that has left the path."""
     assert path.piece is not None
     calls = [step.callee for step in path.piece.checked.steps if isinstance(step, Call)]
-    if path.written or not all(isinstance(callee, Linear) for callee in calls):
+    if path.written or not all(isinstance(callee, Stacking | Differentiable) for callee in calls):
         return None
     blanks = [np.zeros(y.shape, y.dtype) for y in path.piece.plain.outputs]
     return taken_out(path.result(blanks, (), {}))[1]
@@ -127,7 +129,10 @@ class Sweep:
         if not is_due:
             results.make_room(self.layout)
             return self(arrays, np.arange(count), results)
-        *outputs, holds = self._runner(arrays, threads=True)(arrays)[0]
+        try:
+            *outputs, holds = self._runner(arrays, threads=True)(arrays)[0]
+        except OtherPath:
+            return np.arange(count)
         results.make_room(self.layout, outputs)
         return np.flatnonzero(~holds)
 
@@ -142,7 +147,10 @@ class Sweep:
                 start = max(min(start, len(rows) - length), 0)  # the last overlaps another
                 own = rows[start : start + length]
                 chunk = _chunk(values, mapped, own, length)
-                *outputs, holds = self._runner(chunk)(chunk)[0]
+                try:
+                    *outputs, holds = self._runner(chunk)(chunk)[0]
+                except OtherPath:  # a call has failed for some sample, so they go one by one
+                    continue
                 took[start : start + length] = holds[: len(own)]
                 if not has_duals:  # a row that has left the path is overwritten later
                     results.put(own, [y[: len(own)] for y in outputs])

@@ -25,7 +25,7 @@ from dualad._jit.program import (
     writes,
 )
 from dualad._jit.reference import OtherPath, run_call, strided
-from dualad._jit.routines import Linear
+from dualad._jit.routines import Stacking
 
 _LINE = 64  # bytes in a line of the cache
 _COPIED = 2048  # entries up to which a copy is quicker than to enter an address in the table
@@ -175,7 +175,7 @@ def _call(
 ) -> None:
     if guards.tobytes().strip(b"\0"):  # Python must not see the values of a path not taken
         raise OtherPath
-    if isinstance(call.callee, Linear):  # which neither keeps nor changes its inputs
+    if isinstance(call.callee, Stacking):
         return run_call(call, ins, outs)
     with np.errstate(all="ignore"):
         run_call(call, [x.copy("K") for x in ins], outs)

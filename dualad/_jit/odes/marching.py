@@ -75,21 +75,37 @@ def _bounds(settings: Settings, before: States, peaks: States, after: States) ->
     return [rtol * size + floor + 1e-300 for size, floor in zip(sizes, floors)]
 
 
+class Problem(NamedTuple):
+    """`starts` has the input that each state starts from, or None for zeros.
+
+    The `mapped` inputs have a leading axis of samples, which are solved one after another.
+    """
+
+    system: System
+    shapes: Sequence[Shape]
+    starts: Sequence[int | None]
+    mapped: Sequence[int] = ()
+
+
 def _step(
-    system: System,
+    problem: Problem,
     settings: Settings,
-    m: int,
     is_dense: bool,
     clock: Array,
     counts: Array,
     notes: Array,
     *rest: Array,
 ) -> Array:
-    """The rest are `m` states, their largest sizes so far, their paths, and then the inputs."""
+    """The rest are the states, their largest sizes so far, their paths, and then the inputs."""
+    system, m = problem.system, len(problem.shapes)
     states, peaks, paths = ([*rest[i * m : (i + 1) * m]] for i in range(3))
-    inputs = rest[3 * m :]
-    (t, length, longest, has_failed), times = clock, inputs[0]
-    tries, noted, _, target, in_a_row, forced, stiff = counts
+    tries, noted, _, sample, target, in_a_row, forced, stiff = counts
+    inputs = [x[sample] if i in problem.mapped else x for i, x in enumerate(rest[3 * m :])]
+    times, is_new, target = inputs[0], target == 0, np.maximum(target, 1)
+    t, length, longest, has_failed = np.where(is_new, times[0] * np.array([1, 0, 0, 0]), clock)
+    for y, peak, start in zip(states, peaks, problem.starts):
+        y[...] = np.where(is_new, 0.0 if start is None else inputs[start], y)
+        peak[...] = np.where(is_new, 0.0, peak)
     span, goal = times[-1] - times[0], times[target]
     most = np.minimum(settings.longest, abs(span) / (_PARTS if settings.depends_on_time else 1))
     length = np.minimum(np.where(length > 0, length, abs(span) / 100), most)
@@ -114,7 +130,7 @@ def _step(
     for y, new, peak, path in zip(states, attempt.states, peaks, paths):
         y[...] = np.where(passes, new, y)
         peak[...] = np.maximum(peak, np.max(abs(y), -1, keepdims=True))
-        path[target] = y
+        path[sample, target] = y
     t = np.where(arrives, goal, np.where(passes, t + h, t))
     clock[:] = [t, following, np.maximum(longest, abs(h) * passes), 1.0 * ~passes]
 
@@ -125,9 +141,10 @@ def _step(
     is_stuck = ~(following > 1e-14 * abs(t) + 1e-30 * abs(span)) | (forced > _MOST_FORCED)
     is_stuck = is_stuck | (in_a_row > settings.most_steps)
     turns = (stiff > _STIFF_STEPS) & (states[0].size <= LARGEST_STIFF)
-    status = np.where(is_done, _DONE, np.where(is_stuck, _STUCK, _TURNED_STIFF * turns))
-    target = target + (arrives & ~is_done)
-    counts[:] = [tries + 1, noted + passes, status, target, in_a_row, forced, stiff]
+    status = np.where(is_stuck, _STUCK, _TURNED_STIFF * turns)
+    status = np.where(is_done, _DONE * (sample == len(paths[0]) - 1), status)
+    own = [x * ~is_done for x in (target + arrives, in_a_row, forced, stiff)]
+    counts[:] = [tries + 1, noted + passes, status, sample + is_done, *own]
     return (status == 0) & (tries + 1 < len(notes))
 
 
@@ -138,37 +155,31 @@ class March:
     """
 
     def __init__(
-        self,
-        system: System,
-        settings: Settings,
-        shapes: Sequence[Shape],
-        inputs: Sequence[np.ndarray],
-        keeps: bool,
+        self, problem: Problem, settings: Settings, inputs: Sequence[np.ndarray], keeps: bool
     ) -> None:
+        shapes, count = problem.shapes, inputs[0].shape[-1]
         self.settings, self._like = settings, [*map(np.zeros, shapes)]
-        self._is_dense = len(inputs[0]) > _MANY_TIMES and not (keeps or settings.is_stiff)
+        self._is_dense = count > _MANY_TIMES and not (keeps or settings.is_stiff or problem.mapped)
         width = 17 * sum(map(math.prod, shapes)) if self._is_dense else shapes[0][0]
         width = _HEAD + width if self._is_dense or keeps else 0
         self.notes_shape = max(min(_BETWEEN_PAUSES, _NOTED // (width + 1)), 4), width
         if self._is_dense:
-            inputs = [inputs[0][[0, -1]], *inputs[1:]]
+            inputs, count = [inputs[0][[0, -1]], *inputs[1:]], 2
             settings = settings._replace(most_steps=settings.most_steps * _MANY_TIMES)
+        samples = len(inputs[problem.mapped[0]]) if problem.mapped else 1
         peaks = [np.zeros((*shape[:-1], 1)) for shape in shapes]
-        paths = [np.zeros((len(inputs[0]), *shape)) for shape in shapes]
-        own = [np.zeros(4), np.zeros(7, np.int64), np.zeros(self.notes_shape)]
-        body = functools.partial(_step, system, settings, len(shapes), self._is_dense)
+        paths = [np.zeros((samples, count, *shape)) for shape in shapes]
+        own = [np.zeros(4), np.zeros(8, np.int64), np.zeros(self.notes_shape)]
+        body = functools.partial(_step, problem, settings, self._is_dense)
         self._loop = Loop(body, [*own, *self._like, *peaks, *paths, *map(np.zeros_like, inputs)])
 
-    def __call__(
-        self, starts: Sequence[np.ndarray | float], inputs: Sequence[np.ndarray]
-    ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """Each state at each time but the first, and the notes from pause to pause."""
-        m, times, kept = len(starts), inputs[0], []
+    def __call__(self, inputs: Sequence[np.ndarray]) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """Each state for each sample at each time but the first, and the notes between pauses."""
+        m, times, kept = len(self._like), inputs[0], []
         given = [times[[0, -1]], *inputs[1:]] if self._is_dense else inputs
-        with self._loop.taken() as (run, (clock, counts, notes, *rest)):
-            for array, value in zip(rest[: 2 * m] + rest[3 * m :], [*starts, *[0] * m, *given]):
+        with self._loop.taken() as (run, (_, counts, notes, *rest)):
+            for array, value in zip([counts, *rest[3 * m :]], [0, *given]):
                 array[...] = value
-            clock[...], counts[...] = (times[0], 0, 0, 0), (0, 0, 0, 1, 0, 0, 0)
             while not counts[2]:
                 counts[:2] = 0
                 run()
@@ -176,8 +187,9 @@ class March:
             if counts[2] != _DONE:
                 raise Stiff if counts[2] == _TURNED_STIFF else Failure
             if self._is_dense:
-                return unflattened(_interpolated(np.concatenate(kept), times[1:]), self._like), []
-            return [path[1:].copy() for path in rest[2 * m : 3 * m]], kept
+                values = _interpolated(np.concatenate(kept), times[1:])
+                return unflattened(values[None], self._like), []
+            return [path[:, 1:].copy() for path in rest[2 * m : 3 * m]], kept
 
 
 def _interpolated(notes: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -12,8 +12,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import cdf2rdf
 
-from dualad._jit.capture.array import Captured, copied, lifted
+from dualad._jit.capture.array import copied, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.derive.runs import Run
 from dualad._jit.derive.subprograms import over_rows
@@ -23,6 +24,7 @@ from dualad._tangents.numeric import Array
 from dualad.scipy.integrate._steppers import SETTLED, Explicit, combined, radau
 
 States = list[Array]
+Solver = Callable[[Array], Array]  # of stages, variables and right-hand sides
 Rates = Callable[[Array, States], States]
 Bounds = Callable[[States], States]  # the errors that are allowed in a step that ends there
 
@@ -95,16 +97,38 @@ def _jacobian(rates: Rates, t: Array, states: States) -> Array:
     return np.where(np.isfinite(matrix), matrix, 0)
 
 
-def _solver(matrix: Array) -> Callable[[Captured], Array]:
-    """For the identity less this. If that is singular, the step has no finite error and fails."""
-    return factorized(lifted(np.eye(len(matrix)) - matrix), is_checked=False)[2]
+@functools.cache
+def _real_form() -> tuple[np.ndarray, np.ndarray]:
+    """Blocks D of sizes 1, 2 and 2, and the V with which the method's matrix is V D inv(V)."""
+    method = radau(_STAGES)
+    order = [method.real, *(i for i in range(_STAGES) if i != method.real)]
+    return cdf2rdf(method.eigenvalues[order], method.vectors[:, order])
 
 
-def _solved(solver: Callable[[Captured], Array], rows: States) -> States:
+def _block_solver(blocks: np.ndarray, jacobian: Array) -> Solver:
+    """For the identity less each block times the Jacobian. If that is singular, the step fails."""
+    matrix = np.stack([np.kron(block, jacobian) for block in blocks])
+    solve = factorized(lifted(np.eye(matrix.shape[-1]) - matrix), is_checked=False)[2]
+    return lambda x: solve(lifted(x.reshape(*matrix.shape[:2], -1))).reshape(x.shape)
+
+
+def _solvers(jacobian: Array) -> tuple[Solver, Solver]:
+    """For the real eigenvalue alone, and for all stages."""
+    blocks, vectors = _real_form()
+    real = _block_solver(blocks[None, :1, :1], jacobian)
+    pairs = _block_solver(np.stack([blocks[i : i + 2, i : i + 2] for i in (1, 3)]), jacobian)
+
+    def whole(x: Array) -> Array:
+        x = np.tensordot(np.linalg.inv(vectors), x, 1)
+        return np.tensordot(vectors, np.concatenate([real(x[:1]), pairs(x[1:])]), 1)
+
+    return real, whole
+
+
+def _solved(solver: Solver, rows: States) -> States:
     """Each array has its stages first and its variables last."""
     columns = [np.moveaxis(x.reshape(len(x), -1, x.shape[-1]), 1, -1) for x in rows]
-    together = np.concatenate(columns, -1)
-    found = solver(lifted(together.reshape(-1, together.shape[-1]))).reshape(together.shape)
+    found = solver(np.concatenate(columns, -1))
     ends = itertools.pairwise(itertools.accumulate((x.shape[-1] for x in columns), initial=0))
     return [np.moveaxis(found[..., a:b], -1, 1).reshape(x.shape) for (a, b), x in zip(ends, rows)]
 
@@ -118,7 +142,7 @@ def implicit(rates: Rates, bounds: Bounds, t: Array, states: States, h: Array) -
         jacobian = length * _jacobian(
             rates, at, [y + z[middle] for y, z in zip(states, increments)]
         )
-        solver = _solver(np.kron(method.matrix, jacobian))
+        damping, solver = _solvers(jacobian)
         for _ in range(count):
             stages = [times, *map(np.add, states, increments)]
             slopes = over_rows(
@@ -135,7 +159,7 @@ def implicit(rates: Rates, bounds: Bounds, t: Array, states: States, h: Array) -
         real * (h * f - np.tensordot(method.first_slope, z, 1))[None]
         for f, z in zip(rates(t, states), increments)
     ]
-    errors = _solved(_solver(real * jacobian), gaps)
+    errors = _solved(damping, gaps)
     excesses = [
         np.maximum(np.max(abs(error) / bound), np.max(abs(change) / bound) / math.sqrt(SETTLED))
         for error, change, bound in zip(errors, changes, bounds(after))

@@ -15,7 +15,7 @@ from dualad._jit.derive.callees import Differentiable, Looped, Places
 from dualad._jit.derive.runs import Run
 from dualad._jit.derive.subprograms import over_rows
 from dualad._jit.odes.loops import Failure
-from dualad._jit.odes.marching import March, Retracing, Settings, Stiff, System
+from dualad._jit.odes.marching import March, Problem, Retracing, Settings, Stiff, System
 from dualad._jit.odes.methods import States
 from dualad._jit.program import FLOAT, Call
 from dualad._tangents.numeric import Array, Shape
@@ -56,16 +56,17 @@ class Solve(Differentiable):
         return self._made[key]
 
     def marched(
-        self, arrays: Sequence[np.ndarray], keeps: bool = False
+        self, arrays: Sequence[np.ndarray], mapped: Places = (), keeps: bool = False
     ) -> tuple[March, list[np.ndarray], list[np.ndarray]]:
         """The explicit method goes first, and so does a program that expects no infinite slope."""
-        starts = [0.0 if state.start is None else arrays[state.start] for state in self.states]
-        settings, shapes = self.settings, [state.shape for state in self.states]
+        shapes, starts, _ = zip(*self.states)
+        settings, problem = self.settings, Problem(self.system, shapes, starts, mapped)
+        samples = [arrays[i].shape for i in mapped]
         while True:
-            make = functools.partial(March, self.system, settings, shapes, arrays, keeps)
-            march = self._once((settings.is_stiff, settings.careful, keeps), make)
+            make = functools.partial(March, problem, settings, arrays, keeps)
+            march = self._once((settings.is_stiff, settings.careful, keeps, mapped, *samples), make)
             try:
-                return march, *march(starts, arrays)
+                return march, *march(arrays)
             except Stiff:
                 settings = settings._replace(is_stiff=True)
             except Failure:
@@ -74,9 +75,12 @@ class Solve(Differentiable):
                 settings = settings._replace(careful=True)
 
     def __call__(self, wanted: Sequence[int], *arrays: np.ndarray) -> list[np.ndarray]:
-        path = self.marched(arrays)[1][self.shown]
-        # A batch is the first axis of a state, and of an output too.
-        return [path.transpose(*range(1, path.ndim - 1), 0, -1)] * len(wanted)
+        return [self.for_samples(arrays, ())[0]] * len(wanted)
+
+    def for_samples(self, arrays: Sequence[np.ndarray], mapped: Places) -> np.ndarray:
+        """Directions are the first axes of a state, and come before the times in the result."""
+        paths = self.marched(arrays, mapped)[1][self.shown]
+        return paths.transpose(0, *range(2, paths.ndim - 1), 1, -1)
 
     def pushed(self, active: Places) -> Solve:
         return self._once(("pushed", active), lambda: self._pushed(active))
@@ -150,7 +154,11 @@ class EachSample(Differentiable):
         ]
 
     def __call__(self, wanted: Places, *arrays: np.ndarray) -> list[np.ndarray]:
-        stacks = Looped(self._solve, tuple(self._axes))(wanted, *self._in_front(arrays))
+        solve, mapped, given = self._solve, tuple(self._axes), self._in_front(arrays)
+        if isinstance(solve, Solve):
+            stacks = [solve.for_samples(given, mapped)] * len(wanted)
+        else:
+            stacks = Looped(solve, mapped)(wanted, *given)
         return [np.moveaxis(stack, 0, self._out) for stack in stacks]
 
     def pushed(self, active: Places) -> EachSample:

@@ -61,7 +61,10 @@ def with_long_axes(steps: Sequence[Step]) -> list[Step] | None:
     ]
     if not 0 < added <= 4 * _MOST_STEPS or sum(work) < 0:  # most of the work would stay as it is
         return None
-    small = {op for op in steps if isinstance(op, Op) and max(op.shape, default=1) <= limit}
+    widest = max(op.shape[axis] for op in ops for axis in _short_axes(op, limit))
+    small = {
+        op for op in steps if isinstance(op, Op) and (is_small(op.shape) or max(op.shape) <= widest)
+    }
     if sum(math.prod(op.shape) for op in small) > _MOST_SMALL:
         small = {op for op in small if is_small(op.shape)}
     if sum(math.prod(op.shape) for op in small) > _MOST_SMALL:

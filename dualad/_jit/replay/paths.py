@@ -11,8 +11,8 @@ import numpy as np
 from dualad._dual import Dual
 from dualad._dual.context import state
 from dualad._jit.capture.recorder import Recorder
+from dualad._jit.capture.ties import OUT_OF_RANGE
 from dualad._jit.derive.runs import NOT_FINITE
-from dualad._jit.derive.slopes import OUT_OF_RANGE
 from dualad._jit.program import Check, Kind
 from dualad._jit.reference import OtherPath
 from dualad._jit.replay.capturing import Capture, Leaves, Piece

@@ -17,14 +17,14 @@ from dualad._dual.context import activity
 from dualad._jit.capture.array import Captured, Lowering, NotLowered, copied, empty, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import NeedsCare, recorder
-from dualad._jit.capture.ties import require_none
+from dualad._jit.capture.ties import AT_A_CORNER, OUT_OF_RANGE, require_none
 from dualad._jit.derive.subprograms import ArrayFunction, Subprogram, over_rows, separated
 from dualad._jit.lowering.elementwise import typed, where
 from dualad._jit.odes.marching import LARGEST_STIFF, Settings
 from dualad._jit.odes.methods import States
 from dualad._jit.odes.solves import Solve
 from dualad._jit.program import FLOAT, Buffer, Call, Kind, Op, reads, writes
-from dualad._jit.routines import Linear
+from dualad._jit.routines import Stacking
 from dualad._jit.scipy.callbacks import with_compiled_callback
 from dualad._tangents.numeric import Array
 from dualad.scipy import integrate
@@ -44,17 +44,18 @@ def _may_jump(rates: Subprogram) -> bool:
     magnitudes = set()
     for step in rates.steps:
         if not isinstance(step, Op):
-            if not isinstance(step.callee, Linear):
+            if not isinstance(step.callee, Stacking):
                 return True
             continue
         check, name, last = rates.checks.get(step.out.buffer), step.fn.name, step.ins[-1].buffer
-        if (check and check.kind in (Kind.TIE, Kind.NEAR)) or (
-            name in _JUMPING and any(r.buffer.levels for r in step.ins)
-        ):
+        if check and check.kind in (Kind.TIE, Kind.NEAR):
+            if check.reason not in (AT_A_CORNER, OUT_OF_RANGE):
+                return True
+        if name in _JUMPING and any(ref.buffer.levels for ref in step.ins):
             return True
         if name == "divide" and last in magnitudes:  # as in v / abs(v)
             return True
-        if (last.levels and name in ("absolute", "fabs")) or (
+        if (last.levels and name in ("absolute", "fabs", "hypot")) or (
             name == "copy" and last in magnitudes
         ):
             magnitudes.add(step.out.buffer)

@@ -1,7 +1,8 @@
-"""The factors of `eigh`, `svd` and `qr`, whose first derivatives need no interpreter."""
+"""The factors of `eigh`, `svd` and `qr`, whose first two derivatives need no interpreter."""
 
 import numpy as np
 import pytest
+from compiling import runs_of
 from lowerings import assert_compiles, cases
 from numpy.testing import assert_allclose
 from replays import Replay
@@ -24,15 +25,25 @@ def test_factors(source, order):
 
 
 @pytest.mark.parametrize("factor", [np.linalg.eigh, np.linalg.svd, np.linalg.qr])
-def test_no_call_is_differentiated(factor, rng):
-    gradient = dualad.grad(lambda a: np.sum(factor(a)[1] ** 3))
+@pytest.mark.parametrize("transform", [dualad.grad, dualad.hessian])
+def test_no_call_is_differentiated(factor, transform, rng):
+    gradient = transform(lambda a: np.sum(factor(a)[1] ** 3))
     quick, a = Replay(gradient, rng.normal(size=(4, 4))), rng.normal(size=(4, 4))
     assert_allclose(quick(a), gradient(a), atol=1e-10)
     (path,) = quick._paths()
-    assert not quick.ran and not any("Pulled" in repr(c.callee) for c in path.executable.calls)
+    assert not quick.ran and not any("Pu" in repr(c.callee) for c in path.executable.calls)
 
 
 def test_repeated_values_go_to_the_interpreter(rng):
     gradient = dualad.grad(lambda a: np.sum(np.linalg.eigvalsh(a) ** 2))
     quick = Replay(gradient, rng.normal(size=(3, 3)))
     assert_allclose(quick(np.eye(3)), 2 * np.eye(3), atol=1e-10)
+
+
+def test_samples_are_factored_together(rng):
+    def energy(f):
+        return np.sum(np.linalg.eigvalsh(f.T @ f) ** 1.5)
+
+    stiffness, many = dualad.vmap(dualad.hessian(energy)), rng.normal(size=(200, 3, 3))
+    assert_allclose(stiffness(many)[-1], dualad.hessian(energy)(many[-1]), atol=1e-10)
+    assert runs_of(np.linalg.eigh.__wrapped__, lambda: stiffness(many)) < 20

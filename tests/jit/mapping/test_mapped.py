@@ -178,3 +178,10 @@ def test_memory_beyond_the_result_hardly_grows():
         return found
 
     assert peak(10_000) - peak(1000) < 9000 * 64 + 2**22
+
+
+def test_a_call_that_fails_for_some_sample():
+    power, exponents = vmap(lambda a, b: a**b if b >= 0 else 0 * a), np.arange(5, -15, -1)
+    assert power(np.full(20, 2), exponents).tolist() == [32, 16, 8, 4, 2, 1] + [0] * 14
+    with pytest.raises(ValueError, match="negative"):
+        vmap(lambda a, b: a**b)(np.full(20, 2), exponents)

@@ -33,6 +33,11 @@ SOLVES = {
         lambda y, t: (p[0] if t % 1 < 0.3 else t if t > 2.5 else 0) - y, [1.0], [0, 3]
     ),
     "math-of-time": lambda p: odeint(lambda y, t: math.sin(t) - p[0] * y, [1.0], [0, 3]),
+    "kinks": lambda p: odeint(
+        lambda y, t: np.interp(y, [0, 1.2, 9], p) / np.linalg.norm(y) - np.maximum(y, 1e-9),
+        [1.0, 2.0],
+        [0, 0.1],
+    ),
     "from-zero": lambda p: odeint(lambda y, t: [p[0], y[0] ** (2.5 * p[1])], [0, 0], [0, 1]),
 }
 
@@ -118,6 +123,17 @@ def test_each_sample_takes_its_own_steps(outside):
 
     quick = jit(outside(lambda p: vmap(end, (None, 0))(p, speeds).sum()))
     assert_agrees(quick, outside(lambda p: np.sum(p[1] * np.exp(-speeds * p[0]))), NEAR_ONE, 1e-6)
+
+
+@pytest.mark.parametrize("method", ["RK45", "Radau"])
+def test_samples_need_no_python_of_their_own(method):
+    def level(k, end):
+        path = solve_ivp(lambda t, y: -k * y, (0, end), [k], method, **TIGHT).y
+        return path[0, -1]
+
+    slopes, k, ends = vmap(grad(level)), np.linspace(0.5, 3, 300), np.linspace(2, 1, 300)
+    np.testing.assert_allclose(slopes(k, ends), (1 - k * ends) * np.exp(-k * ends), atol=1e-7)
+    assert runs_of(Solve.marched, lambda: slopes(k, ends)) < 20
 
 
 def test_a_long_solve_can_be_interrupted():
