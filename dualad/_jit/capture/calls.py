@@ -48,8 +48,15 @@ def as_it_is_now(x: object) -> Builder | None:
     return lambda given: kept.copy("K") if kept.size <= _COPIED else kept
 
 
+def _is_withheld(x: object) -> bool:
+    """By a solver, from its result under a derivative. It raises if it is used."""
+    return type(x).__name__ == "Withheld"
+
+
 def _part_of(tree: Any, path: Path) -> Any:
     for place, count in path:
+        if _is_withheld(tree):
+            break
         node = data_node(tree)
         if node is None or len(node.parts) != count:
             raise OtherPath
@@ -75,7 +82,7 @@ class _Callee(NamedTuple):
             for kind, is_complex in self.kinds
         )
         for path, form in self.forms:
-            if _form(_part_of(result, path)) != form:
+            if not _is_withheld(part := _part_of(result, path)) and _form(part) != form:
                 raise OtherPath
         return [_real(_part_of(result, self.outputs[i][0]), self.outputs[i][1]) for i in wanted]
 

@@ -94,7 +94,7 @@ def typed(x: Any, dtype: np.dtype) -> Captured:
     if dtype.kind == "c":
         return from_parts(dtype, *x.parts())
     if dtype == BOOL:
-        return x != 0
+        return lifted(x != 0)
     x = x.real
     if dtype.kind != "f":
         return _integer(x, dtype)
@@ -226,6 +226,8 @@ def _complex(ufunc: np.ufunc, inputs: Sequence[Any], dtypes: Sequence[np.dtype])
 @lowers(operator)
 def _by_operator(ufunc: np.ufunc, *inputs: Any) -> Any:
     kinds = [x.kind if type(x) is Captured else type(x) for x in inputs]
+    if kinds == [complex, np.float64] and not getattr(inputs[1], "levels", 0):
+        kinds[1] = float  # which it is, to the operators of Python's complex
     if not _PYTHON.issuperset(kinds):
         if Deferred in kinds or (kinds[0] is list and ufunc is np.multiply):
             return NotImplemented

@@ -21,7 +21,7 @@ def _sort(a: Captured, axis: int | None = -1) -> Captured:
     a, axis = (a.ravel(), 0) if axis is None else (a, axis)
     order = called(np.argsort, (stopped(a), axis), {})
     result = lifted(np.take_along_axis(a, order, axis))
-    note_corner(np.diff(stopped(result), axis=axis) == 0)
+    note_corner(~(np.diff(stopped(result), axis=axis) > 0))
     return result
 
 

@@ -105,6 +105,7 @@ def _extreme(
         wins = values == best
         count = total(wins, axes, a.dtype, keepdims=True)
         note_tie(COPY, Kind.KINK, count != 1)
+        note_tie(COPY, Kind.TIE, count == 0)  # a NaN has won
         best = attached(best, total(where(wins, a, 0), axes, keepdims=True) / count)
     return without(best, axes, keepdims)
 

@@ -27,8 +27,8 @@ from dualad._jit.trees import data_node, is_numeric, taken_apart
 _SLOWER, _UNTIMED = 1.05, 5e-3  # the ratio that counts, and the seconds that may be noise
 _MOST_REMAKES = 12  # of objects such as factorizations, which a program makes again for each use
 _OTHER_RESULT = (
-    "its program does not give its result, so it must depend on something hidden, such as a "
-    "random number or a test of `type`. Pass that in as an argument"
+    "its program does not give its result. Return only arrays and containers of them, and pass "
+    "in what is hidden, such as a random number or the outcome of a test of `type`"
 )
 _REBINDS = "it changes a list, a dict, a field or a variable. Return a new one"
 DOUBTED = "it keeps meeting errors, or points that the interpreter must judge"

@@ -12,10 +12,11 @@ from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
 from dualad._jit.lowering.elementwise import stopped, where
-from dualad._jit.lowering.linalg import cholesky, inverse, solve, solved, triangular_solver
+from dualad._jit.lowering.linalg import cholesky, factorized, solved, triangular_solver
 from dualad._jit.program import FLOAT
 from dualad.scipy import linalg
 
+_ILL = 1e-13  # a ratio of pivots at which SciPy may warn
 _LARGEST_NORM, _LARGEST_SIDE = 100, 32  # beyond which SciPy's method is more accurate, or quicker
 
 
@@ -30,12 +31,16 @@ def _matrices(*given: Any) -> list[Captured]:
 
 @lowers(linalg.solve)
 def _solve(a: Any, b: Any, *, check_finite: bool = True) -> Captured:
-    return solve(*_matrices(a, b))
+    a, b = _matrices(a, b)
+    factors, _, solver = factorized(a)
+    pivots = abs(factors.diagonal())
+    lower_unless(pivots.min() <= _ILL * pivots.max(), "a matrix keeps being ill-conditioned")
+    return solved(a, b, solver).copy()
 
 
 @lowers(linalg.inv)
 def _inv(a: Any, *, check_finite: bool = True) -> Captured:
-    return inverse(*_matrices(a))
+    return _solve(a, np.eye(len(a)))
 
 
 @lowers(linalg.cholesky)

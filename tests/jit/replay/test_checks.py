@@ -5,6 +5,7 @@ import pytest
 from compiling import assert_agrees, assert_replays, points, runs_of
 
 import dualad
+from dualad.scipy import linalg, optimize
 
 AWKWARD = {
     "shortcut": (lambda x: np.where(x == 0, 1.0, np.expm1(x) / x), 0.0),
@@ -113,3 +114,28 @@ def test_a_norm_that_overflows_keeps_its_slope():
 
     with np.errstate(over="ignore"):
         assert_agrees(assert_replays(f, dualad.grad), dualad.grad(f), [np.full(5, 1e300)])
+
+
+@pytest.mark.parametrize(
+    "f, awkward", [(np.min, [np.nan, 1, 2, 3, 4]), (np.median, [np.inf, np.inf, np.inf, np.inf, 0])]
+)
+def test_extremes_that_are_not_finite(f, awkward):
+    quick = assert_replays(lambda x: f(x), dualad.grad)
+    assert_agrees(quick, dualad.grad(f), [np.array(awkward)])
+
+
+def test_scipy_still_warns_of_an_ill_conditioned_matrix():
+    quick = assert_replays(lambda x: linalg.solve(np.diag(x) + np.eye(5, k=1), x))
+    with pytest.warns(linalg.LinAlgWarning):
+        quick(np.array([1, 1, 1, 1, 1e-20]))
+
+
+def test_a_solver_withholds_only_what_is_not_used():
+    def f(x):
+        return optimize.minimize(lambda u: np.sum((u - x) ** 2 + u**4), np.zeros(5)).x.sum()
+
+    assert_replays(f, dualad.grad, rtol=1e-6)
+
+
+def test_a_python_complex_times_an_entry_and_arrays_of_truths():
+    assert_replays(lambda x: (1j * x[0], x[0] * 1j, np.tril(np.diag(x > 0))))
