@@ -11,6 +11,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -77,7 +78,7 @@ class _Linear(Tangent):
 
 @dataclasses.dataclass(frozen=True)
 class _Factoring(Stacking):
-    function: Callable[..., Sequence[Array]]
+    function: Callable[..., tuple[Array, ...]]
     option: object
 
     def __call__(self, wanted: Sequence[int], *arrays: Array) -> list[Array]:
@@ -87,10 +88,10 @@ class _Factoring(Stacking):
 
 def _of_values(factoring: _Factoring, a: Captured) -> Factors:
     with recording(None):
-        like = factoring.function(np.eye(*a.shape[-2:]), factoring.option)
+        like = factoring.function(np.eye(a.shape[-2], a.shape[-1]), factoring.option)
     made = [empty(a.shape[:-2] + x.shape, FLOAT) for x in like]
     recorder().call(Call(factoring, [a.as_view()], [x.as_view() for x in made]))
-    return type(like)(*made)
+    return cast(Factors, type(like)(*made))
 
 
 def _factors(

@@ -39,6 +39,7 @@ class Settings(NamedTuple):
     most_steps: float  # between two times, of those whose length the error sets
     is_stiff: bool
     depends_on_time: bool = False
+    may_reverse: bool = False  # whether the rates have a direction, which jumps at length zero
     careful: bool = False  # whether a zero tangent beats an infinite slope
 
 
@@ -73,6 +74,14 @@ def _bounds(settings: Settings, before: States, peaks: States, after: States) ->
     share = np.maximum(np.minimum(atol / (tops[0] + 1e-300), rtol), 1e-14)
     floors = [atol, *(top * share for top in tops[1:])]
     return [rtol * size + floor + 1e-300 for size, floor in zip(sizes, floors)]
+
+
+def _has_jump(slopes: Array, h: Array, y: Array) -> Array:
+    """Whether the slopes at the stages of a step keep to two levels, and that is no rounding."""
+    low, high = np.min(slopes, 0), np.max(slopes, 0)
+    between = np.max(np.minimum(slopes - low, high - slopes), 0)
+    noise = 1e-9 * np.max(abs(slopes)) + 1e-14 * abs(y / h)
+    return lifted(np.any(high - low > 8 * between + noise))
 
 
 class Problem(NamedTuple):
@@ -140,9 +149,11 @@ def _step(
     stiff = stiff + (passes & (attempt.stiffness > 4) & is_far)
     is_stuck = ~(following > 1e-14 * abs(t) + 1e-30 * abs(span)) | (forced > _MOST_FORCED)
     is_stuck = is_stuck | (in_a_row > settings.most_steps)
+    if settings.may_reverse:
+        is_stuck = is_stuck | (passes & _has_jump(attempt.slopes(), h, states[0]))
     turns = (stiff > _STIFF_STEPS) & (states[0].size <= LARGEST_STIFF)
     status = np.where(is_stuck, _STUCK, _TURNED_STIFF * turns)
-    status = np.where(is_done, _DONE * (sample == len(paths[0]) - 1), status)
+    status = np.where(is_done & (status != _STUCK), _DONE * (sample == len(paths[0]) - 1), status)
     own = [x * ~is_done for x in (target + arrives, in_a_row, forced, stiff)]
     counts[:] = [tries + 1, noted + passes, status, sample + is_done, *own]
     return (status == 0) & (tries + 1 < len(notes))

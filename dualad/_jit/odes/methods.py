@@ -38,6 +38,7 @@ class Attempt(NamedTuple):
     own_excess: Array  # the same in the solution alone
     stiffness: Any  # the step times the size of the Jacobian, if the method is bound by that
     order: int
+    slopes: Callable[[], Array]  # gives those of the solution at the stages
     polynomial: Callable[[], Array] | None = None  # gives the data of its dense output
 
 
@@ -87,7 +88,9 @@ def explicit(rates: Rates, bounds: Bounds, t: Array, states: States, h: Array) -
     change, distance = np.sum((last - slope)[:n] ** 2), np.sum((end - stage)[:n] ** 2)
     stiffness, polynomial = abs(h) * np.sqrt(change / (distance + 1e-300)), stepper.accept(last)
     after, own = unflattened(end, states), np.max(gauge.last[0, :n])
-    return Attempt(after, lifted(excess), own, stiffness, stepper.order, lambda: polynomial().data)
+    slopes = functools.partial(np.stack, [slope[:n] for _, slope in points])
+    order = stepper.order
+    return Attempt(after, lifted(excess), own, stiffness, order, slopes, lambda: polynomial().data)
 
 
 def _jacobian(rates: Rates, t: Array, states: States) -> Array:
@@ -155,13 +158,16 @@ def implicit(rates: Rates, bounds: Bounds, t: Array, states: States, h: Array) -
             increments = [*map(np.add, increments, changes)]
     after = [y + z[-1] for y, z in zip(states, increments)]
     real = method.eigenvalues[method.real].real
+    first = rates(t, states)
     gaps = [
         real * (h * f - np.tensordot(method.first_slope, z, 1))[None]
-        for f, z in zip(rates(t, states), increments)
+        for f, z in zip(first, increments)
     ]
     errors = _solved(damping, gaps)
     excesses = [
         np.maximum(np.max(abs(error) / bound), np.max(abs(change) / bound) / math.sqrt(SETTLED))
         for error, change, bound in zip(errors, changes, bounds(after))
     ]
-    return Attempt(after, functools.reduce(np.maximum, excesses), excesses[0], 0.0, _STAGES + 1)
+    excess = functools.reduce(np.maximum, excesses)
+    every = functools.partial(np.concatenate, [first[0][None], slopes[0][0]])
+    return Attempt(after, excess, excesses[0], 0.0, _STAGES + 1, every)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -31,6 +31,8 @@ from dualad.scipy import integrate
 
 _EXPLICIT, _IMPLICIT = ("RK45", "RK23", "DOP853", "LSODA"), ("Radau", "BDF")
 _JUMPING = {"arctan2", "remainder", "fmod", "floor_divide", "rint", "spacing"}
+_ROOTS = "sqrt", "hypot", "power.0.5", "power.1.5", "power.-0.5", "power.-1.5"
+_PRODUCTS = "copy", "multiply", "square", "power"
 _TRIED, _MOST_PATHS = (
     (np.arange(1000) + 0.5) / 1000,
     24,
@@ -41,24 +43,31 @@ _FINISHED = "The solver successfully reached the end of the integration interval
 
 def _may_jump(rates: Subprogram) -> bool:
     """Whether the rates have a step that may jump at a place that varies, or that calls Python."""
-    magnitudes = set()
     for step in rates.steps:
         if not isinstance(step, Op):
             if not isinstance(step.callee, Stacking):
                 return True
             continue
-        check, name, last = rates.checks.get(step.out.buffer), step.fn.name, step.ins[-1].buffer
-        if check and check.kind in (Kind.TIE, Kind.NEAR):
+        if (check := rates.checks.get(step.out.buffer)) and check.kind in (Kind.TIE, Kind.NEAR):
             if check.reason not in (AT_A_CORNER, OUT_OF_RANGE):
                 return True
-        if name in _JUMPING and any(ref.buffer.levels for ref in step.ins):
+        if step.fn.name in _JUMPING and any(ref.buffer.levels for ref in step.ins):
             return True
-        if name == "divide" and last in magnitudes:  # as in v / abs(v)
-            return True
-        if (last.levels and name in ("absolute", "fabs", "hypot")) or (
-            name == "copy" and last in magnitudes
-        ):
-            magnitudes.add(step.out.buffer)
+    return _divides_by(rates, ("absolute", "fabs"))
+
+
+def _divides_by(rates: Subprogram, names: Container[str]) -> bool:
+    """Whether a divisor varies, and is a product or a power of one of these functions."""
+    found = set()
+    for op in rates.steps:
+        if isinstance(op, Op) and any(ref.buffer.levels for ref in op.ins):
+            name, is_found = op.fn.name, [ref.buffer in found for ref in op.ins]
+            if name in names or (any(is_found) and name.partition(".")[0] in _PRODUCTS):
+                found.add(op.out.buffer)
+            if name in ("divide", "reciprocal") and is_found[-1]:
+                return True
+            if name.startswith("power.-") and op.out.buffer in found:
+                return True
     return False
 
 
@@ -151,8 +160,8 @@ def _path(
         raise
     clock = program.inputs[0].buffer
     is_timed = any(ref.buffer is clock for step in program.steps for ref in reads(step))
-    settings, ins = settings._replace(depends_on_time=is_timed), [times, y0, *parameters]
-    key = program.form(), settings, times.shape
+    settings = settings._replace(depends_on_time=is_timed, may_reverse=_divides_by(program, _ROOTS))
+    key, ins = (program.form(), settings, times.shape), [times, y0, *parameters]
     made = Solve.of(functools.partial(_system, program), settings, y0.size, len(ins))
     path = empty((len(times) - 1, y0.size), FLOAT)
     current.call(

@@ -136,6 +136,21 @@ def test_samples_need_no_python_of_their_own(method):
     assert runs_of(Solve.marched, lambda: slopes(k, ends)) < 20
 
 
+@pytest.mark.parametrize("method", ["RK45", "Radau"])
+@pytest.mark.parametrize("rtol", [1e-3, 1e-8])
+def test_a_direction_that_reverses_is_refused_as_ever(method, rtol):
+    def speed(push):
+        def rates(t, v):
+            return push * np.array([1, 0]) - 0.2 * v / np.linalg.norm(v)
+
+        return solve_ivp(rates, (0, 1), [-1.0, 0], method, rtol=rtol, atol=rtol / 100).y[0, -1]
+
+    quick = assert_replays(speed, grad, [0.1, 0.2, 0.3, 0.4], 1e-6)
+    for push in 1.1, 2.0, 3.3:
+        with pytest.raises(RuntimeError, match="jump"):
+            quick(push)
+
+
 def test_a_long_solve_can_be_interrupted():
     def f(stop):
         return solve_ivp(lambda t, y: [y[1], -y[0]], (0, stop), [1.0, 0], **TIGHT).y[0, -1]
