@@ -49,7 +49,7 @@ def _order(*arrays: Captured) -> int:
     return np.bitwise_or.reduce([x.levels for x in arrays]).item().bit_count()
 
 
-def _refined(value: Captured, correction: Solver, order: int) -> Captured:
+def refined(value: Captured, correction: Solver, order: int) -> Captured:
     estimate = value
     for _ in range(order):
         estimate = estimate + correction(estimate)
@@ -72,7 +72,7 @@ def solved(a: Captured, b: Captured, solver: Solver) -> Captured:
     """The x with a @ x = b, from what solves that for the values of a."""
     if b.ndim == 1:
         return solved(a, b[:, None], solver)[..., 0]
-    return _refined(solver(stopped(b)), lambda x: solver(b - a @ x), _order(a, b))
+    return refined(solver(stopped(b)), lambda x: solver(b - a @ x), _order(a, b))
 
 
 @lowers(np.linalg.solve)
@@ -100,7 +100,7 @@ def inverse(a: Any) -> Captured:
         return _complex_solve(a, _identity(a))
     dtype, (a,) = _doubles(a)
     value = factorized(a)[2](_identity(a))
-    return typed(_refined(value, lambda x: value @ (_identity(a) - a @ x), _order(a)), dtype).copy()
+    return typed(refined(value, lambda x: value @ (_identity(a) - a @ x), _order(a)), dtype).copy()
 
 
 def _log_determinant(a: Captured) -> tuple[Captured, Captured, Captured]:
@@ -158,4 +158,4 @@ def cholesky(a: Any) -> Captured:
         residual = solver(solver(whole - factor @ factor.mT).mT)
         return value @ (residual * (np.tri(n) - np.eye(n) / 2))
 
-    return typed(_refined(value, correction, _order(a)), dtype).copy()
+    return typed(refined(value, correction, _order(a)), dtype).copy()
