@@ -34,15 +34,15 @@ _SAFE = frozenset(_SAFE_NAMES.split())
 class Vectors(NamedTuple):
     lanes: int
     has_masks: bool  # that cost nothing
-    prefix: str | None  # of the C library's functions on vectors of this length
+    prefixes: dict[int, str]  # of the C library's functions on such vectors, by the entries' size
 
 
 @functools.cache
 def vectors() -> Vectors:
     features = llvm.get_host_cpu_features()
     if features.get("avx512dq"):
-        return Vectors(8, True, "_ZGVeN8")
-    return Vectors(4, False, "_ZGVdN4" if features.get("avx2") else None)
+        return Vectors(8, True, {8: "_ZGVeN8", 4: "_ZGVdN8"})
+    return Vectors(4, False, {8: "_ZGVdN4", 4: "_ZGVbN4"} if features.get("avx2") else {})
 
 
 @functools.cache
@@ -56,9 +56,9 @@ def scalar_math(name: str) -> int | None:
     return _symbol("ucrtbase" if os.name == "nt" else None, name)
 
 
-def vector_math(name: str, count: int) -> int | None:
-    prefix = vectors().prefix
-    return _symbol("libmvec.so.1", f"{prefix}{'v' * count}_{name}") if prefix else None
+def vector_math(name: str, count: int, itemsize: int) -> int | None:
+    prefix, suffix = vectors().prefixes.get(itemsize), "f" * (itemsize == 4)
+    return _symbol("libmvec.so.1", f"{prefix}{'v' * count}_{name}{suffix}") if prefix else None
 
 
 def _address(capsule: object) -> int:

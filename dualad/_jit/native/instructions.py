@@ -198,7 +198,7 @@ class Code:
         elif isinstance(form, Term):
             result = self._term(form, args, {})
         else:
-            result = self._call(fn.name, form, [self.converted(x, FLOAT) for x in args])
+            result = self._call(fn.name, form, args, np.result_type(*[x.dtype for x in args]))
         return self.converted(result, dtype)
 
     def _term(self, term: Term, operands: Sequence[Value], known: dict[Term, Value]) -> Value:
@@ -266,17 +266,22 @@ class Code:
         whole = self._binary("sub", whole, self.converted(is_short, x.dtype))
         return self.select(by_zero.text, zero, self.select(by_minus_one.text, negated, whole))
 
-    def _call(self, name: str, scalar: int, args: Sequence[Value]) -> Value:
+    def _call(self, name: str, scalar: int, args: Sequence[Value], dtype: np.dtype) -> Value:
+        """The `scalar` function takes doubles. It serves where there is none on vectors."""
+        is_known = self.lanes and name in _C_NAMES
+        vector = is_known and host.vector_math(_C_NAMES[name], len(args), dtype.itemsize)
+        dtype = dtype if vector else FLOAT
+        args = [self.converted(x, dtype) for x in args]
         if self.mask:  # libraries are slow on what is outside a function's domain
-            args = [self.select(self.mask, x, self.number(0.5, FLOAT)) for x in args]
-        given, kind = ", ".join(map(self.typed, args)), self.type(FLOAT)
-        if not self.lanes:
-            call = f"{pointer(scalar)}({given}, i32 0)"  # SciPy's take one more argument
-        elif name in _C_NAMES and (vector := host.vector_math(_C_NAMES[name], len(args))):
+            args = [self.select(self.mask, x, self.number(0.5, dtype)) for x in args]
+        given = ", ".join(map(self.typed, args))
+        if vector:
             call = f"{pointer(vector)}({given})"
-        else:
+        elif self.lanes:
             call = f"@{self._lane_by_lane(len(args))}(ptr {pointer(scalar)}, {given})"
-        return Value(self.pure(f"call {kind} {call} nounwind memory(none)"), FLOAT)
+        else:
+            call = f"{pointer(scalar)}({given}, i32 0)"  # SciPy's take one more argument
+        return Value(self.pure(f"call {self.type(dtype)} {call} nounwind memory(none)"), dtype)
 
     def _lane_by_lane(self, count: int) -> str:
         name, kind = f"each{self.lanes}.{count}", self.type(FLOAT)

@@ -32,6 +32,7 @@ from dualad._jit.replay.paths import Declined, Path, Unsure
 from dualad._jit.replay.state import State
 
 _MOST_FORMS, _MOST_PATHS = 64, 24  # of arguments, and through the function for each
+_MOST_WAYS = 64  # that the samples of `vmap` take
 
 # Each call that is not replayed adds to a debt, and each that is pays back 1.
 _MOST_DEBT = 100
@@ -140,7 +141,8 @@ class Compiled:
         return self._f(*args, **kwargs)
 
     def repay(self, calls: int) -> None:
-        self._debt = max(self._debt - calls, 0)
+        """For samples that a sweep has taken. They make up for as many others of their batch."""
+        self._debt = min(max(self._debt - calls, -calls), self._debt)
 
     def _owe(self, debt: int, reason: CannotCompile) -> None:
         self._debt += debt
@@ -181,7 +183,8 @@ class Compiled:
         """Run the function, and capture it too if that run changes nothing."""
         debt, reason = 1, miss or _OTHER_FORMS
         entry.wait -= 1
-        if len(entry.paths) >= _MOST_PATHS or reason.args in entry.dead_ends or entry.wait >= 0:
+        is_full = len(entry.paths) >= (_MOST_WAYS if self._as_pieces else _MOST_PATHS)
+        if is_full or reason.args in entry.dead_ends or entry.wait >= 0:
             result = self.run(given)
             self._owe(debt, reason)
             return result

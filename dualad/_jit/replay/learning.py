@@ -25,6 +25,7 @@ from dualad._jit.replay.state import State
 from dualad._jit.trees import data_node, is_numeric, taken_apart
 
 _SLOWER, _UNTIMED = 1.05, 5e-3  # the ratio that counts, and the seconds that may be noise
+_BRIEF = 5e-4  # seconds by which even the quickest function may be outlasted
 _MOST_REMAKES = 12  # of objects such as factorizations, which a program makes again for each use
 _OTHER_RESULT = (
     "its program does not give its result. Return only arrays and containers of them, and pass "
@@ -142,7 +143,7 @@ def learned(
             return None
         if not _reproduces(path, leaves, (without_duals(result), given.leaves)):
             raise _Failed(CannotCompile(_OTHER_RESULT))
-        if _is_slower(path, leaves, seconds):
+        if _is_slower(path, leaves, now, seconds):
             raise NoGain
         return path
 
@@ -166,15 +167,16 @@ def _own_modules(now: State) -> list[types.ModuleType]:
     return [module for module in modules if module and id(vars(module)) in spaces]
 
 
-def _is_slower(path: Path, leaves: Leaves, seconds: float) -> bool:
-    """Whether the program clearly takes longer than the function did."""
-    if path.piece or seconds < _UNTIMED:
+def _is_slower(path: Path, leaves: Leaves, now: State, seconds: float) -> bool:
+    """Whether the program, with the check of its state, clearly takes longer than the function."""
+    if path.piece or (path.executable.calls and seconds < _UNTIMED):
         return False
-    for _ in range(2):
+    for _ in range(3):
         start = time.thread_time()
         with contextlib.suppress(Declined, Unsure), unwatched():
+            now.change()
             path.outputs(leaves)
-        if time.thread_time() - start < _SLOWER * seconds + _UNTIMED:
+        if time.thread_time() - start < _SLOWER * (seconds + min(seconds + _BRIEF, _UNTIMED)):
             return False
     return True
 

@@ -33,7 +33,7 @@ _STEP, _LEAST_STEP, _CHANGE, _CONDITION = 1e-8, 1e-11, 1e-5, 1e10
 _UNSURE = "a root keeps being inexact or nearly singular, which the interpreter must judge"
 
 
-def _simple_root(function: Callable[[Captured], object], found: Captured, order: int) -> Captured:
+def _simple_root(function: Callable[[Array], object], found: Captured, order: int) -> Captured:
     def residual(x: Array) -> Captured:
         error = lifted(function(x.reshape(found.shape).copy() if found.shape else x[0]))
         if error.imaginary or found.imaginary or error.size != found.size:
@@ -62,7 +62,8 @@ def _solved(solver: Lowering, f: Lowering, /, *args: object, **kwargs: object) -
     leaves, build = taken_apart((f, args, kwargs), is_captured)
     order = functools.reduce(operator.or_, [x.levels for x in leaves], 0).bit_count()
     is_usual = not {"full_output", "disp"} & given.keys() and given.get("jac") is not True
-    if recorder().careful or not (order and is_usual) or np.size(given.get("x0")) > _MOST_UNKNOWNS:
+    is_small = np.size(given.get("x0", 0)) <= _MOST_UNKNOWNS
+    if recorder().careful or not (order and is_usual and is_small):
         return with_compiled_callback(solver, f, *args, **kwargs)
     plain, args, kwargs = build(stopped(x) if x.levels else x for x in leaves)
     kwargs |= {"full_output": True} if solver is optimize.fsolve else {}
@@ -70,7 +71,7 @@ def _solved(solver: Lowering, f: Lowering, /, *args: object, **kwargs: object) -
     rest = given.get("args", ())
     rest = rest if isinstance(rest, tuple) else (rest,)
 
-    def function(x: Captured) -> object:
+    def function(x: Array) -> object:
         return f(x.copy(), *rest) - x if solver is optimize.fixed_point else f(x, *rest)
 
     if solver is optimize.root:

@@ -185,3 +185,15 @@ def test_a_call_that_fails_for_some_sample():
     assert power(np.full(20, 2), exponents).tolist() == [32, 16, 8, 4, 2, 1] + [0] * 14
     with pytest.raises(ValueError, match="negative"):
         vmap(lambda a, b: a**b)(np.full(20, 2), exponents)
+
+
+def test_loops_of_many_lengths():
+    def halvings(x):
+        count = 0
+        while x > 1:
+            x, count = x / 2, count + 1
+        return x + count
+
+    many, mapped = 2 ** np.random.default_rng(0).uniform(0, 30, 5000), vmap(halvings)
+    assert runs_of(halvings, lambda: mapped(many)) < 200
+    np.testing.assert_allclose(mapped(many), [*map(halvings, many)])

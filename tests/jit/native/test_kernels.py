@@ -17,8 +17,10 @@ from dualad._jit.passes import sharing
 
 MACHINES = {
     "this": None,
-    "no-masks": host.Vectors(4, False, "_ZGVdN4" if host.vectors().prefix else None),
-    "no-vector-math": host.Vectors(4, False, None),
+    "no-masks": host.Vectors(
+        4, False, {8: "_ZGVdN4", 4: "_ZGVbN4"} if host.vectors().prefixes else {}
+    ),
+    "no-vector-math": host.Vectors(4, False, {}),
 }
 SEEDS = int(os.environ.get("DUALAD_FRESH_PROGRAMS", 10))
 

@@ -1,7 +1,5 @@
 """Roots whose derivatives are native, and those that the interpreter has to judge."""
 
-import math
-
 import numpy as np
 import pytest
 from compiling import assert_agrees, only_path, points
@@ -18,7 +16,7 @@ def system(x, p):
 
 ROOTS = {
     "brentq": lambda p: optimize.brentq(lambda e: e - p[0] / 2 * np.sin(e) - p[1], 0, 4 * p[2]),
-    "math": lambda p: optimize.ridder(lambda e, a: math.exp(e) - 3 * a, 0, 4, args=p[0]),
+    "args": lambda p: optimize.ridder(lambda e, a: np.exp(e) - 3 * a, 0, 4, args=p[0]),
     "branch": lambda p: optimize.toms748(lambda x: (x * x if x > 1 else x) - 2 * p[0], 0, 3),
     "newton": lambda p: optimize.newton(lambda x, a: x**3 - a, np.ones(3), args=(p,)).sum(),
     "fixed_point": lambda p: optimize.fixed_point(lambda x: np.cos(p[0] * x), 0.5, xtol=1e-12),
