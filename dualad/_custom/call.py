@@ -20,7 +20,7 @@ from dualad._transforms.evaluation import Tree, describe
 T = TypeVar("T")
 
 
-class Rule(NamedTuple):
+class CustomRule(NamedTuple):
     kind: str
     function: Callable[..., object]
     wrt: frozenset[str] | None
@@ -122,7 +122,7 @@ class Call:
         return any(varies(x) for a in self.arguments for x in a.leaves)
 
     def run_jvp(
-        self, rule: Rule, moving: Iterable[Array], buffers: bool = False
+        self, rule: CustomRule, moving: Iterable[Array], buffers: bool = False
     ) -> tuple[Tree, Tree]:
         """Call a `defjvp` rule with a tangent for each leaf that varies, and zeros for the rest."""
         moving = iter(moving)
@@ -137,7 +137,7 @@ class Call:
         primals = tuple(a.primal() for a in self.arguments)
         return _pair(rule, rule.function(primals, tuple(tangents)), "(value, tangent)")
 
-    def run_vjp(self, rule: Rule) -> tuple[Tree, Callable[[Tree], Tree]]:
+    def run_vjp(self, rule: CustomRule) -> tuple[Tree, Callable[[Tree], Tree]]:
         args, kwargs = [], {}
         for a, kind in zip(self.arguments, self.kinds):
             if kind is inspect.Parameter.KEYWORD_ONLY:
@@ -153,7 +153,7 @@ class Call:
             )
         return value, pullback
 
-    def read_value(self, rule: Rule, value: Tree) -> tuple[list[Array], Structure]:
+    def read_value(self, rule: CustomRule, value: Tree) -> tuple[list[Array], Structure]:
         self._refuse_closure(rule, value)
         leaves, structure = _blaming(rule, flatten, value, "value")
         return [
@@ -161,12 +161,12 @@ class Call:
         ], structure
 
     def read_tangent(
-        self, rule: Rule, structure: Structure, leaves: list[Array], tangent: Tree, name: str
+        self, rule: CustomRule, structure: Structure, leaves: list[Array], tangent: Tree, name: str
     ) -> list[Array | None]:
         self._refuse_closure(rule, tangent)
         return _blaming(rule, read_tangent, structure, leaves, tangent, name)
 
-    def read_pulled(self, rule: Rule, pulled: Tree) -> list[Array | None]:
+    def read_pulled(self, rule: CustomRule, pulled: Tree) -> list[Array | None]:
         """From a pullback's result, what it gives for each leaf that varies."""
         names = [a.name for a in self.arguments]
         if not isinstance(pulled, tuple | list) or len(pulled) != len(names):
@@ -186,13 +186,13 @@ class Call:
                 found += [part for part, t in zip(parts, a.tangents) if t]
         return found
 
-    def _refuse_closure(self, rule: Rule, result: Tree) -> None:
+    def _refuse_closure(self, rule: CustomRule, result: Tree) -> None:
         for x in find_duals(result):
             if any(t.level >= self.tag.level and not t.hides_values for t in tags_on(x)):
                 raise closure_error(rule)
 
 
-def closure_error(rule: Rule) -> DerivativeLostError:
+def closure_error(rule: CustomRule) -> DerivativeLostError:
     return DerivativeLostError(
         f"{rule} reaches a varying value through a closure, a global or an attribute, and so "
         "cannot account for its derivative. Pass that value as an argument."
@@ -209,13 +209,13 @@ def result(structure: Structure, values: list[Array], tangents: list[Tangent | N
     return structure.build(joined)
 
 
-def _pair(rule: Rule, returned: object, form: str) -> tuple[Tree, Tree]:
+def _pair(rule: CustomRule, returned: object, form: str) -> tuple[Tree, Tree]:
     if not isinstance(returned, tuple | list) or len(returned) != 2:
         raise TypeError(f"{rule} must return {form}, not {describe(returned)}.")
     return returned[0], returned[1]
 
 
-def _blaming(rule: Rule, read: Callable[..., T], *args: object) -> T:
+def _blaming(rule: CustomRule, read: Callable[..., T], *args: object) -> T:
     try:
         return read(*args)
     except (TypeError, ValueError) as error:

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 import numpy as np
 
-from dualad._custom.call import Call, Rule
+from dualad._custom.call import Call, CustomRule
 from dualad._custom.jvp_rules import apply_jvp
 from dualad._custom.vjp_rules import apply_vjp
 from dualad._dual import holds_duals, operand, plain, tags_on
@@ -70,7 +70,7 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
     """
     if not callable(f):
         raise TypeError(f"custom_derivative takes a function, not a {type(f).__name__}.")
-    rules: dict[tuple[str, frozenset[str] | None], Rule] = {}
+    rules: dict[tuple[str, frozenset[str] | None], CustomRule] = {}
     signature = _signature(f)
     initializes = getattr(f, "__name__", "") == "__init__"
 
@@ -100,7 +100,7 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
             return copy_fields(result, args[0])
         return result
 
-    def fitting_rules(call: Call) -> list[Rule]:
+    def fitting_rules(call: Call) -> list[CustomRule]:
         return [r for r in rules.values() if r.wrt is None or call.varying <= r.wrt]
 
     def offered(call: Call, given: tuple[object, ...], kwargs: dict[str, Tree]) -> Tree:
@@ -153,7 +153,7 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
             return functools.partial(register, kind, wrt=wrt)
         if not callable(rule):
             raise TypeError(f"def{kind} takes a function; name parameters as wrt={rule!r}.")
-        rules[kind, names] = Rule(kind, rule, names, getattr(f, "__qualname__", repr(f)))
+        rules[kind, names] = CustomRule(kind, rule, names, getattr(f, "__qualname__", repr(f)))
         return rule
 
     vars(custom).update(

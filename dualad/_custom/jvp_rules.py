@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from dualad._custom.call import Call, Rule, result, zeros_for
+from dualad._custom.call import Call, CustomRule, result, zeros_for
 from dualad._custom.probes import (
     Looked,
     NotLinear,
@@ -30,10 +30,10 @@ from dualad._transforms.drivers.determinism import require_same
 from dualad._transforms.evaluation import Outcome, Tree
 
 # The rules that a run has found to be compiled, so that it need not try them on probes again.
-_COMPILED: weakref.WeakKeyDictionary[Tag, set[Rule]] = weakref.WeakKeyDictionary()
+_COMPILED: weakref.WeakKeyDictionary[Tag, set[CustomRule]] = weakref.WeakKeyDictionary()
 
 
-def apply_jvp(rule: Rule, call: Call, pullback_rule: Rule | None) -> Tree:
+def apply_jvp(rule: CustomRule, call: Call, pullback_rule: CustomRule | None) -> Tree:
     """Apply a `defjvp` rule. A gradient turns to `pullback_rule` if this one is compiled."""
     moving, tag = call.take_apart(), call.tag
     if pullback_rule and rule in _COMPILED.get(tag, ()):
@@ -64,7 +64,7 @@ def apply_jvp(rule: Rule, call: Call, pullback_rule: Rule | None) -> Tree:
     return _on_each_direction(rule, call, failure)
 
 
-def _on_each_direction(rule: Rule, call: Call, failure: list[BaseException]) -> Tree:
+def _on_each_direction(rule: CustomRule, call: Call, failure: list[BaseException]) -> Tree:
     """The directions are the tag's, or the argument's entries if that takes fewer calls."""
     moving, tag = call.take_apart(), call.tag
     flat = flattened(tag, [t for _, t in moving])

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dualad._custom.call import Rule, closure_error, result, zeros_for
+from dualad._custom.call import CustomRule, closure_error, result, zeros_for
 from dualad._dual import Dual, plain, split, tags_on
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
@@ -69,7 +69,7 @@ def attempt(probe: Tag | None) -> Iterator[list[BaseException]]:
 
 
 @contextlib.contextmanager
-def on_plain_data(rule: Rule) -> Iterator[None]:
+def on_plain_data(rule: CustomRule) -> Iterator[None]:
     try:
         with activity(False):
             yield
@@ -85,7 +85,7 @@ def probed(d: Array | None, probe: Tag) -> Tangent | None:
     return split([d])[2][0] if probe in tags_on(d) else None
 
 
-def second_order(rule: Rule, failure: list[BaseException]) -> DerivativeLostError:
+def second_order(rule: CustomRule, failure: list[BaseException]) -> DerivativeLostError:
     reason = f"\n{failure[0]}".rstrip() if failure else ""
     return DerivativeLostError(
         f"{rule} serves first derivatives only, and cannot be differentiated again. For higher "
@@ -100,7 +100,7 @@ def times_jacobian(jacobian: np.ndarray, t: Tangent) -> Tangent:
     return transposed_product(ForwardTag(len(jacobian)).given(jacobian.T), t)
 
 
-def refuse_complex(rule: Rule, leaves: list[Array]) -> None:
+def refuse_complex(rule: CustomRule, leaves: list[Array]) -> None:
     if any(np.iscomplexobj(plain(x)) for x in leaves):
         raise TypeError(f"{rule} meets complex values. Give a defjvp rule for those.")
 

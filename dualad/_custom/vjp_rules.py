@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dualad._custom.call import Call, Rule, zeros_for
+from dualad._custom.call import Call, CustomRule, zeros_for
 from dualad._custom.probes import (
     Looked,
     attempt,
@@ -33,7 +33,7 @@ from dualad._transforms.evaluation import Tree
 _BLOCK = 2**22  # entries of a pullback's Jacobian that are held at a time
 
 
-def apply_vjp(rule: Rule, call: Call) -> Tree:
+def apply_vjp(rule: CustomRule, call: Call) -> Tree:
     moving, tag = call.take_apart(), call.tag
     flat = flattened(tag, [t for _, t in moving])
     pullback = _Pullback(rule, call)
@@ -66,7 +66,7 @@ def apply_vjp(rule: Rule, call: Call) -> Tree:
 class _Pullback:
     """The user's pullback, from vectors to vectors, fit to be called late and often."""
 
-    def __init__(self, rule: Rule, call: Call) -> None:
+    def __init__(self, rule: CustomRule, call: Call) -> None:
         self._rule, self._call = rule, call
         self._primals = [x for x, _ in call.take_apart()]
         self.failure: list[BaseException] = []

@@ -59,9 +59,7 @@ class Notes:
     This class notes nothing, and nor do the transforms that start inside it.
     """
 
-    outermost: ClassVar[
-        Callable[[Sequence[Array]], Notes]
-    ]  # makes those of a transform in no other
+    outermost: ClassVar[Callable[[Sequence[Array]], Notes]]  # for a transform that is in no other
     is_blank = True  # so there is nothing to `conclude`
     outer: Notes | None = None
 

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
@@ -29,6 +30,12 @@ LOADERS: list[Callable[[], None]] = []
 # The methods of Duals that make or take apart other Duals, keyed by those of NumPy's that they
 # stand for. methods.py fills it, since that needs the modules which are built on the classes.
 METHODS: dict[object, Rule] = {}
+
+
+def when_imported(name: str, register: Callable[[ModuleType], None]) -> None:
+    """Register rules for a module of NumPy's, once somebody has imported it."""
+    once = functools.cache(register)
+    LOADERS.append(lambda: once(importlib.import_module(name)) if name in sys.modules else None)
 
 
 def varying_sparse() -> ModuleType:

@@ -24,6 +24,7 @@ from dualad._tangents import (
     Forward,
     ForwardTag,
     LinearMap,
+    Peel,
     divergence,
     inner,
     inner_of_rows,
@@ -36,7 +37,6 @@ from dualad._types import SparseMatrix
 
 _MOST_WAITING = 16  # steps of a gradient that may be put off, and keep memory alive
 
-Peel = Callable[[Array], tuple[Array, Forward | None]]
 Pair = tuple[Any, Any]  # a scalar's row: that of its trace, and that of its gradient
 
 

@@ -48,7 +48,7 @@ from dualad._tangents.interpreter import Offer
 from dualad._tangents.numeric import Array
 from dualad._tangents.tag import OVERSEERS
 
-_ARRAYS = {np.ndarray, DualArray}
+_ARRAYS, _SEQUENCES = {np.ndarray, DualArray}, (tuple, list)
 
 Decorator = Callable[[Rule], Rule]
 # What a primitive returns: its value, and the function that gives the tangent of that value.
@@ -211,7 +211,7 @@ def primitive(*functions: object, inputs: int = 1, linear: bool | set[int] = Fal
 
 
 def _joined(value: Any, t: Any) -> Any:
-    if not isinstance(value, tuple | list):
+    if not isinstance(value, _SEQUENCES):
         return join(value, t.real if t and value.dtype.kind != "c" else t)
     return _like(value, [_joined(v, x) for v, x in zip(value, t or [None] * len(value))])
 
@@ -240,7 +240,7 @@ def multilinear(
     value = function(*primals)
     if tag is not None and tag.observer and None not in tangents:
         tag.observer.note_flat(primals[0], tangents[0])
-    for p in primals if plain(value).base is not None else ():
+    for p in primals if type(value) is not np.float64 and plain(value).base is not None else ():
         if np.may_share_memory(plain(value), plain(p)):
             value = value.copy()
     if commutes and args[0] is args[1] and (t := tangents[0]) and len(t.shape) == 1:
@@ -343,7 +343,7 @@ def rearrange(move: Callable[..., Any], *operands: ArrayLike) -> Any:
     duals = [x for x in arrays if isinstance(x, DualArray)]
     if not duals:
         return result
-    several = isinstance(result, list | tuple)
+    several = isinstance(result, _SEQUENCES)
     positions = None
     finished: list[Array] = []
     for n, value in enumerate(result if several else [result]):

@@ -20,7 +20,7 @@ from dualad._tangents.numeric import Array, Shape
 _NUDGED = precision.NUDGED_ZERO**0.9  # up to this, a sample shows only that a zero slope was moved
 
 Source = tuple[Array, Tangent | None]  # an operand whose zeros give a result with no slope
-Listener = Callable[[np.ndarray, np.ndarray], None]
+ReachListener = Callable[[np.ndarray, np.ndarray], None]
 
 
 class Entries:
@@ -32,16 +32,11 @@ class Entries:
     """
 
     def __init__(
-        self,
-        t: Tangent,
-        where: Array,
-        zeros: Array | None = None,
-        sources: Iterable[Source] = (),
-        presumed: bool = False,
+        self, t: Tangent, where: Array, zeros: Array, sources: Iterable[Source], presumed: bool
     ) -> None:
         at = np.flatnonzero(np.broadcast_to(where, t.shape))
         self._own, self._parts, self.presumed = silent().run(t.take, at), [], False
-        if zeros is None or not (zeros := np.broadcast_to(zeros, t.shape)).flat[at].all():
+        if not (zeros := np.broadcast_to(zeros, t.shape)).flat[at].all():
             return
         pairs = [(np.asarray(plain(x) == 0), source) for x, source in sources]
         pairs = [(own, source) for own, source in pairs if own.any()]
@@ -54,7 +49,7 @@ class Entries:
             asked = [(np.flatnonzero(np.broadcast_to(z, s.shape))[None], s) for z, s in pairs if s]
         self._parts = [silent().run(source.take, places) for places, source in asked if source]
 
-    def ask(self, listener: Listener) -> None:
+    def ask(self, listener: ReachListener) -> None:
         """Call `listener` with their own sample, and with the reach of what has made them zero."""
         answers: dict[int, np.ndarray] = {}
         tangents = self._own, *self._parts

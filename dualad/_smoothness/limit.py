@@ -13,7 +13,7 @@ from dualad._dual.context import state
 from dualad._errors import DerivativeLostError
 from dualad._smoothness.doubts import Kind
 from dualad._smoothness.neighbourhood import FIRST_STEP, Neighbourhood, Reading
-from dualad._smoothness.notes import Again, Doubts, quiet, values_of
+from dualad._smoothness.notes import Again, Doubts, outputs_of, quiet
 from dualad._smoothness.settling import SHORTCUTS
 from dualad._smoothness.survey import survey
 from dualad._structs import Structure, flatten
@@ -62,7 +62,7 @@ class _Inside(Doubts):
         self._around, self.ignored, self.is_blank = around, around.ignored, False
 
     def conclude(self, job: Job, found: Derivatives, again: Again) -> Derivatives:  # type: ignore[override]
-        self._around.values += values_of(job, found)
+        self._around.values += outputs_of(job, found)
         self._around.seen |= self.kinds
         settles = self._around.settles or Kind.SEARCH in self.kinds
         return super().conclude(job, found, again) if settles else found

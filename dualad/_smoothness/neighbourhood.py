@@ -11,8 +11,8 @@ import numpy as np
 from dualad._dual import plain
 from dualad._dual.registry import sparse_module
 from dualad._smoothness.doubts import Kind
-from dualad._tangents.direction import typical_sizes
-from dualad._tangents.numeric import Array, generic
+from dualad._tangents.direction import moved_along, typical_sizes
+from dualad._tangents.numeric import Array, eps_of, generic
 from dualad._transforms.evaluation import as_input
 
 FIRST_STEP = 2.0**-10  # of an input's size; beyond the thresholds that stand for zero
@@ -67,8 +67,7 @@ class Neighbourhood:
             self._keys = np.arange(sum(np.size(plain(x)) for x in here.blocks))
         self._owners = None if by_value is None else self._find_owners(here, by_value)
         self.raw = self._vector(here.blocks)
-        dtypes = [np.result_type(plain(x), 1.0) for x in (*point, *here.values)]
-        self.eps = max(float(np.finfo(dtype).eps) for dtype in (*dtypes, np.dtype(float)))
+        self.eps = max([eps_of(1.0), *map(eps_of, (*point, *here.values))])
         counts = [np.count_nonzero(np.broadcast_to(m, x.shape)) for x, m in zip(point, moving)]
         self.is_line = sum(counts) < 2 and not any(x.dtype.kind == "c" for x in point)
 
@@ -133,9 +132,7 @@ class Neighbourhood:
         return self._directions[turn]
 
     def moved(self, step: float, turn: int = 0) -> list[Array]:
-        pairs = zip(self._point, self.direction(turn))
-        moved = [x + (step * v).astype(x.dtype)[()] for x, v in pairs]
-        return [np.asarray(y) if type(x) is np.ndarray else y for x, y in zip(self._point, moved)]
+        return moved_along(self._point, self.direction(turn), step)
 
     def _try(self, step: float, turn: int) -> Reading | None:
         try:

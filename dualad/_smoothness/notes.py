@@ -131,9 +131,9 @@ class Doubts(Notes):
                 there = again(dataclasses.replace(job, inputs=inputs))
             counts.append(notes.comparisons)
             _hand_outward(doubts, _blocks_of(there))
-            return Reading(_blocks_of(there), values_of(job, there), notes.kinds, notes._vectors)
+            return Reading(_blocks_of(there), outputs_of(job, there), notes.kinds, notes._vectors)
 
-        here = Reading(_blocks_of(found), values_of(job, found), self.kinds)
+        here = Reading(_blocks_of(found), outputs_of(job, found), self.kinds)
         by_value = [i for i, row in enumerate(() if job.sparse else found.blocks) for _ in row]
         around = Neighbourhood(
             job.inputs, _moving(job), read, here, by_value if job.cotangents is None else None
@@ -185,7 +185,7 @@ def quiet(inputs: Sequence[Array], step: float) -> Doubts:
     return notes
 
 
-def values_of(job: Job, found: Derivatives) -> list[Array]:
+def outputs_of(job: Job, found: Derivatives) -> list[Array]:
     """The outputs whose derivatives were taken."""
     values = found.outcome.values
     if job.cotangents is None:
@@ -204,7 +204,7 @@ def _is_spoiled(job: Job, found: Derivatives, by_infinity: bool, vectors: list[n
     def is_bad(x: Array) -> np.ndarray:
         return ~np.isfinite(plain(x)) if by_infinity else np.isnan(plain(x))
 
-    values = [np.isfinite(x) for x in values_of(job, found)]
+    values = [np.isfinite(x) for x in outputs_of(job, found)]
     for i, x in enumerate(found.outcome.values if job.cotangents is None else ()):
         values[i] &= not any(np.may_share_memory(plain(x), meant) for meant in vectors)
     if job.sparse:
@@ -234,7 +234,7 @@ def _slope_along(job: Job, inputs: list[Array], direction: list[np.ndarray]) -> 
         outcome = dataclasses.replace(job, inputs=inputs).run(tag, duals)
     slopes = [data[..., 0] for data in stacks(outcome, 1)]
     found = Derivatives(outcome._replace(values=slopes), [])
-    return np.concatenate([np.zeros(0), *map(np.ravel, values_of(job, found))])
+    return np.concatenate([np.zeros(0), *map(np.ravel, outputs_of(job, found))])
 
 
 def _hand_outward(doubts: list[Doubt], blocks: Any) -> None:

@@ -15,7 +15,7 @@ from dualad._dual import plain
 from dualad._dual.context import state
 from dualad._dual.decisions import NEAR
 from dualad._smoothness.doubts import Doubt, Kind, Line, users_line
-from dualad._smoothness.entries import Entries, Listener, Source
+from dualad._smoothness.entries import Entries, ReachListener, Source
 from dualad._smoothness.neighbourhood import sizes_of
 from dualad._tangents import Tangent
 from dualad._tangents.direction import typical_sizes
@@ -66,6 +66,8 @@ class Collector(Protocol):
 
 
 class Run:
+    last_near: tuple[np.ndarray, np.ndarray] | None = None  # values and bounds of a comparison
+
     def __init__(self, notes: Collector) -> None:
         self.notes = notes
         self._sources: collections.deque[Source] = collections.deque(maxlen=_SOURCES)
@@ -93,17 +95,13 @@ class Run:
         ratios = (sizes_of(x) / typical_sizes(x) for x in self.notes.inputs)
         return max((ratio.max(initial=1) for ratio in ratios), default=1)
 
-    last_near: tuple[np.ndarray, np.ndarray] | None = None  # values and bounds of a comparison
-
     @property
     def is_heeded(self) -> bool:
         """A solver that watches the steps of its callback deals with their switches itself."""
         return not state.watchers and self.notes.paused_in != threading.get_ident()
 
-    def entries(self, t: Tangent, where: Array, value: Array | None = None) -> Entries:
+    def entries(self, t: Tangent, where: Array, value: Array) -> Entries:
         """At an input of zero, a number may well be flat by cancellation, as t - sin(t) is."""
-        if value is None:
-            return Entries(t, where)
         presumed = t.size == 1 and self._has_zero_input
         size = np.broadcast_to(abs(plain(value)), t.shape)
         level = size[np.broadcast_to(where, t.shape)].any()  # a cosine is flat at 1
@@ -230,7 +228,7 @@ class _Ties:
             first()
         ask()
 
-    def _listener(self, weight: int, way: str, line: Line, noise: Real) -> Listener:
+    def _listener(self, weight: int, way: str, line: Line, noise: Real) -> ReachListener:
         def listener(own: np.ndarray, hidden: np.ndarray) -> None:
             if way == "branch" and hidden[own == 0].any():  # norm(w) > 0 tests for equality
                 self._notes.add(Doubt(Kind.GUARD, line, EQUALITY), hidden.max())

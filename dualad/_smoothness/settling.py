@@ -18,13 +18,8 @@ from dualad._tangents.numeric import Array
 SHORTCUTS = frozenset({Kind.NEAR, Kind.SMALL})  # the steps are smooth here, on a narrow piece
 _TIES = frozenset({Kind.TIES, Kind.SIDES})
 _WARNED = Kind.GUARD, Kind.POLE, Kind.SPECIAL, Kind.NAN  # no convention covers these
-_EXACT = (
-    *_WARNED,
-    Kind.VECTORS,
-    Kind.NOISE,
-    Kind.CONE,
-    Kind.MENDED,
-)  # the steps have no slope at this very point
+# The steps have no slope at this very point.
+_EXACT = frozenset({*_WARNED, Kind.VECTORS, Kind.NOISE, Kind.CONE, Kind.MENDED})
 _LASTING = Kind.SEARCH, Kind.SMALL, Kind.SPECIAL  # these may spoil the points nearby as well
 _CONFIRMED = 1e-7
 _NOTHING = 1e-12  # a slope this small, beside the value or 1, that has no limit is rounding
@@ -189,7 +184,7 @@ def _judge_the_rest(
     warned = [doubt for doubt in doubts if doubt.kind in _WARNED]
     if np.isnan(around.changes(FIRST_STEP)).all() and around.failure and np.isfinite(raw).all():
         return warned[1:]  # the function refuses other inputs, and one test is what refuses them
-    if not (kinds & {*_EXACT} or mends.any()):
+    if not (kinds & _EXACT or mends.any()):
         is_lost &= is_rough
     if Kind.SMALL in kinds:
         is_lost |= ~mends & found.exists & _stops_short(around, found)

@@ -14,7 +14,7 @@ from dualad._dual.scalar import Double
 from dualad._smoothness.doubts import Doubt, Kind, users_line
 from dualad._smoothness.runs import Run
 from dualad._tangents import Tag, Tangent, silent
-from dualad._tangents.numeric import Array, Operand, Real
+from dualad._tangents.numeric import Array, Operand, Real, eps_of
 
 _ROUNDINGS = 4096  # of a value: a tangent this small is the rounding error of a constant
 _OBSERVER_OF = operator.attrgetter("observer")
@@ -76,7 +76,7 @@ def varying_side(a: Operand, b: Operand) -> tuple[Array, Array]:
 def rounding_of(value: Array, where: Array) -> np.ndarray:
     """The reach that these entries may have by rounding alone."""
     size = abs(np.broadcast_to(value, np.shape(where))[where])
-    return _ROUNDINGS * np.finfo(np.result_type(value, 1.0)).eps * np.nan_to_num(size, posinf=0)
+    return _ROUNDINGS * eps_of(value) * np.nan_to_num(size, posinf=0)
 
 
 def doubt_where(

@@ -1,6 +1,6 @@
 """How a stack of directions is stored, behind a few linear operations. No calculus is done here."""
 
-from dualad._tangents.forward.inner import divergence, inner, inner_of_rows, inner_product
+from dualad._tangents.forward.inner import Peel, divergence, inner, inner_of_rows, inner_product
 from dualad._tangents.forward.policy.products import transposed_product
 from dualad._tangents.forward.policy.tag import HAND_MADE, ForwardTag
 from dualad._tangents.forward.storage import Forward

@@ -30,6 +30,12 @@ def generic_direction(inputs: Sequence[Array]) -> list[np.ndarray]:
     return direction
 
 
+def moved_along(point: Sequence[Array], direction: list[np.ndarray], step: float) -> list[Array]:
+    """The inputs after a step in a direction, with their dtypes, and scalars where they were."""
+    moved = [x + (step * v).astype(x.dtype)[()] for x, v in zip(point, direction)]
+    return [np.asarray(y) if type(x) is np.ndarray else y for x, y in zip(point, moved)]
+
+
 def separate_directions(inputs: Sequence[Array], widest: int) -> list[np.ndarray]:
     """For each input, its moves along several directions, which are on a last axis.
 

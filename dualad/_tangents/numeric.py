@@ -40,6 +40,11 @@ def is_complex(x: Array) -> bool:
     return x.dtype.kind == "c"
 
 
+def eps_of(x: Operand) -> float:
+    """The relative size of a rounding error in x, or in the floats that its integers become."""
+    return float(np.finfo(np.result_type(plain(x), 1.0)).eps)
+
+
 def finite(x: Array) -> bool:
     x = x if type(x) is np.ndarray else plain(x)
     return bool((squared_length(x) if x.ndim else abs(x)) < math.inf) or bool(np.isfinite(x).all())

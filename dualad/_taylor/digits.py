@@ -13,7 +13,7 @@ from dualad._dual import peel, plain
 from dualad._errors import DerivativeLostError
 from dualad._tangents import Tag
 from dualad._tangents.interpreter import Offer
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, eps_of
 
 MOVE = 2.0**-40  # of the point's size
 _HIGH = 8  # the order from which a recurrence that is not known to be stable is checked
@@ -51,7 +51,7 @@ def may_be_lost(values: Sequence[Array], series: Sequence[Array], growths: Seque
     rate = np.fmax.reduce(growths, initial=0)
     for value, sizes in zip(values, map(abs, map(_whole, values, series))):
         carried = (sizes * rate ** np.arange(order, -1, -1)).max(-1)
-        error = np.finfo(np.result_type(plain(value), 1.0)).eps * carried
+        error = eps_of(value) * carried
         if (error > _ACCURATE / 100 * sizes[..., -2:].max(-1)).any():
             return True
     return False
@@ -66,7 +66,7 @@ def refuse_if_lost(
     """
     a, b = _whole(*here), _whole(*there)
     degrees = np.arange(a.shape[-1])
-    slack = (np.finfo(np.result_type(plain(here[0]), 1.0)).eps / np.finfo(float).eps) ** 0.3
+    slack = (eps_of(here[0]) / np.finfo(float).eps) ** 0.3
     shift = np.concatenate([(a * degrees)[..., 1:], np.zeros_like(a[..., :1])], -1)
     error, own = np.where(a == 0, 0, abs(b - a - move / unit * shift)), abs(a)
     is_off = error > _ACCURATE * slack * own

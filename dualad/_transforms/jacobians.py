@@ -257,7 +257,6 @@ class Derivative:
         places = places_among(self.argnums, len(args))
         job = new_job(f, args, kwargs, places, self.has_aux, real_inputs=not self.scalar)
         job.sparse, job.check = self.sparse, _require_real_scalar if self.scalar else None
-        job.by_input = True
         if self.second and not self.sparse:
             refuse_if_huge(job.size, job.size)
         rows = 1 if self.scalar or self.causes is not None else None  # a Hessian's, most likely

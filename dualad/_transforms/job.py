@@ -45,7 +45,6 @@ class Job:
     sharing: Sharing | None
     size: int  # the directions of all the inputs
     sparse: bool = False
-    by_input: bool = False  # whether the derivatives in the inputs are kept apart
     check: Callable[[Outcome], None] | None = None  # sees the output first
     cotangents: list[Array | None] | None = None  # if given, the rows are summed with these weights
     tangents: list[Array | None] | None = None  # if given, the inputs move along these alone

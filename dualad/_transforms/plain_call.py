@@ -17,8 +17,8 @@ from dualad._errors import DerivativeLostError, not_deterministic
 from dualad._structs.storage import read
 from dualad._structs.walk import is_record
 from dualad._tangents import ForwardTag, Tag
-from dualad._tangents.direction import generic_direction
-from dualad._tangents.numeric import Array, widened
+from dualad._tangents.direction import generic_direction, moved_along
+from dualad._tangents.numeric import Array, eps_of, widened
 from dualad._transforms.evaluation import Outcome, Tree, evaluate, seeded
 
 Function = Callable[[Sequence[Array]], Tree]  # of the leaves of the differentiated arguments
@@ -63,7 +63,7 @@ def evaluate_as_plain(
 def _compare_aside(f: Function, point: list[Array], aux: bool) -> None:
     """Compare at a point nearby, since values that agree at a zero may have different slopes."""
     direction = generic_direction(point)
-    aside, tag = _moved(point, direction, _ASIDE), ForwardTag(1)
+    aside, tag = moved_along(point, direction, _ASIDE), ForwardTag(1)
     seeds = [tag.given(widened(d)[..., None]) for d in direction]
     try:
         outcome = evaluate(lambda: f(list(map(seeded, aside, seeds))), tag, aux)
@@ -88,16 +88,11 @@ def _compare(f: Function, point: list[Array], outcome: Outcome, aux: bool) -> No
     if not _agree(plain_value(point) or [], theirs):
         reason = not_deterministic("The function")
         raise RuntimeError(f"{reason} It ran again for an object array or pandas. {_ADVICE}")
-    eps = max(map(_eps, (*point, *ours)))
-    direction = generic_direction(point)
-    nearby = (plain_value(_moved(point, direction, k * eps**_NUDGE)) for k in (1, -1, 0.3, -0.7))
+    eps = max(map(eps_of, (*point, *ours)))
+    direction, nudge = generic_direction(point), eps**_NUDGE
+    nearby = (plain_value(moved_along(point, direction, k * nudge)) for k in (1, -1, 0.3, -0.7))
     if not any(_agree(ours, theirs, other) for other in nearby if other):
         raise DerivativeLostError(_REFUSAL)
-
-
-def _moved(point: list[Array], direction: Numbers, step: float) -> list[Array]:
-    moved = [np.asarray(x + step * d, x.dtype) for x, d in zip(point, direction)]
-    return [y if isinstance(x, np.ndarray) else y[()] for x, y in zip(point, moved)]
 
 
 def _numbers(tree: object) -> Iterator[np.ndarray]:
@@ -116,10 +111,6 @@ def _numbers(tree: object) -> Iterator[np.ndarray]:
             yield from _numbers(items[key])
 
 
-def _eps(x: Array) -> float:
-    return float(np.finfo(x.dtype).eps)
-
-
 def _agree(ours: Numbers, theirs: Numbers, nudged: Numbers | None = None) -> bool:
     """Whether they differ by rounding, which is large where a nudge of the inputs does much."""
     shapes = [[x.shape for x in numbers] for numbers in (ours, theirs, nudged or theirs)]
@@ -128,7 +119,7 @@ def _agree(ours: Numbers, theirs: Numbers, nudged: Numbers | None = None) -> boo
     for a, b, c in zip(ours, theirs, nudged or theirs):
         largest = np.max(abs(b), initial=0, where=np.isfinite(b))
         noise = _NUDGES * np.nan_to_num(abs(c - b), posinf=0)
-        allowed = _ROUNDINGS * max(_eps(a), _eps(b)) * largest + noise
+        allowed = _ROUNDINGS * max(eps_of(a), eps_of(b)) * largest + noise
         if not np.all((abs(a - b) <= allowed) | (a == b) | (np.isnan(a) & np.isnan(b))):
             return False
     return True

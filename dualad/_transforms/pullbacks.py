@@ -18,7 +18,7 @@ from dualad._transforms.options import Options
 
 class Pullback:
     def __init__(self, job: Job, options: Options) -> None:
-        job.inputs, job.by_input = [own_copy(x) for x in job.inputs], True
+        job.inputs = [own_copy(x) for x in job.inputs]
         self._job, self._options = job, options
         with new_notes(job.inputs) as self._notes:
             self._taped = modes.record(job, options)

@@ -34,9 +34,8 @@ def _correlate(
     def partial(i: int, factors: list[Any]) -> Tangent:
         factors = [factors[0], factors[1][::-1].conj()]
         length = _length(len(a), len(v), mode)
-        spare = (
-            len(a) + len(v) - 1 - length
-        )  # NumPy cuts the odd one from the other end if v is longer
+        # NumPy cuts the odd one from the other end if v is longer.
+        spare = len(a) + len(v) - 1 - length
         return _convolved(factors[i], factors[1 - i], (spare + (len(v) > len(a))) // 2, length)
 
     return multilinear(lambda x, y: np.correlate(x, y, mode), (a, v), partial)

@@ -11,7 +11,7 @@ from dualad._tangents import LinearMap, Tangent
 from dualad._tangents.numeric import Array
 
 Transform = Callable[..., Array]
-Step = tuple[Transform, int | None, int]  # a transform along one axis, its `n`, and that axis
+Pass = tuple[Transform, int | None, int]  # a transform along one axis, its `n`, and that axis
 _FROM_HALF = np.fft.irfft, np.fft.hfft  # from half a spectrum to a real signal
 _TO_HALF = np.fft.rfft, np.fft.ihfft
 _INVERSES: dict[Transform, Transform] = {np.fft.fft: np.fft.ifft, **dict(zip(_FROM_HALF, _TO_HALF))}  # type: ignore[arg-type]
@@ -22,7 +22,7 @@ moves_data(np.fft.fftshift, np.fft.ifftshift)
 
 
 def _transformed(
-    da: Tangent, steps: list[Step], norm: str | None, shape: tuple[int, ...]
+    da: Tangent, steps: list[Pass], norm: str | None, shape: tuple[int, ...]
 ) -> Tangent:
     """The axes that no step touches go first, so that they index blocks which stay apart."""
     ndim = da.ndim

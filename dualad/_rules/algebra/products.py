@@ -204,7 +204,8 @@ def _multi_dot(arrays: Sequence[ArrayLike], *, out: None = None) -> Array:
 
 # The Array API's names for the same things.
 delegates(np.linalg.matmul, np.linalg.vecdot, np.linalg.tensordot)
-delegates(np.linalg.trace, np.linalg.diagonal, np.linalg.matrix_transpose)
+delegates(np.linalg.trace, np.linalg.diagonal)
+composed(np.linalg.matrix_transpose)(lambda x, /: as_array(x).mT)
 
 
 @composed(np.linalg.outer)

@@ -1,11 +1,11 @@
 """What cannot carry a derivative, and why. Each of these still works on a constant."""
 
 import functools
-import sys
+from types import ModuleType
 
 import numpy as np
 
-from dualad._dual.registry import LOADERS
+from dualad._dual.registry import when_imported
 from dualad._rules.kinds import refused
 
 refused(
@@ -29,26 +29,18 @@ refused(
 )
 refused("it takes an array of integers. Convert with x.astype(int) first.", np.ndarray.choose)
 
+
+def _refuse_all(reason: str, module: ModuleType) -> None:
+    overridable = [f for f in vars(module).values() if type(f) is type(np.sum)]
+    refused(reason, *(f for f in overridable if f.__module__ != "numpy"))
+
+
 # NumPy imports these on demand, and so their functions are listed only once somebody has.
 _TEXT = "text holds no derivative. Use format(x, spec) or np.array2string(x)."
-_SUBMODULES = {
-    "numpy._core.strings": _TEXT,
-    "numpy._core.defchararray": _TEXT,
-    "numpy.lib.recfunctions": "a structured array cannot hold a Dual. Keep the fields in a dict, "
-    "or in a class marked with @dualad.differentiable.",
-}
-
-
-@functools.cache
-def _refuse_submodule(name: str) -> None:
-    overridable = [f for f in vars(sys.modules[name]).values() if type(f) is type(np.sum)]
-    refused(_SUBMODULES[name], *(f for f in overridable if f.__module__ != "numpy"))
-
-
-def _load() -> None:
-    for name in _SUBMODULES:
-        if name in sys.modules:
-            _refuse_submodule(name)
-
-
-LOADERS.append(_load)
+_RECORDS = (
+    "a structured array cannot hold a Dual. Keep the fields in a dict, or in a class marked with "
+    "@dualad.differentiable."
+)
+when_imported("numpy._core.strings", functools.partial(_refuse_all, _TEXT))
+when_imported("numpy._core.defchararray", functools.partial(_refuse_all, _TEXT))
+when_imported("numpy.lib.recfunctions", functools.partial(_refuse_all, _RECORDS))

@@ -1,14 +1,13 @@
 """The functions of numpy.polynomial that dispatch, registered once the user has imported it."""
 
-import functools
-import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, operand
-from dualad._dual.registry import LOADERS
+from dualad._dual.registry import when_imported
 from dualad._rules.kinds import composed
 from dualad._tangents.numeric import Array
 
@@ -38,14 +37,11 @@ def _polygrid2d(x: ArrayLike, y: ArrayLike, c: ArrayLike) -> Array:
     return _horner(operand(y), _horner(operand(x), c))
 
 
-@functools.cache
-def _register() -> None:
-    from numpy.polynomial import polynomial
-
+def _register(polynomial: ModuleType) -> None:
     composed(polynomial.polyval2d)(lambda x, y, c: _polyvalnd((x, y), c))
     composed(polynomial.polygrid2d)(_polygrid2d)
     if hasattr(polynomial, "polyvalnd"):  # from NumPy 2.5
         composed(polynomial.polyvalnd)(_polyvalnd)
 
 
-LOADERS.append(lambda: _register() if "numpy.polynomial.polynomial" in sys.modules else None)
+when_imported("numpy.polynomial.polynomial", _register)

@@ -25,6 +25,7 @@ from dualad._rules.reductions.lanes import (
     runs,
     sum_by,
 )
+from dualad._rules.reductions.products import cumprod
 from dualad._rules.reductions.scans import cumsum
 from dualad._rules.structural import UNSET
 from dualad._tangents import iota
@@ -115,8 +116,8 @@ def _accumulate(
     array: ArrayLike | None = None,
 ) -> Array:
     a = as_array(a)
-    if ufunc is np.add and a.ndim and type(axis) is int:
-        return cumsum(a, axis, dtype)
+    if ufunc in (np.add, np.multiply) and a.ndim and type(axis) is int:
+        return (cumsum if ufunc is np.add else cumprod)(a, axis, dtype)
     value = ufunc.accumulate(_read(ufunc, a, dtype), axis, dtype)
     f = functools.partial(scan, ufunc)
     return _folded(ufunc, value, lambda: along(f, _cast(a, value), axes_of(a, axis)[0]))

@@ -39,6 +39,12 @@ class Policy(Tag[Row, "Forward"]):
     dense_size: int  # the largest array whose tangent is dense whatever its structure
     find_mixture: Callable[[], np.ndarray] | None = None
 
+    # The operations whose result may belong in any storage: see policy/joins.py and products.py.
+    scatter: Callable[[Forward, np.ndarray, int], Forward]
+    product: Callable[[Array, Forward], Forward]
+    sparse_product: Callable[[SparseMatrix, Forward], Forward]
+    apply: Callable[[Callable[[Array], Array], Forward, Shape, int], Forward]
+
     @functools.cached_property
     def mixture(self) -> np.ndarray:
         """The weights that make the generic direction out of the tag's own."""
@@ -56,19 +62,7 @@ class Policy(Tag[Row, "Forward"]):
         """Choose the storage of a tangent that was taken out of a larger one, and may be small."""
         raise NotImplementedError
 
-    def scatter(self, t: Forward, positions: np.ndarray, size: int) -> Forward:
-        raise NotImplementedError
-
     def stack_rows(self, rows: Sequence[Row]) -> list[Term]:
-        raise NotImplementedError
-
-    def product(self, a: Array, t: Forward) -> Forward:
-        raise NotImplementedError
-
-    def sparse_product(self, matrix: SparseMatrix, t: Forward) -> Forward:
-        raise NotImplementedError
-
-    def apply(self, f: Callable[[Array], Array], t: Forward, shape: Shape, batch: int) -> Forward:
         raise NotImplementedError
 
 

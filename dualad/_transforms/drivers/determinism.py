@@ -6,7 +6,7 @@ import numpy as np
 
 from dualad._dual import plain
 from dualad._errors import not_deterministic
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, eps_of
 from dualad._transforms.evaluation import Outcome
 
 _LAST_DIGITS = 16  # roundings, in which the machines of a cluster may differ
@@ -24,7 +24,7 @@ def require_same(first: Outcome, other: Outcome, who: str = "The function") -> N
     require_same_form(first, other, who)
     for a, b in zip(first.values, other.values):
         excess = _excess(a, b)
-        if excess and excess > _OTHER_ORDER * _eps(a) * _largest(np.asarray(plain(a))):
+        if excess and excess > _OTHER_ORDER * eps_of(a) * _largest(np.asarray(plain(a))):
             raise not_deterministic(who)
 
 
@@ -53,10 +53,6 @@ class RunComparer:
             ]
 
 
-def _eps(x: Array) -> float:
-    return float(np.finfo(np.result_type(plain(x), 1.0)).eps)
-
-
 def _largest(x: np.ndarray) -> float:
     return float(abs(1.0 * x[np.isfinite(x)]).max(initial=0))
 
@@ -67,6 +63,6 @@ def _excess(a: Array, b: Array) -> float:
     if (a == b).all():
         return 0.0
     with np.errstate(all="ignore"):
-        apart = ~np.isclose(a, b, _LAST_DIGITS * _eps(a), 0, equal_nan=True)
+        apart = ~np.isclose(a, b, _LAST_DIGITS * eps_of(a), 0, equal_nan=True)
         gaps = abs(1.0 * a[apart] - b[apart])
     return float(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf).max(initial=0))

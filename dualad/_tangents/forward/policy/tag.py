@@ -50,10 +50,6 @@ class ForwardTag(Policy):
     def twin(self) -> Tag:
         return ForwardTag(self.count, self.max_memory, self.outer)
 
-    def seed(self, shape: Shape, first: int) -> Forward:
-        """The tangent whose entry i moves along direction `first + i`, if there is that one."""
-        return joins.seed(self, shape, first)
-
     def seed_row(self, direction: int) -> Row:
         if self.rows_are_tuples:
             return tuple([float(i == direction) for i in range(self.count)])
@@ -106,7 +102,7 @@ class ForwardTag(Policy):
     def picked(self, t: Forward) -> Forward:
         return localized(t) if starts_local(self, t.size) else t
 
-    concatenate = joins.concatenate
+    seed, concatenate = joins.seed, joins.concatenate
     scatter = staticmethod(joins.scatter)
     product = staticmethod(products.product)
     sparse_product = staticmethod(products.sparse_product)
