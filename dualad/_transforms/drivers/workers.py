@@ -53,8 +53,9 @@ def on_executor(
             else:
                 submit(task, shared)
     finally:
-        for _ in [future.cancel() for future in running]:
-            finished.get()
+        # An interrupt may have taken one of these out of `finished`, so each is asked itself.
+        for future in [future for future in running if not future.cancel()]:
+            future.exception()
         _received.pop(name, None)
 
 

@@ -1,6 +1,7 @@
 import dataclasses
 import multiprocessing
 import os
+import queue
 import signal
 import threading
 import time
@@ -129,6 +130,22 @@ def test_an_error_or_an_interrupt_leaves_nothing_running(error):
         assert len(finished) == count
     signal.signal(signal.SIGINT, previous)
     assert len(started) == count < len(X)
+
+
+def test_an_interrupt_just_as_a_chunk_finishes_does_not_hang(monkeypatch):
+    class Interrupted(queue.Queue):
+        interrupts = [KeyboardInterrupt]
+
+        def get(self):
+            future = super().get(timeout=5)
+            if self.interrupts:
+                raise self.interrupts.pop()
+            return future
+
+    with ThreadPoolExecutor(2) as pool:
+        monkeypatch.setattr(queue, "SimpleQueue", Interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            dualad.grad(np.sum, chunk_size=1, executor=pool)(X)
 
 
 def test_processes():
