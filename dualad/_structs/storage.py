@@ -102,8 +102,13 @@ def dict_maker(like: dict[Any, Any]) -> Callable[[], dict[object, object]]:
     return functools.partial(_empty_dict, type(like), settings)
 
 
-def _empty_dict(cls: type, settings: dict[str, object]) -> Any:
-    result = cls()
+def _empty_dict(cls: Any, settings: dict[str, object]) -> Any:
+    try:
+        result = cls()
+    except TypeError:  # its constructor needs arguments
+        if settings:
+            raise
+        return cls.__new__(cls)
     # Containers and methods that the constructor made may index the items, so they are kept.
     own = {name for name, x in read(result).items() if type(x).__hash__ is None or callable(x)}
     write(result, {name: value for name, value in settings.items() if name not in own})

@@ -44,7 +44,11 @@ def _run(
         given, leaves = list(args), iter(inputs)
         for place, (_, structure) in zip(places, flattened):
             given[place] = structure.build(leaves)
-        return f(*given)
+        try:
+            return f(*given)
+        except TypeError as error:  # or else the whole transform would become a call of Python
+            recorder().refusal = refusal = recorder().refusal or recorder().refuse_for(error)
+            raise refusal from None
 
     every = [leaf for leaves, _ in flattened for leaf in leaves]
     return Run(every, call, has_aux, order), [structure for _, structure in flattened]

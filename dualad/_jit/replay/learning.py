@@ -14,6 +14,7 @@ import numpy as np
 
 from dualad._adopt import adopt
 from dualad._dual import Dual, plain
+from dualad._jit.capture.array import Captured
 from dualad._jit.capture.recorder import NeedsCare, Recorder, recorder
 from dualad._jit.program import CannotCompile, Check
 from dualad._jit.replay.agreement import agrees
@@ -112,7 +113,9 @@ def learned(
     None if these arguments cannot have a path.
     """
 
-    def call(inputs: Sequence[object]) -> object:
+    def call(inputs: Sequence[Captured]) -> object:
+        if is_pinned:
+            inputs = [x.known() if x.kind in (float, np.int64) and not x.levels else x for x in inputs]
         args, kwargs = given.with_leaves(inputs)
         before, result = given.like(args, kwargs), f(*args, **kwargs)
         if not before.is_unchanged():  # though the run may have stored what was there already
@@ -149,12 +152,15 @@ def learned(
 
     # Adopted, code that converts or allocates in plain NumPy or uses `math` can be captured too.
     ways, failure = [(False, False), (True, False), (False, True), (True, True)], None
+    is_pinned = False  # whether the function gets floats and integers as they are, say for keys
     while ways:
         try:
             with compiling():
                 return attempt(*ways.pop(0))
         except _Failed as failed:
             failure = failed.args[0]
+            if not (ways or is_pinned) and "(TypeError" in failure.args[0]:
+                is_pinned, ways = True, [(True, False)]
         except (NeedsCare, Declined) as unsure:
             failure = reason_for(*unsure.args or [None])
             ways = [way for way in ways if way[1]]

@@ -137,5 +137,12 @@ def test_a_solver_withholds_only_what_is_not_used():
     assert_replays(f, dualad.grad, rtol=1e-6)
 
 
+def test_a_result_whose_class_needs_arguments():
+    def f(x):
+        return optimize.root_scalar(lambda t: t**3 + t - x[0], bracket=(-9, 9)).root
+
+    assert_replays(f, dualad.grad, rtol=1e-6)
+
+
 def test_a_python_complex_times_an_entry_and_arrays_of_truths():
     assert_replays(lambda x: (1j * x[0], x[0] * 1j, np.tril(np.diag(x > 0))))

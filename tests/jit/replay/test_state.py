@@ -302,6 +302,20 @@ def test_arguments_that_only_identity_or_type_tells_apart():
     assert [type(keys({key: x})[0]) for key in [1] * 4 + [1.0]] == [int] * 4 + [float]
 
 
+def test_a_scalar_that_must_be_itself_gets_its_own_program():
+    @functools.lru_cache(maxsize=1)
+    def decay(dt):
+        return np.exp(-dt * np.arange(5))
+
+    def f(x, dt, seed):
+        return decay(dt) * decay(2 * dt) @ x**2 * np.random.default_rng(seed).random()
+
+    calls = [
+        (x, dt, np.int64(seed)) for dt, seed in [(0.1, 0), (0.2, 0), (0.2, 1)] for x in points()
+    ]
+    assert_replays(f, dualad.grad, calls)
+
+
 def test_labels_from_an_array_share_a_program():
     labels, xs = np.array(["a", "b"] * 100), np.arange(200.0)
     got = dualad.vmap(lambda label, x: x if label == "a" else -x)(labels, xs)
