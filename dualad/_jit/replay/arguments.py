@@ -62,9 +62,6 @@ class Arguments:
             self.leaves, self.duals, self._starts = [], {}, []
             self.objects = [(_ARGUMENT, x) for x in (*args, *kwargs.values())]
             form = [RecursionError, *kwargs, *[id(x) for _, x in self.objects]]
-        ids = [id(x) for x in self.leaves if type(x) is np.ndarray]
-        if len(set(ids)) < len(ids):  # which `is` can tell
-            form += map(ids.index, ids)
         if self.duals:
             duals = [*self.duals.values()]
             tags = {tag for x in duals for tag in x._tags()}
@@ -107,6 +104,10 @@ class Arguments:
 
     def originals(self) -> list[Any]:
         return [self.duals.get(i, x) for i, x in enumerate(self.leaves)]
+
+    def has_repeats(self) -> bool:
+        ids = [id(x) for x in self.leaves if type(x) is np.ndarray]
+        return len(set(ids)) < len(ids)
 
     def like(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Arguments:
         return Arguments(args, kwargs, self._closures)

@@ -89,6 +89,8 @@ class Compiled:
         if self.has_given_up or (given.duals and not given.order):
             return self.run(given)
         entry, miss = self.entry_for(given)
+        if entry and entry.state.tests_identity and given.has_repeats():
+            return self.run(given)
         path, unsure, outputs = None, None, list[object]()
         for candidate in entry.paths if entry else ():
             if given.duals and state.watchers and candidate.decides:

@@ -80,6 +80,12 @@ def _reads_any_name(code: types.CodeType) -> bool:
     return is_matching or not _ANY_NAME.isdisjoint(code.co_names) or "copy" in _variables_in(code)
 
 
+def _tests_identity(code: types.CodeType) -> bool:
+    """Whether it has an `is` between two variables."""
+    pairs = itertools.pairwise(step.opname for step in dis.get_instructions(code))
+    return any(b == "IS_OP" and a not in ("LOAD_CONST", "LOAD_GLOBAL") for a, b in pairs)
+
+
 def _words_in(code: types.CodeType) -> list[str]:
     """What it may mean if globals are looked up for it, as in `frame.query("a > @limit")`."""
     texts = [constant for constant in code.co_consts if isinstance(constant, str)]
@@ -330,6 +336,7 @@ class State:
             walk = _Walk(roots, codes := walk.codes)
         self.codes, self.stream, self.has_duals = codes, walk.stream, walk.has_duals
         self._walk = walk
+        self.tests_identity = any(_tests_identity(c) for c in codes if not is_installed(codes[c]))
         self._getters = [getter for _, getter in walk.getters]
         self._containers = [items for _, items in walk.containers]
         self._sized = [items for _, items in walk.sized] + self._containers

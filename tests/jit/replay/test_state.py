@@ -298,6 +298,8 @@ def test_arguments_that_only_identity_or_type_tells_apart():
     x = points()[0]
     quick = assert_replays(kernel := lambda a, b: a * b + (a is b), arguments=[(x, -x)] * 4)
     assert_same(quick(x, x), kernel(x, x))
+    quick = assert_replays(product := lambda a, b: a * b, arguments=[(x, x)] * 4)
+    assert not runs_of(product, lambda: quick(x, -x))
     keys = dualad.jit(lambda table: [*table])
     assert [type(keys({key: x})[0]) for key in [1] * 4 + [1.0]] == [int] * 4 + [float]
 
