@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse.linalg
 from numpy.testing import assert_allclose
 from oracle import assert_matches_numpy
+from replays import HAS_COMPILER, assert_replays
 
 import dualad
 from dualad.scipy import sparse
@@ -167,6 +168,32 @@ def test_a_random_start_does_not_change_between_runs(solver, mode):
     wanted = turn[0, 10:] @ turn[:, 10:].T @ change @ turn[:, :10] / (20 - np.arange(1, 11))
     assert_allclose(slope(lambda t: np.sum(vectors(t)[0] ** 2)), 2 * wanted @ turn[0, :10], 1e-6)
     assert all(np.array_equal(slope(vectors, 0.1), slope(vectors, 0.1)) for _ in range(3))
+
+
+@pytest.mark.parametrize("solver", ["eigsh", "svds"])
+def test_a_plain_call_gives_the_vectors_that_are_differentiated(solver):
+    a, change = (x + x.T for x in np.random.default_rng(0).normal(size=(2, 12, 12)))
+
+    def vectors(t):
+        return getattr(linalg, solver)(a + t * change, 2)[solver == "eigsh"]
+
+    for t in np.linspace(0, 1, 8):
+        assert_allclose(dualad.jvp(vectors, (t,), (1.0,))[0], vectors(t))
+
+
+@pytest.mark.skipif(not HAS_COMPILER, reason="needs llvmlite")
+@pytest.mark.parametrize("unit", [1, 1j])
+@pytest.mark.parametrize("solver", ["eigsh", "svds"])
+def test_compiled_vectors_belong_to_their_derivatives(solver, unit):
+    parts = np.random.default_rng(0).normal(size=(2, 2, 12, 12))
+    a, change = (x + x.conj().T for x in parts[0] + unit * parts[1])
+
+    def projector(t):
+        found = getattr(linalg, solver)(a + t[0] * change, 2)
+        return found[1] @ found[1].conj().T if solver == "eigsh" else found[0] @ found[2]
+
+    slopes = dualad.jacobian(projector, mode="forward")
+    assert assert_replays(lambda t: [slopes(t)], *np.linspace(0.1, 0.2, 12)[:, None]).has_program
 
 
 def test_the_log_determinant_of_a_grid_with_many_fronts():

@@ -10,16 +10,17 @@ moves no value, and makes one more order of derivative exact. The first derivati
 
 import functools
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import TypeAlias, TypedDict, Unpack
 
 import numpy as np
 import scipy.sparse.linalg
+from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
 from dualad._dual import value_of
-from dualad._dual.context import activity, state
+from dualad._dual.context import activity, capturable, state
 from dualad._dual.operands import order_of
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, generic
 from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy._shared.results import not_converged, revalued
@@ -37,6 +38,12 @@ Value: TypeAlias = Array | Constant | LinearOperator
 _RTOL = 1e-12  # of the solves for the vectors' derivatives, if SciPy's `tol` is no looser
 _REPEATED = 1000  # eigenvalues closer than this many roundings of the matrix's norm are the same
 _UNCONVERGED = 1e-3  # a relative residual past which LOBPCG's result is no singular triplet
+
+
+class _Start(TypedDict, total=False):
+    v0: ArrayLike | None
+    rng: int | np.random.Generator | None
+    random_state: object
 
 
 class _Repeated(Exception):
@@ -176,15 +183,45 @@ def _shifted(a: Value, m: Value | None, sigma: float) -> Value:
     return csc_array(a) - sigma * csc_array(m) if sigma else a
 
 
-def _repeatable(by_scipy: Function, options: dict[str, object], size: int) -> Function:
-    """SciPy's random start picks signs, and the vectors of a repeated value. A function that has
-    to run again must get the same ones."""
-    if any(options.get(name) is not None for name in ("rng", "random_state")):
+def _repeatable(by_scipy: Function, options: _Start, a: Array | None = None) -> Function:
+    """SciPy's random start picks signs, and the vectors of a repeated value. A function that runs
+    again must get the same ones, also where `jit` takes the value from a plain call.
+
+    Given the matrix of `eigsh`, this may draw the start itself: that has no `rng` before SciPy
+    1.17, and ignores it for a complex matrix.
+    """
+    if options.get("random_state") is not None:
         return by_scipy
-    if "rng" in options:
-        return functools.partial(by_scipy, rng=0)
-    start = np.random.default_rng(0).uniform(-1, 1, size)  # for eigsh before SciPy 1.17
-    return functools.partial(by_scipy, v0=start) if options["v0"] is None else by_scipy
+    seed = options.get("rng")
+    rng = np.random.default_rng(0 if seed is None else seed)
+    start: _Start = {"rng": rng} if "rng" in options else {}
+    if a is not None and options["v0"] is None and (seed is None or np.iscomplexobj(a)):
+        start["v0"] = rng.uniform(-1, 1, np.shape(a)[:1])
+    return functools.partial(by_scipy, **start)
+
+
+def _with_steady_phases(function: Function) -> Function:
+    """A program of `jit` takes a value and its derivative from separate calls, and rounding decides
+    the phase of a complex vector. So there each vector is turned to a phase of our own."""
+
+    @capturable
+    def turned(*args: object, **kwargs: object) -> object:
+        result = function(*args, **kwargs)
+        if not isinstance(result, tuple):
+            return result
+        u, s, vh = result if len(result) == 3 else (*result[::-1], None)
+        columns = value_of(result[2]).conj().T if u is None else value_of(u)
+        if columns.dtype.kind != "c":
+            return result
+        phases = np.sign(generic(columns.shape[:1]) @ columns).astype(columns.dtype)
+        u, vh = None if u is None else u / phases, None if vh is None else vh * phases[:, None]
+        return (u, s, vh) if len(result) == 3 else (s, u)
+
+    @functools.wraps(function)
+    def call(*args: object, **kwargs: object) -> object:
+        return (turned if state.capture else function)(*args, **kwargs)
+
+    return call
 
 
 def _order_without_vectors(
@@ -198,10 +235,11 @@ def _order_without_vectors(
     return np.argsort(-seen if which in ("SM", "SA") else seen, kind="stable")
 
 
-@wraps_sparse(scipy.sparse.linalg.eigsh, may_vary)
+@_with_steady_phases
+@wraps_sparse(scipy.sparse.linalg.eigsh, needed=lambda x: True)
 def eigsh(
     by_scipy: Function,
-    A: object,
+    A: ArrayLike,
     k: int,
     M: object,
     sigma: float | None,
@@ -211,7 +249,7 @@ def eigsh(
     Minv: object,
     OPinv: object,
     mode: str,
-    **options: object,
+    **options: Unpack[_Start],
 ) -> Array | tuple[Array, Array]:
     """`scipy.sparse.linalg.eigsh`, in `A` and `M`, which may be operators.
 
@@ -222,12 +260,15 @@ def eigsh(
     >>> dualad.grad(lowest)(np.array([3.0, 2.0, 4.0])).round(6)
     array([0., 4., 0.])
     """
+    by_scipy = _repeatable(by_scipy, options, value_of(A))
+    if not any(map(may_vary, (A, M, Minv, OPinv))):
+        return by_scipy()
     a, m, sigma = as_map(A), None if M is None else as_map(M), value_of(sigma)
     given = {name: as_map(x) for name, x in (("Minv", Minv), ("OPinv", OPinv)) if x is not None}
     values = {"A": a.value, "M": m and m.value} | {name: x.value for name, x in given.items()}
     if not (a.varies or (m and m.varies)):
         return by_scipy(**values)
-    by_scipy, inverse = _repeatable(by_scipy, options, a.shape[0]), None
+    inverse = None
     if not given and a.shape == (m or a).shape == a.shape[::-1] and 0 < k < a.shape[0]:
         if sigma is not None:
             inverse = values["OPinv"] = _inverse(_shifted(a.value, m.value if m else None, sigma))
@@ -253,14 +294,15 @@ def eigsh(
     return revalued(varying_w, w)[order]
 
 
-@wraps_sparse(scipy.sparse.linalg.svds, may_vary)
+@_with_steady_phases
+@wraps_sparse(scipy.sparse.linalg.svds, needed=lambda x: True)
 def svds(
     by_scipy: Function,
-    A: object,
+    A: ArrayLike,
     tol: float,
     return_singular_vectors: bool | str,
     solver: str,
-    **options: object,
+    **options: Unpack[_Start],
 ) -> Array | tuple[Array | None, Array, Array | None]:
     """`scipy.sparse.linalg.svds`, in the matrix or operator.
 
@@ -271,10 +313,12 @@ def svds(
     >>> dualad.grad(largest)(np.array([3.0, 1.0, 2.0])).round(6)
     array([1., 0., 0.])
     """
+    by_scipy = _repeatable(by_scipy, options)
+    if not may_vary(A):
+        return by_scipy()
     a, wanted = as_map(A), return_singular_vectors
     if not a.varies or wanted not in (True, False, "u", "vh"):
         return by_scipy(A=a.value)
-    by_scipy = _repeatable(by_scipy, options, min(a.shape))
     u, s, vh = by_scipy(A=a.value, return_singular_vectors=True)
     wide = a.shape[0] < a.shape[1]
     tall, back = (a.adjoint(), a) if wide else (a, a.adjoint())
