@@ -183,7 +183,7 @@ def _shifted(a: Value, m: Value | None, sigma: float) -> Value:
     return csc_array(a) - sigma * csc_array(m) if sigma else a
 
 
-def _repeatable(by_scipy: Function, options: _Start, a: Array | None = None) -> Function:
+def _repeatable(by_scipy: Function, options: _Start, a: ArrayLike | None = None) -> Function:
     """SciPy's random start picks signs, and the vectors of a repeated value. A function that runs
     again must get the same ones, also where `jit` takes the value from a plain call.
 
