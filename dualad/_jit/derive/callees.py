@@ -111,11 +111,12 @@ class Taped:
         return [outputs[i] for i in wanted], floats, pullback
 
     def __call__(self, wanted: Places, *arrays: Array) -> Sequence[Array]:
-        if set(wanted).isdisjoint(self._floats) or holds_duals(arrays):
+        if not self._floats or holds_duals(arrays):
             return self._callee(wanted, *arrays)
-        values, floats, pullback = self._taped(wanted, arrays)
+        more = self._floats if set(wanted).isdisjoint(self._floats) else ()  # for the pullback
+        values, floats, pullback = self._taped((*wanted, *more), arrays)
         self._last[threading.get_ident()] = [x.tobytes() for x in arrays], floats, pullback
-        return values
+        return values[: len(wanted)]
 
     def pullback(self, outputs: Places, wanted: Places, ins: Sequence[Array]) -> Pullback:
         key, floats, whole = self._last.pop(threading.get_ident(), (None, (), None))
