@@ -14,10 +14,11 @@ import numpy as np
 from dualad._custom.call import Call, CustomRule
 from dualad._custom.jvp_rules import apply_jvp
 from dualad._custom.vjp_rules import apply_vjp
-from dualad._dual import holds_duals, operand, plain, tags_on
+from dualad._dual import Dual, holds_duals, operand, plain, tags_on
 from dualad._dual.context import state
-from dualad._dual.operands import interpreter_for
-from dualad._structs import copy_fields, find_duals, map_leaves
+from dualad._dual.operands import interpreter_for, order_of
+from dualad._rules.formulas import valued
+from dualad._structs import copy_fields, find_duals, map_leaves, stop_gradient, zero_tangent
 from dualad._structs.storage import make, read, write
 from dualad._tangents import Tag
 from dualad._tangents.interpreter import Offer
@@ -72,6 +73,7 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
         raise TypeError(f"custom_derivative takes a function, not a {type(f).__name__}.")
     rules: dict[tuple[str, frozenset[str] | None], CustomRule] = {}
     signature = _signature(f)
+    every = signature.parameters
     initializes = getattr(f, "__name__", "") == "__init__"
 
     # A plain function, so that it binds, pickles and is inspected as `f` would be.
@@ -81,7 +83,9 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
             given = custom, type(args[0]), read(args[0]), *args[1:]
             return write(args[0], state.capture.dispatch(custom_derivative, _fields, given, kwargs))
         if state.capture and rules:
-            return state.capture.dispatch(custom_derivative, operator.call, (custom, *args), kwargs)
+            return state.capture.dispatch(
+                custom_derivative, operator.call, (custom, *args), kwargs, as_formula
+            )
         tag = _newest_tag((args[initializes:], kwargs)) if rules else None
         if tag is None:
             if _RULE_OF.get() is custom:
@@ -99,6 +103,20 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
         if initializes:
             return copy_fields(result, args[0])
         return result
+
+    def as_formula(_: object, *args: Any, **kwargs: Any) -> Tree:
+        """For a capture. The rule is linear, so it may take the arguments for their tangents."""
+        is_bare = not kwargs and all(
+            isinstance(x, Dual | np.ndarray | np.number | float | int) for x in args
+        )
+        if is_bare and not holds_duals(args):
+            return f(*args, **kwargs)
+        is_usual = is_bare and len(args) == len(every) and not any(wrt for _, wrt in rules)
+        if not is_usual or order_of(*args) > 1:
+            raise NotImplementedError
+        tangents = (x * 1 if holds_duals(x) else zero_tangent(x) for x in args)
+        pair: Any = rules["jvp", None].function(stop_gradient(args), tuple(tangents))
+        return valued(pair[0], lambda: pair[1])
 
     def fitting_rules(call: Call) -> list[CustomRule]:
         return [r for r in rules.values() if r.wrt is None or call.varying <= r.wrt]
@@ -124,7 +142,6 @@ def custom_derivative(f: Callable[P, R]) -> CustomFunction[P, R]:
 
     def by_rule(call: Call, given: tuple[Any, ...]) -> Tree:
         fitting = fitting_rules(call)
-        every = signature.parameters
         narrowest = min(len(r.wrt or every) for r in fitting)
         kinds = {r.kind: r for r in reversed(fitting) if len(r.wrt or every) == narrowest}
         rule = kinds.get(PREFERRED.get()) or kinds.get("jvp") or kinds["vjp"]

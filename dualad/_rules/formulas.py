@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import constant, holds_duals, layers_of, operand, plain
+from dualad._dual.context import capturable
 from dualad._dual.operands import layered
 from dualad._dual.registry import Rule
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
@@ -17,6 +18,7 @@ from dualad._tangents import silent
 from dualad._tangents.numeric import Array, is_complex
 
 
+@capturable
 def valued(value: Any, formula: Callable[[], object]) -> Any:
     """NumPy's own result, which must be new memory, with the derivatives of a formula for it.
 

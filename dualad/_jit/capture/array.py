@@ -26,7 +26,6 @@ from dualad._tangents.numeric import Shape
 
 _PARTS = {np.dtype(np.complex128): np.dtype(float), np.dtype(np.complex64): np.dtype(np.float32)}
 _NATIVE = {np.dtype(code) for code in "?bhilqBHILQfd"} | _PARTS.keys()
-_FIRST_ORDER: Tag[object, Any] = Tag(1)  # for a slope that asks how often it is differentiated
 _UNEQUAL = function_of(np.not_equal)
 _BRANCH = "this branch keeps going other ways. Use np.where, or apply jit to the code inside it"
 _VALUE = (
@@ -38,6 +37,12 @@ _VALUE = (
 
 class NotLowered(Exception):
     """A lowering does not serve these arguments, so the function is to be called from Python."""
+
+
+@functools.cache
+def _tag(level: int) -> Tag:
+    """For a rule that asks how often it is differentiated."""
+    return Tag(1)
 
 
 def _operator(ufunc: np.ufunc, reflected: bool = False) -> Lowering:
@@ -172,9 +177,9 @@ class Captured(StandIn):
         return self if self.kind is np.ndarray else copied(self).standing_for(np.ndarray)
 
     def _tags(self) -> tuple[object, ...]:
-        if recorder().conditions is None:
+        if recorder().conditions is None and not recorder().is_sealed:
             raise recorder().refuse("dualad has no compiled form of this call")
-        return (_FIRST_ORDER,)
+        return tuple([_tag(i) for i in range(self.levels.bit_length()) if self.levels >> i & 1])
 
     # The ways out
 
@@ -185,7 +190,9 @@ class Captured(StandIn):
 
     def known(self, reason: str = _VALUE) -> Any:
         """The value at this point of the capture, which every later call must have too."""
-        current, value = recorder(), self.now()
+        if (current := recorder()).is_sealed:
+            raise current.refuse(reason)
+        value = self.now()
         if current.conditions is not None:
             return current.decided(self.as_view(), value)
         loop, counter = loop_of(self.shape), current.counter(Kind.GUARD, reason)

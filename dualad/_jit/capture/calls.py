@@ -11,6 +11,7 @@ import numpy as np
 
 from dualad._dual import Dual, DualArray, plain
 from dualad._dual.observers import OBSERVERS
+from dualad._dual.registry import RULES
 from dualad._jit.capture.array import (
     LOWERINGS,
     Captured,
@@ -22,6 +23,7 @@ from dualad._jit.capture.array import (
     joined,
     lifted,
 )
+from dualad._jit.capture.opening import opened
 from dualad._jit.capture.recorder import STRICT_MODES, recorder, recording
 from dualad._jit.capture.ties import STRICT, note_discrete, note_handed_over, require_finite
 from dualad._jit.functions import ADD, SCAN
@@ -259,25 +261,44 @@ def _is_sum(step: Step) -> bool:
     return isinstance(step, Op) and (step.fold is ADD or step.fn is SCAN)
 
 
-def dispatch(function: Any, run: Lowering, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Record a call of `function`: in native steps if it has a lowering, or else as `run`."""
+def dispatch(
+    function: Any,
+    run: Lowering,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    rule: Lowering | None = None,
+) -> Any:
+    """Record a call of `function`: by its lowering, or else by its `rule`, or else as `run`."""
     if type(out := kwargs.get("out")) is Captured or type(out) is np.ndarray:
         rest = {name: x for name, x in kwargs.items() if name != "out"}
         where = rest.pop("where", True) if function is np.clip else True
-        result = dispatch(function, run, args, rest)
+        result = dispatch(function, run, args, rest, rule)
         out[...] = result if where is True else np.where(where, result, out)
         return out
-    if (lowering := LOWERINGS.get(function)) is not None:
-        current = recorder()
-        start = len(current.steps)
+    current = recorder()
+    start = len(current.steps)
+    try:
+        result = LOWERINGS.get(function, _not_lowered)(*args, **kwargs)
+    except (NotLowered, TypeError):  # a lowering has only the parameters that it honours
         try:
-            result = lowering(*args, **kwargs)
-        except (NotLowered, TypeError):  # a lowering has only the parameters that it honours
+            result = opened(rule or _formula_for(function, args, kwargs), args, kwargs)
+        except NotLowered:
             return called(run, args, kwargs)
-        if current.is_strict():  # each ufunc has seen to itself
-            require_finite([*filter(_is_sum, current.steps[start:])], STRICT)
-        return result
-    return called(run, args, kwargs)
+    if current.is_strict():  # each ufunc has seen to itself
+        require_finite([*filter(_is_sum, current.steps[start:])], STRICT)
+    return result
+
+
+def _not_lowered(*args: object, **kwargs: object) -> NoReturn:
+    raise NotLowered
+
+
+def _formula_for(function: object, *arguments: object) -> Lowering:
+    """The rule of a NumPy function in which something varies, and that nobody observes."""
+    if function in RULES and function not in OBSERVERS:
+        if any(x.levels for x in taken_apart(arguments, is_captured, data_node)[0]):
+            return RULES[function]
+    raise NotLowered
 
 
 LOWERINGS[None] = dispatch

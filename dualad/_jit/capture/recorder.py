@@ -84,6 +84,7 @@ class Recorder:
             0.0  # to which its results are those of the interpreter, if not to rounding
         )
         self.reads_values = False  # whether Python has taken numbers, other than for a branch
+        self.is_sealed = False  # whether no value may be read, even with a guard
         self.remakes = 0  # of objects that calls have given
         self.refusal: CannotCompile | None = None
         self.conditions: list[tuple[Ref, bool]] | None = None  # those of a formula that is traced
@@ -95,9 +96,9 @@ class Recorder:
         self._guards: dict[Check, Buffer] = {}
         self._memory, self._done = Memory(), 0
 
-    def dispatch(self, key: object, run: Lowering, args: Sequence[object], kwargs: object) -> Any:
-        """Record a call that the core hands over: by the lowering for `key`, or else as `run`."""
-        return LOWERINGS[None](key, run, args, kwargs)
+    def dispatch(self, *call: object) -> Any:
+        """Record a call that the core hands over, as `calls.dispatch` takes it."""
+        return LOWERINGS[None](*call)
 
     def emit(
         self, fn: Function, shape: Shape, out: Ref, ins: Sequence[Ref], fold: Function | None = None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
@@ -164,3 +165,11 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> Captured:
     lower_if_finite(lifted(short))  # which meets the zeros
     padded = np.pad(long, widths[mode])
     return _matmul(sliding_window_view(padded, n), short[::-1])
+
+
+@lowers(np.correlate)
+def _correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Captured:
+    a, v = lifted(a), lifted(v)
+    if len(v) > len(a):
+        raise NotLowered
+    return _convolve(a, v[::-1].conj(), mode)

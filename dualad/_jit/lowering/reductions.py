@@ -70,9 +70,15 @@ def _total_dtype(x: Captured, dtype: Any) -> np.dtype:
 
 @lowers(np.sum)
 def total(
-    a: Any, axis: Axis = None, dtype: Any = None, out: None = None, keepdims: bool = False
+    a: Any,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
 ) -> Captured:
-    a = lifted(a)
+    a = lifted(a if where is True else np.where(where, a, lifted(a).dtype.type(0)))
     if out is not None:
         raise NotLowered
     axes = axes_of(a, axis)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,9 @@ from dualad._jit.capture.calls import called, dispatch, is_captured, lowers, on_
 from dualad._jit.capture.recorder import Lowering, recorder, recording
 from dualad._jit.capture.ties import require_finite
 from dualad._jit.functions import function_of
-from dualad._jit.lowering.elementwise import mapped, stopped, where
+from dualad._jit.lowering.elementwise import attached, from_parts, mapped, stopped, typed, where
 from dualad._jit.trees import data_node, taken_apart
+from dualad._rules.formulas import valued
 from dualad._rules.special.define import mixed_cases
 from dualad.numpy._calls import call
 from dualad.numpy._stand_ins import stand_in, to_scalar
@@ -42,6 +43,21 @@ def _helper(rule: Elementwise, *args: Any) -> Captured:
     if dtype.kind == "c" or any(x.imaginary for x in xs):
         raise NotLowered
     return mapped(fn, dtype, *xs)
+
+
+@lowers(valued)
+def _valued(value: Any, formula: Callable[[], Any]) -> object:
+    if isinstance(value, tuple):
+        return tuple(_valued(x, lambda y=y: y) for x, y in zip(value, formula()))  # type: ignore[misc]
+    given = lifted(value)
+    if given.dtype.kind not in "fc" or not given.size:
+        return value
+    with np.errstate(all="ignore"):
+        result = typed(formula(), given.dtype)
+    result = result.reshape(given.shape) if result.size == given.size else result
+    parts = [*map(attached, given.parts(), result.parts())]
+    made = from_parts(given.dtype, *parts) if parts[1:] else parts[0].copy("K")
+    return made.standing_for(given.kind)
 
 
 @lowers(mixed_cases)

@@ -29,7 +29,7 @@ Leaves = Sequence[Any]
 Call = Callable[[list[Captured]], object]
 
 # The parts of `dualad.scipy` that have lowerings, which are loaded only along with them.
-_SCIPY = "fft", "integrate", "linalg", "ndimage", "optimize", "signal", "special", "stats"
+_SCIPY = "fft integrate linalg ndimage optimize signal spatial special stats"
 
 
 class Capture(NamedTuple):
@@ -92,7 +92,7 @@ def _written(steps: Sequence[Step], arrays: Sequence[Captured]) -> list[int]:
 
 def captured(call: Call, leaves: Leaves, current: Recorder, in_place: bool = False) -> Capture:
     """With `in_place`, what is written to the inputs stays there, and is no output."""
-    for name in _SCIPY:
+    for name in _SCIPY.split():
         if f"dualad.scipy.{name}" in sys.modules:
             importlib.import_module(f"dualad._jit.scipy.{name}")
     try:

@@ -43,6 +43,11 @@ def _inv(a: Any, *, check_finite: bool = True) -> Captured:
     return _solve(a, np.eye(len(a)))
 
 
+@lowers(linalg.det)
+def _det(a: ArrayLike, *, check_finite: bool = True) -> Captured:
+    return np.linalg.det(*_matrices(a))
+
+
 @lowers(linalg.cholesky)
 def _cholesky(a: Any, lower: bool = False, *, check_finite: bool = True) -> Captured:
     (a,) = _matrices(a)

@@ -8,8 +8,8 @@ import numpy as np
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
-from dualad._jit.capture.ties import lower_if_finite
-from dualad._jit.lowering.elementwise import stopped, where
+from dualad._jit.capture.ties import lower_if_finite, lower_unless
+from dualad._jit.lowering.elementwise import stopped, typed, where
 from dualad._jit.lowering.reductions import axes_of, without
 from dualad._types import Axis
 from dualad.scipy import special
@@ -35,7 +35,12 @@ def _below_peak(a: Any, axis: Axis) -> tuple[Captured, Captured, Captured]:
 
 
 @lowers(special.logsumexp)
-def _logsumexp(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Captured:
+def _logsumexp(a: Any, axis: Axis = None, b: Any = None, keepdims: bool = False) -> Captured:
+    if b is not None:
+        if np.result_type(a := lifted(a), b := lifted(b), np.float32) != a.dtype or b.imaginary:
+            raise NotLowered
+        lower_unless(~(stopped(b) > 0), "weights keep being zero or negative")
+        a = a + np.log(typed(b, a.dtype))
     peak, below, rest = _below_peak(a, axis)
     return without(peak + np.log1p(rest), axes_of(below, axis), keepdims)
 

@@ -1,6 +1,6 @@
 """SciPy's result: with a derivative, with a part withheld, or refused for want of convergence."""
 
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from dualad._tangents.numeric import Array, Operand
 
 def revalued(x: Operand, value: object) -> Array:
     """SciPy's `value`, with the derivatives of x, which is the same but for rounding."""
-    given, x = value if isinstance(value, np.ndarray) else np.asarray(value)[()], operand(x)
+    given: Any = value if isinstance(value, np.ndarray | np.generic) else np.asarray(value)[()]
+    x = operand(x)
     return valued(given, lambda: x) if isinstance(x, Dual) else given
 
 

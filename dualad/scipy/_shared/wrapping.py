@@ -34,18 +34,21 @@ def wraps(original: Function) -> Callable[[Function], Function]:
     The rule runs only if there is a Dual among the arguments. `by_scipy()` is the same call on
     their values, so it has SciPy's result, errors and warnings.
     """
-    signature = inspect.signature(original)
+    signature, on_values = inspect.signature(original), capturable(original)
 
     def decorate(rule: Function) -> Function:
         @functools.wraps(rule)
         def call(*args: object, **kwargs: object) -> object:
             if state.capture:
-                return state.capture.dispatch(call, call, args, kwargs)
-            duals = holds_duals((*args, *kwargs.values()))
-            if not duals and not state.active:
+                return state.capture.dispatch(call, call, args, kwargs, by_rule)
+            if not state.active and not holds_duals((*args, *kwargs.values())):
                 return original(*args, **kwargs)
             if state.inspector:
                 return state.inspector(original, call, args, kwargs)
+            return by_rule(*args, **kwargs)
+
+        def by_rule(*args: object, **kwargs: object) -> object:
+            duals = holds_duals((*args, *kwargs.values()))
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
             arguments = dict(bound.arguments)
@@ -56,7 +59,7 @@ def wraps(original: Function) -> Callable[[Function], Function]:
                 )
             # Keywords stay keywords, since the backend of `idctn` takes fewer by position.
             later = dict(list(zip(bound.arguments, bound.args))[len(args) :]) | bound.kwargs
-            by_scipy = functools.partial(original, *bound.args[: len(args)], **later)
+            by_scipy = functools.partial(on_values, *bound.args[: len(args)], **later)
             with activity(False):
                 return rule(by_scipy, **arguments) if duals else by_scipy()
 

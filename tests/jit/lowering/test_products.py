@@ -7,6 +7,7 @@ MATRIX = scipy.sparse.coo_array(([1.0, 2.0, 3.0, 0.0], ([0, 2, 2, 1], [4, 1, 1, 
 
 
 @cases("""
+    [np.correlate(x, y[:size], mode) for size in (2, 3, 5) for mode in ("valid", "same", "full")]
     x @ y, m @ r, v @ f, g @ m, stack @ m, v @ stack, stack @ stack, e @ m, e.T @ e, \
         m @ [1, 2, 3, 4, 5]
     i @ j, i8 @ u8, i8 @ i8, h @ h, h @ x, b @ x, m @ b

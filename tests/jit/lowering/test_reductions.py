@@ -4,6 +4,7 @@ from lowerings import assert_compiles, cases
 
 
 @cases("""
+    np.sum(m, 1, where=b), x.sum(where=b), np.sum(i8, where=b), np.sum(b, where=b[::-1])
     np.max(dualad.stop_gradient(m), 0, initial=0.5), i.min(initial=1)
     m.sum(), f.sum(0), m.sum(-1, keepdims=True), c.sum((0, -1)), m.sum(()), e.sum(0), np.sum(n), \
         o.sum()

@@ -8,7 +8,7 @@ from dualad.scipy import linalg
 @cases("""
     linalg.solve(a, v), linalg.solve(a + g, f)
     linalg.solve(a, v, check_finite=False)
-    linalg.inv(a + g)
+    linalg.inv(a + g), linalg.det(a + g)
     linalg.cholesky(a + np.triu(g)), linalg.cholesky(a + np.triu(g), lower=True)
     linalg.cho_solve(linalg.cho_factor(a + np.tril(g)), v), \
         linalg.cho_solve(linalg.cho_factor(a, True), m)

@@ -6,6 +6,7 @@ from dualad.scipy import special
 
 
 @cases("""
+    special.logsumexp(m, 1, x), special.logsumexp(x, b=[1, 2, 3, 4, 5])
     special.logsumexp(x), special.logsumexp(f, 0), special.logsumexp(c, (0, -1), keepdims=True)
     special.logsumexp(h), special.logsumexp(x - 800)
     special.softmax(x), special.softmax(m, -1), special.softmax(h)
