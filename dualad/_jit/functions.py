@@ -162,14 +162,15 @@ _NARROW, _EXTREME = 5e-5, 1e100
 
 
 def _is_tied(value: Array, bound: Array) -> Array:
-    return (value == bound) | ~(abs(value) < math.inf)
+    """What is not finite has a digit of its own, so that it never passes for a tie."""
+    return np.where(abs(value) < math.inf, value == bound, 1 << 18)
 
 
 def _closeness(value: Array, bound: Array, narrow: float = _NARROW) -> Array:
     """To a constant bound, in four digits: near it, on it, below a small one, and zero there."""
     is_near = (abs(value - bound) < narrow * np.maximum(abs(bound), 1)) & (bound != 0)
     is_inside = (abs(value) < abs(bound)) & (abs(bound) <= NEAR)
-    outside = np.where(_is_tied(value, bound), 1 << 8, is_near if narrow else 0)
+    outside = _is_tied(value, bound) * (1 << 8) + (is_near & (value != bound) if narrow else 0)
     return np.where(is_inside, np.where(value == 0, 1 << 46, 1 << 28), outside)
 
 
