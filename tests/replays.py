@@ -80,7 +80,7 @@ class Replay:
 
 def fresh(x):
     """A copy with the same strides."""
-    from dualad._jit.replay.learning import copies
+    from dualad._jit.replay.arguments import copies
 
     return copies([x])[0]
 

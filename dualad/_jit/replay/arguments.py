@@ -34,6 +34,20 @@ def _node(x: Any, closures: bool) -> Node | None:
     return any_node(x) if is_open else data_node(x)
 
 
+def copies(leaves: Iterable[Any]) -> list[Any]:
+    """With the same strides."""
+
+    def copy(x: np.ndarray) -> np.ndarray:
+        ends = [stride * (n - 1) for stride, n in zip(x.strides, x.shape)]
+        low, high = sum(end for end in ends if end < 0), sum(end for end in ends if end > 0)
+        memory = np.zeros(high - low + x.itemsize, np.uint8)
+        made = np.ndarray(x.shape, x.dtype, memory, -low, x.strides)
+        made[...] = x
+        return made
+
+    return [copy(x) if type(x) is np.ndarray and x.size else x for x in leaves]
+
+
 class Arguments:
     """Calls with an equal `form` differ only in the numbers of their `leaves`, which are plain.
 

@@ -14,13 +14,12 @@ from dualad._errors import JitFallbackWarning, warn_user
 from dualad._jit.derive.runs import NOT_FINITE
 from dualad._jit.program import CannotCompile, Check, NotHere
 from dualad._jit.replay.agreement import agrees
-from dualad._jit.replay.arguments import Arguments, Named
+from dualad._jit.replay.arguments import Arguments, Named, copies
 from dualad._jit.replay.effects import Watch, watching
 from dualad._jit.replay.learning import (
     Leaked,
     NoGain,
     TooLarge,
-    copies,
     is_exposed,
     is_finite,
     learned,
@@ -160,9 +159,9 @@ class Compiled:
         self, given: Arguments, path: Path, check: Check, counts: bytes, outputs: list[object]
     ) -> object:
         doubts, got = state.doubted, path.result(outputs, copies(given.leaves), {})
-        result = self.run(given)
+        leaves, result = copies(given.leaves), self.run(given)
         if doubts == state.doubted and agrees(got, without_duals(result), path.tolerance):
-            path.accept(counts)
+            path.accept(counts, leaves)
         self._owe(1, reason_for(check))
         return result
 

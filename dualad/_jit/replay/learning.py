@@ -18,7 +18,7 @@ from dualad._jit.capture.array import Captured
 from dualad._jit.capture.recorder import NeedsCare, Recorder, recorder
 from dualad._jit.program import CannotCompile, Check
 from dualad._jit.replay.agreement import agrees
-from dualad._jit.replay.arguments import Arguments
+from dualad._jit.replay.arguments import Arguments, copies
 from dualad._jit.replay.capturing import Leaves, captured_piece, captured_whole, compiling
 from dualad._jit.replay.effects import Watch, is_installed, unwatched
 from dualad._jit.replay.paths import Declined, Path, Unsure
@@ -54,20 +54,6 @@ class _Failed(Exception):
 
 def reason_for(check: Check | None) -> CannotCompile:
     return CannotCompile(check.reason, check.line) if check else CannotCompile(DOUBTED)
-
-
-def copies(leaves: Leaves) -> list[object]:
-    """With the same strides."""
-
-    def copy(x: np.ndarray) -> np.ndarray:
-        ends = [stride * (n - 1) for stride, n in zip(x.strides, x.shape)]
-        low, high = sum(end for end in ends if end < 0), sum(end for end in ends if end > 0)
-        memory = np.zeros(high - low + x.itemsize, np.uint8)
-        made = np.ndarray(x.shape, x.dtype, memory, -low, x.strides)
-        made[...] = x
-        return made
-
-    return [copy(x) if type(x) is np.ndarray and x.size else x for x in leaves]
 
 
 def is_exposed(path: Path, leaves: Leaves, others: Sequence[np.ndarray]) -> bool:
@@ -115,7 +101,9 @@ def learned(
 
     def call(inputs: Sequence[Captured]) -> object:
         if is_pinned:
-            inputs = [x.known() if x.kind in (float, np.int64) and not x.levels else x for x in inputs]
+            inputs = [
+                x.known() if x.kind in (float, np.int64) and not x.levels else x for x in inputs
+            ]
         args, kwargs = given.with_leaves(inputs)
         before, result = given.like(args, kwargs), f(*args, **kwargs)
         if not before.is_unchanged():  # though the run may have stored what was there already
@@ -212,7 +200,7 @@ def _reproduces(path: Path, leaves: Leaves, expected: object) -> bool:
 
     got = outcome(copies(leaves))
     if met:
-        path.accept(met[0])
+        path.accept(met[0], leaves)
     if agrees(got, expected, path.tolerance):
         return True
     nearby = [*map(_nudged, copies(leaves), itertools.count())]

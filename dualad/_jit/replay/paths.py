@@ -11,13 +11,14 @@ import numpy as np
 from dualad._dual import Dual
 from dualad._dual.context import state
 from dualad._jit.capture.recorder import Recorder
-from dualad._jit.capture.ties import OUT_OF_RANGE
+from dualad._jit.capture.ties import ON_A_TIE, OUT_OF_RANGE
 from dualad._jit.derive.runs import NOT_FINITE
 from dualad._jit.program import Check, Kind
 from dualad._jit.reference import OtherPath
+from dualad._jit.replay.arguments import copies
 from dualad._jit.replay.capturing import Capture, Leaves, Piece
 from dualad._jit.replay.runners import Runner
-from dualad._jit.replay.steps import Step, as_buffers
+from dualad._jit.replay.steps import Places, Step, as_buffers
 
 _MOST_ACCEPTED = 1000
 _SERIALS = itertools.count()
@@ -31,9 +32,17 @@ class Unsure(Exception):
     """The program has met ties in a new way. It comes with a check, the counts and the outputs."""
 
 
+def nudged(x: Any, seed: int) -> Any:
+    """Every entry of an array of floats is moved a little, zeros too."""
+    waves = (2 + np.cos(np.arange(x.size) + seed)) * np.finfo(x.dtype).eps ** 0.5
+    return x + np.where(x == 0, 1, x) * waves.reshape(x.shape).astype(x.dtype)
+
+
 class Path:
     """`accepted` has the counts at which the interpreter has agreed with the program.
 
+    A tie may be harmless only because it does not move, as k * t == 0 does not with k where t is 0.
+    So counts come with the places of leaves that must be nudged without changing them.
     A step on Duals accepts no tie, since only the whole function can be judged.
     """
 
@@ -56,7 +65,8 @@ class Path:
         self.decides = self._has_calls or any(
             c.reason not in (NOT_FINITE, OUT_OF_RANGE) for c in self._checks
         )
-        self.accepted = {bytes(8 * len(self._checks)): None}  # the oldest first
+        self.ties = [i for i, check in enumerate(self._checks) if check.kind is not Kind.GUARD]
+        self.accepted: dict[tuple[bytes, Places], None] = {(bytes(8 * len(self._checks)), ()): None}
 
     def outputs(self, leaves: Leaves) -> list[Any]:
         before = self._has_calls and (state.doubted, state.ties)
@@ -68,7 +78,9 @@ class Path:
             if before[0] != state.doubted:
                 raise Declined(self._first_check(counts))
             counts += np.int64(state.ties - before[1]).tobytes()  # which the calls have met
-        if counts in self.accepted or self._is_conventional(counts):
+        if (counts, ()) in self.accepted or self._is_conventional(counts):
+            return outputs
+        if any(own == counts and self._stay(counts, leaves, at) for own, at in [*self.accepted]):
             return outputs
         check = self._first_check(counts)
         raise (
@@ -86,9 +98,34 @@ class Path:
             leaves[i][...] = value
         return self._build(itertools.chain(outputs, leaves))
 
-    def accept(self, counts: bytes) -> None:
-        if not self._step and len(self.accepted) < _MOST_ACCEPTED:
-            self.accepted[counts] = None
+    def accept(self, counts: bytes, leaves: Leaves) -> None:
+        if self._step or len(self.accepted) >= _MOST_ACCEPTED:
+            return
+        places = tuple([i for i, x in enumerate(leaves) if np.result_type(x).kind in "fc"])
+        if not self._stay(counts, leaves, places):
+            places = tuple([i for i in places if self._stay(counts, leaves, (i,))])
+            check = self._first_check(counts)
+            is_unclear = (
+                not places and check and check.reason is ON_A_TIE and check.kind is Kind.TIE
+            )
+            if is_unclear or not self._stay(counts, leaves, places):
+                return
+        is_always_so = len(places) == len(leaves)  # as on the diagonal of a table of distances
+        self.accepted[counts, () if is_always_so else places] = None
+
+    @np.errstate(all="ignore")
+    def _stay(self, counts: bytes, leaves: Leaves, places: Places) -> bool:
+        """Whether there are as many ties when these leaves are nudged."""
+        moved = list(leaves)
+        for i, x in zip(places, copies([leaves[i] for i in places])):
+            array = np.asarray(x)
+            array[...] = nudged(array, i)
+            moved[i] = array if array is x else type(x)(array[()])
+        try:
+            found = self._runner(moved)[1]
+        except OtherPath:
+            return False
+        return all(found[8 * i : 8 * i + 8] == counts[8 * i : 8 * i + 8] for i in self.ties)
 
     def _first_check(self, counts: bytes) -> Check | None:
         place = (len(counts) - len(counts.lstrip(b"\0"))) // 8

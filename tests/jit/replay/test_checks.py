@@ -146,3 +146,45 @@ def test_a_result_whose_class_needs_arguments():
 
 def test_a_python_complex_times_an_entry_and_arrays_of_truths():
     assert_replays(lambda x: (1j * x[0], x[0] * 1j, np.tril(np.diag(x > 0))))
+
+
+SHORTCUTS = {
+    "branch": lambda k, t: 1.0 if k * t == 0 else np.expm1(k * t) / (k * t),
+    "where": lambda k, t: np.where(k * t == 0, 0.0, np.sin(k * t)),
+    "threshold": lambda k, t: np.where(abs(k * t) < 1e-8, 0.0, np.sin(k * t)),
+    "differences": lambda k, t: np.where((y := (k - 1) * (t - 1)) == 0, 0.0, np.sin(y)),
+}
+
+
+@pytest.mark.parametrize("dtype", [float, int])
+@pytest.mark.parametrize("f", SHORTCUTS.values(), ids=SHORTCUTS)
+def test_a_tie_that_stays_put_does_not_vouch_for_one_that_moves(f, dtype):
+    grid = np.meshgrid(np.arange(2, -2, -0.5), np.arange(5, dtype=dtype))
+    rates, times = (np.tile(x.ravel(), 2) for x in grid)
+    g = dualad.grad(f)
+    assert_agrees(dualad.jit(g), g, [*zip(rates, times)], 1e-6)
+    assert_agrees(dualad.vmap(g), lambda *xs: np.stack([*map(g, *xs)]), [(rates, times)] * 2, 1e-6)
+
+
+def test_nor_does_it_if_one_array_holds_both_factors():
+    def g(row):
+        return dualad.grad(SHORTCUTS["where"])(*row)
+
+    assert_agrees(dualad.jit(g), g, [*points(shape=2), *np.eye(2)], 1e-6)
+
+
+def test_data_that_is_zero_stays_compiled():
+    def f(k, t):
+        return np.sum(SHORTCUTS["where"](k[0], t))
+
+    assert_replays(f, dualad.grad, [(k, np.arange(5) * k[1]) for k in points()])
+    mapped, samples = dualad.vmap(dualad.grad(f)), (np.ones((999, 1)), np.arange(999.0) % 2)
+    assert runs_of(f, lambda: mapped(*samples)) < 20
+
+
+def test_an_infinity_does_not_vouch_for_a_tie():
+    def f(x):
+        return np.sum(np.where(x == 0, 0, np.tanh(x)))
+
+    quick = assert_replays(f, dualad.grad, points(shape=2))
+    assert_agrees(quick, dualad.grad(f), [np.array([np.inf, 1]), np.array([0.0, 1])], 1e-6)
