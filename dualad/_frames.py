@@ -9,6 +9,7 @@
     variables_at_risk     whether code that may need real memory holds anything that varies
     local_variables       what the string annotations of a class inside a function mean
     sparse_construction   which matrix SciPy builds for `A * k`, which it never hands over
+    is_pythons_branch     whether `sparsity` meets an `if`, or a comparison in an object array
 
 A `depth` of 1 is the caller of the function that asks. The frames of a traceback are read elsewhere
 too, but only to word an error that has already been raised.
@@ -19,7 +20,7 @@ import functools
 import itertools
 import sys
 from collections.abc import Iterable, Iterator
-from types import CodeType, FrameType
+from types import BuiltinFunctionType, CodeType, FrameType, ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,9 @@ NEAR_COMPILED = "__dualad_near_compiled__"
 _LIBRARIES = "dualad", "numpy", "scipy", "functools", "contextlib", ""
 _IMPORTS = {dis.opmap.get(name) for name in ("IMPORT_FROM", "IMPORT_STAR", "CALL_INTRINSIC_1")}
 _PREPARING = ("PRECALL", "KW_NAMES", "PUSH_NULL", "LOAD_CONST", "BUILD_", "DICT_", "LIST_")
+_CONVERTS_TO_BOOL = 16 if sys.version_info >= (3, 13) else 0  # a flag of the comparison in an `if`
+_CONVERSIONS = "__bool__", "__int__", "__floor__", "__ceil__", "__trunc__"
+_LOADS = "LOAD_GLOBAL", "LOAD_NAME", "LOAD_FAST", "LOAD_DEREF"
 
 
 class Caller(NamedTuple):
@@ -38,6 +42,9 @@ class Caller(NamedTuple):
 
     def is_in_sparse(self) -> bool:
         return self.module.startswith("scipy.sparse._")
+
+    def is_in_the_engine(self) -> bool:
+        return self.module.startswith("dualad._tangents")
 
     def wants_a_product(self) -> bool:
         """Whether it is SciPy's `A @ x`, which is handed over to an x that gives a 0-d object."""
@@ -159,3 +166,48 @@ def sparse_construction() -> Construction | None:
     if above is None or above.f_code.co_name != "_with_data":
         return None
     return Construction(frame.f_locals["self"], above.f_locals["self"], frame)
+
+
+def is_pythons_branch() -> bool:
+    """Whether Python asks a scalar for its truth, and not a loop of NumPy's over an object array.
+
+    They ask in the same way. Only the instruction that the caller is running shows which it is.
+    """
+    frame = sys._getframe(1)
+    while frame.f_back and module_of(frame).startswith("dualad."):
+        if frame.f_code.co_name in _CONVERSIONS:
+            return _is_branch(frame.f_back)
+        frame = frame.f_back
+    return True
+
+
+def _is_branch(frame: FrameType) -> bool:
+    name = _first_name(frame.f_code, frame.f_lasti)
+    if not isinstance(name, str):
+        return name
+    scopes = frame.f_locals, frame.f_globals, frame.f_builtins
+    found = next((scope[name] for scope in scopes if name in scope), None)
+    if isinstance(found, ModuleType):
+        return found.__name__.partition(".")[0] != "numpy"
+    if isinstance(found, BuiltinFunctionType | type):
+        return (found.__module__ or "numpy").partition(".")[0] != "numpy"
+    return isinstance(found, list)
+
+
+@functools.lru_cache(1024)
+def _first_name(code: CodeType, offset: int) -> str | bool:
+    """For a call, the name that it starts with. Otherwise whether the instruction is a branch."""
+    earlier = [i for i in dis.get_instructions(code) if i.offset <= offset]
+    running = earlier[-1]
+    if running.opname == "COMPARE_OP":
+        return bool((running.arg or 0) & _CONVERTS_TO_BOOL)
+    if "CALL" not in running.opname:
+        return True
+    for i in reversed(earlier):
+        if _start(i) == _start(running) and i.opname.startswith(_LOADS):
+            return i.argval[-1] if isinstance(i.argval, tuple) else i.argval
+    return False
+
+
+def _start(i: dis.Instruction) -> object:
+    return i.positions and (i.positions.lineno, i.positions.col_offset)

@@ -63,9 +63,7 @@ def attributes_in(module):
 
 def test_one_module_looks_at_the_stack():
     lookers = {x for x in FILES if attributes_in(x) & {"_getframe", "currentframe", "f_back"}}
-    assert {x for x in lookers if not x.startswith(("dualad._sparsity", "dualad._jit"))} == {
-        "dualad._frames"
-    }
+    assert {x for x in lookers if not x.startswith("dualad._jit")} == {"dualad._frames"}
 
 
 def test_the_private_attributes_of_duals_stay_in_their_package():

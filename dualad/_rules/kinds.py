@@ -44,7 +44,7 @@ from dualad._dual.elementwise import Elementwise, Slope
 from dualad._dual.operands import interpreter_for, layered, numbered, values_of
 from dualad._dual.registry import REFUSED, RULES, SLOPES, Rule
 from dualad._tangents import HAND_MADE, Tag, Tangent, silent
-from dualad._tangents.interpreter import Offer
+from dualad._tangents.interpreter import Offer, Role
 from dualad._tangents.numeric import Array
 from dualad._tangents.tag import OVERSEERS
 
@@ -150,13 +150,16 @@ def _with_out(rule: Rule) -> Rule:
     return call
 
 
-def primitive(*functions: object, inputs: int = 1, linear: bool | set[int] = False) -> Decorator:
+def primitive(
+    *functions: object, inputs: int = 1, linear: bool | set[int] = False, role: Role | None = None
+) -> Decorator:
     """Register `rule(*primals, **options) -> (value, tangent_of)`.
 
     The first `inputs` parameters may vary. `tangent_of` takes a tangent or None for each, at least
     one of them a tangent, and runs with warnings off. It returns a tangent or None, or a sequence
     of them if the value is a tuple. The value must be new memory. `linear` says that the function
-    is linear in those inputs together, or names the ones in which it is.
+    is linear in those inputs together, or names the ones in which it is. A `role` lets `sparsity`
+    find a narrower pattern, or find it sooner.
 
     The decorated function works on Duals and plain arrays alike, so one with no `functions` to
     register can serve as a building block, and can call itself for its value under nesting.
@@ -164,6 +167,7 @@ def primitive(*functions: object, inputs: int = 1, linear: bool | set[int] = Fal
 
     def register(rule: Rule) -> Rule:
         names = list(inspect.signature(rule).parameters)[:inputs]
+        vars(rule)["role"] = role
         allowed = linear if isinstance(linear, set) else set(range(inputs * linear))
 
         @functools.wraps(rule)

@@ -42,7 +42,7 @@ def _last(x: Array, core: Integers) -> Array:
     return np.moveaxis(x, core, range(-len(core), 0))
 
 
-@primitive(linear=True)
+@primitive(linear=True, role="sparse")
 def _sparse_matmul(x: Array, matrix: SparseMatrix, reflected: bool) -> Linearized:
     """matrix @ x, or x @ matrix if `reflected`, for one of SciPy's sparse matrices."""
     if isinstance(x, np.ndarray | np.generic):

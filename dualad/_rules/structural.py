@@ -142,7 +142,7 @@ def _where(condition: Mask, /, *choices: ArrayLike) -> Array:
     return constant(_select(*choices, condition.astype(bool, copy=False)))
 
 
-@primitive(inputs=2, linear=True)
+@primitive(inputs=2, linear=True, role="choice")
 def _select(x: Operand, y: Operand, condition: np.ndarray) -> Linearized:
     value = np.where(condition, x, y)
 
@@ -176,7 +176,7 @@ def _sum(
     return _total(a, axis, dtype, given(keepdims=keepdims, initial=initial, where=value_of(where)))
 
 
-@primitive(linear=True)
+@primitive(linear=True, role="sum")
 def _total(a: Array, axis: Axis, dtype: DTypeLike, options: dict[str, Any]) -> Linearized:
     def tangent_of(da: Tangent) -> Tangent:
         if "where" in options:
@@ -187,7 +187,7 @@ def _total(a: Array, axis: Axis, dtype: DTypeLike, options: dict[str, Any]) -> L
     return total(a, axis, dtype, **options), tangent_of
 
 
-@primitive(scatter_add, linear=True)
+@primitive(scatter_add, linear=True, role="sum")
 def _scatter_add(values: Array, index: np.ndarray, size: int) -> Linearized:
     out = scatter_add(values, index, size)
 

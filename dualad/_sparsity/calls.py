@@ -9,9 +9,9 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import itertools
 import operator
 import re
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
@@ -22,6 +22,7 @@ from dualad._dual.context import capturable, state
 from dualad._dual.decisions import watching
 from dualad._dual.operands import layered
 from dualad._dual.registry import RULES
+from dualad._frames import Caller, callers
 from dualad._sparsity.ghosts import ghost, haunted, total, trace
 from dualad._sparsity.lanes import Function, Lanes
 from dualad._sparsity.outcomes import Outcome, Value, refuse, require_branch
@@ -71,12 +72,10 @@ class Inspector(threading.local):
             self._look_outside_calls()
 
     def _look_outside_calls(self) -> None:
-        frame, name = sys._getframe(), ""
-        while frame.f_back and (home := frame.f_globals.get("__name__", "")).startswith("dualad."):
-            if home.startswith("dualad._tangents"):
-                return  # it is multiplying out an inner derivative, whose steps have their ghosts
-            name = name if home == capturable.__module__ else frame.f_code.co_qualname
-            frame = frame.f_back
+        own = [*itertools.takewhile(lambda x: x.module.startswith("dualad."), callers())]
+        if any(map(Caller.is_in_the_engine, own)):
+            return  # it is multiplying out an inner derivative, whose steps have their ghosts
+        name = [x.function for x in own if x.module != capturable.__module__][-1]
         if name != "stop_gradient":
             refuse(f"{name} takes decisions from values that vary")
         self.trusts_zeros = False

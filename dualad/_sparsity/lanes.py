@@ -9,16 +9,16 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from dualad._dual import as_array, plain, varies
-from dualad._dual.registry import RULES
 from dualad._sparsity.ghosts import ghost, total, trace
 from dualad._sparsity.outcomes import Value
 from dualad._structs import find_duals
+from dualad._tangents.interpreter import role_of
 from dualad._tangents.numeric import Array, Shape
 
 Function = Callable[..., object]
 
-_ENTRYWISE = "dualad._rules.ufuncs", "dualad._rules.special", "dualad.scipy.interpolate._curves"
-_STACKED = "numpy.linalg", "dualad._rules.algebra.solving"
+_ENTRYWISE = np.clip, np.angle, np.sinc, np.i0, np.nan_to_num, np.real_if_close
+_ENTRYWISE += tuple(getattr(np.emath, name) for name in np.emath.__all__)  # type: ignore[assignment]
 _SCANS = np.cumprod, np.nancumprod, np.cumulative_prod, np.nancumsum
 _ACROSS_STACKS = np.linalg.tensorinv, np.linalg.tensorsolve
 
@@ -50,12 +50,11 @@ class Lanes:
 
     def _narrow(self, shape: Shape) -> Iterator[list[Array]]:
         function, sources = self._function, self._sources
-        home = getattr(RULES.get(function, function), "__module__", None) or ""
         arguments = _arguments(function, self._args, self._kwargs)
         if isinstance(function, np.ufunc) and function.signature is None:
             if np.broadcast_shapes(shape, *(x.shape for x in sources)) == shape:
                 yield sources
-        elif home.startswith(_ENTRYWISE) or hasattr(function, "is_entrywise"):
+        elif function in _ENTRYWISE or role_of(function) == "entrywise":
             if np.broadcast_shapes(*(x.shape for x in sources)) == shape:
                 yield sources
         elif function is np.interp:
@@ -74,11 +73,16 @@ class Lanes:
                     yield [lanes]
                 elif shape == tuple(n for i, n in enumerate(lanes.shape) if i not in axes):
                     yield [lanes.reshape(shape)]
-        elif getattr(function, "__module__", "") in _STACKED and function not in _ACROSS_STACKS:
+        elif role_of(function) == "solve" or _is_for_each_matrix(function):
             stacks = {as_array(x).shape[:-2] for x in arguments.values() if _has_axes(x)}
             if len(stacks) == 1 and (stack := stacks.pop()) and stack == shape[: len(stack)]:
                 spread = *stack, *[1] * (len(shape) - len(stack))
                 yield [x.sum((-2, -1)).reshape(spread) for x in sources]
+
+
+def _is_for_each_matrix(function: Function) -> bool:
+    is_linalg = getattr(np.linalg, getattr(function, "__name__", ""), None) is function
+    return is_linalg and function not in _ACROSS_STACKS
 
 
 def _is_scan(function: Function) -> bool:

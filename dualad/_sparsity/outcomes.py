@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from dualad._errors import DerivativeLostError
-from dualad._sparsity.branches import is_pythons_own
+from dualad._frames import is_pythons_branch
 
 Value = Any  # what any NumPy or SciPy call takes or gives, which this package only passes on
 Inspect = Callable[..., Value]  # as `state.inspector`
@@ -27,7 +27,7 @@ def refuse(cause: str) -> NoReturn:
 
 def require_branch() -> None:
     """Call when a varying value is asked for its truth or for an integer."""
-    if not is_pythons_own():
+    if not is_pythons_branch():
         refuse("an object array takes a decision (build the array with np.stack or dualad.numpy)")
 
 

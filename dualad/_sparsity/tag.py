@@ -24,7 +24,7 @@ from dualad._sparsity.ghosts import ghost, haunted, is_ghost, total, trace
 from dualad._sparsity.outcomes import Value
 from dualad._structs import flatten
 from dualad._tangents import Forward, ForwardTag, Tag, Tangent, silent
-from dualad._tangents.interpreter import Interpreter, Offer
+from dualad._tangents.interpreter import Interpreter, Offer, role_of
 from dualad._tangents.numeric import Array, Shape, is_complex, times
 from dualad._transforms.directional import jvp
 
@@ -35,11 +35,6 @@ _PRODUCTS = np.multiply, times
 # The slopes of these are written with no decision, so inner derivatives need no ghost.
 _RATIONAL = *_PRODUCTS, np.add, np.subtract, np.negative, np.positive, np.square, np.divide
 _STRAIGHT = np.maximum, np.minimum, np.fmax, np.fmin, clip, np.absolute, np.fabs
-
-# Primitives, by name. All others are opaque, unless they are linear.
-_SUMS = "_total", "_scatter_add", "_binned", "summed", "_select"
-_BILINEAR = "times", "_convolved"
-_SOLVES = "solved", "_solution", "_by_factors", "_least_squares"  # far entries would underflow
 
 
 class PatternTag(ForwardTag, Interpreter):
@@ -71,11 +66,10 @@ class PatternTag(ForwardTag, Interpreter):
         if step.kind == "custom" and not self.inspector.in_rule:
             with contextlib.suppress(TypeError, ValueError):  # the rule takes only plain arrays
                 return self._by_its_rule(step, primals)
-        name = getattr(step.rule, "__name__", "")
-        is_product = step.kind == "product" or (step.kind == "primitive" and name in _BILINEAR)
-        if not (is_product or step.kind == "elementwise") and (
-            name in _SOLVES or not step.is_linear
-        ):
+        role = role_of(step.rule) if step.kind == "primitive" else None
+        is_product = "product" in (step.kind, role)
+        is_linear = step.is_linear and role != "solve"  # in which far entries would underflow
+        if not (is_product or is_linear or step.kind == "elementwise"):
             return self._opaque(step, newest is self, primals)
         with self.inspector.within([]):
             if newest is not self:
@@ -177,16 +171,15 @@ class PatternTag(ForwardTag, Interpreter):
     def _linear(
         self, step: Offer, primals: list[Array], tangents: list[Tangent | None], shape: Shape
     ) -> Tangent:
-        name, (rest, options) = step.rule.__name__, _rest_of(step)
-        if name == "_select" and not (self.inspector.trusts_zeros and _are_finite(step.operands)):
+        role, (rest, options) = role_of(step.rule), _rest_of(step)
+        if role == "choice" and not (self.inspector.trusts_zeros and _are_finite(step.operands)):
             both = [_real(t).broadcast_to(shape) for t in tangents if t]
             return functools.reduce(operator.add, both)
-        keeps_size = name in _SUMS or name == "_sparse_matmul"
-        if name == "_sparse_matmul":
+        if role == "sparse":
             rest = self._made_up(rest[0]), *rest[1:]
         parts = [t and t.scale(self._generic(t.shape), True) for t in tangents]
         t = step.rule(*primals, *rest, **options)[1](*parts).broadcast_to(shape)
-        if keeps_size:
+        if role is not None:  # which neither cancels entries nor scales them much
             return _real(t)
         return self._reset(t.real) + self._reset(t.imag) if t.is_complex() else self._reset(t)
 
@@ -278,7 +271,7 @@ def _rest_of(step: Offer) -> tuple[tuple[Value, ...], dict[str, Value]]:
 
 
 def _is_select(step: Offer) -> bool:
-    return step.kind == "primitive" and step.rule.__name__ == "_select"
+    return step.kind == "primitive" and role_of(step.rule) == "choice"
 
 
 def _are_finite(operands: Sequence[Array]) -> bool:

@@ -11,6 +11,14 @@ from typing import Any, Literal, NamedTuple, NoReturn
 from dualad._tangents.lifetime import refuse_leftover
 from dualad._tangents.numeric import Array
 
+# What a primitive does: it adds entries up, picks them by a mask, multiplies by a sparse constant,
+# is linear in each of two inputs, solves for each matrix of a stack, or works entry by entry.
+Role = Literal["sum", "choice", "sparse", "product", "solve", "entrywise"]
+
+
+def role_of(rule: object) -> Role | None:
+    return getattr(rule, "role", None)
+
 
 class Offer(NamedTuple):
     """One call of a rule. Steps that only move data or sum it are not offered.

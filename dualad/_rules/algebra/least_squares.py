@@ -110,7 +110,7 @@ def _squares(a: Array, b: Array, x: Array, value: np.ndarray) -> Linearized:
     return _squares(a, b, x, value) if any(map(varies, (a, b, x))) else value.copy(), tangent_of
 
 
-@primitive(inputs=2, linear={1})
+@primitive(inputs=2, linear={1}, role="solve")
 def _least_squares(a: Array, b: Array, rcond: float | None) -> Linearized:
     """X = Y B gives dX = dY B + Y dB. At full rank one of L and R is zero, and dY is not formed."""
     value = solution, squares, rank, s = np.linalg.lstsq(a, b, rcond)

@@ -80,7 +80,7 @@ def _solve(a: ArrayLike, b: ArrayLike) -> Array:
     return x.reshape(b.shape).copy() if b.ndim == 1 else x
 
 
-@primitive(inputs=2, linear={1})
+@primitive(inputs=2, linear={1}, role="solve")
 def _solution(a: Array, b: Array) -> Linearized:
     """A X = B gives dA X + A dX = dB, so dX = inv(A) (dB - dA X)."""
     x = np.linalg.solve(a, b)
@@ -94,7 +94,7 @@ def _solution(a: Array, b: Array) -> Linearized:
     return x, tangent_of
 
 
-@primitive(inputs=2, linear={1})
+@primitive(inputs=2, linear={1}, role="solve")
 def _by_factors(a: Array, b: Array, factors: _Factors, transposed: bool) -> Linearized:
     """The same, for the matrix or its transpose. `a` may be None if it is constant."""
     nested = varies(a) or varies(b)

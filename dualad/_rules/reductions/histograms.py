@@ -20,7 +20,7 @@ def _bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int 
     return _binned(weights, value_of(x), minlength)
 
 
-@primitive(linear=True)
+@primitive(linear=True, role="sum")
 def _binned(weights: Array, x: Array, minlength: int) -> Linearized:
     value = np.bincount(x, weights, minlength)
     return value, lambda dw: dw.scatter(np.asarray(x, np.intp), len(value)) if dw.size else None

@@ -77,7 +77,7 @@ def by_slopes(ufunc: np.ufunc, *slopes: Slopes | str) -> Function:
 
 
 def by_tangents(ufunc: np.ufunc, tangents: Tangents) -> Function:
-    @primitive(inputs=ufunc.nin)
+    @primitive(inputs=ufunc.nin, role="entrywise")
     def call(*args: Operand, **options: Any) -> tuple[Array | tuple[Array, ...], Tangents]:
         value = ufunc(*args, **options)
         outs = value if ufunc.nout > 1 else [value]

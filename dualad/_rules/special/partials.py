@@ -35,7 +35,7 @@ def partials(kernel: Kernel, wanted: Sequence[Partial], *args: Operand) -> Seque
 
 @functools.cache
 def _on_duals(count: int) -> Callable[..., Sequence[Array]]:
-    @primitive(inputs=count)
+    @primitive(inputs=count, role="entrywise")
     def call(*given: Any) -> tuple[Sequence[Array], Callable[..., list[Tangent]]]:
         *args, kernel, wanted = given
         values = partials(kernel, wanted, *args)

@@ -52,7 +52,7 @@ def _sign(x: ArrayLike, /, **options: object) -> Array:
     return on_values(np.sign, x, **options)
 
 
-@primitive()
+@primitive(role="entrywise")
 def _complex_sign(z: Array, **options: Any) -> Linearized:
     """s = z / |z| turns with the angle of z, so ds = i s Im(conj(s) dz) / |z|."""
     s = np.sign(z, **options)

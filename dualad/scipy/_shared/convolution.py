@@ -37,7 +37,7 @@ def convolved(
     return y if value is None else revalued(y, value)
 
 
-@primitive(inputs=2)
+@primitive(inputs=2, role="product")
 def _convolved(
     u: Array, v: Array, start: Sequence[int], shape: Shape, value: np.ndarray | None
 ) -> object:

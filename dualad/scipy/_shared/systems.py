@@ -62,7 +62,7 @@ class System:
         self.doubtful |= not rcond > 100 * np.finfo(dtype).eps
 
 
-@primitive(inputs=2, linear={1})
+@primitive(inputs=2, linear={1}, role="solve")
 def solved(
     a: Array | None, b: Array, system: System, transposed: bool = False
 ) -> tuple[Array, Callable[..., Tangent]]:

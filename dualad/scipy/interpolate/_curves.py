@@ -88,7 +88,7 @@ class Curve(Interpolant):
         return cls._around(called_on_values(getattr(cls._ORIGINAL, name), source, option))
 
 
-@primitive()
+@primitive(role="entrywise")
 def _at_moving_points(x: Array, curve: Curve, nu: int, extrapolate: Extrapolate) -> object:
     """A constant curve has SciPy's own slopes, which are quicker to come by."""
     if varies(x):

@@ -11,7 +11,7 @@ from dualad._tangents.numeric import Array
 from dualad.scipy.sparse._pattern import Pattern, holding
 
 
-@primitive(linear=True)
+@primitive(linear=True, role="sum")
 def summed(terms: Array, places: np.ndarray, size: int) -> object:
     """A vector of `size` with each term added at its place. Nobody may write to `places`."""
     if varies(terms):

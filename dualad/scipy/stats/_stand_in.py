@@ -69,7 +69,7 @@ class StandIn:
 def call_method(owner: StandIn, method: str, /, *args: object, **kwargs: object) -> object:
     if state.inspector and not owner._varies and method in _ENTRYWISE and hasattr(owner, "isf"):
         call = functools.partial(owner._call, method)  # of a distribution in one variable
-        vars(call).update(__name__=method, is_entrywise=True)
+        vars(call).update(__name__=method, role="entrywise")
         return state.inspector(call, call, args, kwargs)
     return owner._call(method, *args, **kwargs)
 
