@@ -55,12 +55,12 @@ def vmap(
     _require_compiler("vmap", f)
     from dualad._jit.wrappers import Mapped
 
-    def read(name: str, axis: Any) -> int:
+    def read(name: str, axis: object) -> int:
         if not hasattr(axis, "__index__"):
             raise TypeError(f"An axis in {name} must be an int, not {axis!r}.")
         return operator.index(axis)
 
-    def read_in(axis: Any) -> int | None:
+    def read_in(axis: object) -> int | None:
         return axis if axis is None else read("in_axes", axis)
 
     axes = tuple(map(read_in, in_axes)) if isinstance(in_axes, tuple | list) else read_in(in_axes)

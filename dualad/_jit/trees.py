@@ -105,7 +105,7 @@ def taken_apart(
     entered: set[int] = set()
     empty: dict[int, object] = {}
 
-    def visit(x: Any, depth: int) -> Builder | None:
+    def visit(x: object, depth: int) -> Builder | None:
         if is_leaf(x):
             leaves.append(x)
             return next
@@ -129,7 +129,7 @@ def taken_apart(
     return leaves, visit(tree, 0) or same(tree)
 
 
-def _may_change(x: Any, depth: int) -> bool:
+def _may_change(x: object, depth: int) -> bool:
     """Whether this is a local function or a record, which its maker may go on to change."""
     if type(x) is types.FunctionType:
         return depth < 3 and "<locals>" in x.__qualname__

@@ -201,7 +201,7 @@ class Captured(StandIn):
             current.count(counter, _UNEQUAL if self.dtype.kind in "biu" else DIFFERS, loop, *pair)
         return value
 
-    def _read(self) -> Any:
+    def _read(self) -> object:
         if self.levels:
             raise recorder().refuse(
                 "a value that varies leaves NumPy here. Use np.stack, or "
@@ -262,10 +262,12 @@ class Captured(StandIn):
 
     # NumPy's dispatch
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: Any) -> Any:
         return LOWERINGS[np.ufunc](ufunc, method, inputs, kwargs)
 
-    def __array_function__(self, function: Lowering, types: object, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, function: Lowering, types: object, args: object, kwargs: Any
+    ) -> Any:
         result = LOWERINGS[None](function, function, args, kwargs)
         return copied(lifted(result)) if type(result) is np.ndarray else result  # after `like=`
 
@@ -355,13 +357,13 @@ class Captured(StandIn):
     def copy(self, order: str = "C") -> Captured:  # type: ignore[override]
         return np.copy(self, order) if self.kind is np.ndarray else self  # type: ignore[call-overload]
 
-    def reshape(self, *shape: Any, **options: Any) -> Any:
+    def reshape(self, *shape: object, **options: Any) -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
 
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def astype(self, dtype: Any, order: str = "K", *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def astype(self, dtype: object, order: str = "K", *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         arguments = self, dtype, order, *args
         return LOWERINGS[None](np.ndarray.astype, converted, arguments, kwargs)
 
@@ -417,7 +419,7 @@ def viewing(view: View, imaginary: View | None = None) -> Captured:
     return Captured(ref.buffer, ref.offset, view.shape, ref.strides, np.ndarray, other)
 
 
-def converted(x: Any, *args: Any, **kwargs: Any) -> Any:
+def converted(x: object, *args: Any, **kwargs: Any) -> object:
     return (x if hasattr(x, "astype") else np.asarray(x)[()]).astype(*args, **kwargs)
 
 

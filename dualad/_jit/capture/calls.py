@@ -55,7 +55,7 @@ def _is_withheld(x: object) -> bool:
     return type(x).__name__ == "Withheld"
 
 
-def _part_of(tree: Any, path: Path) -> Any:
+def _part_of(tree: object, path: Path) -> object:
     for place, count in path:
         if _is_withheld(tree):
             break
@@ -73,7 +73,7 @@ class _Callee(NamedTuple):
     outputs: list[tuple[Path, str]]  # each a real leaf of the result, or a part of a complex one
     forms: list[tuple[Path, object]]  # of all its leaves, since Python may have read just a length
 
-    def result(self, leaves: Iterator[object]) -> Any:
+    def result(self, leaves: Iterator[object]) -> object:
         args, kwargs = self.build(leaves)
         return self.run(*args, **kwargs)
 
@@ -105,7 +105,7 @@ def _real(x: Any, part: str) -> Array:
     return getattr(x, part) if part else x
 
 
-def _tried(run: Lowering, arguments: tuple[Sequence[object], dict[str, object]]) -> Any:
+def _tried(run: Lowering, arguments: tuple[Sequence[object], dict[str, object]]) -> object:
     arrays = taken_apart(
         arguments, lambda x: type(x) is np.ndarray and x.flags.writeable, data_node
     )[0]
@@ -138,7 +138,7 @@ def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> 
     values: list[object] = []
     varies = any(x.levels for x in leaves)
 
-    def captured(x: Any, path: Path) -> Any:
+    def captured(x: object, path: Path) -> object:
         x = x._value if type(x) is DualArray else x
         x = np.asarray(x)[()] if varies and type(x) in (float, complex) else x  # as a Dual is
         is_number = is_numeric(x) or type(x) in _NUMBERS
@@ -186,7 +186,7 @@ def _as_strict_as_now(callee: _Callee) -> Callee:
     return np.errstate(**settings)(callee.__call__)
 
 
-def on_constants(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> Any:
+def on_constants(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> object:
     """A call that no captured array reaches. A buffer of `dualad.numpy` becomes one."""
     with recording(None, active=True):
         result = run(*args, **kwargs)
@@ -262,7 +262,7 @@ def _is_sum(step: Step) -> bool:
 
 
 def dispatch(
-    function: Any,
+    function: object,
     run: Lowering,
     args: Sequence[Any],
     kwargs: dict[str, Any],

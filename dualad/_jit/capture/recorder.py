@@ -80,9 +80,7 @@ class Recorder:
         self.careful = careful
         self.minds_sharing = False  # whether it matters that two arguments share memory
         self.most_bytes: float = 2**31  # of memory that the program may hold
-        self.tolerance = (
-            0.0  # to which its results are those of the interpreter, if not to rounding
-        )
+        self.tolerance = 0.0  # to which its results are the interpreter's, if not to rounding
         self.reads_values = False  # whether Python has taken numbers, other than for a branch
         self.is_sealed = False  # whether no value may be read, even with a guard
         self.remakes = 0  # of objects that calls have given
@@ -96,7 +94,7 @@ class Recorder:
         self._guards: dict[Check, Buffer] = {}
         self._memory, self._done = Memory(), 0
 
-    def dispatch(self, *call: object) -> Any:
+    def dispatch(self, *call: object) -> object:
         """Record a call that the core hands over, as `calls.dispatch` takes it."""
         return LOWERINGS[None](*call)
 
@@ -151,7 +149,7 @@ class Recorder:
     def count(self, counter: Buffer, fn: Function, shape: Shape, *ins: Ref) -> None:
         self.emit(fn, shape, Ref(counter, 0, (0,) * len(shape)), ins, ADD)
 
-    def decided(self, condition: View, value: Any) -> Any:
+    def decided(self, condition: View, value: object) -> object:
         """The outcome of a test in a formula that is traced."""
         assert self.conditions is not None
         met = len(self.conditions)

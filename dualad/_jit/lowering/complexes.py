@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._dual import value_of
 from dualad._jit.capture.array import NotLowered
@@ -17,18 +18,18 @@ def _is(x: object, number: float) -> bool:
     return type(x) is float and x == number
 
 
-def _times(x: Any, y: Any) -> Any:
+def _times(x: ArrayLike, y: Any) -> Any:
     """A product that leaves out what a real or an imaginary constant would multiply by 0 or 1."""
     if _is(x, 0) or _is(y, 0):
         return 0.0
     return y if _is(x, 1) else x if _is(y, 1) else x * y
 
 
-def _plus(x: Any, y: Any) -> Any:
+def _plus(x: ArrayLike, y: Any) -> Any:
     return y if _is(x, 0) else x if _is(y, 0) else x + y
 
 
-def _minus(x: Any, y: Any) -> Any:
+def _minus(x: ArrayLike, y: Any) -> Any:
     return x if _is(y, 0) else x - y
 
 
@@ -53,7 +54,7 @@ def _quotient(z: Pair, w: Pair) -> Pair:
     return _product(z, Pair(c * factor, -d * factor))
 
 
-def _polar(length: Any, angle: Any) -> Pair:
+def _polar(length: ArrayLike, angle: ArrayLike) -> Pair:
     return Pair(_times(length, np.cos(angle)), _times(length, np.sin(angle)))
 
 
@@ -77,7 +78,7 @@ def _mind_the_cut(z: Pair) -> None:
         )
 
 
-def angle(z: Pair) -> Any:
+def angle(z: Pair) -> np.ndarray:
     _mind_the_cut(z)
     return np.arctan2(z.imag, z.real)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
@@ -23,7 +24,7 @@ from dualad._types import Axis
 _FINE = 5  # decimals from which the interpreter may doubt a rounding
 
 
-def _inexact(x: Any) -> Captured:
+def _inexact(x: ArrayLike) -> Captured:
     x = lifted(x)
     return x if x.dtype.kind in "fc" else typed(x, FLOAT)
 
@@ -48,20 +49,22 @@ def _along(x: Captured, axis: int, run: slice) -> Captured:
 
 
 @lowers(np.mean)
-def _mean(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Captured:
+def _mean(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Captured:
     a = _inexact(a)
     return total(a, axis, keepdims=keepdims) / _count(a, axis)
 
 
 @lowers(np.var)
-def _variance(a: Any, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Captured:
+def _variance(
+    a: ArrayLike, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False
+) -> Captured:
     a = _inexact(a)
     squares = _size_squared(a - _mean(a, axis, keepdims=True))
     return total(squares, axis, keepdims=keepdims) / max(_count(a, axis) - ddof, 0)
 
 
 @lowers(np.average)
-def _average(a: Any, axis: Axis = None, weights: Any = None) -> Captured:
+def _average(a: ArrayLike, axis: Axis = None, weights: ArrayLike | None = None) -> Captured:
     if weights is None:
         return _mean(a, axis)
     if np.shape(weights) != np.shape(a):
@@ -73,7 +76,9 @@ def _average(a: Any, axis: Axis = None, weights: Any = None) -> Captured:
 
 
 @lowers(np.linalg.norm)
-def _norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Captured:
+def _norm(
+    x: ArrayLike, ord: float | str | None = None, axis: Axis = None, keepdims: bool = False
+) -> Captured:
     x = _inexact(x)
     is_vector = len(axes_of(x, axis)) == 1
     if ord is None or ord == (2 if is_vector else "fro"):
@@ -94,7 +99,9 @@ def _diff(a: Any, n: int = 1, axis: int = -1) -> Captured:
 
 
 @lowers(np.trapezoid)
-def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Captured:
+def _trapezoid(
+    y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1
+) -> Captured:
     y = lifted(y)
     if x is not None:
         x = lifted(x)
@@ -103,7 +110,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Captured
 
 
 @lowers(np.gradient)
-def _gradient(f: Any, *spacings: Any, axis: Axis = None) -> Any:
+def _gradient(f: ArrayLike, *spacings: Any, axis: Axis = None) -> object:
     f = _inexact(f)
     axes = axes_of(f, axis)
     if any(map(np.ndim, spacings)):
@@ -118,7 +125,7 @@ def _gradient(f: Any, *spacings: Any, axis: Axis = None) -> Any:
 
 
 @lowers(np.cross, np.linalg.cross)
-def _cross(a: Any, b: Any) -> Captured:
+def _cross(a: ArrayLike, b: ArrayLike) -> Captured:
     a, b = lifted(a), lifted(b)
     if not a.shape[-1] == b.shape[-1] == 3:
         raise NotLowered
@@ -127,13 +134,13 @@ def _cross(a: Any, b: Any) -> Captured:
 
 
 @lowers(np.polyval)
-def _polyval(p: Any, x: Any) -> Captured:
+def _polyval(p: ArrayLike, x: ArrayLike) -> Captured:
     x = lifted(x)
     return functools.reduce(lambda y, c: y * x + c, lifted(p), np.zeros_like(x))
 
 
 @lowers(np.kron)
-def _kron(a: Any, b: Any) -> Captured:
+def _kron(a: ArrayLike, b: ArrayLike) -> Captured:
     a, b = lifted(a), lifted(b)
     if a.ndim != b.ndim:
         raise NotLowered
@@ -152,7 +159,7 @@ def _matrix_power(a: Captured, n: int) -> Captured:
 
 
 @lowers(np.linspace)
-def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Captured:
+def _linspace(start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True) -> Captured:
     if promoted(start, stop, 1.0) != FLOAT or num < 2:
         raise NotLowered
     start, stop = typed(start, FLOAT), typed(stop, FLOAT)
@@ -164,7 +171,9 @@ def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Ca
 
 
 @lowers(np.select)
-def _select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Captured:
+def _select(
+    condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0
+) -> Captured:
     result = typed(default, promoted(*choicelist, default))
     for condition, choice in reversed([*zip(condlist, choicelist)]):
         result = where(condition, typed(choice, result.dtype), result)
@@ -173,7 +182,11 @@ def _select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0
 
 @lowers(np.nan_to_num)
 def _nan_to_num(
-    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+    x: Any,
+    copy: bool = True,
+    nan: ArrayLike = 0.0,
+    posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
 ) -> Captured:
     x = lifted(np.copy(x)) if copy else x
     note_handed_over([x])
@@ -185,7 +198,9 @@ def _nan_to_num(
 
 
 @lowers(np.isclose)
-def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Captured:
+def _isclose(
+    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-5, atol: ArrayLike = 1e-8
+) -> Captured:
     if promoted(a, b) != FLOAT or promoted(b, 1.0) != FLOAT:
         raise NotLowered
     x, y = stopped(typed(a, FLOAT)), stopped(typed(b, FLOAT))
@@ -197,7 +212,7 @@ def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Captured:
 
 
 @lowers(np.round, np.around)
-def _round(a: Any, decimals: int = 0) -> Captured:
+def _round(a: ArrayLike, decimals: int = 0) -> Captured:
     a = lifted(a)
     if a.dtype.kind != "f" or not 0 <= decimals < _FINE:
         raise NotLowered

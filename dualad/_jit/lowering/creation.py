@@ -6,14 +6,18 @@ import functools
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._jit.capture.array import Captured, Lowering, NotLowered, empty, lifted, steps_like
 from dualad._jit.capture.calls import lowers
 from dualad._jit.lowering.elementwise import typed
 from dualad._jit.program import dense_strides
+from dualad._types import Integers
 
 
-def _new(like: Any, dtype: Any = None, order: str = "K", shape: Any = None) -> Captured:
+def _new(
+    like: ArrayLike, dtype: DTypeLike | None = None, order: str = "K", shape: Integers | None = None
+) -> Captured:
     like = lifted(like)
     shape = like.shape if shape is None else np.broadcast_to(0, shape).shape
     order = order.upper()
@@ -27,12 +31,12 @@ def _new(like: Any, dtype: Any = None, order: str = "K", shape: Any = None) -> C
 
 @lowers(np.full_like)
 def _full_like(
-    a: Any,
-    fill_value: Any,
-    dtype: Any = None,
+    a: ArrayLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
     order: str = "K",
     subok: bool = True,
-    shape: Any = None,
+    shape: Integers | None = None,
 ) -> Captured:
     made = _new(a, dtype, order, shape)
     made[...] = fill_value
@@ -45,7 +49,9 @@ lowers(np.copy)(lambda a, order="K", subok=False: _full_like(a, a, None, order))
 
 
 @lowers(np.full)
-def _full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Captured:
+def _full(
+    shape: Integers, fill_value: ArrayLike, dtype: DTypeLike | None = None, order: str = "C"
+) -> Captured:
     return _full_like(fill_value, fill_value, dtype, order, shape=shape)
 
 
@@ -55,7 +61,7 @@ lowers(np.ones)(lambda shape, dtype=None, order="C": _full(shape, 1.0, dtype, or
 
 @lowers(np.array)
 def _array(
-    given: Any,
+    given: ArrayLike,
     dtype: Any = None,
     *,
     copy: bool | None = True,
@@ -80,7 +86,13 @@ def _array(
 
 
 @lowers(np.asarray, np.asanyarray)
-def _asarray(a: Any, dtype: Any = None, order: str | None = None, *, copy: Any = None) -> Captured:
+def _asarray(
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    copy: bool | None = None,
+) -> Captured:
     return _array(a, dtype, copy=copy, order=order)
 
 
@@ -88,8 +100,8 @@ lowers(np.ascontiguousarray)(lambda a, dtype=None: _array(a, dtype, copy=None, o
 lowers(np.asfortranarray)(lambda a, dtype=None: _array(a, dtype, copy=None, order="F", ndmin=1))
 
 
-def _of_form(function: Lowering, *args: Any, **kwargs: Any) -> Any:
-    def stand_in(x: Any) -> Any:
+def _of_form(function: Lowering, *args: Any, **kwargs: Any) -> Captured:
+    def stand_in(x: ArrayLike) -> object:
         if type(x) is not Captured:
             return x
         return np.broadcast_to(x.dtype.type(0), x.shape) if x.kind is np.ndarray else x.kind(0)

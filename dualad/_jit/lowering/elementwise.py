@@ -81,7 +81,7 @@ def mapped(fn: Function, dtype: np.dtype, *xs: Captured) -> Captured:
     return out
 
 
-def typed(x: Any, dtype: np.dtype) -> Captured:
+def typed(x: ArrayLike, dtype: np.dtype) -> Captured:
     """Any operand with this dtype. It may be the operand itself."""
     if type(x) in _PYTHON and dtype.kind != "c":
         try:
@@ -116,7 +116,7 @@ def _integer(x: Captured, dtype: np.dtype) -> Captured:
     return mapped(COPY, dtype, mapped(COPY, INDEX, x) if is_float and dtype != INDEX else x)
 
 
-def from_parts(dtype: np.dtype, *parts: Any) -> Captured:
+def from_parts(dtype: np.dtype, *parts: ArrayLike) -> Captured:
     """A new array from its real part and, if it has one, its imaginary part."""
     given = [lifted(part) for part in parts]
     shape = broadcast_shape(given)
@@ -126,7 +126,7 @@ def from_parts(dtype: np.dtype, *parts: Any) -> Captured:
     return made if shape else made.standing_for(dtype.type)
 
 
-def by_parts(linear: Any, x: Captured) -> Captured:
+def by_parts(linear: Lowering, x: Captured) -> Captured:
     """The result of a function that is linear over the reals, for a real or a complex array."""
     if x.imaginary is None:
         return linear(x)
@@ -156,13 +156,13 @@ def _dtypes(ufunc: np.ufunc, given: tuple[Any, ...]) -> tuple[np.dtype, ...]:
     return ufunc.resolve_dtypes((*given, None))
 
 
-def dtype_for_promotion(x: Any) -> Any:
+def dtype_for_promotion(x: ArrayLike) -> Any:
     if type(x) is Captured:
         return x.kind if x.kind in _WEAK else x.dtype
     return type(x) if type(x) in _WEAK else lifted(x).dtype
 
 
-def applied(ufunc: np.ufunc, *inputs: Any) -> Captured:
+def applied(ufunc: np.ufunc, *inputs: ArrayLike) -> Captured:
     inputs = tuple([x if type(x) is Captured or type(x) in _WEAK else _operand(x) for x in inputs])
     dtypes = _dtypes(ufunc, tuple(map(dtype_for_promotion, inputs)))
     dtype, first = dtypes[-1], dtypes[0]
@@ -191,7 +191,7 @@ def applied(ufunc: np.ufunc, *inputs: Any) -> Captured:
     return result
 
 
-def _operand(x: Any) -> Any:
+def _operand(x: ArrayLike) -> Any:
     return x if type(x) is np.float64 else lifted(x)
 
 
@@ -202,12 +202,12 @@ def _number(x: Any) -> float | None:
     return x if type(x) in _PYTHON else float(x)
 
 
-def _complex(ufunc: np.ufunc, inputs: Sequence[Any], dtypes: Sequence[np.dtype]) -> Captured:
+def _complex(ufunc: np.ufunc, inputs: Sequence[ArrayLike], dtypes: Sequence[np.dtype]) -> Captured:
     if ufunc not in FORMULAS:
         raise NotLowered
     part = np.finfo(dtypes[0]).dtype
 
-    def pair(x: Any) -> Pair:
+    def pair(x: ArrayLike) -> Pair:
         if recorder().careful and ufunc is not np.power:  # then no zero is left out
             return Pair(*typed(x, dtypes[0]).parts())
         if isinstance(x, int | float | complex) and type(x) is not Captured:
@@ -224,7 +224,7 @@ def _complex(ufunc: np.ufunc, inputs: Sequence[Any], dtypes: Sequence[np.dtype])
 
 
 @lowers(operator)
-def _by_operator(ufunc: np.ufunc, *inputs: Any) -> Any:
+def _by_operator(ufunc: np.ufunc, *inputs: ArrayLike) -> Captured:
     kinds = [x.kind if type(x) is Captured else type(x) for x in inputs]
     if kinds == [complex, np.float64] and not getattr(inputs[1], "levels", 0):
         kinds[1] = float  # which it is, to the operators of Python's complex
@@ -245,7 +245,7 @@ def _by_operator(ufunc: np.ufunc, *inputs: Any) -> Any:
     return result.standing_for(type(result.dtype.type(0).item()))
 
 
-def _call_ufunc(ufunc: np.ufunc, inputs: Sequence[Any], run: Any) -> Any:
+def _call_ufunc(ufunc: np.ufunc, inputs: Sequence[ArrayLike], run: Any) -> Captured:
     if ufunc in LOWERINGS:
         return dispatch(ufunc, run, inputs, {})
     current = recorder()
@@ -268,7 +268,9 @@ def _call_ufunc(ufunc: np.ufunc, inputs: Sequence[Any], run: Any) -> Any:
 
 
 @lowers(np.ufunc)
-def _by_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _by_ufunc(
+    ufunc: np.ufunc, method: str, inputs: Sequence[ArrayLike], kwargs: dict[str, Any]
+) -> Any:
     outs = kwargs.pop("out", None)
     where = kwargs.pop("where", True) if outs and method == "__call__" else True
     if method != "__call__":
@@ -293,18 +295,18 @@ def _by_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[
 
 
 @lowers("outer")
-def _outer(ufunc: np.ufunc, a: Any, b: Any) -> Captured:
+def _outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike) -> Captured:
     a, b = lifted(a), lifted(b)
     return ufunc(a.reshape(a.shape + (1,) * b.ndim), b)
 
 
-def promoted(*xs: Any) -> np.dtype:
+def promoted(*xs: ArrayLike) -> np.dtype:
     kinds = map(dtype_for_promotion, xs)
     return np.result_type(*[kind(0) if isinstance(kind, type) else kind for kind in kinds])
 
 
 @lowers(np.where)
-def where(condition: Any, x: Any, y: Any) -> Captured:
+def where(condition: Any, x: Any, y: ArrayLike) -> Captured:
     dtype, mask = promoted(x, y), typed(condition, BOOL)
     pairs = zip(typed(x, dtype).parts(), typed(y, dtype).parts())
     parts = [mapped(WHERE, a.dtype, mask, a, b) for a, b in pairs]
@@ -324,7 +326,7 @@ def _astype(x: Any, dtype: Any, order: str = "K", *, copy: bool = True) -> Captu
 
 
 @lowers(np.clip)
-def _clip(x: Any, a_min: Any = None, a_max: Any = None) -> Captured:
+def _clip(x: ArrayLike, a_min: Any = None, a_max: Any = None) -> Captured:
     if a_min is None and a_max is None:
         raise NotLowered
     if a_min is None or a_max is None:

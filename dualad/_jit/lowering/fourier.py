@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike
 
 from dualad._jit.capture.array import Captured, NotLowered, empty, joined, lifted
 from dualad._jit.capture.calls import lowers
@@ -18,6 +19,7 @@ from dualad._jit.capture.ties import lower_if_finite
 from dualad._jit.lowering.elementwise import typed
 from dualad._jit.program import Call
 from dualad._jit.routines import Linear
+from dualad._types import Integers
 
 _COMPLEX = np.dtype(complex)
 
@@ -59,7 +61,12 @@ def _resized(z: Captured, axis: int, length: int) -> Captured:
 
 
 def _transform(
-    is_inverse: bool, is_real: bool, axes: Any, a: Any, lengths: Any = None, norm: str | None = None
+    is_inverse: bool,
+    is_real: bool,
+    axes: Any,
+    a: object,
+    lengths: Any = None,
+    norm: str | None = None,
 ) -> Captured:
     """A real transform is a complex one, of which half is dropped or filled in."""
     x = lifted(a)
@@ -96,13 +103,22 @@ def _transform(
 
 
 def _along_one(
-    kind: tuple[bool, bool], a: Any, n: Any = None, axis: int = -1, norm: Any = None
+    kind: tuple[bool, bool],
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
 ) -> Captured:
     return _transform(*kind, [axis], a, n if n is None else [n], norm)
 
 
 def _along_several(
-    kind: tuple[bool, bool], usual: Any, a: Any, s: Any = None, axes: Any = ..., norm: Any = None
+    kind: tuple[bool, bool],
+    usual: object,
+    a: object,
+    s: Integers | None = None,
+    axes: object = ...,
+    norm: str | None = None,
 ) -> Captured:
     return _transform(*kind, usual if axes is ... else axes, a, s, norm)
 

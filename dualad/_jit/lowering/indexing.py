@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike
 
 from dualad._dual import constant, holds_duals
 from dualad._jit.capture.array import (
@@ -73,7 +74,7 @@ _HIDDEN_VIEW = "it writes to an array that shares memory with a function's resul
 _MASK = "this mask sets a shape, and keeps changing. Use np.where(mask, ...) instead"
 
 
-def within(index: Any, length: int) -> Any:
+def within(index: Any, length: int) -> Captured:
     """An index counted from the start. Native code gets 0 for one that is out of range."""
     if type(index) is not Captured:
         if np.size(index) and not -length <= np.min(index) <= np.max(index) < length:
@@ -88,7 +89,7 @@ def _is_integer(part: object) -> bool:
     return type(part) in (int, Captured)
 
 
-def _select(x: Captured, key: Any) -> _Selection:
+def _select(x: Captured, key: object) -> _Selection:
     parts = _parts(key)
     unindexed = len(x.shape) - sum(part is not None and part is not Ellipsis for part in parts)
     is_basic = not any(isinstance(p, np.ndarray) for p in parts)  # then NumPy may give a view
@@ -181,7 +182,7 @@ def _without_a_shift(selection: _Selection) -> _Selection:
 
 
 @lowers(operator.getitem)
-def _read(x: Captured, key: Any) -> Any:
+def _read(x: Captured, key: object) -> object:
     if type(key) is int and x.shape and x.imaginary is None:  # as a loop does at every turn
         offset = x.offset + _position(key, x.shape[0]) * x.steps[0]
         if x.shape[1:]:
@@ -279,7 +280,7 @@ def _may_repeat(selection: _Selection) -> bool:
 def _by_a_copy(write: Any) -> Any:
     """For a function that writes to its first argument: call it on a copy, and write that back."""
 
-    def written(target: Any, *args: object, **kwargs: object) -> Any:
+    def written(target: Any, *args: object, **kwargs: object) -> object:
         target = target.copy("K")
         target = constant(target) if holds_duals((*args, *kwargs.values())) else target
         write(target, *args, **kwargs)
@@ -297,7 +298,7 @@ lowers("at")(lambda ufunc, *args: _by_a_copy(ufunc.at)(*args))
 
 
 @lowers((np.add, "at"))
-def add_at(x: Any, key: Any, new: Any, ufunc: np.ufunc = np.add) -> None:
+def add_at(x: ArrayLike, key: Any, new: object, ufunc: np.ufunc = np.add) -> None:
     terms = lifted(new)
     if (
         type(x) is not Captured
@@ -313,14 +314,14 @@ lowers((np.subtract, "at"))(lambda x, key, new: add_at(x, key, new, np.subtract)
 
 
 @lowers(np.fill_diagonal)
-def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+def _fill_diagonal(a: ArrayLike, val: Any, wrap: bool = False) -> None:
     if wrap or type(a) is not Captured or np.shape(val) not in ((), (min(a.shape),)):
         return _by_a_copy(np.fill_diagonal)(a, val, wrap)
     a.viewed(a.offset, (min(a.shape),), (sum(a.steps),))[...] = val
 
 
 @lowers(np.take)
-def _take(a: Any, indices: Any, axis: int | None = None) -> Captured:
+def _take(a: ArrayLike, indices: ArrayLike, axis: int | None = None) -> Captured:
     a, indices = lifted(a), indices if type(indices) is Captured else np.asarray(indices)
     a = a.ravel() if axis is None else a
     before = (slice(None),) * normalize_axis_index(axis or 0, a.ndim)
@@ -328,7 +329,7 @@ def _take(a: Any, indices: Any, axis: int | None = None) -> Captured:
 
 
 @lowers(np.take_along_axis)
-def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Captured:
+def _take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Captured:
     arr = lifted(arr).ravel() if axis is None else lifted(arr)
     key: list[Any] = list(np.indices(arr.shape, sparse=True))
     key[axis or 0] = indices
@@ -336,7 +337,7 @@ def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Captured:
 
 
 @lowers(np.bincount)
-def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Captured:
+def _bincount(x: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0) -> Captured:
     if type(x) is Captured:
         if not minlength:
             raise NotLowered

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._jit.capture.array import Captured, NotLowered, empty, lifted
 from dualad._jit.capture.calls import lowers
@@ -35,7 +36,7 @@ def _routine(routine: Routine, *arrays: Captured, rows_of_integers: int = 0) -> 
     return outs
 
 
-def _doubles(*given: Any) -> tuple[np.dtype, list[Captured]]:
+def _doubles(*given: ArrayLike) -> tuple[np.dtype, list[Captured]]:
     """The dtype of the result, and the operands in double precision."""
     arrays = [lifted(x) for x in given]
     if any(x.imaginary or not x.size for x in arrays):
@@ -76,7 +77,7 @@ def solved(a: Captured, b: Captured, solver: Solver) -> Captured:
 
 
 @lowers(np.linalg.solve)
-def solve(a: Any, b: Any) -> Captured:
+def solve(a: ArrayLike, b: Any) -> Captured:
     if np.result_type(a := lifted(a), b := lifted(b)) == np.complex128:
         return _complex_solve(a, b) if b.ndim > 1 else _complex_solve(a, b[:, None])[..., 0]
     dtype, (a, b) = _doubles(a, b)
@@ -116,7 +117,7 @@ def _log_determinant(a: Captured) -> tuple[Captured, Captured, Captured]:
 
 
 @lowers(np.linalg.slogdet)
-def _slogdet(a: Any) -> Any:
+def _slogdet(a: ArrayLike) -> object:
     dtype, (a,) = _doubles(a)
     diagonal, sign, growth = _log_determinant(a)
     parts = sign * np.prod(np.sign(diagonal), -1), np.sum(np.log(abs(diagonal)), -1) + growth
@@ -124,7 +125,7 @@ def _slogdet(a: Any) -> Any:
 
 
 @lowers(np.linalg.det)
-def _det(a: Any) -> Captured:
+def _det(a: ArrayLike) -> Captured:
     dtype, (a,) = _doubles(a)
     if a.shape[-1] in (2, 3):
         if a.shape[-1] == 2:
@@ -145,7 +146,7 @@ def triangular_solver(lower: Captured, transposed: bool = False) -> Solver:
 
 
 @lowers(np.linalg.cholesky)
-def cholesky(a: Any) -> Captured:
+def cholesky(a: ArrayLike) -> Captured:
     dtype, (a,) = _doubles(a)
     n = a.shape[-1]
     overwritten, status = _routine(Routine("potrf"), stopped(a), rows_of_integers=1)

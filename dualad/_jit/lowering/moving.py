@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual.memory.layout import address
 from dualad._jit.capture.array import (
@@ -31,15 +31,16 @@ from dualad._jit.lowering.indexing import affine
 from dualad._jit.program import Ref, dense_strides
 from dualad._rules.kinds import rearrange
 from dualad._tangents.numeric import Shape
+from dualad._types import Integers
 
 _MOST_BLOCKS = 32  # regular pieces that are copied one by one, in place of a gather
 
 
-def _like(result: Any, each: Lowering) -> Any:
+def _like(result: object, each: Lowering) -> Any:
     return type(result)(map(each, result)) if isinstance(result, list | tuple) else each(result)
 
 
-def _viewing(function: Lowering, x: Any, *args: Any, **kwargs: Any) -> Any:
+def _viewing(function: Lowering, x: ArrayLike, *args: object, **kwargs: object) -> Any:
     """For a function that gives views where it can."""
     x, args = lifted(x), tuple([a.known() if type(a) is Captured else a for a in args])
     x = x if x.kind is np.ndarray else copied(x).standing_for(np.ndarray)
@@ -55,7 +56,7 @@ def _viewing(function: Lowering, x: Any, *args: Any, **kwargs: Any) -> Any:
 lowers(rearrange)(lambda move, *given: rearranged(move, given))
 
 
-def rearranged(move: Lowering, given: Sequence[Any]) -> Any:
+def rearranged(move: Lowering, given: Sequence[ArrayLike]) -> Captured:
     """move(*arrays), where each entry of the result is one of theirs, or zero."""
     dtype = promoted(*map(lifted, given))
     arrays = [typed(x, dtype) for x in given]
@@ -122,17 +123,17 @@ for _function in (
     lowers(_function)(functools.partial(_viewing, _function))
 
 
-def _of_first(function: Lowering, x: Any, *args: Any, **kwargs: Any) -> Any:
+def _of_first(function: Lowering, x: ArrayLike, *args: object, **kwargs: object) -> Captured:
     if Captured in map(type, (*args, *kwargs.values())):
         raise NotLowered
     return rearranged(lambda a: function(a, *args, **kwargs), [x])
 
 
-def _of_all(function: Lowering, arrays: Sequence[Any]) -> Any:
+def _of_all(function: Lowering, arrays: Sequence[ArrayLike]) -> Captured:
     return rearranged(lambda *xs: function(xs), list(arrays))
 
 
-def _of_each(function: Lowering, *arrays: Any) -> Any:
+def _of_each(function: Lowering, *arrays: ArrayLike) -> object:
     results = [_viewing(function, x) if type(x) is Captured else function(x) for x in arrays]
     return tuple(results) if results[1:] else results[0]
 
@@ -148,13 +149,15 @@ for _function in np.atleast_1d, np.atleast_2d, np.atleast_3d:
 
 
 @lowers(np.broadcast_arrays)
-def _broadcast_arrays(*arrays: Any) -> tuple[Any, ...]:
+def _broadcast_arrays(*arrays: ArrayLike) -> tuple[Any, ...]:
     shape = np.broadcast_shapes(*map(np.shape, arrays))
     return tuple(np.broadcast_to(x, shape) for x in arrays)
 
 
 @lowers(np.meshgrid)
-def _meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+def _meshgrid(
+    *xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+) -> object:
     lines = [np.reshape(lifted(x), -1) for x in xi]
     axes = np.meshgrid(*[np.empty(x.size, bool) for x in lines], sparse=True, indexing=indexing)  # type: ignore[call-overload]
     grids = [x.reshape(axis.shape) for x, axis in zip(lines, axes)]
@@ -163,23 +166,25 @@ def _meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str =
 
 
 @lowers(np.block)
-def _block(arrays: Any) -> Captured:
-    def leaves(x: Any) -> list[Any]:
+def _block(arrays: ArrayLike) -> Captured:
+    def leaves(x: ArrayLike) -> list[Any]:
         return [leaf for part in x for leaf in leaves(part)] if type(x) is list else [x]
 
-    def nested(x: Any, given: Iterator[Any]) -> Any:
+    def nested(x: ArrayLike, given: Iterator[Any]) -> Any:
         return [nested(part, given) for part in x] if type(x) is list else next(given)
 
     return rearranged(lambda *xs: np.block(nested(arrays, iter(xs))), leaves(arrays))
 
 
 @lowers(np.append)
-def _append(arr: Any, values: Any, axis: int | None = None) -> Captured:
+def _append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Captured:
     return concatenate([arr, values], axis)
 
 
 @lowers(np.pad)
-def _pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Captured:
+def _pad(
+    array: Any, pad_width: Any, mode: str = "constant", constant_values: ArrayLike = 0
+) -> Captured:
     if mode not in ("constant", "edge", "wrap", "reflect", "symmetric") or np.ndim(constant_values):
         raise NotLowered
     if mode != "constant":
@@ -199,7 +204,7 @@ def _transpose(a: Captured, axes: Sequence[int] | None = None) -> Captured:
 
 
 @lowers(np.reshape)
-def _reshape(a: Captured, shape: Any, order: str = "C") -> Captured:
+def _reshape(a: Captured, shape: Integers, order: str = "C") -> Captured:
     result = _viewing(np.reshape, a, shape, order) if order != "C" else None
     if result is None:
         shadow = a.shadow()
@@ -238,7 +243,9 @@ def _joined(parts: Sequence[Captured], shape: Shape, dtype: DTypeLike | None) ->
 
 
 @lowers(np.concatenate)
-def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: Any = None) -> Captured:
+def concatenate(
+    arrays: Sequence[ArrayLike], axis: int | None = 0, *, dtype: DTypeLike | None = None
+) -> Captured:
     parts = [lifted(x).ravel() if axis is None else lifted(x) for x in arrays]
     axis = normalize_axis_index(axis or 0, parts[0].ndim)
     shape = list(parts[0].shape)
@@ -252,7 +259,9 @@ def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: Any = Non
 
 
 @lowers(np.stack)
-def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None) -> Captured:
+def stack(
+    arrays: Sequence[ArrayLike], axis: int = 0, *, dtype: DTypeLike | None = None
+) -> Captured:
     parts = [lifted(x) for x in arrays]
     own = parts[0].shape
     if any(x.shape != own for x in parts):
@@ -276,7 +285,7 @@ def _put(target: Captured, x: Captured) -> None:
 
 
 @lowers(np.roll)
-def _roll(a: Captured, shift: Any, axis: Any = None) -> Captured:
+def _roll(a: Captured, shift: ArrayLike, axis: int | None = None) -> Captured:
     if axis is None:
         return _roll(a.ravel(), shift, 0).reshape(a.shape)
     made = empty(a.shape, a.dtype, steps_like(a))

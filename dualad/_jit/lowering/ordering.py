@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import called, lowers
@@ -36,7 +37,7 @@ def _median(a: Captured, axis: int | None = None) -> Captured:
 
 
 @lowers(np.searchsorted)
-def _search(a: Any, v: Any, side: str = "left") -> Captured:
+def _search(a: ArrayLike, v: ArrayLike, side: str = "left") -> Captured:
     """A bisection of as many steps for every entry, which therefore has no branch."""
     dtype = promoted(lifted(a), lifted(v))
     knots, x = (stopped(typed(z, dtype)) for z in (a, v))
@@ -44,7 +45,7 @@ def _search(a: Any, v: Any, side: str = "left") -> Captured:
         raise NotLowered
     lower_unless(~(knots[1:] >= knots[:-1]), "a table is not in order")
 
-    def is_past(place: Any) -> Captured:
+    def is_past(place: ArrayLike) -> Captured:
         return ~(x <= knots[place] if side == "left" else x < knots[place])
 
     place: Any = 0
@@ -56,7 +57,13 @@ def _search(a: Any, v: Any, side: str = "left") -> Captured:
 
 
 @lowers(np.interp)
-def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Captured:
+def _interp(
+    x: ArrayLike,
+    xp: Any,
+    fp: ArrayLike,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
+) -> Captured:
     if np.iscomplexobj(fp) or len(xp) < 2:
         raise NotLowered
     x, knots, values = (typed(z, FLOAT) for z in (x, xp, fp))

@@ -19,6 +19,7 @@ from dualad._jit.lowering.elementwise import from_parts, typed
 from dualad._jit.lowering.indexing import add_at
 from dualad._jit.lowering.reductions import folded, total, without
 from dualad._jit.program import BOOL
+from dualad._types import Integers
 
 Labels = Sequence[Hashable]
 
@@ -30,7 +31,7 @@ def _aligned(x: Captured, own: Labels, labels: Labels) -> Captured:
     return x.viewed(x.offset, tuple([lengths.get(label, 1) for label in labels]), tuple(steps))
 
 
-def contract(a: Any, first: Labels, b: Any, second: Labels, out: Labels) -> Captured:
+def contract(a: ArrayLike, first: Labels, b: ArrayLike, second: Labels, out: Labels) -> Captured:
     """einsum(a, first, b, second, out)"""
     a, b = lifted(a), lifted(b)
     dtype = np.promote_types(a.dtype, b.dtype)
@@ -81,7 +82,7 @@ def _sparse_product(matrix: Any, x: Captured) -> Captured:
 
 
 @lowers(np.tensordot, np.linalg.tensordot)
-def _tensordot(a: Any, b: Any, axes: Any = 2) -> Captured:
+def _tensordot(a: ArrayLike, b: ArrayLike, axes: Integers = 2) -> Captured:
     a, b = lifted(a), lifted(b)
     left, right = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     pairs = dict(zip(normalize_axis_tuple(right, b.ndim), normalize_axis_tuple(left, a.ndim)))
@@ -90,7 +91,7 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Captured:
     return contract(a, first, b, second, out).standing_for(np.ndarray)
 
 
-def _summed_over(a: Any, b: Any, axis: int) -> Captured:
+def _summed_over(a: ArrayLike, b: ArrayLike, axis: int) -> Captured:
     a, b = lifted(a), lifted(b)
     if not (a.ndim and b.ndim):
         lower_if_finite(a, b)  # BLAS may let a zero beat them
@@ -107,14 +108,14 @@ lowers(np.vecmat)(lambda a, b: _matmul(lifted(a).conj()[..., None, :], b)[..., 0
 
 
 @lowers(np.vecdot, np.linalg.vecdot)
-def _vecdot(a: Any, b: Any) -> Captured:
+def _vecdot(a: ArrayLike, b: ArrayLike) -> Captured:
     a, b = lifted(a), lifted(b)
     first, second = ([*range(-x.ndim, 0)] for x in (a, b))
     return contract(a.conj(), first, b, second, max(first, second, key=len)[:-1])
 
 
 @lowers(np.einsum)
-def _einsum(spec: str, *operands: Any, optimize: object = False) -> Captured:
+def _einsum(spec: str, *operands: ArrayLike, optimize: object = False) -> Captured:
     if not isinstance(spec, str):
         raise NotLowered
     arrays = [lifted(x) for x in operands]
@@ -156,7 +157,7 @@ def _einsum(spec: str, *operands: Any, optimize: object = False) -> Captured:
 
 
 @lowers(np.convolve)
-def _convolve(a: Any, v: Any, mode: str = "full") -> Captured:
+def _convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Captured:
     short, long = sorted([np.atleast_1d(lifted(a)), np.atleast_1d(lifted(v))], key=len)
     n = len(short)
     widths = {"full": (n - 1, n - 1), "same": (n // 2, (n - 1) // 2), "valid": (0, 0)}

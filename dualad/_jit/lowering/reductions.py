@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._jit.capture.array import (
     Captured,
@@ -21,7 +22,7 @@ from dualad._jit.capture.array import (
     steps_like,
 )
 from dualad._jit.capture.calls import lowers
-from dualad._jit.capture.recorder import recorder
+from dualad._jit.capture.recorder import Lowering, recorder
 from dualad._jit.capture.ties import lower_if_finite, lower_unless, note_tie
 from dualad._jit.functions import ADD, COPY, MAXIMUM, MINIMUM, SCAN, fill
 from dualad._jit.lowering.elementwise import attached, by_parts, stopped, typed, where
@@ -70,13 +71,13 @@ def _total_dtype(x: Captured, dtype: Any) -> np.dtype:
 
 @lowers(np.sum)
 def total(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     out: None = None,
     keepdims: bool = False,
     *,
-    where: Any = True,
+    where: ArrayLike = True,
 ) -> Captured:
     a = lifted(a if where is True else np.where(where, a, lifted(a).dtype.type(0)))
     if out is not None:
@@ -93,7 +94,12 @@ def total(
 
 
 def _extreme(
-    fold: Function, a: Any, axis: Axis = None, *, keepdims: bool = False, initial: Any = None
+    fold: Function,
+    a: ArrayLike,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
 ) -> Captured:
     """The entries that tie share the derivative evenly."""
     a = lifted(a)
@@ -123,7 +129,9 @@ lowers(np.any)(lambda a, *args, **kw: largest(typed(a, BOOL), *args, **kw))
 lowers(np.all)(lambda a, *args, **kw: smallest(typed(a, BOOL), *args, **kw))
 
 
-def _place_of(extreme: Any, a: Any, axis: int | None = None, *, keepdims: bool = False) -> Captured:
+def _place_of(
+    extreme: Lowering, a: ArrayLike, axis: int | None = None, *, keepdims: bool = False
+) -> Captured:
     x = stopped(lifted(a))
     if axis is None and keepdims:
         raise NotLowered

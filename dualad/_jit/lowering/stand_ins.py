@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._adopt.scalars import FORMULAS, call_math, to_complex, to_float
 from dualad._dual.elementwise import Elementwise
@@ -46,7 +47,7 @@ def _helper(rule: Elementwise, *args: Any) -> Captured:
 
 
 @lowers(valued)
-def _valued(value: Any, formula: Callable[[], Any]) -> object:
+def _valued(value: ArrayLike, formula: Callable[[], Any]) -> object:
     if isinstance(value, tuple):
         return tuple(_valued(x, lambda y=y: y) for x, y in zip(value, formula()))  # type: ignore[misc]
     given = lifted(value)
@@ -106,12 +107,12 @@ def _float(x: object) -> Captured:
 
 
 @lowers(to_complex)
-def _complex(real: Any, imag: Any = 0.0) -> Captured:
+def _complex(real: ArrayLike, imag: Any = 0.0) -> Captured:
     return _own(real + 1j * imag).astype(complex).standing_for(complex)
 
 
 @lowers(call_math)
-def _math(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _math(function: Lowering, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
     """Python raises where NumPy gives what is not finite."""
     args = tuple([list(x) if isinstance(x, Iterator) else x for x in args])
     formula = FORMULAS["math"].get(function.__name__) if function.__module__ == "math" else None

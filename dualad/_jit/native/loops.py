@@ -20,9 +20,7 @@ Count = int | tuple[int]  # a number that is in the code, or the place of one in
 Carried = dict[int, Value]  # from one iteration to the next, by the number of a place
 
 _IN_CODE = 16  # the largest stride that is not read from the row
-_SHORT_BODY = (
-    24  # steps, up to which the end of a loop gets a copy of its own for the sake of speed
-)
+_SHORT_BODY = 24  # steps, up to which the end of a loop gets a copy of its own, which is quicker
 
 
 class _Place(NamedTuple):

@@ -26,9 +26,7 @@ _STIFF_STEPS, _STEPS_AHEAD = 25, 200  # that stability has bound, and that it wo
 _MOST_FORCED = 200  # steps that are too short to shorten for the sake of a derivative
 _PARTS = 64  # of the span, of which a step covers at most one if the rates depend on time
 _MANY_TIMES = 48  # from which on they are read off a dense output, and steps do not end on them
-_HEAD = (
-    3  # numbers at the start of a note: the time, the length, and the number of the time reached
-)
+_HEAD = 3  # numbers that start a note: the time, the length, and which of the times it reached
 _DONE, _STUCK, _TURNED_STIFF = 1, 2, 3
 
 

@@ -43,7 +43,7 @@ class Attempt(NamedTuple):
 
 
 @lowers(combined)
-def _combined(weights: Sequence[Any], arrays: Sequence[Any]) -> Any:
+def _combined(weights: Sequence[Any], arrays: Sequence[Any]) -> object:
     terms = (
         x if type(weight) is float and weight == 1 else weight * x
         for weight, x in zip(weights, arrays)

@@ -63,7 +63,7 @@ def compiling() -> Iterator[None]:
             gc.enable()
 
 
-def _input_for(leaf: Any, current: Recorder) -> Captured:
+def _input_for(leaf: object, current: Recorder) -> Captured:
     """A captured array that lies in its buffer as the leaf does in memory."""
     array = np.asarray(leaf)
     require_native(dtype := np.dtype(array.dtype.name))

@@ -213,10 +213,8 @@ class Compiled:
             debt, reason = _MOST_DEBT + 1, refusal
         except CannotCompile as refusal:
             entry.dead_ends.update([miss.args] if miss and entry.paths else [])
-            debt, reason = (
-                _REFUSED // (5 if entry.paths or type(refusal) is NotHere else 1),
-                refusal,
-            )
+            is_local = entry.paths or type(refusal) is NotHere
+            debt, reason = _REFUSED // (5 if is_local else 1), refusal
             result = self.run(given) if isinstance(refusal, Leaked) else result
         self._owe(debt, reason)
         return result

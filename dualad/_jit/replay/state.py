@@ -52,9 +52,7 @@ class _Copy(bytearray):
     """It compares itself to an array's memory in one call of `memcmp`."""
 
 
-_copies: weakref.WeakValueDictionary[int, _Copy] = (
-    weakref.WeakValueDictionary()
-)  # by the array's id
+_copies = weakref.WeakValueDictionary[int, _Copy]()  # by the array's id
 
 
 def _memory(array: np.ndarray) -> memoryview:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult
 
 from dualad._dual.context import activity
@@ -33,10 +34,8 @@ _EXPLICIT, _IMPLICIT = ("RK45", "RK23", "DOP853", "LSODA"), ("Radau", "BDF")
 _JUMPING = {"arctan2", "remainder", "fmod", "floor_divide", "rint", "spacing"}
 _ROOTS = "sqrt", "hypot", "power.0.5", "power.1.5", "power.-0.5", "power.-1.5"
 _PRODUCTS = "copy", "multiply", "square", "power"
-_TRIED, _MOST_PATHS = (
-    (np.arange(1000) + 0.5) / 1000,
-    24,
-)  # parts of the span, and paths of the rates
+_TRIED = (np.arange(1000) + 0.5) / 1000  # parts of the span
+_MOST_PATHS = 24  # through the rates
 _CALLS_A_STEP = 6  # an explicit step does as much as so many of LSODA's
 _FINISHED = "The solver successfully reached the end of the integration interval."
 
@@ -172,7 +171,9 @@ def _path(
     return path
 
 
-def _settings(rtol: Any, atol: Any, longest: Any, most_steps: float, is_stiff: bool) -> Settings:
+def _settings(
+    rtol: Any, atol: ArrayLike, longest: ArrayLike, most_steps: float, is_stiff: bool
+) -> Settings:
     floor = 100 * np.finfo(float).eps
     rtol = tuple([max(x, floor) for x in _numbers(rtol)])
     return Settings(rtol, _numbers(atol), _numbers(longest)[0] or math.inf, most_steps, is_stiff)
@@ -220,13 +221,13 @@ class _Ends(_Unknown):
 def _solve_ivp(
     fun: Callable[..., Any],
     t_span: Any,
-    y0: Any,
-    method: Any = "RK45",
-    t_eval: Any = None,
+    y0: ArrayLike,
+    method: object = "RK45",
+    t_eval: ArrayLike | None = None,
     *,
     args: Sequence[object] | None = None,
-    rtol: Any = 1e-3,
-    atol: Any = 1e-6,
+    rtol: ArrayLike = 1e-3,
+    atol: ArrayLike = 1e-6,
     max_step: Any = math.inf,
     first_step: object = None,
     jac: object = None,
@@ -252,13 +253,13 @@ def _solve_ivp(
 def _odeint(
     func: Callable[..., Any],
     y0: Any,
-    t: Any,
+    t: object,
     args: Sequence[object] = (),
     Dfun: object = None,
     *,
-    rtol: Any = None,
-    atol: Any = None,
-    hmax: Any = 0.0,
+    rtol: ArrayLike | None = None,
+    atol: ArrayLike | None = None,
+    hmax: ArrayLike = 0.0,
     mxstep: int = 0,
     tfirst: bool = False,
 ) -> Captured:

@@ -20,7 +20,7 @@ _ILL = 1e-13  # a ratio of pivots at which SciPy may warn
 _LARGEST_NORM, _LARGEST_SIDE = 100, 32  # beyond which SciPy's method is more accurate, or quicker
 
 
-def _matrices(*given: Any) -> list[Captured]:
+def _matrices(*given: ArrayLike) -> list[Captured]:
     """SciPy refuses what is not finite."""
     arrays = [lifted(x) for x in given]
     if any(x.dtype != FLOAT or x.ndim not in (1, 2) or not x.size for x in arrays):
@@ -30,7 +30,7 @@ def _matrices(*given: Any) -> list[Captured]:
 
 
 @lowers(linalg.solve)
-def _solve(a: Any, b: Any, *, check_finite: bool = True) -> Captured:
+def _solve(a: ArrayLike, b: ArrayLike, *, check_finite: bool = True) -> Captured:
     a, b = _matrices(a, b)
     factors, _, solver = factorized(a)
     pivots = abs(factors.diagonal())
@@ -49,13 +49,15 @@ def _det(a: ArrayLike, *, check_finite: bool = True) -> Captured:
 
 
 @lowers(linalg.cholesky)
-def _cholesky(a: Any, lower: bool = False, *, check_finite: bool = True) -> Captured:
+def _cholesky(a: ArrayLike, lower: bool = False, *, check_finite: bool = True) -> Captured:
     (a,) = _matrices(a)
     return cholesky(a) if lower else cholesky(a.T).T
 
 
 @lowers(linalg.cho_factor)
-def _cho_factor(a: Any, lower: bool = False, *, check_finite: bool = True) -> tuple[Any, bool]:
+def _cho_factor(
+    a: ArrayLike, lower: bool = False, *, check_finite: bool = True
+) -> tuple[Any, bool]:
     (a,) = _matrices(a)
     own = np.tri(len(a), dtype=bool)
     return np.where(own if lower else own.T, _cholesky(a, lower), a), lower
@@ -63,7 +65,12 @@ def _cho_factor(a: Any, lower: bool = False, *, check_finite: bool = True) -> tu
 
 @lowers(linalg.solve_triangular)
 def _solve_triangular(
-    a: Any, b: Any, trans: int | str = 0, lower: bool = False, *, check_finite: bool = True
+    a: ArrayLike,
+    b: ArrayLike,
+    trans: int | str = 0,
+    lower: bool = False,
+    *,
+    check_finite: bool = True,
 ) -> Captured:
     a, b = _matrices(a, b)
     triangle = where(np.tri(len(a), dtype=bool), a if lower else a.T, 0)
@@ -73,7 +80,9 @@ def _solve_triangular(
 
 
 @lowers(linalg.cho_solve)
-def _cho_solve(c_and_lower: tuple[Any, bool], b: Any, *, check_finite: bool = True) -> Captured:
+def _cho_solve(
+    c_and_lower: tuple[Any, bool], b: ArrayLike, *, check_finite: bool = True
+) -> Captured:
     factor, lower = c_and_lower
     half = _solve_triangular(factor, b, int(not lower), bool(lower))
     return _solve_triangular(factor, half, int(bool(lower)), bool(lower))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
@@ -15,7 +14,7 @@ from dualad._types import Axis
 from dualad.scipy import special
 
 
-def _below_peak(a: Any, axis: Axis) -> tuple[Captured, Captured, Captured]:
+def _below_peak(a: ArrayLike, axis: Axis) -> tuple[Captured, Captured, Captured]:
     """The peak, the entries less that, and the sum of the exponentials of those, less 1.
 
     The peak is the mean of the entries that tie. It varies with them, so that a weight near 1 gets
@@ -35,7 +34,9 @@ def _below_peak(a: Any, axis: Axis) -> tuple[Captured, Captured, Captured]:
 
 
 @lowers(special.logsumexp)
-def _logsumexp(a: Any, axis: Axis = None, b: Any = None, keepdims: bool = False) -> Captured:
+def _logsumexp(
+    a: ArrayLike, axis: Axis = None, b: ArrayLike | None = None, keepdims: bool = False
+) -> Captured:
     if b is not None:
         if np.result_type(a := lifted(a), b := lifted(b), np.float32) != a.dtype or b.imaginary:
             raise NotLowered
@@ -46,13 +47,13 @@ def _logsumexp(a: Any, axis: Axis = None, b: Any = None, keepdims: bool = False)
 
 
 @lowers(special.softmax)
-def _softmax(x: Any, axis: Axis = None) -> Captured:
+def _softmax(x: ArrayLike, axis: Axis = None) -> Captured:
     _, below, rest = _below_peak(x, axis)
     return np.exp(below) / (1 + rest)
 
 
 @lowers(special.log_softmax)
-def _log_softmax(x: Any, axis: Axis = None) -> Captured:
+def _log_softmax(x: ArrayLike, axis: Axis = None) -> Captured:
     _, below, rest = _below_peak(x, axis)
     return below - np.log1p(rest)
 

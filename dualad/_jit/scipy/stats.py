@@ -27,7 +27,7 @@ _WHOLE_TAILS = "norm", "logistic"  # symmetric, and with formulas that leave out
 _CONDITION = 1e-8  # of a covariance, below which SciPy may take it for singular
 
 
-def _standardized(owner: Any, x: Any, *args: Any, **kwargs: Any) -> list[Captured]:
+def _standardized(owner: StandIn, x: object, *args: object, **kwargs: object) -> list[Captured]:
     """The point at loc 0 and scale 1, the scale and the shapes, all well inside their ranges."""
     law = (CONTINUOUS | DISCRETE)[owner._name]
     shapes, loc, scale = owner._parse_args(*args, **kwargs)
@@ -52,7 +52,7 @@ def _standardized(owner: Any, x: Any, *args: Any, **kwargs: Any) -> list[Capture
     return [z, scale, *shapes]
 
 
-def _log_density(owner: Any, *args: Any, **kwargs: Any) -> Captured:
+def _log_density(owner: StandIn, *args: object, **kwargs: object) -> Captured:
     z, scale, *shapes = _standardized(owner, *args, **kwargs)
     log = (CONTINUOUS | DISCRETE)[owner._name].log_density(z, *shapes) - np.log(scale)
     lower_if_finite(lifted(log))
@@ -76,7 +76,7 @@ def _log_normal_density(x: Any, mean: Any = None, cov: Any = 1) -> Captured:
 
 
 @lowers(call_method)
-def _method(owner: StandIn, method: str, /, *args: Any, **kwargs: Any) -> Captured:
+def _method(owner: StandIn, method: str, /, *args: object, **kwargs: object) -> Captured:
     if not taken_apart((args, kwargs), is_captured, data_node)[0] or owner._varies:
         raise NotLowered
     if method.removeprefix("log") in ("cdf", "sf") and owner._name in _WHOLE_TAILS:
