@@ -84,10 +84,25 @@ class Tolerance:
         # A column that has been zero so far has no size yet, and no step that ends just past a
         # kink is accurate beside its own tiny effect. It is taken to be this many times larger.
         self.head_start = 1.0
+        self._presumed: Parts = {}
         self.passed(start)
 
     def passed(self, y: Array) -> None:
-        raise_to(self._peaks, parts_of(y))
+        parts = parts_of(y)
+        for key, part in parts.items() if self.head_start > 1 else ():
+            if not (is_known := np.any(self._peaks.get(key, 0 * part), 0)).all():
+                raise_to(self._presumed, {key: self.head_start * part * ~is_known})
+        raise_to(self._peaks, parts)
+
+    def overrated(self) -> float:
+        """By how much a head start has exceeded the size that its column went on to have."""
+        typical = self._peaks[()] + self._atol / self.rtol
+        shares = [
+            (x / typical).max(0) / ((self._peaks[key] / typical).max(0) + 1e-300)
+            for key, x in self._presumed.items()
+            if key
+        ]
+        return max((share.max(initial=0) for share in shares), default=0.0)
 
     def excess(self, errors: Array, y: Array) -> np.ndarray:
         """For each row of errors near the state y, each entry and column, error over bound."""

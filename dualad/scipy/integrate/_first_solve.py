@@ -47,6 +47,11 @@ class FirstSolve:
                 self._kept, self._stride = self._kept[::2], 2 * self._stride
         return result
 
+    def usual_sizes(self, n: int) -> np.ndarray:
+        """For each of the n entries of a result, a size that only a trial far off would exceed."""
+        sizes = [abs(result) for _, result in self._kept if result.size == n] or [np.zeros(n)]
+        return np.nan_to_num(np.sort(sizes, 0)[9 * len(sizes) // 10], posinf=0)
+
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         """Around SciPy's call. A result that is a plain number may still depend on a closure's

@@ -226,6 +226,7 @@ def _across_switches(
         }.difference(cuts)
         if total is not None and not found and not steep:
             found = [*_overlooked(unseen, rate, {t: values.get(t) for t in sorted(probes)})]
+            steep = {*unseen.ramps}.difference(cuts)
         if len(found) + len(settled) > most:
             raise too_many(found[-1].right.t)
         if total is not None and not found and not steep:

@@ -19,7 +19,15 @@ from dualad.scipy._shared.results import not_converged
 from dualad.scipy.integrate._branches import Audit, quiet
 from dualad.scipy.integrate._rates import Rate
 from dualad.scipy.integrate._steppers import Explicit, Implicit, Step, Stepper
-from dualad.scipy.integrate._switches import WAY_OUT, Patience, Probe, probe, switches, too_many
+from dualad.scipy.integrate._switches import (
+    SLIGHT,
+    WAY_OUT,
+    Patience,
+    Probe,
+    probe,
+    switches,
+    too_many,
+)
 from dualad.scipy.integrate._unseen import UnseenJumps
 
 _SPAN = 24  # a step covers at most this many of the times that the solve for the value visited
@@ -27,6 +35,7 @@ _STIFF = 3  # an explicit step times the size of the Jacobian, when stability is
 _FORCED = 50  # steps in a row that are too short to shorten, before the solve has failed
 _CRAWL, _SLOW = 500, 1e-4  # likewise, steps within this part of t that pass none of SciPy's times
 _HARMLESS = 2  # kinks of one call within a step, after which its other entries are taken for kinks
+_OVERRATED = 40  # a head start this many times too large has spoiled a derivative
 _DOUBT = 4  # after this many rejected steps, rounding error is measured
 
 
@@ -53,8 +62,13 @@ class Trajectory:
         self._steps: list[Step] = []
         if span[0] != span[1] and len(y0):
             with quiet(), np.errstate(all="ignore"):  # a step that is too long may overflow
-                march = _March(rate, y0, span, settings)
-                self._steps = list(march.steps(np.unique(self._sign * np.asarray(times))))
+                wanted, trust = np.unique(self._sign * np.asarray(times)), 1.0
+                while True:  # a second time only if a derivative begins with a short pulse
+                    march = _March(rate, y0, span, settings, trust)
+                    self._steps = list(march.steps(wanted))
+                    if not (overrated := march.tolerance.overrated()) > _OVERRATED:
+                        break
+                    trust /= _OVERRATED * overrated
             march.audit.run(rate, span[0], y0.copy())
         self._starts = self._sign * np.array([step.start for step in self._steps])
 
@@ -73,20 +87,26 @@ class Trajectory:
 class _March:
     """The choice of steps. Times that are multiplied by `_sign` increase along the solve."""
 
-    def __init__(self, rate: Rate, y0: Array, span: tuple[float, float], settings: Settings):
+    def __init__(
+        self, rate: Rate, y0: Array, span: tuple[float, float], settings: Settings, trust: float
+    ) -> None:
+        """A derivative that begins is taken to go on for `trust` times the longest step."""
+        self._trust = trust
         self._rate, self._y0, self._span, self._settings = rate, y0, span, settings
         self._sign = 1.0 if span[1] > span[0] else -1.0
         self._visited = np.unique(self._sign * np.array(rate.times, float))
         self._stops = np.unique(self._sign * np.r_[settings.stops, span[1]])
-        self._tolerance = Tolerance(settings.rtol, settings.atol, y0)
+        self.tolerance = Tolerance(settings.rtol, settings.atol, y0)
         low, high = sorted(span)
         gaps = [min(8 * np.spacing(max(abs(t), 1e-100)), (high - low) / 2) for t in (low, high)]
         self._low, self._high = float(low + gaps[0]), float(high - gaps[1])
         self._longest, self.audit = 0.0, Audit(*span)
         self._fastest = np.zeros(len(y0))
-        self._unseen = UnseenJumps(rate, rate.shaped, self._tolerance.rtol, high - low)
+        # Rates that start at zero, as 1 + tanh(t) does, rise at first in steps of one rounding.
+        self._slowest = SLIGHT * rate.usual_sizes(len(y0))
+        self._unseen = UnseenJumps(rate, rate.shaped, self.tolerance.rtol, high - low)
         self._rejected = self._forced = self._crawled = 0
-        self._stepper: Stepper = Explicit(self._inside, self._tolerance)
+        self._stepper: Stepper = Explicit(self._inside, self.tolerance)
 
     def _inside(self, t: Real, y: Array) -> Array:
         """The rates, but never from the very ends of the span, where a control often switches."""
@@ -107,7 +127,7 @@ class _March:
             # A state at rest can hide from SciPy that its derivatives are stiff.
             if taken == patience:
                 if not taken or length * abs(self._jacobian(t, value_of(y))).sum(0).max() > _STIFF:
-                    self._stepper = Implicit(self._inside, self._jacobian, self._tolerance)
+                    self._stepper = Implicit(self._inside, self._jacobian, self.tolerance)
                 else:
                     patience *= 2
             taken += 1
@@ -141,14 +161,19 @@ class _March:
 
         self._fastest = np.fmax(self._fastest, abs(value_of(start.f)))
         between = switches(self._inside, path, start, stop, Patience(_HARMLESS), self._fastest)
-        switch = next((switch for switch in between if switch.matters()), None)
+        kinks, switch = next((x for x in enumerate(between) if x[1].matters()), (0, None))
         # Before that switch, or else the end, is where others may hide.
         if self._rate.tags() or tags_of(stop.y):
             last = switch.left if switch else stop
             a, b = (min(max(end.t, self._low), self._high) for end in (start, last))
-            usual = np.fmax(self._fastest, abs(value_of(stop.f)))
+            usual = np.fmax(self._fastest, abs(value_of(stop.f))) + self._slowest
             if abs(b - a) > RESOLVED * abs(stop.t - start.t):
                 switch = self._unseen.overlooked(a, b, (start.y, last.y), path, usual) or switch
+            if kinks and a != b and abs(stop.t - b) > RESOLVED * abs(stop.t - start.t):
+                self._unseen.ramps.append(b)  # it may be the far end of a very short ramp
+        if self._unseen.ramps:  # the stages may have missed it, so take the step again
+            self._stops = np.union1d(self._stops, self._sign * self._unseen.ramps.pop())
+            return start
         if switch is None:
             return stop
         self._unseen.followed.append(switch.right.t)
@@ -174,7 +199,7 @@ class _March:
             stop = furthest if 1.01 * length >= abs(furthest - t) else t + self._sign * length
             h = abs(stop - t)
             self._longest = max(self._longest, h)
-            self._tolerance.head_start = self._longest / h
+            self.tolerance.head_start = max(self._trust * self._longest / h, 1.0)
             state, excess = stepper.attempt(t, y, slope, stop - t)
             factor = 0.9 * max(excess, 1e-30) ** (-1 / stepper.order) if excess < np.inf else 0.0
             self._forced = (self._forced + 1) * (not excess <= 1 and length <= shortest)
@@ -182,7 +207,7 @@ class _March:
                 reason = "vary too quickly" if excess < np.inf else "are not finite"
                 self._fail(f"They {reason} at t = {t:.6g}. For a jump there: {WAY_OUT}")
             if excess <= 1 or self._forced:
-                self._tolerance.passed(state)
+                self.tolerance.passed(state)
                 factor = min(factor, growth)
                 return stop, state, h * (1.0 if 0.9 <= factor < stepper.inertia else factor)
             length, growth = h * max(factor, 0.2), 1.0
@@ -195,4 +220,4 @@ class _March:
         reach, middle = max(abs(t), 1e3 * h) * (h > RESOLVED * abs(t)), t + self._sign * h / 2
         noise = rounding_noise(lambda k: self._inside(middle + (k - 1) * reach, k * y))
         effects = {key: NOISE * self._stepper.effect(push) for key, push in noise.items()}
-        raise_to(self._tolerance.noise, effects)
+        raise_to(self.tolerance.noise, effects)

@@ -23,6 +23,7 @@ _ROUGHNESS = np.diff(np.eye(_POINTS), 8, axis=0)  # small for what is smooth, an
 _GLANCE, _HALVINGS = 6, 34  # of an interval, to see that it is rough, and to tell a jump from that
 _SUDDEN = 30  # a jump is this many times larger than the changes beside it
 _NEAR, _FAR = 1e-7, 1e-9  # how far what varies is moved: as a part of itself, and of the time
+_ABRUPT = 1e-7  # of the time: a ramp this short is a jump, which no steps can resolve
 _FIXED = 3  # jumps that stay in place, past which the search of an interval goes on
 _CLEAR = 1e4  # a state is moved by this many times its change across the jump
 
@@ -40,6 +41,7 @@ class UnseenJumps:
         self._first, self._shaped, self._share = first, shaped, max(tolerance, SLIGHT)
         self._span = span
         self.followed: list[float] = []  # the times of the switches that the solver has seen to
+        self.ramps: list[float] = []  # times at which it should end a step, and has not
         self._copies: dict[float, tuple[Callback, tuple]] = {}
 
     def _rate(self, t: Real, y: Array) -> Array:
@@ -62,17 +64,33 @@ class UnseenJumps:
         least = max(_SUDDEN * abs(near - far), self._share * abs(near), 1e3 * abs(edge - beside))
         return abs(edge - near) > least
 
+    def _ramp(
+        self, f: Callable[[float], np.ndarray], a: float, b: float, path: Path, least: Real
+    ) -> list[float]:
+        """The place, if any, of a ramp that moves, and whose derivatives its ends do not show."""
+        times = np.linspace(a, b, _POINTS).tolist()
+        changes = np.diff([f(t) for t in times], axis=0)
+        excess = np.nan_to_num(abs(changes - np.median(changes.real, 0)) / (least + 1e-300))
+        i, entry = np.unravel_index(np.argmax(excess), excess.shape)
+        left, right, is_jump = _narrowed(lambda t: f(t)[entry], times[i], times[i + 1])
+        if is_jump or not excess[i, entry] > 1:
+            return []
+        middle, width = (left + right) / 2, abs(right - left)
+        start, on, stop = (parts_of(self._rate(t, path(t))) for t in (a, middle, b))
+        for key in on.keys() - {()}:
+            beside = sum(abs(parts[key][entry]) for parts in (start, stop) if key in parts)
+            if (abs(on[key][entry]) > beside * max(2, self._share * abs(b - a) / width)).any():
+                if width < _ABRUPT * max(abs(middle), abs(b - a)):
+                    raise _refusal(middle)
+                return [middle]
+        return []
+
     def overlooked(
         self, a: float, b: float, states: tuple[Array, Array], path: Path, usual: Real
     ) -> Switch | None:
         """The switch of a comparison that the solver has stepped over. Any other is refused."""
         if (found := self.moving(a, b, states, path, usual)) and not found.matters():
-            raise RuntimeError(
-                f"There is a jump or kink at t = {found.right.t:.6g} whose position varies, and "
-                "its effect cannot be followed, because it does not come from a comparison in "
-                f"your function. {WAY_OUT} Or write it with `if`, np.where or np.sign. To hold it "
-                "in place, call dualad.stop_gradient outside the function."
-            )
+            raise _refusal(found.right.t)
         near = _NEAR * abs(b - a) + 16 * math.ulp(a)
         is_new = found and all(abs(found.right.t - t) > near for t in self.followed)
         return found if is_new else None
@@ -105,6 +123,9 @@ class UnseenJumps:
         power = max(order - 1, 0)
         share = self._share * (abs(b - a) / self._span) ** power
         if share > NOISE * EPS and not _roughest(on_a_line, a, b, share * usual, _GLANCE, power):
+            return None
+        if not fixed and (ramp := self._ramp(on_a_line, a, b, path, self._share * usual)):
+            self.ramps += ramp
             return None
         sizes: Parts = {(): np.reshape(usual, (-1, 1))}
         for t in (a, b) if order > 1 else ():
@@ -147,6 +168,15 @@ class UnseenJumps:
             copy = Detached(given, replace=lambda x: _moved(x, step), globals_too=True)
             self._copies[step] = Callback(copy.function[0]), copy.function[1]
         return self._copies[step]
+
+
+def _refusal(t: float) -> RuntimeError:
+    return RuntimeError(
+        f"There is a jump or kink at t = {t:.6g} whose position varies, and its effect cannot be "
+        f"followed, because it does not come from a comparison in your function. {WAY_OUT} Or "
+        "write it with `if`, np.where or np.sign. To hold it in place, call dualad.stop_gradient "
+        "outside the function."
+    )
 
 
 def _moved(x: Array, step: Real) -> Array:
@@ -203,12 +233,12 @@ def _jump(
     if not first[entry] > max(_SUDDEN * second[entry], 1):
         return None
     i = int(np.argmax(changes[:, entry]))
-    ends = _narrowed(lambda t: f(t)[entry], times[i], times[i + 1])
-    return ends and (*ends, entry)
+    left, right, is_jump = _narrowed(lambda t: f(t)[entry], times[i], times[i + 1])
+    return (left, right, entry) if is_jump else None
 
 
-def _narrowed(f: Callable[[float], float], left: float, right: float) -> tuple[float, float] | None:
-    """Bisect to the neighbouring times that hold the change of f, or None if it is gradual."""
+def _narrowed(f: Callable[[float], float], left: float, right: float) -> tuple[float, float, bool]:
+    """Bisect to the times that hold the change of f, and say whether they are neighbours."""
     before, after = f(left), f(right)
     size, width = abs(after - before), abs(right - left)
     while abs(right - left) > 4 * np.spacing(max(abs(left), width)):
@@ -220,5 +250,5 @@ def _narrowed(f: Callable[[float], float], left: float, right: float) -> tuple[f
         else:
             right, after = middle, value
         if not abs(after - before) > size / 4:
-            return None
-    return left, right
+            return left, right, False
+    return left, right, True

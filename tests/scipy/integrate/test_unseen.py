@@ -86,6 +86,34 @@ def test_a_kink_that_moves_counts_from_the_second_derivative(name, solver):
     right_or_refused(dualad.hessian(lambda a: SOLVERS[solver](f, a)), slope(0.63) - slope(-0.37))
 
 
+RAMPS = {
+    "clip": lambda x: np.clip(x, 0, 1),
+    "table": lambda x: np.interp(x, [0, 1], [0, 1]),
+    "tanh": lambda x: (1 + np.tanh(x)) / 2,
+}
+
+
+@pytest.mark.parametrize("solver", ["quad", "time", "state"])
+@pytest.mark.parametrize("width", [1e-2, 1e-4, 1e-7, 1e-11])
+@pytest.mark.parametrize("name", RAMPS)
+def test_a_steep_ramp_that_moves(name, width, solver):
+    slope = dualad.grad(lambda a: SOLVERS[solver](lambda x: RAMPS[name](x / width), a))
+    if width < 1e-4:
+        right_or_refused(slope, -1)
+    else:
+        assert_allclose(slope(0.37), -1, 3e-2)
+
+
+def test_rates_that_rise_from_exactly_zero_have_no_jump():
+    def final(a):
+        def rate(t, y):
+            return RAMPS["tanh"](100 * (t - a)) - y
+
+        return solve_ivp(rate, (0, 2), [0.0], rtol=1e-8, atol=1e-10).y[0, -1]
+
+    assert_allclose(dualad.grad(final)(0.37), -np.exp(-1.63) * np.pi / 200 / np.sin(np.pi / 200))
+
+
 @pytest.mark.parametrize("side", ["left", "right"])
 def test_the_ends_of_interp_are_followed(side):
     def f(x):
