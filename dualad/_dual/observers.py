@@ -87,6 +87,9 @@ class Notes:
     def explain_nan(self, message: str, vectors: np.ndarray | None = None) -> None:
         """Take word of why the derivative may be NaN. That of the `vectors` is meant to be."""
 
+    def note_output(self, i: int, sample: np.ndarray) -> None:
+        """Take the sample of an output's tangent, on a tape, if anything has been noted."""
+
     def extend(self, other: Self) -> None:
         """Add what was noted in another part of the same job."""
 

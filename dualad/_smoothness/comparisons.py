@@ -21,6 +21,8 @@ from dualad._types import Axis
 _TIE = 1e-14  # of the reach: a smaller gap is rounding
 _FRAGILE = 1e-8  # of the reach: a gap that no one meets by chance
 _THRESHOLD = 2e-5  # of the reach: a bound this small stands for zero
+_AT_ZERO = 5e-4  # and so does this, for a value that is not below it by chance
+_DEEP = 10  # a tiny input is this many times below a threshold that was not made for its units
 _SHORT_OF_ONE = 1e-6  # a bound this close to 1 stands for 1, the flat top of a cosine
 _CLOSE_CALLS = 4  # near outcomes at one line that make a search, if they change twice
 _NARROWED = 5e-5  # of the reach: the last gaps of a search are all below this, and a sort's are not
@@ -103,6 +105,10 @@ def _closeness(outcome: Array, a: Array, b: Array, *_: object, **__: object) -> 
             gap = np.max(gap, initial=0, where=tight)
         # Beside a zero the tolerance is an absolute one, made for numbers of about 1.
         doubt_where(a, b, tight, Kind.SMALL, _SMALL, _LAG * gap + 1e-12 * (plain(b) == 0))
+        if not np.any(plain(b)) and np.all(tight) and 0 < np.max(gap) < _FRAGILE / _DEEP:
+            doubt, value = Doubt(Kind.SMALL, users_line(), _SMALL), plain(a)
+            for run, t in differences(a, 0):
+                t.take(np.flatnonzero(value)).ask(functools.partial(run.note_tiny, doubt, value))
 
 
 @observes(np.round, np.around)
@@ -144,7 +150,7 @@ def note_floor(x: Array, bound: Array) -> None:
     """A tiny least value for a square or a norm, as in maximum(w @ w, 1e-20), is a guard."""
 
     def listener(run: Run, line: Line, own: np.ndarray, hidden: np.ndarray) -> None:
-        if (_THRESHOLD * hidden[own == 0] >= bound).any():
+        if (_AT_ZERO * hidden[own == 0] >= bound).any():
             run.notes.add(Doubt(Kind.NEAR, line, _NARROW))
 
     if 0 < bound.real <= NEAR and np.count_nonzero(zeros := plain(x) == 0):
@@ -193,8 +199,12 @@ def _weigh(
     reach = reach if value.all() else np.where(value == 0, run.zero_boost * reach, reach)
     # What is nearly zero may be a sum of squares, which has this much more in its curvature.
     curved = np.where(value > 0, (_FRAGILE * reach) ** 2 / (4 * value), 0)
-    if (inside & (np.maximum(_THRESHOLD * reach, curved) >= abs(bound))).any():
+    share = np.where(abs(value) <= _FRAGILE * reach, _AT_ZERO, _THRESHOLD)
+    if (inside & (np.maximum(share * reach, curved) >= abs(bound))).any():
         return run.notes.add(Doubt(Kind.SMALL, line, _SMALL))
+    if not (inside & (_DEEP * abs(value) <= abs(bound)) & (abs(bound) <= _THRESHOLD)).all():
+        run.exceeded.add(line)
+    run.note_tiny(Doubt(Kind.SMALL, line, _SMALL), value, own)
     if (width <= 2 * _THRESHOLD * reach).any():
         run.notes.add(Doubt(Kind.NEAR, line, _NARROW))
     run.notes.tolerate(np.max(abs(bound), initial=0, where=inside) / _THRESHOLD)

@@ -16,6 +16,7 @@ from dualad._tangents.numeric import Array, eps_of, generic
 from dualad._transforms.evaluation import as_input
 
 FIRST_STEP = 2.0**-10  # of an input's size; beyond the thresholds that stand for zero
+TINY = 1e-6  # an input below this may be what is left of a zero
 _SMALL_UNITS, _WIDEST_ZERO = 1e-10, 1e3
 
 
@@ -41,7 +42,10 @@ class Neighbourhood:
     `read` evaluates the derivative at other inputs. Only the entries in `moving` move. Whatever is
     not finite at a point, or belongs to a value that is not, is NaN, as all is where `read` fails.
     With `by_value`, each block has the axes of a value first, and else all belong to all values.
+    Inputs below `zero` count as zeros.
     """
+
+    _widening = 1.0
 
     def __init__(
         self,
@@ -50,7 +54,9 @@ class Neighbourhood:
         read: Callable[[list[Array], float], Reading],
         here: Reading,
         by_value: Sequence[int] | None,
+        zero: float = 0.0,
     ) -> None:
+        self.zero = zero
         self._point, self._moving, self._read, self._blocks = point, moving, read, here.blocks
         self._samples: dict[tuple[float, int], _Sample] = {}
         self._directions: dict[int, list[np.ndarray]] = {}
@@ -105,6 +111,12 @@ class Neighbourhood:
         part._samples = {k: s._replace(slopes=s.slopes[chosen]) for k, s in self._samples.items()}
         return part
 
+    def widened(self, factor: float) -> Neighbourhood | None:
+        """The same with zeros moved this much farther, if any of them moves."""
+        wide = copy.copy(self)
+        wide._samples, wide._directions, wide._widening, wide.keeps_signs = {}, {}, factor, False
+        return None if all(map(np.array_equal, wide.direction(0), self.direction(0))) else wide
+
     def rebuilt(self, vector: Array) -> Any:
         """The blocks that have these entries."""
         if self.is_sparse:
@@ -124,10 +136,12 @@ class Neighbourhood:
             numbers, end, found = generic((2, sum(x.size for x in self._point)), turn), 0, []
             for x, moving in zip(self._point, self._moving):
                 real, imag = numbers[:, end : (end := end + x.size)].reshape((2, *x.shape))
+                x = np.where(abs(plain(x)) < self.zero, 0, plain(x))
                 if not turn or self.keeps_signs:
-                    real = np.where(plain(x).real > 0, -1, 1) * abs(real)
+                    real = np.where(x.real > 0, -1, 1) * abs(real)
                 unit = real + 1j * imag if x.dtype.kind == "c" else real
-                found.append(np.asarray(sizes_of(x) * unit * moving))
+                sizes = sizes_of(x) * np.where(x == 0, self._widening, 1)
+                found.append(np.asarray(sizes * unit * moving))
             self._directions[turn] = found
         return self._directions[turn]
 

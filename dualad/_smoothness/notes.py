@@ -16,7 +16,7 @@ from dualad._dual import plain, tags_on
 from dualad._dual.context import state
 from dualad._dual.observers import Notes
 from dualad._smoothness.doubts import Doubt, Kind, Line, users_line
-from dualad._smoothness.neighbourhood import FIRST_STEP, Neighbourhood, Reading
+from dualad._smoothness.neighbourhood import FIRST_STEP, TINY, Neighbourhood, Reading
 from dualad._smoothness.runs import Run
 from dualad._smoothness.settling import SHORTCUTS, Verdict, settle
 from dualad._tangents import ForwardTag, Tag
@@ -38,6 +38,7 @@ class Doubts(Notes):
 
     ignored: frozenset[Kind] = frozenset()
     comparisons = 0
+    has_tiny_input = False  # which a threshold has taken for zero, and so does settling
     most_comparisons: float | None = None  # of a run nearby, where a loop may never end
     paused_in: int | None = None  # the thread in which a transform inside is making runs nearby
 
@@ -53,6 +54,11 @@ class Doubts(Notes):
     @functools.cached_property
     def _vectors(self) -> list[np.ndarray]:
         return []
+
+    @functools.cached_property
+    def _unbounded(self) -> dict[int, np.ndarray]:
+        """For the outputs of a tape, where forward mode would give no finite derivative."""
+        return {}
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "inputs": ()}
@@ -91,11 +97,25 @@ class Doubts(Notes):
         if vectors is not None:
             self._vectors.append(vectors)
 
+    def note_output(self, i: int, sample: np.ndarray) -> None:
+        self._unbounded[i] = ~np.isfinite(sample)
+
+    def _hides_a_slope(self, job: Job, found: Derivatives) -> bool:
+        """Whether a sweep has lost such a derivative, as a product with zeros makes it do."""
+        weights = job.cotangents or [np.ones(())] * len(found.outcome.values)
+        pairs = [(where, weights[i]) for i, where in self._unbounded.items() if where.any()]
+        if not any((where & (plain(g) != 0)).any() for where, g in pairs if g is not None):
+            return False
+        arrays = [found.blocks.data] if job.sparse else _blocks_of(found)
+        return all(np.isfinite(plain(x)).all() for x in arrays)
+
     def extend(self, other: Self) -> None:
         if not other.is_blank:
             for doubt, reach in other._found.values():
                 self.add(doubt, reach)
             self._vectors.extend(other._vectors)
+            self._unbounded.update(other._unbounded)
+            self.has_tiny_input |= other.has_tiny_input
             self._warnings.update(other._warnings)
             self.is_blank = False
 
@@ -110,7 +130,8 @@ class Doubts(Notes):
 
     def conclude(self, job: Job, found: Derivatives, again: Again) -> Derivatives:  # type: ignore[override]
         doubts = [doubt for doubt, _ in self._found.values()]
-        if not _is_spoiled(job, found, Kind.NOISE in self.kinds, self._vectors):
+        is_spoiled = _is_spoiled(job, found, Kind.NOISE in self.kinds, self._vectors)
+        if not (is_spoiled or self._hides_a_slope(job, found)):
             doubts = [doubt for doubt in doubts if doubt.kind not in _ONLY_IF_NOT_FINITE]
         if doubts and job.size:
             state.doubted += 1
@@ -130,14 +151,13 @@ class Doubts(Notes):
                 notes.most_comparisons = _FREE + _LONGER * max(counts, default=math.inf)
                 there = again(dataclasses.replace(job, inputs=inputs))
             counts.append(notes.comparisons)
-            _hand_outward(doubts, _blocks_of(there))
+            _hand_outward(doubts, _blocks_of(there), self.has_tiny_input)
             return Reading(_blocks_of(there), outputs_of(job, there), notes.kinds, notes._vectors)
 
         here = Reading(_blocks_of(found), outputs_of(job, found), self.kinds)
         by_value = [i for i, row in enumerate(() if job.sparse else found.blocks) for _ in row]
-        around = Neighbourhood(
-            job.inputs, _moving(job), read, here, by_value if job.cotangents is None else None
-        )
+        owners, zero = by_value if job.cotangents is None else None, TINY * self.has_tiny_input
+        around = Neighbourhood(job.inputs, _moving(job), read, here, owners, zero)
         try:
             verdict = settle(around, doubts, functools.partial(_slope_along, job))
         finally:
@@ -237,12 +257,13 @@ def _slope_along(job: Job, inputs: list[Array], direction: list[np.ndarray]) -> 
     return np.concatenate([np.zeros(0), *map(np.ravel, outputs_of(job, found))])
 
 
-def _hand_outward(doubts: list[Doubt], blocks: Any) -> None:
+def _hand_outward(doubts: list[Doubt], blocks: Any, has_tiny_input: bool = False) -> None:
     """Only the numbers of a derivative are settled, so the transforms around it settle theirs."""
     arrays = [blocks.data] if hasattr(blocks, "tocoo") else blocks
     for tag in {tag for x in arrays for tag in tags_on(x) if tag.observer}:
         for doubt in doubts:
             tag.observer.notes.add(doubt)
+        tag.observer.notes.has_tiny_input |= has_tiny_input
 
 
 def _mended(job: Job, found: Derivatives, around: Neighbourhood, verdict: Verdict) -> Derivatives:

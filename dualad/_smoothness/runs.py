@@ -16,7 +16,7 @@ from dualad._dual.context import state
 from dualad._dual.decisions import NEAR
 from dualad._smoothness.doubts import Doubt, Kind, Line, users_line
 from dualad._smoothness.entries import Entries, ReachListener, Source
-from dualad._smoothness.neighbourhood import sizes_of
+from dualad._smoothness.neighbourhood import TINY, sizes_of
 from dualad._tangents import Tangent
 from dualad._tangents.direction import typical_sizes
 from dualad._tangents.numeric import Array, Real
@@ -25,6 +25,7 @@ _HELD = 2**15  # entries up to which an operand is held without a look for zeros
 _SOURCES = 6  # enough for a * x**2 + b * y**2 + c * z**2
 _ASKED_FREELY = 100  # near comparisons at one line, after which asking thins out
 _NOISE = 1e-10  # a reach below this may be the rounding error of a tangent that is zero
+_ALIKE = 3.0  # the logarithm of the ratio of two sizes that are much the same
 _POWERS = np.power, np.float_power, np.sqrt, np.cbrt
 _LOWEST_POLE = -100  # an infinity that comes of a whole number from here to 1 is no overflow
 
@@ -59,6 +60,7 @@ _KINK = (
 class Collector(Protocol):
     inputs: Sequence[Array]
     paused_in: int | None
+    has_tiny_input: bool
 
     def add(self, doubt: Doubt, reach: float = math.inf) -> None: ...
     def tolerate(self, reach: float) -> None: ...
@@ -80,6 +82,16 @@ class Run:
     def close_calls(self) -> dict[Line, list[tuple[bool, float]]]:
         """For each line, the outcomes of its near comparisons, and their gaps over their reach."""
         return collections.defaultdict(list)
+
+    @functools.cached_property
+    def exceeded(self) -> set[Line]:
+        """The lines at which a near value was not far below its bound, as early in a loop."""
+        return set()
+
+    @functools.cached_property
+    def _tiny_inputs(self) -> np.ndarray:
+        sizes = np.concatenate([np.zeros(0), *(abs(np.ravel(plain(x))) for x in self.notes.inputs)])
+        return sizes[(sizes > 0) & (sizes < TINY)]
 
     @functools.cached_property
     def _asked(self) -> collections.Counter[Line]:
@@ -117,6 +129,19 @@ class Run:
                 self.notes.add(doubt, reach.max())
 
         entries.ask(listener)
+
+    @np.errstate(all="ignore")
+    def note_tiny(self, doubt: Doubt, value: np.ndarray, sample: np.ndarray) -> None:
+        """Doubt a value far below a threshold that is a tiny input, its norm or its square.
+
+        Such an input is what an optimizer or a difference has left of a zero.
+        """
+        if doubt.line not in self.exceeded and self._tiny_inputs.size:
+            size, tiny = abs(value).max(), self._tiny_inputs
+            is_like = [abs(np.log(x / size)) < _ALIKE for x in (tiny, tiny * tiny)]
+            if np.any(is_like) and abs(np.log(abs(sample).max() / size) + 2) < _ALIKE:
+                self.notes.has_tiny_input = True
+                self.notes.add(doubt)
 
     def note_tie(self, entries: Entries | None, weight: int, way: str, noise: Real = 0.0) -> None:
         """Count a call that sits on a kink, if its `entries` vary. See `_Ties` for the `way`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ _LASTING = Kind.SEARCH, Kind.SMALL, Kind.SPECIAL  # these may spoil the points n
 _CONFIRMED = 1e-7
 _NOTHING = 1e-12  # a slope this small, beside the value or 1, that has no limit is rounding
 _UNSEEN = 1e-3  # of the usual slope, by which errors are judged if no larger entry is known
+_SLOW = 1e-2  # of the values: a smaller change over the longest step leaves too few digits
 _CENTER = 2.0**-6  # the step around which the values are compared with the slope
 
 
@@ -32,15 +34,43 @@ class Verdict(NamedTuple):
     warnings: Sequence[Doubt] = ()
 
 
-def settle(
-    around: Neighbourhood,
-    doubts: Sequence[Doubt],
-    slope_along: Callable[[list[Array], list[np.ndarray]], np.ndarray],
-) -> Verdict:
+SlopeAlong = Callable[[list[Array], list[np.ndarray]], np.ndarray]
+
+
+def settle(around: Neighbourhood, doubts: Sequence[Doubt], slope_along: SlopeAlong) -> Verdict:
     """Decide about `around.raw`.
 
     `slope_along` gives the derivative of the values at some inputs, in a direction.
     """
+    is_small = any(doubt.kind is Kind.SMALL for doubt in doubts)
+    try:
+        verdict = _verdict(around, doubts, slope_along)
+        if is_small and _is_cut_off(
+            around, around.raw if verdict.mended is None else verdict.mended
+        ):
+            raise _refusal(doubts, "It is zero here and nearby, but not a little farther away.")
+    except DerivativeLostError:
+        if other := _from_afar(around, doubts, slope_along):
+            return other
+        if around.zero:  # the input may be in small units after all
+            return Verdict()
+        raise
+    return (verdict.warnings and _from_afar(around, doubts, slope_along)) or verdict
+
+
+def _from_afar(around: Neighbourhood, doubts: Sequence[Doubt], along: SlopeAlong) -> Verdict | None:
+    """A zero has no size to go by. If the values hardly change, longer moves keep more digits."""
+    change = np.fmax.reduce(abs(around.changes(1 / 2)), None, initial=0)
+    if 0 < change < _SLOW * around.largest_value:
+        with contextlib.suppress(DerivativeLostError):
+            wide = around.widened(around.largest_value / change / 4)
+            verdict = wide and _verdict(wide, doubts, along)
+            if verdict and verdict.mended is not None and not verdict.warnings:
+                return verdict
+    return None
+
+
+def _verdict(around: Neighbourhood, doubts: Sequence[Doubt], slope_along: SlopeAlong) -> Verdict:
     kinds = {doubt.kind for doubt in doubts}
     if kinds == {Kind.TIES} or (kinds <= _TIES and _keeps_digits(around)):
         return Verdict(_beside_ties(around))
@@ -70,6 +100,15 @@ def settle(
     at = np.full(is_open.size, -1)
     at[np.flatnonzero(is_open)[mends]] = np.flatnonzero(mends)
     return Verdict(np.where(at < 0, around.raw, found.limit[at]), warnings)
+
+
+def _is_cut_off(around: Neighbourhood, result: Array) -> bool:
+    """Whether an entry is lost nearby too, as a high derivative is in a series summed near 0."""
+    is_zero = (plain(result) == 0) & (plain(around.slopes(FIRST_STEP)) == 0).all(0)
+    if not is_zero.any():
+        return False
+    far = np.concatenate([plain(around.slopes(k * _CENTER))[:, is_zero] for k in (4, 8)])
+    return bool((abs(far - far[0]) < abs(far[0]) / 2).all(0).any())
 
 
 def _is_noisy(around: Neighbourhood) -> bool:
@@ -199,9 +238,7 @@ def _judge_the_rest(
     return warned if is_wrong.any() else []
 
 
-def _follows_values(
-    around: Neighbourhood, slope_along: Callable[[list[Array], list[np.ndarray]], np.ndarray]
-) -> bool:
+def _follows_values(around: Neighbourhood, slope_along: SlopeAlong) -> bool:
     """Whether the steps' slope near the point is that of the values, as far as these show it."""
     widths = _CENTER / 2, _CENTER / 3, _CENTER / 5
     ends = [(around.at(_CENTER + h).values, around.at(_CENTER - h).values) for h in widths]

@@ -24,6 +24,7 @@ _NUDGE = 1e-3  # of a distance: over this little, a smooth derivative is straigh
 _CLEAR = 1e4  # a change this many times the roughness is not rounding
 _STEEP = 1e3  # rounding grows by less than this when the distance is halved
 _STEP = 1e-11  # between the values on the two sides, as a dead zone leaves
+_BIAS = 1e-6  # where the slopes show no such zone: an optimizer leans to the side that it starts on
 _SAME_STEP = 1e-2
 _ISOLATED = 1e-5  # between those and the value at the point, which a shortcut may round
 
@@ -57,12 +58,14 @@ def survey(around: Neighbourhood, has_shortcut: bool, at_pole: bool, largest: fl
         return limits(sides, around.eps, largest, start)
 
     best, start = along(0, None), None
-    meets = _meeting_for(around, best)
-    while onset := _nearer_feature(around, best):
+    onset = _nearer_feature(around, best)
+    meets = _meeting_for(around, best, _STEP if has_shortcut or onset else _BIAS)
+    while onset:
         nearer = along(0, onset)
         if _is_shortcut(around, best, nearer, onset, has_shortcut, bool(meets.all())):
             break
-        best, start, meets = nearer, onset, _meeting_for(around, nearer)
+        best, start, meets = nearer, onset, _meeting_for(around, nearer, _STEP)
+        onset = _nearer_feature(around, best)
     return _compared(around, best, meets, at_pole, lambda turn: along(turn, start), False)
 
 
@@ -73,7 +76,7 @@ def survey_ties(around: Neighbourhood, step: float) -> Survey:
         return through([around.slopes(2 * step, turn), around.slopes(step, turn)], around.eps)
 
     ends = through([around.changes(2 * step), around.changes(step)], around.eps)
-    meets = _meeting(around, ends, lambda: ends)
+    meets = _meeting(around, ends, lambda: ends, _STEP)
     return _compared(around, along(0), meets, False, along, True)
 
 
@@ -122,7 +125,7 @@ def _joined(sides: Limits, counts: np.ndarray) -> tuple[Array, np.ndarray, np.nd
     return mean, tolerance, is_known, gap <= 2 * (tolerance + _DIGITS * abs(plain(mean)))
 
 
-def _meeting_for(around: Neighbourhood, slopes: Limits) -> np.ndarray:
+def _meeting_for(around: Neighbourhood, slopes: Limits, least: float) -> np.ndarray:
     """Extrapolate the values from the distances at which the slopes have settled."""
     nearest = slopes.distance.min(initial=2**4 * FIRST_STEP, where=slopes.is_known)
     nearest = 2.0 ** np.floor(np.log2(nearest)) if slopes.is_known.any() else FIRST_STEP
@@ -130,21 +133,23 @@ def _meeting_for(around: Neighbourhood, slopes: Limits) -> np.ndarray:
     def ends(shift: float) -> Limits:
         return down_to(around.changes, shift * nearest, around.eps, around.largest_value)
 
-    return _meeting(around, ends(1), lambda: ends(0.77))
+    return _meeting(around, ends(1), lambda: ends(0.77), least)
 
 
-def _meeting(around: Neighbourhood, ends: Limits, again: Callable[[], Limits]) -> np.ndarray:
+def _meeting(
+    around: Neighbourhood, ends: Limits, again: Callable[[], Limits], least: float
+) -> np.ndarray:
     """For each entry: whether each side's values meet the point's, and whether the two meet.
 
-    A dead zone leaves a step between the sides. So does the tolerance of a loop, but another one
-    when the values are extrapolated `again` from other distances.
+    A dead zone leaves a step between the sides, which counts from `least`. So does the tolerance of
+    a loop, but another one when the values are extrapolated `again` from other distances.
     """
     slopes = abs(around.changes(FIRST_STEP) - around.changes(2 * FIRST_STEP)) / FIRST_STEP
     size = ends.slack * (abs(around.value) + np.fmax(np.fmin(*slopes), 0) + ends.size.max(0))
     margin = 10 * ends.error + 1e3 * around.eps * around.largest_value
     apart = abs(ends.value) > _ISOLATED * size + margin
     step = np.subtract(*ends.value)
-    if (has_step := abs(step) > _STEP * size + margin.sum(0)).any():
+    if (has_step := abs(step) > least * size + margin.sum(0)).any():
         has_step &= ~(abs(np.subtract(*again().value) - step) > _SAME_STEP * abs(step))
     apart |= ends.diverges & (ends.size > _ISOLATED * size)
     return around.per_entry(~np.stack([*apart, has_step]))

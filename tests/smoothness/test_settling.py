@@ -12,6 +12,7 @@ from scipy.special import entr, erf, expit, logit, ndtr
 
 import dualad
 from dualad._dual.context import state
+from dualad.scipy.optimize import minimize
 
 WAYS = {"forward": {"mode": "forward"}, "reverse": {"mode": "reverse"}, "chunks": {"chunk_size": 1}}
 GRID = np.indices((2, 3)).reshape(2, -1).T * 1.0
@@ -119,6 +120,24 @@ def checked(p):
 
 def distances(points):
     return np.sqrt(np.sum((points[:, None] - points) ** 2, -1))
+
+
+def log_of_matrix(a):
+    values, vectors = np.linalg.eigh(a)
+    return vectors @ np.diag(np.log(values)) @ vectors.T
+
+
+def summed_exp(t, tolerance):
+    total, term, k = 1.0, t, 1
+    while abs(term) > tolerance:
+        total, term, k = total + term, term * t / (k + 1), k + 1
+    return total
+
+
+def diode(current, v=0.7):
+    while abs(error := current * np.expm1(40 * v) - (5 - v) / 1e3) > 1e-12:
+        v = v - error / (40 * current * np.exp(40 * v) + 1e-3)
+    return v
 
 
 def root_of_matrix(a):
@@ -268,6 +287,26 @@ MENDED = {
         0,
         0 * I2 + 0.25,
     ),
+    "repeated-with-no-weight": (1, lambda t: log_of_matrix(I2 + t * SWAP)[0, 1], 0, 1),
+    "product-of-roots": (1, lambda x: np.sqrt(x) @ np.sqrt(x), [0, 4], [1, 1]),
+    "threshold-of-four-digits": (1, guarded_by(lambda t: abs(t) < 1e-4), 0, 0.5),
+    "loose-newton": (1, lambda a: newton(a, tolerance=1e-4), 8, 1 / 12),
+    "tiny-input": (1, guarded_by(lambda t: abs(t) < 1e-8), 3e-17, 0.5),
+    "tiny-input-twice": (2, guarded_by(lambda t: abs(t) < 1e-8), -1e-11, 1 / 3),
+    "tiny-square": (1, lambda w: np.sin(w) * (w @ w > 1e-16), [1e-13, -3e-13], I2),
+    "tiny-and-close": (
+        1,
+        lambda w: 0.0 if np.allclose(w[:2], 0) else np.sin(w[0] + w[1]) * w[2],
+        [1e-15, 0, 2],
+        [2, 2, 0],
+    ),
+    "slow-and-noisy": (1, lambda t: 1e6 * (np.exp(t / 1e6) - 1) * 1e6 / t if t else 1e6, 0, 0.5),
+    "optimum-at-a-cone": (
+        1,
+        lambda a: minimize(lambda x: np.linalg.norm(x - a) ** 2 + x @ x, [0.0]).x,
+        [0],
+        [[0.5]],
+    ),
     "curvature-of-values": (2, lambda t: np.sum(np.linalg.eigvalsh(I2 + t * SWAP) ** 2), 0, 4),
 }
 
@@ -280,6 +319,8 @@ def test_a_derivative_that_exists_is_returned(name, way):
 
 
 KEPT = {
+    "cutoff-in-metres": (1, lambda r: np.where(r < 1e-8, (3e-10 / r) ** 6, 0), 3e-10, -2e10),
+    "deep-in-a-dead-zone": (1, lambda x: (x - 1e-8 * np.sign(x)) * (abs(x) > 1e-8), 1e-12, 0),
     "network": (1, two_layers, np.zeros(5), [0.25, 0.5, 0.25, 0.5, 0.5]),
     "median": (1, lambda x: np.median(x) + abs(x[0] - 1), [1, 1, 1], np.full(3, 1 / 3)),
     "leaky": (1, lambda t: np.where(t > 0, t, 0) + np.where(t < 0, t / 100, 0), 0, 0),
@@ -389,6 +430,12 @@ def test_a_derivative_that_cannot_be_had_is_refused(f, x, advice, way):
         run(1, f, x, **WAYS[way])
 
 
+@pytest.mark.parametrize("order, tolerance", [(2, 1e-6), (3, 1e-8), (4, 1e-12)])
+def test_a_series_that_is_cut_off_nearby_too_is_refused(order, tolerance):
+    with pytest.raises(dualad.DerivativeLostError, match="farther away"):
+        dualad.derivative(summed_exp, order=order)(0.0, tolerance)
+
+
 @both_modes
 def test_rounding_noise_under_an_infinite_slope_is_never_returned(mode):
     def entropy(angle):
@@ -409,6 +456,7 @@ ONCE = {
     "away-from-a-guard": (growth, 0.5),
     "away-from-a-kink": (sigmoid, 0.5),
     "converged": (newton, 5),
+    "converged-in-small-units": (diode, 1e-15),
     "falling": (falling, 9.81),
     "assertions": (checked, [0.3, 0.4, 1.1]),
     "diagonal": (lambda p: np.where((r := distances(p)) == 0, 0, 1 / r).sum(), GRID),

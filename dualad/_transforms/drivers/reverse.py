@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -32,6 +33,10 @@ def record(
             outcome = job.run(tag, map(seeded, job.inputs, seeds))
         finally:
             state.recorded = before
+        if state.notes and not state.notes.is_blank:
+            for i, t in enumerate(outcome.tangents):
+                if t is not None:
+                    t.ask(functools.partial(state.notes.note_output, i))
         return outcome.copied() if tag.tape.edges else outcome, outcome.tangents
 
     taped = TapedRun(run, require_same, job.inputs, options.dense_budget, options.record_budget)
