@@ -151,14 +151,12 @@ def test_a_direction_that_reverses_is_refused_as_ever(method, rtol):
             quick(push)
 
 
-def test_a_long_solve_can_be_interrupted():
+def test_a_long_solve_can_be_interrupted(interruptible):
     def f(stop):
         return solve_ivp(lambda t, y: [y[1], -y[0]], (0, stop), [1.0, 0], **TIGHT).y[0, -1]
 
-    quick, timer = (
-        assert_replays(f, arguments=[1.0, 2.0, 3.0, 4.0, 5.0], rtol=1e-6),
-        threading.Timer(0.1, _thread.interrupt_main),
-    )
+    quick = assert_replays(f, arguments=[1.0, 2.0, 3.0, 4.0, 5.0], rtol=1e-6)
+    timer = threading.Timer(0.1, _thread.interrupt_main)
     with pytest.raises(KeyboardInterrupt):
         timer.start()
         quick(1e12)

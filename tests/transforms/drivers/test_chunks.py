@@ -108,7 +108,7 @@ def test_a_worker_cuts_its_chunk_further_if_it_must():
 
 
 @pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])
-def test_an_error_or_an_interrupt_leaves_nothing_running(error):
+def test_an_error_or_an_interrupt_leaves_nothing_running(error, interruptible):
     started, finished, first = [], [], threading.Lock()
 
     def f(x):
@@ -122,13 +122,11 @@ def test_an_error_or_an_interrupt_leaves_nothing_running(error):
         finished.append(1)
         return np.sum(x)
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with ThreadPoolExecutor(2) as pool:
         with pytest.raises(error):
             dualad.grad(f, chunk_size=1, executor=pool)(X)
         count = len(started)
         assert len(finished) == count
-    signal.signal(signal.SIGINT, previous)
     assert len(started) == count < len(X)
 
 
