@@ -49,7 +49,8 @@ class Argument:
         self.structure: Structure | None = None
         self.leaves: list[Array] = []
         self.tangents: list[Tangent | None] = []
-        self.is_bare = type(value) in ATOMS or isinstance(value, np.ndarray | Dual)
+        is_numeric = isinstance(value, np.ndarray | Dual) and value.dtype.kind != "V"
+        self.is_bare = type(value) in ATOMS or is_numeric
 
     def take_apart(self, tag: Tag) -> None:
         try:

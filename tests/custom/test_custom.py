@@ -311,6 +311,22 @@ class Drive:
     operator: Annotated[object, dualad.NoDerivative]
 
 
+def test_a_pullback_sees_a_structured_array_as_it_was():
+    @dualad.custom_derivative
+    def scaled(x, table):
+        return table["gain"] * x
+
+    scaled.defvjp(lambda x, table: (scaled(x, table), lambda g: (table["gain"] * g, None)))
+
+    def f(x):
+        table = np.zeros(2, [("gain", float)])
+        for table["gain"] in 1.0, 2.0, 3.0:
+            x = scaled(x, table)
+        return x.sum()
+
+    assert_allclose(dualad.grad(f, mode="reverse")(np.ones(2)), [6, 6])
+
+
 @pytest.mark.parametrize("inside", [False, True])
 @pytest.mark.parametrize(
     "make, change",
