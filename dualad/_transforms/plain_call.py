@@ -53,7 +53,7 @@ def evaluate_as_plain(
         found.confirm_scalars()
         point = list(map(plain, inputs))
         with new_notes(point), np.errstate(all="ignore"):  # the run itself has given the warnings
-            _compare(f, point, outcome, aux)
+            require_plain_value(f, point, outcome.value(), aux)
             vanishes = not all(np.any(plain(y)) for y in outcome.values)
             if found.at_zero or vanishes or not all(map(np.all, point)):
                 _compare_aside(f, point, aux)
@@ -69,10 +69,12 @@ def _compare_aside(f: Function, point: list[Array], aux: bool) -> None:
         outcome = evaluate(lambda: f(list(map(seeded, aside, seeds))), tag, aux)
     except Exception:  # that point is outside the function's domain
         return
-    _compare(f, aside, outcome, aux)
+    require_plain_value(f, aside, outcome.value(), aux)
 
 
-def _compare(f: Function, point: list[Array], outcome: Outcome, aux: bool) -> None:
+def require_plain_value(f: Function, point: list[Array], value: Tree, aux: bool = False) -> None:
+    """Refuse a `value` from Duals that f does not give at the plain `point`."""
+
     def plain_value(inputs: list[Array]) -> Numbers | None:
         try:
             result = f(list(map(own_copy, inputs)))
@@ -82,7 +84,7 @@ def _compare(f: Function, point: list[Array], outcome: Outcome, aux: bool) -> No
                 raise
             return None  # it has no value, as where it indexes a Series as an array
 
-    ours, theirs = list(_numbers(outcome.value())), plain_value(point)
+    ours, theirs = list(_numbers(value)), plain_value(point)
     if theirs is None or _agree(ours, theirs):
         return
     if not _agree(plain_value(point) or [], theirs):

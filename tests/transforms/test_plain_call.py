@@ -187,3 +187,19 @@ def test_rows_may_be_copied_by_hand():
         return x.sum()
 
     assert_allclose(dualad.grad(f)(np.arange(4.0)[:, None]).ravel(), [0, 2, 0, 2])
+
+
+SOLVED = {
+    "closure": lambda f, a: optimize.brentq(lambda z: z - f(a), 0, 99),
+    "args": lambda f, a: optimize.fsolve(lambda z, a: z - f(a), [1.0], (a,))[0],
+    "root at zero": lambda f, a: optimize.brentq(lambda z: z - f(a) + f(2.0), -9, 8),
+    "integrand": lambda f, a: integrate.quad(lambda t: f(a), 0, 1)[0],
+}
+
+
+@pytest.mark.parametrize("name", SOLVED)
+def test_the_function_of_a_solver_is_held_to_its_plain_value(name):
+    slope = dualad.grad(SOLVED[name], argnums=1)
+    assert_allclose(slope(lambda a: (a * COLUMN / 0.7).sum(), 2.0), 10)
+    with pytest.raises(dualad.DerivativeLostError, match="to_numpy"):
+        slope(lambda a: (a * COLUMN).std(), 2.0)

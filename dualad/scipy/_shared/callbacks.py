@@ -10,13 +10,16 @@ from scipy.sparse import csr_array
 
 from dualad._dual import Dual, constant, holds_duals, operand, tags_on, value_of
 from dualad._dual.context import state
-from dualad._dual.interop.departures import note_return
+from dualad._dual.decisions import watching
+from dualad._dual.interop.departures import WATCHED, note_return
 from dualad._errors import DerivativeLostError
 from dualad._structs import find_duals, stop_gradient
 from dualad._tangents import Tag
 from dualad._tangents.numeric import Array
 from dualad._transforms.jacobians import jacobian
+from dualad._transforms.plain_call import require_plain_value
 from dualad.scipy._shared.closures import REFERENCES, Detached
+from dualad.scipy._shared.gauges import parts_of
 
 _SEARCHED, _SEARCHED_A_CALL = 200, 16  # references in a closure, at first and for each call so far
 
@@ -45,7 +48,7 @@ class Callback:
         self.function, self._pair, self._active = function, pair, state.active
         self._buffers = False
         self._copy: Detached | None = None
-        self._calls, self._next_search = 0, 0.0
+        self._calls, self._varying_calls, self._next_search = 0, 0, 0.0
         self._originals: dict[int, object] = {}  # of frozen arguments, until the first call
         self._unreached: set[Tag] | None = None  # tags of the Duals that the copy still has
 
@@ -57,7 +60,26 @@ class Callback:
     def __call__(self, /, *args: object, **kwargs: object) -> Array:
         """The result, or the first of a pair, with its derivatives."""
         result = self._run(args, kwargs)
-        return operand(result[0] if self._pair else result)
+        result = operand(result[0] if self._pair else result)
+        self._varying_calls += 1
+        if self._varying_calls.bit_count() == 1:  # ever more seldom
+            if any(WATCHED[tag].is_certain for tag in tags_on(result) if tag in WATCHED):
+                self._require_as_solved(frozen(args), frozen(kwargs), result)
+        return result
+
+    def _require_as_solved(self, args: tuple, kwargs: dict[str, object], result: Array) -> None:
+        """The solver has had plain numbers, which pandas may treat otherwise than Duals."""
+        places = [i for i, x in enumerate(args[:2]) if isinstance(x, float | np.ndarray)]
+        point = {i: np.array(args[i])[()] for i in places if np.result_type(args[i]).kind in "fc"}
+        # A residual is all rounding error, which counts beside the size of its derivatives.
+        size = max(abs(np.nan_to_num(x)).max(initial=0) for x in parts_of(result).values())
+
+        def on_plain(inputs: Sequence[Array]) -> Array:
+            moved = dict(zip(point, inputs))
+            return size + self.detached(*(moved.get(i, x) for i, x in enumerate(args)), **kwargs)
+
+        with np.errstate(all="ignore"), watching():
+            require_plain_value(on_plain, [*point.values()], size + value_of(result))
 
     def on_values(self, /, *args: object, **kwargs: object) -> Any:
         """What SciPy calls."""

@@ -9,6 +9,7 @@ import numpy as np
 from dualad._dual import value_of
 from dualad._dual.context import activity, state
 from dualad._dual.decisions import Decision, watching
+from dualad._dual.interop.departures import WATCHED
 from dualad._tangents import Tag
 from dualad.scipy._shared.callbacks import Callback, frozen, tags_of
 from dualad.scipy._shared.closures import Detached
@@ -74,6 +75,8 @@ class FirstSolve:
     def require_repeatable(self, solver: str, tolerance: float) -> None:
         """The derivative comes from further calls, which must be calls of the same function."""
         if not self._is_repeated_by(self.callback.detached_values, max(tolerance, _ROUNDING)):
+            if any(found.is_certain for found in WATCHED.values()):
+                self.callback(*_copies(self._kept[0][0]), *self.args)  # which may blame pandas
             raise RuntimeError(
                 f"The function given to {solver} is not deterministic: called again with the same "
                 "arguments, as its derivative requires, it gave another result. Compute that from "
