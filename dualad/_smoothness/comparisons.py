@@ -15,7 +15,7 @@ from dualad._dual.decisions import NEAR
 from dualad._smoothness.doubts import Doubt, Kind, Line, users_line
 from dualad._smoothness.runs import EQUALITY, SERIES_ADVICE, Run
 from dualad._smoothness.steps import differences, doubt_where, note_tie, observes, varying_side
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, eps_of
 from dualad._types import Axis
 
 _TIE = 1e-14  # of the reach: a smaller gap is rounding
@@ -86,6 +86,13 @@ def _wholeness(outcome: bool, x: Array) -> None:
 def _realness(outcome: object, z: Array) -> None:
     if z.dtype.kind == "c":
         _truth(outcome, z.imag)
+
+
+@observes(np.real_if_close)
+def _made_real(result: Array, z: Array, *_: object, **__: object) -> None:
+    if z.dtype.kind == "c" != result.dtype.kind:
+        noise = eps_of(z) ** 0.5 * abs(plain(z)).max(initial=0)
+        doubt_where(z.imag, 0, np.ones(z.shape, bool), Kind.NEAR, _NARROW, noise)
 
 
 @observes(np.trim_zeros)

@@ -10,7 +10,7 @@ import numpy as np
 
 from dualad._dual import plain
 from dualad._dual.registry import sparse_module
-from dualad._smoothness.doubts import Kind
+from dualad._smoothness.doubts import Kind, Line
 from dualad._tangents.direction import moved_along, typical_sizes
 from dualad._tangents.numeric import Array, eps_of, generic
 from dualad._transforms.evaluation import as_input
@@ -60,6 +60,7 @@ class Neighbourhood:
         self._point, self._moving, self._read, self._blocks = point, moving, read, here.blocks
         self._samples: dict[tuple[float, int], _Sample] = {}
         self._directions: dict[int, list[np.ndarray]] = {}
+        self.checks: set[Line | None] = set()  # the last tests of the runs that have failed
         self.failure: Exception | None = None
         self.keeps_signs = False  # whether the other lines must stay on the first one's side
         self.value = _joined([plain(x) for x in here.values])

@@ -38,6 +38,7 @@ class Doubts(Notes):
 
     ignored: frozenset[Kind] = frozenset()
     comparisons = 0
+    last_test: Line | None = None  # in a run nearby, which is what has made it raise, if any has
     has_tiny_input = False  # which a threshold has taken for zero, and so does settling
     most_comparisons: float | None = None  # of a run nearby, where a loop may never end
     paused_in: int | None = None  # the thread in which a transform inside is making runs nearby
@@ -75,6 +76,7 @@ class Doubts(Notes):
 
     def count_comparison(self) -> None:
         self.comparisons += 1
+        self.last_test = users_line() if self.most_comparisons else None
         if self.most_comparisons and self.comparisons > self.most_comparisons:
             raise ArithmeticError("A loop does not end at this point.")
 
@@ -145,11 +147,16 @@ class Doubts(Notes):
     ) -> Derivatives:
         found = found._replace(outcome=found.outcome.copied())  # other runs may write to them
         counts: list[int] = []
+        checks: set[Line | None] = set()
 
         def read(inputs: list[Array], step: float) -> Reading:
             with quiet(inputs, step) as notes:
                 notes.most_comparisons = _FREE + _LONGER * max(counts, default=math.inf)
-                there = again(dataclasses.replace(job, inputs=inputs))
+                try:
+                    there = again(dataclasses.replace(job, inputs=inputs))
+                except Exception:
+                    checks.add(notes.last_test)
+                    raise
             counts.append(notes.comparisons)
             _hand_outward(doubts, _blocks_of(there), self.has_tiny_input)
             return Reading(_blocks_of(there), outputs_of(job, there), notes.kinds, notes._vectors)
@@ -158,6 +165,7 @@ class Doubts(Notes):
         by_value = [i for i, row in enumerate(() if job.sparse else found.blocks) for _ in row]
         owners, zero = by_value if job.cotangents is None else None, TINY * self.has_tiny_input
         around = Neighbourhood(job.inputs, _moving(job), read, here, owners, zero)
+        around.checks = checks
         try:
             verdict = settle(around, doubts, functools.partial(_slope_along, job))
         finally:

@@ -222,7 +222,11 @@ def _judge_the_rest(
         is_lost |= found.is_known & ~found.sides_agree & ~is_one_side.any(0)
     warned = [doubt for doubt in doubts if doubt.kind in _WARNED]
     if np.isnan(around.changes(FIRST_STEP)).all() and around.failure and np.isfinite(raw).all():
-        return warned[1:]  # the function refuses other inputs, and one test is what refuses them
+        # The function refuses other inputs, by tests that are no part of its formula.
+        others = [doubt for doubt in warned if doubt.line not in around.checks]
+        if others := others[around.checks <= {None} :]:
+            raise _refusal(others, "The function raises at the points nearby, so skip its checks.")
+        return []
     if not (kinds & _EXACT or mends.any()):
         is_lost &= is_rough
     if Kind.SMALL in kinds:

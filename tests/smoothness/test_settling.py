@@ -291,6 +291,7 @@ MENDED = {
     "product-of-roots": (1, lambda x: np.sqrt(x) @ np.sqrt(x), [0, 4], [1, 1]),
     "threshold-of-four-digits": (1, guarded_by(lambda t: abs(t) < 1e-4), 0, 0.5),
     "loose-newton": (1, lambda a: newton(a, tolerance=1e-4), 8, 1 / 12),
+    "made-real": (1, lambda t: (1j * np.real_if_close(1 + 1j * t)).real, 0, -1),
     "tiny-input": (1, guarded_by(lambda t: abs(t) < 1e-8), 3e-17, 0.5),
     "tiny-input-twice": (2, guarded_by(lambda t: abs(t) < 1e-8), -1e-11, 1 / 3),
     "tiny-square": (1, lambda w: np.sin(w) * (w @ w > 1e-16), [1e-13, -3e-13], I2),
@@ -623,6 +624,16 @@ def test_a_function_that_checks_its_input_keeps_its_slopes():
         return p @ p
 
     assert_allclose(run(1, f, [0.25, 0.75]), [0.5, 1.5])
+
+
+@pytest.mark.parametrize("holds", [lambda p: p.sum() == 1, lambda p: abs(p.sum() - 1) < 1e-14])
+def test_a_guard_behind_a_check_of_the_input_is_refused(holds):
+    def f(p):
+        assert holds(p)
+        return growth(p[0] - p[1])
+
+    with pytest.raises(dualad.DerivativeLostError, match="raises at the points nearby"):
+        run(1, f, [0.5, 0.5])
 
 
 @pytest.mark.parametrize("pool", [ThreadPoolExecutor, ProcessPoolExecutor])
