@@ -15,6 +15,7 @@ import numpy as np
 from dualad._dual import plain, tags_on
 from dualad._dual.context import state
 from dualad._dual.observers import Notes
+from dualad._errors import DerivativeLostError
 from dualad._smoothness.doubts import Doubt, Kind, Line, users_line
 from dualad._smoothness.neighbourhood import FIRST_STEP, TINY, Neighbourhood, Reading
 from dualad._smoothness.runs import Run
@@ -137,8 +138,11 @@ class Doubts(Notes):
             doubts = [doubt for doubt in doubts if doubt.kind not in _ONLY_IF_NOT_FINITE]
         if doubts and job.size:
             state.doubted += 1
+            # A root that a sweep gave no weight is mended if it can be, and else truly unused.
+            is_unused = not is_spoiled and all(doubt.kind is Kind.NAN for doubt in doubts)
             with np.errstate(all="ignore"), _outer_ones_paused():
-                found = self._settled(job, found, again, doubts)
+                with contextlib.suppress(*[DerivativeLostError] * is_unused):
+                    found = self._settled(job, found, again, doubts)
         self._warn()
         return found
 

@@ -487,6 +487,11 @@ def test_runs_once_and_is_not_counted_as_doubted(name, mode):
     assert state.doubted == before
 
 
+def test_roots_that_a_sweep_gives_no_weight_may_have_no_points_nearby():
+    slopes = run(1, lambda x: np.eye(3)[1] @ np.sqrt(x * [1, 1, -1]), [0, 4, 0], mode="reverse")
+    assert_allclose(slopes, [0, 0.25, 0])
+
+
 def test_a_doubted_run_is_counted():
     before = state.doubted
     run(1, sigmoid, 0)
