@@ -95,6 +95,7 @@ class Taped:
     def __init__(self, callee: Callee, active: Places, floats: Places) -> None:
         self._callee, self._active, self._floats = callee, active, floats
         self.is_derived = getattr(callee, "is_derived", False)
+        self.pulled: set[int] = set()  # the outputs that have cotangents
         self._last: dict[int, tuple[list[bytes], Places, Pullback]] = {}  # by thread
 
     def _taped(
@@ -111,10 +112,9 @@ class Taped:
         return [outputs[i] for i in wanted], floats, pullback
 
     def __call__(self, wanted: Places, *arrays: Array) -> Sequence[Array]:
-        if not self._floats or holds_duals(arrays):
+        if not self.pulled or holds_duals(arrays):
             return self._callee(wanted, *arrays)
-        more = self._floats if set(wanted).isdisjoint(self._floats) else ()  # for the pullback
-        values, floats, pullback = self._taped((*wanted, *more), arrays)
+        values, floats, pullback = self._taped((*wanted, *self.pulled.difference(wanted)), arrays)
         self._last[threading.get_ident()] = [x.tobytes() for x in arrays], floats, pullback
         return values[: len(wanted)]
 

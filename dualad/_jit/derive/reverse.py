@@ -217,6 +217,7 @@ class _Sweep:
             taped = (
                 call.callee if isinstance(call.callee, Taped) else Taped(call.callee, active, (0,))
             )
+            taped.pulled.update(given)
             ins, places = [*values.ins, *given.values()], range(len(call.ins))
             self._current.call(Call(Pulled(taped, tuple(given)), ins, [*map(shares.get, places)]))
         for i, share in shares.items():

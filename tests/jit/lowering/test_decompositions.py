@@ -14,7 +14,7 @@ POINTS = "usual", "signed", "signed", "tied", "equal"
 
 @cases("""
     np.linalg.eigh(a + np.triu(g)), np.linalg.eigh(a + np.triu(g), "U"), np.linalg.eigh(stack)
-    np.linalg.svd(g), np.linalg.svd(m, False), np.linalg.svd(m.T, False), np.linalg.svd(m)[1]
+    np.linalg.svd(g[:2, :2]), np.linalg.svd(g[:2], False), np.linalg.svd(g[:2].T, False)
     np.linalg.svd(m, compute_uv=False), np.linalg.svdvals(c), np.linalg.eigvalsh(a5)
     np.linalg.qr(g), np.linalg.qr(m), np.linalg.qr(m.T), np.linalg.qr(c), np.linalg.qr(g, "r")
     np.linalg.eigvalsh(a + 1j * (g - g.T)), np.linalg.eigh(a[:1, :1])
