@@ -23,6 +23,7 @@ _FRAGILE = 1e-8  # of the reach: a gap that no one meets by chance
 _THRESHOLD = 2e-5  # of the reach: a bound this small stands for zero
 _AT_ZERO = 5e-4  # and so does this, for a value that is not below it by chance
 _DEEP = 10  # a tiny input is this many times below a threshold that was not made for its units
+_DIGITLESS = 1e-10  # of the reach: a quotient by this little leaves its slope six digits
 _SHORT_OF_ONE = 1e-6  # a bound this close to 1 stands for 1, the flat top of a cosine
 _CLOSE_CALLS = 4  # near outcomes at one line that make a search, if they change twice
 _NARROWED = 5e-5  # of the reach: the last gaps of a search are all below this, and a sort's are not
@@ -31,6 +32,7 @@ _BY_CHANCE = 100  # one entry in this many may be near in a large array, for no 
 _FINE_ROUNDING = 5  # decimals, from which rounding to zero is a test for zero
 
 _NARROW = f"This branch holds only very close to this point. {SERIES_ADVICE}"
+_MISSED = f"This test for equality fails by a rounding error alone. {SERIES_ADVICE}"
 _SMALL = (
     "A value that varies is below a small threshold here, in a shortcut or in a loop that has "
     f"stopped before its derivative has converged. {SERIES_ADVICE} Find a root or solve a system "
@@ -53,7 +55,12 @@ def _count(a: Array, b: Array) -> None:
 @observes(np.equal, np.not_equal, operands=2)
 def _equality(outcome: object, a: Array, b: Array, *_: object, **__: object) -> None:
     _count(a, b)
-    doubt_where(a, b, plain(a) == plain(b), Kind.GUARD, EQUALITY)
+    x, y = plain(a), plain(b)
+    doubt_where(a, b, equal := x == y, Kind.GUARD, EQUALITY)
+    # What has missed a guard by a rounding error goes into a formula that has no digits left.
+    gap = abs(x if not (y.ndim or y) else x - y)
+    if np.count_nonzero(near := gap < _FRAGILE) > np.count_nonzero(equal):
+        doubt_where(a, b, near & ~equal, Kind.NEAR, _MISSED, gap / _DIGITLESS)
 
 
 @observes(bool, np.logical_not, np.all, np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero)

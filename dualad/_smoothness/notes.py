@@ -140,9 +140,9 @@ class Doubts(Notes):
             state.doubted += 1
             # A root that a sweep gave no weight is mended if it can be, and else truly unused.
             is_unused = not is_spoiled and all(doubt.kind is Kind.NAN for doubt in doubts)
-            with np.errstate(all="ignore"), _outer_ones_paused():
-                with contextlib.suppress(*[DerivativeLostError] * is_unused):
-                    found = self._settled(job, found, again, doubts)
+            excused = [DerivativeLostError] if is_unused else []
+            with np.errstate(all="ignore"), _outer_ones_paused(), contextlib.suppress(*excused):
+                found = self._settled(job, found, again, doubts)
         self._warn()
         return found
 

@@ -292,6 +292,13 @@ MENDED = {
     "threshold-of-four-digits": (1, guarded_by(lambda t: abs(t) < 1e-4), 0, 0.5),
     "loose-newton": (1, lambda a: newton(a, tolerance=1e-4), 8, 1 / 12),
     "made-real": (1, lambda t: (1j * np.real_if_close(1 + 1j * t)).real, 0, -1),
+    "missed-by-rounding": (1, lambda t: growth(3 * t - 0.3), 0.1, 1.5),
+    "missed-on-a-grid": (
+        2,
+        lambda c: np.where((z := 0.1 * DOSES - c) != 0, np.sin(z) / z, 1)[2],
+        0.3,
+        -1 / 3,
+    ),
     "tiny-input": (1, guarded_by(lambda t: abs(t) < 1e-8), 3e-17, 0.5),
     "tiny-input-twice": (2, guarded_by(lambda t: abs(t) < 1e-8), -1e-11, 1 / 3),
     "tiny-square": (1, lambda w: np.sin(w) * (w @ w > 1e-16), [1e-13, -3e-13], I2),
