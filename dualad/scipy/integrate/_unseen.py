@@ -65,15 +65,20 @@ class UnseenJumps:
         return abs(edge - near) > least
 
     def _ramp(
-        self, f: Callable[[float], np.ndarray], a: float, b: float, path: Path, least: Real
+        self, f: Path, a: float, b: float, path: Path, least: Real, sudden: float
     ) -> list[float]:
-        """The place, if any, of a ramp that moves, and whose derivatives its ends do not show."""
+        """The place, if any, of a ramp that moves, and whose derivatives its ends do not show.
+
+        `f` gives the values along the path. It must be `sudden` times as steep as is usual there.
+        """
         times = np.linspace(a, b, _POINTS).tolist()
         changes = np.diff([f(t) for t in times], axis=0)
         excess = np.nan_to_num(abs(changes - np.median(changes.real, 0)) / (least + 1e-300))
         i, entry = np.unravel_index(np.argmax(excess), excess.shape)
+        if not excess[i, entry] > max(1, sudden and sudden * np.median(excess[:, entry])):
+            return []
         left, right, is_jump = _narrowed(lambda t: f(t)[entry], times[i], times[i + 1])
-        if is_jump or not excess[i, entry] > 1:
+        if is_jump:
             return []
         middle, width = (left + right) / 2, abs(right - left)
         start, on, stop = (parts_of(self._rate(t, path(t))) for t in (a, middle, b))
@@ -107,14 +112,21 @@ class UnseenJumps:
         """A jump that moves, between two times with these states and rates of the `usual` size."""
         order = order_of(self._first.tags() | tags_of(states))
         start, stop = map(value_of, states)
+        seen: dict[float, np.ndarray] = {}
+
+        def line(t: float) -> Array:
+            return states[0] + (t - a) / (b - a) * (states[1] - states[0])
 
         def on_a_line(t: float) -> np.ndarray:
-            return self._value(t, start + (t - a) / (b - a) * (stop - start))
+            if t not in seen:
+                seen[t] = self._value(t, start + (t - a) / (b - a) * (stop - start))
+            return seen[t]
+
+        def values_on_the_path(t: float) -> np.ndarray:
+            return self._value(t, np.array(value_of(path(t))))
 
         def on_the_path(t: float) -> np.ndarray:
-            if order < 2:
-                return self._value(t, np.array(value_of(path(t))))
-            return flat(self._rate(t, path(t)))
+            return values_on_the_path(t) if order < 2 else flat(self._rate(t, path(t)))
 
         def flat(rates: Array) -> np.ndarray:
             parts = parts_of(rates)
@@ -122,10 +134,13 @@ class UnseenJumps:
 
         power = max(order - 1, 0)
         share = self._share * (abs(b - a) / self._span) ** power
-        if share > NOISE * EPS and not _roughest(on_a_line, a, b, share * usual, _GLANCE, power):
-            return None
-        if not fixed and (ramp := self._ramp(on_a_line, a, b, path, self._share * usual)):
-            self.ramps += ramp
+        is_rough = share <= NOISE * EPS or _roughest(on_a_line, a, b, share * usual, _GLANCE, power)
+        if not fixed and (is_rough or len(seen) > _POINTS):  # at the first glance at least
+            enough = self._share * usual
+            if ramp := self._ramp(on_a_line, a, b, line, enough, 0 if is_rough else _SUDDEN):
+                self.ramps += self._ramp(values_on_the_path, a, b, path, enough, 0) or ramp
+                return None
+        if not is_rough:
             return None
         sizes: Parts = {(): np.reshape(usual, (-1, 1))}
         for t in (a, b) if order > 1 else ():

@@ -104,6 +104,18 @@ def test_a_steep_ramp_that_moves(name, width, solver):
         assert_allclose(slope(0.37), -1, 3e-2)
 
 
+@pytest.mark.parametrize("method", ["RK45", "LSODA"])
+@pytest.mark.parametrize("width, height", [(1e-4, 1), (1e-2, 1), (0.1, 0.02)])
+def test_a_ramp_in_the_state_or_a_low_one(width, height, method):
+    def final(a):
+        def rate(t, y):
+            return 1 + height * RAMPS["clip"]((y - a) / width)
+
+        return solve_ivp(rate, (0, 2), [0.0], method).y[0, -1]
+
+    assert_allclose(dualad.grad(final)(0.7), -height, 3e-2, 1e-3)
+
+
 def test_rates_that_rise_from_exactly_zero_have_no_jump():
     def final(a):
         def rate(t, y):
