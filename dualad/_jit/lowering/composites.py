@@ -13,7 +13,13 @@ from numpy.typing import ArrayLike
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import lowers
-from dualad._jit.capture.ties import OUT_OF_RANGE, lower_unless, note_handed_over, note_tie
+from dualad._jit.capture.ties import (
+    OUT_OF_RANGE,
+    lower_unless,
+    note_handed_over,
+    note_tie,
+    require_none,
+)
 from dualad._jit.functions import COPY, IS_NOT_FINITE
 from dualad._jit.lowering.elementwise import promoted, stopped, typed, where
 from dualad._jit.lowering.moving import stack
@@ -163,6 +169,7 @@ def _linspace(start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool =
     if promoted(start, stop, 1.0) != FLOAT or num < 2:
         raise NotLowered
     start, stop = typed(start, FLOAT), typed(stop, FLOAT)
+    require_none(np.isinf(start), "a range starts at infinity")  # NumPy's versions differ there
     step = (stop - start) / (num - bool(endpoint))
     points = step * np.arange(float(num)).reshape(-1, *[1] * step.ndim) + start
     if endpoint:
