@@ -6,13 +6,38 @@ A routine works on a stack of matrices in double precision. Here is what each do
 from __future__ import annotations
 
 import abc
+import ctypes
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
+from numpy.linalg import _umath_linalg
 
 from dualad._tangents.numeric import Array
+
+_NAMES = "gemm", "getrf", "potrf", "getrs", "trtrs"
+
+
+@functools.cache
+def in_numpy() -> dict[str, int]:
+    """The addresses of the routines in the OpenBLAS of NumPy's wheels, if this NumPy has that.
+
+    SciPy's wheels have another, and the idle threads of each keep the cores from the other. So a
+    program on SciPy's can take several times as long beside NumPy's own products and factors.
+    """
+    library = ctypes.CDLL(_umath_linalg.__file__)
+    try:
+        found = {name: library[f"scipy_d{name}_64_"] for name in _NAMES}
+    except AttributeError:
+        return {}
+    return {name: ctypes.cast(f, ctypes.c_void_p).value or 0 for name, f in found.items()}
+
+
+def integer() -> np.dtype:
+    """The dtype of pivots and status codes."""
+    return np.dtype(np.int64 if in_numpy() else np.int32)
 
 
 class Stacking(abc.ABC):
@@ -36,9 +61,9 @@ class Linear(Stacking):
 
 @dataclasses.dataclass(frozen=True)
 class Routine(Linear):
-    """`name` is "gemm", "getrf", "potrf", "getrs" or "trtrs". Those last two are linear in it.
+    """`name` is one of `_NAMES`, of which the last two are linear.
 
-    Pivots and status codes are columns of 32-bit integers. Triangular matrices are lower ones.
+    Pivots and status codes are columns of integers. Triangular matrices are lower ones.
     """
 
     name: str

@@ -18,11 +18,10 @@ from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
 from dualad._jit.lowering.elementwise import attached, from_parts, stopped, typed, where
 from dualad._jit.program import FLOAT, Call
-from dualad._jit.routines import Routine
+from dualad._jit.routines import Routine, integer
 
 Solver = Callable[[Captured], Captured]
 
-_INTEGER = np.dtype(np.int32)
 _CANCELLED = 1e-7  # the share of its terms below which a determinant needs pivoting
 _SINGULAR = "a matrix is singular, or not positive definite"
 
@@ -31,7 +30,7 @@ def _routine(routine: Routine, *arrays: Captured, rows_of_integers: int = 0) -> 
     lead = np.broadcast_shapes(*(x.shape[:-2] for x in arrays))
     ins = [lifted(np.broadcast_to(x, lead + x.shape[-2:])).as_view() for x in arrays]
     outs = [empty(lead + arrays[-1].shape[:-3:-1], FLOAT).mT]
-    outs += [empty((*lead, rows_of_integers, 1), _INTEGER)] if rows_of_integers else []
+    outs += [empty((*lead, rows_of_integers, 1), integer())] if rows_of_integers else []
     recorder().call(Call(routine, ins, [x.as_view() for x in outs]))
     return outs
 

@@ -81,7 +81,7 @@ def routine_rows(call: Call) -> Iterator[tuple[Fortran, Row]]:
     longest = max(range(len(stack)), key=stack.__getitem__, default=None)
     others = [axis for axis in range(len(stack)) if axis != longest]
     arguments = _arguments(routine, views)
-    kernel = Fortran(f"d{routine.name}", tuple(map(type, arguments)))
+    kernel = Fortran(routine.name, tuple(map(type, arguments)))
     for index in itertools.product(*[range(stack[axis]) for axis in others]):
         row = Row()
         row.add(math.prod(stack) if longest is None else stack[longest])

@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+from dualad._jit.routines import in_numpy
+
 _name_of_capsule = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
@@ -81,9 +83,12 @@ def special_function(ufunc: object, count: int) -> int | None:
 
 
 def linear_algebra(name: str) -> int:
+    """A routine on doubles from NumPy's BLAS and LAPACK, or else from SciPy's."""
+    if in_numpy():
+        return in_numpy()[name]
     from scipy.linalg import cython_blas, cython_lapack
 
-    return _address((cython_blas if name == "dgemm" else cython_lapack).__pyx_capi__[name])
+    return _address((cython_blas if name == "gemm" else cython_lapack).__pyx_capi__[f"d{name}"])
 
 
 class Library:

@@ -12,6 +12,7 @@ import scipy.special
 from compiling import assert_replays, assert_same, only_path, points, random_function
 
 import dualad
+from dualad._jit import routines
 from dualad._jit.native import host, table
 from dualad._jit.passes import sharing
 
@@ -99,6 +100,19 @@ def test_shifted_sums_meet_in_registers(machine, length):
         return np.sum(np.sin(x[:, :-9] * x[:, 1:-8] + x[:, 3:-6] * x[:, 9:]))
 
     assert_replays(f, dualad.grad, points(4, (20, length + 9)))
+
+
+@pytest.mark.parametrize("owner", ["numpy", "scipy"])
+def test_linear_algebra_on_either_library(owner, monkeypatch):
+    def f(x):
+        a = x @ x.T + np.eye(20)
+        return np.sum(np.linalg.solve(x, np.linalg.cholesky(a))) * np.linalg.slogdet(x)[0]
+
+    if owner == "scipy":
+        for module in routines, host:
+            monkeypatch.setattr(module, "in_numpy", dict)
+    quick = assert_replays(f, dualad.value_and_grad, points(5, (20, 20)))
+    assert not only_path(quick).executable.calls
 
 
 def test_a_stencil_is_shared_between_threads():
