@@ -12,10 +12,12 @@ from dualad._jit.native import host
 from dualad._jit.native.instructions import Code, pointer
 from dualad._jit.native.rows import Row
 from dualad._jit.passes.delegating import has_columns, transposed
-from dualad._jit.program import Call, View, picked
+from dualad._jit.program import Call, Ref, View, picked
 from dualad._jit.routines import Routine
 
 Argument = int | float | str | View | None  # None for a status that nobody reads
+
+_CALL, _WAKING = 300, 24_000  # the time of a call, and of waking threads, in multiplications
 
 
 class Fortran(NamedTuple):
@@ -65,19 +67,33 @@ def _arguments(routine: Routine, views: list[View]) -> list[Argument]:
     return ["L", flag, "N", n, count, matrix, _leading(matrix), sides, n, None]
 
 
+def _regrouped(views: list[View]) -> list[View]:
+    """For a solve: all right-hand sides of a matrix in one call, or each in a call of its own.
+
+    OpenBLAS wakes its threads for any two, which takes longer than a few small solves.
+    """
+    *matrices, (ref, (*stack, n, count)) = views
+    while stack and not any(view.ref.strides[len(stack) - 1] for view in matrices):
+        count *= stack.pop()
+    calls = count if 0 < count * (_CALL + n * n) < _WAKING else 1
+
+    def stacked(ref: Ref, step: int, matrix: tuple[int, ...]) -> View:
+        strides = (*ref.strides[: len(stack)], step, *ref.strides[-2:])
+        return View(ref._replace(strides=strides), (*stack, calls, *matrix))
+
+    sides = stacked(ref, n, (n, count // calls))
+    return [*[stacked(view.ref, 0, view.shape[-2:]) for view in matrices], sides]
+
+
 def routine_rows(call: Call) -> Iterator[tuple[Fortran, Row]]:
     """For a call that has been laid out."""
     routine, views = call.callee, [*dict.fromkeys([*call.ins, *filter(None, call.outs)])]
     assert isinstance(routine, Routine)
     if routine.name == "gemm":
         views = [*call.ins, *filter(None, call.outs)]
+    elif routine.name.endswith("trs"):
+        views = _regrouped(views)
     stack = views[0].shape[:-2]
-    while routine.name.endswith("trs") and stack:  # right-hand sides for one matrix go together
-        if any(view.ref.strides[len(stack) - 1] for view in views[:-1]):
-            break
-        ref, shape = views[-1]
-        views[-1] = View(ref, (*shape[:-1], shape[-1] * stack[-1]))
-        stack = stack[:-1]
     longest = max(range(len(stack)), key=stack.__getitem__, default=None)
     others = [axis for axis in range(len(stack)) if axis != longest]
     arguments = _arguments(routine, views)

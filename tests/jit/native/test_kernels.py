@@ -115,6 +115,16 @@ def test_linear_algebra_on_either_library(owner, monkeypatch):
     assert not only_path(quick).executable.calls
 
 
+@pytest.mark.parametrize("lead", [(), (2, 1), (1, 3), (2, 3)])
+@pytest.mark.parametrize("columns", [1, 4, 90])
+def test_few_and_many_right_hand_sides(lead, columns):
+    def f(a, b):
+        return np.linalg.solve(a, b), np.linalg.solve(a.mT, b[0, 0])
+
+    arguments = [*zip(points(4, (*lead, 5, 5)), points(4, (2, 3, 5, columns)))]
+    assert_replays(f, arguments=arguments)
+
+
 def test_a_stencil_is_shared_between_threads():
     def f(x):
         return np.sum(np.sin(x[1:, 1:] * x[:-1, 1:]) * x[1:, :-1])
