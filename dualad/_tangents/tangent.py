@@ -101,6 +101,10 @@ class Tangent:
         """`apply`, for a map that `f` also computes, from `width` entries for each result."""
         return self.apply(step)
 
+    def is_compressed(self) -> bool:
+        """Whether its storage spares far more than any work on a dense copy could gain."""
+        return False
+
     def sample(self) -> np.ndarray:
         """The value of this tangent along one generic direction, which is fixed for its tag.
 

@@ -19,6 +19,7 @@ FEW = 64  # directions up to which a scalar keeps its tangent as a tuple of Pyth
 LOCAL = 16  # entries up to which an array in a larger job is dense over just what it depends on
 DENSE_BUFFER = 64  # directions up to which a buffer that is written to keeps a dense tangent
 DENSE_SCATTER = 40_000  # entries up to which a tangent is made dense to be scattered
+COMPRESSED = 40_000  # entries up to which a tangent is made dense for a compiled step
 GROWTH = 4  # a dense tangent that data movement would enlarge by this much becomes factored
 TERMS = 24  # terms that a factored tangent gathers before it is collapsed
 TERM_OVERHEAD = 3000  # the cost of visiting a term, in array entries

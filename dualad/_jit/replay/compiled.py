@@ -109,8 +109,10 @@ class Compiled:
                 unsure = functools.partial(self._judge, given, candidate, *signal.args)
                 break
         # Where a job's first run had no program yet, its other runs must do without one too.
-        if given.duals and not as_at_first(path is not None) and path:
-            return self.run(given)
+        if given.duals:
+            is_compressed = given.has_compressed_tangents()
+            if not as_at_first(bool(path) and not is_compressed) and (path or is_compressed):
+                return self.run(given)
         if entry and path:
             self._debt -= self._debt > 0
             if miss:

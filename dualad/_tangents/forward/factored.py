@@ -76,6 +76,10 @@ class Factored(Forward):
         self._state = Scaled([] if 0 in shape else terms, number, slope)
         self._readers: list[Any] | None = None
 
+    def is_compressed(self) -> bool:
+        count = self.tag.count
+        return count > thresholds.FEW and count * self.size > thresholds.COMPRESSED
+
     @property
     def terms(self) -> list[Term]:
         terms, number, slope = self._state

@@ -39,6 +39,19 @@ def test_it_is_one_step(transform):
     assert not runs_of(advance, lambda: quick(points(5)[4]))
 
 
+@pytest.mark.parametrize("transform, reduce", [(jacobian, np.ravel), (hessian, np.sum)])
+def test_a_sparse_tangent_is_not_made_dense(transform, reduce):
+    def stencil(u):
+        return np.roll(u, 1) * u - u**3
+
+    def derivative(step):  # a dense tangent would pass the bound, and warn
+        return transform(lambda x: reduce(step(2 * x)), sparse=True, max_memory=4_000_000)
+
+    quick, x = derivative(jit(stencil)), np.linspace(1, 2, 2000)
+    for _ in range(4):
+        assert abs(quick(x) - derivative(stencil)(x)).max() < 1e-12
+
+
 @pytest.mark.parametrize(
     "transform",
     [dualad.laplacian, lambda f: lambda x: dualad.taylor(lambda t: f(t * x), 5)(1.0)],
