@@ -15,16 +15,18 @@ from dualad._jit.capture.recorder import recorder
 from dualad._jit.derive.subprograms import over_rows
 from dualad._jit.mapping.results import Results, taken_out
 from dualad._jit.mapping.samples import Samples
-from dualad._jit.mapping.sweeps import Places, Sweep
+from dualad._jit.mapping.sweeps import Sweep
 from dualad._jit.program import Kind, whole, writes
 from dualad._jit.replay.arguments import Arguments
 from dualad._jit.replay.capturing import is_number
 from dualad._jit.replay.compiled import Compiled, Entry
 from dualad._jit.replay.paths import Path
+from dualad._jit.replay.steps import Places, any_compressed
 from dualad._jit.trees import data_node, taken_apart
 from dualad._tangents.numeric import Array
 
 _FEW = 6  # samples that are quicker one by one
+_WIDEST_BLOCK, _WIDEST_SHARED = 128, 1000  # entries of the Duals that one sample gets
 _MOST_STEPS = 6000  # of paths that are computed for all samples, so that those need no sorting
 
 Function = Callable[..., object]
@@ -82,7 +84,8 @@ def over_samples(
         results.put_one(row, compiled(given := sample(row)))
         entry = compiled.entries.get(given.form)
         known = sorted(entry.paths, key=lambda path: path.serial) if entry else []
-        known = known[: as_at_first(len(known))] if given.duals else known
+        if given.duals:
+            known = known[: as_at_first(0 if _would_fill(given, samples) else len(known))]
         paths = [path for path in known if (path, len(path.accepted)) not in swept]
         is_due = (
             paths
@@ -100,6 +103,15 @@ def over_samples(
                 sweep.share = (before - left.size) / samples.count
                 compiled.repay(before - left.size)
     return results
+
+
+def _would_fill(given: Arguments, samples: Samples) -> bool:
+    """Whether a sweep would fill in so much of a sparse tangent that a loop is quicker."""
+    duals = given.duals.values()
+    width = sum(x.size for x in duals)
+    if any_compressed(samples.stacks):
+        return width > _WIDEST_BLOCK
+    return width > _WIDEST_SHARED and any_compressed(duals)
 
 
 def _with_stacks(given: Arguments, samples: Samples) -> tuple[list[Array], Places]:

@@ -14,29 +14,22 @@ import numpy as np
 from dualad._dual import plain
 from dualad._jit.capture.array import Captured, lifted
 from dualad._jit.derive.callees import Differentiable
-from dualad._jit.derive.subprograms import ArrayFunction, over_rows
 from dualad._jit.mapping.results import Layout, Results, taken_out
+from dualad._jit.mapping.stacked import StackedStep, for_rows
 from dualad._jit.native.threads import ask_for_help
 from dualad._jit.program import Buffer, Call
 from dualad._jit.reference import OtherPath
 from dualad._jit.replay.capturing import Piece
 from dualad._jit.replay.paths import Path, nudged
 from dualad._jit.replay.runners import Runner, runner_for
-from dualad._jit.replay.steps import Step
+from dualad._jit.replay.steps import Places
 from dualad._jit.routines import Stacking
 from dualad._tangents.numeric import Array
-
-Places = tuple[int, ...]
 
 _CHUNKS = 64, 512, 4096  # samples at a time, of which each has a program
 _CHUNK_BYTES = 2**21  # of memory for a chunk, so that it stays in the cache
 _MOST_PROGRAMS = 6  # of a sweep
 _MOST_ACCEPTED = 8  # counts that a sweep compares with
-
-
-def _for_rows(function: ArrayFunction, mapped: Places, *arrays: Captured) -> list[Array]:
-    stacks = over_rows(function, arrays, mapped, len(arrays[mapped[0]]))
-    return [np.copy(stack, "C") for stack, _ in stacks]
 
 
 class _Way(NamedTuple):
@@ -105,7 +98,7 @@ class Sweep:
         ]
         self._mapped, piece = mapped, self._ways[0].piece
         self._runners: dict[object, tuple[int, Runner]] = {}
-        self._step = Step(functools.partial(_for_rows, piece.plain, mapped), piece.varying)
+        self._step = StackedStep(piece.plain, piece.varying, mapped)
         ports = [*(piece.plain.inputs[i] for i in mapped), *piece.plain.outputs]
         each = sum(x.nbytes for x in ports) + max(path.executable.scratch for path in paths)
         self._lengths = [n for n in _CHUNKS if n * each <= _CHUNK_BYTES] or [8]
@@ -120,9 +113,7 @@ class Sweep:
         key = tuple([chunk[i].shape + chunk[i].strides for i in self._mapped])
         count = sum([min(len(way.accepted), _MOST_ACCEPTED) for way in self._ways])
         if (known := self._runners.get(key)) is None or known[0] != count:
-            call = functools.partial(
-                _for_rows, functools.partial(_judged, self._ways), self._mapped
-            )
+            call = functools.partial(for_rows, functools.partial(_judged, self._ways), self._mapped)
             known = count, runner_for(lambda xs: call(*xs), chunk, threads=threads)
             self._scratch = known[1].executable.scratch / key[0][0]
             self._runners = dict([*self._runners.items()][1 - _MOST_PROGRAMS :] + [(key, known)])

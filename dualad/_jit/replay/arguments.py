@@ -14,7 +14,6 @@ from dualad._dual import Dual, plain
 from dualad._dual.operands import interpreter_for
 from dualad._jit.replay.effects import Codes, is_library
 from dualad._jit.trees import Node, any_node, data_node
-from dualad._tangents.carrier import layers_of
 from dualad._transforms.options import Options
 from dualad._transforms.transformed import Transformed
 
@@ -119,10 +118,6 @@ class Arguments:
 
     def originals(self) -> list[Any]:
         return [self.duals.get(i, x) for i, x in enumerate(self.leaves)]
-
-    def has_compressed_tangents(self) -> bool:
-        """Whether a step, which takes dense tangents, would lose what their storage saves."""
-        return any(t.is_compressed() for x in self.duals.values() for t in layers_of(x))
 
     def has_repeats(self) -> bool:
         ids = [id(x) for x in self.leaves if type(x) is np.ndarray]

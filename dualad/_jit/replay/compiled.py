@@ -29,6 +29,7 @@ from dualad._jit.replay.learning import (
 )
 from dualad._jit.replay.paths import Declined, Path, Unsure
 from dualad._jit.replay.state import State
+from dualad._jit.replay.steps import any_compressed
 
 _MOST_FORMS, _MOST_PATHS = 64, 24  # of arguments, and through the function for each
 _MOST_WAYS = 64  # that the samples of `vmap` take
@@ -109,9 +110,9 @@ class Compiled:
                 unsure = functools.partial(self._judge, given, candidate, *signal.args)
                 break
         # Where a job's first run had no program yet, its other runs must do without one too.
+        # A step takes dense tangents, so it is of no use to those that are stored far more cheaply.
         if given.duals:
-            is_compressed = given.has_compressed_tangents()
-            if not as_at_first(bool(path) and not is_compressed) and (path or is_compressed):
+            if not as_at_first(bool(path) and not any_compressed(given.duals.values())) and path:
                 return self.run(given)
         if entry and path:
             self._debt -= self._debt > 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from dualad._jit.derive.subprograms import ArrayFunction
 from dualad._jit.reference import OtherPath
 from dualad._jit.replay.runners import Runner, runner_for
 from dualad._tangents import LinearMap, silent
+from dualad._tangents.carrier import layers_of
 from dualad._tangents.numeric import Array, Shape
 
 Places = tuple[int, ...]
@@ -24,12 +25,16 @@ Places = tuple[int, ...]
 _MOST_PROGRAMS = 16  # for one derivative, which has one for each number of directions
 
 
+def any_compressed(arrays: Iterable[Array]) -> bool:
+    return any(t.is_compressed() for x in arrays for t in layers_of(x))
+
+
 def _cut(rows: Any, shapes: Sequence[Shape]) -> list[Any]:
     ends = itertools.pairwise(itertools.accumulate(map(math.prod, shapes), initial=0))
     return [rows[:, a:b].reshape(len(rows), *shape) for (a, b), shape in zip(ends, shapes)]
 
 
-def _derived(
+def derived(
     step: Step, active: Places, is_adjoint: bool, rows: Captured, *xs: Captured
 ) -> list[Any]:
     """The product with each row, which has the entries of all tangents or all cotangents."""
@@ -81,7 +86,7 @@ class Step:
     def _times(self, active: Places, is_adjoint: bool, primals: list[Array], rows: Array) -> Array:
         if (step := self._derivatives.get((active, is_adjoint))) is None:
             source = Step(self.function, self.varying)  # and not this one, which would be a cycle
-            step = Step(functools.partial(_derived, source, active, is_adjoint), [0])
+            step = Step(functools.partial(derived, source, active, is_adjoint), [0])
             self._derivatives[active, is_adjoint] = step
         return step([rows, *primals])[0]
 
