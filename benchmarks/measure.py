@@ -42,6 +42,15 @@ def timed(job):
     return time.perf_counter() - start, result
 
 
+def wait_until_idle():
+    """BLAS's threads spin after their work, and would take a core from the next turn."""
+    for _ in range(50):
+        start = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - start < 0.002:
+            return
+
+
 def started(job):
     """The time of the first three calls, which compile, and the result of the next."""
     return sum(timed(job)[0] for _ in range(3)), job()
@@ -101,6 +110,7 @@ class Cell:
         while spent < SLOT:
             seconds = timed(self.job)[0]
             best, spent = min(best, seconds), spent + seconds
+        wait_until_idle()
         return best, spent
 
     def peak(self):
