@@ -2,16 +2,16 @@
 
     python benchmarks/laplacian.py [NAME ...]
 
-Cost is the processor time of the Laplacian over that of the plain NumPy function. folx is compiled
+Cost is the time of the Laplacian over that of the plain NumPy function. folx is compiled
 beforehand, and gets the better of its dense and sparse settings. All results must agree.
 """
 
 import argparse
 import functools
 import importlib.util
-import time
 
 import numpy
+from measure import timed, wait_until_idle
 
 import dualad
 
@@ -84,23 +84,23 @@ def by_folx(build, n):
     return [compiled(6), compiled(0)] if x.size <= MOST_INPUTS else []
 
 
-def timed(job):
-    """The result, and the processor times of the first call and of the best."""
+def repeated(job):
+    """The result, and the times of the first call and of the best."""
+    wait_until_idle()
     times = []
     while len(times) < 2 or sum(times[1:]) < PATIENCE:
-        start = time.process_time()
-        result = job()
-        times.append(time.process_time() - start)
+        seconds, result = timed(job)
+        times.append(seconds)
     return result, times[0], min(times)
 
 
 def measure(build, n):
     f, x = build(numpy, n)
-    plain = timed(lambda: f(x))[2]
-    expected, _, best = timed(functools.partial(dualad.laplacian(f), x))
+    plain = repeated(lambda: f(x))[2]
+    expected, _, best = repeated(functools.partial(dualad.laplacian(f), x))
 
     def cells(*jobs):
-        runs = [timed(job) for job in jobs]
+        runs = [repeated(job) for job in jobs]
         for result, _, _ in runs:
             numpy.testing.assert_allclose(result, expected, rtol=1e-6, atol=1e-9)
         _, first, best = min(runs, key=lambda run: run[2], default=(None, 0, 0))

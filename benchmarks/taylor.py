@@ -2,7 +2,7 @@
 
     python benchmarks/taylor.py [--orders 4 8 16 32] [--only TEXT]
 
-Each figure is the least CPU time of a few runs, in milliseconds. A way that has taken more than
+Each figure is the least time of a few runs, in milliseconds. A way that has taken more than
 a second, or ten on its first run, is not tried at higher orders.
 """
 
@@ -10,10 +10,10 @@ import argparse
 import functools
 import importlib.util
 import math
-import time
 
 import numpy as np
 import scipy.special
+from measure import timed, wait_until_idle
 
 import dualad
 
@@ -86,14 +86,14 @@ def by_jet(job, order, compiled=False):
     return lambda t: [float(run(t))]
 
 
-def timed(f):
+def repeated(f):
     """The last coefficient, and the times of the first run and of the best."""
+    wait_until_idle()
     times = []
     while len(times) < 2 or (len(times) < 7 and sum(times) < PATIENCE / 2):
-        start = time.process_time()
-        last = f(0.3)[-1]
-        times.append(time.process_time() - start)
-    return last, times[0], min(times)
+        seconds, coefficients = timed(lambda: f(0.3))
+        times.append(seconds)
+    return coefficients[-1], times[0], min(times)
 
 
 def row(way, job, orders, expected):
@@ -102,7 +102,7 @@ def row(way, job, orders, expected):
         if way is by_nesting and order > MOST_NESTED:
             break
         try:
-            last, first, best = timed(way(job, order))
+            last, first, best = repeated(way(job, order))
         except (KeyError, NotImplementedError):  # jet has no rule for some step
             return ["no rule"] * len(orders)
         agrees = np.isclose(last, expected.setdefault(order, last), 1e-6, 0)
