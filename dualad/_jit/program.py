@@ -65,6 +65,8 @@ class Function:
 
     `slopes` and `over` are those of its rule. Without them it is differentiated by the
     interpreter, through `on_duals`. One that has no instruction is compiled from its `body`.
+    One that `has_pieces` follows different formulas in different regions, and one that
+    `levels_off` is constant to rounding far from zero.
     """
 
     name: str
@@ -73,6 +75,8 @@ class Function:
     over: Callable[..., Array] | None = None
     body: Callable[..., Array] | None = None
     on_duals: Callable[..., Array] | None = None
+    has_pieces: bool = False
+    levels_off: bool = False
 
 
 class Op:

@@ -17,10 +17,12 @@ from dualad._jit.program import Check, Kind
 from dualad._jit.reference import OtherPath
 from dualad._jit.replay.arguments import copies
 from dualad._jit.replay.capturing import Capture, Leaves, Piece
+from dualad._jit.replay.dead_zones import in_dead_zones
 from dualad._jit.replay.runners import Runner
 from dualad._jit.replay.steps import Places, Step, as_buffers
 
 _MOST_ACCEPTED = 1000
+_ROW = 512  # entries
 _SERIALS = itertools.count()
 
 
@@ -34,8 +36,10 @@ class Unsure(Exception):
 
 def nudged(x: Any, seed: int) -> Any:
     """Every entry of an array of floats is moved a little, zeros too."""
-    waves = (2 + np.cos(np.arange(x.size) + seed)) * np.finfo(x.dtype).eps ** 0.5
-    return x + np.where(x == 0, 1, x) * waves.reshape(x.shape).astype(x.dtype)
+    waves = (2 + np.cos(np.arange(min(x.size, _ROW)) + seed)) * np.finfo(x.dtype).eps ** 0.5
+    if x.size > _ROW:  # a cosine for each entry would take longer than most programs
+        waves = np.outer(1 + np.sin(np.arange(x.size // _ROW + 1)) / 2, waves).ravel()[: x.size]
+    return x + (x + (x == 0)) * waves.reshape(x.shape).astype(x.dtype, copy=False)
 
 
 class Path:
@@ -66,6 +70,8 @@ class Path:
             c.reason not in (NOT_FINITE, OUT_OF_RANGE) for c in self._checks
         )
         self.ties = [i for i, check in enumerate(self._checks) if check.kind is not Kind.GUARD]
+        regional = in_dead_zones(capture.program)
+        self._regional = [i for i in self.ties if executable.counters[i] in regional]
         self.accepted: dict[tuple[bytes, Places], None] = {(bytes(8 * len(self._checks)), ()): None}
 
     def outputs(self, leaves: Leaves) -> list[Any]:
@@ -110,7 +116,10 @@ class Path:
             )
             if is_unclear or not self._stay(counts, leaves, places):
                 return
-        is_always_so = len(places) == len(leaves)  # as on the diagonal of a table of distances
+        # As on the diagonal of a table of distances.
+        is_always_so = (
+            len(places) == len(leaves) and not np.frombuffer(counts, np.int64)[self._regional].any()
+        )
         self.accepted[counts, () if is_always_so else places] = None
 
     @np.errstate(all="ignore")
