@@ -13,6 +13,7 @@ from dualad._dual.registry import Rule
 from dualad._tangents.carrier import tags_on
 
 NEAR = 1e-3  # of the values, or of 1: no observer is interested in a comparison with a larger gap
+SHORT_OF_ONE = 1e-6  # a bound this close to 1 stands for 1, the flat top of a cosine
 _SWITCHES: set[object] = set()
 COMPARISONS: dict[Callable[[Any, Any], Any], np.ufunc] = {
     operator.lt: np.less,

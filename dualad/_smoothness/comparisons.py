@@ -11,7 +11,7 @@ import functools
 import numpy as np
 
 from dualad._dual import plain, tags_on, varies
-from dualad._dual.decisions import NEAR
+from dualad._dual.decisions import NEAR, SHORT_OF_ONE
 from dualad._smoothness.doubts import Doubt, Kind, Line, users_line
 from dualad._smoothness.runs import EQUALITY, SERIES_ADVICE, Run
 from dualad._smoothness.steps import differences, doubt_where, note_tie, observes, varying_side
@@ -24,7 +24,6 @@ _THRESHOLD = 2e-5  # of the reach: a bound this small stands for zero
 _AT_ZERO = 5e-4  # and so does this, for a value that is not below it by chance
 _DEEP = 10  # a tiny input is this many times below a threshold that was not made for its units
 _DIGITLESS = 1e-10  # of the reach: a quotient by this little leaves its slope six digits
-_SHORT_OF_ONE = 1e-6  # a bound this close to 1 stands for 1, the flat top of a cosine
 _CLOSE_CALLS = 4  # near outcomes at one line that make a search, if they change twice
 _NARROWED = 5e-5  # of the reach: the last gaps of a search are all below this, and a sort's are not
 _LAG = 1e4  # a loop's derivative has converged if it is within this many of its value's errors
@@ -153,7 +152,7 @@ def _inequality(outcome: Array, a: Array, b: Array, *_: object, **__: object) ->
 
 def note_short_of_one(x: Array, bound: Array) -> None:
     """A cosine at its top has no slope to tell that it varies. For one number the values decide."""
-    if not bound.ndim and 0 < 1 - abs(bound.item()) < _SHORT_OF_ONE:
+    if not bound.ndim and 0 < 1 - abs(bound.item()) < SHORT_OF_ONE:
         is_beyond = abs(plain(x)) > abs(bound)
         doubt_where(x, 0, is_beyond, Kind.NEAR, _NARROW, NEAR)
         for run, _ in differences(x, 0) if x.size == 1 and is_beyond else ():

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualad._dual.decisions import NEAR
+from dualad._dual.decisions import NEAR, SHORT_OF_ONE
 from dualad._jit.capture.array import Captured, NotLowered, broadcast_shape, lifted, loop_of
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.functions import (
@@ -32,7 +32,6 @@ OUT_OF_RANGE = "slopes keep leaving the range of floats here, which the interpre
 STRICT = "np.errstate has to see this step"
 
 _MANY = 100  # entries
-_SHORT_OF_ONE = 1e-6  # a bound this close to 1 stands for the flat top of a cosine
 _EQUAL, _ZERO, _RESULT = function_of(np.equal), -2, -1
 _INEQUALITIES = {np.less, np.less_equal, np.greater, np.greater_equal}
 _CHOICES = {np.maximum, np.minimum, np.fmax, np.fmin}
@@ -116,7 +115,7 @@ def note_ties(ufunc: np.ufunc, xs: Sequence[Captured], result: Captured) -> None
     data = bound.buffer.data
     if data is None or bound.shape:
         return
-    if 0 < 1 - abs(data[bound.offset]) < _SHORT_OF_ONE:
+    if 0 < 1 - abs(data[bound.offset]) < SHORT_OF_ONE:
         note_corner(abs(value._value) > abs(bound))
     if ufunc in _CHOICES and 0 < abs(data[bound.offset]) <= NEAR:  # a floor under a square
         note_corner(value._value == 0)

@@ -69,23 +69,24 @@ def _loop_conditions(checks: Collection[Check]) -> set[tuple[str, int]]:
 
 
 def in_dead_zones(program: Program) -> set[Buffer]:
-    """The counters that look at what a switch or a tail has made of the inputs.
+    """The counters of ties that look at what a switch or a tail has made of the inputs.
 
     The test that ends an iteration is not among them for a tail alone: its residual is small
     because of the steps before, which are the same wherever this path is taken.
     """
     moving, loops = set(program.inputs), _loop_conditions(program.checks.values())
     switched, levelled, sizes, found = set[Buffer](), set[Buffer](), set[Buffer](), set[Buffer]()
-    for step in pruned(program.steps, program.checks):
+    ties = [counter for counter, check in program.checks.items() if check.kind is not Kind.GUARD]
+    for step in pruned(program.steps, ties):
         if not (operands := {ref.buffer for ref in reads(step)} & moving):
             continue
         results = {ref.buffer for ref in writes(step)}
         if isinstance(step, Op) and (check := program.checks.get(step.out.buffer)):
-            if not _asks_if_small(step, sizes, switched):
-                is_found = bool(operands & switched or operands & levelled)
-            else:
-                is_found = bool(operands & levelled) and check.line not in loops
-            found |= results if is_found else set()
+            asks = _asks_if_small(step, sizes, switched)
+            is_past_switch = operands & switched and not asks
+            is_in_tail = operands & levelled and not (asks and check.line in loops)
+            if is_past_switch or is_in_tail:
+                found |= results
             continue
         if _gives_sizes(step, operands, switched, sizes):
             sizes |= results - moving
