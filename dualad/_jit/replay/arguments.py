@@ -95,6 +95,8 @@ class Arguments:
                 form.append(kind)
             elif kind in _VALUES or isinstance(x, enum.Enum | np.dtype):
                 form += (kind, x)
+                if isinstance(x, enum.Enum):  # which may have attributes
+                    self.objects.append((name, x))
             elif issubclass(kind, Dual):
                 self.duals[len(self.leaves)], value = x, plain(x)
                 self._visit([value if type(value) is np.ndarray else np.asarray(value)[()]], form)

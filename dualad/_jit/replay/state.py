@@ -8,6 +8,7 @@ import concurrent.futures
 import contextlib
 import contextvars
 import dataclasses
+import decimal
 import dis
 import enum
 import functools
@@ -40,9 +41,10 @@ from dualad._structs.walk import has_fields
 _NUMBERS = int, float, complex, str, bytes, np.number, np.bool_
 _ATOMS = {int, float, complex, bool, str, bytes, types.NoneType, np.float64}
 _SETTLED = (
-    *(*_NUMBERS, enum.Enum, range, np.dtype, np.ufunc, types.CodeType, types.GenericAlias),
+    *(*_NUMBERS, range, np.dtype, np.ufunc, types.CodeType, types.GenericAlias),
     *(types.MemberDescriptorType, types.GetSetDescriptorType, concurrent.futures.Executor),
 )
+_OPEN = types.SimpleNamespace, enum.Enum  # all of whose state is in their attributes
 _WRAPPED = "__self__", "__func__", "__wrapped__", "fget", "func", "args", "keywords", "mapping"
 _ANY_NAME = {"getattr", "vars", "__dict__", "globals", "eval", "attrgetter", "deepcopy"}
 _NO_ATTRIBUTES: dict[str, object] = {}
@@ -129,6 +131,7 @@ class _Walk:
         self.has_duals, self.codes = False, dict(codes)
         self._names = {name for code in codes for name in _names_in(code)}
         own = {code for code, names in codes.items() if not is_installed(names)}
+        self._own_names = {name for code in own for name in code.co_names}
         self._any_name = any(map(_reads_any_name, own))
         self._left = collections.deque(roots)
         is_indirect = "f_globals" in self._names or any("modules" in code.co_names for code in own)
@@ -171,9 +174,13 @@ class _Walk:
 
     def _visit(self, label: str, x: Any) -> None:
         kind = type(x)
-        if issubclass(kind, _SETTLED) or x is shared_generator():
+        if x is decimal or x is decimal.Decimal or kind is decimal.Decimal:
+            self.getters.append(("the decimal context", _decimal_rules))
+        if issubclass(kind, enum.Enum):  # which may be a number too
+            self._object(label, x)
+        elif issubclass(kind, _SETTLED) or x is shared_generator():
             return
-        if issubclass(kind, Dual):
+        elif issubclass(kind, Dual):
             self.has_duals = True
         elif kind is dict and "__builtins__" in x:  # globals, which count name by name
             return
@@ -226,6 +233,10 @@ class _Walk:
                 self._entries(space, [name], label)
             elif (space["__name__"], name) in (("os", "environ"), ("sys", "argv")):
                 self._left.append((f"{label}.{name}", space[name]))
+            elif name in self._own_names:  # which a test may patch
+                self.getters.append((f"{label}.{name}", functools.partial(space.get, name)))
+                if isinstance(space[name], types.ModuleType):
+                    self._left.append((f"{label}.{name}", space[name]))
 
     def _class(self, kind: type) -> None:
         for base in kind.__mro__:
@@ -256,7 +267,7 @@ class _Walk:
             wrapped := [name for name in _WRAPPED if hasattr(kind, name) or name in space]
         ):
             self._left += [(label, getattr(x, name)) for name in wrapped]
-        elif kind.__new__ is not object.__new__ and kind is not types.SimpleNamespace:
+        elif kind.__new__ is not object.__new__ and not issubclass(kind, _OPEN):
             self.hidden.append((label, x))
         slots = [
             name
@@ -290,6 +301,11 @@ def _is_plain_record(kind: type) -> bool:
     modules = [_module_of(base) for base in kind.__mro__[:-1]]
     is_own = not any(is_library(module) or is_installed(module) for module in modules)
     return is_own and dataclasses.is_dataclass(kind) and not is_struct(kind)
+
+
+def _decimal_rules() -> str:
+    context = decimal.getcontext()
+    return f"{context.prec} {context.rounding}"
 
 
 def _local(x: threading.local, name: str) -> object:

@@ -5,6 +5,8 @@ import contextlib
 import contextvars
 import ctypes
 import dataclasses
+import decimal
+import enum
 import functools
 import gc
 import itertools
@@ -90,7 +92,20 @@ def readers(patch):
 
     gains, number = {"a": 2.0}, (ctypes.c_double * 1)(2.0)
     values, swapped = gains.values(), type("Swapped", (), {"gain": 2.0})()
+    unit, level = enum.Enum("Unit", "INCH").INCH, enum.IntEnum("Level", "LOW").LOW
+    unit.gain = level.gain = 2.0
     return {
+        "enum": (lambda x: unit.gain * x, lambda: setattr(unit, "gain", 3.0)),
+        "int-enum": (lambda x: level.gain * x, lambda: setattr(level, "gain", 3.0)),
+        "decimal": (
+            lambda x: float(decimal.Decimal(1) / 3) * x,
+            lambda: patch.setattr(decimal.getcontext(), "prec", 2),
+        ),
+        "patched-numpy": (lambda x: np.arctan(x), lambda: patch.setattr(np, "arctan", np.sin)),
+        "patched-submodule": (
+            lambda x: np.fft.fftshift(x),
+            lambda: patch.setattr(np.fft, "fftshift", np.flip),
+        ),
         "pattern": (matching, lambda: setattr(record, "scale", 3.0)),
         "all-fields": (
             lambda x: dataclasses.astuple(record)[0] * x,
@@ -162,6 +177,13 @@ def test_a_change_is_seen_and_captured(name, monkeypatch):
     assert_agrees(quick, dualad.jacobian(f), points())
     assert not np.array_equal(quick(points()[0]), before)
     assert not runs_of(f, lambda: quick(points()[0]))
+
+
+def test_an_enum_among_the_arguments_has_state():
+    unit = enum.Enum("Unit", "INCH").INCH
+    quick = dualad.jit(lambda x, unit: unit.gain * x)
+    for unit.gain in 2.0, 2.0, 2.0, 2.0, 3.0:
+        assert quick(1.0, unit) == unit.gain
 
 
 def test_what_is_not_read_may_change(monkeypatch):
