@@ -11,9 +11,19 @@ from dualad._dual.context import state
 from dualad._dual.observers import OBSERVERS, tell
 from dualad._dual.registry import Rule
 from dualad._tangents.carrier import tags_on
+from dualad._tangents.numeric import Array
 
 NEAR = 1e-3  # of the values, or of 1: no observer is interested in a comparison with a larger gap
 SHORT_OF_ONE = 1e-6  # a bound this close to 1 stands for 1, the flat top of a cosine
+
+# These are shares of a value's reach, which is how far it moves when each input moves by its size.
+FRAGILE = 1e-8  # a gap that no one meets by chance
+THRESHOLD = 2e-5  # a bound this small stands for zero
+AT_ZERO = 5e-4  # and so does this, for a value that is not below it by chance
+
+TINY = 1e-6  # an input below this may be what an optimizer or a difference has left of a zero
+DEEP = 10  # such an input is this many times below a threshold that was not made for its units
+
 _SWITCHES: set[object] = set()
 COMPARISONS: dict[Callable[[Any, Any], Any], np.ufunc] = {
     operator.lt: np.less,
@@ -29,6 +39,24 @@ class Decision(NamedTuple):
     function: Callable[..., object]  # a ufunc, such as np.less or np.floor
     operands: tuple[object, ...]  # as they were given, at least one of them varying
     outcome: object
+
+
+def is_inside(value: Array, bound: Array) -> Array:
+    """Whether a value is below a small threshold."""
+    return (abs(value) < abs(bound)) & (abs(bound) <= NEAR)
+
+
+def is_deep_inside(value: Array, bound: Array) -> Array:
+    """Whether a value is far below a threshold that stands for zero."""
+    return (DEEP * abs(value) <= abs(bound)) & (abs(bound) <= THRESHOLD) & (bound != 0)
+
+
+def is_shortcut(value: Array, bound: Array, reach: Array) -> Array:
+    """Whether a value is below a threshold that it would leave after a slight move."""
+    # What is nearly zero may be a sum of squares, which has this much more in its curvature.
+    curved = np.where(value > 0, (FRAGILE * reach) ** 2 / (4 * value), 0)
+    share = np.where(abs(value) <= FRAGILE * reach, AT_ZERO, THRESHOLD)
+    return is_inside(value, bound) & (np.maximum(share * reach, curved) >= abs(bound))
 
 
 @contextlib.contextmanager

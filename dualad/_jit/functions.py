@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dualad._dual.decisions import NEAR
+from dualad._dual.decisions import is_deep_inside, is_inside, is_shortcut
 from dualad._dual.elementwise import Elementwise
 from dualad._dual.registry import LOADERS, SLOPES
 from dualad._jit.program import (
@@ -167,6 +167,7 @@ SCALE_WITH_CARE = _formula(
 
 # What checks count, which is all that the observers of `_smoothness` could come to doubt.
 _NARROW, _EXTREME = 5e-5, 1e100
+SMALL_VALUE = 1 << 28  # what an entry below a small threshold counts for, in a digit of 18 bits
 
 
 def _is_tied(value: Array, bound: Array) -> Array:
@@ -177,9 +178,16 @@ def _is_tied(value: Array, bound: Array) -> Array:
 def _closeness(value: Array, bound: Array, narrow: float = _NARROW) -> Array:
     """To a constant bound, in four digits: near it, on it, below a small one, and zero there."""
     is_near = (abs(value - bound) < narrow * np.maximum(abs(bound), 1)) & (bound != 0)
-    is_inside = (abs(value) < abs(bound)) & (abs(bound) <= NEAR)
     outside = _is_tied(value, bound) * (1 << 8) + (is_near & (value != bound) if narrow else 0)
-    return np.where(is_inside, np.where(value == 0, 1 << 46, 1 << 28), outside)
+    return np.where(is_inside(value, bound), np.where(value == 0, 1 << 46, SMALL_VALUE), outside)
+
+
+def _is_shortcut(value: Array, bound: Array, tangent: Array) -> Array:
+    return is_shortcut(value, bound, np.where(tangent == tangent, abs(tangent), 1))
+
+
+def _is_deep(value: Array, bound: Array, weight: Array) -> Array:
+    return (is_deep_inside(value, bound) & (value != 0)) * weight
 
 
 def _differs(x: Array, y: Array) -> Array:
@@ -191,6 +199,10 @@ IS_TIED = _formula("is_tied", _is_tied)
 CLOSENESS = _formula("closeness", _closeness)
 # Among many entries, one that is near a bound is so by chance.
 CLOSENESS_OF_MANY = _formula("closeness", functools.partial(_closeness, narrow=0))
+IS_INSIDE = _formula("is_inside", lambda value, bound: is_inside(value, bound) & (value != 0))
+IS_INSIDE_OR_ZERO = _formula("is_inside_or_zero", is_inside)
+IS_SHORTCUT = _formula("is_shortcut", _is_shortcut)
+IS_DEEP = _formula("is_deep", _is_deep)
 ARE_ZERO = _formula("are_zero", lambda x, y: (x == 0) & (y == 0))
 IS_WHOLE = _formula("is_whole", lambda x: x == np.rint(x))
 IS_EXTREME = _formula("is_extreme", lambda x: abs(x) > _EXTREME)

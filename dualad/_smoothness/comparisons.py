@@ -11,7 +11,17 @@ import functools
 import numpy as np
 
 from dualad._dual import plain, tags_on, varies
-from dualad._dual.decisions import NEAR, SHORT_OF_ONE
+from dualad._dual.decisions import (
+    AT_ZERO,
+    DEEP,
+    FRAGILE,
+    NEAR,
+    SHORT_OF_ONE,
+    THRESHOLD,
+    is_deep_inside,
+    is_inside,
+    is_shortcut,
+)
 from dualad._smoothness.doubts import Doubt, Kind, Line, users_line
 from dualad._smoothness.runs import EQUALITY, SERIES_ADVICE, Run
 from dualad._smoothness.steps import differences, doubt_where, note_tie, observes, varying_side
@@ -19,10 +29,6 @@ from dualad._tangents.numeric import Array, eps_of
 from dualad._types import Axis
 
 _TIE = 1e-14  # of the reach: a smaller gap is rounding
-_FRAGILE = 1e-8  # of the reach: a gap that no one meets by chance
-_THRESHOLD = 2e-5  # of the reach: a bound this small stands for zero
-_AT_ZERO = 5e-4  # and so does this, for a value that is not below it by chance
-_DEEP = 10  # a tiny input is this many times below a threshold that was not made for its units
 _DIGITLESS = 1e-10  # of the reach: a quotient by this little leaves its slope six digits
 _CLOSE_CALLS = 4  # near outcomes at one line that make a search, if they change twice
 _NARROWED = 5e-5  # of the reach: the last gaps of a search are all below this, and a sort's are not
@@ -58,7 +64,7 @@ def _equality(outcome: object, a: Array, b: Array, *_: object, **__: object) -> 
     doubt_where(a, b, equal := x == y, Kind.GUARD, EQUALITY)
     # What has missed a guard by a rounding error goes into a formula that has no digits left.
     gap = abs(x if not (y.ndim or y) else x - y)
-    if np.count_nonzero(near := gap < _FRAGILE) > np.count_nonzero(equal):
+    if np.count_nonzero(near := gap < FRAGILE) > np.count_nonzero(equal):
         doubt_where(a, b, near & ~equal, Kind.NEAR, _MISSED, gap / _DIGITLESS)
 
 
@@ -113,12 +119,12 @@ def _closeness(outcome: Array, a: Array, b: Array, *_: object, **__: object) -> 
     _count(a, b)
     if np.any(outcome):
         gap = abs(plain(a) * 1.0 - plain(b))
-        tight = outcome & (gap <= _THRESHOLD * np.maximum(abs(plain(b)), 1.0))
+        tight = outcome & (gap <= THRESHOLD * np.maximum(abs(plain(b)), 1.0))
         if np.ndim(outcome) == 0:
             gap = np.max(gap, initial=0, where=tight)
         # Beside a zero the tolerance is an absolute one, made for numbers of about 1.
         doubt_where(a, b, tight, Kind.SMALL, _SMALL, _LAG * gap + 1e-12 * (plain(b) == 0))
-        if not np.any(plain(b)) and np.all(tight) and 0 < np.max(gap) < _FRAGILE / _DEEP:
+        if not np.any(plain(b)) and np.all(tight) and 0 < np.max(gap) < FRAGILE / DEEP:
             doubt, value = Doubt(Kind.SMALL, users_line(), _SMALL), plain(a)
             for run, t in differences(a, 0):
                 t.take(np.flatnonzero(value)).ask(functools.partial(run.note_tiny, doubt, value))
@@ -163,7 +169,7 @@ def note_floor(x: Array, bound: Array) -> None:
     """A tiny least value for a square or a norm, as in maximum(w @ w, 1e-20), is a guard."""
 
     def listener(run: Run, line: Line, own: np.ndarray, hidden: np.ndarray) -> None:
-        if (_AT_ZERO * hidden[own == 0] >= bound).any():
+        if (AT_ZERO * hidden[own == 0] >= bound).any():
             run.notes.add(Doubt(Kind.NEAR, line, _NARROW))
 
     if 0 < bound.real <= NEAR and np.count_nonzero(zeros := plain(x) == 0):
@@ -185,7 +191,7 @@ def _weigh_near(outcome: Array, a: Array, b: Array, ties: bool) -> None:
     value, bound, outcome = (
         np.broadcast_to(z, near.shape).flat[at] for z in (whole, bound, outcome)
     )
-    inside = (abs(value) < abs(bound)) & (abs(bound) <= NEAR)
+    inside = is_inside(value, bound)
     if not inside.any() and _BY_CHANCE * at.size < size:
         return
     line = users_line()
@@ -210,17 +216,14 @@ def _weigh(
     value, bound, inside, outcome, width = facts
     gap, reach = abs(value - bound), np.maximum(abs(own), hidden)
     reach = reach if value.all() else np.where(value == 0, run.zero_boost * reach, reach)
-    # What is nearly zero may be a sum of squares, which has this much more in its curvature.
-    curved = np.where(value > 0, (_FRAGILE * reach) ** 2 / (4 * value), 0)
-    share = np.where(abs(value) <= _FRAGILE * reach, _AT_ZERO, _THRESHOLD)
-    if (inside & (np.maximum(share * reach, curved) >= abs(bound))).any():
+    if is_shortcut(value, bound, reach).any():
         return run.notes.add(Doubt(Kind.SMALL, line, _SMALL))
-    if not (inside & (_DEEP * abs(value) <= abs(bound)) & (abs(bound) <= _THRESHOLD)).all():
+    if not is_deep_inside(value, bound).all():
         run.exceeded.add(line)
     run.note_tiny(Doubt(Kind.SMALL, line, _SMALL), value, own)
-    if (width <= 2 * _THRESHOLD * reach).any():
+    if (width <= 2 * THRESHOLD * reach).any():
         run.notes.add(Doubt(Kind.NEAR, line, _NARROW))
-    run.notes.tolerate(np.max(abs(bound), initial=0, where=inside) / _THRESHOLD)
+    run.notes.tolerate(np.max(abs(bound), initial=0, where=inside) / THRESHOLD)
     close = (gap > _TIE * np.maximum(reach, abs(value))) & (gap < NEAR * reach)
     calls = run.close_calls[line]
     if _BY_CHANCE * np.count_nonzero(close) >= size:

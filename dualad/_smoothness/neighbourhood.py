@@ -16,7 +16,6 @@ from dualad._tangents.numeric import Array, eps_of, generic
 from dualad._transforms.evaluation import as_input
 
 FIRST_STEP = 2.0**-10  # of an input's size; beyond the thresholds that stand for zero
-TINY = 1e-6  # an input below this may be what is left of a zero
 _SMALL_UNITS, _WIDEST_ZERO = 1e-10, 1e3
 
 

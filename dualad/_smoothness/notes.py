@@ -14,10 +14,11 @@ import numpy as np
 
 from dualad._dual import plain, tags_on
 from dualad._dual.context import state
+from dualad._dual.decisions import TINY
 from dualad._dual.observers import Notes
 from dualad._errors import DerivativeLostError
 from dualad._smoothness.doubts import Doubt, Kind, Line, users_line
-from dualad._smoothness.neighbourhood import FIRST_STEP, TINY, Neighbourhood, Reading
+from dualad._smoothness.neighbourhood import FIRST_STEP, Neighbourhood, Reading
 from dualad._smoothness.runs import Run
 from dualad._smoothness.settling import SHORTCUTS, Verdict, settle
 from dualad._tangents import ForwardTag, Tag

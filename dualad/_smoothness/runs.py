@@ -13,10 +13,10 @@ import numpy as np
 
 from dualad._dual import plain
 from dualad._dual.context import state
-from dualad._dual.decisions import NEAR
+from dualad._dual.decisions import NEAR, TINY
 from dualad._smoothness.doubts import Doubt, Kind, Line, users_line
 from dualad._smoothness.entries import Entries, ReachListener, Source
-from dualad._smoothness.neighbourhood import TINY, sizes_of
+from dualad._smoothness.neighbourhood import sizes_of
 from dualad._tangents import Tangent
 from dualad._tangents.direction import typical_sizes
 from dualad._tangents.numeric import Array, Real

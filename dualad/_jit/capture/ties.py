@@ -19,6 +19,8 @@ from dualad._jit.functions import (
     CLOSENESS,
     CLOSENESS_OF_MANY,
     COPY,
+    IS_INSIDE,
+    IS_INSIDE_OR_ZERO,
     IS_NOT_FINITE,
     IS_TIED,
     IS_WHOLE,
@@ -29,6 +31,7 @@ from dualad._jit.program import Function, Kind, Op, Step
 ON_A_TIE = "values that vary keep meeting a kink or a tie here, which the interpreter must judge"
 AT_A_CORNER = "values that vary keep meeting a kink here, which the interpreter must judge"
 OUT_OF_RANGE = "slopes keep leaving the range of floats here, which the interpreter must judge"
+_SHORTCUT = "a value that varies keeps being below this threshold. Use a series, over a wide range"
 STRICT = "np.errstate has to see this step"
 
 _MANY = 100  # entries
@@ -99,6 +102,8 @@ def require_finite(steps: Sequence[Step], reason: str) -> None:
 def note_ties(ufunc: np.ufunc, xs: Sequence[Captured], result: Captured) -> None:
     """For an observed ufunc, of whose operands at least one varies."""
     value, bound = (xs[0], xs[-1]) if xs[0].levels else (xs[-1], xs[0])
+    data = bound.buffer.data
+    size = None if data is None or bound.shape else abs(data[bound.offset])
     if ufunc in _TESTS:
         test, places, kind = _TESTS[ufunc]
         given = [*xs, lifted(xs[0].dtype.type(0)), result]
@@ -108,16 +113,19 @@ def note_ties(ufunc: np.ufunc, xs: Sequence[Captured], result: Captured) -> None
         note_tie(IS_TIED, Kind.TIE, value, bound)
     else:
         note_tie(CLOSENESS if result.size < _MANY else CLOSENESS_OF_MANY, Kind.NEAR, value, bound)
+        if size is None or 0 < size <= NEAR:
+            # The residual of a loop is zero at some calls, which then need no program of their own.
+            test = IS_INSIDE if result.shape else IS_INSIDE_OR_ZERO
+            note_tie(test, Kind.GUARD, value, bound, reason=_SHORTCUT)
     if ufunc in (np.fmax, np.fmin, np.copysign):
         note_tie(
             IS_TIED, Kind.TIE, value, lifted(value.dtype.type(np.inf if ufunc in _CHOICES else 0))
         )
-    data = bound.buffer.data
-    if data is None or bound.shape:
+    if size is None:
         return
-    if 0 < 1 - abs(data[bound.offset]) < SHORT_OF_ONE:
+    if 0 < 1 - size < SHORT_OF_ONE:
         note_corner(abs(value._value) > abs(bound))
-    if ufunc in _CHOICES and 0 < abs(data[bound.offset]) <= NEAR:  # a floor under a square
+    if ufunc in _CHOICES and 0 < size <= NEAR:  # a floor under a square
         note_corner(value._value == 0)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from dualad._jit.capture.recorder import Recorder
 from dualad._jit.derive.callees import Differentiable, Pushed, as_call
@@ -13,7 +13,7 @@ from dualad._jit.program import FLOAT, Buffer, Call, Op, Ref, Step, View, covers
 from dualad._jit.routines import Linear
 
 
-def push(current: Recorder, steps: Sequence[Step], tangents: dict[Buffer, Buffer]) -> None:
+def push(current: Recorder, steps: Iterable[Step], tangents: dict[Buffer, Buffer]) -> None:
     """Record the steps with those of their tangents, which start with those given and are added."""
     scaler = Scaler(current)
 

@@ -14,6 +14,7 @@ from dualad._jit.capture.calls import is_captured, lowers
 from dualad._jit.capture.recorder import LOWERINGS, recorder
 from dualad._jit.derive.jacobians import blocks, sparse_matrix, sparse_trace, traces
 from dualad._jit.derive.runs import Run, Stack, finished
+from dualad._jit.derive.shortcuts import weigh_small_values
 from dualad._jit.functions import ATTACH
 from dualad._jit.trees import data_node, taken_apart
 from dualad._laplacian.transform import laplacian_of
@@ -41,14 +42,16 @@ def _run(
     flattened = [flatten(args[place]) for place in places]
 
     def call(inputs: list[Captured]) -> Tree:
-        given, leaves = list(args), iter(inputs)
+        given, leaves, start = list(args), iter(inputs), len(recorder().steps)
         for place, (_, structure) in zip(places, flattened):
             given[place] = structure.build(leaves)
         try:
-            return f(*given)
+            output = f(*given)
         except TypeError as error:  # or else the whole transform would become a call of Python
             recorder().refusal = refusal = recorder().refusal or recorder().refuse_for(error)
             raise refusal from None
+        weigh_small_values(inputs, start)
+        return output
 
     every = [leaf for leaves, _ in flattened for leaf in leaves]
     return Run(every, call, has_aux, order), [structure for _, structure in flattened]

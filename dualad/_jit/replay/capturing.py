@@ -19,6 +19,7 @@ from dualad._jit.capture.array import Captured, copied, empty, lifted, require_n
 from dualad._jit.capture.calls import is_captured
 from dualad._jit.capture.recorder import NeedsCare, Recorder, recording
 from dualad._jit.derive.runs import Run, finished
+from dualad._jit.derive.shortcuts import weigh_small_values
 from dualad._jit.derive.subprograms import Subprogram
 from dualad._jit.program import Program, Ref, Step, extent, writes
 from dualad._jit.reference import OtherPath, strided
@@ -175,6 +176,8 @@ def captured_piece(
             if any(x.imaginary and x.levels for x in own + outputs):
                 raise current.refuse("complex values vary. Pass their real and imaginary parts")
             parts.extend([outputs, [i for i, y in enumerate(outputs) if y.levels], build, written])
+            parts.append(Subprogram(current.steps[start:], own, outputs, current.checks))
+            weigh_small_values(moving, start)
             return [y for y in outputs if y.levels]
 
         run = Run([own[i] for i in varying], flat, order=order)
@@ -188,9 +191,7 @@ def captured_piece(
                 [*map(finished, series, run.outputs)]
         else:
             current.steps += run.steps
-        parts.extend(
-            Subprogram(s, own, outputs, current.checks) for s in (run.steps, current.steps[start:])
-        )
+        parts.append(Subprogram(current.steps[start:], own, outputs, current.checks))
         return outputs
 
     capture = captured(probe, leaves, current)

@@ -8,9 +8,6 @@ levels off, since in floats the tail of `exp` or `tanh` is constant.
 
 from __future__ import annotations
 
-import collections
-from collections.abc import Collection
-
 import numpy as np
 
 from dualad._dual.decisions import NEAR
@@ -19,7 +16,6 @@ from dualad._jit.passes.pruning import pruned
 from dualad._jit.program import (
     BOOL,
     Buffer,
-    Check,
     Kind,
     Op,
     Program,
@@ -62,30 +58,18 @@ def _asks_if_small(check: Op, sizes: set[Buffer], switched: set[Buffer]) -> bool
     return is_plain and is_literal(bound) and abs(literal_value(bound)) <= NEAR
 
 
-def _loop_conditions(checks: Collection[Check]) -> set[tuple[str, int]]:
-    """The lines that branch, and that compare with a bound more than once."""
-    compared = collections.Counter(check.line for check in checks if check.kind is Kind.NEAR)
-    return {check.line for check in checks if check.kind is Kind.GUARD and compared[check.line] > 1}
-
-
 def in_dead_zones(program: Program) -> set[Buffer]:
-    """The counters of ties that look at what a switch or a tail has made of the inputs.
-
-    The test that ends an iteration is not among them for a tail alone: its residual is small
-    because of the steps before, which are the same wherever this path is taken.
-    """
-    moving, loops = set(program.inputs), _loop_conditions(program.checks.values())
+    """The counters of ties that look at what a switch or a tail has made of the inputs."""
+    moving = set(program.inputs)
     switched, levelled, sizes, found = set[Buffer](), set[Buffer](), set[Buffer](), set[Buffer]()
     ties = [counter for counter, check in program.checks.items() if check.kind is not Kind.GUARD]
     for step in pruned(program.steps, ties):
         if not (operands := {ref.buffer for ref in reads(step)} & moving):
             continue
         results = {ref.buffer for ref in writes(step)}
-        if isinstance(step, Op) and (check := program.checks.get(step.out.buffer)):
-            asks = _asks_if_small(step, sizes, switched)
-            is_past_switch = operands & switched and not asks
-            is_in_tail = operands & levelled and not (asks and check.line in loops)
-            if is_past_switch or is_in_tail:
+        if isinstance(step, Op) and step.out.buffer in program.checks:
+            is_past_switch = operands & switched and not _asks_if_small(step, sizes, switched)
+            if is_past_switch or operands & levelled:
                 found |= results
             continue
         if _gives_sizes(step, operands, switched, sizes):

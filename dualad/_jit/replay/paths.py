@@ -13,6 +13,7 @@ from dualad._dual.context import state
 from dualad._jit.capture.recorder import Recorder
 from dualad._jit.capture.ties import ON_A_TIE, OUT_OF_RANGE
 from dualad._jit.derive.runs import NOT_FINITE
+from dualad._jit.functions import SMALL_VALUE
 from dualad._jit.program import Check, Kind
 from dualad._jit.reference import OtherPath
 from dualad._jit.replay.arguments import copies
@@ -23,6 +24,7 @@ from dualad._jit.replay.steps import Places, Step, as_buffers
 
 _MOST_ACCEPTED = 1000
 _ROW = 512  # entries
+_SMALL_VALUES = SMALL_VALUE * (2**18 - 1)  # their digit in a count
 _SERIALS = itertools.count()
 
 
@@ -116,10 +118,9 @@ class Path:
             )
             if is_unclear or not self._stay(counts, leaves, places):
                 return
-        # As on the diagonal of a table of distances.
-        is_always_so = (
-            len(places) == len(leaves) and not np.frombuffer(counts, np.int64)[self._regional].any()
-        )
+        # As on the diagonal of a table of distances. Small values are weighed by the program.
+        regional = np.frombuffer(counts, np.int64)[self._regional] & ~_SMALL_VALUES
+        is_always_so = len(places) == len(leaves) and not regional.any()
         self.accepted[counts, () if is_always_so else places] = None
 
     @np.errstate(all="ignore")

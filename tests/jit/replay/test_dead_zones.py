@@ -68,16 +68,3 @@ def test_a_test_of_convergence_is_no_switch(size):
     program = program_of(gradient, points()[0])
     assert Kind.NEAR in {check.kind for check in program.checks.values()}
     assert Kind.NEAR not in {program.checks[counter].kind for counter in in_dead_zones(program)}
-
-
-@pytest.mark.parametrize("start, iterates", [(1.0, True), (0.0, False)])
-def test_nor_is_a_tail_if_the_test_ends_a_loop(start, iterates):
-    def f(x):
-        w = x[0]
-        while abs(gap := np.exp(w) - x[1]) > 1e-12:
-            w = w - gap / np.exp(w)
-        return w
-
-    program = program_of(dualad.grad(f), np.array([start, 1.0]))
-    kinds = {program.checks[counter].kind for counter in in_dead_zones(program)}
-    assert (Kind.NEAR in kinds) != iterates
