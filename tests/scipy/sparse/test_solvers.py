@@ -258,6 +258,33 @@ def test_an_operator_that_changes_afterwards_is_right_or_refused():
         dualad.grad(f, mode="reverse")(T, 0.0)
 
 
+def linearized(x):
+    return lambda v: dualad.jvp(lambda u: 5 * u + np.roll(u, 1) ** 2, (field(x),), (v,))[1]
+
+
+def by_entries(x):
+    return lambda v: np.stack([4 * v[i] + field(x)[i] * v[i - 1] for i in range(N)])
+
+
+def with_a_closing_rule(x):
+    shifted = dualad.custom_derivative(lambda v: field(x) * np.roll(v, 1))
+    shifted.defjvp(lambda primals, tangents: (shifted(*primals), shifted(*tangents)))
+    return lambda v: 5 * v + shifted(v)
+
+
+@pytest.mark.parametrize("matvec", [linearized, by_entries, with_a_closing_rule])
+def test_the_adjoint_of_an_operator_outlives_what_it_closes_over(matvec):
+    def f(x):
+        return linalg.gmres(linalg.LinearOperator((N, N), matvec(x), dtype=float), T, **TIGHT)[0][0]
+
+    def dense(x):
+        return np.linalg.solve(np.stack([*map(matvec(x), np.eye(N))], 1), T)[0]
+
+    for _ in range(1 if matvec is with_a_closing_rule else 2):  # which has no second derivative
+        f, dense = dualad.jacobian(f, mode="reverse"), dualad.jacobian(dense)
+        assert_allclose(f(X), dense(X))
+
+
 def test_many_solves_keep_their_factors_once():
     runs = []
 

@@ -12,10 +12,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from dualad._dual import Dual, as_array, layers_of, plain, tags_on, value_of, varies
-from dualad._dual.operands import layered
+from dualad._dual import Dual, as_array, join, peel, plain, tags_on, value_of, varies
 from dualad._errors import DerivativeLostError
 from dualad._tangents import Tag
+from dualad._tangents.interpreter import Interpreter, Offer
 from dualad._tangents.numeric import Array
 from dualad._transforms.jacobians import vjp
 from dualad.scipy._shared.callbacks import Callback
@@ -183,24 +183,39 @@ class Functions:
         return rows.__matmul__
 
 
+class _OnValues(Interpreter):
+    """Computes each step of its tag without the older tags, so that every slope is plain."""
+
+    def __init__(self, tag: Tag) -> None:
+        self._tag = tag
+
+    def take_over(self, step: Offer) -> object:
+        if all(tag is self._tag for x in step.operands for tag in tags_on(x)):
+            return step.first_order()
+        return step.again(*map(self.alone, step.operands))
+
+    def alone(self, x: Array) -> Array:
+        primal, t = peel(x, self._tag)
+        return plain(x) if t is None else join(plain(primal).copy(), t)
+
+
 def _recorded_adjoint(product: Product, point: np.ndarray, outer: set[Tag]) -> Product:
     """The adjoint of a linear function, as a record of its steps that shares nothing with it.
 
-    The function may close over Duals of the `outer` tags, and the record is to outlive those. So
-    its own tag is ranked as older than all of them, which makes its slopes their plain values.
+    The function may close over Duals of the `outer` tags, and the record is to outlive those.
     """
 
     def traced(x: Dual) -> Array:
         (tag,) = tags_on(x)
-        tag.level = -tag.level
+        tag.interpreter = on_values = _OnValues(tag)
         with contextlib.ExitStack() as stack:
             for other in outer:
                 stack.enter_context(other.discarding())
-            y = as_array(product(x))
-            own = [t for t in layers_of(y) if t.tag is tag]
-        return layered(plain(y).copy(), tuple(own))
+            return on_values.alone(as_array(product(x)))
 
-    pullback = vjp(traced, point, mode="reverse", max_memory=sys.maxsize)[1]
+    image, pullback = vjp(traced, point, mode="reverse", max_memory=sys.maxsize)
+    if outer and varies(pullback(image)[0]):  # no step shows what a custom rule closes over
+        raise DerivativeLostError("A custom rule in it reaches a varying value through a closure.")
     return lambda v: pullback(v)[0]
 
 
