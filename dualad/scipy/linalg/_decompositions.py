@@ -1,13 +1,11 @@
 """Factorizations. SciPy's own factors are given, and only their tangents are worked out here."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
 import scipy.linalg
 
 from dualad._dual import as_array, constant, value_of, varies
-from dualad._dual.context import activity
 from dualad._rules.algebra.matrices import adjoint
 from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
@@ -20,6 +18,8 @@ from dualad.scipy.linalg._solves import substituted
 from dualad.scipy.linalg._triangles import mirrored, row_order, rows_in, strictly, triangle
 
 _plain_lu = scipy.linalg.lu
+# In `cho_factor`, it is that of the argument up to SciPy 1.17, and after that zero.
+_KEEPS_UNUSED_TRIANGLE = scipy.linalg.cho_factor(np.eye(2) + 1)[0].all()
 
 
 def _identity(like: Array) -> np.ndarray:
@@ -72,15 +72,8 @@ def cho_factor(by_scipy: Function, a: Array, lower: bool, **_: object) -> tuple[
     """
     value, flag = result = by_scipy()
     a, unused = as_array(a).reshape(value.shape), strictly(value.shape[-1], not lower)
-    c = np.where(unused, a if _keeps_unused_triangle() else 0, cholesky_of(a, value, lower))
+    c = np.where(unused, a if _KEEPS_UNUSED_TRIANGLE else 0, cholesky_of(a, value, lower))
     return type(result)((revalued(c, value), flag))
-
-
-@functools.cache
-def _keeps_unused_triangle() -> bool:
-    """Up to SciPy 1.17 it is that of the argument, and after that zero."""
-    with activity(False):
-        return bool(scipy.linalg.cho_factor(np.eye(2) + 1)[0].all())
 
 
 @primitive()

@@ -1,6 +1,7 @@
 """Eigenproblems. NumPy's rules give the derivatives, in SciPy's order and with its signs."""
 
-from typing import Any, Literal, TypedDict, Unpack
+from inspect import unwrap
+from typing import Literal
 
 import numpy as np
 import scipy.linalg
@@ -20,16 +21,17 @@ _cholesky = scipy.linalg.cholesky
 _SHIFT = 0.7548776662466927  # times the scale of the eigenvalues: unlikely to be one of them
 
 
-class _Problem(TypedDict):
-    a: ArrayLike
-    b: ArrayLike | None
-    lower: bool
-    type: int
-    subset_by_index: tuple[int, int] | None
-
-
 @wraps(scipy.linalg.eigh)
-def eigh(by_scipy: Function, eigvals_only: bool, **arguments: Unpack[_Problem]) -> object:
+def eigh(
+    by_scipy: Function,
+    a: ArrayLike,
+    b: ArrayLike | None,
+    lower: bool,
+    eigvals_only: bool,
+    type: int,
+    subset_by_index: tuple[int, int] | None,
+    **_: object,
+) -> object:
     """`scipy.linalg.eigh`, in the triangles of `a` and `b` that it reads.
 
     >>> import dualad, numpy as np
@@ -38,13 +40,31 @@ def eigh(by_scipy: Function, eigvals_only: bool, **arguments: Unpack[_Problem]) 
     array([-1., -2.])
     """
     result = by_scipy()
+    values = result if eigvals_only else result[0]
+    if not values.size:
+        return constant(values) if eigvals_only else all_revalued([None, None], result)
+    matrix, back = in_lapack_type(a), None
+    if b is not None:
+        matrix, back = _standard_form(mirrored(matrix, lower), in_lapack_type(b), lower, type)
+    # This also decides which entry of a complex vector is real.
+    uplo: Literal["L", "U"] = "L" if lower else "U"
     if eigvals_only:
-        return revalued(_hermitian_pairs(result, None, **arguments)[0], result)
-    return all_revalued(_hermitian_pairs(*result, **arguments), result)
+        w, v = np.linalg.eigvalsh(matrix, uplo), None
+    else:
+        w, v = np.linalg.eigh(matrix, uplo)
+    count = values.shape[-1]
+    if count < w.shape[-1]:
+        runs = np.lib.stride_tricks.sliding_window_view(value_of(w), count, -1)
+        first = abs(runs - values[..., None, :]).max(-1).argmin(-1)[..., None]
+        chosen = np.arange(count) + (first if subset_by_index is None else int(subset_by_index[0]))
+        w, v = _picked(chosen, w, v)
+    if v is None:
+        return revalued(w, values)
+    return all_revalued([w, aligned(v if back is None else back @ v, result[1])], result)
 
 
 @wraps(scipy.linalg.eigvalsh)
-def eigvalsh(by_scipy: Function, **arguments: Unpack[_Problem]) -> Array:
+def eigvalsh(by_scipy: Function, **arguments: object) -> Array:
     """`scipy.linalg.eigvalsh`, in the triangles of `a` and `b` that it reads.
 
     >>> import dualad, numpy as np
@@ -52,41 +72,7 @@ def eigvalsh(by_scipy: Function, **arguments: Unpack[_Problem]) -> Array:
     >>> dualad.derivative(lambda k: eigvalsh([[0.0, k], [k, 0.0]]))(2.0).round(9)
     array([-1.,  1.])
     """
-    values = by_scipy()
-    return revalued(_hermitian_pairs(values, None, **arguments)[0], values)
-
-
-def _hermitian_pairs(
-    values: np.ndarray,
-    vectors: np.ndarray | None,
-    a: ArrayLike,
-    b: ArrayLike | None,
-    lower: bool,
-    type: int,
-    subset_by_index: tuple[int, int] | None,
-    **_: object,
-) -> tuple[Array, Array | None]:
-    if not values.size:
-        return constant(values), constant(vectors)
-    matrix, back = in_lapack_type(a), None
-    if b is not None:
-        matrix, back = _standard_form(mirrored(matrix, lower), in_lapack_type(b), lower, type)
-    # This also decides which entry of a complex vector is real.
-    uplo: Literal["L", "U"] = "L" if lower else "U"
-    w, v = (
-        (np.linalg.eigvalsh(matrix, uplo), None)
-        if vectors is None
-        else np.linalg.eigh(matrix, uplo)
-    )
-    count = values.shape[-1]
-    if count < w.shape[-1]:
-        runs = np.lib.stride_tricks.sliding_window_view(value_of(w), count, -1)
-        first = abs(runs - values[..., None, :]).max(-1).argmin(-1)[..., None]
-        chosen = np.arange(count) + (first if subset_by_index is None else int(subset_by_index[0]))
-        w, v = _picked(chosen, w, v)
-    return w, None if v is None or vectors is None else aligned(
-        v if back is None else back @ v, vectors
-    )
+    return unwrap(eigh)(by_scipy, **arguments, eigvals_only=True)
 
 
 def _picked(chosen: np.ndarray, w: Array, v: Array | None) -> tuple[Array, Array | None]:
@@ -119,40 +105,21 @@ def eig(
     >>> dualad.derivative(lambda k: eig([[0.0, -1.0], [k, 0.0]])[0].imag)(4.0).round(9)
     array([ 0.25, -0.25])
     """
-    return _general(by_scipy(), a, b, left, right, homogeneous_eigvals)
-
-
-@wraps(scipy.linalg.eigvals)
-def eigvals(
-    by_scipy: Function, a: ArrayLike, b: ArrayLike | None, homogeneous_eigvals: bool, **_: object
-) -> object:
-    """`scipy.linalg.eigvals`, in `a` and `b`.
-
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import eigvals
-    >>> dualad.derivative(lambda m: eigvals(np.diag([4.0, 8.0]), m * np.eye(2)).real)(2.0).round(9)
-    array([-1., -2.])
-    """
-    return _general(by_scipy(), a, b, False, False, homogeneous_eigvals)
-
-
-def _general(
-    result: Any, a: ArrayLike, b: ArrayLike | None, left: bool, right: bool, homogeneous: bool
-) -> object:
+    result = by_scipy()
     a, b = in_lapack_type(a), None if b is None else in_lapack_type(b)
     if not (varies(a) or varies(b)) or not a.size:
         return result
-    if homogeneous and b is not None:
+    if homogeneous_eigvals and b is not None:
         raise DerivativeLostError(
             "With `b`, homogeneous_eigvals=True has no derivative, because the scale of each pair "
             "comes from LAPACK's own steps. Leave it out: the eigenvalues are the ratios."
         )
     values, *vectors = result if left or right else [result]
-    wanted = values[..., 0, :] if homogeneous else values
+    wanted = values[..., 0, :] if homogeneous_eigvals else values
     # LAPACK's iteration for a pair of matrices leaves the phase of a complex vector to chance.
     withheld = b is not None and any(map(np.iscomplexobj, vectors))
     w, v = _pairs(a, b, wanted, vectors[-1] if right and not withheld else None)
-    w = revalued(np.stack([w, np.ones_like(wanted)], -2) if homogeneous else w, values)
+    w = revalued(np.stack([w, np.ones_like(wanted)], -2) if homogeneous_eigvals else w, values)
     if withheld:
         name = "The phase of a complex vector of eig(a, b), unlike that of eig(solve(b, a)),"
         return type(result)([w] + [Withheld(name)] * len(vectors))
@@ -162,6 +129,18 @@ def _general(
         u = _pairs(adjoint(a), other, wanted.conj(), vectors[0])[1]
     found = [x for x in (u, v) if x is not None]
     return type(result)([w, *map(revalued, found, vectors)]) if vectors else w
+
+
+@wraps(scipy.linalg.eigvals)
+def eigvals(by_scipy: Function, **arguments: object) -> Array:
+    """`scipy.linalg.eigvals`, in `a` and `b`.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.linalg import eigvals
+    >>> dualad.derivative(lambda m: eigvals(np.diag([4.0, 8.0]), m * np.eye(2)).real)(2.0).round(9)
+    array([-1., -2.])
+    """
+    return unwrap(eig)(by_scipy, **arguments, left=False, right=False)
 
 
 def _pairs(

@@ -5,7 +5,7 @@ with the largest entry of v held, and the part along v is then taken out (Nelson
 Here the vectors are the rows of an array.
 """
 
-from typing import TypedDict, Unpack
+from inspect import unwrap
 
 import numpy as np
 import scipy.linalg
@@ -23,11 +23,6 @@ from dualad.scipy.linalg._results import all_revalued
 
 _eigh_tridiagonal = scipy.linalg.eigh_tridiagonal
 _eigvalsh_tridiagonal = scipy.linalg.eigvalsh_tridiagonal
-
-
-class _Selection(TypedDict):
-    select: str
-    select_range: tuple[float, float] | None
 
 
 def _value_tangent(dd: Tangent | None, de: Tangent | None, v: Array) -> Tangent:
@@ -79,28 +74,15 @@ def _repeated(d: np.ndarray, e: np.ndarray, w: np.ndarray, dtype: np.dtype) -> n
     return repeated
 
 
-def _over_stack(rule: Function, d: ArrayLike, e: ArrayLike, w: Array, v: Array) -> list[Array]:
-    stack = w.shape[:-1]
-    d, e = (np.broadcast_to(x, stack + x.shape[-1:]) for x in map(double_array, (d, e)))
-    return [rule(d[i], e[i], w[i].copy(), v[i].T.copy()) for i in np.ndindex(stack)]
-
-
-def _values_alone(
-    values: np.ndarray, d: ArrayLike, e: ArrayLike, select: str, select_range: object, **_: object
-) -> Array:
-    if not values.size:
-        return constant(values)
-    w, v = _eigh_tridiagonal(value_of(d), value_of(e), False, select, value_of(select_range))
-    return revalued(np.stack(_over_stack(_values, d, e, w, v)), values)
-
-
 @wraps(_eigh_tridiagonal)
 def eigh_tridiagonal(
     by_scipy: Function,
     d: ArrayLike,
     e: ArrayLike,
     eigvals_only: bool,
-    **options: Unpack[_Selection],
+    select: str,
+    select_range: tuple[float, float] | None,
+    **_: object,
 ) -> object:
     """`scipy.linalg.eigh_tridiagonal`, in both diagonals. No dense matrix is formed.
 
@@ -110,18 +92,23 @@ def eigh_tridiagonal(
     array([0.5, 0.5])
     """
     result = by_scipy()
+    if not (result if eigvals_only else result[0]).size:
+        return constant(result)
     if eigvals_only:
-        return _values_alone(result, d, e, **options)
-    if not result[0].size:
-        return result
-    w, v = map(np.stack, zip(*_over_stack(_pairs, d, e, *result)))
+        w, v = _eigh_tridiagonal(value_of(d), value_of(e), False, select, value_of(select_range))
+    else:
+        w, v = result
+    stack, rule = w.shape[:-1], _values if eigvals_only else _pairs
+    d, e = (np.broadcast_to(x, stack + x.shape[-1:]) for x in map(double_array, (d, e)))
+    found = [rule(d[i], e[i], w[i].copy(), v[i].T.copy()) for i in np.ndindex(stack)]
+    if eigvals_only:
+        return revalued(np.stack(found), result)
+    w, v = map(np.stack, zip(*found))
     return all_revalued([w, v.mT], result)
 
 
 @wraps(_eigvalsh_tridiagonal)
-def eigvalsh_tridiagonal(
-    by_scipy: Function, d: ArrayLike, e: ArrayLike, **options: Unpack[_Selection]
-) -> Array:
+def eigvalsh_tridiagonal(by_scipy: Function, **arguments: object) -> Array:
     """`scipy.linalg.eigvalsh_tridiagonal`, in both diagonals.
 
     >>> import dualad, numpy as np
@@ -129,4 +116,4 @@ def eigvalsh_tridiagonal(
     >>> dualad.derivative(lambda k: eigvalsh_tridiagonal([0.0, 0.0], [k]))(2.0).round(9)
     array([-1.,  1.])
     """
-    return _values_alone(by_scipy(), d, e, **options)
+    return unwrap(eigh_tridiagonal)(by_scipy, **arguments, eigvals_only=True)
