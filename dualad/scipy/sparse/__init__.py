@@ -20,8 +20,8 @@ from dualad.scipy.sparse._classes import (
     csc_matrix,
     csr_array,
     csr_matrix,
-    issparse,
 )
+from dualad.scipy.sparse._matrix import issparse
 
 __all__ = [
     "block_array",

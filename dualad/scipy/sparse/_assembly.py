@@ -1,5 +1,6 @@
 """Matrices made of diagonals, of blocks and of copies."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,13 +9,28 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import as_array, plain, varies
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.wrapping import Function
+from dualad.scipy._shared.wrapping import Function, published
 from dualad.scipy.sparse._calls import wraps_sparse
 from dualad.scipy.sparse._classes import coo_array, coo_matrix
-from dualad.scipy.sparse._matrix import Varying, is_sparse, lifted, listed_pattern
+from dualad.scipy.sparse._matrix import Varying, issparse, lifted, listed_pattern
 from dualad.scipy.sparse._pattern import Constant, holding
 
 Diagonals = Sequence[ArrayLike] | Array
+
+_DIAGONALS = """`scipy.sparse.{name}`, in the diagonals.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.sparse import {name}
+    >>> dualad.grad(lambda k: {name}([k, 1.0], offsets=[0, 1], shape=(3, 3)).sum())(2.0)
+    np.float64(3.0)
+    """
+_STACK = """`scipy.sparse.{name}`, in every block.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.sparse import diags_array, {name}
+    >>> dualad.grad(lambda x: {name}([diags_array(x), diags_array(2 * x)]).sum())(np.ones(2))
+    array([3., 3.])
+    """
 
 
 class _Numbering:
@@ -35,7 +51,7 @@ class _Numbering:
     def of_block(self, block: object) -> Constant | np.ndarray | None:
         if block is None:
             return None
-        if is_sparse(block):
+        if issparse(block):
             matrix = lifted(block)._merged()
             return holding(matrix._pattern.numbers, self._next(matrix._data)).copy()
         dense = np.atleast_2d(as_array(block))
@@ -48,7 +64,7 @@ class _Numbering:
 
 
 def _diagonals(
-    by_scipy: Function, diagonals: Diagonals, offsets: ArrayLike, dtype: DTypeLike
+    by_scipy: Function, diagonals: Diagonals, offsets: ArrayLike, dtype: DTypeLike, **_: object
 ) -> Varying:
     numbering = _Numbering()
     if np.ndim(offsets):
@@ -58,34 +74,6 @@ def _diagonals(
     return numbering.matrix(
         by_scipy(diagonals=numbers, dtype=np.intp), None if type(dtype) is object else dtype
     )
-
-
-@wraps_sparse(scipy.sparse.diags_array)
-def diags_array(
-    by_scipy: Function, diagonals: Diagonals, offsets: ArrayLike, dtype: DTypeLike, **_: object
-) -> Varying:
-    """`scipy.sparse.diags_array`, in the diagonals.
-
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import diags_array
-    >>> dualad.grad(lambda k: diags_array([k, 1.0], offsets=[0, 1], shape=(3, 3)).sum())(2.0)
-    np.float64(3.0)
-    """
-    return _diagonals(by_scipy, diagonals, offsets, dtype)
-
-
-@wraps_sparse(scipy.sparse.diags)
-def diags(
-    by_scipy: Function, diagonals: Diagonals, offsets: ArrayLike, dtype: DTypeLike, **_: object
-) -> Varying:
-    """`scipy.sparse.diags`, in the diagonals.
-
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import diags
-    >>> dualad.grad(lambda x: (diags(x) @ x).sum())(np.array([1.0, 2.0]))
-    array([2., 4.])
-    """
-    return _diagonals(by_scipy, diagonals, offsets, dtype)
 
 
 @wraps_sparse(scipy.sparse.kron)
@@ -119,7 +107,7 @@ def block_array(
     array([3., 3.])
     """
     numbering = _Numbering()
-    if any(map(is_sparse, blocks)):
+    if any(map(issparse, blocks)):
         raise ValueError("blocks must be 2-D")
     grid = np.stack([_boxed(numbering, row) for row in blocks])
     return numbering.matrix(by_scipy(blocks=grid, dtype=None), dtype)
@@ -130,33 +118,18 @@ def _boxed(numbering: _Numbering, blocks: Sequence[object]) -> np.ndarray:
     return np.fromiter(map(numbering.of_block, blocks), object, len(blocks))
 
 
-def _stacked(by_scipy: Function, blocks: Sequence[object], dtype: DTypeLike) -> Varying:
+def _stack(by_scipy: Function, blocks: Sequence[object], dtype: DTypeLike, **_: object) -> Varying:
     numbering = _Numbering()
     return numbering.matrix(by_scipy(blocks=_boxed(numbering, blocks), dtype=None), dtype)
 
 
-@wraps_sparse(scipy.sparse.hstack)
-def hstack(by_scipy: Function, blocks: Sequence[object], dtype: DTypeLike, **_: object) -> Varying:
-    """`scipy.sparse.hstack`, in every block.
-
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import diags_array, hstack
-    >>> dualad.grad(lambda x: hstack([diags_array(x), diags_array(2 * x)]).sum())(np.ones(2))
-    array([3., 3.])
-    """
-    return _stacked(by_scipy, blocks, dtype)
+def _public(name: str, rule: Function, doc: str) -> Function:
+    own = published(functools.partial(rule), "sparse", name, doc.format(name=name))
+    return wraps_sparse(getattr(scipy.sparse, name))(own)
 
 
-@wraps_sparse(scipy.sparse.vstack)
-def vstack(by_scipy: Function, blocks: Sequence[object], dtype: DTypeLike, **_: object) -> Varying:
-    """`scipy.sparse.vstack`, in every block.
-
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import diags_array, vstack
-    >>> dualad.grad(lambda x: vstack([diags_array(x), diags_array(2 * x)]).sum())(np.ones(2))
-    array([3., 3.])
-    """
-    return _stacked(by_scipy, blocks, dtype)
+diags, diags_array = (_public(name, _diagonals, _DIAGONALS) for name in ("diags", "diags_array"))
+hstack, vstack = (_public(name, _stack, _STACK) for name in ("hstack", "vstack"))
 
 
 @wraps_sparse(scipy.sparse.block_diag)

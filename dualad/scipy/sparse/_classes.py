@@ -12,7 +12,7 @@ from dualad._dual.context import capturable
 from dualad._tangents.numeric import Shape
 from dualad.numpy._proxies import original_of
 from dualad.scipy.sparse._calls import holds_varying
-from dualad.scipy.sparse._matrix import Varying, is_sparse
+from dualad.scipy.sparse._matrix import Varying, issparse
 from dualad.scipy.sparse._pattern import Constant, Pattern
 
 
@@ -57,7 +57,7 @@ def built(
 ) -> Varying | Constant:
     """`kind(arg1, ...)`, from a sparse or a dense matrix, or from data and its indices."""
     format, container = kind._format, kind
-    if is_sparse(arg1):
+    if issparse(arg1):
         source = Varying._lifted(arg1)
         if format == "coo" and source.format in ("csr", "csc"):  # SciPy 1.15 always copies these
             source = source._moved(lambda numbers: kind(numbers, copy=copy), keeps_duplicates=True)
@@ -101,14 +101,3 @@ def _stand_in(name: str) -> type:
 
 coo_array, csr_array, csc_array = map(_stand_in, ("coo_array", "csr_array", "csc_array"))
 coo_matrix, csr_matrix, csc_matrix = map(_stand_in, ("coo_matrix", "csr_matrix", "csc_matrix"))
-
-
-def issparse(x: object) -> bool:
-    """`scipy.sparse.issparse`, which here is true of a matrix that varies too.
-
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import diags_array, issparse
-    >>> issparse(diags_array(dualad.Dual(np.ones(2), np.ones(2))))
-    True
-    """
-    return is_sparse(x)

@@ -10,6 +10,7 @@ import abc
 import math
 import operator
 from collections.abc import Callable
+from functools import partialmethod
 from typing import Self, TypeGuard
 
 import numpy as np
@@ -28,7 +29,14 @@ from dualad.scipy.sparse._products import product, summed, times
 from dualad.scipy.sparse._storage import Stored
 
 
-def is_sparse(x: object) -> TypeGuard[Varying | Constant]:
+def issparse(x: object) -> TypeGuard[Varying | Constant]:
+    """`scipy.sparse.issparse`, which here is true of a matrix that varies too.
+
+    >>> import dualad, numpy as np
+    >>> from dualad.scipy.sparse import diags_array, issparse
+    >>> issparse(diags_array(dualad.Dual(np.ones(2), np.ones(2))))
+    True
+    """
     return isinstance(x, Stored) or is_constant(x)
 
 
@@ -86,7 +94,7 @@ class Varying(Stored):
         return self._new(pattern, ufunc(a._at(*pattern.coords), b._at(*pattern.coords)))
 
     def _added(self, other: object, ufunc: np.ufunc, reflected: bool = False) -> Varying | Array:
-        if is_sparse(other):
+        if issparse(other):
             a, b = (lifted(other), self) if reflected else (self, other)
             return a._combined(b, operator.add, ufunc)
         if (x := _dense(other)) is None:
@@ -98,20 +106,13 @@ class Varying(Stored):
             raise NotImplementedError("adding a nonzero scalar to a sparse array is not supported")
         return -self if reflected and ufunc is np.subtract else self.copy()
 
-    def __add__(self, other: object) -> Varying | Array:
-        return self._added(other, np.add)
-
-    def __radd__(self, other: object) -> Varying | Array:
-        return self._added(other, np.add, reflected=True)
-
-    def __sub__(self, other: object) -> Varying | Array:
-        return self._added(other, np.subtract)
-
-    def __rsub__(self, other: object) -> Varying | Array:
-        return self._added(other, np.subtract, reflected=True)
+    __add__ = partialmethod(_added, ufunc=np.add)
+    __radd__ = partialmethod(_added, ufunc=np.add, reflected=True)
+    __sub__ = partialmethod(_added, ufunc=np.subtract)
+    __rsub__ = partialmethod(_added, ufunc=np.subtract, reflected=True)
 
     def multiply(self, other: object) -> Self:
-        if is_sparse(other):
+        if issparse(other):
             return self._combined(other, lambda a, b: a.multiply(b), np.multiply)
         if (x := _dense(other)) is None:
             return NotImplemented
@@ -123,7 +124,7 @@ class Varying(Stored):
         return self._new(pattern, a._at(*pattern.coords) * factors)
 
     def __truediv__(self, other: object) -> Self:
-        if is_sparse(other):
+        if issparse(other):
             return self.__rtruediv__(other)
         if (x := _dense(other)) is None:
             return NotImplemented
@@ -131,7 +132,7 @@ class Varying(Stored):
         return a.multiply(1 / x)
 
     def __rtruediv__(self, other: object) -> Self:
-        if not is_sparse(other):
+        if not issparse(other):
             return NotImplemented
         raise DerivativeLostError(
             "A quotient of sparse matrices is dense, with 0 / 0 at each empty place. Write "
@@ -139,17 +140,17 @@ class Varying(Stored):
         )
 
     def __imul__(self, other: object) -> Self:
-        if is_sparse(other) or (x := _dense(other)) is None or np.ndim(x):
+        if issparse(other) or (x := _dense(other)) is None or np.ndim(x):
             return NotImplemented
         self._data *= x
         return self
 
     def __itruediv__(self, other: object) -> Self:
-        x = None if is_sparse(other) else _dense(other)
+        x = None if issparse(other) else _dense(other)
         return NotImplemented if x is None or np.ndim(x) else self.__imul__(1 / x)
 
     def __matmul__(self, other: object) -> Self | Array:
-        if is_sparse(other):
+        if issparse(other):
             return self._times_sparse(lifted(other))
         if (x := _dense(other)) is None:
             return NotImplemented
@@ -164,7 +165,7 @@ class Varying(Stored):
         return result.reshape(self.shape[:-1] + x.shape[1:])[()]
 
     def __rmatmul__(self, other: object) -> Self | Array:
-        if is_sparse(other):
+        if issparse(other):
             return lifted(other) @ self
         if (x := _dense(other)) is None:
             return NotImplemented
@@ -199,11 +200,9 @@ class Varying(Stored):
         return self._with(self._data.astype(dtype, casting=casting))._merged()
 
     def conjugate(self, copy: bool = True) -> Self:
-        return (
-            self._with(np.conjugate(self._data))
-            if self.dtype.kind == "c"
-            else self.asformat(None, copy)
-        )
+        if self.dtype.kind != "c":
+            return self.asformat(None, copy)
+        return self._with(np.conjugate(self._data))
 
     conj = conjugate
     __neg__ = _entrywise(np.negative, linear=True)
@@ -273,7 +272,7 @@ class VaryingArray(_LaidOutAsScipys, Varying, sparray):
     __pow__ = Varying.power
 
     def __rmul__(self, other: object) -> Varying:
-        return lifted(other) * self if is_sparse(other) else self.multiply(other)
+        return lifted(other) * self if issparse(other) else self.multiply(other)
 
 
 class VaryingMatrix(Varying, spmatrix):
@@ -283,7 +282,7 @@ class VaryingMatrix(Varying, spmatrix):
         return self.multiply(other) if _is_number(other) else self.__matmul__(other)
 
     def __rmul__(self, other: object) -> Varying | Array:
-        if is_sparse(other):
+        if issparse(other):
             return lifted(other) * self
         return self.multiply(other) if _is_number(other) else self.__rmatmul__(other)
 
@@ -308,7 +307,7 @@ class VaryingMatrix(Varying, spmatrix):
 
 
 def _is_number(x: object) -> bool:
-    return not is_sparse(x) and (x := _dense(x)) is not None and not np.ndim(x)
+    return not issparse(x) and (x := _dense(x)) is not None and not np.ndim(x)
 
 
 Stored.kinds.update({True: VaryingArray, False: VaryingMatrix})

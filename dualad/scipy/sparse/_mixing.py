@@ -23,9 +23,8 @@ def operate(
     """function(x, matrix), or function(matrix, x) if `reflected`, for +, -, *, / and @."""
     if function is operator.mul and x.ndim and isinstance(matrix, spmatrix):
         return matrix @ x if reflected else x @ matrix
-    return (
-        function(Varying._lifted(matrix), x) if reflected else function(x, Varying._lifted(matrix))
-    )
+    ours = Varying._lifted(matrix)
+    return function(ours, x) if reflected else function(x, ours)
 
 
 def as_data(x: Dual) -> np.ndarray:

@@ -18,7 +18,7 @@ from dualad.scipy._shared.systems import Solve, Sparse, solved, sparse_lu
 from dualad.scipy._shared.wrapping import Function
 from dualad.scipy.sparse._calls import wraps_sparse
 from dualad.scipy.sparse._classes import built, csc_array
-from dualad.scipy.sparse._matrix import Varying, is_sparse, lifted
+from dualad.scipy.sparse._matrix import Varying, issparse, lifted
 from dualad.scipy.sparse._pattern import Constant, holding
 from dualad.scipy.sparse._products import data_times
 from dualad.scipy.sparse.linalg._pivots import pivots
@@ -119,9 +119,9 @@ class _Triangle(Withheld):
 
 def _as_floats(A: object, formats: tuple[str, ...], complaint: str) -> Varying:
     """A private copy in CSC format, with SciPy's warning if it came in none of `formats`."""
-    if not is_sparse(A) or A.format not in formats:
+    if not issparse(A) or A.format not in formats:
         warn_user(SparseEfficiencyWarning(complaint))
-    a = lifted(A if is_sparse(A) else csc_array(A)).asformat("csc")._merged()
+    a = lifted(A if issparse(A) else csc_array(A)).asformat("csc")._merged()
     return a._with(a._data.astype(np.promote_types(a.dtype, np.float32)))
 
 
@@ -165,7 +165,7 @@ def spsolve(
     [np.float64(-1.0), np.float64(-0.25)]
     """
     a = _as_floats(A, ("csc", "csr"), "spsolve requires A be CSC or CSR matrix format")
-    rhs = b.toarray() if is_sparse(b) else as_array(b)
+    rhs = b.toarray() if issparse(b) else as_array(b)
     if rhs.ndim not in (1, 2) or a.shape != (len(rhs), len(rhs)):
         raise ValueError(
             f"spsolve needs a square matrix and a right-hand side with as many rows, not shapes "
@@ -177,8 +177,8 @@ def spsolve(
     x = _Factors(a, lu).solve(rhs.astype(a.dtype, copy=False)).astype(dtype, copy=False)
     if x.ndim == 1 or x.shape[1] == 1:
         return x.reshape(-1)
-    if not is_sparse(b):
+    if not issparse(b):
         return x
     return built(type(a._pattern.numbers), x).asformat(
-        "csr" if is_sparse(A) and A.format == "csr" else None
+        "csr" if issparse(A) and A.format == "csr" else None
     )

@@ -166,21 +166,17 @@ def _differentiated(
     return w, x
 
 
-def _inverse(a: Value) -> LinearOperator | None:
-    """SciPy would factor this matrix too, and keep the factors to itself."""
-    if isinstance(a, LinearOperator):
+def _inverse(a: Value, m: Value | None = None, sigma: float = 0.0) -> LinearOperator | None:
+    """That of A - sigma M. SciPy would factor it too, and keep the factors to itself."""
+    if isinstance(a, LinearOperator) or isinstance(m, LinearOperator):
         return None
     with activity(False):
+        if sigma:
+            m = scipy.sparse.eye_array(a.shape[0], dtype=a.dtype) if m is None else m
+            a = csc_array(a) - sigma * csc_array(m)
         a = csc_array(a, dtype=np.promote_types(a.dtype, np.float32))
         lu = _splu(a)
     return LinearOperator(a.shape, lambda b: lu.solve(b.astype(a.dtype)), dtype=a.dtype)
-
-
-def _shifted(a: Value, m: Value | None, sigma: float) -> Value:
-    if isinstance(a, LinearOperator) or isinstance(m, LinearOperator):
-        return a if isinstance(a, LinearOperator) else m
-    m = scipy.sparse.eye_array(a.shape[0], dtype=a.dtype) if m is None else m
-    return csc_array(a) - sigma * csc_array(m) if sigma else a
 
 
 def _repeatable(by_scipy: Function, options: _Start, a: ArrayLike | None = None) -> Function:
@@ -271,7 +267,7 @@ def eigsh(
     inverse = None
     if not given and a.shape == (m or a).shape == a.shape[::-1] and 0 < k < a.shape[0]:
         if sigma is not None:
-            inverse = values["OPinv"] = _inverse(_shifted(a.value, m.value if m else None, sigma))
+            inverse = values["OPinv"] = _inverse(a.value, m.value if m else None, sigma)
         elif m:
             inverse = values["Minv"] = _inverse(m.value)
     w, v = by_scipy(**values, return_eigenvectors=True)

@@ -19,7 +19,7 @@ from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.results import revalued
 from dualad.scipy._shared.wrapping import Function
 from dualad.scipy.sparse._calls import holds_varying, wraps_sparse
-from dualad.scipy.sparse._matrix import is_sparse
+from dualad.scipy.sparse._matrix import issparse
 from dualad.scipy.sparse.linalg._operators import Functions, Matrix, as_map, may_vary
 
 _STEP = 8.0  # the norm of a step. Longer ones take fewer terms in all, and lose digits.
@@ -81,7 +81,7 @@ def expm_multiply(
     a = as_map(A)
     if not (a.varies or holds_varying((B, start, stop))):
         return by_scipy(A=a.value)
-    if is_sparse(B):
+    if issparse(B):
         raise DerivativeLostError(
             "expm_multiply has no derivative for a sparse B, since the result's derivative is "
             "dense. Pass B.toarray()."

@@ -12,10 +12,10 @@ from dualad._dual import as_array, value_of, varies
 from dualad._tangents.numeric import Array, Real
 from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.callbacks import on_values
-from dualad.scipy._shared.implicit import at_solution
+from dualad.scipy._shared.implicit import implicit
+from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy._shared.results import not_converged, revalued
 from dualad.scipy._shared.strictness import is_strict, tightened
-from dualad.scipy._shared.systems import Solve, System
 from dualad.scipy._shared.wrapping import Function, published
 from dualad.scipy.sparse._calls import wraps_sparse
 from dualad.scipy.sparse.linalg._operators import as_map, may_vary
@@ -68,15 +68,6 @@ def converged(
     return None
 
 
-class _Iterative(System):
-    def __init__(self, a: LinearOperator, solve: Callable[[np.ndarray, bool], np.ndarray]) -> None:
-        self._solve = solve
-        super().__init__(a)
-
-    def factor(self, a: LinearOperator) -> Solve:
-        return lambda b, transposed: np.apply_along_axis(self._solve, 1, b, transposed)
-
-
 def _solution(
     name: str,
     by_scipy: Function,
@@ -111,11 +102,10 @@ def _solution(
     )
     method, offset = functools.partial(METHODS[name], **options), value_of(shift)
 
-    def solve(rhs: np.ndarray, transposed: bool) -> np.ndarray:
-        """Aᵀ x = b is the conjugate of Aᴴ conj(x) = conj(b)."""
+    def solve(rhs: np.ndarray, adjoint: bool = False) -> np.ndarray:
         matrix, inverse = a.kept(), m and m.kept(exactly=False)
-        if transposed:
-            matrix, inverse, rhs = matrix.H, inverse and inverse.H, rhs.conj()
+        if adjoint:
+            matrix, inverse = matrix.H, inverse and inverse.H
         shifted = LinearOperator(a.shape, lambda v: matrix.matvec(v) - offset * v, dtype=y.dtype)
         x = converged(method, shifted if offset else matrix, rhs, inverse, rtol)
         if x is None:
@@ -124,13 +114,13 @@ def _solution(
                 "The matrix may be singular, or need a better preconditioner. One that is a "
                 "LinearOperator and is not symmetric should have an rmatvec.",
             )
-        return x.conj() if transposed else x
+        return x
 
     def residual(x: Array) -> Array:
         return (a @ x[:, None])[:, 0] - shift * x - b.reshape(-1)
 
-    system = _Iterative(LinearOperator(a.shape, None, dtype=y.dtype), solve)
-    return revalued(at_solution(residual, y, system), y), 0
+    solver = Operator(solve, lambda g: solve(g, True), y.shape, y.shape, y.dtype.kind == "c")
+    return revalued(implicit(residual, y, lambda error: applied(error, solver)), y), 0
 
 
 def _public(name: str, varying: str = "the matrix or operator and the right-hand side") -> Function:

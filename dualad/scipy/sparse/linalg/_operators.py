@@ -21,7 +21,7 @@ from dualad._transforms.jacobians import vjp
 from dualad.scipy._shared.callbacks import Callback
 from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy.sparse._calls import holds_varying
-from dualad.scipy.sparse._matrix import Varying, is_sparse, lifted
+from dualad.scipy.sparse._matrix import Varying, issparse, lifted
 from dualad.scipy.sparse._products import times
 
 Product = Callable[[np.ndarray], np.ndarray]
@@ -44,9 +44,9 @@ class Matrix:
     """An array or a sparse matrix, as a private copy."""
 
     def __init__(self, a: object) -> None:
-        self._a = (lifted(a) if is_sparse(a) else np.atleast_2d(as_array(a))).copy()
+        self._a = (lifted(a) if issparse(a) else np.atleast_2d(as_array(a))).copy()
         self.shape, self.dtype = self._a.shape, self._a.dtype
-        if is_sparse(a):
+        if issparse(a):
             self.varies, self.value = varies(self._a.data), lifted(self._a)._value()
         else:
             self.varies, self.value = varies(self._a), value_of(self._a)
@@ -130,10 +130,8 @@ class Functions:
         return _ROUNDINGS * float(np.finfo(np.result_type(self._image, np.float32)).eps)
 
     def _is_unchanged(self) -> bool:
-        change, size = (
-            abs(self._forward.on_values(self._probe.copy()) - self._image),
-            abs(self._image),
-        )
+        size = abs(self._image)
+        change = abs(self._forward.on_values(self._probe.copy()) - self._image)
         return bool((change <= self._rounding * (size + np.median(size))).all())
 
     def _is_symmetric(self) -> bool:
