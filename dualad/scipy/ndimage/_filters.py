@@ -13,7 +13,7 @@ from dualad._types import Axis
 from dualad.scipy._shared.boundaries import extended
 from dualad.scipy._shared.convolution import convolved
 from dualad.scipy._shared.linear import Operator, applied
-from dualad.scipy._shared.wrapping import Function
+from dualad.scipy._shared.wrapping import Function, published
 from dualad.scipy.ndimage._outputs import per_axis, wraps_with_output
 
 _NO_WIDTH = 1e-15  # SciPy leaves an axis alone unless sigma is greater
@@ -41,59 +41,40 @@ def _along(
     return _filtered(x, kernel, [back * (a == axis) for a in range(x.ndim)], mode, cval, value)
 
 
-def _centred(
-    weights: Array, origin: int | Sequence[int], axes: Axis, ndim: int
-) -> tuple[Array, list[int]]:
-    """The weights with the image's dimensions, and the index of their centre."""
-    weights, axes = as_array(weights), _axes(axes, ndim)
-    origins = dict(zip(axes if len(axes) < ndim else range(ndim), per_axis(origin, len(axes))))
-    weights = np.expand_dims(weights, [a for a in range(ndim) if a not in axes])
-    return weights, [n // 2 + origins.get(a, 0) for a, n in enumerate(weights.shape)]
+def _weighted(name: str, slopes: str) -> Function:
+    """`convolve` or `correlate`, which differ by a reflection of the weights about their centre."""
 
+    def rule(
+        call: Function,
+        value: np.ndarray,
+        input: Array,
+        weights: Array,
+        mode: str,
+        cval: Array,
+        origin: int | Sequence[int],
+        axes: Axis,
+    ) -> Array:
+        ndim, axes = input.ndim, _axes(axes, input.ndim)
+        origins = dict(zip(axes if len(axes) < ndim else range(ndim), per_axis(origin, len(axes))))
+        weights = np.expand_dims(as_array(weights), [a for a in range(ndim) if a not in axes])
+        centre = [n // 2 + origins.get(a, 0) for a, n in enumerate(weights.shape)]
+        if name == "correlate":
+            return _filtered(input, np.flip(weights).conj(), centre, mode, cval, value)
+        before = [n - 1 - k for n, k in zip(weights.shape, centre)]
+        return _filtered(input, weights, before, mode, cval, value)
 
-@wraps_with_output(scipy.ndimage.convolve)
-def convolve(
-    call: Function,
-    value: np.ndarray,
-    input: Array,
-    weights: Array,
-    mode: str,
-    cval: Array,
-    origin: int | Sequence[int],
-    axes: Axis,
-) -> Array:
-    """`scipy.ndimage.convolve`, in the image, the weights and `cval`.
-
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.ndimage import convolve
-    >>> dualad.grad(lambda x: convolve(x, [1.0, 2.0, 4.0]).sum())(np.zeros(4))
-    array([10.,  7.,  7.,  4.])
-    """
-    weights, centre = _centred(weights, origin, axes, input.ndim)
-    before = [n - 1 - k for n, k in zip(weights.shape, centre)]
-    return _filtered(input, weights, before, mode, cval, value)
-
-
-@wraps_with_output(scipy.ndimage.correlate)
-def correlate(
-    call: Function,
-    value: np.ndarray,
-    input: Array,
-    weights: Array,
-    mode: str,
-    cval: Array,
-    origin: int | Sequence[int],
-    axes: Axis,
-) -> Array:
-    """`scipy.ndimage.correlate`, in the image, the weights and `cval`.
+    doc = f"""`scipy.ndimage.{name}`, in the image, the weights and `cval`.
 
     >>> import dualad, numpy as np
-    >>> from dualad.scipy.ndimage import correlate
-    >>> dualad.grad(lambda x: correlate(x, [1.0, 2.0, 4.0]).sum())(np.zeros(4))
-    array([ 4.,  7.,  7., 10.])
+    >>> from dualad.scipy.ndimage import {name}
+    >>> dualad.grad(lambda x: {name}(x, [1.0, 2.0, 4.0]).sum())(np.zeros(4))
+    array({slopes})
     """
-    weights, centre = _centred(weights, origin, axes, input.ndim)
-    return _filtered(input, np.flip(weights).conj(), centre, mode, cval, value)
+    return wraps_with_output(getattr(scipy.ndimage, name))(published(rule, "ndimage", name, doc))
+
+
+convolve = _weighted("convolve", "[10.,  7.,  7.,  4.]")
+correlate = _weighted("correlate", "[ 4.,  7.,  7., 10.]")
 
 
 def _gaussian(sigma: Array, order: int, radius: int) -> Array:

@@ -4,8 +4,7 @@ import scipy.signal as _scipy
 
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
 from dualad.scipy.signal._convolutions import convolve, convolve2d, correlate, fftconvolve
-from dualad.scipy.signal._filters import filtfilt, lfilter, sosfilt
-from dualad.scipy.signal._response import freqz
+from dualad.scipy.signal._filters import filtfilt, freqz, lfilter, sosfilt
 
 __all__ = [
     "convolve",
