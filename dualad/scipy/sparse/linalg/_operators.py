@@ -12,16 +12,16 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from dualad._dual import Dual, as_array, layers_of, plain, tags_on, value_of, varies
-from dualad._dual.operands import layered
+from dualad._dual import Dual, as_array, join, peel, plain, tags_on, value_of, varies
 from dualad._errors import DerivativeLostError
 from dualad._tangents import Tag
+from dualad._tangents.interpreter import Interpreter, Offer
 from dualad._tangents.numeric import Array
 from dualad._transforms.jacobians import vjp
 from dualad.scipy._shared.callbacks import Callback
 from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy.sparse._calls import holds_varying
-from dualad.scipy.sparse._matrix import Varying, is_sparse, lifted
+from dualad.scipy.sparse._matrix import Varying, issparse, lifted
 from dualad.scipy.sparse._products import times
 
 Product = Callable[[np.ndarray], np.ndarray]
@@ -44,9 +44,9 @@ class Matrix:
     """An array or a sparse matrix, as a private copy."""
 
     def __init__(self, a: object) -> None:
-        self._a = (lifted(a) if is_sparse(a) else np.atleast_2d(as_array(a))).copy()
+        self._a = (lifted(a) if issparse(a) else np.atleast_2d(as_array(a))).copy()
         self.shape, self.dtype = self._a.shape, self._a.dtype
-        if is_sparse(a):
+        if issparse(a):
             self.varies, self.value = varies(self._a.data), lifted(self._a)._value()
         else:
             self.varies, self.value = varies(self._a), value_of(self._a)
@@ -130,10 +130,8 @@ class Functions:
         return _ROUNDINGS * float(np.finfo(np.result_type(self._image, np.float32)).eps)
 
     def _is_unchanged(self) -> bool:
-        change, size = (
-            abs(self._forward.on_values(self._probe.copy()) - self._image),
-            abs(self._image),
-        )
+        size = abs(self._image)
+        change = abs(self._forward.on_values(self._probe.copy()) - self._image)
         return bool((change <= self._rounding * (size + np.median(size))).all())
 
     def _is_symmetric(self) -> bool:
@@ -183,24 +181,39 @@ class Functions:
         return rows.__matmul__
 
 
+class _OnValues(Interpreter):
+    """Computes each step of its tag without the older tags, so that every slope is plain."""
+
+    def __init__(self, tag: Tag) -> None:
+        self._tag = tag
+
+    def take_over(self, step: Offer) -> object:
+        if all(tag is self._tag for x in step.operands for tag in tags_on(x)):
+            return step.first_order()
+        return step.again(*map(self.alone, step.operands))
+
+    def alone(self, x: Array) -> Array:
+        primal, t = peel(x, self._tag)
+        return plain(x) if t is None else join(plain(primal).copy(), t)
+
+
 def _recorded_adjoint(product: Product, point: np.ndarray, outer: set[Tag]) -> Product:
     """The adjoint of a linear function, as a record of its steps that shares nothing with it.
 
-    The function may close over Duals of the `outer` tags, and the record is to outlive those. So
-    its own tag is ranked as older than all of them, which makes its slopes their plain values.
+    The function may close over Duals of the `outer` tags, and the record is to outlive those.
     """
 
     def traced(x: Dual) -> Array:
         (tag,) = tags_on(x)
-        tag.level = -tag.level
+        tag.interpreter = on_values = _OnValues(tag)
         with contextlib.ExitStack() as stack:
             for other in outer:
                 stack.enter_context(other.discarding())
-            y = as_array(product(x))
-            own = [t for t in layers_of(y) if t.tag is tag]
-        return layered(plain(y).copy(), tuple(own))
+            return on_values.alone(as_array(product(x)))
 
-    pullback = vjp(traced, point, mode="reverse", max_memory=sys.maxsize)[1]
+    image, pullback = vjp(traced, point, mode="reverse", max_memory=sys.maxsize)
+    if outer and varies(pullback(image)[0]):  # no step shows what a custom rule closes over
+        raise DerivativeLostError("A custom rule in it reaches a varying value through a closure.")
     return lambda v: pullback(v)[0]
 
 
