@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dualad._dual import holds_duals
+from dualad._dual import holds_duals, own_copy
 from dualad._jit.capture.array import Captured
 from dualad._jit.program import Call, Callee, Function, Op, View
 from dualad._tangents.numeric import Array
@@ -67,6 +67,10 @@ def _replaced(arrays: Sequence[Array], places: Places, others: Sequence[Array]) 
     return [by_place.get(i, x) for i, x in enumerate(arrays)]
 
 
+def _have_same_bits(a: Array, b: Array) -> bool:
+    return np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}"))
+
+
 @dataclasses.dataclass(frozen=True)
 class Pushed:
     """Takes the inputs of a callee and then tangents for some. Gives tangents of its outputs.
@@ -96,7 +100,7 @@ class Taped:
         self._callee, self._active, self._floats = callee, active, floats
         self.is_derived = getattr(callee, "is_derived", False)
         self.pulled: set[int] = set()  # the outputs that have cotangents
-        self._last: dict[int, tuple[list[bytes], Places, Pullback]] = {}  # by thread
+        self._last: dict[int, tuple[Sequence[Array], Places, Pullback]] = {}  # by thread
 
     def _taped(
         self, wanted: Places, arrays: Sequence[Array]
@@ -115,14 +119,14 @@ class Taped:
         if not self.pulled or holds_duals(arrays):
             return self._callee(wanted, *arrays)
         values, floats, pullback = self._taped((*wanted, *self.pulled.difference(wanted)), arrays)
-        self._last[threading.get_ident()] = [x.tobytes() for x in arrays], floats, pullback
+        self._last[threading.get_ident()] = arrays, floats, pullback
         return values[: len(wanted)]
 
     def pullback(self, outputs: Places, wanted: Places, ins: Sequence[Array]) -> Pullback:
-        key, floats, whole = self._last.pop(threading.get_ident(), (None, (), None))
-        is_kept = whole and not holds_duals(ins) and key == [x.tobytes() for x in ins]
+        given, floats, whole = self._last.pop(threading.get_ident(), ((), (), None))
+        is_kept = whole and not holds_duals(ins) and all(map(_have_same_bits, given, ins))
         if not (whole and is_kept and set(outputs) <= set(floats)):
-            _, floats, whole = self._taped(outputs, ins)
+            _, floats, whole = self._taped(outputs, [*map(own_copy, ins)])
 
         def pullback(cotangents: Sequence[Array | None]) -> list[Array]:
             shares = whole([*map(dict(zip(outputs, cotangents)).get, floats)])
@@ -139,6 +143,7 @@ class Pulled:
     outputs: Places
     stacked: bool = False
     is_derived = True
+    borrows = True  # it needs no copies, since it neither keeps nor changes its inputs
 
     def __call__(self, wanted: Places, *arrays: Array) -> list[Array]:
         ins, cotangents = arrays[: -len(self.outputs)], arrays[-len(self.outputs) :]

@@ -177,5 +177,6 @@ def _call(
         raise OtherPath
     if isinstance(call.callee, Stacking):
         return run_call(call, ins, outs)
+    borrows = getattr(call.callee, "borrows", False)
     with np.errstate(all="ignore"):
-        run_call(call, [x.copy("K") for x in ins], outs)
+        run_call(call, ins if borrows else [x.copy("K") for x in ins], outs)

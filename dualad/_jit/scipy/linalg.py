@@ -15,6 +15,7 @@ from dualad._jit.lowering.elementwise import stopped, where
 from dualad._jit.lowering.linalg import cholesky, factorized, solved, triangular_solver
 from dualad._jit.program import FLOAT
 from dualad.scipy import linalg
+from dualad.scipy.linalg._decompositions import KEEPS_UNUSED_TRIANGLE
 
 _ILL = 1e-13  # a ratio of pivots at which SciPy may warn
 _LARGEST_NORM, _LARGEST_SIDE = 100, 32  # beyond which SciPy's method is more accurate, or quicker
@@ -60,7 +61,8 @@ def _cho_factor(
 ) -> tuple[Any, bool]:
     (a,) = _matrices(a)
     own = np.tri(len(a), dtype=bool)
-    return np.where(own if lower else own.T, _cholesky(a, lower), a), lower
+    unused = a if KEEPS_UNUSED_TRIANGLE else 0
+    return np.where(own if lower else own.T, _cholesky(a, lower), unused), lower
 
 
 @lowers(linalg.solve_triangular)

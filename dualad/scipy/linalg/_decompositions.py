@@ -19,7 +19,7 @@ from dualad.scipy.linalg._triangles import mirrored, row_order, rows_in, strictl
 
 _plain_lu = scipy.linalg.lu
 # In `cho_factor`, it is that of the argument up to SciPy 1.17, and after that zero.
-_KEEPS_UNUSED_TRIANGLE = scipy.linalg.cho_factor(np.eye(2) + 1)[0].all()
+KEEPS_UNUSED_TRIANGLE = scipy.linalg.cho_factor(np.eye(2) + 1)[0].all()
 
 
 def _identity(like: Array) -> np.ndarray:
@@ -72,7 +72,7 @@ def cho_factor(by_scipy: Function, a: Array, lower: bool, **_: object) -> tuple[
     """
     value, flag = result = by_scipy()
     a, unused = as_array(a).reshape(value.shape), strictly(value.shape[-1], not lower)
-    c = np.where(unused, a if _KEEPS_UNUSED_TRIANGLE else 0, cholesky_of(a, value, lower))
+    c = np.where(unused, a if KEEPS_UNUSED_TRIANGLE else 0, cholesky_of(a, value, lower))
     return type(result)((revalued(c, value), flag))
 
 

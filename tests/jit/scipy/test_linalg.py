@@ -10,6 +10,7 @@ from dualad.scipy import linalg
     linalg.solve(a, v, check_finite=False)
     linalg.inv(a + g), linalg.det(a + g)
     linalg.cholesky(a + np.triu(g)), linalg.cholesky(a + np.triu(g), lower=True)
+    linalg.cho_factor(a)[0]
     linalg.cho_solve(linalg.cho_factor(a + np.tril(g)), v), \
         linalg.cho_solve(linalg.cho_factor(a, True), m)
     [linalg.solve_triangular(g, v, trans, lower) for trans in (0, "T", 2) for lower in (False, \
