@@ -9,9 +9,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from dualad._dual import varies
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
-from dualad._structs import find_duals
+from dualad._structs import holds_varying
 from dualad.numpy._proxies import Inside
 
 # Each pattern matches the full names of functions, and comes with what to call in their place.
@@ -36,14 +35,10 @@ def guard(function: Callable[..., object]) -> Inside | None:
     return _on_constants("dualad.jacobian") if re.match(_DIFFERENCES, name) else None
 
 
-def _varying(tree: object) -> bool:
-    return any(map(varies, find_duals(tree)))
-
-
 def _on_constants(way_out: str) -> Inside:
     def call(function: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         def checked(result: object) -> object:
-            if _varying(result):
+            if holds_varying(result):
                 raise DerivativeLostError(
                     f"SciPy's {function.__name__} iterates, and the derivative of its steps is "
                     f"not that of its solution. Use {way_out}. {VALUE_ADVICE}"

@@ -7,4 +7,4 @@ from dualad._structs.storage import copy_fields
 from dualad._structs.structure import Structure
 from dualad._structs.trees import flatten
 from dualad._structs.vectors import move, ravel, stop_gradient, zero_tangent
-from dualad._structs.walk import find_duals, map_leaves
+from dualad._structs.walk import find_duals, holds_varying, map_leaves

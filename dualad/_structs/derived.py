@@ -1,4 +1,4 @@
-"""Attributes that a struct derives after construction: computing them again, and checking that."""
+"""What the hook and the setters of a struct store: computing it again, and checking that."""
 
 import enum
 import functools
@@ -10,11 +10,14 @@ import numpy as np
 
 from dualad._dual import Dual, layers_of, plain, varies
 from dualad._errors import DerivativeLostError
-from dualad._structs.descriptors import Homes, store
 from dualad._structs.fields import PYDANTIC_HOOK, record_of
-from dualad._structs.storage import drop_caches, make, read, write
+from dualad._structs.storage import BOOKKEEPING, drop_caches, make, read, write
 from dualad._structs.tangent_vector import as_numeric
-from dualad._structs.walk import copy_data, find_duals
+from dualad._structs.walk import copy_data, find_duals, holds_varying
+
+# For each field behind a descriptor, the attribute that stores its value as it is, or None if its
+# setter must run. The tangent is that of the value that the field reads as.
+Homes = dict[str, str | None]
 
 _DISCRETE = (types.NoneType, int, str, bytes, enum.Enum, np.bool_, np.integer)
 _NUMERIC = (Dual, np.ndarray, np.generic, int, float, complex)
@@ -34,11 +37,44 @@ class TreeError(Exception):
         return self.kind(f"{name}{self.path} {self.message}")
 
 
+def read_described(obj: object, stored: dict[str, object]) -> tuple[dict[str, object], Homes]:
+    """The values of the fields behind descriptors, and their homes, which leave `stored`.
+
+    A setter may validate, so it runs only if it is needed: if what is stored is not the value
+    itself, or if there are other attributes, which only the setters can have computed.
+    """
+    record = record_of(type(obj))
+    values = {name: getattr(obj, name) for name in record.descriptors if hasattr(obj, name)}
+    declared = {*record.varying, *record.static, *record.derived, *BOOKKEEPING} - values.keys()
+    spare = {key: x for key, x in stored.items() if key not in declared}
+    homes: Homes = {}
+    for name, value in values.items():
+        keys = [key for key, x in spare.items() if x is value]
+        keys = [key for key in keys if key.endswith(name)] or keys
+        homes[name] = min(keys, key=len, default=None)
+        spare.pop(homes[name] or "", None)
+    if not record.hook and not all(isinstance(x, int | str | None) for x in spare.values()):
+        return values, dict.fromkeys(values)
+    for key in filter(None, homes.values()):
+        del stored[key]
+    return values, homes
+
+
+def _store(obj: object, fields: dict[str, object], homes: Homes) -> None:
+    """Give `obj` these fields, past everything but the setters that have to run."""
+    if not homes:
+        return write(obj, fields)
+    write(obj, {key: x for name, x in fields.items() if (key := homes.get(name, name))})
+    for name, home in homes.items():
+        if home is None:
+            record_of(type(obj)).descriptors[name].__set__(obj, fields[name])
+
+
 def assemble(cls: type, fields: dict[str, Any], homes: Homes) -> Any:
     """An instance with these fields and nothing derived."""
     obj = make(cls, {})
     try:
-        store(obj, fields, homes)
+        _store(obj, fields, homes)
     except Exception as error:
         error.add_note(
             f"dualad ran the setters of {cls.__name__}'s fields again, so that the derivative "
@@ -77,7 +113,7 @@ def derive(cls: type, fields: dict[str, Any], homes: Homes) -> tuple[object, dic
             "derivative reaches the attributes that it derives."
         )
         raise
-    store(obj, {**fields, **_viewed(obj, fields, copies)}, homes)
+    _store(obj, {**fields, **_viewed(obj, fields, copies)}, homes)
     drop_caches(obj)
     return obj, defaults
 
@@ -165,10 +201,6 @@ def refuse_bound(obj: object, name: str, function: object) -> None:
         )
 
 
-def _varying(tree: object) -> bool:
-    return any(map(varies, find_duals(tree)))
-
-
 def _vary_alike(a: object, b: object) -> bool:
     """Whether two trees with the same values have the same slopes, along one direction."""
     for x, y in zip(*([x for x in find_duals(tree) if varies(x)] for tree in (a, b))):
@@ -176,11 +208,11 @@ def _vary_alike(a: object, b: object) -> bool:
         for t in layers_of(x):
             if t.tag in others and not _close(t.sample(), others[t.tag].sample(), 0.5):
                 return False
-    return _varying(a) == _varying(b)
+    return holds_varying(a) == holds_varying(b)
 
 
 def _fault(kind: type[Exception], name: str, value: object, cause: str) -> TreeError:
-    kind = DerivativeLostError if _varying(value) else kind
+    kind = DerivativeLostError if holds_varying(value) else kind
     return TreeError(kind, f"{cause}. {_WAYS_OUT}", f".{name}")
 
 

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dualad._structs.derived import TreeError, assemble, derive
-from dualad._structs.descriptors import Homes
+from dualad._structs.derived import Homes, TreeError, assemble, derive
 from dualad._structs.fields import record_of
-from dualad._structs.storage import make_dict, make_sequence, write
+from dualad._structs.storage import dict_maker, make_dict, make_sequence, write
 from dualad._structs.tangent_vector import same_space, type_name
 from dualad._structs.walk import ATOMS, copy_containers
 
@@ -27,15 +26,17 @@ class Structure:
 
     __slots__ = ()
     is_leaf = False
+    cls: Any = None  # of a sequence or a struct
+    keys: Sequence[object] = ()  # of a dict
     children: Sequence["Structure"] = ()
 
     def build(self, leaves: Iterable[object]) -> Any:
         """The tree with these leaves."""
-        return self._build(iter(leaves))
+        return self._build(iter(leaves), as_tangent=False)
 
     def tangent(self, leaves: Iterable[object]) -> Any:
         """The tangent of the tree, with these objects at the places of its leaves."""
-        return self._tangent(iter(leaves))
+        return self._build(iter(leaves), as_tangent=True)
 
     def match(self, tangent: object, name: str = "tangent") -> list[Any]:
         """What `tangent` holds at the place of each leaf. `None` stands for all beneath it."""
@@ -54,13 +55,9 @@ class Structure:
         return [path for i, child in steps for path in child.paths(name + self._step(i))]
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Structure):
+        if not isinstance(other, Structure) or type(other) is not type(self):
             return NotImplemented
-        return self is other or (
-            type(self) is type(other)
-            and self._form() == other._form()
-            and self.children == other.children
-        )
+        return (self.cls, self.keys, self.children) == (other.cls, other.keys, other.children)
 
     def _match(self, tangent: Any, found: list[Any]) -> None:
         parts = [None] * len(self.children) if tangent is None else self._parts(tangent)
@@ -71,10 +68,7 @@ class Structure:
                 error.path = self._step(i) + error.path
                 raise
 
-    def _build(self, leaves: Iterator[object]) -> object:
-        raise NotImplementedError
-
-    def _tangent(self, leaves: Iterator[object]) -> object:
+    def _build(self, leaves: Iterator[object], as_tangent: bool) -> object:
         raise NotImplementedError
 
     def _parts(self, tangent: object) -> Any:
@@ -83,9 +77,6 @@ class Structure:
 
     def _step(self, i: int) -> str:
         return f"[{i}]"
-
-    def _form(self) -> object:
-        return None
 
 
 def _wrong_type(expected: str, tangent: object) -> TreeError:
@@ -96,10 +87,8 @@ class Leaf(Structure):
     __slots__ = ()
     is_leaf = True
 
-    def _build(self, leaves: Iterator[object]) -> object:
+    def _build(self, leaves: Iterator[object], as_tangent: bool) -> object:
         return next(leaves)
-
-    _tangent = _build
 
     def _match(self, tangent: object, found: list[object]) -> None:
         found.append(tangent)
@@ -111,11 +100,10 @@ class Static(Structure):
     def __init__(self, value: object) -> None:
         self.value = value
 
-    def _build(self, leaves: Iterator[object]) -> object:
+    def _build(self, leaves: Iterator[object], as_tangent: bool) -> object:
+        if as_tangent:
+            return None
         return self.value.copy() if type(self.value) is np.ndarray else self.value
-
-    def _tangent(self, leaves: Iterator[object]) -> object:
-        return None
 
     def _parts(self, tangent: object) -> Any:
         if not is_static_leaf(tangent):
@@ -129,11 +117,9 @@ class SequenceNode(Structure):
     def __init__(self, cls: Any, children: list[Structure]) -> None:
         self.cls, self.children = cls, children
 
-    def _build(self, leaves: Iterator[object]) -> object:
-        return make_sequence(self.cls, [child._build(leaves) for child in self.children])
-
-    def _tangent(self, leaves: Iterator[object]) -> object:
-        return make_sequence(self.cls, [child._tangent(leaves) for child in self.children])
+    def _build(self, leaves: Iterator[object], as_tangent: bool) -> object:
+        parts = [child._build(leaves, as_tangent) for child in self.children]
+        return make_sequence(self.cls, parts)
 
     def _parts(self, tangent: Any) -> Any:
         if not isinstance(tangent, list | tuple):
@@ -149,28 +135,18 @@ class SequenceNode(Structure):
     def _step(self, i: int) -> str:
         return f".{self.cls._fields[i]}" if hasattr(self.cls, "_fields") else f"[{i}]"
 
-    def _form(self) -> object:
-        return self.cls
-
 
 class DictNode(Structure):
     """`keys` are sorted, as the children are; `order` has them as the dict did."""
 
     __slots__ = ("children", "keys", "maker", "order")
 
-    def __init__(
-        self, maker: object, keys: list[object], order: list[object], children: list[Structure]
-    ) -> None:
-        self.maker, self.keys, self.order, self.children = maker, keys, order, children
+    def __init__(self, like: dict[object, object], keys: list[object]) -> None:
+        self.maker, self.keys, self.order, self.children = dict_maker(like), keys, list(like), []
 
-    def _build(self, leaves: Iterator[object]) -> object:
-        return self._fill([child._build(leaves) for child in self.children])
-
-    def _tangent(self, leaves: Iterator[object]) -> object:
-        return self._fill([child._tangent(leaves) for child in self.children])
-
-    def _fill(self, values: list[object]) -> object:
-        by_key = dict(zip(self.keys, values))
+    def _build(self, leaves: Iterator[object], as_tangent: bool) -> object:
+        parts = [child._build(leaves, as_tangent) for child in self.children]
+        by_key = dict(zip(self.keys, parts))
         return make_dict(self.maker, [(key, by_key[key]) for key in self.order])
 
     def _parts(self, tangent: object) -> Any:
@@ -183,9 +159,6 @@ class DictNode(Structure):
     def _step(self, i: int) -> str:
         return f"[{self.keys[i]!r}]"
 
-    def _form(self) -> object:
-        return self.keys
-
 
 class StructNode(Structure):
     """A child for each field of the tangent, of which those in `unset` had no value.
@@ -195,17 +168,18 @@ class StructNode(Structure):
 
     __slots__ = ("carried", "children", "cls", "derives", "fixed", "homes", "unset")
 
-    def __init__(
-        self, cls: type, children: list[Structure], unset: list[str], fixed: dict[str, object]
-    ) -> None:
-        self.cls, self.children, self.unset, self.fixed = cls, children, unset, fixed
+    def __init__(self, cls: type, unset: list[str], homes: Homes) -> None:
+        self.cls, self.children, self.unset, self.homes = cls, [], unset, homes
         self.derives = False
-        self.homes: Homes = {}
-        self.carried: dict[str, Any] = {}
+        self.fixed: dict[str, object] = {}
+        self.carried: dict[str, object] = {}
 
-    def _build(self, leaves: Iterator[object]) -> object:
-        names = record_of(self.cls).varying
-        fields = {name: child._build(leaves) for name, child in zip(names, self.children)}
+    def _build(self, leaves: Iterator[object], as_tangent: bool) -> object:
+        record = record_of(self.cls)
+        values = [child._build(leaves, as_tangent) for child in self.children]
+        if as_tangent:
+            return record.tangent(*values)
+        fields = dict(zip(record.varying, values))
         for name in self.unset:
             del fields[name]
         if self.fixed:
@@ -216,9 +190,6 @@ class StructNode(Structure):
             write(obj, _own_copy(self.carried))
         return obj
 
-    def _tangent(self, leaves: Iterator[object]) -> object:
-        return record_of(self.cls).tangent(*[child._tangent(leaves) for child in self.children])
-
     def _parts(self, tangent: object) -> Any:
         record = record_of(self.cls)
         if not same_space(record.tangent, tangent):
@@ -227,9 +198,6 @@ class StructNode(Structure):
 
     def _step(self, i: int) -> str:
         return f".{record_of(self.cls).varying[i]}"
-
-    def _form(self) -> object:
-        return self.cls
 
 
 def _own_copy(state: dict[str, object]) -> dict[str, object]:

@@ -61,7 +61,8 @@ class TangentVector:
         return _equal(self, other) if same_space(self, other) else NotImplemented
 
     def __repr__(self) -> str:
-        fields = ", ".join(f"{name}={_show(value)}" for name, value in _fields(self).items())
+        shown = _apply(lambda x: float(x) if type(x) is np.float64 else x, self)
+        fields = ", ".join(f"{name}={value!r}" for name, value in _fields(shown).items())
         return f"{type_name(type(self))}({fields})"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -70,16 +71,6 @@ class TangentVector:
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
         return type(self)(**copy.deepcopy(_fields(self), memo))
-
-
-class _Itself:
-    """A TangentVector is its own tangent type."""
-
-    def __get__(self, obj: object, cls: type) -> type:
-        return cls
-
-
-TangentVector.TangentVector = _Itself()  # type: ignore[attr-defined]
 
 
 def make_tangent_type(owner: type, names: tuple[str, ...]) -> type:
@@ -94,6 +85,7 @@ def make_tangent_type(owner: type, names: tuple[str, ...]) -> type:
     cls.__init__.__qualname__ = f"{cls.__qualname__}.__init__"
     cls.__doc__ = f"A direction in which a {owner.__name__} can move."
     cls.__dualad_owner__ = owner
+    cls.TangentVector = cls  # it is its own tangent type
     return cls
 
 
@@ -138,16 +130,6 @@ def _fields(tangent: TangentVector) -> dict[str, Any]:
 
 def _is_scalar(x: object) -> bool:
     return isinstance(x, numbers.Number) or (isinstance(x, np.ndarray | Dual) and x.shape == ())
-
-
-def _show(x: object) -> str:
-    if type(x) is list:
-        return f"[{', '.join(map(_show, x))}]"
-    if type(x) is tuple:
-        return f"({', '.join(map(_show, x))}{',' * (len(x) == 1)})"
-    if type(x) is dict:
-        return "{" + ", ".join(f"{key!r}: {_show(value)}" for key, value in x.items()) + "}"
-    return repr(float(x) if type(x) is np.float64 else x)
 
 
 def _apply(fn: Callable[[Any], Any], x: Any) -> Any:

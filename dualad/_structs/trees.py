@@ -1,6 +1,7 @@
 """Taking a tree apart into the leaves that can vary and a `Structure` that holds the rest."""
 
 import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,9 @@ import numpy as np
 from dualad._dual import Dual, plain, varies
 from dualad._dual.interop.neighbours import package_of
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
-from dualad._structs.derived import TreeError, check_derived, refuse_bound
-from dualad._structs.descriptors import read_described
+from dualad._structs.derived import TreeError, check_derived, read_described, refuse_bound
 from dualad._structs.fields import is_struct, record_of
-from dualad._structs.storage import BOOKKEEPING, dict_maker, read
+from dualad._structs.storage import BOOKKEEPING, read
 from dualad._structs.structure import (
     DictNode,
     Leaf,
@@ -76,26 +76,21 @@ class _Walk:
             return _LEAF
         if type(x) is np.memmap:
             return self.visit(np.asarray(x))
-        node: Structure
         if is_struct(type(x)):
-            node = self.struct(x)
-        elif isinstance(x, dict):
+            return self.struct(x)
+        if isinstance(x, dict):
             keys = _sorted_keys(x)
-            node = DictNode(dict_maker(x), keys, list(x), [])
-            self.descend(x, node, [x[key] for key in keys])
-        elif isinstance(x, list | tuple) and not getattr(x, "__dict__", None):
-            node = SequenceNode(type(x), [])
-            self.descend(x, node, x)
-        elif is_static_leaf(x):
-            node = Static(x)
-        elif isinstance(x, int | float | complex | np.number) and type(x) is not np.timedelta64:
+            return self.descend(x, DictNode(x, keys), [x[key] for key in keys])
+        if isinstance(x, list | tuple) and not getattr(x, "__dict__", None):
+            return self.descend(x, SequenceNode(type(x), []), x)
+        if is_static_leaf(x):
+            return Static(x)
+        if isinstance(x, int | float | complex | np.number) and type(x) is not np.timedelta64:
             self.leaves.append(x)
-            node = _LEAF
-        else:
-            raise TreeError(TypeError, _refusal(x, self.output))
-        return node
+            return _LEAF
+        raise TreeError(TypeError, _refusal(x, self.output))
 
-    def descend(self, parent: object, node: Any, items: Any) -> None:
+    def descend(self, parent: object, node: Any, items: Iterable[object]) -> Structure:
         if id(parent) in self.active:
             raise TreeError(
                 ValueError,
@@ -111,6 +106,7 @@ class _Walk:
             error.path = node._step(len(children)) + error.path
             raise
         self.active.remove(id(parent))
+        return node
 
     def struct(self, obj: object) -> Structure:
         cls = type(obj)
@@ -120,8 +116,7 @@ class _Walk:
         rest = {name: stored.pop(name) for name in homes if name in stored}  # a setter's own form
         state = record.class_values | stored | described
         fields = {name: state.pop(name) for name in record.varying if name in state}
-        node = StructNode(cls, [], [name for name in record.varying if name not in fields], {})
-        node.homes = homes
+        node = StructNode(cls, [name for name in record.varying if name not in fields], homes)
         self.descend(obj, node, map(fields.get, record.varying))
         for name, value in state.items():
             if self.output and name in record.static and type(value) not in ATOMS:

@@ -5,7 +5,7 @@ import gc
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +18,6 @@ ATOMS = frozenset({float, int, bool, str, bytes, complex, types.NoneType, np.flo
 _CONTAINERS = (list, tuple, dict, OrderedDict, defaultdict, Counter)
 _FLAT_CONTAINERS = (set, deque, bytearray)
 _OPAQUE = (np.ndarray, np.generic, str, float, int, type, types.ModuleType, types.FunctionType)
-
-T = TypeVar("T")
 
 
 def has_fields(obj: object) -> bool:
@@ -44,37 +42,23 @@ def map_leaves(fn: Callable[[Any], object], tree: object) -> Any:
     """A rebuilt `tree`, with `fn` applied to every Dual and array. No hook runs."""
     if isinstance(tree, Dual | np.ndarray):
         return fn(tree)
-
-    def on_cycle(obj: object) -> object:
-        raise ValueError(
-            f"This {type(obj).__name__} contains itself, and a cycle cannot be copied as a tree. "
-            "Replace the reference that leads back to it with an index or a key."
-        )
-
-    return _rebuild(tree, fn, _is_branch, on_cycle)
+    return _rebuild(tree, fn, _is_branch, copying=False)
 
 
 def copy_containers(tree: object) -> object:
     """A copy of the lists, dicts and sets in `tree`. Arrays and other objects are shared."""
-    return _rebuild(tree, _same, lambda obj: type(obj) in _CONTAINERS, _same, copy.copy)
+    return _rebuild(tree, lambda x: x, lambda obj: type(obj) in _CONTAINERS, copying=True)
 
 
 def copy_data(tree: object) -> Any:
     """A copy of the arrays, containers and structs in `tree`, which is safe to write to."""
-    return _rebuild(tree, copy.copy, _is_branch, _same, copy.copy)
-
-
-def _same(x: T) -> T:
-    return x
+    return _rebuild(tree, copy.copy, _is_branch, copying=True)
 
 
 def _rebuild(
-    tree: object,
-    on_array: Callable[[Any], object],
-    enters: Callable[[Any], bool],
-    on_cycle: Callable[[Any], object],
-    on_flat: Callable[[Any], object] = _same,
+    tree: object, on_array: Callable[[Any], object], enters: Callable[[Any], bool], copying: bool
 ) -> object:
+    """With `copying`, sets and their kin are copied, and a cycle leads to the original."""
     active: set[int] = set()
 
     def visit(x: Any) -> Any:
@@ -83,9 +67,14 @@ def _rebuild(
         if isinstance(x, Dual | np.ndarray):
             return on_array(x)
         if not enters(x):
-            return on_flat(x) if type(x) in _FLAT_CONTAINERS else x
+            return copy.copy(x) if copying and type(x) in _FLAT_CONTAINERS else x
         if id(x) in active:
-            return on_cycle(x)
+            if copying:
+                return x
+            raise ValueError(
+                f"This {type(x).__name__} contains itself, and a cycle cannot be copied as a tree. "
+                "Replace the reference that leads back to it with an index or a key."
+            )
         active.add(id(x))
         if isinstance(x, dict):
             result = make_dict(dict_maker(x), [(key, visit(item)) for key, item in x.items()])
@@ -105,15 +94,19 @@ def _rebuild(
 
 def find_duals(tree: object) -> list[Dual]:
     """Every Dual that `map_leaves` would meet, and those inside object arrays."""
-    return _find(tree, False)
+    return [x for x in _find(tree) if isinstance(x, Dual)]
+
+
+def holds_varying(tree: object) -> bool:
+    return any(map(varies, _find(tree)))
 
 
 def find_arrays(tree: object) -> list[Any]:
     """Every array of numbers that `map_leaves` would meet, plain or Dual."""
-    return [x for x in _find(tree, True) if isinstance(x, np.ndarray | DualArray)]
+    return [x for x in _find(tree) if isinstance(x, np.ndarray | DualArray)]
 
 
-def _find(tree: object, plain_too: bool) -> list[Any]:
+def _find(tree: object) -> list[Any]:
     found: list[Any] = []
     seen: dict[int, Any] = {}
     stack = [tree]
@@ -121,14 +114,10 @@ def _find(tree: object, plain_too: bool) -> list[Any]:
         x = stack.pop()
         if type(x) in ATOMS or id(x) in seen:
             continue
-        if isinstance(x, Dual):
+        if isinstance(x, Dual) or (isinstance(x, np.ndarray) and x.dtype != object):
             found.append(x)
             continue
         if isinstance(x, np.ndarray):
-            if x.dtype != object:
-                if plain_too:
-                    found.append(x)
-                continue
             items = list(x.flat)
         elif isinstance(x, dict):
             items = list(x.values())
