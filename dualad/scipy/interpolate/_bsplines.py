@@ -35,10 +35,7 @@ class BSpline(Curve, _BSpline):  # type: ignore[misc,valid-type]
     _ORIGINAL = _BSpline
     t, k = field("t"), field("k")
 
-    def __init__(
-        self, t: ArrayLike, c: ArrayLike, k: int, extrapolate: Extrapolate = True, axis: int = 0
-    ) -> None:
-        self._build(t, c, k, extrapolate, axis)
+    def _hold_data(self, t: ArrayLike, c: ArrayLike, axis: int, **_: object) -> None:
         self._hold(t=t, c=np.moveaxis(as_array(c), axis, 0) if holds_duals(c) else None)
 
     @classmethod
@@ -52,10 +49,8 @@ class BSpline(Curve, _BSpline):  # type: ignore[misc,valid-type]
     @classmethod
     def basis_element(cls, t: ArrayLike, extrapolate: Extrapolate = True) -> Self:
         """The one B-spline on these knots."""
-        self, knots = (
-            cls._around(called_on_values(_BSpline.basis_element, t, extrapolate)),
-            double_array(t),
-        )
+        self = cls._around(called_on_values(_BSpline.basis_element, t, extrapolate))
+        knots = double_array(t)
         return self._hold(t=_basis.clamped_knots(knots, self.k - 1, knots[0] - 1, knots[-1] + 1))
 
     @classmethod
@@ -150,9 +145,8 @@ def splev(x: ArrayLike, tck: Any, der: int = 0, ext: int = 0) -> Array | Sequenc
     >>> print(f"{dualad.grad(splev)(1.5, parabola):.4f}")
     3.0000
     """
-    value = called_on_values(
-        _splev, x, tck._scipy if isinstance(tck, Interpolant) else tck, der, ext
-    )
+    theirs = tck._scipy if isinstance(tck, Interpolant) else tck
+    value = called_on_values(_splev, x, theirs, der, ext)
     t, c, k = tck.tck if isinstance(tck, _BSpline) else tck
     if not any_varies(x, t, c):
         return constant(value) if holds_duals((x, t, c)) else value
@@ -162,9 +156,8 @@ def splev(x: ArrayLike, tck: Any, der: int = 0, ext: int = 0) -> Array | Sequenc
     start, end = t[k], t[-k - 1]
     with np.errstate(all="ignore"):
         # FITPACK carries a derivative on past the ends even if it holds the value there.
-        y = _basis.spline_at(
-            t, double_array(c), k, clamped(at, start, end) if ext == 3 and not der else at, der
-        )
+        points = clamped(at, start, end) if ext == 3 and not der else at
+        y = _basis.spline_at(t, double_array(c), k, points, der)
         if ext == 1:
             y = filled(y, (value_of(at) < value_of(start)) | (value_of(at) > value_of(end)), 0.0)
         return matched(y, value)

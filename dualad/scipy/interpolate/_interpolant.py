@@ -1,6 +1,9 @@
 """What the classes share: each stands around one of SciPy's objects, which holds plain values."""
 
 import copy
+import functools
+import inspect
+from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 
 import numpy as np
@@ -45,15 +48,29 @@ class Interpolant(metaclass=AlsoSciPys):
     """A subclass also derives from `_ORIGINAL`, but has none of its state.
 
     Code of SciPy's that reaches for that state gets it from `_scipy` only while nothing varies,
-    so it cannot drop a derivative.
+    so it cannot drop a derivative. The constructor is SciPy's. If there is a Dual among its
+    arguments, `_hold_data` then gets them all by name.
     """
 
     _ORIGINAL: ClassVar[type[Theirs]]
     _scipy: Theirs
     _held: dict[str, Array]  # the fields that hold Duals
+    _hold_data: Callable[..., None]
 
-    def _build(self, /, *args: object, **kwargs: object) -> None:
-        self._scipy, self._held = called_on_values(self._ORIGINAL, *args, **kwargs), {}
+    def __init_subclass__(cls, **kwargs: object) -> None:
+        super().__init_subclass__(**kwargs)
+        if original := vars(cls).get("_ORIGINAL"):
+            signature = inspect.signature(original.__init__)
+
+            @functools.wraps(original.__init__, assigned=())
+            def __init__(self: Interpolant, /, *args: object, **kwargs: object) -> None:
+                self._scipy, self._held = called_on_values(original, *args, **kwargs), {}
+                if holds_duals((*args, *kwargs.values())):
+                    bound = signature.bind(self, *args, **kwargs)
+                    bound.apply_defaults()
+                    cls._hold_data(**bound.arguments)
+
+            cls.__init__ = __init__  # type: ignore[method-assign]
 
     @classmethod
     def _around(cls, theirs: Theirs) -> Self:

@@ -8,30 +8,20 @@ import numpy as np
 import scipy.interpolate
 from numpy.typing import ArrayLike
 
-from dualad._dual import holds_duals
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.wrapping import called_on_values, double_array
+from dualad.scipy.interpolate import _slopes
 from dualad.scipy.interpolate._curves import Curve, Extrapolate
 from dualad.scipy.interpolate._interpolant import field
 from dualad.scipy.interpolate._local import column, polynomials_at
-from dualad.scipy.interpolate._slopes import (
-    End,
-    akima_slopes,
-    cubics,
-    monotone_slopes,
-    spline_slopes,
-)
 
 
 class _Piecewise(Curve):
     x = field("x")
 
     def _through(self, x: ArrayLike, y: ArrayLike, slopes: Callable[[Array, Array], Array]) -> None:
-        """Hold the cubics through the data, given `slopes(h, chords)`."""
-        x, y = double_array(x), self._columns(y)
-        h = (x[1:] - x[:-1])[:, None]
-        chords = (y[1:] - y[:-1]) / h
-        self._hold(c=cubics(h, y, chords, slopes(h, chords)), x=x)
+        x = double_array(x)
+        self._hold(c=_slopes.cubics(x, self._columns(y), slopes), x=x)
 
     def _columns(self, y: ArrayLike) -> Array:
         data = np.moveaxis(double_array(y), self.axis, 0)
@@ -86,10 +76,6 @@ class _Piecewise(Curve):
             self._refuse("`solve` or `roots`", "Use dualad.scipy.optimize.brentq on the curve.")
         return self._by_scipy("solve", y, discontinuity, extrapolate)
 
-    def roots(self, discontinuity: bool = True, extrapolate: Extrapolate = None) -> np.ndarray:
-        """SciPy's, where nothing varies."""
-        return self.solve(0.0, discontinuity, extrapolate)
-
     def extend(self, c: ArrayLike, x: ArrayLike) -> None:
         """SciPy's, where nothing varies."""
         if self._varies(c, x):
@@ -109,17 +95,8 @@ class CubicHermiteSpline(_Piecewise, scipy.interpolate.CubicHermiteSpline):
 
     _ORIGINAL = scipy.interpolate.CubicHermiteSpline
 
-    def __init__(
-        self,
-        x: ArrayLike,
-        y: ArrayLike,
-        dydx: ArrayLike,
-        axis: int = 0,
-        extrapolate: Extrapolate = None,
-    ) -> None:
-        self._build(x, y, dydx, axis, extrapolate)
-        if holds_duals((x, y, dydx)):
-            self._through(x, y, lambda h, chords: self._columns(dydx))
+    def _hold_data(self, x: ArrayLike, y: ArrayLike, dydx: ArrayLike, **_: object) -> None:
+        self._through(x, y, lambda h, chords: self._columns(dydx))
 
 
 class CubicSpline(_Piecewise, scipy.interpolate.CubicSpline):
@@ -136,18 +113,9 @@ class CubicSpline(_Piecewise, scipy.interpolate.CubicSpline):
 
     _ORIGINAL = scipy.interpolate.CubicSpline
 
-    def __init__(
-        self,
-        x: ArrayLike,
-        y: ArrayLike,
-        axis: int = 0,
-        bc_type: str | Sequence[End] = "not-a-knot",
-        extrapolate: Extrapolate = None,
-    ) -> None:
-        self._build(x, y, axis, bc_type, extrapolate)
-        if holds_duals((x, y, bc_type)):
-            ends = (bc_type, bc_type) if isinstance(bc_type, str) else bc_type
-            self._through(x, y, lambda h, chords: spline_slopes(h, chords, ends))
+    def _hold_data(self, x: Array, y: Array, bc_type: Sequence[_slopes.End], **_: object) -> None:
+        ends = (bc_type, bc_type) if isinstance(bc_type, str) else bc_type
+        self._through(x, y, lambda h, chords: _slopes.spline_slopes(h, chords, ends))
 
 
 class PchipInterpolator(_Piecewise, scipy.interpolate.PchipInterpolator):
@@ -161,12 +129,8 @@ class PchipInterpolator(_Piecewise, scipy.interpolate.PchipInterpolator):
 
     _ORIGINAL = scipy.interpolate.PchipInterpolator
 
-    def __init__(
-        self, x: ArrayLike, y: ArrayLike, axis: int = 0, extrapolate: Extrapolate = None
-    ) -> None:
-        self._build(x, y, axis, extrapolate)
-        if holds_duals((x, y)):
-            self._through(x, y, monotone_slopes)
+    def _hold_data(self, x: ArrayLike, y: ArrayLike, **_: object) -> None:
+        self._through(x, y, _slopes.monotone_slopes)
 
 
 class Akima1DInterpolator(_Piecewise, scipy.interpolate.Akima1DInterpolator):
@@ -181,15 +145,5 @@ class Akima1DInterpolator(_Piecewise, scipy.interpolate.Akima1DInterpolator):
 
     _ORIGINAL = scipy.interpolate.Akima1DInterpolator
 
-    def __init__(
-        self,
-        x: ArrayLike,
-        y: ArrayLike,
-        axis: int = 0,
-        *,
-        method: str = "akima",
-        extrapolate: bool | None = None,
-    ) -> None:
-        self._build(x, y, axis, method=method, extrapolate=extrapolate)
-        if holds_duals((x, y)):
-            self._through(x, y, lambda h, chords: akima_slopes(chords, method == "makima"))
+    def _hold_data(self, x: ArrayLike, y: ArrayLike, method: str, **_: object) -> None:
+        self._through(x, y, lambda h, chords: _slopes.akima_slopes(chords, method == "makima"))

@@ -43,22 +43,13 @@ class interp1d(Interpolant, scipy.interpolate.interp1d):
     _fit: BSpline | None = None
     _table: Array | None = None  # y as at first, where SciPy reads a copy that no write reaches
 
-    def __init__(
-        self,
-        x: Array,
-        y: Array,
-        kind: str | int = "linear",
-        axis: int = -1,
-        copy: bool = True,
-        bounds_error: bool | None = None,
-        fill_value: object = np.nan,
-        assume_sorted: bool = False,
+    def _hold_data(
+        self, x: Array, y: Array, fill_value: object, assume_sorted: bool, **_: object
     ) -> None:
-        self._build(x, y, kind, axis, copy, bounds_error, fill_value, assume_sorted)
         self._hold(fill_value=fill_value)
         if not holds_duals((x, y)):
             return
-        x, y = as_array(x), as_array(y)
+        x, y, axis = as_array(x), as_array(y), self.axis
         if not assume_sorted:
             order = np.argsort(value_of(x), kind="stable")
             x, y = x[order], np.take(y, order, axis)
@@ -68,12 +59,10 @@ class interp1d(Interpolant, scipy.interpolate.interp1d):
         if self._scipy._kind == "spline" and np.isfinite(value_of(x)).all():
             columns = np.moveaxis(double_array(y), axis, 0).reshape(len(x), -1)
             self._fit = through(self._scipy._spline, double_array(x), columns)
-        if kind in ("previous", "next") and isinstance(fill_value, str):
-            self._hold(
-                fill_value=(None, y.take(-1, axis))
-                if kind == "previous"
-                else (y.take(0, axis), None)
-            )
+        if self._scipy._kind == "previous" and isinstance(fill_value, str):
+            self._hold(fill_value=(None, y.take(-1, axis)))
+        if self._scipy._kind == "next" and isinstance(fill_value, str):
+            self._hold(fill_value=(y.take(0, axis), None))
 
     def __call__(self, x: ArrayLike) -> Array:
         """The interpolant at x."""
@@ -122,20 +111,7 @@ class RegularGridInterpolator(Interpolant, scipy.interpolate.RegularGridInterpol
     method, bounds_error = field("method"), field("bounds_error")
     _fit: tuple[list[Array], Array] | None = None
 
-    def __init__(
-        self,
-        points: Array,
-        values: Array,
-        method: str = "linear",
-        bounds_error: bool = True,
-        fill_value: object = np.nan,
-        *,
-        solver: object = None,
-        solver_args: dict[str, object] | None = None,
-    ) -> None:
-        self._build(
-            points, values, method, bounds_error, fill_value, solver=solver, solver_args=solver_args
-        )
+    def _hold_data(self, points: Array, values: Array, fill_value: object, **_: object) -> None:
         self._hold(fill_value=fill_value)
         if not holds_duals((points, values)):
             return
@@ -143,8 +119,8 @@ class RegularGridInterpolator(Interpolant, scipy.interpolate.RegularGridInterpol
         descending = [i for i, x in enumerate(grid) if value_of(x)[-1] < value_of(x)[0]]
         grid = [x[::-1] if i in descending else x for i, x in enumerate(grid)]
         self._hold(grid=grid, values=np.flip(as_array(values), tuple(descending)))
-        if method in _DEGREES:
-            knots, c = self._fitted(_DEGREES[method])
+        if self.method in _DEGREES:
+            knots, c = self._fitted(_DEGREES[self.method])
             self._fit = knots, revalued(c, self._scipy._spline.c.copy())
 
     def _fitted(self, k: int) -> tuple[list[Array], Array]:
@@ -193,9 +169,8 @@ def _monotone(grid: tuple[Array, ...], values: Array, at: list[Array]) -> Array:
     values = np.expand_dims(values, len(grid))
     for axis in reversed(range(len(grid))):
         x, table = grid[axis], np.moveaxis(values, (axis, axis + 1), (0, 1))
-        h, y = (x[1:] - x[:-1])[:, None], table.reshape(len(x), -1)
-        chords = (y[1:] - y[:-1]) / h
-        c = cubics(h, y, chords, monotone_slopes(h, chords)).reshape(4, len(h), *table.shape[1:])
+        c = cubics(x, table.reshape(len(x), -1), monotone_slopes)
+        c = c.reshape(4, len(x) - 1, *table.shape[1:])
         piece = np.searchsorted(value_of(x)[1:-1], value_of(at[axis]), "right")
         c, offsets = c[:, piece, np.arange(table.shape[1])], at[axis] - x[piece]
         s = column(revalued(offsets, finite(value_of(offsets)).copy()), c.ndim - 1)

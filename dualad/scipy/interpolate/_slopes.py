@@ -19,8 +19,11 @@ _AKIMA_FLAT = 1e-9  # SciPy takes weights below this fraction of the largest for
 _ROUNDING = 1e-9  # of the largest change in a chord, which is a difference of differences
 
 
-def cubics(h: Array, y: Array, chords: Array, slopes: Array) -> Array:
-    """The coefficients of the cubics with these values and slopes at the knots."""
+def cubics(x: Array, y: Array, slopes_from: Callable[[Array, Array], Array]) -> Array:
+    """The coefficients of the cubics through the columns of y, given `slopes_from(h, chords)`."""
+    h = (x[1:] - x[:-1])[:, None]
+    chords = (y[1:] - y[:-1]) / h
+    slopes = slopes_from(h, chords)
     bend = (slopes[:-1] + slopes[1:] - 2 * chords) / h
     return np.stack([bend / h, (chords - slopes[:-1]) / h - bend, slopes[:-1], y[:-1]])
 

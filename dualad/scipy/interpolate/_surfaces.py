@@ -1,7 +1,5 @@
 """Splines over a rectangle."""
 
-import functools
-import inspect
 from typing import Self
 
 import numpy as np
@@ -15,11 +13,8 @@ from dualad.scipy.interpolate import _basis
 from dualad.scipy.interpolate._interpolant import Interpolant, field
 from dualad.scipy.interpolate._local import clamped, evaluated, matched
 
-_Original = scipy.interpolate.RectBivariateSpline
-_SIGNATURE = inspect.signature(_Original.__init__)  # it differs between versions of SciPy
 
-
-class RectBivariateSpline(Interpolant, _Original):  # type: ignore[misc,valid-type]
+class RectBivariateSpline(Interpolant, scipy.interpolate.RectBivariateSpline):
     """`scipy.interpolate.RectBivariateSpline`, in the query points, and if `s=0` in its data.
 
     >>> import dualad, numpy as np
@@ -30,26 +25,22 @@ class RectBivariateSpline(Interpolant, _Original):  # type: ignore[misc,valid-ty
     array([6.  , 2.25])
     """
 
-    _ORIGINAL = _Original
+    _ORIGINAL = scipy.interpolate.RectBivariateSpline
     tck, degrees, fp = field("tck"), field("degrees"), field("fp")
 
-    @functools.wraps(_Original.__init__, assigned=())  # type: ignore[misc]
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        self._build(*args, **kwargs)
-        given = _SIGNATURE.bind(self, *args, **kwargs).arguments
-        data, box = [given[name] for name in "xyz"], given.get("bbox", [None] * 4)
-        if given.get("s") and any_varies(data, box, given["s"]):
+    def _hold_data(self, x: Array, y: Array, z: Array, bbox: Array, s: float, **_: object) -> None:
+        if s and any_varies(x, y, z, bbox, s):
             self._refuse(
                 "Smoothing (s > 0)",
                 "FITPACK chooses the knots by a search. Use s=0, on data that you have smoothed.",
             )
-        if given.get("s") or not holds_duals((data, box)):
+        if s or not holds_duals((x, y, z, bbox)):
             return
-        grid, knots = [double_array(x).ravel() for x in data[:2]], []
-        for x, k, limits in zip(grid, self.degrees, (box[:2], box[2:])):
+        grid, knots = [double_array(x).ravel(), double_array(y).ravel()], []
+        for x, k, limits in zip(grid, self.degrees, (bbox[:2], bbox[2:])):
             ends = [x[i] if end is None else double_array(end) for i, end in zip((0, -1), limits)]
             knots.append(_basis.clamped_knots(_basis.inner_knots(x, k), k, *ends))
-        self._hold(tck=(*knots, _basis.gridded(knots, self.degrees, grid, double_array(data[2]))))
+        self._hold(tck=(*knots, _basis.gridded(knots, self.degrees, grid, double_array(z))))
 
     def _parts(self) -> tuple[list[tuple[Array, int]], Array]:
         """The knots and the degree of each axis, and the matrix of coefficients."""
