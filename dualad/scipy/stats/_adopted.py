@@ -8,6 +8,7 @@ from scipy.stats.distributions import rv_frozen
 from dualad._tangents.numeric import Array
 from dualad.scipy import stats
 from dualad.scipy.stats._multivariate import PARAMETERS, Frozen
+from dualad.scipy.stats._stand_in import ENTRYWISE
 from dualad.scipy.stats._univariate import Univariate
 
 
@@ -37,7 +38,7 @@ def _method(name: str) -> Callable[..., Array]:
     return method
 
 
-for _name in ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf"):
+for _name in ENTRYWISE:
     setattr(Methods, _name, _method(_name))
 
 SERVED = {f"{name}_frozen": Methods for name in ("rv_continuous", "rv_discrete", *PARAMETERS)}

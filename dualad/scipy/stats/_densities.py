@@ -5,7 +5,6 @@ density has a logarithm.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,13 +25,6 @@ from dualad.scipy.stats._large_shapes import (
 Density = tuple[Array, Real]
 _NEGLIGIBLE = 1e6 * np.finfo(float).eps  # SciPy's test for a zero eigenvalue, beside the largest
 _RESOLVED = 1e-6  # a smaller probability cannot get its slope from 1 - sum(the others)
-
-
-class _Deviations(NamedTuple):
-    squares: Array  # of the Mahalanobis distance
-    log_det: Array
-    rank: int
-    dim: int
 
 
 def _as_matrix(x: Array, dim: int) -> Array:
@@ -66,7 +58,8 @@ def _whitening_in_range(matrix: Array) -> tuple[Array, Array]:
 
 def _deviations(
     x: ArrayLike, centre: ArrayLike | None, matrix: Real | Covariance | None, allow_singular: bool
-) -> _Deviations:
+) -> tuple[Array, Array, int, int]:
+    """Squared Mahalanobis distances, and the log determinant, rank and size of the matrix."""
     if isinstance(matrix, Covariance):
         dim, rank = matrix.shape[-1], int(matrix.rank)
         whitening, log_det = matrix.whiten(np.eye(dim)), matrix.log_pdet
@@ -82,7 +75,7 @@ def _deviations(
     if centre is not None:
         x = x - in_double(centre).ravel()
     white = x @ whitening
-    return _Deviations(np.sum(white * white, -1), log_det, rank, dim)
+    return np.sum(white * white, -1), log_det, rank, dim
 
 
 def multivariate_normal(
@@ -91,8 +84,8 @@ def multivariate_normal(
     cov: Real | Covariance | None = 1,
     allow_singular: bool = False,
 ) -> Density:
-    found = _deviations(x, mean, cov, allow_singular)
-    return -0.5 * (found.squares + (found.log_det + found.rank * math.log(2 * math.pi))), 1.0
+    squares, log_det, rank, _ = _deviations(x, mean, cov, allow_singular)
+    return -0.5 * (squares + (log_det + rank * math.log(2 * math.pi))), 1.0
 
 
 def multivariate_t(

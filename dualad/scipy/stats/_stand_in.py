@@ -9,7 +9,7 @@ from dualad._dual.context import capturable, state
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
 from dualad.scipy._shared.wrapping import any_varies, called_on_values
 
-_ENTRYWISE = "pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf"
+ENTRYWISE = "pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf"
 
 
 class StandIn:
@@ -67,7 +67,7 @@ class StandIn:
 
 @capturable
 def call_method(owner: StandIn, method: str, /, *args: object, **kwargs: object) -> object:
-    if state.inspector and not owner._varies and method in _ENTRYWISE and hasattr(owner, "isf"):
+    if state.inspector and not owner._varies and method in ENTRYWISE and hasattr(owner, "isf"):
         call = functools.partial(owner._call, method)  # of a distribution in one variable
         vars(call).update(__name__=method, role="entrywise")
         return state.inspector(call, call, args, kwargs)

@@ -53,13 +53,18 @@ class Univariate(StandIn):
         if method in _DENSITIES or (self._law.tails and method in (*_TAILS, *_INVERSES)):
             value = self._on_values(method, *args, **kwargs)
             if not args:
-                args = (kwargs.pop(_parameters(self, method)[0]),)
+                point, *_ = inspect.signature(getattr(self._scipys, method)).parameters
+                args = (kwargs.pop(point),)
             x, loc = args[0], self._parse_args(*args[1:], **kwargs)[1]
             if method not in _INVERSES and _holds_integers(loc) and _holds_integers(x):
                 x = in_double(np.asarray(x) - np.asarray(loc)) + in_double(loc)  # may wrap around
             return self._at_points(method, value, in_double(x), *self._parsed(args[1:], kwargs))
-        if method in ("median", "interval") and self._law.tails:
-            return self._by_quantiles(method, args, kwargs)
+        if method == "median" and self._law.tails:
+            return self.ppf(0.5, *args, **kwargs)
+        if method == "interval" and self._law.tails:
+            self._on_values(method, *args, **kwargs)
+            level = in_double(args[0] if args else kwargs.pop("confidence"))
+            return tuple(self.ppf((1 + side * level) / 2, *args[1:], **kwargs) for side in (-1, 1))
         if method in _RESCALED:
             loc, scale, *shapes = self._with_constant_shapes(method, args, kwargs)
             value = self._on_values(method, *args, **kwargs)
@@ -110,15 +115,6 @@ class Univariate(StandIn):
                 result = methods.quantile(law, _INVERSES[method], z, x, *shapes) * scale + loc
         return _matched(result, value)
 
-    def _by_quantiles(
-        self, method: str, args: tuple[object, ...], kwargs: dict[str, object]
-    ) -> Array | tuple[Array, ...]:
-        if method == "median":
-            return self.ppf(0.5, *args, **kwargs)
-        self._on_values(method, *args, **kwargs)
-        level = in_double(args[0] if args else kwargs.pop("confidence"))
-        return tuple(self.ppf((1 + side * level) / 2, *args[1:], **kwargs) for side in (-1, 1))
-
     def _drawn(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Array:
         """The draws at loc 0 and scale 1 are those from which SciPy would make its own."""
         count = self.numargs + (1 if self._name in DISCRETE else 2)
@@ -135,10 +131,6 @@ class Univariate(StandIn):
 
 def _holds_integers(x: object) -> bool:
     return type(x) is not int and not holds_duals(x) and np.asarray(x).dtype.kind in "iu"
-
-
-def _parameters(distribution: Univariate, method: str) -> list[str]:
-    return list(inspect.signature(getattr(distribution._scipys, method)).parameters)
 
 
 def _matched(result: Array, value: Array) -> Array:

@@ -67,7 +67,11 @@ def _distances(
     is_scipys = name in METRICS and getattr(metric, "__module__", "") == original.__module__
     if callable(metric) and not is_scipys:
         shape = called_on_values(original, *points, lambda u, v: 0.0, out=spare).shape
-        result = _by_callable([as_array(x) for x in points], metric, options).reshape(shape)
+        rows = [as_array(x) for x in points]
+        pairs = itertools.product(*rows) if rows[1:] else itertools.combinations(rows[0], 2)
+        with activity(True):
+            result = operand([metric(u, v, **options) for u, v in pairs]).astype(float)
+        result = result.reshape(shape)
     else:
         result = called_on_values(original, *points, metric, out=spare, **options)
         if result.size and any_varies(*points, *options.values()):
@@ -90,14 +94,6 @@ def _by_formula(
         given = {name: in_double(x) for name, x in options.items() if x is not None}
         result = formula(pairs, a, b, **given)
     return pairs.picked(result) if result.ndim == 2 else result
-
-
-def _by_callable(
-    points: list[Array], metric: Callable[..., Array], options: dict[str, Array]
-) -> Array:
-    pairs = itertools.product(*points) if points[1:] else itertools.combinations(points[0], 2)
-    with activity(True):
-        return operand([metric(u, v, **options) for u, v in pairs]).astype(float)
 
 
 @wraps(_squareform)

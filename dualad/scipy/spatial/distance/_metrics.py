@@ -101,7 +101,7 @@ def _mahalanobis(pairs: Pairs, a: Array, b: Array, VI: Array | None = None) -> A
 
 def _cosine(pairs: Pairs, a: Array, b: Array, w: Array | None = None) -> Array:
     """1 - cos is half the squared distance between unit vectors."""
-    a, b = (x / np.sqrt(2 * np.sum(_weighted(x * x, w), 1, keepdims=True)) for x in (a, b))
+    a, b = (x / np.sqrt(2 * _total((x * x).T, w))[:, None] for x in (a, b))
     return _sqeuclidean(pairs, a, b, w)
 
 
@@ -111,10 +111,6 @@ def _correlation(
     if centered:
         a, b = (x - np.average(x, 1, w, keepdims=True) for x in (a, b))
     return _cosine(pairs, a, b, w)
-
-
-def _weighted(x: Array, w: Array | None) -> Array:
-    return x if w is None else x * w
 
 
 def _ends(a: Array, b: Array) -> tuple[Array, Array]:

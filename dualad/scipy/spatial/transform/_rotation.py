@@ -151,16 +151,18 @@ _METHODS: dict[str, Method | None] = {
 }
 
 
-def _is_static(name: str) -> bool:
-    kind = type(inspect.getattr_static(_Original, name)).__name__
-    return kind in ("staticmethod", "classmethod", "classmethod_descriptor")
-
-
 def _overriding(name: str) -> object:
     """SciPy's method, whose rotations are of our class, and which differentiates or refuses."""
-    static = _is_static(name)
+    kind = type(inspect.getattr_static(_Original, name)).__name__
+    static = kind in ("staticmethod", "classmethod", "classmethod_descriptor")
 
-    def call(cls: type, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+    @capturable
+    @functools.wraps(_INHERITED[name], assigned=("__name__",), updated=())
+    def method(first: Any, /, *args: object, **kwargs: object) -> object:
+        cls = first
+        if not static:
+            cls = type(first) if issubclass(type(first), Rotation) else Rotation
+            args = first, *args
         varying = any(map(_varies, (*args, *kwargs.values())))
         if varying and name not in _CONSTRUCTORS and name not in _METHODS:
             raise DerivativeLostError(
@@ -177,16 +179,9 @@ def _overriding(name: str) -> object:
             return constant(value) if holds_duals((*args, *kwargs.values())) else value
         with np.errstate(all="ignore"):
             result = formula(*([_quat(value)] if static else []), *args, **kwargs)
-        return (
-            _made(cls, value, result) if isinstance(value, _Original) else revalued(result, value)
-        )
-
-    @capturable
-    @functools.wraps(_INHERITED[name], assigned=("__name__",), updated=())
-    def method(first: Any, /, *args: object, **kwargs: object) -> object:
-        if static:
-            return call(first, args, kwargs)
-        return call(type(first) if isinstance(first, _Ours) else Rotation, (first, *args), kwargs)
+        if isinstance(value, _Original):
+            return _made(cls, value, result)
+        return revalued(result, value)
 
     if not static:
         return method
@@ -196,11 +191,7 @@ def _overriding(name: str) -> object:
     return classmethod(method)
 
 
-class _Ours:
-    """Marks our instances, since `isinstance(r, Rotation)` also accepts SciPy's."""
-
-
-class Rotation(_Original, _Ours, metaclass=AlsoSciPys):
+class Rotation(_Original, metaclass=AlsoSciPys):
     """`scipy.spatial.transform.Rotation`, smooth at the identity.
 
     >>> import dualad, numpy as np
