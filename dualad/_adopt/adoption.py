@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from dualad._adopt import places
 from dualad._adopt.counterparts import classes_of, redirections
 from dualad._adopt.places import MISSING, read, within, write
-from dualad._adopt.replacements import replacement, restored
+from dualad._adopt.replacements import module_name, replacement, restored
 from dualad._adopt.scalars import BUILTINS
 from dualad._frames import NEAR_COMPILED
 
@@ -96,17 +96,13 @@ class Adoption:
             old = read(holder, name)
             kind = restored(old) if issubclass(type(old), type) else type(old)
             kinds[id(kind)] = kind
-            if type(module := restored(old)) is ModuleType and within(
-                home := places.namespace_of(module).get("__name__"), "scipy"
-            ):
-                reached.add(str(home))
+            if within(home := module_name(restored(old)), "scipy") and "._" not in home:
+                reached.add(home)
             if change and change.new is old:
                 wanted.append((holder, name, old))
             elif (new := _replaced(holder, name, old)) is not old:
                 wanted.append((holder, name, new))
-        kinds |= {
-            id(kind): kind for name in reached if "._" not in name for kind in classes_of(name)
-        }
+        kinds |= {id(kind): kind for name in reached for kind in classes_of(name)}
         for kind in kinds.values():
             wanted += [(kind, *method) for method in redirections(kind).items()]
         for holder, name, new in wanted:
@@ -144,10 +140,8 @@ class Adoption:
                         write(names, name, MISSING if x is BUILTINS.get(name) else restored(x))
 
 
-def _is_ours(x: Any) -> bool:
-    return issubclass(type(x), ModuleType) and within(
-        places.namespace_of(x).get("__name__"), "dualad"
-    )
+def _is_ours(x: object) -> bool:
+    return within(module_name(x), "dualad")
 
 
 def can_gain(names: dict[str, object]) -> bool:
@@ -171,10 +165,7 @@ def _replaced(holder: object, name: str, old: Any) -> Any:
         home = holder.get("__name__")
         if name.startswith("__"):
             return old
-        if (
-            issubclass(type(old), ModuleType)
-            and places.namespace_of(old).get("__name__") == f"{home}.{name}"
-        ):
+        if module_name(old) == f"{home}.{name}":
             return old  # `import package.module` must find the module itself
         own = replacement(old) is not old and getattr(old, "__module__", None) == home
         if own and issubclass(type(old), type):

@@ -4,10 +4,8 @@ import functools
 import importlib
 import inspect
 import itertools
-import pkgutil
 import sys
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 from dualad._dual import holds_duals
@@ -16,16 +14,11 @@ from dualad.numpy._proxies import Function, class_proxy, original_of
 
 Find = Callable[[Any], Any]
 
-
-def _paths(folder: Path, prefix: str = "") -> Iterator[str]:
-    for module in pkgutil.iter_modules([str(folder)]):
-        if module.ispkg and not module.name.startswith("_"):
-            yield prefix + module.name
-            yield from _paths(folder / module.name, f"{prefix}{module.name}.")
-
-
 # The modules of dualad.scipy. Each is imported only when something of its namesake's is met.
-PATHS = tuple(_paths(Path(__file__).parents[1] / "scipy"))
+PATHS = (
+    *("fft", "integrate", "interpolate", "linalg", "ndimage", "optimize", "signal", "sparse"),
+    *("sparse.linalg", "spatial", "spatial.distance", "spatial.transform", "special", "stats"),
+)
 
 
 @functools.lru_cache(1)

@@ -13,26 +13,24 @@ from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._structs import holds_varying
 from dualad.numpy._proxies import Inside
 
-# Each pattern matches the full names of functions, and comes with what to call in their place.
-_SOLVERS = {
-    r"scipy\.sparse\.linalg\._isolve\.(?!utils)\w+\.[a-z]": "sparse.linalg.gmres, cg or spsolve",
-    r"scipy\.sparse\.linalg\._eigen\..*\.(eigs|lobpcg)$": "sparse.linalg.eigsh",
-    r"scipy\.sparse\.linalg\._(funm_multiply_krylov|onenormest)\.[a-z]": "linalg",
-    r"scipy\.optimize\.(_elementwise\.[a-z]|_chandrupatla\._chandrupatla)": "optimize",
-    r"scipy\.integrate\._(quad_vec|tanhsinh|cubature)\.[a-z]": "integrate.quad for each entry",
+# Each pattern matches the names of functions inside SciPy, and comes with what dualad has instead.
+_ITERATIONS = {
+    r"sparse\.linalg\._isolve\.(?!utils)\w+\.[a-z]": "scipy.sparse.linalg.gmres, cg or spsolve",
+    r"sparse\.linalg\._eigen\..*\.(eigs|lobpcg)$": "scipy.sparse.linalg.eigsh",
+    r"sparse\.linalg\._(funm_multiply_krylov|onenormest)\.[a-z]": "scipy.linalg",
+    r"optimize\.(_elementwise\.[a-z]|_chandrupatla\._chandrupatla)": "scipy.optimize",
+    r"integrate\._(quad_vec|tanhsinh|cubature)\.[a-z]": "scipy.integrate.quad for each entry",
+    r"differentiate\._differentiate\.[a-z]": "jacobian",
 }
-_DIFFERENCES = r"scipy\.differentiate\._differentiate\.[a-z]"
 
 
 def guard(function: Callable[..., object]) -> Inside | None:
     """How to call this function inside a transform, if it is one of those."""
-    name = f"{function.__module__}.{function.__name__}"
-    if not name.startswith("scipy."):
-        return None
-    for pattern, way_out in _SOLVERS.items():
-        if re.match(pattern, name):
-            return _on_constants(f"dualad.scipy.{way_out}")
-    return _on_constants("dualad.jacobian") if re.match(_DIFFERENCES, name) else None
+    package, _, name = f"{function.__module__}.{function.__name__}".partition(".")
+    for pattern, way_out in _ITERATIONS.items():
+        if package == "scipy" and re.match(pattern, name):
+            return _on_constants(f"dualad.{way_out}")
+    return None
 
 
 def _on_constants(way_out: str) -> Inside:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from dualad._adopt.replacements import is_extension, namespace_of, restored
+from dualad._adopt.replacements import is_extension, module_name, namespace_of, restored
 
 MISSING: Any = object()
 
@@ -99,10 +99,7 @@ def uses_polynomials(spaces: list[dict[str, object]]) -> bool:
     """Whether code outside numpy.polynomial holds a part of it, or reaches it by its name."""
     for holder, name in places([x for x in spaces if not within(x.get("__name__"), "numpy")]):
         x = restored(read(holder, name))
-        if issubclass(type(x), ModuleType):
-            home = namespace_of(x).get("__name__")
-        else:
-            home = x.__module__ if type(x) is FunctionType or issubclass(type(x), type) else None
+        home = x.__module__ if issubclass(type(x), type | FunctionType) else module_name(x)
         if within(home, "numpy.polynomial") or (
             type(holder) is FunctionType and _mentions(holder.__code__, "polynomial")
         ):

@@ -32,13 +32,9 @@ _made: dict[int, tuple[Any, Any]] = {
 
 def replacement(x: object) -> Any:
     """The one replacement for x, or x itself if it needs none."""
-    found = _made.get(id(x))
-    if found is None:
-        new = _make(x)
-        if new is x:
-            return x
-        found = _made.setdefault(id(x), (x, new))
-    return found[1]
+    if id(x) not in _made and (new := _make(x)) is not x:
+        _made.setdefault(id(x), (x, new))
+    return _made[id(x)][1] if id(x) in _made else x
 
 
 def _make(x: Any) -> Any:
@@ -47,7 +43,7 @@ def _make(x: Any) -> Any:
     if kind is Class or kind is _Module or issubclass(kind, Proxy):
         return x
     if issubclass(kind, ModuleType):
-        name = namespace_of(x).get("__name__", "")
+        name = module_name(x)
         wanted = name.partition(".")[0] in _SOURCES and "._" not in name
         return _Module(x) if wanted or (is_extension(x) and not _is_standard(name)) else x
     if (ours := counterpart(x)) is not None:
@@ -102,6 +98,11 @@ def namespace_of(module: ModuleType) -> dict[str, Any]:
     return object.__getattribute__(module, "__dict__")  # vars() would wake a lazy module
 
 
+def module_name(x: Any) -> str:
+    """The name of x if it is a module, or else an empty string."""
+    return str(namespace_of(x).get("__name__", "")) if issubclass(type(x), ModuleType) else ""
+
+
 def is_extension(module: ModuleType) -> bool:
     file = namespace_of(module).get("__file__")
     return isinstance(file, str) and file.endswith(tuple(importlib.machinery.EXTENSION_SUFFIXES))
@@ -133,17 +134,11 @@ class _Module(ModuleType):
     def __delattr__(self, name: str) -> None:
         delattr(namespace_of(self)["module"], name)
 
-    def __dir__(self) -> list[str]:
-        return dir(namespace_of(self)["module"])
-
     def __eq__(self, other: object) -> bool:
         return restored(self) is restored(other)
 
     def __hash__(self) -> int:
         return hash(restored(self))
-
-    def __repr__(self) -> str:
-        return repr(restored(self))
 
 
 def restored(x: object) -> Any:

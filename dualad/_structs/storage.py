@@ -16,10 +16,8 @@ _LAYOUTS: weakref.WeakKeyDictionary[type, _Layout] = weakref.WeakKeyDictionary()
 
 def _layout(cls: type) -> _Layout:
     """The slots of a class, and the names under which its instances cache values."""
-    return _LAYOUTS.get(cls) or _LAYOUTS.setdefault(cls, _find_layout(cls))
-
-
-def _find_layout(cls: type) -> _Layout:
+    if known := _LAYOUTS.get(cls):
+        return known
     members: dict[str, Any] = {}
     caches = set()
     for base in reversed(cls.__mro__):
@@ -34,7 +32,7 @@ def _find_layout(cls: type) -> _Layout:
         for name, member in members.items()
         if isinstance(member, types.MemberDescriptorType) and name != "__dict__"
     )
-    return slots, frozenset(caches)
+    return _LAYOUTS.setdefault(cls, (slots, frozenset(caches)))
 
 
 def read(obj: object, *, caches: bool = False) -> dict[str, Any]:

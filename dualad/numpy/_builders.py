@@ -1,6 +1,7 @@
 """np.r_, np.c_ and np.vectorize, which build arrays without asking their arguments."""
 
-from collections.abc import Callable, Sequence
+import pkgutil
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ class Concatenator(Proxy):
         return 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _concatenator, (self._find, "r_" if self._original is np.r_ else "c_")
+        name = "r_" if self._original is np.r_ else "c_"
+        return pkgutil.resolve_name, (f"dualad.numpy:{name}",)
 
     def __getitem__(self, key: Any) -> Any:
         join = self._original
@@ -37,10 +39,6 @@ class Concatenator(Proxy):
             raise DerivativeLostError("An np.matrix cannot hold derivatives. Use a 2-D array.")
         parts = [_range(x) if type(x) is slice else x for x in items[len(directive) :]]
         return rearrange(lambda *arrays: join[(*directive, *arrays)], *parts)
-
-
-def _concatenator(find: Callable[[object], object], name: str) -> object:
-    return find(getattr(np, name))
 
 
 def _range(part: slice) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import Dual, as_array, constant, holds_duals, plain, varies
+from dualad._dual import Dual, as_array, holds_duals, plain, varies
 from dualad._dual.context import capturable, state
 from dualad.numpy._builders import Concatenator, Vectorized
 from dualad.numpy._calls import CONVERTERS, call
@@ -25,12 +25,9 @@ _made: dict[int, Any] = {}  # by the id of the original, which the stand-in keep
 
 def stand_in(x: object) -> Any:
     """The one stand-in for x, or x itself if it needs none."""
-    found = _made.get(id(x))
-    if found is None:
-        found = _make(x)
-        if found is not x:
-            found = _made.setdefault(id(x), found)
-    return found
+    if id(x) not in _made and (new := _make(x)) is not x:
+        _made.setdefault(id(x), new)
+    return _made.get(id(x), x)
 
 
 def _make(x: object) -> Any:
@@ -41,7 +38,7 @@ def _make(x: object) -> Any:
         if x in SCALAR_TYPES:
             return class_proxy(x, functools.partial(to_scalar, x))
         if x in ARRAY_TYPES:
-            return class_proxy(x, functools.partial(_buffer, x))
+            return class_proxy(x, Function(x, stand_in, call))
         return class_proxy(x, Vectorized) if x is np.vectorize else x
     if kind is np.ufunc:
         return _Ufunc(x, stand_in, call)
@@ -83,12 +80,3 @@ def to_scalar(kind: type, /, *args: object, **kwargs: object) -> object:
     if not state.active and not varies(x):
         return kind(plain(x))
     return x.astype(kind, copy=False) if x.ndim else x.astype(kind)[()]
-
-
-@capturable
-def _buffer(kind: type, /, *args: object, **kwargs: object) -> object:
-    array = kind(*args, **kwargs)
-    if state.active and array.base is None and array.dtype.kind in "fc" and array.flags.forc:
-        array.fill(0)
-        return constant(array)
-    return array

@@ -17,10 +17,8 @@ from dualad._types import Order
 
 def _full_like(a: ArrayLike, *args: Any, **kwargs: Any) -> Array:
     """The prototype may be plain where the fill value varies."""
-    prototype = constant(np.zeros_like(plain(as_array(a))))
     dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
-    if dtype is not None:
-        prototype = constant(np.zeros_like(plain(prototype), dtype))
+    prototype = constant(np.zeros_like(plain(as_array(a)), dtype))
     return RULES[np.full_like](prototype, *args, **kwargs)
 
 

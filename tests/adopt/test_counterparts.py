@@ -2,6 +2,7 @@
 
 import importlib
 import pickle
+import pkgutil
 
 import numpy as np
 import pytest
@@ -89,6 +90,12 @@ def test_scipy_itself(module):
         assert type(inside(lambda: density(0.5))) is Ours
         for x in scipy.sparse.dok_array(np.eye(2)), scipy.spatial.transform.Rotation.identity():
             assert type(pickle.loads(pickle.dumps(x))) is type(x)
+
+
+def test_every_module_is_listed():
+    found = pkgutil.walk_packages(importlib.import_module("dualad.scipy").__path__, "dualad.scipy.")
+    names = {module.name for module in found if "._" not in module.name}
+    assert names == {f"dualad.scipy.{path}" for path in counterparts.PATHS}
 
 
 def test_every_listed_name_is_served():
