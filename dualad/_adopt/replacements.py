@@ -32,9 +32,13 @@ _made: dict[int, tuple[Any, Any]] = {
 
 def replacement(x: object) -> Any:
     """The one replacement for x, or x itself if it needs none."""
-    if id(x) not in _made and (new := _make(x)) is not x:
-        _made.setdefault(id(x), (x, new))
-    return _made[id(x)][1] if id(x) in _made else x
+    found = _made.get(id(x))
+    if found is None:
+        new = _make(x)
+        if new is x:
+            return x
+        found = _made.setdefault(id(x), (x, new))
+    return found[1]
 
 
 def _make(x: Any) -> Any:

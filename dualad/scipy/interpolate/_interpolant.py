@@ -70,7 +70,7 @@ class Interpolant(metaclass=AlsoSciPys):
                     bound.apply_defaults()
                     cls._hold_data(**bound.arguments)
 
-            cls.__init__ = __init__  # type: ignore[method-assign]
+            cls.__init__ = __init__  # type: ignore[method-assign,assignment]
 
     @classmethod
     def _around(cls, theirs: Theirs) -> Self:

@@ -35,6 +35,11 @@ def test_weights(metric):
     check(lambda a, w: pdist(a, metric, w=w), A.T, np.r_[W, W**2])
 
 
+def test_one_weight_serves_every_coordinate_of_a_cosine():
+    slopes = dualad.jacobian(lambda a, w: cdist(a, B, "cosine", w=w))
+    assert_allclose(slopes(A, [2.0]), slopes(A, None), atol=1e-14)
+
+
 @pytest.mark.parametrize(
     ("metric", "name", "x"),
     [("seuclidean", "V", W), ("mahalanobis", "VI", np.eye(2) + B[:2] / 9), ("minkowski", "p", 3.0)],

@@ -101,7 +101,8 @@ def _mahalanobis(pairs: Pairs, a: Array, b: Array, VI: Array | None = None) -> A
 
 def _cosine(pairs: Pairs, a: Array, b: Array, w: Array | None = None) -> Array:
     """1 - cos is half the squared distance between unit vectors."""
-    a, b = (x / np.sqrt(2 * _total((x * x).T, w))[:, None] for x in (a, b))
+    weights = 1 if w is None else w
+    a, b = (x / np.sqrt(2 * np.sum(x * x * weights, 1, keepdims=True)) for x in (a, b))
     return _sqeuclidean(pairs, a, b, w)
 
 
