@@ -8,9 +8,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
-from dualad._dual import Dual, as_array, constant, plain, value_of, varies
+from dualad._dual import Dual, as_array, plain, value_of, varies
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.algebra.matrices import inverse_or_nan
+from dualad._rules.borrowed import borrows
 from dualad._rules.formulas import by_formula, valued
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import Tangent
@@ -24,37 +25,19 @@ Ord = float | Literal["fro", "nuc"] | None
 def _norm(x: ArrayLike, ord: Ord = None, axis: Axis = None, keepdims: bool = False) -> Array:
     if ord is None:
         return _euclidean(x, axis, keepdims)
-    x, ord = as_array(x), _fixed(ord)
+    if varies(ord):
+        raise DerivativeLostError(
+            "The order of a norm cannot vary. Write np.sum(np.abs(x) ** p) ** (1 / p). "
+            + VALUE_ADVICE
+        )
+    x = as_array(x)
     value = np.linalg.norm(plain(x), ord, axis, keepdims)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     formula = _of_vectors if len(axes) == 1 else _of_matrices
     return valued(value, lambda: formula(x, ord, axes) if x.size else None)  # type: ignore[arg-type]
 
 
-@composed(np.linalg.vector_norm)
-def _vector_norm(
-    x: ArrayLike, /, *, axis: Axis = None, keepdims: bool = False, ord: float | None = 2
-) -> Array:
-    x, ord = as_array(x), _fixed(ord)  # type: ignore[assignment]
-    value = np.linalg.vector_norm(plain(x), axis=axis, keepdims=keepdims, ord=ord)  # type: ignore[arg-type]
-    if not x.size:
-        return constant(value)
-    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
-    return valued(value, lambda: _of_vectors(x, 2 if ord is None else ord, axes))
-
-
-@composed(np.linalg.matrix_norm)
-def _matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Ord = "fro") -> Array:
-    return _norm(x, ord, (-2, -1), keepdims)
-
-
-def _fixed(ord: Ord) -> Ord:
-    if varies(ord):
-        raise DerivativeLostError(
-            "The order of a norm cannot vary. Write np.sum(np.abs(x) ** p) ** (1 / p). "
-            + VALUE_ADVICE
-        )
-    return ord
+borrows(np.linalg.vector_norm, np.linalg.matrix_norm)
 
 
 @primitive()

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from dualad._dual import as_array, constant, plain
+from dualad._dual import as_array
+from dualad._rules.borrowed import borrows, code_of
 from dualad._rules.kinds import composed, delegates, each_of, multilinear
 from dualad._tangents import Tangent, contract
 from dualad._tangents.numeric import Array, is_complex
@@ -162,60 +162,13 @@ def _components(x: Linear, which: np.ndarray) -> Linear:
     return x[..., which] if x.shape[-1] == 3 else x[..., which % 2] * (which < 2).astype(float)
 
 
-@composed(np.linalg.matrix_power)
-def _matrix_power(a: ArrayLike, n: int) -> Array:
-    a = as_array(a)
-    if not isinstance(n, int | np.integer) or n == 0 or a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        return constant(np.linalg.matrix_power(plain(a), n))  # the identity, or NumPy's error
-    if n < 0:
-        a, n = np.linalg.inv(a), -int(n)
-    power = None
-    while n:
-        if n % 2:
-            power = a if power is None else power @ a
-        n //= 2
-        a = a @ a if n else a
-    return power  # type: ignore[return-value]
-
-
-@composed(np.linalg.multi_dot)
-def _multi_dot(arrays: Sequence[ArrayLike], *, out: None = None) -> Array:
-    arrays = [as_array(x) for x in arrays]
-    if len(arrays) == 2:
-        return np.dot(*arrays)
-    np.linalg.multi_dot([np.empty((0,) * x.ndim) for x in arrays])  # NumPy's checks of the ranks
-    first, last = arrays[0], arrays[-1]
-    lengths = [math.prod(first.shape[:-1]), *map(len, arrays[1:]), math.prod(last.shape[1:])]
-    # For each run arrays[i:j], the fewest multiplications, and where to cut the run for that.
-    best = {(i, i + 1): (0, i) for i in range(len(arrays))}
-    for width in range(2, len(arrays) + 1):
-        for i, j in enumerate(range(width, len(arrays) + 1)):
-            best[i, j] = min(
-                (best[i, k][0] + best[k, j][0] + lengths[i] * lengths[k] * lengths[j], k)
-                for k in range(i + 1, j)
-            )
-
-    def product(i: int, j: int) -> Array:
-        cut = best[i, j][1]
-        return arrays[i] if cut == i else np.dot(product(i, cut), product(cut, j))
-
-    return product(0, len(arrays))
+borrows(np.linalg.matrix_power)
+_multi_dot = code_of(np.linalg.multi_dot)  # which would leave two arguments unconverted
+composed(np.linalg.multi_dot)(lambda arrays, *, out=None: _multi_dot([*map(as_array, arrays)]))
 
 
 # The Array API's names for the same things.
 delegates(np.linalg.matmul, np.linalg.vecdot, np.linalg.tensordot)
 delegates(np.linalg.trace, np.linalg.diagonal)
+borrows(np.linalg.outer, np.linalg.cross)
 composed(np.linalg.matrix_transpose)(lambda x, /: as_array(x).mT)
-
-
-@composed(np.linalg.outer)
-def _vector_outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    return multilinear(np.linalg.outer, (x1, x2), lambda i, f: f[0][:, None] * f[1])
-
-
-@composed(np.linalg.cross)
-def _spatial_cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
-    x1, x2 = as_array(x1), as_array(x2)
-    if x1.shape[axis] != 3 or x2.shape[axis] != 3:
-        return np.linalg.cross(plain(x1), plain(x2), axis=axis)  # NumPy's error
-    return np.cross(x1, x2, axis=axis)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, plain, value_of, varies
 from dualad._rules.algebra.matrices import adjoint, as_read, inverse_of_lower, mapped
+from dualad._rules.borrowed import borrows
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._tangents import LinearMap, Tangent
 from dualad._tangents.numeric import Array, is_complex, widened
@@ -150,13 +151,7 @@ def _cholesky(a: Array, /, *, upper: bool = False) -> Linearized:
     return value, tangent_of
 
 
-@composed(np.linalg.tensorinv)
-def _tensorinv(a: ArrayLike, ind: int = 2) -> Array:
-    a = as_array(a)
-    if ind <= 0:
-        return np.linalg.tensorinv(plain(a), ind)  # NumPy's error
-    inverse = np.linalg.inv(a.reshape(math.prod(a.shape[ind:]), -1))
-    return inverse.reshape(a.shape[ind:] + a.shape[:ind])
+borrows(np.linalg.tensorinv)
 
 
 @composed(np.linalg.tensorsolve)

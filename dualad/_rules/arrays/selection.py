@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from dualad._dual import as_array, constant, operand, plain, value_of
 from dualad._dual.dispatch import write
 from dualad._rules.arrays.results import taken
+from dualad._rules.borrowed import borrows, code_of
 from dualad._rules.formulas import valued
 from dualad._rules.kinds import composed, moves_data
 from dualad._tangents import iota
@@ -16,16 +17,10 @@ from dualad._tangents.numeric import Array, Operand
 from dualad._types import Integers, Mask
 
 moves_data(np.diagonal, np.diag, np.diagflat)
+borrows(np.tril, np.triu)
+_along_axis = code_of(np.take_along_axis)
 
 Piece = Operand | Callable[..., Array]
-
-
-def _lower(m: Array, k: int) -> Array:
-    return np.tril(np.ones(m.shape[-2:], bool), k)
-
-
-composed(np.tril)(lambda m, k=0: np.where(_lower(m, k), m, np.zeros(1, m.dtype)))
-composed(np.triu)(lambda m, k=0: np.where(_lower(m, k - 1), np.zeros(1, m.dtype), m))
 
 
 @composed(np.take)
@@ -51,22 +46,10 @@ def _compress(condition: Mask, a: ArrayLike, axis: int | None = None, out: None 
 composed(np.extract)(lambda condition, arr: _take(arr, np.flatnonzero(value_of(condition))))
 
 
-def along_axis(shape: tuple[int, ...], indices: Array, axis: int) -> tuple[Array, ...]:
-    """The key with which take_along_axis reads an array of this shape."""
-    axis %= len(shape)
-    return tuple(
-        indices if i == axis else iota(n).reshape(n, *[1] * (len(shape) - i - 1))
-        for i, n in enumerate(shape)
-    )
-
-
 @composed(np.take_along_axis)
 def _take_along_axis(arr: ArrayLike, indices: Array, axis: int | None = -1) -> Array:
-    arr, indices = as_array(arr), value_of(indices)
-    value = np.take_along_axis(plain(arr), indices, axis)
-    if axis is None:
-        return valued(value, lambda: arr.ravel()[indices])
-    return valued(value, lambda: arr[along_axis(arr.shape, indices, axis)])
+    arr = as_array(arr)
+    return _along_axis(arr.ravel() if axis is None else arr, value_of(indices), axis or 0)
 
 
 def _first_match(conditions: Sequence[Mask], choices: Sequence[ArrayLike], default: Any) -> Array:

@@ -12,6 +12,7 @@ from dualad._dual import Dual, DualArray, as_array, constant, layers_of, operand
 from dualad._dual.array import view_of
 from dualad._dual.operands import layered
 from dualad._rules.arrays.results import at_axis, moved, reshaped, taken
+from dualad._rules.borrowed import borrows
 from dualad._rules.kinds import composed, delegates, each_of, moves_data
 from dualad._tangents import Tangent, iota, silent
 from dualad._tangents.numeric import Array
@@ -19,6 +20,7 @@ from dualad._types import Axis, Integers
 
 moves_data(np.rot90, np.resize, sliding_window_view)
 delegates(np.moveaxis, np.rollaxis, np.flip, np.unstack, np.split, np.hsplit, np.vsplit, np.dsplit)
+borrows(np.flipud, np.fliplr)
 
 
 def _permuted(function: Callable[..., Array], a: Array, *args: Integers) -> Array:
@@ -74,10 +76,6 @@ def _meshgrid(
 def _ix(*args: Any) -> tuple[Array, ...]:
     arrays = [x if isinstance(plain(x), list | tuple) and not x else operand(x) for x in args]
     return tuple(map(reshaped, arrays, np.ix_(*map(plain, arrays))))
-
-
-composed(np.flipud)(lambda m: moved(m, np.flipud(plain(m)), lambda t: t[::-1]))
-composed(np.fliplr)(lambda m: moved(m, np.fliplr(plain(m)), lambda t: t[:, ::-1]))
 
 
 @composed(np.roll)

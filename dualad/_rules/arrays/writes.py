@@ -10,7 +10,6 @@ from dualad._dual import Dual, DualArray, as_array, operand, plain, value_of, va
 from dualad._dual.dispatch import write
 from dualad._dual.memory.overlap import write_overlapping
 from dualad._rules import structural  # noqa: F401  # registers the joins
-from dualad._rules.arrays.selection import along_axis
 from dualad._rules.kinds import composed, delegates
 from dualad._tangents import iota
 from dualad._tangents.numeric import Array
@@ -63,12 +62,10 @@ def _left_to_numpy(
     return write_overlapping(lambda a, b: function(a, value_of(at), b, *rest), target, [new])
 
 
-def _write_flat(target: Array, at: np.ndarray, values: ArrayLike, which: np.ndarray) -> None:
-    """Entry `which[i]` of the values, which repeat as needed, goes to flat position `at[i]`."""
-    values = as_array(values).ravel()
-    if values.size:
-        target = target if target.ndim else target[None]
-        write(target, np.unravel_index(at, target.shape), values[which % values.size])
+def _write_flat(target: Array, at: np.ndarray, values: ArrayLike) -> None:
+    """Write the values at these flat positions."""
+    target = target if target.ndim else target[None]
+    write(target, np.unravel_index(at, target.shape), values)
 
 
 @composed(np.put)
@@ -77,46 +74,30 @@ def _put(
 ) -> None:
     if _left_to_numpy(np.put, a, ind, v, mode):
         return
-    at = iota(a.size).take(value_of(ind), mode=mode).ravel()
-    _write_flat(a, at, v, iota(at.size))
+    at, v = iota(a.size).take(value_of(ind), mode=mode).ravel(), as_array(v).ravel()
+    if v.size:
+        _write_flat(a, at, v[iota(at.size) % v.size])
 
 
-def _selected(
-    function: Callable[..., object], target: Array, mask: Mask, values: ArrayLike
-) -> np.ndarray:
-    mask = np.asarray(value_of(mask), bool)
-    if mask.size != target.size:
-        raise ValueError(f"{function.__name__}: mask and data must be the same size")
+def _by_mask(function: Callable[..., object], target: Array, mask: Mask, values: ArrayLike) -> None:
+    """NumPy writes the positions of the values into a blank, which shows where each one goes."""
+    if _left_to_numpy(function, target, mask, values):
+        return
     if isinstance(values, np.ndarray | DualArray) and values.dtype != object:
         np.empty(0, values.dtype).astype(target.dtype, casting="safe")  # NumPy's check
-    return np.flatnonzero(mask)
+    values, source = as_array(values).ravel(), np.full(target.size, -1)
+    function(source, value_of(mask), iota(values.size))
+    at = np.flatnonzero(source >= 0)
+    if values.size:
+        _write_flat(target, at, values[source[at]])
 
 
-@composed(np.place)
-def _place(arr: Array, mask: Mask, vals: ArrayLike) -> None:
-    if _left_to_numpy(np.place, arr, mask, vals):
-        return
-    at = _selected(np.place, arr, mask, vals)
-    if at.size and not as_array(vals).size:
-        raise ValueError("Cannot insert from an empty array!")
-    _write_flat(arr, at, vals, iota(at.size))
-
-
-@composed(np.putmask)
-def _putmask(a: Array, /, mask: Mask, values: ArrayLike) -> None:
-    if _left_to_numpy(np.putmask, a, mask, values):
-        return
-    at = _selected(np.putmask, a, mask, values)
-    _write_flat(a, at, values, at)
+composed(np.place)(lambda arr, mask, vals: _by_mask(np.place, arr, mask, vals))
+composed(np.putmask)(lambda a, /, mask, values: _by_mask(np.putmask, a, mask, values))
 
 
 @composed(np.put_along_axis)
 def _put_along_axis(arr: Array, indices: Array, values: ArrayLike, axis: int | None) -> None:
-    indices = value_of(indices)
-    if _left_to_numpy(np.put_along_axis, arr, indices, values, axis):
-        return None
-    if axis is None:
-        at = np.take_along_axis(iota(arr.size), indices, None)
-        return _write_flat(arr, at, np.broadcast_to(as_array(values), at.shape), iota(at.size))
-    np.take_along_axis(plain(arr), indices, axis)  # NumPy's checks
-    write(arr, along_axis(arr.shape, indices, axis), values)
+    if not _left_to_numpy(np.put_along_axis, arr, indices, values, axis):
+        at = np.take_along_axis(iota(arr.size).reshape(arr.shape), value_of(indices), axis)
+        _write_flat(arr, at, values)

@@ -1,15 +1,16 @@
 """Functions that call another function along axes."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
-from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, constant
+from dualad._rules.borrowed import borrows
 from dualad._rules.kinds import composed
 from dualad._tangents.numeric import Array
+
+borrows(np.apply_over_axes)
 
 
 @composed(np.apply_along_axis)
@@ -29,15 +30,3 @@ def _apply_along_axis(
     results = [x if x.shape == shape else np.broadcast_to(x, shape) for x in results]
     whole = np.stack([x.astype(dtype, copy=False) for x in results]).reshape(loops + shape)
     return np.moveaxis(constant(whole), range(-len(shape), 0), range(axis, axis + len(shape)))
-
-
-@composed(np.apply_over_axes)
-def _apply_over_axes(func: Callable[..., Array], a: ArrayLike, axes: Any) -> Array:
-    a = as_array(a)
-    for axis in axes if np.ndim(axes) else (axes,):
-        axis = axis + a.ndim if axis < 0 else axis
-        result = func(a, axis)
-        if result.ndim not in (a.ndim, a.ndim - 1):
-            raise ValueError("function is not returning an array of the correct shape")
-        a = result if result.ndim == a.ndim else np.expand_dims(result, axis)
-    return a

@@ -1,44 +1,23 @@
 """Differences and sums over samples."""
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, operand, value_of, varies
+from dualad._rules.borrowed import borrows
 from dualad._rules.formulas import by_formula
-from dualad._rules.kinds import composed
-from dualad._rules.structural import UNSET
 from dualad._tangents.numeric import Array
 from dualad._types import Axis
 
-
-@composed(np.diff)
-def _diff(
-    a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = UNSET, append: ArrayLike = UNSET
-) -> Array:
-    if n == 0:
-        return a  # type: ignore[return-value]
-    if n < 0:
-        raise ValueError(f"order must be non-negative but got {n!r}")
-    a = as_array(a)
-    if a.ndim == 0:
-        raise ValueError("diff requires input that is at least one dimensional")
-    axis = normalize_axis_index(axis, a.ndim)
-    if prepend is not UNSET or append is not UNSET:
-        edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
-        parts = [as_array(x) for x in (prepend, a, append) if x is not UNSET]
-        a = np.concatenate([x if x.ndim else np.broadcast_to(x, edge) for x in parts], axis)
-    before = (slice(None),) * axis
-    for _ in range(n):
-        a = (np.not_equal if a.dtype == bool else np.subtract)(a[*before, 1:], a[*before, :-1])
-    return a
+borrows(np.diff, np.trapezoid)
 
 
 @by_formula(np.ediff1d)
 def _ediff1d(
     ary: ArrayLike, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None
 ) -> Array:
-    parts = to_begin, _diff(as_array(ary).ravel()), to_end
+    parts = to_begin, np.diff(as_array(ary).ravel()), to_end
     dtype = parts[1].dtype
     return np.concatenate([as_array(x).ravel().astype(dtype) for x in parts if x is not None])
 
@@ -65,14 +44,14 @@ def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
     if spacing.ndim and not varies(spacing) and np.ptp(np.diff(value_of(spacing))) == 0:
         spacing = spacing[1] - spacing[0]  # so that, as in NumPy, a sample does not read itself
     if spacing.ndim:
-        h = _diff(spacing)
-        chords = _diff(f) / h
+        h = np.diff(spacing)
+        chords = np.diff(f) / h
         share = h[:-1] / (h[:-1] + h[1:])
         inner = (1 - share) * chords[..., :-1] + share * chords[..., 1:]
         first, last = chords[..., :1], chords[..., -1:]
     else:
         inner = (f[..., 2:] - f[..., :-2]) / (2 * spacing)
-        first, last = _diff(f[..., :2]) / spacing, _diff(f[..., -2:]) / spacing
+        first, last = np.diff(f[..., :2]) / spacing, np.diff(f[..., -2:]) / spacing
     if edge_order != 1:  # a parabola's chord has the mean of the slopes at its ends
         first, last = 2 * first - inner[..., :1], 2 * last - inner[..., -1:]
     return np.concatenate([first, inner, last], -1)
@@ -82,24 +61,6 @@ def inexact(x: ArrayLike) -> Array:
     """x as an array that differences cannot wrap around in."""
     x = as_array(x)
     return x if x.dtype.kind in "fc" else x.astype(float)
-
-
-@composed(np.trapezoid)
-def _trapezoid(
-    y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1
-) -> Array:
-    y = as_array(y)
-    if x is None:
-        width = operand(dx)
-    elif (x := as_array(x)).ndim == 1:
-        shape = [1] * y.ndim
-        shape[axis] = max(len(x) - 1, 0)
-        width = _diff(x).reshape(shape)
-    else:
-        width = _diff(x, axis=axis)
-    ahead, behind = [slice(None)] * y.ndim, [slice(None)] * y.ndim
-    ahead[axis], behind[axis] = slice(1, None), slice(None, -1)
-    return np.sum(width * (y[*ahead] + y[*behind]) / 2.0, axis)
 
 
 @by_formula(np.unwrap)

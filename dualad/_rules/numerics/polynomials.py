@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualad._dual import as_array, layers_of, plain, value_of
+from dualad._dual import as_array, layers_of, operand, plain, value_of
 from dualad._errors import DerivativeLostError
 from dualad._rules.algebra.matrices import undefined
+from dualad._rules.borrowed import borrows, code_of
 from dualad._rules.formulas import by_formula, valued
 from dualad._rules.kinds import Linearized, composed, primitive
 from dualad._rules.numerics.differences import inexact
@@ -35,14 +36,11 @@ def _polyval(p: ArrayLike, x: ArrayLike) -> Array:
     return y
 
 
-def _aligned(a1: ArrayLike, a2: ArrayLike) -> list[Array]:
-    pair = _coefficients(a1), _coefficients(a2)
-    n = max(map(len, pair))
-    return [p if len(p) == n else np.concatenate([np.zeros(n - len(p), p.dtype), p]) for p in pair]
-
-
-composed(np.polyadd)(lambda a1, a2: np.add(*_aligned(a1, a2)))
-composed(np.polysub)(lambda a1, a2: np.subtract(*_aligned(a1, a2)))
+borrows(np.polyder)
+_add, _subtract, _integral = map(code_of, (np.polyadd, np.polysub, np.polyint))
+composed(np.polyadd)(lambda a1, a2: _add(_coefficients(a1), _coefficients(a2)))
+composed(np.polysub)(lambda a1, a2: _subtract(_coefficients(a1), _coefficients(a2)))
+composed(np.polyint)(lambda p, m=1, k=None: _integral(as_array(p), m, operand(k)))
 
 
 @composed(np.polymul)
@@ -89,26 +87,6 @@ def _require_steady(dropped: Array, tolerance: float, name: str, advice: str) ->
         t.ask(require_small)
         if not t.tag.records:
             _require_steady(t.dense(), tolerance, name, advice)
-
-
-@composed(np.polyder)
-def _polyder(p: Array, m: int = 1) -> Array:
-    np.polyder([0.0], m)  # NumPy's check
-    for _ in range(int(m)):
-        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
-    return p
-
-
-@composed(np.polyint)
-def _polyint(p: ArrayLike, m: int = 1, k: ArrayLike | None = None) -> Array:
-    p, m = as_array(p), int(m)
-    k = np.zeros(max(m, 0)) if k is None else np.atleast_1d(as_array(k))
-    np.polyint([0.0], m, plain(k))  # NumPy's checks
-    if len(k) == 1 and m > 1:
-        k = k[0] * np.ones(m)
-    for i in range(m):
-        p = np.concatenate([p / np.arange(len(p), 0, -1), k[i : i + 1]])
-    return p
 
 
 @by_formula(np.poly)
