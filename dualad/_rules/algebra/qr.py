@@ -73,12 +73,8 @@ def factors(a: Array, mode: Any) -> Linearized:
 
 def _skew(c: Linear) -> Linear:
     """The skew matrix with c's lower triangle and the imaginary part of its diagonal."""
-    low = c * _lower_half(c)
+    low = c * (np.tri(c.shape[-1]) - np.eye(c.shape[-1]) / 2)
     return low - adjoint(low)
-
-
-def _lower_half(c: Array | Tangent) -> np.ndarray:
-    return np.tri(c.shape[-1]) - np.eye(c.shape[-1]) / 2
 
 
 def _triangle_tangent(q: Array, r: Array, w: Array, da: Tangent) -> Tangent:

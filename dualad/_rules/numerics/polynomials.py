@@ -27,17 +27,9 @@ def _coefficients(p: ArrayLike) -> Array:
     return np.atleast_1d(as_array(p))
 
 
-@composed(np.polyval)
-def _polyval(p: ArrayLike, x: ArrayLike) -> Array:
-    x = _coefficients(x) if isinstance(x, np.poly1d) else as_array(x)
-    y = np.zeros_like(x)
-    for coefficient in as_array(p):
-        y = y * x + coefficient
-    return y
-
-
 borrows(np.polyder)
-_add, _subtract, _integral = map(code_of, (np.polyadd, np.polysub, np.polyint))
+_value, _add, _subtract, _integral = map(code_of, (np.polyval, np.polyadd, np.polysub, np.polyint))
+composed(np.polyval)(lambda p, x: _value(p, _coefficients(x) if isinstance(x, np.poly1d) else x))
 composed(np.polyadd)(lambda a1, a2: _add(_coefficients(a1), _coefficients(a2)))
 composed(np.polysub)(lambda a1, a2: _subtract(_coefficients(a1), _coefficients(a2)))
 composed(np.polyint)(lambda p, m=1, k=None: _integral(as_array(p), m, operand(k)))

@@ -9,14 +9,7 @@ from numpy.typing import ArrayLike
 from dualad._dual import Dual, as_array, value_of
 from dualad._rules.formulas import valued
 from dualad._rules.kinds import composed, each_of
-from dualad._rules.reductions.lanes import (
-    axes_of,
-    checked,
-    kept_shape,
-    numbers,
-    runs,
-    sum_by,
-)
+from dualad._rules.reductions.lanes import axes_of, checked, numbers, runs, sum_by
 from dualad._rules.reductions.scans import discounted_sum
 from dualad._rules.structural import UNSET
 from dualad._tangents import iota
@@ -68,7 +61,7 @@ def _matches(x: Array, best: Array) -> Array:
 
 def winners(a: Array, value: Array, axes: tuple[int, ...], initial: Any, where: Mask) -> Array:
     """For each result, in flat order, the mean of the entries that equal it."""
-    best = value.reshape(kept_shape(a, axes))
+    best = value.reshape([1 if i in axes else n for i, n in enumerate(a.shape)])
     won = _matches(value_of(a).astype(best.dtype, copy=False), best)
     if where is not UNSET:
         won = won & np.asarray(where, bool)

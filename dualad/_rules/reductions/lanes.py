@@ -42,10 +42,6 @@ def axes_of(a: Array, axis: Axis) -> tuple[int, ...]:
     return tuple(range(ndim)) if axis is None or not ndim else normalize_axis_tuple(axis, ndim)
 
 
-def kept_shape(a: Array, axes: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple([1 if i in axes else n for i, n in enumerate(a.shape)])
-
-
 def lanes(a: Linear, axes: tuple[int, ...]) -> Linear:
     """An array or tangent with these axes moved to the end and merged into one."""
     rest = [i for i in range(a.ndim) if i not in axes]

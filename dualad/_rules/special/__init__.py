@@ -4,15 +4,8 @@
 """
 
 import importlib
-import sys
 
-from dualad._dual.registry import LOADERS
+from dualad._dual.registry import when_imported
 
-
-def load() -> None:
-    # Python's import lock runs the tables once, and makes other threads wait for them.
-    if "scipy.special" in sys.modules:
-        importlib.import_module(f"{__name__}._load")
-
-
-LOADERS.append(load)
+# Python's import lock runs the tables once, and makes other threads wait for them.
+when_imported("scipy.special", lambda _: importlib.import_module(f"{__name__}._load"))

@@ -17,7 +17,7 @@ from dualad._rules.special.define import (
     size,
     tower,
 )
-from dualad._rules.special.series import descending, powers, taylor
+from dualad._rules.special.series import descending, near_zero, powers
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
 
@@ -63,20 +63,8 @@ real_or_complex(sc.airye, by_slopes(sc.airye, _scaled_airy_slopes), _scaled_airy
 
 # Both ber + i bei and ker + i kei solve w'' = i w - w' / x.
 _KELVIN = [0 if j % 2 else 0.25j ** (j // 2) / math.factorial(j // 2) ** 2 for j in range(32)]
-_ber_series = tower(lambda k, x: taylor(k, [c.real for c in _KELVIN], x))
-_bei_series = tower(lambda k, x: taylor(k, [c.imag for c in _KELVIN], x))
-
-
-def _berp_slope(x: Array, out: Array) -> Array:
-    return cases(
-        (x, out), size(x) < 2, lambda x, out: _ber_series(2, x), lambda x, out: -sc.bei(x) - out / x
-    )
-
-
-def _beip_slope(x: Array, out: Array) -> Array:
-    return cases(
-        (x, out), size(x) < 2, lambda x, out: _bei_series(2, x), lambda x, out: sc.ber(x) - out / x
-    )
+_berp_slope = near_zero([c.real for c in _KELVIN], lambda x, out: -sc.bei(x) - out / x, k=2)
+_beip_slope = near_zero([c.imag for c in _KELVIN], lambda x, out: sc.ber(x) - out / x, k=2)
 
 
 def _kelvin_slopes(x: Array, be: Array, ke: Array, bep: Array, kep: Array) -> tuple[Array, ...]:

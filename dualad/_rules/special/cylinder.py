@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from dualad._rules.special import jets
-from dualad._rules.special.gamma_jets import cospi, log_gamma, sinpi
+from dualad._rules.special.gamma import cospi, log_gamma, sinpi
 from dualad._rules.special.jets import Jet, choose, grouped, log, log1p
 from dualad._rules.special.partials import BLOCK, Kernel
 from dualad._tangents.numeric import Array

@@ -86,7 +86,7 @@ rule(
 )
 rule("pseudo_huber", _pseudo_huber_slope, lambda delta, r, out: _soft_clip(delta, r))
 
-_exprel = over_x(
+exprel = over_x(
     lambda k, x: np.exp(x) if k else np.expm1(x), [1 / math.factorial(j + 1) for j in range(40)], 2
 )
 # log(1 + x) / x
@@ -103,7 +103,7 @@ def _exprel_slope(x: Array) -> Array:
         return root * ((1 - 1 / x) / x * root)
 
     at = value_of(x)
-    return cases((x,), at > 1400, np.exp, at > 700, large, lambda x: _exprel(1, x))
+    return cases((x,), at > 1400, np.exp, at > 700, large, lambda x: exprel(1, x))
 
 
 def boxcox_slope(log: Array, power: Array) -> Array:

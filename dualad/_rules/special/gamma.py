@@ -1,16 +1,17 @@
-"""The gamma and beta functions, and their quotients."""
+"""The gamma and beta functions, and their quotients, with the parts that jets need."""
 
 import numpy as np
 
 from dualad._dual import value_of
 from dualad._rules.kinds import no_derivative
-from dualad._rules.special.define import cases, is_whole, rule, sc, size, tower, zero
+from dualad._rules.special.define import cases, rule, sc, size, tower, zero
+from dualad._rules.special.jets import Jet, through
 from dualad._rules.special.polygamma import polygamma, rise
 from dualad._tangents.numeric import Array
 
 
 @tower
-def sinpi(k: int, x: Array) -> Array:
+def _sinpi(k: int, x: Array) -> Array:
     """sin(pi x), with exact zeros."""
     whole = np.rint(x.real)
     r = x - whole
@@ -19,13 +20,26 @@ def sinpi(k: int, x: Array) -> Array:
     return (1 - 2 * (whole % 2)) * (-1) ** (k // 2) * np.pi**k * np.sin(np.pi * r)
 
 
+def sinpi(x: Jet) -> Jet:
+    return through(x, _sinpi)
+
+
+def cospi(x: Jet) -> Jet:
+    return through(x, lambda k, x: _sinpi(k + 1, x) / np.pi)
+
+
+def log_gamma(x: Jet) -> Jet:
+    logarithm = sc.loggamma if np.iscomplexobj(x.value) else sc.gammaln
+    return through(x, lambda k, x: polygamma(k - 1, x) if k else logarithm(x))
+
+
 def _near_pole(x: Array) -> Array:
     x = value_of(x)
     return abs(x - np.minimum(np.rint(x.real), 0)) < 0.1
 
 
-def _at_pole(x: Array) -> Array:
-    return is_whole(x) & (value_of(x) <= 0)
+def is_pole(x: Array) -> Array:
+    return (x <= 0) & (x == np.rint(x))
 
 
 def _rgamma_slope(x: Array) -> Array:
@@ -33,7 +47,7 @@ def _rgamma_slope(x: Array) -> Array:
     return cases(
         (x,),
         _near_pole(x),
-        lambda x: sc.gamma(1 - x) * ((sinpi(1, x) - sinpi(0, x) * sc.psi(1 - x)) / np.pi),
+        lambda x: sc.gamma(1 - x) * ((_sinpi(1, x) - _sinpi(0, x) * sc.psi(1 - x)) / np.pi),
         value_of(x) == np.inf,
         zero,
         lambda x: -sc.rgamma(x) * sc.psi(x),
@@ -51,7 +65,7 @@ def _beta_slope(a: Array, b: Array, out: Array) -> Array:
 def _poch_slope(z: Array, m: Array, out: Array) -> Array:
     return cases(
         (z, m, out),
-        _near_pole(z) & ~_near_pole(z + m) & (_at_pole(z) | (size(z) + size(m) < 170)),
+        _near_pole(z) & ~_near_pole(z + m) & (is_pole(value_of(z)) | (size(z) + size(m) < 170)),
         lambda z, m, out: out * sc.psi(z + m) + sc.gamma(z + m) * _rgamma_slope(z),
         lambda z, m, out: out * rise(0, z, m),
     )
@@ -64,7 +78,7 @@ def _binom_slope(n: Array, k: Array, rest: Array, out: Array, dn: int, dk: int) 
         """Its zeros are those of the sine in -sin(pi k) beta(n + 1, -k) / pi."""
         beta = sc.beta(n + 1, -k)
         change = dn * _beta_slope(n + 1, -k, beta) - dk * _beta_slope(-k, n + 1, beta)
-        return -(dk * sinpi(1, k) * beta + sinpi(0, k) * change) / np.pi
+        return -(dk * _sinpi(1, k) * beta + _sinpi(0, k) * change) / np.pi
 
     def usual(n: Array, k: Array, rest: Array, out: Array) -> Array:
         return out * (rise(0, rest + 1, k) if dn else rise(0, k + 1, rest - k))

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dualad._rules.special import jets, precise, sums
+from dualad._rules.special.elementary import exprel
+from dualad._rules.special.gamma import is_pole
 from dualad._rules.special.jets import Jet
-from dualad._rules.special.kummer import is_pole, over_gamma, series, with_point
+from dualad._rules.special.kummer import over_gamma, series, with_point
 from dualad._rules.special.sums import Sum, first_accurate
 from dualad._tangents.numeric import Array
 
@@ -65,15 +67,6 @@ def _at_one(a: Jet, b: Jet, c: Jet, z: Jet) -> Sum:
     return Sum(_quotient(c, c - a - b, c - a, c - b, jets.flat(z)).jet)
 
 
-def _exprel(x: Jet) -> Jet:
-    def small(x: Jet) -> Jet:
-        return functools.reduce(
-            lambda total, n: 1 + x * total / n, range(14, 1, -1), x.constant(1.0)
-        )
-
-    return jets.choose((x,), abs(x.value) < 0.2, small, lambda x: (jets.exp(x) - 1) / x)
-
-
 def _solutions(m: Array, a: Jet, b: Jet, e: Jet, y: Array, logarithm: Array) -> tuple[Sum, Sum]:
     """The solutions near y = 0 of the hypergeometric equation whose exponents are 0 and m + e.
 
@@ -98,7 +91,7 @@ def _solutions(m: Array, a: Jet, b: Jet, e: Jet, y: Array, logarithm: Array) -> 
         ratio = pq / down
         mixed = (ratio * (high + low) - shift) / up
         term, other = term * (ratio - e * mixed) * y, (other * ratio + term * mixed) * y
-    first = head + (rest - second * (_exprel(e * logarithm) * logarithm)) * lead
+    first = head + (rest - second * (jets.through(e * logarithm, exprel) * logarithm)) * lead
     return first, second * (jets.exp(e * logarithm) * y**m)
 
 

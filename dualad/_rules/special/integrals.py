@@ -5,18 +5,8 @@ import math
 import numpy as np
 
 from dualad._dual import value_of
-from dualad._rules.special.define import (
-    ORDER,
-    Function,
-    cases,
-    rule,
-    sc,
-    several,
-    size,
-    tower,
-    zero,
-)
-from dualad._rules.special.series import taylor
+from dualad._rules.special.define import ORDER, cases, rule, sc, several, zero
+from dualad._rules.special.series import near_zero
 from dualad._tangents.numeric import Array
 
 
@@ -45,16 +35,11 @@ def _spaced(first: int, coefficients: list[float]) -> list[float]:
     return [0.0] * first + [c for even in coefficients for c in (even, 0.0)]
 
 
-def _near_zero(coefficients: list[float], elsewhere: Function) -> Function:
-    series = tower(lambda k, x: taylor(k, coefficients, x))
-    return lambda x: cases((x,), size(x) < 2, lambda x: series(0, x), elsewhere)
-
-
 _SINHC = [1 / math.factorial(2 * j + 1) for j in range(18)]
-_sinc = _near_zero(
+_sinc = near_zero(
     _spaced(0, [(-1) ** j * c for j, c in enumerate(_SINHC)]), lambda x: np.sin(x) / x
 )
-_sinhc = _near_zero(_spaced(0, _SINHC), lambda x: _exp_over_x(x) / 2 + _exp_over_x(-x) / 2)
+_sinhc = near_zero(_spaced(0, _SINHC), lambda x: _exp_over_x(x) / 2 + _exp_over_x(-x) / 2)
 
 
 def _sici_slopes(x: Array, si: Array, ci: Array) -> list[Array]:
@@ -66,11 +51,11 @@ several("sici", _sici_slopes)
 several("shichi", lambda x, shi, chi: (_sinhc(x), _exp_over_x(x) / 2 - _exp_over_x(-x) / 2))
 
 _BESSEL = [0.25**j / math.factorial(j) ** 2 for j in range(1, 18)]
-_j0_deficit = _near_zero(
+_j0_deficit = near_zero(
     _spaced(1, [(-1) ** j * c for j, c in enumerate(_BESSEL)]), lambda x: (1 - sc.j0(x)) / x
 )
-_i0_excess = _near_zero(_spaced(1, _BESSEL), lambda x: (sc.i0(x) - 1) / x)
-_struve_over_x = _near_zero(
+_i0_excess = near_zero(_spaced(1, _BESSEL), lambda x: (sc.i0(x) - 1) / x)
+_struve_over_x = near_zero(
     _spaced(0, [(-0.25) ** j / 2 / math.gamma(j + 1.5) ** 2 for j in range(18)]),
     lambda x: sc.struve(0, x) / x,
 )

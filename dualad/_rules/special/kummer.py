@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from dualad._rules.special import jets, precise, sums
-from dualad._rules.special.gamma_jets import cospi, log_gamma, sinpi
+from dualad._rules.special.gamma import cospi, is_pole, log_gamma, sinpi
 from dualad._rules.special.jets import Jet, choose
 from dualad._rules.special.sums import Sum, first_accurate
 from dualad._tangents.numeric import Array
@@ -22,10 +22,6 @@ EPSILON = np.finfo(float).eps
 _STRIDE = 12  # terms between two looks at convergence
 _MANY = 500  # entries, for which array operations cost more than the Python around them
 _HUGE = 1e100  # a term beyond this is scaled down, so that exp(z) times the sum can be finite
-
-
-def is_pole(x: Array) -> Array:
-    return (x <= 0) & (x == np.rint(x))
 
 
 def _divisor(x: Jet) -> Jet:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from dualad._errors import RULE_ADVICE, DerivativeLostError
-from dualad._rules.special.define import Function, cases, tower
+from dualad._rules.special.define import Function, cases, size, tower
 from dualad._tangents.numeric import Array, Operand, Real
 
 _USUAL_ORDERS = 4  # every series is long enough for these
@@ -51,6 +51,12 @@ def powers(k: int, terms: Iterable[tuple[Array, Array]], x: Array) -> Real:
     """The k-th derivative of the sum of c x**p over terms (c, p). It may be taken at 0."""
     weighted = ((c * falling(p, k), p - k) for c, p in terms)
     return sum(np.where(c == 0, 0, c * x**p) for c, p in weighted)
+
+
+def near_zero(coefficients: Sequence[float], elsewhere: Function, k: int = 0) -> Function:
+    """The k-th derivative of a Taylor series within 2 of zero, and another function beyond."""
+    series = tower(lambda k, x: taylor(k, coefficients, x))
+    return lambda x, *rest: cases((x, *rest), size(x) < 2, lambda x, *_: series(k, x), elsewhere)
 
 
 def over_x(numerator: Function, coefficients: Sequence[float], radius: float) -> Function:

@@ -6,7 +6,7 @@ import numpy as np
 
 from dualad._rules.special import jets
 from dualad._rules.special.define import sc
-from dualad._rules.special.gamma_jets import log_gamma, sinpi
+from dualad._rules.special.gamma import log_gamma, sinpi
 from dualad._rules.special.jets import Jet, choose, exp, log
 from dualad._rules.special.partials import JOINT, gradient_of, jointly
 from dualad._rules.special.polygamma import BERNOULLI

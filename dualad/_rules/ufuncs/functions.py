@@ -139,13 +139,10 @@ def _continued(x: ArrayLike, symmetric: bool = False) -> Array:
 
 
 @each_of(np.emath.sqrt, np.emath.log, np.emath.log2, np.emath.log10)
-def _emath(function: Rule, x: ArrayLike) -> Array:
-    return getattr(np, function.__name__)(_continued(x))
-
-
 @each_of(np.emath.arcsin, np.emath.arccos, np.emath.arctanh)
-def _emath_inverse(function: Rule, x: ArrayLike) -> Array:
-    return getattr(np, function.__name__)(_continued(x, symmetric=True))
+def _emath(function: Rule, x: ArrayLike) -> Array:
+    name = function.__name__
+    return getattr(np, name)(_continued(x, symmetric=name.startswith("arc")))
 
 
 composed(np.emath.logn)(lambda n, x: np.log(_continued(x)) / np.log(_continued(n)))

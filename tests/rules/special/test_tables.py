@@ -7,10 +7,10 @@ from oracle import assert_matches_numpy, difference
 from scipy import special
 
 import dualad
-from dualad._dual.registry import REFUSED, RULES
-from dualad._rules.special import load
+from dualad._dual.registry import LOADERS, REFUSED, RULES
 
-load()
+for _load in LOADERS:
+    _load()
 UFUNCS = {name: f for name, f in vars(special).items() if isinstance(f, np.ufunc)}
 
 X = np.array([0.43, -1.71, 2.6])
