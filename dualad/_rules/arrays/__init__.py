@@ -8,7 +8,6 @@ from dualad._rules.arrays import (
     ranges,
     refusals,
     selection,
-    series,
     shapes,
     sorting,
     writes,

@@ -1,3 +1,3 @@
 """Differences, interpolation, polynomials and functions that apply other functions."""
 
-from dualad._rules.numerics import applying, differences, interpolation, polynomials
+from dualad._rules.numerics import applying, polynomials, sampled

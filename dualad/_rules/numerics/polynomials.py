@@ -1,19 +1,22 @@
-"""Polynomials as arrays of coefficients, highest power first."""
+"""Polynomials as arrays of coefficients. Those of np.polyval and its kin are highest first."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from types import ModuleType
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, layers_of, operand, plain, value_of
+from dualad._dual.registry import when_imported
 from dualad._errors import DerivativeLostError
 from dualad._rules.algebra.matrices import undefined
 from dualad._rules.borrowed import borrows, code_of
 from dualad._rules.formulas import by_formula, valued
 from dualad._rules.kinds import Linearized, composed, primitive
-from dualad._rules.numerics.differences import inexact
+from dualad._rules.numerics.sampled import inexact
 from dualad._tangents import Tangent, silent
 from dualad._tangents.numeric import Array, widened
 
@@ -28,7 +31,8 @@ def _coefficients(p: ArrayLike) -> Array:
 
 
 borrows(np.polyder)
-_value, _add, _subtract, _integral = map(code_of, (np.polyval, np.polyadd, np.polysub, np.polyint))
+_value, _integral = code_of(np.polyval), code_of(np.polyint)
+_add, _subtract = code_of(np.polyadd), code_of(np.polysub)
 composed(np.polyval)(lambda p, x: _value(p, _coefficients(x) if isinstance(x, np.poly1d) else x))
 composed(np.polyadd)(lambda a1, a2: _add(_coefficients(a1), _coefficients(a2)))
 composed(np.polysub)(lambda a1, a2: _subtract(_coefficients(a1), _coefficients(a2)))
@@ -171,3 +175,36 @@ def _polyfit(
     unscaled = np.linalg.inv(powers.T @ powers) / np.outer(scale, scale)
     variance = 1 if cov == "unscaled" else squares / (len(x) - terms)
     return c, (unscaled if y.ndim == 1 else unscaled[:, :, None]) * variance
+
+
+# The functions of numpy.polynomial that dispatch take the lowest power first.
+
+
+def _horner(x: Array, c: ArrayLike, tensor: bool = True) -> Array:
+    """The sum of c[i] * x**i; with `tensor`, for each column of c at each entry of x."""
+    c = np.atleast_1d(inexact(c))
+    c = c.reshape(c.shape + (1,) * np.ndim(x)) if tensor else c
+    total = c[-1] + x * 0
+    for coefficient in c[-2::-1]:
+        total = coefficient + total * x
+    return total
+
+
+def _polyvalnd(pts: Sequence[ArrayLike], c: ArrayLike) -> Array:
+    first, *rest = map(as_array, pts)
+    if any(x.shape != first.shape for x in rest):
+        raise ValueError(f"{'x, y' if len(rest) == 1 else 'ordinates'} are incompatible")
+    total = _horner(first, c)
+    for x in rest:
+        total = _horner(x, total, tensor=False)
+    return total
+
+
+def _register(polynomial: ModuleType) -> None:
+    composed(polynomial.polyval2d)(lambda x, y, c: _polyvalnd((x, y), c))
+    composed(polynomial.polygrid2d)(lambda x, y, c: _horner(operand(y), _horner(operand(x), c)))
+    if hasattr(polynomial, "polyvalnd"):  # from NumPy 2.5
+        composed(polynomial.polyvalnd)(_polyvalnd)
+
+
+when_imported("numpy.polynomial.polynomial", _register)
