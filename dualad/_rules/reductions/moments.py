@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import as_array, operand, plain, value_of
-from dualad._rules.formulas import valued
+from dualad._rules.formulas import by_formula, valued
 from dualad._rules.kinds import Linearized, composed, each_of, primitive
 from dualad._rules.reductions.lanes import (
     axes_of,
@@ -205,16 +205,12 @@ def _cov(
     return valued(value, lambda: _covariance(m, y, rowvar, ddof, fweights, aweights))
 
 
-@composed(np.corrcoef)
+@by_formula(np.corrcoef)
 def _corrcoef(
     x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
 ) -> Array:
+    """Without NumPy's clip to [-1, 1], which only removes rounding errors."""
     x, y = _arrays(x, y)
-
-    def formula() -> Array:
-        """Without NumPy's clip to [-1, 1], which only removes rounding errors."""
-        c = _covariance(x, y, rowvar, 1, None, None)
-        deviation = np.sqrt(c.ravel()[:: len(c) + 1].real)
-        return c / deviation[:, None] / deviation
-
-    return valued(np.corrcoef(value_of(x), value_of(y), rowvar, dtype=dtype), formula)
+    c = _covariance(x, y, rowvar, 1, None, None)
+    deviation = np.sqrt(c.ravel()[:: len(c) + 1].real)
+    return c / deviation[:, None] / deviation
