@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from dualad._dual import Dual, constant, holds_duals, operand, tags_on, value_of
+from dualad._dual import constant, holds_duals, operand, tags_on, value_of
 from dualad._dual.context import state
 from dualad._dual.decisions import watching
 from dualad._dual.interop.departures import WATCHED, note_return
+from dualad._dual.operands import values_of
 from dualad._errors import DerivativeLostError
 from dualad._structs import find_duals, stop_gradient
 from dualad._tangents import Tag
@@ -137,12 +138,11 @@ class Callback:
         if hasattr(result, "tocoo"):  # a sparse Jacobian
             self.tags |= tags_of(result)
             return stop_gradient(result)
-        if not holds_duals(result):
-            return result
-        result = operand(result)
-        if isinstance(result, Dual):
-            self.tags.update(tags_on(result))
-        return value_of(result)
+        return values_of(result, self._dropped)
+
+    def _dropped(self, x: Array) -> Array:
+        self.tags.update(tags_on(x))
+        return value_of(x)
 
     def _run(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
         before, state.active = state.active, self._active

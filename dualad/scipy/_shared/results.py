@@ -45,9 +45,3 @@ class Withheld:
     __array__ = __array_ufunc__ = __array_function__ = __getitem__ = __iter__ = _refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = __abs__ = _refuse
     __truediv__ = __rtruediv__ = __matmul__ = __rmatmul__ = __pow__ = __float__ = _refuse
-
-
-def withhold(result: dict[str, object], solver: str, *names: str) -> None:
-    for name in names:
-        if result.get(name) is not None:
-            result[name] = Withheld(f"`{name}` of {solver}")

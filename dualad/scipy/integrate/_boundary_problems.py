@@ -4,24 +4,23 @@ import itertools
 from collections.abc import Callable
 
 import numpy as np
+import scipy.integrate
 from numpy.typing import ArrayLike
-from scipy.integrate import solve_bvp as _solve_bvp
 from scipy.optimize import OptimizeResult
 from scipy.sparse import csc_array
 
 from dualad._dual import as_array, value_of, varies
 from dualad._dual.context import activity
 from dualad._errors import DerivativeLostError
-from dualad._structs import stop_gradient
 from dualad._tangents.numeric import Array
 from dualad._transforms.directional import pushforward
 from dualad.scipy._shared.callbacks import Callback, tags_of
+from dualad.scipy._shared.calls import Call, replacing
 from dualad.scipy._shared.gauges import NOISE, Parts, parts_of, raise_to, rounding_noise
 from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.results import not_converged, revalued
 from dualad.scipy._shared.strictness import MORE_WORK, is_strict
 from dualad.scipy._shared.systems import Sparse
-from dualad.scipy._shared.wrapping import inspected
 from dualad.scipy.integrate._branches import quiet
 from dualad.scipy.integrate._first_solve import FirstSolve
 from dualad.scipy.integrate._unseen import UnseenJumps
@@ -37,21 +36,8 @@ _RUN = 4  # intervals that are searched together for a jump
 _LOCAL, _GLOBAL = 0.1, 10  # the error of one interval, and of the solution, over the tolerance
 
 
-@inspected
-def solve_bvp(
-    fun: Callable[..., ArrayLike],
-    bc: Callable[..., ArrayLike],
-    x: ArrayLike,
-    y: ArrayLike,
-    p: ArrayLike | None = None,
-    S: ArrayLike | None = None,
-    fun_jac: Callable[..., object] | None = None,
-    bc_jac: Callable[..., object] | None = None,
-    tol: float = 0.001,
-    max_nodes: int = 1000,
-    verbose: int = 0,
-    bc_tol: float | None = None,
-) -> OptimizeResult:
+@replacing(scipy.integrate, "solve_bvp")
+def solve_bvp(call: Call) -> OptimizeResult:
     """`scipy.integrate.solve_bvp`, in the mesh `x` and whatever `fun` and `bc` close over.
 
     >>> import dualad, numpy as np
@@ -64,31 +50,26 @@ def solve_bvp(
     >>> print(f"{dualad.grad(sag)(3.0):.4f}")
     -0.1250
     """
-    if tags_of(S):
+    if tags_of(call["S"]):
         raise DerivativeLostError(
             "solve_bvp has no derivative in `S`. Write the singular term into `fun`, on a mesh "
             "that starts just past the singular point."
         )
-    first, ends = FirstSolve(fun), Callback(bc)
-    rates = first.callback
-    tolerance, singular = float(value_of(tol)), value_of(S)
+    first, ends = FirstSolve(call["fun"]), Callback(call["bc"])
+    tolerance, max_nodes = float(value_of(call["tol"])), call["max_nodes"]
     if is_strict(_STRICT):
         tolerance, max_nodes = min(tolerance, _STRICT), MORE_WORK * max_nodes
-    jacobians = _steering(fun_jac), _steering(bc_jac)
-    guess = np.array(value_of(y)), None if p is None else np.array(value_of(p))
     with first.running():
-        result = _solve_bvp(
-            first.on_values, ends.detached_values, value_of(x), *guess, singular, *jacobians,
-            tolerance, max_nodes, verbose, value_of(bc_tol),
-        )  # fmt: skip
-    if not (rates.tags or ends.tags or tags_of(x)):
+        result = call.run(
+            fun=first.on_values, bc=ends.detached_values, tol=tolerance, max_nodes=max_nodes
+        )
+    if not (first.tags() or ends.tags or tags_of(call["x"])):
         return result
-    if not result.success:
-        raise not_converged("solve_bvp", result.message)
+    call.require(result.success, result.message)
     first.require_repeatable("solve_bvp", tolerance)
 
-    problem = _Collocation(rates, ends, singular, result)
-    given, nodes, bound = as_array(x).astype(float), result.x, max(tolerance, 1e-12)
+    problem = _Collocation(first.callback, ends, value_of(call["S"]), result)
+    given, nodes, bound = as_array(call["x"]).astype(float), result.x, max(tolerance, 1e-12)
     while True:
         # The nodes that were added keep their places between those that were given.
         mesh = revalued(np.interp(nodes, value_of(given), given), nodes.copy())
@@ -143,14 +124,6 @@ def _refuse_moving_jumps(
                 )
 
 
-def _steering(jacobian: Callable[..., object] | None) -> Callable[..., object] | None:
-    """A Jacobian of the user's, which steers SciPy and does not define the solution."""
-    if jacobian is None:
-        return None
-    callback = Callback(lambda *args: stop_gradient(jacobian(*args)))
-    return callback.on_values
-
-
 def _cubic(y: Array, f: Array, h: Array, s: float) -> tuple[Array, Array]:
     """The value and slope at the fraction s of each interval, from those at its ends."""
     chord, first, last = np.diff(y, axis=1) / h, f[:, :-1], f[:, 1:]
@@ -182,38 +155,30 @@ class _Collocation:
         limit = np.linalg.pinv(np.eye(self._n) - self._singular) @ f[:, :1]
         return np.hstack([limit, f[:, 1:] + self._singular @ y[:, 1:] / (x[1:] - start)])
 
-    def _gaps(self, x: Array, z: Array) -> Array:
-        """By how much Simpson's rule fails on each interval, a row for each."""
+    def _residual(self, x: Array, z: Array) -> Array:
+        """By how much Simpson's rule fails on each interval, and then the boundary conditions."""
         (y, p), h = self._split(z), np.diff(x)
         f = self._slopes(x, y, p, x[0], nodes=True)
         middle = self._slopes(x[:-1] + h / 2, _cubic(y, f, h, 0.5)[0], p, x[0])
-        return (np.diff(y, axis=1) - h / 6 * (f[:, :-1] + 4 * middle + f[:, 1:])).T
-
-    def _conditions(self, first: Array, last: Array, p: Array) -> Array:
-        return 1.0 * as_array(self._ends(first.copy(), last.copy(), *[p.copy()][: len(p)]))
-
-    def _residual(self, x: Array, z: Array) -> Array:
-        y, p = self._split(z)
-        return np.concatenate([self._gaps(x, z).ravel(), self._conditions(y[:, 0], y[:, -1], p)])
+        gaps = np.diff(y, axis=1) - h / 6 * (f[:, :-1] + 4 * middle + f[:, 1:])
+        conditions = self._ends(y[:, 0].copy(), y[:, -1].copy(), *[p.copy()][: len(p)])
+        return np.concatenate([gaps.T.ravel(), 1.0 * as_array(conditions)])
 
     def _jacobian(self, x: np.ndarray, z: np.ndarray) -> csc_array:
-        """An interval depends on one even and one odd node, so 2 n + k directions give them all."""
+        """An equation depends on two nodes and the parameters, so a few directions give them all.
+
+        The two are neighbours, or the last and the first. Nodes that never meet share a colour.
+        """
         n, m, k = self._n, len(x), len(self._p)
-        shared, seeds = n * m + np.arange(k), np.eye(2 * n + k, dtype=z.dtype)
-        colours = np.r_[np.arange(n * m) % (2 * n), 2 * n + np.arange(k)]
-        gaps = pushforward(lambda z: self._gaps(x, z), (z,), (seeds[:, colours],))[1]
-        own = np.r_[:n, n * (m - 1) : len(z)]
-        conditions = pushforward(
-            lambda u: self._conditions(u[:n], u[n : 2 * n], u[2 * n :]), (z[own],), (seeds,)
-        )[1]
-        rows = np.arange(n * (m - 1))[:, None]
-        cols = np.hstack(
-            [rows // n * n + np.arange(2 * n), np.broadcast_to(shared, (len(rows), k))]
-        )
-        entries = value_of(gaps).reshape(len(seeds), -1)[colours[cols], rows]
-        data = np.concatenate([entries, value_of(conditions).T]).ravel()
-        cols = np.concatenate([cols, np.broadcast_to(own, (n + k, len(own)))]).ravel()
-        return csc_array((data, (np.arange(len(z)).repeat(len(own)), cols)), (len(z), len(z)))
+        by_node = np.r_[np.arange(m - 1) % 2, 1 + m % 2]
+        colours = np.r_[k + (n * by_node[:, None] + np.arange(n)).ravel(), np.arange(k)]
+        seeds = np.eye(colours.max() + 1, dtype=z.dtype)[:, colours]
+        slopes = value_of(pushforward(lambda z: self._residual(x, z), (z,), (seeds,))[1])
+        rows = np.arange(len(z))[:, None]
+        states = (n * np.minimum(rows // n, m - 1) + np.arange(2 * n)) % (n * m)
+        cols = np.hstack([states, np.broadcast_to(n * m + np.arange(k), (len(z), k))])
+        entries = slopes[colours[cols], rows].ravel()
+        return csc_array((entries, (rows.repeat(2 * n + k), cols.ravel())))
 
     def solved(self, x: Array, tolerance: float) -> tuple[Array, Array, Array, np.ndarray]:
         """The states, parameters and slopes on a mesh, and which intervals are too long."""

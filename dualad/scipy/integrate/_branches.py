@@ -1,5 +1,6 @@
 """Which way a callback went at each comparison, rounding and kink of a value that varies."""
 
+import collections
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -60,15 +61,13 @@ class Branch(NamedTuple):
         """For each entry, what passes through zero on the way to the other's side, if known."""
         margins = _margins(self.name, self.operands)
         if self.name in _SEARCH:
-            points, knots = _points_and_knots(self.name, self.operands)
+            points, knots = (
+                self.operands[1::-1] if self.name == "searchsorted" else self.operands[:2]
+            )
             return points - knots[np.minimum(self.side, other.side).clip(0, len(knots) - 1)]
         if margins is not None and self.name in _ROUNDING | _QUOTIENT:
             return margins - np.rint(2 * value_of(margins)) / 2
         return margins
-
-
-def _points_and_knots(name: str, operands: tuple[Array, ...]) -> tuple[Array, ...]:
-    return operands[1::-1] if name == "searchsorted" else operands[:2]
 
 
 def _margins(name: str, operands: tuple[Array, ...]) -> Array | None:
@@ -145,12 +144,7 @@ def watched(f: Callable[..., Array], *args: object) -> tuple[Array, Branches]:
 
 def quiet() -> contextlib.AbstractContextManager[object]:
     """With no NonsmoothWarning: steps crowd round each switch, and single points do not count."""
-    return watching(_Nothing())
-
-
-class _Nothing(list):
-    def append(self, decision: Decision) -> None:
-        pass
+    return watching(collections.deque(maxlen=0))  # type: ignore[arg-type]
 
 
 class Audit:

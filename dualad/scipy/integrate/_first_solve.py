@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dualad._dual import value_of
+from dualad._dual import own_copy, value_of
 from dualad._dual.context import activity, state
 from dualad._dual.decisions import Decision, watching
 from dualad._dual.interop.departures import WATCHED
@@ -40,11 +40,11 @@ class FirstSolve:
         self._calls += 1
         if (self._calls - 1) % self._stride:
             return self.callback.detached_values(*args)
-        given = _copies(args[: len(args) - len(self.frozen_args)])
+        given = [own_copy(x) for x in args[: len(args) - len(self.frozen_args)]]
         result = self.callback.detached_values(*args)
         with contextlib.suppress(TypeError, ValueError):  # SciPy has its own error for that
-            self._kept.append((given, np.array(result, complex).ravel()))
-            if len(self._kept) > max(min(_MOST, _ENTRIES // (np.size(result) + 1)), _FEWEST):
+            self._kept.append((given, flat := np.array(result, complex).ravel()))
+            if len(self._kept) > max(min(_MOST, _ENTRIES // (flat.size + 1)), _FEWEST):
                 self._kept, self._stride = self._kept[::2], 2 * self._stride
         return result
 
@@ -76,7 +76,7 @@ class FirstSolve:
         """The derivative comes from further calls, which must be calls of the same function."""
         if not self._is_repeated_by(self.callback.detached_values, max(tolerance, _ROUNDING)):
             if any(found.is_certain for found in WATCHED.values()):
-                self.callback(*_copies(self._kept[0][0]), *self.args)  # which may blame pandas
+                self.callback(*map(own_copy, self._kept[0][0]), *self.args)  # it may blame pandas
             raise RuntimeError(
                 f"The function given to {solver} is not deterministic: called again with the same "
                 "arguments, as its derivative requires, it gave another result. Compute that from "
@@ -92,7 +92,7 @@ class FirstSolve:
         with np.errstate(all="ignore"), watching():
             for given, before in reversed(self._kept):
                 try:
-                    again = np.array(f(*_copies(given), *self.frozen_args), complex).ravel()
+                    again = np.array(f(*map(own_copy, given), *self.frozen_args), complex).ravel()
                 except (ArithmeticError, LookupError, StopIteration, ValueError):
                     return False
                 if again.shape != before.shape:
@@ -100,7 +100,3 @@ class FirstSolve:
                 if (abs(again - before) > tolerance * sizes[before.size]).any():
                     return False
         return True
-
-
-def _copies(args: Any) -> list[object]:
-    return [x.copy() if type(x) is np.ndarray else x for x in args]

@@ -1,23 +1,22 @@
 """Initial value problems. SciPy solves for the value, then once more for the sensitivities."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.integrate
 import scipy.sparse
-from numpy.typing import ArrayLike
-from scipy.integrate import ODEintWarning, OdeSolution, OdeSolver
-from scipy.integrate import odeint as _odeint
-from scipy.integrate import solve_ivp as _solve_ivp
+from scipy.integrate import ODEintWarning, OdeSolution
 from scipy.optimize import OptimizeResult
 
 from dualad._dual import as_array, constant, value_of, varies
 from dualad._dual.context import activity
-from dualad._tangents.numeric import Array, Real
+from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import on_values, tags_of
+from dualad.scipy._shared.calls import Call, replacing
 from dualad.scipy._shared.results import Withheld, not_converged, revalued
 from dualad.scipy._shared.strictness import MORE_WORK, is_strict, tightened
-from dualad.scipy._shared.wrapping import double_array, inspected
+from dualad.scipy._shared.wrapping import double_array
 from dualad.scipy.integrate._events import Event, vary_events
 from dualad.scipy.integrate._moving_ends import advanced, from_inside
 from dualad.scipy.integrate._rates import Rate, Rates
@@ -27,19 +26,8 @@ _BEYOND = 0.01  # the part of a step by which a dense output may be asked to rea
 _SUCCESS = "Integration successful.", "Nothing was done; the integration time was 0."
 
 
-@inspected
-def solve_ivp(
-    fun: Callable[..., ArrayLike],
-    t_span: Array,
-    y0: Array,
-    method: str | type[OdeSolver] = "RK45",
-    t_eval: ArrayLike | None = None,
-    dense_output: bool = False,
-    events: Callable[..., float] | Sequence[Callable[..., float]] | None = None,
-    vectorized: bool = False,
-    args: tuple | None = None,
-    **options: Any,
-) -> OptimizeResult:
+@replacing(scipy.integrate, "solve_ivp")
+def solve_ivp(call: Call) -> OptimizeResult:
     """`scipy.integrate.solve_ivp`, in `y0`, the times, `args` and whatever `fun` closes over.
 
     The times and states of events vary too, also with what the event functions close over.
@@ -51,7 +39,9 @@ def solve_ivp(
     >>> print(f"{dualad.grad(remaining)(1.0):.4f}")
     -0.3679
     """
-    rate = Rate(fun, () if args is None else args, vectorized=vectorized)
+    t_span, y0, t_eval, events = (call[name] for name in ("t_span", "y0", "t_eval", "events"))
+    args, options = call["args"], call["options"] or {}
+    rate = Rate(call["fun"], () if args is None else args, vectorized=call["vectorized"])
     given = [] if events is None else [events] if callable(events) else events
     watched = [Event(event, rate.args) for event in given]
     options = {name: on_values(x) if name == "jac" else value_of(x) for name, x in options.items()}
@@ -59,29 +49,22 @@ def solve_ivp(
     if is_strict():
         options["rtol"], options["atol"] = tolerances = tightened(*tolerances)
     with rate.running():
-        result = _solve_ivp(
-            rate.on_values,
-            value_of(t_span),
-            value_of(y0),
-            method,
-            value_of(t_eval),
-            dense_output,
-            None if events is None else [event.on_values for event in watched],
-            vectorized,
-            None if args is None else rate.frozen_args,
-            **options,
+        result = call.run(
+            fun=rate.on_values,
+            events=None if events is None else [event.on_values for event in watched],
+            args=None if args is None else rate.frozen_args,
+            options=options,
         )
     if not (rate.tags() or tags_of(t_span, y0, t_eval) or any(e.callback.tags for e in watched)):
         return result
-    if not result.success:
-        raise not_converged("solve_ivp", result.message)
+    call.require(result.success, result.message)
 
     (t0, t1), (start, stop) = t_span, map(float, value_of(t_span))
     found = np.concatenate([[], *(result.t_events or ())])
     if result.status == 1:
         stop = float(found[np.argmax(abs(found - start))])
     longest = options.get("max_step", np.inf)
-    settings = Settings("solve_ivp", result.njev > 0, *tolerances, longest, dense_output)
+    settings = Settings("solve_ivp", result.njev > 0, *tolerances, longest, call["dense_output"])
     rate.require_repeatable("solve_ivp", np.max(settings.rtol))
     if len(found) or tags_of(t1 if t_eval is None else t_eval):
         _tighten(settings)
@@ -95,7 +78,7 @@ def solve_ivp(
         assert ending is not None
         t1 = ending
     moving = as_array(t_eval)[: len(times)] if t_eval is not None else [t0, *times[1:-1], t1]
-    if dense_output:
+    if settings.dense_output:
         result.sol = _Solution(result.sol, solution, edge, t0, t1)
     if len(times):
         result.t = revalued(as_array(moving), result.t) if tags_of(moving) else result.t
@@ -174,31 +157,8 @@ class _Solution(OdeSolution):
         return revalued(_at_times(self._rate, self._solution(value_of(times)), times), value)
 
 
-@inspected
-def odeint(
-    func: Callable[..., ArrayLike],
-    y0: Array,
-    t: Array,
-    args: tuple = (),
-    Dfun: Callable[..., ArrayLike] | None = None,
-    col_deriv: int = 0,
-    full_output: int = 0,
-    ml: int | None = None,
-    mu: int | None = None,
-    rtol: Real | None = None,
-    atol: Real | None = None,
-    tcrit: ArrayLike | None = None,
-    h0: float = 0.0,
-    hmax: float = 0.0,
-    hmin: float = 0.0,
-    ixpr: int = 0,
-    mxstep: int = 0,
-    mxhnil: int = 0,
-    mxordn: int = 12,
-    mxords: int = 5,
-    printmessg: int = 0,
-    tfirst: bool = False,
-) -> Array | tuple[Array, dict[str, object]]:
+@replacing(scipy.integrate, "odeint")
+def odeint(call: Call) -> Array | tuple[Array, dict[str, object]]:
     """`scipy.integrate.odeint`, in `y0`, `t`, `args` and whatever `func` closes over.
 
     >>> import dualad
@@ -208,36 +168,33 @@ def odeint(
     >>> print(f"{dualad.grad(remaining)(1.0):.4f}")
     -0.3679
     """
-    rate, own, times = Rate(func, args, tfirst), on_values(Dfun), value_of(t)
-    rtol, atol = (1.49012e-8 if x is None else value_of(x) for x in (rtol, atol))
-    tcrit, h0, hmax, hmin = value_of(tcrit), value_of(h0), value_of(hmax), value_of(hmin)
+    rate, y0, t = Rate(call["func"], call["args"], call["tfirst"]), call["y0"], call["t"]
+    rtol, atol = (1.49012e-8 if x is None else value_of(x) for x in (call["rtol"], call["atol"]))
+    mxstep = call["mxstep"]
     if is_strict():
         (rtol, atol), mxstep = tightened(rtol, atol), MORE_WORK * (mxstep or 500)
+    options = {"args": rate.frozen_args, "rtol": rtol, "atol": atol, "mxstep": mxstep}
     try:
         with rate.running():
-            value, info = _odeint(
-                rate.on_values, value_of(y0), times, rate.frozen_args, own, col_deriv, True, ml, mu,
-                rtol, atol, tcrit, h0, hmax, hmin, ixpr, mxstep, mxhnil, mxordn, mxords, printmessg,
-                tfirst,
-            )  # fmt: skip
+            value, info = call.run(func=rate.on_values, full_output=True, **options)
     except ODEintWarning as warning:  # warnings are errors here
         if (rate.tags() or tags_of(y0, t)) and str(warning) not in _SUCCESS:
             raise not_converged("odeint", warning) from None
         raise
     if not (rate.tags() or tags_of(y0, t)):
-        return (value, info) if full_output else value
-    if info["message"] not in _SUCCESS:
-        raise not_converged("odeint", info["message"])
+        return (value, info) if call["full_output"] else value
+    call.require(info["message"] in _SUCCESS, info["message"])
 
-    t, times = as_array(t), np.asarray(times, float)
-    stops = () if tcrit is None else np.ravel(value_of(tcrit))
-    settings = Settings("odeint", info["nje"].any(), rtol, atol, hmax or np.inf, stops=stops)
+    t, times = as_array(t), np.asarray(value_of(t), float)
+    stops = () if call["tcrit"] is None else np.ravel(value_of(call["tcrit"]))
+    longest = value_of(call["hmax"]) or np.inf
+    settings = Settings("odeint", info["nje"].any(), rtol, atol, longest, stops=stops)
     rate.require_repeatable("odeint", np.max(settings.rtol))
     if tags_of(t[1:]):
         _tighten(settings)
     edge = from_inside(rate, times[0], times[-1])
     y0 = advanced(edge, double_array(y0).flatten(), t[0], times[0])
-    rate.pattern = _pattern(rate, len(y0), lband=ml, uband=mu)
+    rate.pattern = _pattern(rate, len(y0), lband=call["ml"], uband=call["mu"])
     solution = Trajectory(rate, y0, (float(times[0]), float(times[-1])), times, settings)
     value = revalued(_at_times(edge, solution(times), t).T, value)
-    return (value, info) if full_output else value
+    return (value, info) if call["full_output"] else value

@@ -1,26 +1,21 @@
 """Leibniz's rule: integrate the derivative of the integrand, and add what the limits sweep."""
 
-import functools
 import itertools
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+import scipy.integrate
 from scipy import LowLevelCallable
-from scipy.integrate import IntegrationWarning
-from scipy.integrate import quad as _quad
 
 from dualad._dual import Scalar, as_array, value_of
-from dualad._dual.context import activity
-from dualad._errors import DerivativeLostError
+from dualad._errors import DerivativeLostError, warn_user
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import tags_of
+from dualad.scipy._shared.calls import Call, replacing
 from dualad.scipy._shared.gauges import parts_of
-from dualad.scipy._shared.results import not_converged, revalued, withhold
+from dualad.scipy._shared.results import not_converged, revalued
 from dualad.scipy._shared.strictness import MORE_WORK, is_strict, tightened
-from dualad.scipy._shared.wrapping import inspected
 from dualad.scipy.integrate._branches import Audit, quiet, watched
 from dualad.scipy.integrate._first_solve import FirstSolve
 from dualad.scipy.integrate._moving_ends import from_inside, sliver
@@ -33,26 +28,12 @@ _PHASES = {"cos": 0.0, "sin": np.pi / 2}
 _MARGIN = 1e-6  # a switch this near a limit, as a part of the way to the next node, is that limit
 _RUN = 11  # points of the integral that are searched together for a jump
 _PANELS = 20  # for each interval that the value may take, since a derivative is rougher
+# With complex_func, some versions of SciPy take no notice of the order of the limits.
+_IGNORES_ORDER = scipy.integrate.quad(lambda t: 1.0 + 0j, 1, 0, complex_func=True)[0].real > 0
 
 
-@inspected
-def quad(
-    func: Callable[..., Array],
-    a: Array,
-    b: Array,
-    args: object = (),
-    full_output: int = 0,
-    epsabs: float = 1.49e-08,
-    epsrel: float = 1.49e-08,
-    limit: int = 50,
-    points: ArrayLike | None = None,
-    weight: str | None = None,
-    wvar: ArrayLike | None = None,
-    wopts: tuple | None = None,
-    maxp1: int = 50,
-    limlst: int = 50,
-    complex_func: bool = False,
-) -> tuple:
+@replacing(scipy.integrate, "quad")
+def quad(call: Call) -> tuple:
     """`scipy.integrate.quad`, in the limits, `args` and whatever `func` closes over.
 
     >>> import dualad, numpy as np
@@ -62,34 +43,33 @@ def quad(
     >>> print(f"{dualad.grad(mean_life)(2.0):.6f}")
     -0.250000
     """
-    args = args if isinstance(args, tuple) else (args,)
+    func, a, b, args, weight = call["func"], call["a"], call["b"], call.args, call["weight"]
     compiled = isinstance(func, LowLevelCallable) or hasattr(func, "argtypes")
     if compiled and tags_of(a, b, args):
         raise DerivativeLostError("quad has no derivative of a compiled `func`; write it in NumPy.")
-    if tags_of(wvar) or (str(weight).startswith("alg") and tags_of(a, b)):
+    if tags_of(call["wvar"]) or (str(weight).startswith("alg") and tags_of(a, b)):
         raise DerivativeLostError(
             f"With weight={weight!r}, quad has no derivative in `wvar`, nor in the limits of an "
             "'alg' weight. Write the weight into `func`."
         )
     first, ends = FirstSolve(func, args), (value_of(a), value_of(b))
-    options: dict[str, Any] = {"epsabs": epsabs, "epsrel": epsrel, "points": points, "wvar": wvar}
-    options = {name: value_of(x) for name, x in options.items()}
-    options |= {"limit": limit, "weight": weight, "wopts": wopts, "maxp1": maxp1, "limlst": limlst}
+    names = "epsabs", "epsrel", "limit", "points", "weight", "wvar"
+    options = {name: value_of(call[name]) for name in names}
     if is_strict():
         options["epsrel"], options["epsabs"] = tightened(options["epsrel"], options["epsabs"])
         options["limit"] *= MORE_WORK
     with first.running():
         integrand = func if compiled else first.on_values
-        result = _quad(integrand, *ends, first.frozen_args, 1, complex_func=complex_func, **options)
+        result = call.run(func=integrand, args=first.frozen_args, full_output=1, **options)
     # For each part of the integrand: a dict, and then a message if it failed.
     reports = [result[2:]]
-    if complex_func:
+    if call["complex_func"]:
         reports = [x if isinstance(x, tuple) else (x,) for x in result[2].values()]
     failures = [report[1] for report in reports if len(report) > 1]
     if not (first.tags() or tags_of(a, b)):
-        for message in () if full_output else failures:
-            warnings.warn(message, IntegrationWarning, stacklevel=2)
-        return result if full_output else result[:2]
+        for message in () if call["full_output"] else failures:
+            warn_user(scipy.integrate.IntegrationWarning(message))
+        return result if call["full_output"] else result[:2]
     if failures:
         raise not_converged("quad", failures[0])
     first.require_repeatable("quad", options["epsrel"])
@@ -105,7 +85,7 @@ def quad(
     total: Real = 0.0
     if low != high and first.tags():
         cuts = _cuts(low, high, [report[0] for report in reports], weight is not None)
-        given = () if points is None or weight else np.ravel(options["points"]).tolist()
+        given = () if call["points"] is None or weight else np.ravel(options["points"]).tolist()
         # The tolerance is for each derivative, as a part of the area under it, what it was here.
         asked = options["epsrel"], options["epsabs"] / max(abs(result[0]), 1)
         share = float(np.clip(max(asked), 1e-13, 1e-3))
@@ -115,18 +95,12 @@ def quad(
         total = -total if ends[1] < ends[0] else total
     edge = from_inside(weighted, *map(float, ends))
     total = total + _swept(edge, b) - _swept(edge, a)
-    # With complex_func, some versions of SciPy take no notice of the order of the limits.
-    if complex_func and ends[1] < ends[0] and _ignores_order():
+    if call["complex_func"] and ends[1] < ends[0] and _IGNORES_ORDER:
         total = -total
     for report in reports:
-        withhold(report[0], "quad", "alist", "blist", "rlist", "rslst")
-    return revalued(total, result[0]), *result[1 : None if full_output else 2]
-
-
-@functools.cache
-def _ignores_order() -> bool:
-    with activity(False):
-        return _quad(lambda t: 1.0 + 0j, 1, 0, complex_func=True)[0].real > 0
+        for name in report[0].keys() & {"alist", "blist", "rlist", "rslst"}:
+            report[0][name] = call.withheld(name, report[0][name])
+    return revalued(total, result[0]), *result[1 : None if call["full_output"] else 2]
 
 
 def _swept(f: Callable[[Real], Array], end: Array) -> Real:

@@ -6,7 +6,7 @@ Both methods, their error estimates and their dense outputs are from Hairer, Nor
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -41,22 +41,6 @@ class Step(NamedTuple):
         return self.weights((times - self.start) / self.length) @ self.data
 
 
-class Stepper(Protocol):
-    stages: int
-    order: int  # the power of the step's length in the estimate of its error
-    growth: float  # the most that one step may be longer than the one before
-    inertia: float  # a step that could grow by less than this keeps its length
-
-    def attempt(self, t: float, y: Array, slope: Array, h: float) -> tuple[Array, float]:
-        """The state after a step of length h, and the largest error over its tolerance."""
-
-    def accept(self, slope: Array) -> Callable[[], Step]:
-        """Keep the last attempt, which ends with this slope. The result gives its polynomial."""
-
-    def effect(self, push: np.ndarray) -> np.ndarray:
-        """What these columns, added to the rates, would do to the state in the last attempt."""
-
-
 def dop853_weights(x: np.ndarray, h: np.ndarray | float) -> np.ndarray:
     """On the state at the start, and the slopes of the sixteen stages."""
     change, unit = np.r_[DOP853.B, 0, 0, 0, 0], np.eye(16)
@@ -82,7 +66,10 @@ def _nonzeros(row: np.ndarray) -> list[tuple[int, float]]:
 class Explicit:
     """DOP853."""
 
-    stages, order, growth, inertia = 12, 8, 10.0, 1.0
+    stages = 12
+    order = 8  # the power of the step's length in the estimate of its error
+    growth = 10.0  # the most that one step may be longer than the one before
+    inertia = 1.0  # a step that could grow by less than this keeps its length
     _STAGES = [*zip(DOP853.C.tolist(), map(_nonzeros, DOP853.A))][1:]
     _DENSE_STAGES = [*zip(DOP853.C_EXTRA.tolist(), map(_nonzeros, DOP853.A_EXTRA))]
     _END, _ERRORS = _nonzeros(DOP853.B), [_nonzeros(DOP853.E5), _nonzeros(DOP853.E3)]
@@ -91,6 +78,7 @@ class Explicit:
         self._rate, self._tolerance = rate, tolerance
 
     def attempt(self, t: float, y: Array, slope: Array, h: float) -> tuple[Array, float]:
+        """The state after a step of length h, and the largest error over its tolerance."""
         self._t, self._y, self._h, self._slopes = t, y, h, [slope]
         self._evaluate(self._STAGES)
         y = self._sum(self._END, y)
@@ -110,6 +98,8 @@ class Explicit:
             self._slopes.append(slope.copy())  # it may be a buffer that the next call fills again
 
     def accept(self, slope: Array) -> Callable[[], Step]:
+        """Keep the last attempt, which ends with this slope. The result gives its polynomial."""
+
         def polynomial() -> Step:
             self._slopes.append(slope)
             self._evaluate(self._DENSE_STAGES)
@@ -119,6 +109,7 @@ class Explicit:
         return polynomial
 
     def effect(self, push: np.ndarray) -> np.ndarray:
+        """What these columns, added to the rates, would do to the state in the last attempt."""
         return _ROUGH * self._h * push  # noise is rough
 
 
@@ -149,7 +140,7 @@ class Implicit:
     """Radau IIA. Newton's iteration runs on Duals until their derivatives have settled too.
 
     Its Jacobian is a constant that only steers, so one factorization serves many steps, every
-    order of derivative, and the adjoint.
+    order of derivative, and the adjoint. It is used just as `Explicit` is.
     """
 
     growth, inertia = 4.0, 1.5

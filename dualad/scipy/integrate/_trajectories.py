@@ -18,7 +18,7 @@ from dualad.scipy._shared.gauges import NOISE, RESOLVED, Tolerance, raise_to, ro
 from dualad.scipy._shared.results import not_converged
 from dualad.scipy.integrate._branches import Audit, quiet
 from dualad.scipy.integrate._rates import Rate
-from dualad.scipy.integrate._steppers import Explicit, Implicit, Step, Stepper
+from dualad.scipy.integrate._steppers import Explicit, Implicit, Step
 from dualad.scipy.integrate._switches import (
     SLIGHT,
     WAY_OUT,
@@ -106,7 +106,7 @@ class _March:
         self._slowest = SLIGHT * rate.usual_sizes(len(y0))
         self._unseen = UnseenJumps(rate, rate.shaped, self.tolerance.rtol, high - low)
         self._rejected = self._forced = self._crawled = 0
-        self._stepper: Stepper = Explicit(self._inside, self.tolerance)
+        self._stepper: Explicit | Implicit = Explicit(self._inside, self.tolerance)
 
     def _inside(self, t: Real, y: Array) -> Array:
         """The rates, but never from the very ends of the span, where a control often switches."""

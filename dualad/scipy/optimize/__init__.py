@@ -2,10 +2,31 @@
 
 import scipy.optimize as _scipy
 
+from dualad.scipy._shared import calls as _calls
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
-from dualad.scipy.optimize import _covariances, _fits, _linear_constraint, _minima, _roots
-from dualad.scipy.optimize._calls import solver as _solver
+from dualad.scipy.optimize import _constraints, _fits, _minima, _roots
 from dualad.scipy.optimize._refused import refusing as _refusing
+
+_DOCSTRING = """`scipy.optimize.{name}`, {summary}.
+
+    >>> import dualad
+    >>> from dualad.scipy.optimize import {name}
+    >>> print(f"{{dualad.grad(lambda a: {name}{example})(8.0):.4f}}")
+    {output}
+    """
+
+
+def _solver(
+    name: str,
+    rule: _calls.Rule,
+    example: str,
+    output: str = "0.0833",
+    summary: str = "differentiated at its solution",
+) -> _calls.Function:
+    """`example` follows the name, in an expression in `a` whose slope at 8 is `output`."""
+    doc = _DOCSTRING.format(name=name, summary=summary, example=example, output=output)
+    return _calls.replacing(_scipy, name, doc)(rule)
+
 
 # Each solver has its rule, and an example for its docstring. Most examples find the cube root of a.
 _F, _GENTLE = "lambda x: x**3 - a", "(lambda x: (a - x**3) / 9, [1.9])[0]"
@@ -37,21 +58,21 @@ direct = _solver("direct", _minima.minimize, f"({_H}, [(0, 3)], len_tol=1e-3).x[
 minimize_scalar = _solver("minimize_scalar", _minima.minimize_scalar, f"({_G}).x")
 brent = _solver("brent", _minima.bracketed, f"({_G})")
 golden = _solver("golden", _minima.bracketed, f"({_G})")
-fminbound = _solver("fminbound", _minima.fminbound, f"({_G}, 0, a)")
+fminbound = _solver("fminbound", _minima.bracketed, f"({_G}, 0, a)")
 fmin = _solver("fmin", _minima.fmin, f"({_H}, [1.0], disp=False)[0]")
 fmin_powell = _solver("fmin_powell", _minima.fmin, f"({_H}, [1.0], disp=False)[0]")
 fmin_cg = _solver("fmin_cg", _minima.fmin, f"({_H}, [1.0], disp=False)[0]")
 fmin_bfgs = _solver("fmin_bfgs", _minima.fmin, f"({_H}, [1.0], disp=False)[0]")
 fmin_ncg = _solver("fmin_ncg", _minima.fmin, f"({_H}, [1.0], {_F}, disp=False)[0]")
-LinearConstraint = _linear_constraint.LinearConstraint
+LinearConstraint = _constraints.LinearConstraint
 
 least_squares = _solver("least_squares", _fits.least_squares, f"({_F}, [1.0]).x[0]")
 lsq_linear = _solver("lsq_linear", _fits.lsq_linear, "([[1], [2]], [a, 15], (0, a)).x[0]", "0.2000")
 nnls = _solver("nnls", _fits.nnls, "([[1], [2]], [a, 15])[0][0]", "0.2000")
-leastsq = _solver("leastsq", _covariances.leastsq, f"({_F}, [1.0])[0][0]")
+leastsq = _solver("leastsq", _fits.leastsq, f"({_F}, [1.0])[0][0]")
 curve_fit = _solver(
     "curve_fit",
-    _covariances.curve_fit,
+    _fits.curve_fit,
     "(lambda t, k: k * t, [1, 2], [a, 15])[0][0]",
     "0.2000",
     "in `xdata`, `ydata`, `sigma`, the bounds and whatever the model closes over",

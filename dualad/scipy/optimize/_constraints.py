@@ -6,17 +6,44 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import scipy.optimize as _scipy
 from numpy.typing import ArrayLike
-from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint
+from scipy.optimize import Bounds, NonlinearConstraint
 
-from dualad._dual import Dual, as_array, holds_duals, value_of
+from dualad._dual import Dual, as_array, holds_duals, operand, value_of
+from dualad._dual.context import activity
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import Callback, OnValues, frozen
-from dualad.scipy.optimize._calls import Call
+from dualad.scipy._shared.calls import Call
 from dualad.scipy.optimize._newton import Limits
 from dualad.scipy.optimize._optimum import UNBOUNDED, Constraint, Term
 
-_OBJECTS = Bounds, LinearConstraint, NonlinearConstraint
+_OBJECTS = Bounds, _scipy.LinearConstraint, NonlinearConstraint
+
+
+class LinearConstraint(_scipy.LinearConstraint):
+    """`scipy.optimize.LinearConstraint`, whose matrix and limits may vary.
+
+    >>> import dualad
+    >>> from dualad.scipy.optimize import LinearConstraint, minimize
+    >>> def nearest(a):
+    ...     line = LinearConstraint([[1, 1]], [a], [a])
+    ...     return minimize(lambda x: x @ x, [0, 0], constraints=line).x[0]
+    >>> print(f"{dualad.grad(nearest)(8.0):.4f}")
+    0.5000
+    """
+
+    def __init__(
+        self,
+        A: ArrayLike,
+        lb: ArrayLike = -np.inf,
+        ub: ArrayLike = np.inf,
+        keep_feasible: ArrayLike = False,
+    ) -> None:
+        # SciPy's own class holds array Duals, but converts a list of them to floats.
+        stacked = [operand(x) if holds_duals(x) else x for x in (A, lb, ub)]
+        with activity(False):
+            super().__init__(*stacked, keep_feasible)
 
 
 def plain_limits(x: object) -> Any:
@@ -64,7 +91,7 @@ def read_constraints(call: Call) -> tuple[object, list[Constraint]]:
 
 
 def _read(
-    call: Call, given: dict[str, Any] | Bounds | LinearConstraint | NonlinearConstraint
+    call: Call, given: dict[str, Any] | Bounds | _scipy.LinearConstraint | NonlinearConstraint
 ) -> tuple[object, Constraint | None]:
     if isinstance(given, dict) and callable(given.get("fun")):
         function, args = call.watch(given["fun"]), tuple(given.get("args", ()))
@@ -80,14 +107,10 @@ def _read(
         for name in "jac", "hess":
             if callable(getattr(given, name)):
                 setattr(plain, name, OnValues(Callback(getattr(given, name))))
-    elif isinstance(given, LinearConstraint):
-        term = Term(_product, (given.A,))
+    elif isinstance(given, _scipy.LinearConstraint):
+        term = Term(lambda x, matrix: matrix @ x, (given.A,))
     elif isinstance(given, Bounds):
         term = Term(operator.pos)
     else:
         return given, None
     return plain, Constraint(term, as_array(given.lb), as_array(given.ub))
-
-
-def _product(x: Array, matrix: Array) -> Array:
-    return matrix @ x

@@ -1,12 +1,10 @@
 """The minimizers of a scalar function."""
 
 import numpy as np
-import scipy.optimize as _scipy
 
 from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Real
-from dualad.scipy._shared.results import not_converged
-from dualad.scipy.optimize._calls import Call, is_discrete, with_value
+from dualad.scipy._shared.calls import Call, is_discrete, with_value
 from dualad.scipy.optimize._constraints import from_pairs, plain_limits, read_constraints
 from dualad.scipy.optimize._newton import Limits
 from dualad.scipy.optimize._optimum import UNBOUNDED, Term, minimizer
@@ -38,15 +36,11 @@ def minimize(call: Call) -> object:
                 "dualad.stop_gradient(parameters), and then call minimize from the point that it "
                 "finds, in the continuous unknowns."
             )
-    _require_success(call, result)
+    # A method of the user's own may not say how it fared.
+    call.require(result.get("success", True), result.get("message", ""))
     x = minimizer(call.name, objective, result.x, bounds, constraints)
     call.complete(result, x=x, fun=objective(x))
     return result
-
-
-def _require_success(call: Call, result: _scipy.OptimizeResult) -> None:
-    if not result.get("success", True):  # a method of the user's own may not say
-        raise not_converged(call.name, result.get("message", ""))
 
 
 def _of_a_scalar(call: Call, args: tuple[object, ...]) -> Term:
@@ -57,7 +51,7 @@ def minimize_scalar(call: Call) -> object:
     objective, result = _of_a_scalar(call, call.args), call.run()
     bounds = from_pairs(None if call["bounds"] is None else [call["bounds"]])
     if call.varies(call.args, bounds):
-        _require_success(call, result)
+        call.require(result.get("success", True), result.get("message", ""))
         x = minimizer(call.name, objective, result.x, bounds)
         call.complete(result, x=x, fun=objective(x))
     return result
@@ -67,8 +61,7 @@ def _as_a_tuple(call: Call, objective: Term, bounds: Limits = UNBOUNDED) -> obje
     """The older functions, whose full output is the point, the value, and then other things."""
     output = list(call.run(full_output=True))
     if call.varies(objective.data, bounds):
-        if _failed(call, output):
-            raise not_converged(call.name, "It ran out of steps, or could not make progress.")
+        call.require(not _failed(call, output), "It ran out of steps, or could not make progress.")
         x = minimizer(call.name, objective, output[0], bounds)
         output[:2] = with_value(x, output[0]), with_value(objective(x), output[1])
         for i in range(2, len(output)):
@@ -91,9 +84,6 @@ def fmin(call: Call) -> object:
 
 
 def bracketed(call: Call) -> object:
-    return _as_a_tuple(call, _of_a_scalar(call, call.unpacked_args))
-
-
-def fminbound(call: Call) -> object:
+    """Of these, only `fminbound` has bounds."""
     bounds = from_pairs([(call["x1"], call["x2"])])
     return _as_a_tuple(call, _of_a_scalar(call, call.unpacked_args), bounds)

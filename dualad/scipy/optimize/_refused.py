@@ -4,8 +4,8 @@ import scipy.optimize as _scipy
 
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad.scipy._shared.callbacks import Callback, OnValues, tags_of
+from dualad.scipy._shared.calls import Call, replacing
 from dualad.scipy._shared.wrapping import Function
-from dualad.scipy.optimize._calls import Call, replacing
 from dualad.scipy.optimize._constraints import plain_limits
 
 _METHOD = "Call dualad.scipy.optimize.minimize with method={!r}.".format
@@ -74,4 +74,4 @@ def refusing(name: str, arguments: str) -> Function:
             raise DerivativeLostError(message)
         return call.run(**{key: _guarded(call[key], message) for key in _HIDING & set(call.given)})
 
-    return replacing(name, rule, _DOCSTRING.format(name=name, arguments=arguments))
+    return replacing(_scipy, name, _DOCSTRING.format(name=name, arguments=arguments))(rule)

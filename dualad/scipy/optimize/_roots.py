@@ -9,10 +9,9 @@ from dualad._dual import value_of
 from dualad._errors import DerivativeLostError, warn_user
 from dualad._tangents.numeric import Array, Real
 from dualad.scipy._shared.callbacks import Callback
+from dualad.scipy._shared.calls import Call, with_value
 from dualad.scipy._shared.implicit import at_solution
-from dualad.scipy._shared.results import not_converged
 from dualad.scipy._shared.wrapping import Function
-from dualad.scipy.optimize._calls import Call, with_value
 from dualad.scipy.optimize._fits import sum_of_squares
 from dualad.scipy.optimize._newton import refuse_if_short, sharpened
 from dualad.scipy.optimize._optimum import Term, minimizer
@@ -63,8 +62,7 @@ def root(call: Call) -> object:
     function, result = call.function(pair), call.run()
     if not call.varies(call.args):
         return result
-    if not result.success:
-        raise not_converged(call.name, result.message)
+    call.require(result.success, result.message)
     if result.fun.size == result.x.size:
         call.complete(result, {"fun"}, x=_simple_root(call, function, call.args, result.x))
     else:  # "lm" takes more equations than unknowns
@@ -78,8 +76,7 @@ def fsolve(call: Call) -> object:
     function = call.function()
     x, info, status, message = call.run(full_output=True)
     if call.varies(call.args):
-        if status != 1:
-            raise not_converged(call.name, message)
+        call.require(status == 1, message)
         x = _simple_root(call, function, call.args, x)
         call.complete(info, {"fvec"})
     elif status != 1 and not call["full_output"]:
@@ -98,8 +95,7 @@ def _reported(
 ) -> None:
     """Give the root in a `RootResults` its derivatives."""
     if call.varies(args):
-        if not report.converged:
-            raise not_converged(call.name, f"It stopped after {report.iterations} iterations.")
+        call.require(report.converged, f"It stopped after {report.iterations} iterations.")
         report.root = _simple_root(call, function, args, report.root, bracket)
 
 
@@ -125,8 +121,8 @@ def newton(call: Call) -> object:
         _reported(call, function, args, output[1])
         output = output[1].root, output[1]
     elif call.varies(args):  # an array of separate equations
-        if failed := np.count_nonzero(~output.converged):
-            raise not_converged(call.name, f"It found no root for {failed} of the starts.")
+        failed = np.count_nonzero(~output.converged)
+        call.require(not failed, f"It found no root for {failed} of the starts.")
         output = output._replace(root=_simple_root(call, function, args, output.root))
     return output if call["full_output"] else output[0]
 

@@ -341,3 +341,14 @@ def test_a_dense_output_is_refused_beyond_its_span(end):
     for t in 3 * end, -end:
         with pytest.raises(RuntimeError, match="outside the span"):
             dualad.grad(f)(1.0, t)
+
+
+@pytest.mark.parametrize(
+    "final",
+    [
+        lambda x: solve_ivp(lambda t, y: -y, (0, 1), x.flat, **TIGHT).y[0, -1],
+        lambda x: odeint(lambda y, t: -y, x.flat, [0, 1])[-1, 0],
+    ],
+)
+def test_a_start_that_is_given_as_flat(final):
+    assert_allclose(dualad.grad(final)(P), [np.exp(-1), 0], 1e-6)

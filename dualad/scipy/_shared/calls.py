@@ -2,30 +2,26 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
-import scipy.optimize
 
 from dualad._dual import value_of
 from dualad._dual.context import activity
+from dualad._dual.flat import Flat
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import Callback, OnValues, frozen, tags_of
-from dualad.scipy._shared.results import Withheld, revalued
+from dualad.scipy._shared.results import Withheld, not_converged, revalued
 from dualad.scipy._shared.strictness import is_strict
 from dualad.scipy._shared.wrapping import Function, inspected, published
 
+Rule = Callable[["Call"], object]
 # Functions that steer a solver, and have no say in where the solution is.
 _STEERING = {"jac", "hess", "hessp", "fprime", "fprime2", "fhess", "fhess_p", "Dfun", "callback"}
+_STEERING |= {"fun_jac", "bc_jac"}
 # Floats in a result that are zero at any solution, or that have nothing to do with the problem.
 _CONSTANT = {"optimality", "maxcv", "constr_violation", "active_mask", "execution_time"}
-_DOCSTRING = """`scipy.optimize.{name}`, {summary}.
-
-    >>> import dualad
-    >>> from dualad.scipy.optimize import {name}
-    >>> print(f"{{dualad.grad(lambda a: {name}{example})(8.0):.4f}}")
-    {output}
-    """
 
 
 class Call:
@@ -38,15 +34,17 @@ class Call:
         for name, x in bound.arguments.items():
             if name in ("bounds", "constraints") and isinstance(x, Iterator):
                 bound.arguments[name] = list(x)
+            elif type(x) is Flat:  # `tags_of` and `frozen` do not look inside one
+                bound.arguments[name] = x.copy()
             elif name in _STEERING and callable(x):
                 self._replaced[name] = OnValues(Callback(x))
 
     def __getitem__(self, name: str) -> Any:
         """An argument as it was given, or its default. None if SciPy has no such parameter."""
+        if name in self.given:
+            return self.given[name]
         parameter = self._bound.signature.parameters.get(name)
-        if parameter is None or parameter.default is parameter.empty:
-            return self.given.get(name)
-        return self.given.get(name, parameter.default)
+        return None if not parameter or parameter.default is parameter.empty else parameter.default
 
     @property
     def args(self) -> tuple[object, ...]:
@@ -92,6 +90,11 @@ class Call:
         self.only_sharpens = not found and is_strict()
         return found or self.only_sharpens
 
+    def require(self, success: object, reason: object) -> None:
+        """Only a solver that has converged gives a derivative."""
+        if not success:
+            raise not_converged(self.name, reason)
+
     def withheld(self, name: str, value: object) -> object:
         return value if self.only_sharpens else Withheld(f"`{name}` of {self.name}")
 
@@ -120,37 +123,28 @@ def with_value(x: Array, value: Any) -> Array:
     return revalued(x, value.copy() if hasattr(value, "copy") else value)
 
 
-def solver(
-    name: str,
-    rule: Callable[[Call], object],
-    example: str,
-    output: str = "0.0833",
-    summary: str = "differentiated at its solution",
-) -> Function:
-    """`example` follows the name, in an expression in `a` whose slope at 8 is `output`."""
-    doc = _DOCSTRING.format(name=name, summary=summary, example=example, output=output)
-    return replacing(name, rule, doc)
-
-
-def replacing(name: str, rule: Callable[[Call], object], doc: str) -> Function:
-    """A function with the signature of SciPy's of that name."""
-    original = getattr(scipy.optimize, name)
+def replacing(module: ModuleType, name: str, doc: str = "") -> Callable[[Rule], Function]:
+    """Make a function with the name and signature of one of SciPy's from `rule(call)`."""
+    original, home = getattr(module, name), module.__name__.removeprefix("scipy.")
     signature = inspect.signature(original)
 
-    def function(*args: object, **kwargs: object) -> object:
-        try:
-            bound = signature.bind(*args, **kwargs)
-        except TypeError:
-            bound = None
-        if bound is None:  # SciPy has its own error, or a deprecated way to take these arguments
-            return original(*args, **kwargs)
-        call = Call(original, bound)
-        try:
-            return rule(call)
-        except (RuntimeError, TypeError):
-            if not call.only_sharpens:
-                raise
-        return original(*bound.args, **bound.kwargs)  # a solution that has no derivative
+    def decorate(rule: Rule) -> Function:
+        def function(*args: object, **kwargs: object) -> object:
+            try:
+                bound = signature.bind(*args, **kwargs)
+            except TypeError:
+                bound = None
+            if bound is None:  # SciPy has its own error, or a deprecated way to take these
+                return original(*args, **kwargs)
+            call = Call(original, bound)
+            try:
+                return rule(call)
+            except (RuntimeError, TypeError):
+                if not call.only_sharpens:
+                    raise
+            return original(*bound.args, **bound.kwargs)  # a solution that has no derivative
 
-    function.__signature__ = signature  # type: ignore[attr-defined]
-    return inspected(published(function, "optimize", name, doc))
+        function.__signature__ = signature  # type: ignore[attr-defined]
+        return inspected(published(function, home, name, doc or rule.__doc__ or ""))
+
+    return decorate
