@@ -85,8 +85,9 @@ def test_a_compiled_integrand_is_for_constants():
 
 
 def test_plain_calls_warn_and_report_as_scipy_does():
-    with pytest.warns(scipy.integrate.IntegrationWarning, match="subdivisions"):
+    with pytest.warns(scipy.integrate.IntegrationWarning, match="subdivisions") as caught:
         assert len(quad(lambda t: np.sin(t * t), 0, 99, limit=3)) == 2
+    assert caught[0].filename == __file__
     ours, theirs = (f(np.cos, 0, 99, (), 1, limit=1) for f in (quad, scipy.integrate.quad))
     assert (ours[:2], ours[3]) == (theirs[:2], theirs[3])
 
