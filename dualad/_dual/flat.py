@@ -1,6 +1,6 @@
 """`x.flat` for an array Dual."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,10 @@ class Flat:
 
     def copy(self) -> Array:
         return self.base.flatten()
+
+    def _map_leaves(self, visit: Callable[[Array], Array]) -> object:
+        """For the walks over trees, which must find the Dual behind it."""
+        return visit(self.base).flat
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.copy(), dtype)

@@ -25,15 +25,15 @@ SLOPES: dict[object, tuple[Sequence[object], Rule | None]] = {}
 REFUSED: dict[object, str] = {}
 
 # Called before giving up on a function, to register rules whose library has been imported since.
-LOADERS: list[Callable[[], None]] = []
+LOADERS: list[Callable[[], object]] = []
 
 # The methods of Duals that make or take apart other Duals, keyed by those of NumPy's that they
 # stand for. methods.py fills it, since that needs the modules which are built on the classes.
 METHODS: dict[object, Rule] = {}
 
 
-def when_imported(name: str, register: Callable[[ModuleType], None]) -> None:
-    """Register rules for a module of NumPy's, once somebody has imported it."""
+def when_imported(name: str, register: Callable[[ModuleType], object]) -> None:
+    """Register rules for a module of NumPy's or SciPy's, once somebody has imported it."""
     once = functools.cache(register)
     LOADERS.append(lambda: once(importlib.import_module(name)) if name in sys.modules else None)
 

@@ -49,6 +49,8 @@ from dualad._tangents.numeric import Array
 from dualad._tangents.tag import OVERSEERS
 
 _ARRAYS, _SEQUENCES = {np.ndarray, DualArray}, (tuple, list)
+_CONVERTERS = {"asarray": as_array, "asanyarray": as_array}
+_NUMPY = types.SimpleNamespace(**vars(np) | _CONVERTERS)
 
 Decorator = Callable[[Rule], Rule]
 # What a primitive returns: its value, and the function that gives the tangent of that value.
@@ -126,9 +128,18 @@ def each_of(*functions: object) -> Decorator:
     return register
 
 
-def delegates(*functions: Callable[..., object]) -> None:
-    """NumPy's own code serves, since it only indexes its arrays and calls what has a rule."""
-    RULES.update({function: inspect.unwrap(function) for function in functions})
+def delegates(*functions: Rule) -> None:
+    """NumPy's own code serves, since it only converts, indexes and calls what has a rule."""
+    RULES.update({function: code_of(function) for function in functions})
+
+
+def code_of(function: Rule) -> Rule:
+    """A copy of NumPy's function in which `asarray` keeps a Dual. Its helpers are not copied."""
+    code = inspect.unwrap(function)
+    names = code.__globals__ | _CONVERTERS | {"np": _NUMPY, "NX": _NUMPY}
+    copy = types.FunctionType(code.__code__, names, None, code.__defaults__)
+    copy.__kwdefaults__ = code.__kwdefaults__
+    return copy
 
 
 def _with_out(rule: Rule) -> Rule:

@@ -10,7 +10,6 @@ from types import FrameType, TracebackType
 
 import numpy as np
 
-from dualad._dual import varies
 from dualad._errors import (
     BUFFER_ADVICE,
     PACKAGE,
@@ -20,7 +19,7 @@ from dualad._errors import (
     DerivativeLostError,
 )
 from dualad._frames import module_of
-from dualad._structs import find_duals
+from dualad._structs import holds_varying
 
 # Each may add a note to an error, from what the layers above know about where it was raised.
 NOTES: list[Callable[[Exception, TracebackType | None], None]] = []
@@ -87,10 +86,6 @@ def _trim(trace: TracebackType | None) -> None:
         entry.tb_next = below
 
 
-def _holds_varying(frame: FrameType) -> bool:
-    return any(map(varies, find_duals(list(frame.f_locals.values()))))
-
-
 def _wrappers_for(frame: FrameType) -> str | None:
     """The module of dualad.scipy that serves for the one of SciPy's in which this frame runs."""
     parts = module_of(frame).partition("._")[0].split(".")
@@ -124,7 +119,7 @@ def _point_to_scipy_wrappers(error: Exception, frames: list[FrameType]) -> None:
     in_scipy = all(_package(frame) in _SHARED for frame in frames[start + 1 :])
     about_duals = _ABOUT_OBJECTS.search(text) or "not a proper array of floats" in text
     about_duals = about_duals or isinstance(error, DerivativeLostError)
-    if not (about_duals or (in_scipy and _holds_varying(entry))):
+    if not (about_duals or (in_scipy and holds_varying([*entry.f_locals.values()]))):
         return
     if name := _unserved_distribution(entry):
         error.args = (

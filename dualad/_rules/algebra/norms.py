@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike
 from dualad._dual import Dual, as_array, plain, value_of, varies
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.algebra.matrices import inverse_or_nan
-from dualad._rules.borrowed import borrows
 from dualad._rules.formulas import by_formula, valued
-from dualad._rules.kinds import Linearized, composed, primitive
+from dualad._rules.kinds import Linearized, composed, delegates, primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array, is_complex, widened
 from dualad._types import Axis
@@ -37,7 +36,7 @@ def _norm(x: ArrayLike, ord: Ord = None, axis: Axis = None, keepdims: bool = Fal
     return valued(value, lambda: formula(x, ord, axes) if x.size else None)  # type: ignore[arg-type]
 
 
-borrows(np.linalg.vector_norm, np.linalg.matrix_norm)
+delegates(np.linalg.vector_norm, np.linalg.matrix_norm)
 
 
 @primitive()

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import as_array
-from dualad._rules.borrowed import borrows, code_of
-from dualad._rules.kinds import composed, delegates, each_of, multilinear
+from dualad._rules.kinds import code_of, composed, delegates, each_of, multilinear
 from dualad._tangents import Tangent, contract
 from dualad._tangents.numeric import Array, is_complex
 from dualad._tangents.tangent import Linear
@@ -162,13 +161,12 @@ def _components(x: Linear, which: np.ndarray) -> Linear:
     return x[..., which] if x.shape[-1] == 3 else x[..., which % 2] * (which < 2).astype(float)
 
 
-borrows(np.linalg.matrix_power)
+delegates(np.linalg.matrix_power)
 _multi_dot = code_of(np.linalg.multi_dot)  # which would leave two arguments unconverted
 composed(np.linalg.multi_dot)(lambda arrays, *, out=None: _multi_dot([*map(as_array, arrays)]))
 
 
 # The Array API's names for the same things.
 delegates(np.linalg.matmul, np.linalg.vecdot, np.linalg.tensordot)
-delegates(np.linalg.trace, np.linalg.diagonal)
-borrows(np.linalg.outer, np.linalg.cross)
+delegates(np.linalg.trace, np.linalg.diagonal, np.linalg.outer, np.linalg.cross)
 composed(np.linalg.matrix_transpose)(lambda x, /: as_array(x).mT)

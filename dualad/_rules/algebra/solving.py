@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, plain, value_of, varies
 from dualad._rules.algebra.matrices import adjoint, as_read, inverse_of_lower, mapped
-from dualad._rules.borrowed import borrows
-from dualad._rules.kinds import Linearized, composed, primitive
+from dualad._rules.kinds import Linearized, composed, delegates, primitive
 from dualad._tangents import LinearMap, Tangent
 from dualad._tangents.numeric import Array, is_complex, widened
 from dualad._tangents.tangent import Linear
@@ -151,7 +150,7 @@ def _cholesky(a: Array, /, *, upper: bool = False) -> Linearized:
     return value, tangent_of
 
 
-borrows(np.linalg.tensorinv)
+delegates(np.linalg.tensorinv)
 
 
 @composed(np.linalg.tensorsolve)

@@ -9,15 +9,14 @@ from numpy.typing import ArrayLike
 from dualad._dual import as_array, constant, operand, plain, value_of
 from dualad._dual.dispatch import write
 from dualad._rules.arrays.results import taken
-from dualad._rules.borrowed import borrows, code_of
 from dualad._rules.formulas import valued
-from dualad._rules.kinds import composed, moves_data
+from dualad._rules.kinds import code_of, composed, delegates, moves_data
 from dualad._tangents import iota
 from dualad._tangents.numeric import Array, Operand
 from dualad._types import Integers, Mask
 
 moves_data(np.diagonal, np.diag, np.diagflat)
-borrows(np.tril, np.triu)
+delegates(np.tril, np.triu)
 _along_axis = code_of(np.take_along_axis)
 
 Piece = Operand | Callable[..., Array]

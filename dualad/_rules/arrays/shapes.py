@@ -12,15 +12,14 @@ from dualad._dual import Dual, DualArray, as_array, constant, layers_of, operand
 from dualad._dual.array import view_of
 from dualad._dual.operands import layered
 from dualad._rules.arrays.results import at_axis, moved, reshaped, taken
-from dualad._rules.borrowed import borrows
 from dualad._rules.kinds import composed, delegates, each_of, moves_data
 from dualad._tangents import Tangent, iota, silent
 from dualad._tangents.numeric import Array
 from dualad._types import Axis, Integers
 
 moves_data(np.rot90, np.resize, sliding_window_view)
-delegates(np.moveaxis, np.rollaxis, np.flip, np.unstack, np.split, np.hsplit, np.vsplit, np.dsplit)
-borrows(np.flipud, np.fliplr)
+delegates(np.moveaxis, np.rollaxis, np.flip, np.flipud, np.fliplr)
+delegates(np.unstack, np.split, np.hsplit, np.vsplit, np.dsplit)
 
 
 def _permuted(function: Callable[..., Array], a: Array, *args: Integers) -> Array:

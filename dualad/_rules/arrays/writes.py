@@ -13,6 +13,7 @@ from dualad._rules import structural  # noqa: F401  # registers the joins
 from dualad._rules.kinds import composed, delegates
 from dualad._tangents import iota
 from dualad._tangents.numeric import Array
+from dualad._tangents.positions import unravel
 from dualad._types import Casting, Integers, Mask
 
 delegates(np.fill_diagonal)
@@ -65,7 +66,7 @@ def _left_to_numpy(
 def _write_flat(target: Array, at: np.ndarray, values: ArrayLike) -> None:
     """Write the values at these flat positions."""
     target = target if target.ndim else target[None]
-    write(target, np.unravel_index(at, target.shape), values)
+    write(target, unravel(at, target.shape), values)
 
 
 @composed(np.put)

@@ -6,11 +6,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from dualad._dual import as_array, constant
-from dualad._rules.borrowed import borrows
-from dualad._rules.kinds import composed
+from dualad._rules.kinds import composed, delegates
 from dualad._tangents.numeric import Array
 
-borrows(np.apply_over_axes)
+delegates(np.apply_over_axes)
 
 
 @composed(np.apply_along_axis)

@@ -13,9 +13,8 @@ from dualad._dual import as_array, layers_of, operand, plain, value_of
 from dualad._dual.registry import when_imported
 from dualad._errors import DerivativeLostError
 from dualad._rules.algebra.matrices import undefined
-from dualad._rules.borrowed import borrows, code_of
 from dualad._rules.formulas import by_formula, valued
-from dualad._rules.kinds import Linearized, composed, primitive
+from dualad._rules.kinds import Linearized, code_of, composed, delegates, primitive
 from dualad._rules.numerics.sampled import inexact
 from dualad._tangents import Tangent, silent
 from dualad._tangents.numeric import Array, widened
@@ -30,7 +29,7 @@ def _coefficients(p: ArrayLike) -> Array:
     return np.atleast_1d(as_array(p))
 
 
-borrows(np.polyder)
+delegates(np.polyder)
 _value, _integral = code_of(np.polyval), code_of(np.polyint)
 _add, _subtract = code_of(np.polyadd), code_of(np.polysub)
 composed(np.polyval)(lambda p, x: _value(p, _coefficients(x) if isinstance(x, np.poly1d) else x))

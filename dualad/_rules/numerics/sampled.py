@@ -6,12 +6,12 @@ from numpy.typing import ArrayLike
 
 from dualad._dual import as_array, operand, value_of, varies
 from dualad._dual.decisions import reporting
-from dualad._rules.borrowed import borrows
 from dualad._rules.formulas import by_formula
+from dualad._rules.kinds import delegates
 from dualad._tangents.numeric import Array, widened
 from dualad._types import Axis
 
-borrows(np.diff, np.trapezoid)
+delegates(np.diff, np.trapezoid)
 
 
 @by_formula(np.ediff1d)

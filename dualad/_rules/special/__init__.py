@@ -8,4 +8,4 @@ import importlib
 from dualad._dual.registry import when_imported
 
 # Python's import lock runs the tables once, and makes other threads wait for them.
-when_imported("scipy.special", lambda _: importlib.import_module(f"{__name__}._load"))  # type: ignore[arg-type]
+when_imported("scipy.special", lambda _: importlib.import_module(f"{__name__}._load"))

@@ -9,7 +9,6 @@ import numpy as np
 
 from dualad._dual import value_of
 from dualad._dual.context import activity
-from dualad._dual.flat import Flat
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import Callback, OnValues, frozen, tags_of
 from dualad.scipy._shared.results import Withheld, not_converged, revalued
@@ -34,8 +33,6 @@ class Call:
         for name, x in bound.arguments.items():
             if name in ("bounds", "constraints") and isinstance(x, Iterator):
                 bound.arguments[name] = list(x)
-            elif type(x) is Flat:  # `tags_of` and `frozen` do not look inside one
-                bound.arguments[name] = x.copy()
             elif name in _STEERING and callable(x):
                 self._replaced[name] = OnValues(Callback(x))
 

@@ -52,6 +52,15 @@ def test_put_along_no_axis():
     assert_same(lambda x, y: np.put_along_axis(x, np.array([4, -1]), y, None), numbers((2, 3)), 0.7)
 
 
+def test_put_along_a_long_column():
+    def f(x):
+        table = np.zeros_like(x, shape=(len(x), 2))
+        np.put_along_axis(table, (np.arange(len(x)) % 2)[:, None], x[:, None], 1)
+        return table.sum(1) @ np.arange(len(x))
+
+    assert (dualad.grad(f)(np.ones(10_000)) == np.arange(10_000)).all()
+
+
 FIRST = np.array([True, False])
 WRITERS = {
     "copyto": lambda a, x: np.copyto(a, x, where=FIRST),

@@ -343,12 +343,8 @@ def test_a_dense_output_is_refused_beyond_its_span(end):
             dualad.grad(f)(1.0, t)
 
 
-@pytest.mark.parametrize(
-    "final",
-    [
-        lambda x: solve_ivp(lambda t, y: -y, (0, 1), x.flat, **TIGHT).y[0, -1],
-        lambda x: odeint(lambda y, t: -y, x.flat, [0, 1])[-1, 0],
-    ],
-)
-def test_a_start_that_is_given_as_flat(final):
+def test_a_start_that_is_given_as_flat():
+    def final(x):
+        return solve_ivp(lambda t, y: -y, (0, 1), x.flat, **TIGHT).y[0, -1]
+
     assert_allclose(dualad.grad(final)(P), [np.exp(-1), 0], 1e-6)

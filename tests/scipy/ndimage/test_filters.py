@@ -100,3 +100,8 @@ def test_a_plain_output_is_refused_and_left_as_it_was():
 def test_an_integer_result_is_refused():
     with pytest.raises(dualad.DerivativeLostError, match="output=float"):
         dualad.jacobian(lambda sigma: ndimage.gaussian_filter(np.arange(4), sigma))(0.7)
+
+
+def test_an_image_that_is_given_as_flat():
+    gradient = dualad.grad(lambda x: ndimage.gaussian_filter(x.flat, 1.0).sum())
+    assert_allclose(gradient(IMAGE), np.ones_like(IMAGE))
