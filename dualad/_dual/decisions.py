@@ -54,9 +54,9 @@ def is_deep_inside(value: Array, bound: Array) -> Array:
 def is_shortcut(value: Array, bound: Array, reach: Array) -> Array:
     """Whether a value is below a threshold that it would leave after a slight move."""
     # What is nearly zero may be a sum of squares, which has this much more in its curvature.
-    curved = np.where(value > 0, (FRAGILE * reach) ** 2 / (4 * value), 0)
+    is_curved = (value > 0) & ((FRAGILE * reach) ** 2 > 4 * value * abs(bound))
     share = np.where(abs(value) <= FRAGILE * reach, AT_ZERO, THRESHOLD)
-    return is_inside(value, bound) & (np.maximum(share * reach, curved) >= abs(bound))
+    return is_inside(value, bound) & (is_curved | (share * reach >= abs(bound)))
 
 
 @contextlib.contextmanager

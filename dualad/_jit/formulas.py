@@ -26,7 +26,7 @@ copy attach where scale careful scan add subtract multiply divide negative posit
 absolute fabs sign signbit copysign maximum minimum fmax fmin floor ceil trunc rint equal
 not_equal less less_equal greater greater_equal isnan isinf isfinite invert bitwise_and
 bitwise_or bitwise_xor logical_and logical_or logical_xor logical_not differs closeness is_tied
-are_zero is_whole is_extreme is_not_finite
+are_zero is_whole is_extreme is_not_finite is_inside is_inside_or_zero is_shortcut is_deep
 """
 CHEAP = frozenset(_CHEAP_NAMES.split())
 

@@ -27,7 +27,7 @@ from dualad._tangents.numeric import Shape
 _PARTS = {np.dtype(np.complex128): np.dtype(float), np.dtype(np.complex64): np.dtype(np.float32)}
 _NATIVE = {np.dtype(code) for code in "?bhilqBHILQfd"} | _PARTS.keys()
 _UNEQUAL = function_of(np.not_equal)
-_BRANCH = "this branch keeps going other ways. Use np.where, or apply jit to the code inside it"
+BRANCH = "this branch keeps going other ways. Use np.where, or apply jit to the code inside it"
 _VALUE = (
     "Python reads a value here that keeps changing. Use NumPy's functions in place of math's, "
     "pass a table that it indexes as an argument, and make buffers with np.zeros_like or "
@@ -211,7 +211,7 @@ class Captured(StandIn):
         return self.known()
 
     def __bool__(self) -> bool:
-        return bool((self if self.dtype == BOOL else self != 0).known(_BRANCH))
+        return bool((self if self.dtype == BOOL else self != 0).known(BRANCH))
 
     def __index__(self) -> int:
         if self.shape or (self.dtype.kind not in "iu" and self.kind is not bool):
@@ -219,7 +219,7 @@ class Captured(StandIn):
         return operator.index(self.known())
 
     def _whole(self, rounding: np.ufunc) -> int:
-        return int(rounding(self).known(_BRANCH))
+        return int(rounding(self).known(BRANCH))
 
     def __int__(self) -> int:
         return self._whole(np.trunc) if self.dtype.kind == "f" else int(self.known())

@@ -7,12 +7,13 @@ direction, and so does a program that has met such a value. Others check that th
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 
 from dualad._dual.decisions import TINY
-from dualad._jit.capture.array import Captured, empty, lifted
+from dualad._jit.capture.array import BRANCH, Captured, empty, lifted
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import ON_A_TIE
 from dualad._jit.derive.forward import push
@@ -21,7 +22,7 @@ from dualad._jit.functions import ADD, IS_DEEP, IS_INSIDE, IS_INSIDE_OR_ZERO, IS
 from dualad._jit.program import FLOAT, Buffer, Kind, Op, Step, View, literal
 from dualad._tangents.numeric import generic
 
-_UNWEIGHED = IS_INSIDE, IS_INSIDE_OR_ZERO
+_GUARDS = IS_INSIDE, IS_INSIDE_OR_ZERO, IS_SHORTCUT
 
 
 def _direction(inputs: Sequence[Captured]) -> dict[Buffer, Buffer]:
@@ -40,41 +41,48 @@ def _direction(inputs: Sequence[Captured]) -> dict[Buffer, Buffer]:
 
 
 def _weighed(
-    steps: Sequence[Step], tangents: dict[Buffer, Buffer], has_tiny: Captured, deep: Buffer
-) -> Iterator[Step]:
-    """`tangents` has those of all the steps that have been yielded.
+    steps: Sequence[Step], due: Container[Step], inputs: Sequence[Captured]
+) -> tuple[Iterator[Step], dict[Buffer, Buffer]]:
+    """The steps for `push`, with new guards for those that are `due`, and its tangents.
 
-    A tiny input has no reach to show a shortcut by, so the interpreter judges the count in `deep`.
+    A tiny input has no reach to show a shortcut by, so beside one the interpreter judges how many
+    values are far below their bounds.
     """
-    for op in steps:
-        if not isinstance(op, Op) or op.fn not in _UNWEIGHED:
+    tangents, deep = _direction(inputs), recorder().counter(Kind.TIE, ON_A_TIE)
+    sizes = np.concatenate([abs(x._value).ravel() for x in inputs])
+    has_tiny = lifted(1.0 * np.any((sizes > 0) & (sizes < TINY)))
+
+    def guards(op: Op) -> Iterator[Op]:
+        (value, bound, *_), shape = op.ins, op.shape
+        own = tangents.get(value.buffer)  # `push` has got this far
+        reach = on(own, value) if own else literal(0, FLOAT, len(shape))
+        if op.fn is IS_SHORTCUT:  # for the inputs of an inner transform
             yield op
-        if isinstance(op, Op) and op.fn in (*_UNWEIGHED, IS_SHORTCUT):
-            (value, bound, *_), shape = op.ins, op.shape
-            own = tangents.get(value.buffer)
-            reach = on(own, value) if own else literal(0, FLOAT, len(shape))
-            yield Op(IS_SHORTCUT, shape, op.out, (value, bound, reach), ADD)
-            yield Op(IS_DEEP, shape, on(deep, op.out), (value, bound, has_tiny.ref(shape)), ADD)
+        yield Op(IS_SHORTCUT, shape, op.out, (value, bound, reach), ADD)
+        yield Op(IS_DEEP, shape, on(deep, op.out), (value, bound, has_tiny.ref(shape)), ADD)
+
+    found = (guards(s) if isinstance(s, Op) and s in due else [s] for s in steps)
+    return itertools.chain.from_iterable(found), tangents
+
+
+def _is_met(guard: Op) -> bool:
+    current = recorder()
+    if guard.fn is IS_SHORTCUT or current.careful:
+        return True
+    return bool(guard.fn.evaluate(*[current.value(View(r, guard.shape)) for r in guard.ins]).any())
 
 
 def weigh_small_values(inputs: Sequence[Captured], start: int) -> None:
     """For the steps from number `start` on, which are a function of these varying inputs."""
     current = recorder()
-    guards = {
-        i: op
-        for i, op in enumerate(current.steps[start:], 1)
-        if isinstance(op, Op) and op.fn in (*_UNWEIGHED, IS_SHORTCUT)
-    }
-    if not (inputs and guards):
+    guards = [s for s in current.steps[start:] if isinstance(s, Op) and s.fn in _GUARDS]
+    if not (inputs and (due := set(filter(_is_met, guards)))):
         return
-    if (
-        current.careful
-        or any(op.fn is IS_SHORTCUT for op in guards.values())  # for an inner transform
-        or any(current.value(View(op.out, op.shape)).any() for op in guards.values())
-    ):
-        steps, end = current.take(start), max(guards)
-        tangents, deep = _direction(inputs), current.counter(Kind.TIE, ON_A_TIE)
-        sizes = np.concatenate([abs(x._value).ravel() for x in inputs])
-        has_tiny = lifted(1.0 * np.any((sizes > 0) & (sizes < TINY)))
-        push(current, _weighed(steps[:end], tangents, has_tiny, deep), tangents)
-        current.steps += steps[end:]
+    # The others may be met at the next call, unless a branch keeps them as they are on this path.
+    checks = current.checks
+    branches = {check.line for check in checks.values() if check.reason is BRANCH}
+    due.update(op for op in guards if op.shape or checks[op.out.buffer].line not in branches)
+    steps = current.take(start)
+    end = 1 + max(i for i, step in enumerate(steps) if isinstance(step, Op) and step in due)
+    push(current, *_weighed(steps[:end], due, inputs))
+    current.steps += steps[end:]

@@ -25,8 +25,10 @@ from dualad._jit.capture.recorder import NeedsCare, recorder
 from dualad._jit.capture.ties import lower_unless, require_none
 from dualad._jit.functions import ADD, COPY
 from dualad._jit.lowering.elementwise import typed, where
-from dualad._jit.program import BOOL, FLOAT, INDEX, Buffer, Function, Ref, is_injective
+from dualad._jit.program import BOOL, FLOAT, INDEX, Buffer, Function, Ref, is_injective, is_small
 from dualad._tangents.numeric import Shape
+
+_NEAR_PAIR = 16  # entries
 
 
 class _Selection(NamedTuple):
@@ -89,7 +91,21 @@ def _is_integer(part: object) -> bool:
     return type(part) in (int, Captured)
 
 
+def _offset_of_entry(x: Captured, key: object) -> int | None:
+    """For a key of one int for each axis, as a loop has at every turn."""
+    parts, offset = key if type(key) is tuple else (key,), x.offset
+    if len(parts) != len(x.shape):
+        return None
+    for part, length, step in zip(parts, x.shape, x.steps):
+        if type(part) is not int or not -length <= part < length:
+            return None
+        offset += part % length * step
+    return offset
+
+
 def _select(x: Captured, key: object) -> _Selection:
+    if (offset := _offset_of_entry(x, key)) is not None:
+        return _Selection(x.viewed(offset, (), ()), None, 1, True)
     parts = _parts(key)
     unindexed = len(x.shape) - sum(part is not None and part is not Ellipsis for part in parts)
     is_basic = not any(isinstance(p, np.ndarray) for p in parts)  # then NumPy may give a view
@@ -138,7 +154,10 @@ def _select(x: Captured, key: object) -> _Selection:
     first = first if places[-1] - places[0] < len(places) else 0
     own, after = np.shape(shift), len(shape) - first
     shape[first:first], steps[first:first] = own, [0] * len(own)
-    if type(shift) is not Captured and (line := affine(np.asarray(shift))):
+    line = None if type(shift) is Captured else affine(np.asarray(shift))
+    # Any two places make a view, but each distance between them would need code of its own.
+    is_pair = np.size(shift) == 2 and is_small((*shape,))
+    if line and not (is_pair and abs(sum(line[1])) > _NEAR_PAIR):
         steps[first : first + len(own)] = [scale * step for step in line[1]]
         offset, shift = offset + scale * line[0], np.zeros((), INDEX)
     else:
@@ -183,10 +202,7 @@ def _without_a_shift(selection: _Selection) -> _Selection:
 
 @lowers(operator.getitem)
 def _read(x: Captured, key: object) -> object:
-    if type(key) is int and x.shape and x.imaginary is None:  # as a loop does at every turn
-        offset = x.offset + _position(key, x.shape[0]) * x.steps[0]
-        if x.shape[1:]:
-            return x.viewed(offset, x.shape[1:], x.steps[1:])
+    if (offset := _offset_of_entry(x, key)) is not None and x.imaginary is None:
         buffer = Buffer(1, x.dtype)
         recorder().emit(COPY, (), Ref(buffer, 0, ()), (Ref(x.buffer, offset, ()),))
         return Captured(buffer, 0, (), (), x.dtype.type)

@@ -26,6 +26,7 @@ from dualad._jit.trees import data_node, taken_apart
 from dualad._tangents.numeric import Array
 
 _FEW = 6  # samples that are quicker one by one
+_LEARNING = 100  # samples that show the usual paths and ties, before a sweep is compiled for those
 _WIDEST_BLOCK, _WIDEST_SHARED = 128, 1000  # entries of the Duals that one sample gets
 _MOST_STEPS = 6000  # of paths that are computed for all samples, so that those need no sorting
 
@@ -70,6 +71,7 @@ def over_samples(
         if entry and mapped and (sweep := _together(entry, mapped)):
             left = sweep.whole(arrays, results)
             compiled.repay(samples.count - left.size)
+    first_sweep = samples.count - _LEARNING * (left is None)  # when so many are left
     if left is None or left.size == samples.count:
         results, left = (
             results if left is None else Results(samples.count),
@@ -82,6 +84,8 @@ def over_samples(
             results.put_one(row, f(*samples.arguments([x[row] for x in samples.stacks]), **kwargs))
             continue
         results.put_one(row, compiled(given := sample(row)))
+        if left.size > first_sweep and not given.duals:
+            continue
         entry = compiled.entries.get(given.form)
         known = sorted(entry.paths, key=lambda path: path.serial) if entry else []
         if given.duals:

@@ -16,7 +16,7 @@ from dualad._jit.capture.array import Captured, lifted
 from dualad._jit.derive.callees import Differentiable
 from dualad._jit.mapping.results import Layout, Results, taken_out
 from dualad._jit.mapping.stacked import StackedStep, for_rows
-from dualad._jit.native.threads import ask_for_help
+from dualad._jit.native.threads import in_parts
 from dualad._jit.program import Buffer, Call
 from dualad._jit.reference import OtherPath
 from dualad._jit.replay.capturing import Piece
@@ -140,30 +140,22 @@ class Sweep:
         """Store the results of the rows that take the path, and return the others."""
         values, mapped, length = [*map(plain, arrays)], self._mapped, self._length(len(rows))
         has_duals = any(x is not value for x, value in zip(arrays, values))
-        took, starts = np.zeros(len(rows), bool), iter(range(0, len(rows), length))
+        took, starts = np.zeros(len(rows), bool), range(0, len(rows), length)
 
-        def work(limit: int = len(rows)) -> None:
-            for _, start in zip(range(limit), starts):
-                start = max(min(start, len(rows) - length), 0)  # the last overlaps another
-                own = rows[start : start + length]
-                chunk = _chunk(values, mapped, own, length)
-                try:
-                    *outputs, holds = self._runner(chunk)(chunk)[0]
-                except OtherPath:  # a call has failed for some sample, so they go one by one
-                    continue
-                took[start : start + length] = holds[: len(own)]
-                if not has_duals:  # a row that has left the path is overwritten later
-                    results.put(own, [y[: len(own)] for y in outputs])
+        def work(start: int) -> None:
+            start = max(min(start, len(rows) - length), 0)  # the last overlaps another
+            own = rows[start : start + length]
+            chunk = _chunk(values, mapped, own, length)
+            try:
+                *outputs, holds = self._runner(chunk)(chunk)[0]
+            except OtherPath:  # a call has failed for some sample, so they go one by one
+                return
+            took[start : start + length] = holds[: len(own)]
+            if not has_duals:  # a row that has left the path is overwritten later
+                results.put(own, [y[: len(own)] for y in outputs])
 
-        work(1)  # which may have to compile
-        helpers = ask_for_help(work, len(rows) // length - 2)
-        try:
-            work()
-        finally:
-            collections.deque(starts, 0)
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
+        in_parts(work, starts[:1])  # which may have to compile
+        in_parts(work, starts[1:])
         if has_duals:
             self._on_duals(arrays, rows[took], results)
         return rows[~took]

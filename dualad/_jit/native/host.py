@@ -12,7 +12,10 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
+import numpy as np
 
+from dualad._dual.memory.layout import address
+from dualad._jit.native.threads import in_parts
 from dualad._jit.routines import in_numpy
 
 _name_of_capsule = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
@@ -22,6 +25,8 @@ _pointer_in_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctype
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)  # a call through it releases the GIL
+_COMPARISON = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+_PART = 2**21  # bytes
 
 # A program runs to its end even on a path not taken, so these must end soon on any numbers at all.
 _SAFE_NAMES = """
@@ -56,6 +61,20 @@ def _symbol(library: str | None, name: str) -> int | None:
 
 def scalar_math(name: str) -> int | None:
     return _symbol("ucrtbase" if os.name == "nt" else None, name)
+
+
+def have_same_bytes(a: bytearray, b: memoryview) -> bool:
+    """Threads share a long comparison."""
+    if len(a) < 4 * _PART or len(a) != len(b):
+        return a == b
+    compare, differences = _COMPARISON(scalar_math("memcmp") or 0), list[int]()
+    left, right = (address(np.frombuffer(x, np.uint8)) for x in (a, b))
+
+    def work(start: int) -> None:
+        differences.append(compare(left + start, right + start, min(_PART, len(a) - start)))
+
+    in_parts(work, range(0, len(a), _PART))
+    return not any(differences)
 
 
 def vector_math(name: str, count: int, itemsize: int) -> int | None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import collections
 import concurrent.futures
 import contextlib
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 _MOST = 7  # beyond which memory is the limit
 
@@ -33,3 +34,21 @@ def ask_for_help(task: Callable[[], None], most: int) -> list[concurrent.futures
     with contextlib.suppress(RuntimeError):  # the interpreter is shutting down
         return [pool.submit(task) for _ in range(min(count, most))]
     return []
+
+
+def in_parts(work: Callable[[int], object], parts: Sequence[int]) -> None:
+    """Call `work` with each part, on whichever thread is free, and wait for them all."""
+    left = iter(parts)
+
+    def take() -> None:
+        for part in left:
+            work(part)
+
+    helpers = ask_for_help(take, len(parts) - 1)
+    try:
+        take()
+    finally:
+        collections.deque(left, 0)
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()

@@ -6,10 +6,11 @@ cut alike, and share their code.
 
 from __future__ import annotations
 
+import collections
 import itertools
 import math
 import zlib
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,9 @@ from dualad._tangents.numeric import Shape
 
 _WINDOW = 8  # loops that a step may be moved ahead of
 _SHORTEST, _LONGEST = 60, 300  # pieces, in instructions
-_WHOLE = 1500  # steps up to which a loop may stay in one piece
+_WHOLE = 2500  # steps up to which a loop may stay in one piece
+_MOST_CODE = 6000  # instructions in all blocks
+_OFTEN = 8  # uses, from which a block repays its code all the same
 _OUT_OF_CACHE = 4096  # iterations, past which what crosses a cut is costly
 
 
@@ -156,13 +159,38 @@ def _loop_pieces(ops: list[Op]) -> list[list[Op]]:
     return pieces if 2 * distinct < len(ops) and not is_large else [ops]
 
 
+def _form(block: list[Op]) -> Hashable:
+    return tuple([(op.fn, op.fold, op.shape) for op in block])
+
+
+def _with_shared_code(blocks: list[list[list[Op]]]) -> list[list[list[Op]]]:
+    """The blocks of each stage. Rare ones that would be too much code are cut into single steps.
+
+    Those of a loop over ragged rows are all different, but are made of a few kinds of step.
+    """
+    forms = [[*map(_form, own)] for own in blocks]
+    examples = dict(zip(itertools.chain(*forms), itertools.chain(*blocks)))
+    room, whole = _MOST_CODE, set()
+    for form, uses in collections.Counter(itertools.chain(*forms)).most_common():
+        room -= sum(math.prod(op.shape) for op in examples[form])
+        if room >= 0 or uses >= _OFTEN:
+            whole.add(form)
+    return [
+        [
+            piece
+            for block, form in zip(*pair)
+            for piece in ([block] if form in whole else [[op] for op in block])
+        ]
+        for pair in zip(blocks, forms)
+    ]
+
+
 def fused(steps: Sequence[Step], counters: Container[Buffer]) -> Iterator[Group | Call]:
-    for stage in _stages(steps, counters):
+    stages = _stages(steps, counters)
+    blocks = [_pieces(s.block, [math.prod(op.shape) for op in s.block]) for s in stages]
+    for stage, own in zip(stages, _with_shared_code(blocks)):
         yield from (Group([[op]], True) for op in stage.fills)
-        yield from (
-            Group([piece], False)
-            for piece in _pieces(stage.block, [math.prod(op.shape) for op in stage.block])
-        )
+        yield from (Group([piece], False) for piece in own)
         yield from (Group([piece], True) for piece in _loop_pieces(stage.loop))
         if stage.call:
             yield stage.call

@@ -13,7 +13,8 @@ from dualad._jit.passes.fusing import Group, are_apart
 from dualad._jit.program import Buffer, Op, Ref, extent, is_injective, moving_axes, picked
 
 _WORTH_A_THREAD = 1_500_000  # cheap functions of one entry, some hundreds of microseconds
-_MOST_PARTS = 16
+_FEW_PARTS, _MOST_PARTS = 4, 16
+_MOST_STEPS = 6000  # of all parts together, since each takes time to compile
 _LINE = 16  # entries, to which parts are rounded so that they share few lines of the cache
 
 
@@ -44,7 +45,7 @@ def shared(group: Group) -> Iterator[Group]:
         yield group
         return
     work = size * (4 + sum(1 if op.fn.name in CHEAP else 12 for op in ops))
-    wanted = min(4 * work // _WORTH_A_THREAD, _MOST_PARTS)
+    wanted = min(4 * work // _WORTH_A_THREAD, _MOST_PARTS, max(_MOST_STEPS // len(ops), _FEW_PARTS))
     writers = collections.defaultdict(list)
     for op in ops:
         writers[op.out.buffer].append(op)
@@ -54,7 +55,7 @@ def shared(group: Group) -> Iterator[Group]:
         grain = 1 if reaches[axis] >= 4 * _LINE else _LINE
         length = -(-shape[axis] // (max(wanted, 1) * grain)) * grain
         count = -(-shape[axis] // length)
-        if count < 4 or (ops[0].fn is SCAN and not axis):
+        if count < _FEW_PARTS or (ops[0].fn is SCAN and not axis):
             continue
         common = {
             buffer: {op.fold for op in own}

@@ -35,6 +35,7 @@ _WIDE, _TALL = 48, 16  # an axis this long is short too, beside one that is so m
 _MOST_COPIES = 256  # of one step that has a single long axis, and a third as many with more
 _MOST_SMALL = 3000  # entries of all small steps, up to which those are split too
 _MOST_STEPS = 12_000  # that splitting may add, since each takes time to compile
+_LEAST_SHARE = 0.02  # of the work, for which it is worth that time
 
 
 def _short_axes(op: Op, limit: int) -> list[int]:
@@ -61,6 +62,8 @@ def with_long_axes(steps: Sequence[Step]) -> list[Step] | None:
     ]
     if not 0 < added <= 4 * _MOST_STEPS or sum(work) < 0:  # most of the work would stay as it is
         return None
+    if _LEAST_SHARE * sum(math.prod(op.shape) for op in ops) > sum(n for n in work if n > 0):
+        return None  # as in the last turns of a loop over a triangle, each with kernels of its own
     widest = max(op.shape[axis] for op in ops for axis in _short_axes(op, limit))
     small = {
         op for op in steps if isinstance(op, Op) and (is_small(op.shape) or max(op.shape) <= widest)

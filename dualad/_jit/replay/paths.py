@@ -72,7 +72,7 @@ class Path:
             c.reason not in (NOT_FINITE, OUT_OF_RANGE) for c in self._checks
         )
         self.ties = [i for i, check in enumerate(self._checks) if check.kind is not Kind.GUARD]
-        regional = in_dead_zones(capture.program)
+        regional = in_dead_zones(capture.program) if self.ties else set()
         self._regional = [i for i in self.ties if executable.counters[i] in regional]
         self.accepted: dict[tuple[bytes, Places], None] = {(bytes(8 * len(self._checks)), ()): None}
 

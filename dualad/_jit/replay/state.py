@@ -28,6 +28,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import Dual
+from dualad._jit.native.host import have_same_bytes
 from dualad._jit.replay.effects import (
     READS_FIELDS,
     Codes,
@@ -383,7 +384,8 @@ class State:
             if label := self._other_object(objects, sizes):
                 return label
         for label, array, copy in self._contents:
-            if copy != (array if isinstance(array, memoryview) else _memory(array)):
+            memory = array if isinstance(array, memoryview) else _memory(array)
+            if not have_same_bytes(copy, memory):
                 return label
         for label, x, data in self._pickles:
             if _pickled(x) != data:

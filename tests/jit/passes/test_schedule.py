@@ -1,12 +1,14 @@
 """Each pass keeps what NumPy makes of a program, and does what it is there for."""
 
+import itertools
+
 import numpy as np
 import pytest
-from compiling import assert_same, outputs_of, points, program_of, random_function
+from compiling import assert_replays, assert_same, outputs_of, points, program_of, random_function
 
 import dualad
 from dualad._jit.native.instructions import is_native
-from dualad._jit.passes import sharing
+from dualad._jit.passes import fusing, sharing
 from dualad._jit.passes.delegating import delegated
 from dualad._jit.passes.fusing import Group
 from dualad._jit.passes.pruning import pruned
@@ -103,3 +105,35 @@ def test_parts_for_threads_keep_the_results(seed, monkeypatch):
     schedule = scheduled(program, is_native, threads=True)
     assert any(len(item.parts) > 1 for item in schedule if isinstance(item, Group))
     assert_same(outputs_of(program, steps_of(schedule), y), [dualad.grad(f)(y)])
+
+
+def kernels_in(schedule):
+    return {
+        tuple((op.fn, op.shape, op.ins[0].strides) for op in item.parts[0])
+        for item in schedule
+        if not item.is_loop
+    }
+
+
+def test_rare_blocks_past_a_budget_are_made_of_shared_steps(monkeypatch):
+    monkeypatch.setattr(fusing, "_MOST_CODE", 0)
+    ends = np.sort(np.random.default_rng(0).integers(0, 600, 300))
+
+    def f(x):
+        return sum(np.sin(x[a:b]) @ x[a:b] for a, b in itertools.pairwise(ends))
+
+    assert all(len(kernel) == 1 for kernel in kernels_in(schedule_of(f, np.ones(600))))
+    assert_replays(f, dualad.grad, points(shape=600))
+
+
+def test_pairs_of_indices_share_their_code():
+    pairs = np.random.default_rng(0).permutation(2000).reshape(-1, 2)
+    schedule = schedule_of(lambda x: sum(np.sum(x[pair] ** 2) for pair in pairs), np.ones(2000))
+    assert len({strides for kernel in kernels_in(schedule) for *_, strides in kernel}) < 30
+
+
+def test_the_corner_of_a_triangle_is_not_written_out():
+    def f(x):
+        return [x[:, i] @ x[:, i:] for i in range(x.shape[1])]
+
+    assert with_long_axes(program_of(f, np.ones((64, 200))).steps) is None

@@ -179,6 +179,14 @@ def test_a_change_is_seen_and_captured(name, monkeypatch):
     assert not runs_of(f, lambda: quick(points()[0]))
 
 
+@pytest.mark.parametrize("place", [0, 600_000, -1])
+def test_a_change_anywhere_in_a_large_array(place):
+    data = np.zeros(1_100_001)
+    quick = assert_replays(lambda x: x * data[place])
+    data[place] = 2.0
+    assert_same(quick(np.ones(5)), np.full(5, 2.0))
+
+
 def test_an_enum_among_the_arguments_has_state():
     unit = enum.Enum("Unit", "INCH").INCH
     quick = dualad.jit(lambda x, unit: unit.gain * x)
