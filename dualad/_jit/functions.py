@@ -28,12 +28,6 @@ Formula = Callable[..., Array]
 Fixed = tuple[tuple[int, float], ...]  # arguments that are numbers, by their place
 
 _LARGEST_PRODUCT = 16  # a whole power up to here is a few multiplications
-_IN_PIECES = {
-    *(np.maximum, np.minimum, np.fmax, np.fmin, np.absolute, np.fabs),
-    *(np.sign, np.copysign, np.heaviside, np.arctan2),
-    *(np.floor, np.ceil, np.trunc, np.rint, np.remainder, np.fmod, np.floor_divide),
-}
-_LEVELLING = "exp exp2 expm1 tanh logaddexp logaddexp2 erf erfc expit log_expit ndtr log_ndtr"
 
 
 def _log_sum(x: Array, y: Array) -> Array:
@@ -137,8 +131,6 @@ def function_of(original: np.ufunc | Elementwise, fixed: Fixed = ()) -> Function
     label = name + "".join(f".{number}" for _, number in fixed)
     weak = tuple([(i, float(x) if isinstance(x, float) else x) for i, x in fixed])
     made = Function(label, _bound(value, weak), body=body, on_duals=_bound(on_duals, weak))
-    made.has_pieces = original in _IN_PIECES or not isinstance(original, np.ufunc)
-    made.levels_off = name in _LEVELLING.split() or (original is np.power and not fixed)
     if slopes is not None:
         free = [s for i, s in enumerate(slopes) if i not in dict(fixed)]
         made.slopes = [_bound(s, fixed) if callable(s) else s for s in free]
@@ -154,6 +146,7 @@ ADD, MULTIPLY, DIVIDE = map(function_of, (np.add, np.multiply, np.divide))
 MAXIMUM, MINIMUM = function_of(np.maximum), function_of(np.minimum)
 
 COPY = Function("copy", lambda x: x, [1])  # it also converts to the dtype of its result
+VARIED = Function("copy", lambda x: x, [1])  # the copy of its input that a transform makes
 WHERE = Function("where", np.where, [None, lambda c, x, y, out: c, lambda c, x, y, out: ~c])
 # The value of its first operand, with the derivatives of the second, if there is one.
 ATTACH = Function("attach", lambda value, *formula: value, [None, 1])
@@ -167,7 +160,7 @@ SCALE_WITH_CARE = _formula(
 
 # What checks count, which is all that the observers of `_smoothness` could come to doubt.
 _NARROW, _EXTREME = 5e-5, 1e100
-SMALL_VALUE = 1 << 28  # what an entry below a small threshold counts for, in a digit of 18 bits
+SMALL_VALUE = 1 << 28  # what an entry below a small threshold counts for
 
 
 def _is_tied(value: Array, bound: Array) -> Array:

@@ -65,8 +65,6 @@ class Function:
 
     `slopes` and `over` are those of its rule. Without them it is differentiated by the
     interpreter, through `on_duals`. One that has no instruction is compiled from its `body`.
-    One that `has_pieces` follows different formulas in different regions, and one that
-    `levels_off` is constant to rounding far from zero.
     """
 
     name: str
@@ -75,8 +73,6 @@ class Function:
     over: Callable[..., Array] | None = None
     body: Callable[..., Array] | None = None
     on_duals: Callable[..., Array] | None = None
-    has_pieces: bool = False
-    levels_off: bool = False
 
 
 class Op:
@@ -113,6 +109,7 @@ class Kind(enum.Enum):
     TIE = enum.auto()  # it applies if the interpreter has agreed with it at the same count
     NEAR = enum.auto()  # a tie, but for a count of 1: it takes two comparisons to mark off a range
     KINK = enum.auto()  # a tie that a convention covers, if it is the only one
+    UNCLEAR = enum.auto()  # a tie that moves, which the interpreter must judge each time
 
 
 class Check(NamedTuple):

@@ -78,6 +78,7 @@ class Recorder:
         self.given: dict[Buffer, np.ndarray] = {}  # the values of the inputs
         self.depth = 0  # of the transforms that are under way
         self.careful = careful
+        self.needs_twins = False  # whether the program is to take ties, and not only to find them
         self.minds_sharing = False  # whether it matters that two arguments share memory
         self.most_bytes: float = 2**31  # of memory that the program may hold
         self.tolerance = 0.0  # to which its results are the interpreter's, if not to rounding

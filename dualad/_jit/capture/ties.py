@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualad._dual.decisions import NEAR, SHORT_OF_ONE
+from dualad._dual.decisions import FRAGILE, NEAR, SHORT_OF_ONE, THRESHOLD
 from dualad._jit.capture.array import Captured, NotLowered, broadcast_shape, lifted, loop_of
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.functions import (
@@ -35,6 +35,7 @@ _SHORTCUT = "a value that varies keeps being below this threshold. Use a series,
 STRICT = "np.errstate has to see this step"
 
 _MANY = 100  # entries
+_SHRUNK = 0.1  # a gap keeps its tangent and so much of its value, to be weighed as strictly
 _EQUAL, _ZERO, _RESULT = function_of(np.equal), -2, -1
 _INEQUALITIES = {np.less, np.less_equal, np.greater, np.greater_equal}
 _CHOICES = {np.maximum, np.minimum, np.fmax, np.fmin}
@@ -127,6 +128,13 @@ def note_ties(ufunc: np.ufunc, xs: Sequence[Captured], result: Captured) -> None
         note_corner(abs(value._value) > abs(bound))
     if ufunc in _CHOICES and 0 < size <= NEAR:  # a floor under a square
         note_corner(value._value == 0)
+
+
+def note_close(gap: Captured, close: ArrayLike) -> None:
+    """For a relative `gap` that `isclose` has passed. If it is small, so must its tangent be."""
+    size = abs(gap._value)
+    shrunk = np.where(close & (size <= THRESHOLD), gap - (1 - _SHRUNK) * gap._value, 1)
+    np.less(shrunk, np.where(size > 0, 1.5 * _SHRUNK * size, FRAGILE))  # which notes its own ties
 
 
 def note_handed_over(xs: Sequence[Captured]) -> None:

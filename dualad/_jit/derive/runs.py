@@ -13,7 +13,7 @@ from dualad._jit.capture.ties import note_tie
 from dualad._jit.derive.batching import Batch
 from dualad._jit.derive.forward import push
 from dualad._jit.derive.reverse import Tape
-from dualad._jit.functions import IS_NOT_FINITE
+from dualad._jit.functions import IS_NOT_FINITE, VARIED
 from dualad._jit.lowering.elementwise import from_parts, typed
 from dualad._jit.program import FLOAT, Buffer, Kind, Step, View, dense, writes
 from dualad._structs import flatten
@@ -48,7 +48,7 @@ class Run:
     ) -> None:
         current = self._current = recorder()
         self.aux: Tree = None
-        self.inputs, self._order = [copied(inexact(leaf)) for leaf in leaves], order
+        self.inputs, self._order = [copied(inexact(leaf), VARIED) for leaf in leaves], order
         buffers = {part.buffer for x in self.inputs for part in x.parts()}
         levels, start = (1 << order) - 1 << current.depth, len(current.steps)
         for buffer in buffers:

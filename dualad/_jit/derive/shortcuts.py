@@ -82,7 +82,7 @@ def weigh_small_values(inputs: Sequence[Captured], start: int) -> None:
     checks = current.checks
     branches = {check.line for check in checks.values() if check.reason is BRANCH}
     due.update(op for op in guards if op.shape or checks[op.out.buffer].line not in branches)
-    steps = current.take(start)
+    steps, current.needs_twins = current.take(start), True
     end = 1 + max(i for i, step in enumerate(steps) if isinstance(step, Op) and step in due)
     push(current, *_weighed(steps[:end], due, inputs))
     current.steps += steps[end:]

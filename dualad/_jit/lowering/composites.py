@@ -16,11 +16,12 @@ from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.ties import (
     OUT_OF_RANGE,
     lower_unless,
+    note_close,
     note_handed_over,
     note_tie,
     require_none,
 )
-from dualad._jit.functions import COPY, IS_NOT_FINITE
+from dualad._jit.functions import IS_NOT_FINITE
 from dualad._jit.lowering.elementwise import promoted, stopped, typed, where
 from dualad._jit.lowering.moving import stack
 from dualad._jit.lowering.reductions import axes_of, total
@@ -211,10 +212,10 @@ def _isclose(
     if promoted(a, b) != FLOAT or promoted(b, 1.0) != FLOAT:
         raise NotLowered
     x, y = stopped(typed(a, FLOAT)), stopped(typed(b, FLOAT))
-    with np.errstate(invalid="ignore"):
+    with np.errstate(all="ignore"):
         close = (abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y) | (x == y)
-    if lifted(a).levels or lifted(b).levels:
-        note_tie(COPY, Kind.TIE, close)
+        if (gap := lifted((typed(a, FLOAT) - typed(b, FLOAT)) / np.maximum(abs(y), 1))).levels:
+            note_close(gap, close)
     return close
 
 
@@ -239,6 +240,7 @@ def _trace(a: Captured, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Capt
     return total(np.diagonal(a, offset, axis1, axis2), -1)
 
 
+lowers(np.allclose)(lambda *args, **kwargs: bool(_isclose(*args, **kwargs).all()))
 lowers(np.std)(lambda *args, **kwargs: _root(_variance(*args, **kwargs)))
 lowers(np.ptp)(lambda a, axis=None: np.max(a, axis) - np.min(a, axis))
 lowers(np.nansum)(lambda a, *args, **kw: total(np.where(np.isnan(a), 0, a), *args, **kw))

@@ -20,7 +20,7 @@ from dualad._jit.native.threads import in_parts
 from dualad._jit.program import Buffer, Call
 from dualad._jit.reference import OtherPath
 from dualad._jit.replay.capturing import Piece
-from dualad._jit.replay.paths import Path, nudged
+from dualad._jit.replay.paths import Path
 from dualad._jit.replay.runners import Runner, runner_for
 from dualad._jit.replay.steps import Places
 from dualad._jit.routines import Stacking
@@ -37,8 +37,7 @@ class _Way(NamedTuple):
 
     piece: Piece
     counters: list[Buffer]
-    accepted: Collection[tuple[bytes, Places]]
-    ties: list[int]
+    accepted: Collection[bytes]
 
 
 def _judged(ways: Sequence[_Way], *xs: Captured) -> list[Array]:
@@ -47,17 +46,11 @@ def _judged(ways: Sequence[_Way], *xs: Captured) -> list[Array]:
     All paths are computed. What they have in common is computed once, in their one loop.
     """
     chosen: list[Array] = []
-    for piece, counters, accepted, ties in ways:
+    for piece, counters, accepted in ways:
         outputs, counts = piece.checked.counting(counters, *xs)
         holds = lifted(False)
-        own_counts = [x for x in [*accepted] if len(x[0]) == 8 * len(counts)][:_MOST_ACCEPTED]
-        nearby: dict[Places, list[Captured]] = {(): counts}
-        for expected, places in own_counts:
-            pairs = [*zip(counts, numbers := np.frombuffer(expected, np.int64))]
-            if places not in nearby:
-                moved = [nudged(x, i) if i in places else x for i, x in enumerate(xs)]
-                nearby[places] = piece.checked.counting(counters, *moved)[1]
-            pairs += [(nearby[places][i], numbers[i]) for i in ties if places]
+        for expected in [x for x in [*accepted] if len(x) == 8 * len(counts)][:_MOST_ACCEPTED]:
+            pairs = zip(counts, np.frombuffer(expected, np.int64))
             gaps = [count ^ n if n else count for count, n in pairs]
             holds = holds | (functools.reduce(operator.or_, gaps, lifted(0)) == 0)
         own: list[Array] = [*outputs, holds]
@@ -93,9 +86,7 @@ class Sweep:
     """
 
     def __init__(self, paths: Sequence[Path], mapped: Places) -> None:
-        self._ways = [
-            _Way(p.piece, p.executable.counters, p.accepted, p.ties) for p in paths if p.piece
-        ]
+        self._ways = [_Way(p.piece, p.executable.counters, p.accepted) for p in paths if p.piece]
         self._mapped, piece = mapped, self._ways[0].piece
         self._runners: dict[object, tuple[int, Runner]] = {}
         self._step = StackedStep(piece.plain, piece.varying, mapped)

@@ -6,7 +6,7 @@ import collections
 import math
 from collections.abc import Iterable, Sequence
 
-from dualad._jit.functions import ATTACH, COPY
+from dualad._jit.functions import ATTACH, COPY, VARIED
 from dualad._jit.program import Buffer, Call, Op, Step, covers, reads, renamed, writes
 from dualad._jit.routines import Routine
 
@@ -27,7 +27,7 @@ def pruned(steps: Sequence[Step], kept: Iterable[Buffer]) -> list[Step]:
         out = step.out
         if out.buffer not in live:
             continue
-        if step.fn is ATTACH:
+        if step.fn is ATTACH or step.fn is VARIED:
             step = Op(COPY, step.shape, out, step.ins[:1])
         if out.at is not None:
             live.add(out.at.buffer)

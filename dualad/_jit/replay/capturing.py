@@ -21,7 +21,8 @@ from dualad._jit.capture.recorder import NeedsCare, Recorder, recording
 from dualad._jit.derive.runs import Run, finished
 from dualad._jit.derive.shortcuts import weigh_small_values
 from dualad._jit.derive.subprograms import Subprogram
-from dualad._jit.program import Program, Ref, Step, extent, writes
+from dualad._jit.derive.twins import add_twins
+from dualad._jit.program import Buffer, Program, Ref, Step, extent, writes
 from dualad._jit.reference import OtherPath, strided
 from dualad._jit.replay.effects import unwatched
 from dualad._jit.trees import Builder, data_node, is_numeric, taken_apart
@@ -86,6 +87,10 @@ def _constant(x: object) -> Builder | None:
     return lambda given: kept.copy("K")
 
 
+def _buffers(arrays: Sequence[Captured]) -> list[Buffer]:
+    return [part.buffer for x in arrays for part in x.parts()]
+
+
 def _written(steps: Sequence[Step], arrays: Sequence[Captured]) -> list[int]:
     buffers = {ref.buffer for step in steps for ref in writes(step)}
     return [i for i, x in enumerate(arrays) if x.buffer in buffers or x.imaginary in buffers]
@@ -108,10 +113,8 @@ def captured(call: Call, leaves: Leaves, current: Recorder, in_place: bool = Fal
         raise current.refusal or current.refuse_for(error) from None
     if current.refusal:
         raise current.refusal
-    ins, outs = ([part.buffer for x in side for part in x.parts()] for side in (inputs, outputs))
-    return Capture(
-        Program(current.steps, ins, outs, current.checks), inputs, outputs, build, written
-    )
+    program = Program(current.steps, _buffers(inputs), _buffers(outputs), current.checks)
+    return Capture(program, inputs, outputs, build, written)
 
 
 def _distinct(
@@ -136,6 +139,8 @@ def captured_whole(call: Call, leaves: Leaves, current: Recorder) -> Capture:
     def flat(inputs: list[Captured]) -> Leaves:
         found, build = _distinct(*taken_apart(call(inputs), is_captured, other=_constant), inputs)
         builders.append(build)
+        if current.needs_twins:
+            add_twins(0, _buffers(inputs))
         return found
 
     return captured(flat, leaves, current)._replace(build=builders[0])
@@ -159,7 +164,8 @@ def captured_piece(
     parts: list[Any] = []
 
     def probe(inputs: list[Captured]) -> list[Captured]:
-        own = [*map(copied, inputs)]
+        given = [*map(copied, inputs)]
+        own, first = list(given), len(current.steps)
 
         def flat(moving: list[Captured]) -> list[Captured]:
             for i, x in zip(varying, moving):
@@ -181,7 +187,7 @@ def captured_piece(
             return [y for y in outputs if y.levels]
 
         run = Run([own[i] for i in varying], flat, order=order)
-        start, outputs = len(current.steps), parts[0]
+        outputs = parts[0]
         if order:
             generic = [
                 lifted(np.cos(i + np.arange(x.size)).reshape(1, *x.shape) + 2)
@@ -191,7 +197,9 @@ def captured_piece(
                 [*map(finished, series, run.outputs)]
         else:
             current.steps += run.steps
-        parts.append(Subprogram(current.steps[start:], own, outputs, current.checks))
+        if current.needs_twins:
+            add_twins(first, _buffers(given))
+        parts.append(Subprogram(current.steps[first:], given, outputs, current.checks))
         return outputs
 
     capture = captured(probe, leaves, current)

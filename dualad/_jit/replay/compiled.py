@@ -58,9 +58,9 @@ class Entry:
         self.is_slower = False  # whether a program would be
 
     def prefer(self, path: Path) -> None:
-        """The last path is the likeliest to be the next. A careful one would hide a quicker one."""
+        """The last path is the likeliest to be the next. A slow one would hide a quicker one."""
         paths = [path, *(other for other in self.paths if other is not path)]
-        self.paths = sorted(paths, key=lambda path: path.is_careful)
+        self.paths = sorted(paths, key=lambda path: path.is_slow)
 
 
 @functools.lru_cache(maxsize=32)
@@ -162,9 +162,9 @@ class Compiled:
         self, given: Arguments, path: Path, check: Check, counts: bytes, outputs: list[object]
     ) -> object:
         doubts, got = state.doubted, path.result(outputs, copies(given.leaves), {})
-        leaves, result = copies(given.leaves), self.run(given)
+        result = self.run(given)
         if doubts == state.doubted and agrees(got, without_duals(result), path.tolerance):
-            path.accept(counts, leaves)
+            path.accept(counts)
         self._owe(1, reason_for(check))
         return result
 

@@ -16,7 +16,7 @@ from dualad._adopt import adopt
 from dualad._dual import Dual, plain
 from dualad._jit.capture.array import Captured
 from dualad._jit.capture.recorder import NeedsCare, Recorder, recorder
-from dualad._jit.program import CannotCompile, Check
+from dualad._jit.program import CannotCompile, Check, Kind
 from dualad._jit.replay.agreement import agrees
 from dualad._jit.replay.arguments import Arguments, copies
 from dualad._jit.replay.capturing import Leaves, captured_piece, captured_whole, compiling
@@ -112,6 +112,7 @@ def learned(
 
     def attempt(adopted: bool, careful: bool) -> Path | None:
         current, piece = Recorder(now.known, careful), None
+        current.needs_twins = has_ties or careful
         try:
             with adopt(*_own_modules(now)) if adopted else contextlib.nullcontext():
                 if as_piece or given.duals:
@@ -141,17 +142,22 @@ def learned(
     # Adopted, code that converts or allocates in plain NumPy or uses `math` can be captured too.
     ways, failure = [(False, False), (True, False), (False, True), (True, True)], None
     is_pinned = False  # whether the function gets floats and integers as they are, say for keys
+    has_ties = False
     while ways:
+        way = ways.pop(0)
         try:
             with compiling():
-                return attempt(*ways.pop(0))
+                return attempt(*way)
         except _Failed as failed:
             failure = failed.args[0]
             if not (ways or is_pinned) and "(TypeError" in failure.args[0]:
                 is_pinned, ways = True, [(True, False)]
         except (NeedsCare, Declined) as unsure:
-            failure = reason_for(*unsure.args or [None])
-            ways = [way for way in ways if way[1]]
+            failure = reason_for(check := unsure.args[0] if unsure.args else None)
+            if check and check.kind is not Kind.GUARD and not has_ties:
+                has_ties, ways = True, [way, *ways]
+            else:
+                ways = [way for way in ways if way[1]]
     raise failure or CannotCompile(_OTHER_RESULT)
 
 
@@ -200,7 +206,7 @@ def _reproduces(path: Path, leaves: Leaves, expected: object) -> bool:
 
     got = outcome(copies(leaves))
     if met:
-        path.accept(met[0], leaves)
+        path.accept(met[0])
     if agrees(got, expected, path.tolerance):
         return True
     nearby = [*map(_nudged, copies(leaves), itertools.count())]

@@ -27,12 +27,20 @@ def by_range(d, bound=1e-6):
     return np.sum(np.where((-bound < d) & (d < bound), 1.0, np.expm1(d) / (d + (d == 0))))
 
 
+def by_isclose(d):
+    return np.sum(np.where(np.isclose(1 + d, 1), 1.0, np.expm1(d) / (d + (d == 0))))
+
+
+def by_allclose(d):
+    return sum(1.0 if np.allclose(1 + entry, 1) else np.expm1(entry) / entry for entry in d)
+
+
 def samples(gap):
     return np.array([[far, 2.1] for far in np.linspace(40, 41, 6)] + [[2 + gap, 2.1]])
 
 
 @pytest.mark.parametrize("gap", [0, 1e-10, 3e-7])
-@pytest.mark.parametrize("shortcut", [by_where, by_if, by_range])
+@pytest.mark.parametrize("shortcut", [by_where, by_if, by_range, by_isclose, by_allclose])
 @pytest.mark.parametrize("tail, factor", TAILS.values(), ids=TAILS)
 def test_a_tail_does_not_hide_a_shortcut(tail, factor, shortcut, gap):
     gradient = dualad.grad(lambda x: shortcut(tail(x) * (x - 2)))

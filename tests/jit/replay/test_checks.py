@@ -46,13 +46,13 @@ def test_one_step_on_its_kink_stays_compiled():
     assert_agrees(quick, dualad.grad(f), [x])
 
 
-def test_a_tie_that_does_no_harm_is_judged_once():
+def test_a_tie_that_does_no_harm_is_run_and_captured_once():
     def f(x, mask):
         return np.sum(np.where(mask * x == 0, 0.0, np.sin(x)))
 
     quick = assert_replays(f, dualad.grad, [(x, np.ones(5)) for x in points()])
     masked = [(x, np.arange(5.0)) for x in points()]
-    assert runs_of(f, lambda: [quick(*args) for args in masked]) == 1
+    assert runs_of(f, lambda: [quick(*args) for args in masked]) == 2
     assert_agrees(quick, dualad.grad(f), masked)
 
 
