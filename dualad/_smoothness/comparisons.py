@@ -216,11 +216,11 @@ def _weigh(
     value, bound, inside, outcome, width = facts
     gap, reach = abs(value - bound), np.maximum(abs(own), hidden)
     reach = reach if value.all() else np.where(value == 0, run.zero_boost * reach, reach)
-    if is_shortcut(value, bound, reach).any():
-        return run.notes.add(Doubt(Kind.SMALL, line, _SMALL))
     if not is_deep_inside(value, bound).all():
         run.exceeded.add(line)
     run.note_tiny(Doubt(Kind.SMALL, line, _SMALL), value, own)
+    if is_shortcut(value, bound, reach).any():
+        return run.notes.add(Doubt(Kind.SMALL, line, _SMALL))
     if (width <= 2 * THRESHOLD * reach).any():
         run.notes.add(Doubt(Kind.NEAR, line, _NARROW))
     run.notes.tolerate(np.max(abs(bound), initial=0, where=inside) / THRESHOLD)

@@ -26,7 +26,7 @@ ReachListener = Callable[[np.ndarray, np.ndarray], None]
 class Entries:
     """The chosen entries of a tangent.
 
-    A zero may vary although its tangent is zero, as x**2 does at 0. So if the entries are among the
+    A zero may vary although its tangent is zero, as x**2 does at 0. So for entries among the
     `zeros` of their value, those of the `sources` whose zeros have the same pattern are asked too.
     If none has, all of their zeros are, unless the entries are `presumed` to vary.
     """
@@ -36,7 +36,9 @@ class Entries:
     ) -> None:
         at = np.flatnonzero(np.broadcast_to(where, t.shape))
         self._own, self._parts, self.presumed = silent().run(t.take, at), [], False
-        if not (zeros := np.broadcast_to(zeros, t.shape)).flat[at].all():
+        zeros = np.broadcast_to(zeros, t.shape)
+        self._are_zeros = zeros.flat[at]
+        if not self._are_zeros.any():
             return
         pairs = [(np.asarray(plain(x) == 0), source) for x, source in sources]
         pairs = [(own, source) for own, source in pairs if own.any()]
@@ -61,7 +63,8 @@ class Entries:
                 hidden = [abs(x).max(-1, initial=0) for x in answers.values()]
                 start = np.full(own.shape, float(self.presumed))
                 with np.errstate(all="ignore"):
-                    listener(own, functools.reduce(np.maximum, hidden, start))
+                    reach = functools.reduce(np.maximum, hidden, start)
+                    listener(own, np.where(self._are_zeros, reach, 0))
 
         for i, t in enumerate(tangents):
             t.ask(functools.partial(hear, i))

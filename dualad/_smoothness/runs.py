@@ -116,7 +116,7 @@ class Run:
         """At an input of zero, a number may well be flat by cancellation, as t - sin(t) is."""
         presumed = t.size == 1 and self._has_zero_input
         size = np.broadcast_to(abs(plain(value)), t.shape)
-        level = size[np.broadcast_to(where, t.shape)].any()  # a cosine is flat at 1
+        level = size[np.broadcast_to(where, t.shape)].all()  # a cosine is flat at 1
         return Entries(t, where, size == level, list(self._sources), presumed and not level)
 
     def may_hide_a_slope(self) -> bool:

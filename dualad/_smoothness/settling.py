@@ -78,8 +78,6 @@ def _verdict(around: Neighbourhood, doubts: Sequence[Doubt], slope_along: SlopeA
     lasting = [d for d in doubts if d.kind in _LASTING and d.kind in {*nearby, Kind.SEARCH}]
     if lasting and not _follows_values(around, slope_along):
         raise _refusal(lasting, "The value moves with the inputs, but not as these steps say.")
-    if kinds <= SHORTCUTS & nearby:  # it is just the same all around
-        return Verdict()
     if Kind.FLAT in nearby and kinds <= {Kind.FLAT, Kind.TIES} and _is_noisy(around):
         return Verdict()
     is_open = ~_is_confirmed(around, Kind.GUARD in kinds) & around.per_entry(

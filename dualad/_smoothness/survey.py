@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualad._dual import plain, varies
+from dualad._dual.decisions import THRESHOLD
 from dualad._smoothness.extrapolation import Limits, down_to, limits, through
 from dualad._smoothness.neighbourhood import FIRST_STEP, Neighbourhood
 from dualad._tangents.numeric import Array
@@ -214,11 +215,13 @@ def _is_shortcut(
     old, new = _middle(far.value, far.is_known), _middle(near.value, near.is_known)
     tolerance, raw = far.tolerance.max(0) + near.tolerance.max(0), plain(around.raw)
     inside = plain(around.slopes(onset / 4)).mean(0)
-    if (
-        meets
-        and (abs(inside - (new if is_known else raw)) <= tolerance + _FEATURE * abs(old)).all()
-    ):
+    gap = abs(inside - (new if is_known else raw))
+    if onset < THRESHOLD:  # entries that do not change here have no say
+        gap = np.fmin(gap, abs(inside - old))
+    if meets and (gap <= tolerance + _FEATURE * abs(old)).all():
         return True
+    if not meets and ((abs(new - old) <= tolerance) & (abs(new - raw) > tolerance)).any():
+        return False  # this is a kink in other entries, and what hides the slope lies nearer
     is_kink = abs(plain(near.value[0]) - plain(near.value[1])) > near.tolerance.sum(0)
     is_other = abs(new - old) > _OTHER_LIMIT * abs(old) + _FEATURE * abs(new)
     return is_known and not (is_other & ~is_kink & ~(abs(new - raw) <= tolerance)).any()

@@ -315,6 +315,36 @@ MENDED = {
         [0],
         [[0.5]],
     ),
+    "zero-beside-a-small-entry": (
+        1,
+        lambda d: np.where(abs(d) < 1e-8, 0, np.sin(d)).sum(),
+        [0, 5e-4],
+        np.cos([0, 5e-4]),
+    ),
+    "zero-beside-a-tiny-entry": (
+        1,
+        lambda d: np.where(abs(d) < 1e-8, 0, np.sin(d)).sum(),
+        [0, 1e-18, 1],
+        np.cos([0, 0, 1]),
+    ),
+    "rounded-beside-a-tiny-entry": (
+        1,
+        lambda d: np.where(np.round(d, 9) == 0, 0, np.sin(d))[0],
+        [0, -1e-11, 1],
+        [1, 0, 0],
+    ),
+    "cosine-beside-another-guard": (
+        1,
+        lambda x: growth(x[0]) + np.where(np.cos(x[1:]) == 1, 0, np.sin(x[1:])).sum(),
+        [0, 0, 1],
+        [0.5, 1, np.cos(1)],
+    ),
+    "threshold-near-another-kink": (
+        1,
+        lambda x: np.maximum(x[0] - 1, 0) ** 2 + guarded_by(lambda t: abs(t) < 1e-8)(x[1]),
+        [1.0005, 0],
+        [1e-3, 0.5],
+    ),
     "curvature-of-values": (2, lambda t: np.sum(np.linalg.eigvalsh(I2 + t * SWAP) ** 2), 0, 4),
 }
 
