@@ -102,7 +102,8 @@ def over_samples(
         arrays, mapped = _with_stacks(given, samples)
         sweeps = [_sweep(entry, [path], mapped) for path in paths if mapped]
         for sweep in sweeps if given.duals else sorted(sweeps, key=lambda sweep: -sweep.share):
-            if left.size >= _FEW and sweep.layout and results.admits(sweep.layout):
+            fits = left.size >= _FEW and sweep.layout and results.admits(sweep.layout)
+            if fits and (given.duals or sweep.pays(left.size)):
                 before, left = left.size, sweep(arrays, left, results)
                 sweep.share = (before - left.size) / samples.count
                 compiled.repay(before - left.size)

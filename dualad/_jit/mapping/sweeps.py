@@ -13,10 +13,13 @@ import numpy as np
 
 from dualad._dual import plain
 from dualad._jit.capture.array import Captured, lifted
+from dualad._jit.capture.recorder import recorder
 from dualad._jit.derive.callees import Differentiable
 from dualad._jit.mapping.results import Layout, Results, taken_out
 from dualad._jit.mapping.stacked import StackedStep, for_rows
 from dualad._jit.native.threads import in_parts
+from dualad._jit.passes.merging import merged
+from dualad._jit.passes.pruning import pruned
 from dualad._jit.program import Buffer, Call
 from dualad._jit.reference import OtherPath
 from dualad._jit.replay.capturing import Piece
@@ -24,12 +27,13 @@ from dualad._jit.replay.paths import Path
 from dualad._jit.replay.runners import Runner, runner_for
 from dualad._jit.replay.steps import Places
 from dualad._jit.routines import Stacking
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Shape
 
 _CHUNKS = 64, 512, 4096  # samples at a time, of which each has a program
 _CHUNK_BYTES = 2**21  # of memory for a chunk, so that it stays in the cache
+_SAMPLES_PER_STEP = 2  # that go one by one in the time that compiling a sweep takes
 _MOST_PROGRAMS = 6  # of a sweep
-_MOST_ACCEPTED = 8  # counts that a sweep compares with
+_MOST_ACCEPTED = 16  # counts that a sweep compares with
 
 
 class _Way(NamedTuple):
@@ -43,18 +47,22 @@ class _Way(NamedTuple):
 def _judged(ways: Sequence[_Way], *xs: Captured) -> list[Array]:
     """The outputs of one sample, and whether some path has counts that are accepted for it.
 
-    All paths are computed. What they have in common is computed once, in their one loop.
+    All paths are computed, and what they have in common is computed once.
     """
-    chosen: list[Array] = []
+    current, chosen = recorder(), list[Array]()
+    start = len(current.steps)
     for piece, counters, accepted in ways:
         outputs, counts = piece.checked.counting(counters, *xs)
-        holds = lifted(False)
-        for expected in [x for x in [*accepted] if len(x) == 8 * len(counts)][:_MOST_ACCEPTED]:
-            pairs = zip(counts, np.frombuffer(expected, np.int64))
-            gaps = [count ^ n if n else count for count, n in pairs]
+        fitting = [x for x in [*accepted] if len(x) == 8 * len(counts)][:_MOST_ACCEPTED]
+        table, holds = np.array([np.frombuffer(x, np.int64) for x in fitting]), lifted(False)
+        order = table.any(0).argsort(kind="stable")  # what is zero in all rows is tested once
+        for row in table:
+            gaps = [counts[i] ^ row[i] if row[i] else counts[i] for i in order]
             holds = holds | (functools.reduce(operator.or_, gaps, lifted(0)) == 0)
         own: list[Array] = [*outputs, holds]
         chosen = [np.where(holds, *pair) for pair in zip(own, chosen)] or own
+    kept = {*current.checks, *[part.buffer for y in chosen for part in lifted(y).parts()]}
+    current.steps += pruned([*merged(current.take(start))], kept)
     return chosen
 
 
@@ -88,7 +96,8 @@ class Sweep:
     def __init__(self, paths: Sequence[Path], mapped: Places) -> None:
         self._ways = [_Way(p.piece, p.executable.counters, p.accepted) for p in paths if p.piece]
         self._mapped, piece = mapped, self._ways[0].piece
-        self._runners: dict[object, tuple[int, Runner]] = {}
+        self._runners: dict[tuple[Shape, ...], tuple[int, Runner]] = {}
+        self._price, self._missed = _SAMPLES_PER_STEP * sum(path.size for path in paths), 0
         self._step = StackedStep(piece.plain, piece.varying, mapped)
         ports = [*(piece.plain.inputs[i] for i in mapped), *piece.plain.outputs]
         each = sum(x.nbytes for x in ports) + max(path.executable.scratch for path in paths)
@@ -100,9 +109,21 @@ class Sweep:
     def _length(self, count: int) -> int:
         return next((n for n in self._lengths if 2 * n >= count), self._lengths[-1])
 
+    def _accepted(self) -> int:
+        return sum([min(len(way.accepted), _MOST_ACCEPTED) for way in self._ways])
+
+    def pays(self, count: int) -> bool:
+        """Whether it has a program for so many samples, or has passed up as many as one costs."""
+        wanted = self._length(count), self._accepted()
+        if any((key[0][0], known[0]) == wanted for key, known in [*self._runners.items()]):
+            return True
+        is_due = self._missed + count >= self._price
+        self._missed = 0 if is_due else self._missed + count
+        return is_due
+
     def _runner(self, chunk: list[Array], threads: bool = False) -> Runner:
         key = tuple([chunk[i].shape + chunk[i].strides for i in self._mapped])
-        count = sum([min(len(way.accepted), _MOST_ACCEPTED) for way in self._ways])
+        count = self._accepted()
         if (known := self._runners.get(key)) is None or known[0] != count:
             call = functools.partial(for_rows, functools.partial(_judged, self._ways), self._mapped)
             known = count, runner_for(lambda xs: call(*xs), chunk, threads=threads)

@@ -197,3 +197,16 @@ def test_loops_of_many_lengths():
     many, mapped = 2 ** np.random.default_rng(0).uniform(0, 30, 5000), vmap(halvings)
     assert runs_of(halvings, lambda: mapped(many)) < 200
     np.testing.assert_allclose(mapped(many), [*map(halvings, many)])
+
+
+def test_a_batch_that_recurs_takes_all_its_paths_in_one_program():
+    def root(a):
+        v = a / 2
+        while abs(change := (v * v - a) / (2 * v)) > 1e-13:
+            v = v - change
+        return v - change
+
+    slopes = vmap(dualad.grad(root))
+    for a in np.random.default_rng(0).uniform(2, 9, (5, 3000)):
+        np.testing.assert_allclose(slopes(a), 0.5 / np.sqrt(a), 1e-12)
+    assert not runs_of(root, lambda: slopes(a))

@@ -11,6 +11,7 @@ from dualad._jit.native.instructions import is_native
 from dualad._jit.passes import fusing, sharing
 from dualad._jit.passes.delegating import delegated
 from dualad._jit.passes.fusing import Group
+from dualad._jit.passes.merging import merged
 from dualad._jit.passes.pruning import pruned
 from dualad._jit.passes.schedule import scheduled
 from dualad._jit.passes.simplifying import simplified
@@ -38,6 +39,7 @@ def names_in(schedule):
 PASSES = {
     "pruned": pruned,
     "simplified": simplified,
+    "merged": lambda steps, kept: pruned([*merged(steps)], kept),
     "delegated": lambda steps, kept: [*delegated(steps, is_native)],
     "split": lambda steps, kept: with_separate_parts(with_long_axes(steps) or steps, kept),
 }
@@ -137,3 +139,17 @@ def test_the_corner_of_a_triangle_is_not_written_out():
         return [x[:, i] @ x[:, i:] for i in range(x.shape[1])]
 
     assert with_long_axes(program_of(f, np.ones((64, 200))).steps) is None
+
+
+def test_what_two_paths_have_in_common_is_merged():
+    def multiplications(f):
+        program = program_of(f, np.ones(3))
+        return names_in(pruned([*merged(program.steps)], program.outputs)).count("multiply")
+
+    def turns(x, count):
+        total = x
+        for _ in range(count):
+            total = total * total + np.array([1.0, 2.0, 3.0])
+        return total
+
+    assert multiplications(lambda x: turns(x, 5) + turns(x, 6)) == 6
