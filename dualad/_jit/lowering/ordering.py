@@ -33,6 +33,8 @@ def _median(a: Captured, axis: int | None = None) -> Captured:
     rows = _sort(a, axis).moved(axis or 0)
     lower_unless(np.isnan(stopped(rows[-1])), "a median keeps being NaN")
     middle = len(rows) // 2
+    around = stopped(rows[max((len(rows) - 1) // 2 - 1, 0) : middle + 2])
+    note_tie(COPY, Kind.TIE, around[1:] == around[:-1])  # the rule shares the slope among these
     return rows[middle].copy() if len(rows) % 2 else (rows[middle - 1] + rows[middle]) / 2
 
 

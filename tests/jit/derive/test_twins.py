@@ -104,3 +104,10 @@ def test_twins_see_the_writes_of_a_function_to_its_argument():
 
     calls = [(np.array([1.0, 2.0]), np.array([0.0, 1.0]))] * 4 + [(np.arange(2.0), np.ones(2))]
     assert_agrees(dualad.jit(step), step, calls, 1e-6)
+
+
+def test_tied_values_share_the_slope_of_a_median_at_every_call():
+    quick = dualad.jit(dualad.grad(lambda x: np.median(np.append(x, [0, 3]))))
+    for _ in range(6):
+        assert_allclose(quick(np.array([0.0, -1.0])), [0.5, 0])
+    assert_allclose(quick(np.array([0.0, 1.0])), [0.25, 0.5])
