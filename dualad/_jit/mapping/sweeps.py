@@ -19,7 +19,6 @@ from dualad._jit.mapping.results import Layout, Results, taken_out
 from dualad._jit.mapping.stacked import StackedStep, for_rows
 from dualad._jit.native.threads import in_parts
 from dualad._jit.passes.merging import merged
-from dualad._jit.passes.pruning import pruned
 from dualad._jit.program import Buffer, Call
 from dualad._jit.reference import OtherPath
 from dualad._jit.replay.capturing import Piece
@@ -61,8 +60,7 @@ def _judged(ways: Sequence[_Way], *xs: Captured) -> list[Array]:
             holds = holds | (functools.reduce(operator.or_, gaps, lifted(0)) == 0)
         own: list[Array] = [*outputs, holds]
         chosen = [np.where(holds, *pair) for pair in zip(own, chosen)] or own
-    kept = {*current.checks, *[part.buffer for y in chosen for part in lifted(y).parts()]}
-    current.steps += pruned([*merged(current.take(start))], kept)
+    current.steps += merged(current.take(start))
     return chosen
 
 
