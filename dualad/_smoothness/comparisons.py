@@ -216,9 +216,11 @@ def _weigh(
     value, bound, inside, outcome, width = facts
     gap, reach = abs(value - bound), np.maximum(abs(own), hidden)
     reach = reach if value.all() else np.where(value == 0, run.zero_boost * reach, reach)
-    if not is_deep_inside(value, bound).all():
+    deep = is_deep_inside(value, bound)
+    if deep.all() or (deep.any() and value.size < size):  # or else all may be in small units
+        run.note_tiny(Doubt(Kind.SMALL, line, _SMALL), value[deep], own[deep])
+    if not deep.all():
         run.exceeded.add(line)
-    run.note_tiny(Doubt(Kind.SMALL, line, _SMALL), value, own)
     if is_shortcut(value, bound, reach).any():
         return run.notes.add(Doubt(Kind.SMALL, line, _SMALL))
     if (width <= 2 * THRESHOLD * reach).any():

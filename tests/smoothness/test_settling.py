@@ -709,6 +709,23 @@ def test_a_doubt_survives_windows(name):
     assert_six_digits(result, run(1, long, x, mode="forward"))
 
 
+@every_way
+@pytest.mark.parametrize("other", [-2e-8, 1e-7, 1e-5, 9e-4])
+def test_a_tiny_entry_counts_as_zero_beside_a_small_one(other, way):
+    def f(x):
+        return np.sum(np.where(abs(x) < 1e-8, 1, np.expm1(x) / x))
+
+    assert_six_digits(run(1, f, [1e-12, other, 1], **WAYS[way]), [0.5, 0.5 + other / 3, 1])
+
+
+@pytest.mark.parametrize("last", [3e-7, 1.0])
+def test_a_narrow_piece_that_joins_keeps_its_slope(last):
+    def huber(x, width=1e-8):
+        return np.sum(np.where(abs(x) < width, x * x / 2 / width, abs(x) - width / 2))
+
+    assert_allclose(run(1, huber, [1e-12, 5e-9, 2e-8, last]), [1e-4, 0.5, 1, 1])
+
+
 def test_the_last_run_is_at_the_point_and_the_input_is_untouched():
     seen, x = [], np.zeros(2)
     dualad.grad(lambda x: (seen.append(dualad.stop_gradient(x)), growths(x))[1])(x)

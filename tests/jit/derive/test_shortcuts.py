@@ -64,6 +64,13 @@ def test_nor_does_a_small_input_hide_a_tiny_one(bound, usual):
     assert_allclose(gradient(xs[-1]), 0.5, rtol=1e-5)
 
 
+def test_nor_does_a_small_entry_beside_it():
+    gradient = dualad.grad(lambda x: by_where(x, 1e-8))
+    xs = np.array([[0.3, 1e-5, 1.0]] * 6 + [[1e-12, 1e-5, 1.0]] * 3)
+    assert_agrees(dualad.jit(gradient), gradient, xs)
+    assert_allclose(gradient(xs[-1])[0], 0.5, rtol=1e-5)
+
+
 def test_each_level_of_nesting_weighs_its_own_inputs():
     def f(x):
         return dualad.grad(lambda y: y * by_where(np.exp(-x) * (x - 2)))(1.0)
