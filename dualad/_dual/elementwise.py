@@ -109,7 +109,8 @@ class Elementwise:
         self, args: Sequence[Any], kwargs: dict[str, object], offer: bool = True
     ) -> Array:
         if state.capture:
-            return state.capture.dispatch(Elementwise, Elementwise._on_any, (self, *args), kwargs)
+            given = Elementwise._on_any, (self, *args), kwargs, Elementwise._opened
+            return state.capture.dispatch(Elementwise, *given)
         tag, primals, tangents = split(args)
         if tag is None:
             out = self.function(*primals, **kwargs)
@@ -121,6 +122,16 @@ class Elementwise:
                 return interpreter.take_over(self._step(args, kwargs, tangents, as_written))
         out = self._value(primals, kwargs)
         return silent().run(self._result, tag, primals, out, tangents)
+
+    def _opened(self, *args: Array) -> Array:
+        """Under capture, where the function has no native form, as for most complex values."""
+
+        def rule(*primals: Array) -> tuple[Array, Callable[..., Tangent]]:
+            out, numbers = self.call(*primals), list(primals)
+            _to_numpy(numbers)
+            return out, lambda *tangents: self._combined((*numbers, out), tangents)
+
+        return state.capture.linearized(rule, args)
 
     def _step(
         self,

@@ -183,16 +183,20 @@ def primitive(
 
         @functools.wraps(rule)
         def call(*args: object, **kwargs: object) -> object:
-            if state.capture:
-                return state.capture.dispatch(call, call, args, kwargs)
             if len(args) < inputs:
                 args = (*args, *(kwargs.pop(name) for name in names[len(args) :] if name in kwargs))
+            if state.capture:
+                return state.capture.dispatch(call, call, args, kwargs, opened)
             tag, primals, tangents = split(args[:inputs])
             if tag is not None and (OVERSEERS or tag.interpreter):
                 operands, rest = [*map(operand, args[:inputs])], args[inputs:]
                 if interpreter := interpreter_for(tag, operands):
                     return interpreter.take_over(step_of(operands, rest, kwargs))
             return as_written(tag, primals, tangents, args, kwargs)
+
+        def opened(*args: object, **kwargs: object) -> object:
+            given, rest = args[:inputs], args[inputs:]
+            return state.capture.linearized(lambda *xs: rule(*xs, *rest, **kwargs), given, allowed)
 
         def step_of(
             operands: list[Array], rest: tuple[object, ...], kwargs: dict[str, object]
@@ -228,10 +232,11 @@ def primitive(
 def _joined(value: Any, t: Any) -> Any:
     if not isinstance(value, _SEQUENCES):
         return join(value, t.real if t and value.dtype.kind != "c" else t)
-    return _like(value, [_joined(v, x) for v, x in zip(value, t or [None] * len(value))])
+    return like(value, [_joined(v, x) for v, x in zip(value, t or [None] * len(value))])
 
 
-def _like(sequence: Any, items: list[Array]) -> Any:
+def like(sequence: Any, items: list[Array]) -> Any:
+    """The items in a tuple or list of the same class."""
     return type(sequence)(*items) if hasattr(sequence, "_fields") else type(sequence)(items)
 
 
@@ -248,6 +253,8 @@ def multilinear(
     `partial(i, factors)` computes it with a tangent as the i-th factor and primals as the others.
     If it `commutes` for two vectors, a vector times itself has its two equal terms computed once.
     """
+    if state.capture:
+        return state.capture.dispatch(multilinear, multilinear, (function, args, partial), {})
     tag, primals, tangents = split(args)
     if tag is not None and (OVERSEERS or tag.interpreter) and offer:
         if interpreter := interpreter_for(tag, args := [*map(operand, args)]):
@@ -370,7 +377,7 @@ def rearrange(move: Callable[..., Any], *operands: ArrayLike) -> Any:
             positions = move(*_numbered(arrays))  # type: ignore[arg-type]
         at = np.asarray(positions[n] if several else positions, np.intp)
         finished.append(layered(value, silent().run(_picked, duals, at)))
-    return _like(result, finished) if several else finished[0]
+    return like(result, finished) if several else finished[0]
 
 
 def _numbered(arrays: list[Array]) -> list[np.ndarray]:

@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-from dualad._dual import Dual, plain, tags_on
+from dualad._dual import Dual, as_array, plain, tags_on
 from dualad._dual.decisions import NEAR
 from dualad._dual.observers import OBSERVERS
 from dualad._dual.scalar import Double
@@ -148,7 +148,7 @@ def _note_rivals(x: Array, chosen: np.ndarray, axis: Axis) -> None:
 @observes(np.max, np.amax, np.nanmax, np.min, np.amin, np.nanmin, np.median, np.nanmedian)
 def _extreme(result: Array, x: Array, /, axis: Axis = None, *_: object, **__: object) -> None:
     if x.size > 1:
-        chosen = np.asarray(plain(result))
+        chosen = as_array(plain(result))
         fits = axis is None or chosen.ndim == x.ndim
         _note_rivals(x, chosen if fits else np.expand_dims(chosen, axis), axis)  # type: ignore[arg-type]
 

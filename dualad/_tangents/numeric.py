@@ -47,7 +47,9 @@ def eps_of(x: Operand) -> float:
 
 def finite(x: Array) -> bool:
     x = x if type(x) is np.ndarray else plain(x)
-    return bool((squared_length(x) if x.ndim else abs(x)) < math.inf) or bool(np.isfinite(x).all())
+    if type(x) is np.ndarray and squared_length(x) < math.inf:
+        return True
+    return bool(not x.ndim and abs(x) < math.inf) or bool(np.isfinite(x).all())
 
 
 def are_equal(a: np.ndarray, b: np.ndarray) -> bool:

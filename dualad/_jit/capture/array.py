@@ -10,7 +10,7 @@ import functools
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -28,6 +28,7 @@ _PARTS = {np.dtype(np.complex128): np.dtype(float), np.dtype(np.complex64): np.d
 _NATIVE = {np.dtype(code) for code in "?bhilqBHILQfd"} | _PARTS.keys()
 _UNEQUAL = function_of(np.not_equal)
 BRANCH = "this branch keeps going other ways. Use np.where, or apply jit to the code inside it"
+IN_A_RULE = "the rule of this function keeps meeting special cases"
 _VALUE = (
     "Python reads a value here that keeps changing. Use NumPy's functions in place of math's, "
     "pass a table that it indexes as an argument, and make buffers with np.zeros_like or "
@@ -39,10 +40,21 @@ class NotLowered(Exception):
     """A lowering does not serve these arguments, so the function is to be called from Python."""
 
 
+class _NoObserver:
+    """Only the interpreter can weigh a doubt, so a rule that has one is not opened."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise NotLowered
+
+
+class RuleTag(Tag):
+    observer = _NoObserver()
+
+
 @functools.cache
 def _tag(level: int) -> Tag:
     """For a rule that asks how often it is differentiated."""
-    return Tag(1)
+    return RuleTag(1)
 
 
 def _operator(ufunc: np.ufunc, reflected: bool = False) -> Lowering:
@@ -177,7 +189,7 @@ class Captured(StandIn):
         return self if self.kind is np.ndarray else copied(self).standing_for(np.ndarray)
 
     def _tags(self) -> tuple[object, ...]:
-        if recorder().conditions is None and not recorder().is_sealed:
+        if recorder().conditions is None and not recorder().in_rules:
             raise recorder().refuse("dualad has no compiled form of this call")
         return tuple([_tag(i) for i in range(self.levels.bit_length()) if self.levels >> i & 1])
 
@@ -190,8 +202,10 @@ class Captured(StandIn):
 
     def known(self, reason: str = _VALUE) -> Any:
         """The value at this point of the capture, which every later call must have too."""
-        if (current := recorder()).is_sealed:
-            raise current.refuse(reason)
+        if (current := recorder()).in_rules:
+            if self.shape or self.dtype.kind not in "biu":
+                raise current.refuse(reason)
+            reason = IN_A_RULE
         value = self.now()
         if current.conditions is not None:
             return current.decided(self.as_view(), value)

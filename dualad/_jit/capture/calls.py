@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from dualad._dual import Dual, DualArray, plain
 from dualad._dual.observers import OBSERVERS
-from dualad._dual.registry import RULES
+from dualad._dual.registry import RULES, SLOPES
 from dualad._jit.capture.array import (
     LOWERINGS,
     Captured,
@@ -35,6 +36,7 @@ from dualad._tangents.numeric import Array
 Path = tuple[tuple[int, int], ...]  # at each level of a tree: a place, and how many there are
 
 _NUMBERS = float, int, bool, complex
+_DISCRETE = (), None  # the slopes of a function that has no derivative
 _COPIED = 4096  # entries up to which a constant is writable, as some compiled code demands
 
 
@@ -66,12 +68,14 @@ def _part_of(tree: object, path: Path) -> object:
     return tree
 
 
-class _Callee(NamedTuple):
+@dataclasses.dataclass(eq=False)
+class _Callee:
     run: Lowering
     build: Builder  # of the arguments and the keywords
     kinds: list[tuple[type, bool]]  # of the leaves of those, and whether each is complex
     outputs: list[tuple[Path, str]]  # each a real leaf of the result, or a part of a complex one
     forms: list[tuple[Path, object]]  # of all its leaves, since Python may have read just a length
+    is_derived: bool  # so that it is left out if nothing reads its result
 
     def result(self, leaves: Iterator[object]) -> object:
         args, kwargs = self.build(leaves)
@@ -91,8 +95,8 @@ class _Callee(NamedTuple):
 
 def _form(x: Any) -> object:
     """What a capture takes for granted about a leaf of a result."""
-    if isinstance(x, Dual) or is_numeric(x) or type(x) in _NUMBERS:
-        array = np.asarray(plain(x))
+    if is_numeric(x) or isinstance(x, Dual) or type(x) in _NUMBERS:
+        array = x if type(x) is np.ndarray else np.asarray(plain(x))
         return array.shape, array.dtype.kind if array.dtype.kind in "fc" else array.dtype.str
     if hasattr(type(x), "tocoo"):
         return x.shape
@@ -131,7 +135,8 @@ def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> 
         return on_constants(run, args, kwargs)
     if current.conditions is not None:
         raise current.refuse("a formula cannot be traced")
-    callee = _Callee(run, build, [(x.kind, x.imaginary is not None) for x in leaves], [], [])
+    kinds = [(x.kind, x.imaginary is not None) for x in leaves]
+    callee = _Callee(run, build, kinds, [], [], current.is_deriving)
     given = [copy.copy(x.now()) for x in leaves]
     result = _tried(run, build(iter(given)))
     outs: list[Captured] = []
@@ -182,7 +187,7 @@ def stand_for_view(made: Captured, source: Captured) -> None:
 def _as_strict_as_now(callee: _Callee) -> Callee:
     settings = np.geterr()
     if STRICT_MODES.isdisjoint(settings.values()):
-        return callee.__call__
+        return callee
     return np.errstate(**settings)(callee.__call__)
 
 
@@ -281,7 +286,7 @@ def dispatch(
         result = LOWERINGS.get(function, _not_lowered)(*args, **kwargs)
     except (NotLowered, TypeError):  # a lowering has only the parameters that it honours
         try:
-            result = opened(rule or _formula_for(function, args, kwargs), args, kwargs)
+            result = opened(function, rule or _formula_for(function, args, kwargs), args, kwargs)
         except NotLowered:
             return called(run, args, kwargs)
     if current.is_strict():  # each ufunc has seen to itself
@@ -294,8 +299,8 @@ def _not_lowered(*args: object, **kwargs: object) -> NoReturn:
 
 
 def _formula_for(function: object, *arguments: object) -> Lowering:
-    """The rule of a NumPy function in which something varies, and that nobody observes."""
-    if function in RULES and function not in OBSERVERS:
+    """The rule of a NumPy function in which something varies."""
+    if function in RULES and SLOPES.get(function) != _DISCRETE:
         if any(x.levels for x in taken_apart(arguments, is_captured, data_node)[0]):
             return RULES[function]
     raise NotLowered

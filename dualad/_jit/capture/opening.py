@@ -1,17 +1,25 @@
-"""Capturing the interpreter's rule for a call that has no lowering, if it is plain NumPy.
+"""Capturing the interpreter's rule for a call that has no lowering.
 
-Most rules are formulas in other functions. One that turns out to look at values or at tangents is
-taken off the record again, and the call is made from Python as a whole.
+Most rules are formulas in other functions. Each branch that a rule or its observer takes gets a
+guard. One that needs more than that from the values is taken off the record again, and the call is
+made from Python as a whole.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from dualad._dual.context import state
+from dualad._dual.observers import OBSERVERS
+from dualad._frames import users_frame
 from dualad._jit.capture.array import NotLowered
 from dualad._jit.capture.recorder import Lowering, recorder
 from dualad._jit.program import Call, CannotCompile, Step, writes
 from dualad._jit.routines import Stacking
+
+_DEEPEST = 12  # rules inside rules, which ends one that calls itself on its tangents
 
 
 def _needs_the_interpreter(step: Step) -> bool:
@@ -19,23 +27,35 @@ def _needs_the_interpreter(step: Step) -> bool:
     return is_python and any(ref.buffer.levels for ref in writes(step))
 
 
-def opened(rule: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> object:
-    current = recorder()
-    if current.careful or current.conditions is not None:
+def opened(
+    function: object, rule: Lowering, args: Sequence[object], kwargs: dict[str, object]
+) -> object:
+    current, frame = recorder(), users_frame()
+    place = function, frame.f_code, frame.f_lineno
+    if current.is_closed or current.conditions is not None or place in current.unopened:
         raise NotLowered
-    start, was_sealed = len(current.steps), current.is_sealed
+    # A solver's watchers silence an observer, and only they follow a function that has none.
+    observer = OBSERVERS.get(function)
+    if current.in_rules > _DEEPEST or (function in OBSERVERS and (state.watchers or not observer)):
+        raise NotLowered
+    start = len(current.steps)
     before = current.refusal, current.reads_values, current.remakes
     try:
-        current.is_sealed = True
+        current.in_rules += 1
         result = rule(*args, **kwargs)
+        if observer:
+            with np.errstate(all="ignore"):
+                observer(result, *args, **kwargs)
         is_clean = before == (current.refusal, current.reads_values, current.remakes)
         if is_clean and not any(map(_needs_the_interpreter, current.steps[start:])):
+            current.has_opened = True
             return result
     except (Exception, CannotCompile):
         if current.is_full:
             raise
     finally:
-        current.is_sealed = was_sealed
-    current.take(start)
+        current.in_rules -= 1
+    if current.take(start):  # the steps before these may have to be evaluated again
+        current.unopened.add(place)
     current.refusal, current.reads_values, current.remakes = before
     raise NotLowered

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -29,6 +30,7 @@ from dualad._jit.program import (
     dense_strides,
 )
 from dualad._jit.reference import Memory, strided
+from dualad._tangents import Tangent
 from dualad._tangents.numeric import Shape
 
 MOST_STEPS = 400_000  # each takes some tens of microseconds to compile
@@ -83,7 +85,12 @@ class Recorder:
         self.most_bytes: float = 2**31  # of memory that the program may hold
         self.tolerance = 0.0  # to which its results are the interpreter's, if not to rounding
         self.reads_values = False  # whether Python has taken numbers, other than for a branch
-        self.is_sealed = False  # whether no value may be read, even with a guard
+        self.is_closed = False  # whether no rule is to be opened
+        self.has_opened = False
+        self.unopened: set[object] = set()  # functions whose rules have failed to open, by line
+        self.in_rules = 0  # that are being opened. They may read only a truth or an integer.
+        self.most_orders: float = math.inf  # of derivatives that the rules under way must have
+        self.is_deriving = False  # whether the calls that are made serve only a derivative
         self.remakes = 0  # of objects that calls have given
         self.refusal: CannotCompile | None = None
         self.conditions: list[tuple[Ref, bool]] | None = None  # those of a formula that is traced
@@ -98,6 +105,18 @@ class Recorder:
     def dispatch(self, *call: object) -> object:
         """Record a call that the core hands over, as `calls.dispatch` takes it."""
         return LOWERINGS[None](*call)
+
+    def linearized(self, *step: object) -> object:
+        """Record a rule that works on tangents, as `tangents.linearized` takes it."""
+        return LOWERINGS[Tangent](*step)
+
+    @contextlib.contextmanager
+    def deriving(self) -> Iterator[None]:
+        before, self.is_deriving = self.is_deriving, True
+        try:
+            yield
+        finally:
+            self.is_deriving = before
 
     def emit(
         self, fn: Function, shape: Shape, out: Ref, ins: Sequence[Ref], fold: Function | None = None

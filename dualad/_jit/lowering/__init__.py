@@ -10,10 +10,12 @@ from dualad._jit.lowering import (  # each registers its own
     elementwise,
     fourier,
     indexing,
+    least_squares,
     linalg,
     moving,
     ordering,
     products,
     reductions,
     stand_ins,
+    tangents,
 )

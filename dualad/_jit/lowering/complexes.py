@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import value_of
-from dualad._jit.capture.array import NotLowered
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import require_none
 
@@ -58,10 +58,18 @@ def _polar(length: ArrayLike, angle: ArrayLike) -> Pair:
     return Pair(_times(length, np.cos(angle)), _times(length, np.sin(angle)))
 
 
+def _exp(z: Pair) -> Pair:
+    return _polar(np.exp(z.real), z.imag)
+
+
+def _log(z: Pair, base: float = math.e) -> Pair:
+    return Pair(*[_times(part, 1 / math.log(base)) for part in (np.log(np.hypot(*z)), angle(z))])
+
+
 def _power(z: Pair, exponent: Pair) -> Pair:
     n = exponent.real
     if not (_is(exponent.imag, 0) and type(n) is float and n.is_integer() and 0 < abs(n) < 100):
-        raise NotLowered
+        return _exp(_product(exponent, _log(z)))
     if n < 0:
         return _quotient(Pair(1.0), _power(z, Pair(-n)))
     if n % 2:
@@ -104,8 +112,10 @@ FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
     np.negative: lambda z: Pair(-z.real, -z.imag),
     np.conjugate: lambda z: Pair(z.real, -z.imag),
     np.absolute: lambda z: np.hypot(*z),
-    np.exp: lambda z: _polar(np.exp(z.real), z.imag),
-    np.log: lambda z: Pair(np.log(np.hypot(*z)), angle(z)),
+    np.exp: _exp,
+    np.log: _log,
+    np.log2: lambda z: _log(z, 2),
+    np.log10: lambda z: _log(z, 10),
     np.sqrt: _root,
     np.sin: lambda z: Pair(np.sin(z.real) * np.cosh(z.imag), np.cos(z.real) * np.sinh(z.imag)),
     np.cos: lambda z: Pair(np.cos(z.real) * np.cosh(z.imag), -np.sin(z.real) * np.sinh(z.imag)),
@@ -114,8 +124,9 @@ FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
     np.equal: lambda z, w: (z.real == w.real) & (z.imag == w.imag),
     np.not_equal: lambda z, w: (z.real != w.real) | (z.imag != w.imag),
     np.isfinite: lambda z: np.isfinite(z.real) & np.isfinite(z.imag),
+    np.isinf: lambda z: np.isinf(z.real) | np.isinf(z.imag),
     np.isnan: lambda z: np.isnan(z.real) | np.isnan(z.imag),
 }
 # Those that are right for infinities and NaN too.
 EXACT: set[np.ufunc] = {np.add, np.subtract, np.positive, np.negative, np.conjugate, np.absolute}
-EXACT |= {np.equal, np.not_equal, np.isfinite, np.isnan}
+EXACT |= {np.equal, np.not_equal, np.isfinite, np.isinf, np.isnan}

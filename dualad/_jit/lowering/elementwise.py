@@ -145,6 +145,17 @@ def attached(value: Captured, formula: Captured) -> Captured:
     return mapped(ATTACH, value.dtype, value, formula) if formula.levels else value
 
 
+def with_derivatives(value: Captured, formula: ArrayLike) -> Captured:
+    """A new array with any value and the derivatives of a formula, which may have to broadcast."""
+    if value.dtype.kind not in "fc" or not value.size:
+        return value
+    result = typed(formula, value.dtype)
+    result = result.reshape(value.shape) if result.size == value.size else result
+    parts = [*map(attached, value.parts(), result.parts())]
+    made = from_parts(value.dtype, *parts) if parts[1:] else parts[0].copy("K")
+    return made.standing_for(value.kind)
+
+
 @functools.cache
 def _dtypes(ufunc: np.ufunc, given: tuple[Any, ...]) -> tuple[np.dtype, ...]:
     if ufunc.nout > 1 or ufunc.signature:
@@ -183,6 +194,9 @@ def applied(ufunc: np.ufunc, *inputs: ArrayLike) -> Captured:
     xs = [
         x if type(x) is Captured and x.dtype is d else typed(x, d) for x, d in zip(inputs, dtypes)
     ]
+    if fn.slopes is None and dtype.kind == "f" and recorder().conditions is None:
+        if any(x.levels for x in xs):
+            raise NotLowered  # its rule works on tangents
     result = mapped(fn, dtype, *xs)
     if ufunc in OBSERVED and any(x.levels for x in xs):
         note_ties(ufunc, xs, result)
@@ -261,7 +275,7 @@ def _call_ufunc(ufunc: np.ufunc, inputs: Sequence[ArrayLike], run: Any) -> Captu
             getattr(x, "levels", 0) for x in inputs if type(x) is Captured
         ):
             return _call_ufunc(ufunc, values, run)  # beside a Dual, a table counts as its values
-        return called(run, inputs, {})
+        return dispatch(ufunc, run, inputs, {})
     if result.dtype.kind in "fc" and current.is_strict():
         require_finite(current.steps[start:], STRICT)
     return result
@@ -281,7 +295,7 @@ def _by_ufunc(
             key, run if type(key) is tuple else lambda _, *a, **k: run(*a, **k), given, kwargs
         )
     elif kwargs:
-        result = called(ufunc, inputs, kwargs)
+        result = dispatch(ufunc, ufunc, inputs, kwargs)
     else:
         result = _call_ufunc(ufunc, inputs, ufunc)
     if not outs:

@@ -27,6 +27,7 @@ from dualad._jit.functions import ADD, COPY
 from dualad._jit.lowering.elementwise import typed, where
 from dualad._jit.program import BOOL, FLOAT, INDEX, Buffer, Function, Ref, is_injective, is_small
 from dualad._tangents.numeric import Shape
+from dualad._types import Casting
 
 _NEAR_PAIR = 16  # entries
 
@@ -308,7 +309,7 @@ def _by_a_copy(write: Any) -> Any:
     return lowering
 
 
-for _function in np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal:
+for _function in np.put, np.putmask, np.place, np.put_along_axis:
     lowers(_function)(_by_a_copy(_function))
 lowers("at")(lambda ufunc, *args: _by_a_copy(ufunc.at)(*args))
 
@@ -327,6 +328,17 @@ def add_at(x: ArrayLike, key: Any, new: object, ufunc: np.ufunc = np.add) -> Non
 
 
 lowers((np.subtract, "at"))(lambda x, key, new: add_at(x, key, new, np.subtract))
+
+
+@lowers(np.copyto)
+def _copy_to(
+    dst: Captured, src: ArrayLike, casting: Casting = "same_kind", where: ArrayLike = True
+) -> None:
+    """Through a mask, NumPy may read what it has just written."""
+    given = lifted(src)
+    if type(dst) is not Captured or dst.dtype != FLOAT or given.buffer is dst.buffer:
+        return _by_a_copy(np.copyto)(dst, src, casting, where)
+    dst[...] = given if where is True else np.where(where, given, dst)
 
 
 @lowers(np.fill_diagonal)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike, DTypeLike
 
+from dualad._dual import Dual
 from dualad._jit.capture.array import (
     Captured,
     NotLowered,
@@ -28,8 +29,12 @@ from dualad._jit.functions import ADD, COPY, MAXIMUM, MINIMUM, SCAN, fill
 from dualad._jit.lowering.elementwise import attached, by_parts, stopped, typed, where
 from dualad._jit.lowering.moving import concatenate
 from dualad._jit.program import BOOL, FLOAT, Function, Kind, picked
-from dualad._types import Axis
+from dualad._rules.reductions.extremes import running_winners, winners
+from dualad._rules.structural import UNSET
+from dualad._tangents.numeric import Array, Shape
+from dualad._types import Axis, Mask
 
+_TIED = "entries keep being tied for the largest or the smallest"
 _SHORT_SCAN = 16  # rows up to which a running sum of long ones is a step for each
 
 
@@ -114,12 +119,39 @@ def _extreme(
     if initial is not None:
         best = lifted(fold.evaluate(best, typed(initial, a.dtype)))
     if a.levels:
-        wins = values == best
-        count = total(wins, axes, a.dtype, keepdims=True)
+        mean, count = _mean_of(a, values == best, axes)
         note_tie(COPY, Kind.KINK, count != 1)
         note_tie(COPY, Kind.TIE, count == 0)  # a NaN has won
-        best = attached(best, total(where(wins, a, 0), axes, keepdims=True) / count)
+        best = attached(best, mean)
     return without(best, axes, keepdims)
+
+
+def _mean_of(a: Captured, chosen: ArrayLike, axes: Axis) -> tuple[Captured, Captured]:
+    count = total(chosen, axes, a.dtype, keepdims=True)
+    return total(where(chosen, a, 0), axes, keepdims=True) / np.maximum(count, 1), count
+
+
+@lowers(winners)
+def _winners(a: Captured, value: Array, axes: Shape, initial: ArrayLike, where: Mask) -> Captured:
+    best = np.reshape(value, [1 if i in axes else n for i, n in enumerate(a.shape)])
+    if a.dtype != best.dtype or a.imaginary or isinstance(initial, Dual):
+        raise NotLowered
+    mean, count = _mean_of(a, (stopped(a) == best) & (where is UNSET or where), axes)
+    stays = initial is not UNSET and initial is not None and best == typed(initial, a.dtype)
+    lower_unless(count + stays != 1, _TIED)
+    return mean.ravel()
+
+
+@lowers(running_winners)
+def _running_winners(ufunc: np.ufunc, a: Captured) -> Captured:
+    if a.imaginary:
+        raise NotLowered
+    beats = np.greater if ufunc in (np.maximum, np.fmax) else np.less
+    rows = a.moved(-1)
+    best = _scanned(lambda x, y: where(beats(stopped(y), stopped(x)), y, x), rows)
+    lower_if_finite(a)
+    lower_unless(stopped(rows[1:]) == stopped(best[:-1]), _TIED)
+    return best.moved(0, -1)
 
 
 largest, smallest = functools.partial(_extreme, MAXIMUM), functools.partial(_extreme, MINIMUM)
@@ -147,21 +179,25 @@ lowers(np.argmax)(functools.partial(_place_of, largest))
 lowers(np.argmin)(functools.partial(_place_of, smallest))
 
 
-@lowers(np.prod)
-def _product(a: Captured, axis: Axis = None, *, keepdims: bool = False) -> Captured:
-    """By pairs of neighbours, so that a factor of zero needs no care."""
+def _in_pairs(
+    ufunc: np.ufunc, a: Captured, axis: Axis = None, *, keepdims: bool = False
+) -> Captured:
+    """A fold by pairs of neighbours, so that a factor of zero needs no care."""
     axes = axes_of(a, axis)
-    if not a.size or not axes:
+    if not a.size or not axes or (ufunc is not np.multiply and a.dtype != FLOAT):
         raise NotLowered
     x = typed(a, _total_dtype(a, None)).copy()
     for along in axes:
         rows = x.moved(along)
         while (n := len(rows)) > 1:
-            pairs = rows[: n - 1 : 2] * rows[1::2]
+            pairs = ufunc(rows[: n - 1 : 2], rows[1::2])
             rows = concatenate([pairs, rows[-1:]]) if n % 2 else pairs
         x = rows.moved(0, along)
     lower_if_finite(x)
     return without(x, axes, keepdims)
+
+
+_product = lowers(np.prod)(functools.partial(_in_pairs, np.multiply))
 
 
 @lowers(np.cumsum)
@@ -182,30 +218,46 @@ def _running_sum(a: Captured, axis: int | None = None) -> Captured:
     return made
 
 
+def _scanned(combine: Lowering, rows: Captured) -> Captured:
+    """Every partial result along the first axis. The odd ones are those of the pairs."""
+    made = empty(rows.shape, rows.dtype, steps_like(rows))
+    made[:1] = rows[:1]
+    if len(rows) > 1:
+        made[1::2] = odd = _scanned(combine, combine(rows[:-1:2], rows[1::2]))
+        made[2::2] = combine(odd[: (len(rows) - 1) // 2], rows[2::2])
+    return made
+
+
 @lowers(np.cumprod)
 def _running_product(a: Captured, axis: int | None = None) -> Captured:
-    """Each pass doubles the number of factors that an entry holds."""
     a = typed(a.ravel() if axis is None or not a.ndim else a, _total_dtype(a, None))
-    rows, reach = a.moved(axis or 0), 1
-    while reach < len(rows):
-        rows, reach = concatenate([rows[:reach], rows[reach:] * rows[:-reach]]), 2 * reach
+    rows = _scanned(np.multiply, a.moved(axis or 0))
     if a.dtype.kind in "fc":  # past a huge product, a run of later factors might underflow
         is_moderate = abs(stopped(rows)) < np.finfo(a.dtype).max ** (1 / 3)
         lower_unless(~is_moderate, "a running product keeps being huge")
-    made = empty(a.shape, a.dtype, steps_like(a))
-    made.moved(axis or 0)[...] = rows
-    return made
+    return rows.moved(0, axis or 0)
+
+
+def _running_log_sum(a: Captured, axis: int) -> Captured:
+    if a.dtype != FLOAT:
+        raise NotLowered
+    rows = _scanned(np.logaddexp, a.moved(axis))
+    lower_if_finite(rows)
+    return rows.moved(0, axis)
 
 
 def _reduce(function: Any) -> Any:
     return lambda a, axis=0, **kwargs: function(a, axis, **kwargs)
 
 
-for _ufunc, _function in {
-    np.add: total,
-    np.multiply: _product,
-    np.maximum: largest,
-    np.minimum: smallest,
+for _method, _function in {
+    (np.add, "reduce"): total,
+    (np.multiply, "reduce"): _product,
+    (np.maximum, "reduce"): largest,
+    (np.minimum, "reduce"): smallest,
+    (np.logaddexp, "reduce"): functools.partial(_in_pairs, np.logaddexp),
+    (np.add, "accumulate"): _running_sum,
+    (np.multiply, "accumulate"): _running_product,
+    (np.logaddexp, "accumulate"): _running_log_sum,
 }.items():
-    lowers((_ufunc, "reduce"))(_reduce(_function))
-lowers((np.add, "accumulate"))(_reduce(_running_sum))
+    lowers(_method)(_reduce(_function))

@@ -17,7 +17,7 @@ from dualad._jit.capture.calls import called, dispatch, is_captured, lowers, on_
 from dualad._jit.capture.recorder import Lowering, recorder, recording
 from dualad._jit.capture.ties import require_finite
 from dualad._jit.functions import function_of
-from dualad._jit.lowering.elementwise import attached, from_parts, mapped, stopped, typed, where
+from dualad._jit.lowering.elementwise import applied, mapped, stopped, where, with_derivatives
 from dualad._jit.trees import data_node, taken_apart
 from dualad._rules.formulas import valued
 from dualad._rules.special.define import mixed_cases
@@ -32,7 +32,7 @@ _ROUNDING = math.floor, math.ceil, math.trunc, math.prod  # which ask their argu
 def _helper(rule: Elementwise, *args: Any) -> Captured:
     """A function that states its own slopes stays one step, so that they serve the next order."""
     if rule.is_ufunc:
-        return rule.function(*args)
+        return applied(rule.function, *args)
     fixed = tuple([(i, x) for i, x in enumerate(args) if not is_captured(x) and not np.ndim(x)])
     xs = [lifted(x) for i, x in enumerate(args) if i not in dict(fixed)]
     fn = function_of(rule, fixed)
@@ -53,12 +53,9 @@ def _valued(value: ArrayLike, formula: Callable[[], Any]) -> object:
     given = lifted(value)
     if given.dtype.kind not in "fc" or not given.size:
         return value
-    with np.errstate(all="ignore"):
-        result = typed(formula(), given.dtype)
-    result = result.reshape(given.shape) if result.size == given.size else result
-    parts = [*map(attached, given.parts(), result.parts())]
-    made = from_parts(given.dtype, *parts) if parts[1:] else parts[0].copy("K")
-    return made.standing_for(given.kind)
+    with np.errstate(all="ignore"), recorder().deriving():
+        result = formula()
+        return given if result is None else with_derivatives(given, result)
 
 
 @lowers(mixed_cases)

@@ -91,7 +91,7 @@ class Compiled:
         entry, miss = self.entry_for(given)
         if entry and entry.state.tests_identity and given.has_repeats():
             return self.run(given)
-        path, unsure, outputs = None, None, list[object]()
+        path, unsure, outputs, is_closed = None, None, list[object](), False
         for candidate in entry.paths if entry else ():
             if given.duals and state.watchers and candidate.decides:
                 return self.run(given)  # a solver must see the comparisons made
@@ -106,6 +106,7 @@ class Compiled:
                 break
             except Declined as declined:
                 miss = miss or reason_for(*declined.args)
+                is_closed |= candidate.blames_a_rule(*declined.args)
             except Unsure as signal:
                 unsure = functools.partial(self._judge, given, candidate, *signal.args)
                 break
@@ -126,7 +127,7 @@ class Compiled:
         if not self._lock.acquire(blocking=False):
             return self.run(given)
         try:
-            return self._learn(given, entry, miss) if entry else self._meet(given, miss)
+            return self._learn(given, entry, miss, is_closed) if entry else self._meet(given, miss)
         finally:
             self._lock.release()
 
@@ -183,7 +184,9 @@ class Compiled:
         self._owe(1, miss or _OTHER_FORMS)
         return result
 
-    def _learn(self, given: Arguments, entry: Entry, miss: CannotCompile | None) -> object:
+    def _learn(
+        self, given: Arguments, entry: Entry, miss: CannotCompile | None, is_closed: bool
+    ) -> object:
         """Run the function, and capture it too if that run changes nothing."""
         debt, reason = 1, miss or _OTHER_FORMS
         entry.wait -= 1
@@ -205,7 +208,14 @@ class Compiled:
             ):
                 reason = miss or reason_for(None)
             elif path := learned(
-                self._f, given, leaves, entry.state, result, self._as_pieces, entry.seconds
+                self._f,
+                given,
+                leaves,
+                entry.state,
+                result,
+                self._as_pieces,
+                entry.seconds,
+                is_closed,
             ):
                 entry.prefer(path)
                 debt = _CAPTURED + min(path.size // _STEPS_A_CALL, _MOST_DEBT // 2)

@@ -14,7 +14,7 @@ import numpy as np
 
 from dualad._adopt import adopt
 from dualad._dual import Dual, plain
-from dualad._jit.capture.array import Captured
+from dualad._jit.capture.array import IN_A_RULE, Captured
 from dualad._jit.capture.recorder import NeedsCare, Recorder, recorder
 from dualad._jit.program import CannotCompile, Check, Kind
 from dualad._jit.replay.agreement import agrees
@@ -93,11 +93,15 @@ def learned(
     result: object,
     as_piece: bool,
     seconds: float,
+    is_closed: bool,
 ) -> Path | None:
     """`leaves` are the arguments as they were before the run, and a run takes so many `seconds`.
 
-    None if these arguments cannot have a path.
+    With `is_closed`, no rule is opened. None if these arguments cannot have a path.
     """
+
+    is_pinned = False  # whether the function gets floats and integers as they are, say for keys
+    has_ties = has_opened = False
 
     def call(inputs: Sequence[Captured]) -> object:
         if is_pinned:
@@ -111,8 +115,9 @@ def learned(
         return result
 
     def attempt(adopted: bool, careful: bool) -> Path | None:
+        nonlocal has_opened
         current, piece = Recorder(now.known, careful), None
-        current.needs_twins = has_ties or careful
+        current.needs_twins, current.is_closed = has_ties or careful, is_closed
         try:
             with adopt(*_own_modules(now)) if adopted else contextlib.nullcontext():
                 if as_piece or given.duals:
@@ -124,6 +129,7 @@ def learned(
         except CannotCompile as refusal:
             raise TooLarge(*refusal.args) if current.is_full else _Failed(refusal) from None
         finally:
+            has_opened |= current.has_opened
             if now.change():
                 raise Leaked("it keeps a value for later. Return that value instead")
         if current.reads_values and not (adopted or careful):
@@ -141,8 +147,6 @@ def learned(
 
     # Adopted, code that converts or allocates in plain NumPy or uses `math` can be captured too.
     ways, failure = [(False, False), (True, False), (False, True), (True, True)], None
-    is_pinned = False  # whether the function gets floats and integers as they are, say for keys
-    has_ties = False
     while ways:
         way = ways.pop(0)
         try:
@@ -156,8 +160,12 @@ def learned(
             failure = reason_for(check := unsure.args[0] if unsure.args else None)
             if check and check.kind is not Kind.GUARD and not has_ties:
                 has_ties, ways = True, [way, *ways]
+            elif check and check.reason is IN_A_RULE:  # as another sample of a batch may go
+                is_closed, ways = True, [way, *ways]
             else:
                 ways = [way for way in ways if way[1]]
+        if has_opened and not (ways or is_closed):
+            is_closed, ways = True, [(False, True), (True, True)]
     raise failure or CannotCompile(_OTHER_RESULT)
 
 

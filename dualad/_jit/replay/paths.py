@@ -10,6 +10,7 @@ import numpy as np
 
 from dualad._dual import Dual
 from dualad._dual.context import state
+from dualad._jit.capture.array import IN_A_RULE
 from dualad._jit.capture.recorder import Recorder
 from dualad._jit.capture.ties import OUT_OF_RANGE
 from dualad._jit.derive.runs import NOT_FINITE
@@ -50,7 +51,8 @@ class Path:
         self.serial = next(_SERIALS)
         self.minds_sharing = current.minds_sharing or bool(self.written)
         self.piece, self.tolerance = piece, current.tolerance
-        self.is_slow = current.careful or current.needs_twins
+        self.is_slow = current.careful or current.needs_twins or current.is_closed
+        self._has_opened = current.has_opened
         self._declines_ties = not (current.needs_twins or is_step)
         self._step = Step(piece.plain, piece.varying) if piece and is_step else None
         self._runner = Runner(capture, leaves, current.most_bytes)
@@ -86,6 +88,11 @@ class Path:
         for i, value in zip(self.written, outputs[-len(self.written) :]):
             leaves[i][...] = value
         return self._build(itertools.chain(outputs, leaves))
+
+    def blames_a_rule(self, check: Check | None) -> bool:
+        """Whether a program that opens no rule might have served where this check has declined."""
+        is_own = check and check.kind is Kind.GUARD and check.reason is not IN_A_RULE
+        return self._has_opened and not is_own
 
     def accept(self, counts: bytes) -> None:
         met = itertools.compress(self._checks, np.frombuffer(counts, np.int64))

@@ -45,7 +45,7 @@ def _partition(a: Array, kth: Integers, axis: int | None = -1, *args: Any, **opt
 
     def formula() -> Array:
         # argpartition may arrange the two sides differently, so entries are matched by rank.
-        source = np.empty(value.shape, np.intp)
+        source = np.empty_like(value, np.intp)
         np.put_along_axis(source, _in_order(value, axis), _in_order(a, axis), axis or 0)
         return np.take_along_axis(a, source, axis)
 

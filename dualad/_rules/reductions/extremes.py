@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import Dual, as_array, value_of
+from dualad._dual.context import capturable
 from dualad._rules.formulas import valued
 from dualad._rules.kinds import composed, each_of
 from dualad._rules.reductions.lanes import axes_of, checked, numbers, runs, sum_by
@@ -59,6 +60,7 @@ def _matches(x: Array, best: Array) -> Array:
     return same | (missing & (x != x)) if np.count_nonzero(missing) else same
 
 
+@capturable
 def winners(a: Array, value: Array, axes: tuple[int, ...], initial: Any, where: Mask) -> Array:
     """For each result, in flat order, the mean of the entries that equal it."""
     best = value.reshape([1 if i in axes else n for i, n in enumerate(a.shape)])
@@ -82,6 +84,7 @@ def winners(a: Array, value: Array, axes: tuple[int, ...], initial: Any, where: 
     return (total + np.where(stays, initial, 0) if isinstance(initial, Dual) else total) / count
 
 
+@capturable
 def running_winners(ufunc: np.ufunc, a: Array) -> Array:
     """ufunc.accumulate along the last axis, as the mean of the entries that hold the record."""
     x = value_of(a)

@@ -51,10 +51,10 @@ def _heights(
     def formula() -> Array:
         inside, labels = np.ones(columns[0].size, bool), np.zeros(columns[0].size, np.intp)
         for x, edge in zip(map(value_of, columns), map(value_of, edges)):
-            inside &= (x >= edge[0]) & (x <= edge[-1])
+            inside = inside & (x >= edge[0]) & (x <= edge[-1])
             labels = labels * (len(edge) - 1) + edge[1:-1].searchsorted(x, "right")
         mass = np.ones(len(inside)) if weights is None else weights.ravel()
-        total = sum_by(mass[inside], labels[inside], value.size).reshape(value.shape)
+        total = sum_by(np.where(inside, mass, 0), labels, value.size).reshape(value.shape)
         if not density:
             return total
         widths = [

@@ -105,7 +105,7 @@ def _balanced(a: Array) -> tuple[Array, np.ndarray | None]:
     none can, e is None.
     """
     size = abs(value_of(a))
-    reach = np.log2(size, out=np.zeros(size.shape), where=(size > 0) & (size < np.inf)).cumsum(-1)
+    reach = np.log2(np.where((size > 0) & (size < np.inf), size, 1)).cumsum(-1)
     if reach.max() < 500 and reach.min() > -500:
         return a, None
     exponent = np.diff(np.rint(reach), prepend=0)

@@ -113,7 +113,7 @@ def _ranked(a: Array, keys: np.ndarray, rank: np.ndarray) -> Array:
     offset = iota(len(keys)) * keys.shape[1]
     order = (np.argsort(keys, 1) + offset[:, None]).ravel()
     ordered = keys.ravel()[order]
-    is_first = np.ones(keys.size + 1, bool)
+    is_first = np.ones_like(keys, bool, shape=keys.size + 1)
     is_first[1:-1] = ordered[1:] != ordered[:-1]
     is_first[offset] = True
     at = rank + offset

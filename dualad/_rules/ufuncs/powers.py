@@ -53,7 +53,7 @@ def _in_base(x: Array, y: Array, out: Array) -> Factors:
     x = cast(x, out)
     if _is_series(out) and (_is_series(y) or _has_pole(y)) and _is_regular(x, out):
         return y * (out / x)
-    if isinstance(y, Dual) or (type(y) is np.ndarray and y.ndim > 0):
+    if isinstance(y, Dual) or (isinstance(y, np.ndarray) and y.ndim > 0):
         return _in_range(_derivative(1, 0)(x, y := cast(y, out)), x, y, out)
     if y == 2:
         return x + x
