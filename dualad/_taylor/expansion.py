@@ -79,6 +79,8 @@ def _as_product(step: Offer, value: Array, primals: Sequence[Array], series: Any
         return None
     places = [i for i, t in enumerate(series) if t is not None]
     factors = [Factor(widened(primals[i]), series[i]) for i in places]
+    if function is times and len(factors) < 2:  # the other is a constant that is not finite
+        return None
     if not is_complex(value) and any(is_complex(x.value) for x in factors):
         return None
     if function is np.divide:

@@ -129,6 +129,13 @@ def test_an_infinite_slope_reaches_only_what_varies():
     assert_array_equal(taylor(lambda t: t**2.5, 3)(0.0), [0, 0, 0, np.inf])
 
 
+@pytest.mark.parametrize("other", [np.nan, -1.0, np.inf, 0.0])
+def test_an_entry_outside_the_domain_leaves_the_others_alone(other):
+    with np.errstate(all="ignore"):
+        got = taylor(lambda t: np.sqrt(np.array([1.0, other]) + t)[0], 12)(0.0)
+    assert_allclose(got, sp.binom(0.5, np.arange(13)))
+
+
 @pytest.mark.parametrize(
     "f", [lambda t: abs(t), lambda t: np.maximum(t, 0) * t, lambda t: np.sqrt(t**4)]
 )
