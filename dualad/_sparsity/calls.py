@@ -139,11 +139,8 @@ class Inspector(threading.local):
 
         @functools.cache
         def lanes() -> Lanes:
-            alive = [
-                layered(plain(x), tuple(t for t in layers_of(x) if t.tag.alive))
-                for x in (*seen, *find_duals(result))
-            ]
-            return Lanes(function, args, kwargs, [x for x in alive if varies(x)], self.zero)
+            others = [*map(_outside_rules, seen), *find_duals(result)]
+            return Lanes(function, args, kwargs, [x for x in others if varies(x)], self.zero)
 
         def widen(x: Value) -> Value:
             if plain(x).dtype.kind not in "fc":
@@ -215,6 +212,11 @@ def _select(condlist: Value, choicelist: Value, default: Value = 0) -> Value:
     for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
         default = np.where(condition, choice, default)
     return default
+
+
+def _outside_rules(x: Value) -> Value:
+    """x without the tags that only a rule had: those that have ended, and the twins of others."""
+    return layered(plain(x), tuple(t for t in layers_of(x) if t.tag.alive and not t.tag.original))
 
 
 def _is_code(x: object) -> bool:

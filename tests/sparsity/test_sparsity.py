@@ -297,6 +297,11 @@ def test_arguments_signature_and_pickling():
         dualad.sparsity(f, argnums="a")
 
 
+def test_a_laplacian_through_a_rule_that_looks_at_values():
+    f = dualad.laplacian(lambda x: np.cumprod(x) ** 2)
+    assert_array_equal(pattern_of(f, np.ones(3)), np.tri(3))
+
+
 def test_scipy_takes_it():
     def residual(u):
         return CHAIN @ u - u**3 + 1
