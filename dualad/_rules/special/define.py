@@ -172,6 +172,6 @@ def is_whole(x: Array) -> Array:
     return value_of(x) == np.rint(value_of(x))
 
 
-def zero(*args: Operand) -> float:
+def zero(*args: Operand) -> np.float64:
     """The branch of `cases` on which a function is constant."""
-    return 0.0
+    return np.float64(0)

@@ -122,7 +122,8 @@ def _voigt(k: int, x: Array, sigma: Array, gamma: Array) -> Array:
 
     z, width = x + 1j * gamma, ROOT_2 * sigma
     level = np.isinf(x) | np.isinf(sigma) | np.isinf(gamma)
-    return np.where(level, 0, cases((z, width), (abs(z) < FAR * width) | (width < 0), near, far))
+    growing = (width < 0) | (width > 0) & (gamma < -width / 10)  # where the series misses a term
+    return np.where(level, 0, cases((z, width), (abs(z) < FAR * width) | growing, near, far))
 
 
 rule(

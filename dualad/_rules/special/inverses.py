@@ -2,10 +2,16 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from dualad._dual import value_of
 from dualad._dual.elementwise import Slope
-from dualad._rules.special.define import COUNT
+from dualad._rules.special.define import COUNT, sc
 from dualad._rules.special.partials import JOINT, Gradient, Kernel, completed, gradient_of, jointly
 from dualad._tangents.numeric import Array
+
+_LOWEST, _HIGHEST = 1e-99, 1e4  # none of SciPy's searches has a bound of a size between these
+_NUDGE = 1e-2  # a change in a probability that even the coarsest search notices
 
 
 def tail_pair(names: str, kernel: Kernel, *slopes: Slope) -> Gradient:
@@ -28,10 +34,10 @@ def solves(gradient: Gradient, parameters: str, **inverses: str) -> None:
     for name, arguments in inverses.items():
         given = arguments.split()
         slopes = [COUNT if argument[0] == "#" else JOINT for argument in given]
-        jointly(name, implicit(gradient, parameters.split(), given), *slopes)
+        jointly(name, _implicit(name, gradient, parameters.split(), given), *slopes)
 
 
-def implicit(gradient: Gradient, parameters: list[str], given: list[str]) -> Gradient:
+def _implicit(name: str, gradient: Gradient, parameters: list[str], given: list[str]) -> Gradient:
     (unknown,) = set(parameters) - set(given)
 
     def slopes(places: Sequence[int], *args: Array) -> list[Array]:
@@ -39,6 +45,25 @@ def implicit(gradient: Gradient, parameters: list[str], given: list[str]) -> Gra
         needed = [unknown, *(given[i] for i in places if given[i] != "P")]
         point = [known.get(name) for name in (*parameters, "P")]
         found = dict(zip(needed, gradient([parameters.index(name) for name in needed], *point)))
-        return [(1 if given[i] == "P" else -found[given[i]]) / found[unknown] for i in places]
+        free = [(1 if given[i] == "P" else -found[given[i]]) / found[unknown] for i in places]
+        *values, x = map(value_of, args)
+        extreme = (abs(x) <= _LOWEST) | (abs(x) >= _HIGHEST)
+        if "P" not in given or not extreme.any():
+            return free
+        stopped = extreme & _is_stopped(getattr(sc, name), given.index("P"), values, x)
+        at_end = np.isin(value_of(known["P"]), (0, 1)) & np.isin(abs(x), (0, np.inf))
+        held = [stopped if given[i] == "P" else stopped | at_end for i in places]
+        return [np.where(still, 0, slope)[()] for still, slope in zip(held, free)]
 
     return slopes
+
+
+def _is_stopped(inverse: np.ufunc, place: int, args: list[Array], x: Array) -> Array:
+    """Where nothing solves the equation, SciPy gives a bound of its search, which stays there.
+
+    The sign of that is the same result for another probability, which is the argument at `place`.
+    """
+    p, stopped = args[place], np.zeros(np.shape(x), bool)
+    for other in p * (1 - _NUDGE), p + (1 - p) * _NUDGE:
+        stopped = stopped | (other != p) & (inverse(*args[:place], other, *args[place + 1 :]) == x)
+    return stopped

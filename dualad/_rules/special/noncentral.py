@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dualad._dual import value_of
+from dualad._dual import holds_duals, value_of
 from dualad._dual.registry import RULES
 from dualad._rules.special import mixtures
 from dualad._rules.special.define import cases, helper, sc
 from dualad._rules.special.densities import Density, f_density, gamma_density
-from dualad._rules.special.inverses import implicit, solves
+from dualad._rules.special.inverses import solves
 from dualad._rules.special.partials import (
     JOINT,
     MOST_ORDERS,
     Gradient,
     Kernel,
+    completed,
     gradient_of,
     joint_rule,
     jointly,
@@ -56,7 +57,6 @@ _t = gradient_of(mixtures.noncentral_t_distribution)
 
 jointly("ncfdtr", _f, *[JOINT] * 4)
 jointly("nctdtr", _t, *[JOINT] * 3)
-solves(_chi_squared, "x df nc", chndtridf="x P nc")
 solves(
     _f,
     "m n nc x",
@@ -91,29 +91,17 @@ def _noncentral_density(x: Array, df: Array, nc: Array) -> Array:
     return cases((x, df, nc), small, poisson_mixture, df < 100, bessel, sc._ncx2_pdf)
 
 
-def _noncentral_drift(x: Array, df: Array, nc: Array) -> Array:
-    """How fast a quantile moves with the noncentrality."""
-    return _noncentral_density(x, df + 2, nc) / _noncentral_density(x, df, nc)
-
-
-RULES[sc.chndtr] = joint_rule(
-    sc.chndtr,
-    _chi_squared,
+_CLOSED = (
     lambda x, df, nc, out: _noncentral_density(x, df, nc),
     JOINT,
     lambda x, df, nc, out: -_noncentral_density(x, df + 2, nc),
 )
-RULES[sc.chndtrix] = joint_rule(
-    sc.chndtrix,
-    implicit(_chi_squared, ["x", "df", "nc"], ["P", "df", "nc"]),
-    lambda p, df, nc, x: 1 / _noncentral_density(x, df, nc),
-    JOINT,
-    lambda p, df, nc, x: _noncentral_drift(x, df, nc),
-)
-RULES[sc.chndtrinc] = joint_rule(
-    sc.chndtrinc,
-    implicit(_chi_squared, ["x", "df", "nc"], ["x", "df", "P"]),
-    lambda x, df, p, nc: 1 / _noncentral_drift(x, df, nc),
-    JOINT,
-    lambda x, df, p, nc: -1 / _noncentral_density(x, df + 2, nc),
-)
+
+
+def _closed_or_summed(places: Sequence[int], *args: Array) -> Sequence[Array]:
+    df_varies = 1 in places or holds_duals(args[1])
+    return (_chi_squared if df_varies else completed(_chi_squared, *_CLOSED))(places, *args)
+
+
+RULES[sc.chndtr] = joint_rule(sc.chndtr, _chi_squared, *_CLOSED)
+solves(_closed_or_summed, "x df nc", chndtrix="P df nc", chndtridf="x P nc", chndtrinc="x df P")

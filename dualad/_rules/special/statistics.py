@@ -23,7 +23,8 @@ def _kolmogorov_slope(x: Array) -> Array:
         return 8 * x * sum((-1) ** k * k * k * np.exp(-2 * k * k * x * x) for k in range(1, 6))
 
     at = value_of(x)
-    return cases((x,), (at < 0.03) | (at > 30), zero, at < 1, small, large)  # 0 by underflow
+    underflows = (at < 0.03) | (at > 30)  # to -0.0, so that the inverse falls there too
+    return cases((x,), underflows, lambda x: -zero(), at < 1, small, large)
 
 
 rule("kolmogorov", lambda x, out: _kolmogorov_slope(x))

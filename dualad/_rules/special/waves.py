@@ -48,7 +48,8 @@ def _spheroidal_equation(sign: int) -> Gradient:
     """The sign is 1 for a prolate spheroid, and -1 for an oblate one."""
 
     def characteristic_value(order: Jet, degree: Jet, c: Jet, root: Jet) -> Jet:
-        m, n, square = order.value, degree.value, sign * c * c
+        m, n = order.value, degree.value
+        square = sign * c * c * (c.value >= 0)  # SciPy takes a negative c for 0
 
         def row(k: int) -> tuple[Jet, Jet]:
             d = m + (n - m) % 2 + 2 * k  # the degree of a Legendre function
@@ -80,7 +81,7 @@ def _mathieu(parity: str, characteristic: Function) -> None:
 
 
 _mathieu("c", sc.mathieu_a)
-_mathieu("s", sc.mathieu_b)
+_mathieu("s", lambda m, q: sc.mathieu_b(np.maximum(m, 1), q))  # of order 0, the function is 0
 
 
 def _spheroidal(names: str, eigenvalue: np.ufunc, sign: int, bend: int) -> None:

@@ -144,6 +144,7 @@ case("voigt_profile", voigt, signed(SMALL), 1.1, 0.0)
 case("voigt_profile", voigt, 1.5, [*SMALL[1:], 1e7], 0.3, tolerance=1e-9)
 case("voigt_profile", voigt, 1.5, 0.7, [*SMALL, 1e7], tolerance=1e-9)
 case("voigt_profile", voigt, signed(MIDDLE), 0.0, 0.3)
+case("voigt_profile", voigt, 2.0, 0.2, [-1e-7, -0.7, -3.0], tolerance=1e-9)
 part("fresnel", 0, mp.fresnels, [*signed(LARGE), 1e7 + 0.3, *PLANE[:3]])
 part("fresnel", 1, mp.fresnelc, [*signed(LARGE), 1e7 + 0.3, *PLANE[:3]])
 

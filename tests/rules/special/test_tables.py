@@ -240,6 +240,44 @@ def test_inverses_in_the_tails(forward, inverse, points):
     assert_allclose(slope_of(inverse)(forward(x)) * slope_of(forward)(x), 1, 1e-10)
 
 
+@pytest.mark.parametrize(
+    "inverse, point",
+    [
+        (special.pdtrik, [0.3, 1.0]),
+        (special.bdtrik, [0.2, 41.0, 0.001]),
+        (special.nbdtrik, [0.002, 1.0, 0.09]),
+        (special.chndtridf, [0.25, 0.4, 40.0]),
+        (special.chndtrinc, [0.9, 1.0, 0.84]),
+        (special.ncfdtrinc, [1.2, 0.5, 0.94, 0.5]),
+        (special.fdtridfd, [1.0, 0.73, 0.89]),
+        (special.stdtridf, [0.16, 3.5]),
+    ],
+)
+def test_an_inverse_with_no_solution_stays_at_the_bound_of_its_search(inverse, point):
+    x = np.array(point)
+    if not np.isnan(inverse(*x)):
+        assert inverse(*x) == inverse(*x * 0.999)
+        assert_array_equal(dualad.grad(lambda x: inverse(*x))(x), 0)
+        assert_array_equal(dualad.hessian(lambda x: inverse(*x))(x), 0)
+
+
+def test_small_and_large_solutions_are_no_bounds():
+    # chndtr(x, 2, 0) = 1 - exp(-x / 2), and its slope at 0 falls as exp(-nc / 2).
+    assert_allclose(slope_of(lambda p: special.chndtrix(p, 2, 0))(np.array([0, 0.5])), [2, 4])
+    assert dualad.grad(special.chndtrix, argnums=2)(0.0, 5.0, 1.0) == 0
+    p = np.array([1e-9, 0.5])
+    x = special.pdtrik(p, np.array([1.0, 1e6]))
+    assert x[0] == 0
+    slopes = slope_of(lambda p: special.pdtrik(p, np.array([1.0, 1e6])))(p)
+    assert_allclose(slopes, [0, np.sqrt(2 * np.pi * 1e6)], 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:floating point number truncated")
+def test_a_count_loses_its_fraction():
+    for f in lambda k, p: special.nbdtr(k, 3, p), special.pdtri:
+        assert_allclose(*(dualad.grad(f, argnums=1)(k, 0.3) for k in (-0.5, 0)))
+
+
 def test_a_beta_quantile_that_rounds_to_one():
     # betainc(1, b, x) = 1 - (1 - x)**b
     slope = dualad.grad(special.betaincinv, argnums=2)(1, 0.01, 0.9)
@@ -269,6 +307,9 @@ def test_a_beta_quantile_that_rounds_to_one():
         (lambda x: special.eval_legendre(np.uint8(2), x), -1.0, [-3, 3, 0, 0]),
         (lambda x: special.jv(np.uint8(0), x), 0.0, [0, -1 / 2]),
         (lambda x: special.bdtr(3, 3, x), 0.4, [0, 0]),
+        (special.kolmogi, 1.0, [-np.inf]),
+        (lambda x: special.mathieu_sem(0, 1.5, x)[0], 20.0, [0, 0]),
+        (lambda c: special.pro_cv(1, 2, c), -2.7, [0, 0]),
         (special.erf, np.inf, [0, 0]),
         (special.ndtr, -np.inf, [0, 0]),
         (special.log_ndtr, np.inf, [0, 0]),
