@@ -74,16 +74,16 @@ def _log_gamma_weight(a: Jet, x: Jet) -> Jet:
     return tails.gamma_front(a, x, x - a) + log(a)
 
 
-def _left_weight(a: Jet, *rest: Jet) -> Jet:
+def _left_weight(finish: tails.Finish, a: Jet, *rest: Jet) -> Jet:
     return tails.beta_front(a, *rest) + log(a)
 
 
 def _log_beta_weight(a: Jet, b: Jet, x: Jet) -> Jet:
-    return tails.by_beta(_left_weight, _left_weight, a, b, x)
+    return tails.by_beta(_left_weight, a, b, x)
 
 
 def log_f_weight(m: Jet, n: Jet, x: Jet) -> Jet:
-    return tails.by_ratio(_left_weight, _left_weight, m, n, x)
+    return tails.by_ratio(_left_weight, m, n, x)
 
 
 def _log_t_weight(df: Jet, t: Jet) -> Jet:

@@ -8,35 +8,28 @@ from collections.abc import Sequence
 import numpy as np
 
 from dualad._dual import value_of
-from dualad._rules.special import densities, tails
+from dualad._rules.special import densities
 from dualad._rules.special.define import COUNT, cases, rule, sc, zero
 from dualad._rules.special.densities import Density, beta_density, gamma_density
 from dualad._rules.special.error import normal
 from dualad._rules.special.inverses import solves, tail_pair
 from dualad._rules.special.jets import Jet, choose
 from dualad._rules.special.partials import JOINT, Gradient, completed, gradient_of, jointly
+from dualad._rules.special.tails import (
+    f_distribution,
+    incomplete_beta_function,
+    incomplete_gamma_function,
+)
 from dualad._tangents.numeric import Array
 
 _TINY = 1e-100  # below this point, the slope of a density may overflow where a quantile's does not
-
-
-def incomplete_gamma_function(a: Jet, x: Jet) -> Jet:
-    return tails.gamma_tail(tails.lower_tail, a, x)
-
-
-def incomplete_beta_function(a: Jet, b: Jet, x: Jet) -> Jet:
-    return tails.beta_tail(tails.lower_tail, a, b, x)
-
-
-def _f_distribution(m: Jet, n: Jet, x: Jet) -> Jet:
-    return tails.ratio_tail(tails.lower_tail, m, n, x)
 
 
 def _t_distribution(df: Jet, t: Jet) -> Jet:
     """Less a half. Its square has the F distribution, which is not smooth at 0."""
 
     def outer(df: Jet, t: Jet) -> Jet:
-        return _f_distribution(df.constant(np.float64(1)), df, t * t) * (np.sign(t.value) / 2)
+        return f_distribution(df.constant(np.float64(1)), df, t * t) * (np.sign(t.value) / 2)
 
     def inner(df: Jet, t: Jet) -> Jet:
         height = outer(df, t.constant(np.float64(1e-30))) * 1e30
@@ -89,7 +82,7 @@ _beta = tail_pair(
     lambda a, b, x, out: beta_density(a, b, x),
 )
 _f = tail_pair(
-    "fdtr fdtrc", _f_distribution, JOINT, JOINT, lambda m, n, x, out: densities.f_density(m, n, x)
+    "fdtr fdtrc", f_distribution, JOINT, JOINT, lambda m, n, x, out: densities.f_density(m, n, x)
 )
 _t = tail_pair("stdtr", _t_distribution, JOINT, lambda df, t, out: densities.t_density(df, t))
 
@@ -100,7 +93,7 @@ def _spread(density: Density, weight: Density) -> Density:
         args,
         (value_of(args[-1]) > 0) & (value_of(args[-1]) < _TINY),
         lambda *args: args[-1] / weight(*args),
-        lambda *args: np.divide(1, density(*args)),
+        lambda *args: 1 / density(*args),
     )
 
 
@@ -173,7 +166,7 @@ jointly("betaincinv", _lower_quantile, JOINT, JOINT, lambda *a: _lower_quantile(
 jointly("betainccinv", _upper_quantile, JOINT, JOINT, lambda *a: _upper_quantile([2], *a)[0])
 
 
-# SciPy rounds the counts of these down, so only the probability or the mean can vary.
+# SciPy drops the fractions of these counts, so only the probability or the mean can vary.
 
 
 def _binomial(k: Array, n: Array) -> tuple[Array, Array]:
@@ -182,13 +175,13 @@ def _binomial(k: Array, n: Array) -> tuple[Array, Array]:
 
 
 def _negative_binomial(k: Array, n: Array) -> tuple[Array, Array]:
-    return np.floor(n), np.floor(k) + 1
+    return np.trunc(n), np.trunc(k) + 1
 
 
 _COUNTS = COUNT, COUNT
 rule("pdtr", COUNT, lambda k, mean, out: -gamma_density(np.floor(k) + 1, mean))
 rule("pdtrc", COUNT, lambda k, mean, out: gamma_density(np.floor(k) + 1, mean))
-rule("pdtri", COUNT, lambda k, p, mean: -_gamma_spread(np.floor(k) + 1, mean))
+rule("pdtri", COUNT, lambda k, p, mean: -_gamma_spread(np.trunc(k) + 1, mean))
 rule("bdtr", *_COUNTS, lambda k, n, p, out: -beta_density(*_binomial(k, n), p))
 rule("bdtrc", *_COUNTS, lambda k, n, p, out: beta_density(*_binomial(k, n), p))
 rule("bdtri", *_COUNTS, lambda k, n, y, p: _upper_quantile([2], *_binomial(k, n), y, p)[0])

@@ -238,4 +238,4 @@ def _function(a: Jet, b: Jet, c: Jet, z: Jet) -> Sum:
 
 
 def hypergeometric_function(a: Jet, b: Jet, c: Jet, z: Jet) -> Jet:
-    return with_point(_function, 2, a, b, c, z)
+    return with_point(_function, a, b, c, z)

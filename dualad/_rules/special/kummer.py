@@ -29,10 +29,6 @@ def _divisor(x: Jet) -> Jet:
     return x if x.value.all() else x.with_value(x.value + (x.value == 0))
 
 
-def product(factors: Sequence[Jet], first: Jet) -> Jet:
-    return functools.reduce(lambda total, factor: factor * total, factors, first)
-
-
 def series(
     upper: Sequence[Jet],
     lower: Sequence[Jet],
@@ -83,7 +79,7 @@ def series(
 
 
 def _ratio(upper: Sequence[Jet], lower: Sequence[Jet], k: int) -> Jet:
-    ratio = product([p + k for p in upper[1:]], (upper[0] + k) * (1 / (k + 1)))
+    ratio = math.prod((p + k for p in upper[1:]), start=(upper[0] + k) * (1 / (k + 1)))
     return ratio / _divisor(lower[0] + k) if lower else ratio
 
 
@@ -105,12 +101,13 @@ def _advanced(ratios: list[Jet], z: Array, term: Jet, total: Sum) -> tuple[Jet, 
     return term * shared[-1] * powers[-1], total + part * term
 
 
-def coefficients(uppers: int, *parameters: Jet) -> Iterator[Jet]:
+def coefficients(*parameters: Jet) -> Iterator[Jet]:
     """Those of the hypergeometric series, in the arithmetic of the parameters."""
-    c = parameters[0].constant(1)
+    *upper, lower = parameters
+    c = lower.constant(1)
     for n in itertools.count():
         yield c
-        c = product([p + n for p in parameters[:uppers]], c) / ((parameters[-1] + n) * (n + 1))
+        c = math.prod((p + n for p in upper), start=c) / ((lower + n) * (n + 1))
 
 
 def over_gamma(x: Jet) -> tuple[Jet, Sum]:
@@ -120,7 +117,7 @@ def over_gamma(x: Jet) -> tuple[Jet, Sum]:
     return factor, Sum(choose((x,), left, lambda x: log_gamma(1 - x), lambda x: -log_gamma(x)))
 
 
-def with_point(function: Callable[..., Sum], uppers: int, *args: Jet) -> Jet:
+def with_point(function: Callable[..., Sum], *args: Jet) -> Jet:
     """The function on jets. Each derivative in z raises every parameter by one."""
 
     def expanded(*args: Jet) -> Jet:
@@ -136,11 +133,11 @@ def with_point(function: Callable[..., Sum], uppers: int, *args: Jet) -> Jet:
                 ended,
                 jets.flat,
                 is_pole(raised[-1].value),
-                lambda *a: series(a[:uppers], a[-2:-1], a[-1], Sum(jets.flat(*a))).jet,
+                lambda *a: series(a[:-2], a[-2:-1], a[-1], Sum(jets.flat(*a))).jet,
                 lambda *a: function(*a).jet,
             )
             total = total + weight * Jet(found.terms, z.degree)
-            weight = product([p + k for p in parameters[:uppers]], weight * z.change())
+            weight = math.prod((p + k for p in parameters[:-1]), start=weight * z.change())
             weight = weight / (_divisor(parameters[-1] + k) * (k + 1))
         return total
 
@@ -190,7 +187,7 @@ def _rising_terms(a: Array, b: Array, z: Array) -> Array:
 
 def _precise(a: Jet, b: Jet, z: Jet) -> Sum:
     least = _rising_terms(a.value, b.value, z.value)
-    return precise.power_series(functools.partial(coefficients, 1), (a, b), z.value, least)
+    return precise.power_series(coefficients, (a, b), z.value, least)
 
 
 def _is_far(a: Array, b: Array, z: Array) -> Array:
@@ -217,4 +214,4 @@ _METHODS: list[sums.Method] = [
 
 
 def confluent_hypergeometric_function(a: Jet, b: Jet, z: Jet) -> Jet:
-    return with_point(functools.partial(first_accurate, _METHODS), 1, a, b, z)
+    return with_point(functools.partial(first_accurate, _METHODS), a, b, z)

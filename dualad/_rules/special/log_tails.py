@@ -3,6 +3,8 @@
 They keep their value and their derivatives where the tail itself underflows, or rounds to 1.
 """
 
+import functools
+
 import numpy as np
 
 from dualad._dual import operand, value_of
@@ -36,36 +38,24 @@ def _log_tail(tail: Function, other: Function, kernel: Kernel, *args: Array) -> 
         )
 
 
-def _both(lower: Function, upper: Function, tail: Kernel, name: str) -> tuple[Function, Function]:
-    """The logarithms of a lower tail and of its upper one. `tail` gives either on jets."""
-
-    def logarithm(own: Function, other: Function, finish: tails.Finish) -> Function:
-        def kernel(*args: Jet) -> Jet:
-            return tail(finish, *args)
-
-        def log_tail(*args: Array) -> Array:
-            return _log_tail(own, other, kernel, *args)
-
-        kernel.__name__, log_tail.__name__ = name, f"log_{own.__name__}"
-        return log_tail
-
-    return logarithm(lower, upper, _LOWER), logarithm(upper, lower, _UPPER)
+def _logarithm(tail: Function, other: Function, kernel: Kernel, finish: tails.Finish) -> Function:
+    finished = functools.wraps(kernel)(functools.partial(kernel, finish=finish))
+    return lambda *args: _log_tail(tail, other, finished, *args)
 
 
-log_gammainc, log_gammaincc = _both(
-    sc.gammainc, sc.gammaincc, tails.gamma_tail, "incomplete gamma function"
-)
-log_betainc, log_betaincc = _both(
-    sc.betainc, sc.betaincc, tails.beta_tail, "incomplete beta function"
-)
-log_fdtr, log_fdtrc = _both(sc.fdtr, sc.fdtrc, tails.ratio_tail, "F distribution")
+log_gammainc = _logarithm(sc.gammainc, sc.gammaincc, tails.incomplete_gamma_function, _LOWER)
+log_gammaincc = _logarithm(sc.gammaincc, sc.gammainc, tails.incomplete_gamma_function, _UPPER)
+log_betainc = _logarithm(sc.betainc, sc.betaincc, tails.incomplete_beta_function, _LOWER)
+log_betaincc = _logarithm(sc.betaincc, sc.betainc, tails.incomplete_beta_function, _UPPER)
+log_fdtr = _logarithm(sc.fdtr, sc.fdtrc, tails.f_distribution, _LOWER)
+log_fdtrc = _logarithm(sc.fdtrc, sc.fdtr, tails.f_distribution, _UPPER)
 
 
 def _t_distribution(df: Jet, t: Jet) -> Jet:
     """For a negative t. Far out the tail is a power of t, whose square would overflow."""
 
     def squared(df: Jet, t: Jet) -> Jet:
-        return tails.ratio_tail(_UPPER, df.constant(np.float64(1)), df, t * t) - np.log(2)
+        return tails.f_distribution(df.constant(np.float64(1)), df, t * t, _UPPER) - np.log(2)
 
     def power(df: Jet, t: Jet) -> Jet:
         return squared(df, t.constant(np.float64(1e50))) - df * log(t / -1e50)

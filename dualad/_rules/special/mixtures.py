@@ -50,7 +50,7 @@ def _mixture(
     front: tails.Method,
     ratio: tails.Method,
 ) -> Jet:
-    """The sum over j of the Poisson weight of j times `tail(finish, a + j, *rest)`.
+    """The sum over j of the Poisson weight of j times `tail(a + j, *rest, finish)`.
 
     A lower tail falls by exp(front(a, *rest)) from a to a + 1, and `ratio` is the logarithm of that
     fall over the one before. The sum for either tail is arranged so that every term is positive.
@@ -61,7 +61,7 @@ def _mixture(
     span = np.max(mean.value + _ABOVE * np.sqrt(mean.value) - first) + 12
     rows, count, a = int(np.clip(BLOCK // size, 1, span + 1)), 0, a + first
     fall = front(a, *rest)
-    reached = flat(a) if lower else tail(_UPPER, a, *rest)
+    reached = flat(a) if lower else tail(a, *rest, _UPPER)
     total = reached * _poisson(first, mean)
     while True:
         j = np.arange(count, count := count + rows)[:, None]
@@ -76,7 +76,7 @@ def _mixture(
         total = total + terms.map(lambda c: c.sum(0))
         if count > span and (lower or jets.converged(last, total)):
             break
-    total = total + reached * tail(tails.lower_tail, a + count, *rest) if lower else -total
+    total = total + reached * tail(a + count, *rest, tails.lower_tail) if lower else -total
     return total if size > 1 else total.map(lambda c: np.reshape(c, np.shape(a.value))[()])
 
 
@@ -89,7 +89,7 @@ def _smaller_tail(mixture: Callable[..., Jet], lower: Array, mean: Jet, *args: J
 def noncentral_chi_squared_distribution(x: Jet, df: Jet, nc: Jet) -> Jet:
     mixture = functools.partial(
         _mixture,
-        tails.gamma_tail,
+        tails.incomplete_gamma_function,
         front=lambda a, x: tails.gamma_front(a, x, x - a),
         ratio=lambda a, x: log(x) - log(a + 1),
     )
@@ -99,7 +99,7 @@ def noncentral_chi_squared_distribution(x: Jet, df: Jet, nc: Jet) -> Jet:
 def noncentral_f_distribution(m: Jet, n: Jet, nc: Jet, f: Jet) -> Jet:
     mixture = functools.partial(
         _mixture,
-        lambda finish, a, n, z: tails.ratio_tail(finish, 2 * a, n, z / a),
+        lambda a, n, z, finish: tails.f_distribution(2 * a, n, z / a, finish),
         front=lambda a, n, z: log_f_weight(2 * a, n, z / a) - log(a),
         ratio=lambda a, n, z: log(z) - log1p(2 * z / n) + log1p(2 * a / n) - log(a + 1),
     )

@@ -153,7 +153,7 @@ def inside(*args: Jet) -> Array:
     return functools.reduce(np.logical_and, [(x.value >= 0) & (x.value < np.inf) for x in args])
 
 
-def gamma_tail(finish: Finish, a: Jet, x: Jet) -> Jet:
+def incomplete_gamma_function(a: Jet, x: Jet, finish: Finish = lower_tail) -> Jet:
     def series(a: Jet, x: Jet) -> Jet:
         exponent = a * log(x) - _log_factorial(a) + _log_series(a, lambda n: x * (-1 / n))
         return finish(a.constant(1.0), exponent, True)
@@ -190,41 +190,34 @@ def _left_beta_tail(finish: Finish, a: Jet, b: Jet, x: Jet, w: Jet, gap: Jet) ->
     return choose((a, b, x, w, gap), level, flat, far, quadrature, wide, large, small)
 
 
-def by_beta(left: Method, right: Method, a: Jet, b: Jet, x: Jet) -> Jet:
-    """`left(a, b, x, w, gap)` for x up to a half, and beyond that `right` of the mirror image."""
+def by_beta(left: Method, a: Jet, b: Jet, x: Jet, finish: Finish = lower_tail) -> Jet:
+    """`left(finish, a, b, x, w, gap)` for x up to a half, and beyond that of the mirror image."""
 
-    def call(method: Method, a: Jet, b: Jet, x: Jet) -> Jet:
-        return method(a, b, x, (a + b) * x, b * x - a * (1 - x))
+    def call(a: Jet, b: Jet, x: Jet, finish: Finish = finish) -> Jet:
+        return left(finish, a, b, x, (a + b) * x, b * x - a * (1 - x))
 
     return choose(
-        (a, b, x),
-        x.value <= 0.5,
-        lambda a, b, x: call(left, a, b, x),
-        lambda a, b, x: call(right, b, a, 1 - x),
+        (a, b, x), x.value <= 0.5, call, lambda a, b, x: call(b, a, 1 - x, mirrored(finish))
     )
 
 
-def by_ratio(left: Method, right: Method, m: Jet, n: Jet, f: Jet) -> Jet:
+def by_ratio(left: Method, m: Jet, n: Jet, f: Jet, finish: Finish = lower_tail) -> Jet:
     """As `by_beta`, for the F distribution. As n grows, x vanishes and w tends to a limit."""
 
-    def call(method: Method, a: Jet, b: Jet, f: Jet) -> Jet:
+    def call(a: Jet, b: Jet, f: Jet, finish: Finish = finish) -> Jet:
         odds = a / b * f
         y = 1 / (1 + odds)
-        return method(a, b, odds * y, a * f * (1 + a / b) * y, a * (f - 1) * y)
+        return left(finish, a, b, odds * y, a * f * (1 + a / b) * y, a * (f - 1) * y)
 
     # An infinite n still leaves a function of m and f, from which this one differs by nothing.
     m, n = (x.with_value(np.minimum(x.value, 1e150)) for x in (m, n))
-    return choose(
-        (m / 2, n / 2, f),
-        m.value * f.value <= n.value,
-        lambda a, b, f: call(left, a, b, f),
-        lambda a, b, f: call(right, b, a, 1 / f),
-    )
+    low = m.value * f.value <= n.value
+    return choose((m / 2, n / 2, f), low, call, lambda a, b, f: call(b, a, 1 / f, mirrored(finish)))
 
 
-def _either_side(by: Method, finish: Finish, *args: Jet) -> Jet:
-    return by(*(functools.partial(_left_beta_tail, f) for f in (finish, mirrored(finish))), *args)
+def incomplete_beta_function(a: Jet, b: Jet, x: Jet, finish: Finish = lower_tail) -> Jet:
+    return by_beta(_left_beta_tail, a, b, x, finish)
 
 
-beta_tail = functools.partial(_either_side, by_beta)
-ratio_tail = functools.partial(_either_side, by_ratio)
+def f_distribution(m: Jet, n: Jet, x: Jet, finish: Finish = lower_tail) -> Jet:
+    return by_ratio(_left_beta_tail, m, n, x, finish)
