@@ -13,7 +13,7 @@ from dualad._tangents.numeric import Array
 from dualad.scipy._shared.callbacks import Callback, OnValues, frozen, tags_of
 from dualad.scipy._shared.results import Withheld, not_converged, revalued
 from dualad.scipy._shared.strictness import is_strict
-from dualad.scipy._shared.wrapping import Function, inspected, published
+from dualad.scipy._shared.wrapping import Function, add_imports, inspected, published
 
 Rule = Callable[["Call"], object]
 # Functions that steer a solver, and have no say in where the solution is.
@@ -142,6 +142,7 @@ def replacing(module: ModuleType, name: str, doc: str = "") -> Callable[[Rule], 
             return original(*bound.args, **bound.kwargs)  # a solution that has no derivative
 
         function.__signature__ = signature  # type: ignore[attr-defined]
-        return inspected(published(function, home, name, doc or rule.__doc__ or ""))
+        add_imports(published(function, home, name, doc or rule.__doc__ or ""))
+        return inspected(function)
 
     return decorate

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeVar
@@ -26,6 +27,13 @@ def passing_through(module: ModuleType) -> Callable[[str], Any]:
         return getattr(module, name)
 
     return look_up
+
+
+def add_imports(public: Function) -> None:
+    """Begin the example in a docstring with `dualad`, `np` and the name that it is about."""
+    home = public.__module__.partition("._")[0]
+    imports = rf"\1import dualad, numpy as np\n\1from {home} import {public.__name__}\n\1"
+    public.__doc__ = public.__doc__ and re.sub("( *>>> )", imports, public.__doc__, count=1)
 
 
 def wraps(original: Function) -> Callable[[Function], Function]:
@@ -64,6 +72,7 @@ def wraps(original: Function) -> Callable[[Function], Function]:
                 return rule(by_scipy, **arguments) if duals else by_scipy()
 
         call.__signature__ = signature  # type: ignore[attr-defined]
+        add_imports(call)
         return call
 
     return decorate
@@ -121,7 +130,10 @@ class AlsoSciPys(type):
     def __init__(cls, *args: Any, **kwargs: Any) -> None:
         """A capture takes each call of a method as a whole."""
         super().__init__(*args, **kwargs)
-        for name, x in [*vars(cls).items()] if cls.__module__.startswith("dualad.") else ():
+        if not cls.__module__.startswith("dualad."):
+            return
+        add_imports(cls)
+        for name, x in [*vars(cls).items()]:
             if not name.startswith("_") or name in ("__call__", "__mul__", "__pow__"):
                 if isinstance(x, classmethod | staticmethod):
                     setattr(cls, name, type(x)(capturable(x.__func__)))

@@ -19,8 +19,6 @@ Rule = Callable[..., Array]
 
 _DOC = """`scipy.fft.{name}`, in `x`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.fft import {name}
     >>> x = np.eye(4)
     >>> np.allclose(dualad.jvp({name}, (x + 1,), (x,))[1], {name}(x))
     True

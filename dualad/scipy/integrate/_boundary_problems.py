@@ -40,8 +40,6 @@ _LOCAL, _GLOBAL = 0.1, 10  # the error of one interval, and of the solution, ove
 def solve_bvp(call: Call) -> OptimizeResult:
     """`scipy.integrate.solve_bvp`, in the mesh `x` and whatever `fun` and `bc` close over.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.integrate import solve_bvp
     >>> def sag(load):
     ...     def cable(x, y):
     ...         return np.stack([y[1], np.ones_like(x) * load])

@@ -32,8 +32,6 @@ def solve_ivp(call: Call) -> OptimizeResult:
 
     The times and states of events vary too, also with what the event functions close over.
 
-    >>> import dualad
-    >>> from dualad.scipy.integrate import solve_ivp
     >>> def remaining(k):
     ...     return solve_ivp(lambda t, y: -k * y, (0, 1), [1.0], rtol=1e-8).y[0, -1]
     >>> print(f"{dualad.grad(remaining)(1.0):.4f}")
@@ -161,8 +159,6 @@ class _Solution(OdeSolution):
 def odeint(call: Call) -> Array | tuple[Array, dict[str, object]]:
     """`scipy.integrate.odeint`, in `y0`, `t`, `args` and whatever `func` closes over.
 
-    >>> import dualad
-    >>> from dualad.scipy.integrate import odeint
     >>> def remaining(k):
     ...     return odeint(lambda y, t: -k * y, [1.0], [0.0, 1.0])[-1, 0]
     >>> print(f"{dualad.grad(remaining)(1.0):.4f}")

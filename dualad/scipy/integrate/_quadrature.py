@@ -36,8 +36,6 @@ _IGNORES_ORDER = scipy.integrate.quad(lambda t: 1.0 + 0j, 1, 0, complex_func=Tru
 def quad(call: Call) -> tuple:
     """`scipy.integrate.quad`, in the limits, `args` and whatever `func` closes over.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.integrate import quad
     >>> def mean_life(k):
     ...     return quad(lambda t: np.exp(-k * t), 0, np.inf)[0]
     >>> print(f"{dualad.grad(mean_life)(2.0):.6f}")

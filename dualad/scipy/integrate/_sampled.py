@@ -36,8 +36,6 @@ def _ratio(a: Array, b: Array) -> Array:
 def simpson(by_scipy: Function, y: Array, x: Array, dx: Array, axis: int) -> Array:
     """`scipy.integrate.simpson`, in `y`, `x` and `dx`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.integrate import simpson
     >>> dualad.grad(lambda y: simpson(y, dx=3.0))(np.ones(3))
     array([1., 4., 1.])
     """
@@ -69,8 +67,6 @@ def cumulative_trapezoid(
 ) -> Array:
     """`scipy.integrate.cumulative_trapezoid`, in `y`, `x` and `dx`.
 
-    >>> import dualad
-    >>> from dualad.scipy.integrate import cumulative_trapezoid
     >>> dualad.derivative(lambda h: cumulative_trapezoid([1.0, 3.0, 5.0], dx=h))(0.5)
     array([2., 6.])
     """

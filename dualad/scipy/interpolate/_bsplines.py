@@ -26,8 +26,6 @@ _NAMED_ENDS = {"clamped": 1, "natural": 2}  # the order of the derivative that i
 class BSpline(Curve, _BSpline):  # type: ignore[misc,valid-type]
     """`scipy.interpolate.BSpline`, in the coefficients, knots and query points.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.interpolate import BSpline
     >>> dualad.grad(lambda c: BSpline([0, 0, 0, 1, 1, 1], c, 2)(0.5))(np.ones(3))
     array([0.25, 0.5 , 0.25])
     """

@@ -87,8 +87,6 @@ class _Piecewise(Curve):
 class CubicHermiteSpline(_Piecewise, scipy.interpolate.CubicHermiteSpline):
     """`scipy.interpolate.CubicHermiteSpline`, in the data, slopes, knots and query points.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.interpolate import CubicHermiteSpline
     >>> dualad.grad(lambda dydx: CubicHermiteSpline([0, 1], [0, 0], dydx)(0.5))(np.ones(2))
     array([ 0.125, -0.125])
     """
@@ -102,8 +100,6 @@ class CubicHermiteSpline(_Piecewise, scipy.interpolate.CubicHermiteSpline):
 class CubicSpline(_Piecewise, scipy.interpolate.CubicSpline):
     """`scipy.interpolate.CubicSpline`, in the data, knots, end conditions and query points.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.interpolate import CubicSpline
     >>> knots = np.arange(4.0)
     >>> print(f"{dualad.grad(CubicSpline(knots, knots**3))(1.5):.4f}")
     6.7500
@@ -121,8 +117,6 @@ class CubicSpline(_Piecewise, scipy.interpolate.CubicSpline):
 class PchipInterpolator(_Piecewise, scipy.interpolate.PchipInterpolator):
     """`scipy.interpolate.PchipInterpolator`, in the data, knots and query points.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.interpolate import PchipInterpolator
     >>> dualad.grad(lambda y: PchipInterpolator([0, 1, 2], y)(1.0, 1))(np.arange(3.0))
     array([-0.5,  0. ,  0.5])
     """
@@ -136,8 +130,6 @@ class PchipInterpolator(_Piecewise, scipy.interpolate.PchipInterpolator):
 class Akima1DInterpolator(_Piecewise, scipy.interpolate.Akima1DInterpolator):
     """`scipy.interpolate.Akima1DInterpolator`, in the data, knots and query points.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.interpolate import Akima1DInterpolator
     >>> knots = np.arange(5.0)
     >>> print(f"{dualad.grad(lambda k: Akima1DInterpolator(knots, k * knots**2)(1.5))(2.0):.4f}")
     2.2500

@@ -31,8 +31,6 @@ _DEGREES = {"slinear": 1, "cubic": 3, "quintic": 5}
 class interp1d(Interpolant, scipy.interpolate.interp1d):
     """`scipy.interpolate.interp1d`, in the data, sites, fill value and query points.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.interpolate import interp1d
     >>> dualad.grad(lambda y: interp1d([0, 1, 2], y)(0.25))(np.ones(3))
     array([0.75, 0.25, 0.  ])
     """
@@ -99,8 +97,6 @@ class interp1d(Interpolant, scipy.interpolate.interp1d):
 class RegularGridInterpolator(Interpolant, scipy.interpolate.RegularGridInterpolator):
     """`scipy.interpolate.RegularGridInterpolator`, in the values, grid, fill and query points.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.interpolate import RegularGridInterpolator
     >>> table = RegularGridInterpolator(([0, 1], [0, 2]), [[0.0, 2.0], [3.0, 5.0]])
     >>> dualad.grad(lambda point: table(point)[0])(np.array([0.5, 0.5]))
     array([3., 1.])

@@ -17,8 +17,6 @@ from dualad.scipy.interpolate._local import clamped, evaluated, matched
 class RectBivariateSpline(Interpolant, scipy.interpolate.RectBivariateSpline):
     """`scipy.interpolate.RectBivariateSpline`, in the query points, and if `s=0` in its data.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.interpolate import RectBivariateSpline
     >>> x = np.arange(4.0)
     >>> surface = RectBivariateSpline(x, x, np.outer(x**2, x))
     >>> dualad.grad(lambda point: surface.ev(*point))(np.array([1.5, 2.0])).round(9)

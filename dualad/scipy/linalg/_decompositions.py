@@ -53,8 +53,6 @@ def cholesky_of(a: Array, value: np.ndarray, lower: bool) -> Array:
 def cholesky(by_scipy: Function, a: Array, lower: bool, **_: object) -> Array:
     """`scipy.linalg.cholesky`, in the triangle of `a` that it reads.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import cholesky
     >>> float(dualad.grad(lambda k: cholesky(k * np.eye(2))[0, 0])(4.0))
     0.25
     """
@@ -65,8 +63,6 @@ def cholesky(by_scipy: Function, a: Array, lower: bool, **_: object) -> Array:
 def cho_factor(by_scipy: Function, a: Array, lower: bool, **_: object) -> tuple[Array, bool]:
     """`scipy.linalg.cho_factor`. The unused triangle of the result is as SciPy leaves it.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import cho_factor
     >>> float(dualad.grad(lambda k: cho_factor(k * np.eye(2))[0][0, 0])(4.0))
     0.25
     """
@@ -106,8 +102,6 @@ def _packed_lu(a: Array, value: np.ndarray) -> Array:
 def lu(by_scipy: Function, a: Array, permute_l: bool, p_indices: bool, **_: object) -> object:
     """`scipy.linalg.lu`, with the pivots held as SciPy chose them.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import lu
     >>> float(dualad.grad(lambda k: lu([[k, 1.0], [1.0, 3.0]])[2][1, 1])(2.0))
     0.25
     """
@@ -130,8 +124,6 @@ def lu(by_scipy: Function, a: Array, permute_l: bool, p_indices: bool, **_: obje
 def lu_factor(by_scipy: Function, a: Array, **_: object) -> tuple[Array, np.ndarray]:
     """`scipy.linalg.lu_factor`, with the pivots held as SciPy chose them.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import lu_factor
     >>> float(dualad.grad(lambda k: lu_factor([[k, 1.0], [1.0, 3.0]])[0][1, 1])(2.0))
     0.25
     """
@@ -168,8 +160,6 @@ def ldl(
 ) -> tuple[Array, Array, np.ndarray]:
     """`scipy.linalg.ldl`, in the triangle that it reads, with the pivots held as it chose them.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import ldl
     >>> float(dualad.grad(lambda k: ldl([[k, 1.0], [1.0, 3.0]])[1][1, 1])(2.0))
     0.25
     """

@@ -34,8 +34,6 @@ def eigh(
 ) -> object:
     """`scipy.linalg.eigh`, in the triangles of `a` and `b` that it reads.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import eigh
     >>> dualad.derivative(lambda m: eigh(np.diag([4.0, 8.0]), m * np.eye(2))[0])(2.0).round(9)
     array([-1., -2.])
     """
@@ -67,8 +65,6 @@ def eigh(
 def eigvalsh(by_scipy: Function, **arguments: object) -> Array:
     """`scipy.linalg.eigvalsh`, in the triangles of `a` and `b` that it reads.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import eigvalsh
     >>> dualad.derivative(lambda k: eigvalsh([[0.0, k], [k, 0.0]]))(2.0).round(9)
     array([-1.,  1.])
     """
@@ -100,8 +96,6 @@ def eig(
 ) -> object:
     """`scipy.linalg.eig`, in `a` and `b`. Complex eigenvectors vary only if there is no `b`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import eig
     >>> dualad.derivative(lambda k: eig([[0.0, -1.0], [k, 0.0]])[0].imag)(4.0).round(9)
     array([ 0.25, -0.25])
     """
@@ -135,8 +129,6 @@ def eig(
 def eigvals(by_scipy: Function, **arguments: object) -> Array:
     """`scipy.linalg.eigvals`, in `a` and `b`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import eigvals
     >>> dualad.derivative(lambda m: eigvals(np.diag([4.0, 8.0]), m * np.eye(2)).real)(2.0).round(9)
     array([-1., -2.])
     """

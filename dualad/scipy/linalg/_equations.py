@@ -24,8 +24,6 @@ _block_diag = scipy.linalg.block_diag
 def solve_continuous_lyapunov(by_scipy: Function, a: Array, q: Array) -> Array:
     """`scipy.linalg.solve_continuous_lyapunov`, in `a` and `q`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import solve_continuous_lyapunov
     >>> float(dualad.grad(lambda k: solve_continuous_lyapunov(k * np.eye(2), np.eye(2))[0, 0])(2.0))
     -0.125
     """
@@ -44,8 +42,6 @@ def solve_continuous_lyapunov(by_scipy: Function, a: Array, q: Array) -> Array:
 def solve_sylvester(by_scipy: Function, a: ArrayLike, b: ArrayLike, q: ArrayLike) -> Array:
     """`scipy.linalg.solve_sylvester`, in `a`, `b` and `q`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import solve_sylvester
     >>> one = np.ones((1, 1))
     >>> float(dualad.grad(lambda k: solve_sylvester(k * one, one, one)[0, 0])(1.0))
     -0.25
@@ -96,8 +92,6 @@ def _at_discrete_solution(
 def solve_discrete_lyapunov(by_scipy: Function, a: Array, q: Array, **_: object) -> Array:
     """`scipy.linalg.solve_discrete_lyapunov`, in `a` and `q`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import solve_discrete_lyapunov
     >>> print(f"{dualad.grad(lambda k: solve_discrete_lyapunov([[k]], [[9.0]])[0, 0])(0.5):.6f}")
     16.000000
     """
@@ -121,8 +115,6 @@ def _riccati_operands(**matrices: ArrayLike | None) -> tuple[Array, ...]:
 def solve_continuous_are(by_scipy: Function, balanced: bool, **matrices: ArrayLike | None) -> Array:
     """`scipy.linalg.solve_continuous_are`, in every matrix.
 
-    >>> import dualad
-    >>> from dualad.scipy.linalg import solve_continuous_are
     >>> print(f"{dualad.grad(lambda q: solve_continuous_are(0, 1, q, 1)[0, 0])(4.0):.6f}")
     0.250000
     """
@@ -143,8 +135,6 @@ def solve_continuous_are(by_scipy: Function, balanced: bool, **matrices: ArrayLi
 def solve_discrete_are(by_scipy: Function, balanced: bool, **matrices: ArrayLike | None) -> Array:
     """`scipy.linalg.solve_discrete_are`, in every matrix.
 
-    >>> import dualad
-    >>> from dualad.scipy.linalg import solve_discrete_are
     >>> print(f"{dualad.grad(lambda q: solve_discrete_are(1, 1, q, 2)[0, 0])(1.0):.6f}")
     1.333333
     """

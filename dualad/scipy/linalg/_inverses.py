@@ -29,8 +29,6 @@ def inv(
 ) -> Array:
     """`scipy.linalg.inv`, in the part of `a` that `assume_a` has it read.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import inv
     >>> float(dualad.grad(lambda k: inv(k * np.eye(2))[0, 0])(2.0))
     -0.25
     """
@@ -45,8 +43,6 @@ def inv(
 def det(by_scipy: Function, a: ArrayLike, **_: object) -> Array:
     """`scipy.linalg.det`, at a singular matrix too.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import det
     >>> float(dualad.grad(lambda k: det([[k, 0.0], [0.0, 2.0]]))(0.0))
     2.0
     """
@@ -66,8 +62,6 @@ def norm(
 ) -> Array:
     """`scipy.linalg.norm`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import norm
     >>> dualad.grad(norm)(np.array([3.0, 4.0]))
     array([0.6, 0.8])
     """
@@ -93,8 +87,6 @@ def _cutoff(a: Array, rank: ArrayLike) -> np.ndarray:
 def pinv(by_scipy: Function, a: ArrayLike, return_rank: bool, **_: object) -> object:
     """`scipy.linalg.pinv`, with the rank held at what SciPy found.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import pinv
     >>> print(f"{dualad.grad(lambda k: pinv(k * np.ones((2, 2))).sum())(2.0):.6f}")
     -0.250000
     """
@@ -108,8 +100,6 @@ def pinv(by_scipy: Function, a: ArrayLike, return_rank: bool, **_: object) -> ob
 def lstsq(by_scipy: Function, a: ArrayLike, b: ArrayLike, **_: object) -> object:
     """`scipy.linalg.lstsq`, in `a` and `b`, with the rank held at what SciPy found.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import lstsq
     >>> dualad.grad(lambda b: lstsq(np.ones((4, 1)), b)[0][0])(np.arange(4.0)).round(9)
     array([0.25, 0.25, 0.25, 0.25])
     """

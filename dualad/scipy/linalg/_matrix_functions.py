@@ -85,8 +85,6 @@ def _frechet(a: Array, e: Array) -> Array:
 def expm(by_scipy: Function, A: ArrayLike) -> Array:
     """`scipy.linalg.expm`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import expm
     >>> dualad.derivative(lambda t: expm(t * np.array([[0.0, 2.0], [3.0, 0.0]])))(0.0)
     array([[0., 2.],
            [3., 0.]])
@@ -106,8 +104,6 @@ def _sqrtm(a: Array, value: np.ndarray) -> object:
 def sqrtm(by_scipy: Function, A: ArrayLike, **_: object) -> object:
     """`scipy.linalg.sqrtm`. A singular matrix has no derivative, and raises.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import sqrtm
     >>> float(dualad.grad(lambda k: sqrtm(k * np.eye(2))[0, 0])(4.0))
     0.25
     """
@@ -159,8 +155,6 @@ def _on_scipys_branch(formula: Array, value: np.ndarray, scale: float = 0.0) -> 
 def logm(by_scipy: Function, A: ArrayLike, **_: object) -> object:
     """`scipy.linalg.logm`. A singular matrix has no derivative, and raises.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import logm
     >>> print(f"{dualad.grad(lambda k: logm(k * np.eye(2))[0, 0])(4.0):.6f}")
     0.250000
     """
@@ -176,8 +170,6 @@ def logm(by_scipy: Function, A: ArrayLike, **_: object) -> object:
 def fractional_matrix_power(by_scipy: Function, A: ArrayLike, t: Array) -> Array:
     """`scipy.linalg.fractional_matrix_power`, in the matrix and the power.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import fractional_matrix_power
     >>> slope = dualad.grad(lambda k: fractional_matrix_power(k * np.eye(2), 1.5)[0, 0])
     >>> print(f"{slope(4.0):.6f}")
     3.000000

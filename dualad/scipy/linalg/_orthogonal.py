@@ -28,8 +28,6 @@ _NOT_UNIQUE = (
 def qr(by_scipy: Function, a: ArrayLike, mode: str, pivoting: bool, **_: object) -> object:
     """`scipy.linalg.qr`, with the pivots held as SciPy chose them. `mode="raw"` is refused.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import qr
     >>> dualad.grad(lambda x: -qr(x[:, None])[1][0, 0])(np.array([3.0, 4.0])).round(9)
     array([0.6, 0.8])
     """
@@ -69,8 +67,6 @@ def svd(
 ) -> object:
     """`scipy.linalg.svd`, with SciPy's signs.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import svd
     >>> dualad.derivative(lambda k: svd(np.diag([3.0, -2.0]) * k)[1])(1.0)
     array([3., 2.])
     """
@@ -91,8 +87,6 @@ def svd(
 def svdvals(by_scipy: Function, a: ArrayLike, **_: object) -> Array:
     """`scipy.linalg.svdvals`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import svdvals
     >>> dualad.derivative(lambda k: svdvals(np.diag([3.0, -2.0]) * k))(1.0)
     array([3., 2.])
     """
@@ -157,8 +151,6 @@ def _orthogonal_factor(a: Array, value: np.ndarray) -> Array:
 def polar(by_scipy: Function, a: ArrayLike, side: str) -> object:
     """`scipy.linalg.polar`. It is smooth where singular values repeat.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import polar
     >>> dualad.derivative(lambda shear: polar([[1.0, shear], [0.0, 1.0]])[0])(0.0)
     array([[ 0. ,  0.5],
            [-0.5,  0. ]])
@@ -174,8 +166,6 @@ def polar(by_scipy: Function, a: ArrayLike, side: str) -> object:
 def orthogonal_procrustes(by_scipy: Function, A: ArrayLike, B: ArrayLike, **_: object) -> object:
     """`scipy.linalg.orthogonal_procrustes`, in both matrices.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import orthogonal_procrustes
     >>> float(dualad.grad(lambda k: orthogonal_procrustes(k * np.eye(2), np.eye(2))[1])(3.0))
     2.0
     """

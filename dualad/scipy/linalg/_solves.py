@@ -97,8 +97,6 @@ def solve(
 ) -> Array:
     """`scipy.linalg.solve`, in the part of `a` that `assume_a` has it read, and in `b`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import solve
     >>> dualad.jacobian(lambda b: solve(np.diag([2.0, 4.0]), b))(np.ones(2)).diagonal()
     array([0.5 , 0.25])
     """
@@ -135,8 +133,6 @@ def solve_triangular(
 ) -> Array:
     """`scipy.linalg.solve_triangular`, in the triangle of `a` that it reads, and in `b`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import solve_triangular
     >>> dualad.grad(lambda a: -solve_triangular(a, [1.0, 1.0], lower=True)[1])(np.eye(2))[1]
     array([1., 1.])
     """
@@ -157,8 +153,6 @@ def solve_banded(
 ) -> Array:
     """`scipy.linalg.solve_banded`, in the band and in `b`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import solve_banded
     >>> band = np.array([[0.0, 1.0], [1.0, 1.0]])
     >>> dualad.grad(lambda b: solve_banded((0, 1), band, b)[0])(np.ones(2))
     array([ 1., -1.])
@@ -175,8 +169,6 @@ def solve_banded(
 def solveh_banded(by_scipy: Function, ab: Array, b: Array, lower: bool, **_: object) -> Array:
     """`scipy.linalg.solveh_banded`, in the band and in `b`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import solveh_banded
     >>> band = np.array([[0.0, 1.0], [1.0, 2.0]])
     >>> dualad.grad(lambda b: solveh_banded(band, b)[0])(np.ones(2))
     array([ 2., -1.])
@@ -198,8 +190,7 @@ def solveh_banded(by_scipy: Function, ab: Array, b: Array, lower: bool, **_: obj
 def cho_solve(by_scipy: Function, c_and_lower: tuple[Array, bool], b: Array, **_: object) -> Array:
     """`scipy.linalg.cho_solve`, in the factor and in `b`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import cho_factor, cho_solve
+    >>> from dualad.scipy.linalg import cho_factor
     >>> float(dualad.grad(lambda k: cho_solve(cho_factor(k * np.eye(2)), [1.0, 1.0])[0])(4.0))
     -0.0625
     """
@@ -216,8 +207,7 @@ def lu_solve(
 ) -> Array:
     """`scipy.linalg.lu_solve`, in the factors and in `b`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import lu_factor, lu_solve
+    >>> from dualad.scipy.linalg import lu_factor
     >>> float(dualad.grad(lambda k: lu_solve(lu_factor(k * np.eye(2)), [1.0, 1.0])[0])(4.0))
     -0.0625
     """

@@ -17,8 +17,6 @@ _toeplitz = scipy.linalg.toeplitz
 def block_diag(by_scipy: Function, arrs: tuple[ArrayLike, ...]) -> Array:
     """`scipy.linalg.block_diag`.
 
-    >>> import dualad
-    >>> from dualad.scipy.linalg import block_diag
     >>> dualad.derivative(lambda k: block_diag(k**2, [[1.0, k]]))(3.0)
     array([[6., 0., 0.],
            [0., 0., 1.]])
@@ -30,8 +28,6 @@ def block_diag(by_scipy: Function, arrs: tuple[ArrayLike, ...]) -> Array:
 def toeplitz(by_scipy: Function, c: ArrayLike, r: ArrayLike | None) -> Array:
     """`scipy.linalg.toeplitz`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import toeplitz
     >>> dualad.grad(lambda c: toeplitz(c).sum())(np.ones(3))
     array([3., 4., 2.])
     """
@@ -42,8 +38,6 @@ def toeplitz(by_scipy: Function, c: ArrayLike, r: ArrayLike | None) -> Array:
 def circulant(by_scipy: Function, c: ArrayLike) -> Array:
     """`scipy.linalg.circulant`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import circulant
     >>> dualad.grad(lambda c: circulant(c)[0, 1])(np.ones(3))
     array([0., 0., 1.])
     """

@@ -86,8 +86,6 @@ def eigh_tridiagonal(
 ) -> object:
     """`scipy.linalg.eigh_tridiagonal`, in both diagonals. No dense matrix is formed.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import eigh_tridiagonal
     >>> dualad.grad(lambda d: eigh_tridiagonal(d, [1.0])[0][0])(np.zeros(2)).round(9)
     array([0.5, 0.5])
     """
@@ -111,8 +109,6 @@ def eigh_tridiagonal(
 def eigvalsh_tridiagonal(by_scipy: Function, **arguments: object) -> Array:
     """`scipy.linalg.eigvalsh_tridiagonal`, in both diagonals.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.linalg import eigvalsh_tridiagonal
     >>> dualad.derivative(lambda k: eigvalsh_tridiagonal([0.0, 0.0], [k]))(2.0).round(9)
     array([-1.,  1.])
     """

@@ -65,8 +65,6 @@ def _weighted(name: str, slopes: str) -> Function:
 
     doc = f"""`scipy.ndimage.{name}`, in the image, the weights and `cval`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.ndimage import {name}
     >>> dualad.grad(lambda x: {name}(x, [1.0, 2.0, 4.0]).sum())(np.zeros(4))
     array({slopes})
     """
@@ -102,8 +100,6 @@ def gaussian_filter(
 ) -> Array:
     """`scipy.ndimage.gaussian_filter`, in the image, `sigma` and `cval`. The radius is held.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.ndimage import gaussian_filter
     >>> def peak(sigma):
     ...     return gaussian_filter(np.eye(41)[20], sigma, radius=20)[20]
     >>> print(f"{dualad.grad(peak)(2.0) / peak(2.0):.6f}")
@@ -146,8 +142,6 @@ def uniform_filter(
 ) -> Array:
     """`scipy.ndimage.uniform_filter`, in the image and `cval`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.ndimage import uniform_filter
     >>> dualad.grad(lambda x: uniform_filter(x, 2)[2])(np.zeros(4))
     array([0. , 0.5, 0.5, 0. ])
     """

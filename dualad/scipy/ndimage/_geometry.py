@@ -31,8 +31,6 @@ def map_coordinates(
 ) -> Array:
     """`scipy.ndimage.map_coordinates`, in the image, the coordinates and `cval`.
 
-    >>> import dualad
-    >>> from dualad.scipy.ndimage import map_coordinates
     >>> dualad.derivative(lambda t: map_coordinates([0.0, 1.0, 4.0], [[t]], order=1))(1.5)
     array([3.])
     """
@@ -45,8 +43,6 @@ def shift(
 ) -> Array:
     """`scipy.ndimage.shift`, in the image, the shift and `cval`.
 
-    >>> import dualad
-    >>> from dualad.scipy.ndimage import shift
     >>> dualad.derivative(lambda d: shift([0.0, 1.0, 4.0], d, order=1))(0.5)
     array([ 0., -1., -3.])
     """
@@ -66,8 +62,6 @@ def affine_transform(
 ) -> Array:
     """`scipy.ndimage.affine_transform`, in the image, the matrix, the offset and `cval`.
 
-    >>> import dualad
-    >>> from dualad.scipy.ndimage import affine_transform
     >>> dualad.derivative(lambda s: affine_transform([0.0, 1.0, 4.0], [[s]], order=1))(0.75)
     array([0., 1., 6.])
     """
@@ -93,8 +87,6 @@ def rotate(
 ) -> Array:
     """`scipy.ndimage.rotate`, in the image, the angle and `cval`. The result's shape is held.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.ndimage import rotate
     >>> ramp = np.tile(np.arange(5.0), (5, 1))
     >>> slope = dualad.derivative(lambda a: rotate(ramp, a, reshape=False, order=1))(0.0)
     >>> print(f"{np.degrees(slope[1, 2]):.6f}")

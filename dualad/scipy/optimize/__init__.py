@@ -9,8 +9,6 @@ from dualad.scipy.optimize._refused import refusing as _refusing
 
 _DOCSTRING = """`scipy.optimize.{name}`, {summary}.
 
-    >>> import dualad
-    >>> from dualad.scipy.optimize import {name}
     >>> print(f"{{dualad.grad(lambda a: {name}{example})(8.0):.4f}}")
     {output}
     """

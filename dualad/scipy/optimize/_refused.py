@@ -27,8 +27,6 @@ _FUNCTIONS = {"func", "f", "cons", "eqcons", "f_eqcons", "ieqcons", "f_ieqcons"}
 _HIDING = _FUNCTIONS | {"bounds", "constraints"}
 _DOCSTRING = """`scipy.optimize.{name}`, which refuses a problem that varies.
 
-    >>> import dualad
-    >>> from dualad.scipy.optimize import {name}
     >>> try:
     ...     dualad.grad(lambda a: {name}({arguments}))(8.0)
     ... except dualad.DerivativeLostError as error:

@@ -49,8 +49,6 @@ def _by_fft(u: Array, v: Array, axes: Sequence[int], value: np.ndarray) -> Array
 def convolve(by_scipy: Function, in1: Array, in2: Array, mode: str, method: str) -> Array:
     """`scipy.signal.convolve`, in both arrays.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.signal import convolve
     >>> dualad.grad(lambda taps: convolve([1.0, 2.0, 4.0], taps, "valid").sum())(np.ones(2))
     array([6., 3.])
     """
@@ -61,8 +59,6 @@ def convolve(by_scipy: Function, in1: Array, in2: Array, mode: str, method: str)
 def correlate(by_scipy: Function, in1: Array, in2: Array, mode: str, method: str) -> Array:
     """`scipy.signal.correlate`, in both arrays.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.signal import correlate
     >>> dualad.grad(lambda taps: correlate([1.0, 2.0, 4.0], taps, "valid").sum())(np.ones(2))
     array([3., 6.])
     """
@@ -76,8 +72,6 @@ def fftconvolve(
 ) -> Array:
     """`scipy.signal.fftconvolve`, in both arrays.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.signal import fftconvolve
     >>> dualad.grad(lambda taps: fftconvolve([1.0, 2.0, 4.0], taps).sum())(np.ones(2))
     array([7., 7.])
     """
@@ -92,8 +86,6 @@ def convolve2d(
 ) -> Array:
     """`scipy.signal.convolve2d`, in both arrays and in `fillvalue`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.signal import convolve2d
     >>> image = np.arange(6.0).reshape(2, 3)
     >>> dualad.grad(lambda k: convolve2d(image, k, "same", "wrap").sum())(np.ones((1, 2)))
     array([[15., 15.]])

@@ -94,8 +94,6 @@ def lfilter(
 ) -> Array | tuple[Array, Array]:
     """`scipy.signal.lfilter`, in the coefficients, the signal and `zi`.
 
-    >>> import dualad
-    >>> from dualad.scipy.signal import lfilter
     >>> dualad.derivative(lambda r: lfilter([1.0], [1.0, -r], [1.0, 0.0, 0.0, 0.0]))(0.5)
     array([0.  , 1.  , 1.  , 0.75])
     """
@@ -115,8 +113,6 @@ def sosfilt(
 ) -> Array | tuple[Array, Array]:
     """`scipy.signal.sosfilt`, in the sections, the signal and `zi`.
 
-    >>> import dualad
-    >>> from dualad.scipy.signal import sosfilt
     >>> dualad.derivative(lambda r: sosfilt([[1, 0, 0, 1, -r, 0]], [1.0, 0.0, 0.0, 0.0]))(0.5)
     array([0.  , 1.  , 1.  , 0.75])
     """
@@ -152,8 +148,6 @@ def filtfilt(
 ) -> Array:
     """`scipy.signal.filtfilt`, in the coefficients and the signal, by either method.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.signal import filtfilt
     >>> dualad.derivative(lambda gain: filtfilt([gain], [1.0, -0.5], np.ones(7)))(0.5)
     array([4., 4., 4., 4., 4., 4., 4.])
     """
@@ -240,8 +234,6 @@ def freqz(
 ) -> tuple[Array, Array]:
     """`scipy.signal.freqz`, in the coefficients, the frequencies and `fs`. `plot` gets values.
 
-    >>> import dualad
-    >>> from dualad.scipy.signal import freqz
     >>> print(dualad.grad(lambda r: abs(freqz([1.0], [1.0, -r], 4)[1][0]))(0.5))
     4.0
     """

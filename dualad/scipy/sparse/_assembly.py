@@ -19,15 +19,12 @@ Diagonals = Sequence[ArrayLike] | Array
 
 _DIAGONALS = """`scipy.sparse.{name}`, in the diagonals.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import {name}
     >>> dualad.grad(lambda k: {name}([k, 1.0], offsets=[0, 1], shape=(3, 3)).sum())(2.0)
     np.float64(3.0)
     """
 _STACK = """`scipy.sparse.{name}`, in every block.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import diags_array, {name}
+    >>> from dualad.scipy.sparse import diags_array
     >>> dualad.grad(lambda x: {name}([diags_array(x), diags_array(2 * x)]).sum())(np.ones(2))
     array([3., 3.])
     """
@@ -80,8 +77,7 @@ def _diagonals(
 def kron(by_scipy: Function, A: object, B: object, format: str | None) -> Varying:
     """`scipy.sparse.kron`, in both factors.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import diags_array, kron
+    >>> from dualad.scipy.sparse import diags_array
     >>> dualad.grad(lambda x: kron(diags_array(x), np.ones((2, 2))).sum())(np.ones(2))
     array([4., 4.])
     """
@@ -99,8 +95,7 @@ def block_array(
 ) -> Varying:
     """`scipy.sparse.block_array`, in every block.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import block_array, diags_array
+    >>> from dualad.scipy.sparse import diags_array
     >>> def f(x):
     ...     return block_array([[diags_array(x), None], [None, diags_array(x**2)]]).sum()
     >>> dualad.grad(f)(np.ones(2))
@@ -138,8 +133,7 @@ def block_diag(
 ) -> Varying:
     """`scipy.sparse.block_diag`, in every block.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import block_diag, diags_array
+    >>> from dualad.scipy.sparse import diags_array
     >>> dualad.grad(lambda x: block_diag([diags_array(x), np.outer(x, x)]).sum())(np.ones(2))
     array([5., 5.])
     """

@@ -9,7 +9,7 @@ import numpy as np
 from dualad._dual import holds_duals, operand, value_of, varies
 from dualad._dual.context import activity, capturable
 from dualad.numpy._proxies import original_of
-from dualad.scipy._shared.wrapping import Function, inspected
+from dualad.scipy._shared.wrapping import Function, add_imports, inspected
 from dualad.scipy.sparse._matrix import is_varying, lifted
 
 
@@ -61,6 +61,7 @@ def wraps_sparse(
             return rule(by_scipy, **bound.arguments | old)
 
         call.__signature__ = signature  # type: ignore[attr-defined]
+        add_imports(call)
         return inspected(call) if ".linalg" in original.__module__ else capturable(call)
 
     return decorate

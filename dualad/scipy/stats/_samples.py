@@ -32,8 +32,6 @@ def entropy(
 ) -> Array:
     """Shannon's entropy of pk, or its entropy relative to qk.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.stats import entropy
     >>> print(dualad.grad(lambda p: entropy([p, 1 - p], base=2))(0.2).round(6))
     2.0
     """
@@ -56,8 +54,6 @@ def zscore(
 ) -> Array:
     """The deviations from the mean, in standard deviations.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.stats import zscore
     >>> dualad.grad(lambda x: zscore(x, ddof=1)[1])(np.array([-1.0, 0.0, 1.0])).round(3)
     array([-0.333,  0.667, -0.333])
     """
@@ -88,8 +84,6 @@ def boxcox(
 ) -> Array | tuple[Array, Array]:
     """The Box-Cox transform. If `lmbda` is left out, the most likely one varies with the data.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.stats import boxcox
     >>> print(dualad.grad(lambda power: boxcox(np.e, power))(0.0).round(6))
     0.5
     """

@@ -129,10 +129,9 @@ def _as_floats(A: object, formats: tuple[str, ...], complaint: str) -> Varying:
 def splu(by_scipy: Function, A: object, **_: object) -> _Factors:
     """`scipy.sparse.linalg.splu`. Its `solve` and `U.diagonal()` have derivatives.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import diags_array, linalg
+    >>> from dualad.scipy.sparse import diags_array
     >>> def log_determinant(x):
-    ...     return np.log(abs(linalg.splu(diags_array(x, format="csc")).U.diagonal())).sum()
+    ...     return np.log(abs(splu(diags_array(x, format="csc")).U.diagonal())).sum()
     >>> dualad.grad(log_determinant)(np.array([2.0, 4.0]))
     array([0.5 , 0.25])
     """
@@ -144,9 +143,8 @@ def splu(by_scipy: Function, A: object, **_: object) -> _Factors:
 def factorized(by_scipy: Function, A: object) -> Callable[..., Array]:
     """`scipy.sparse.linalg.factorized`, in the matrix and in each right-hand side.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import diags_array, linalg
-    >>> solve = linalg.factorized(diags_array([2.0, 4.0], format="csc"))
+    >>> from dualad.scipy.sparse import diags_array
+    >>> solve = factorized(diags_array([2.0, 4.0], format="csc"))
     >>> dualad.grad(lambda b: solve(solve(b)).sum())(np.ones(2))
     array([0.25  , 0.0625])
     """
@@ -159,9 +157,8 @@ def spsolve(
 ) -> Array | Varying:
     """`scipy.sparse.linalg.spsolve`, in the matrix and the right-hand side.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import diags_array, linalg
-    >>> dualad.grad(lambda k: linalg.spsolve(diags_array(k, format="csc"), [1, 4]).sum())([1, 4])
+    >>> from dualad.scipy.sparse import diags_array
+    >>> dualad.grad(lambda k: spsolve(diags_array(k, format="csc"), [1, 4]).sum())([1, 4])
     [np.float64(-1.0), np.float64(-0.25)]
     """
     a = _as_floats(A, ("csc", "csr"), "spsolve requires A be CSC or CSR matrix format")

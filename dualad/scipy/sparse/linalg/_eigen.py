@@ -249,10 +249,9 @@ def eigsh(
 ) -> Array | tuple[Array, Array]:
     """`scipy.sparse.linalg.eigsh`, in `A` and `M`, which may be operators.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import diags_array, linalg
+    >>> from dualad.scipy.sparse import diags_array
     >>> def lowest(x):
-    ...     return linalg.eigsh(diags_array(x**2), k=1, sigma=0)[0][0]
+    ...     return eigsh(diags_array(x**2), k=1, sigma=0)[0][0]
     >>> dualad.grad(lowest)(np.array([3.0, 2.0, 4.0])).round(6)
     array([0., 4., 0.])
     """
@@ -302,10 +301,9 @@ def svds(
 ) -> Array | tuple[Array | None, Array, Array | None]:
     """`scipy.sparse.linalg.svds`, in the matrix or operator.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import diags_array, linalg
+    >>> from dualad.scipy.sparse import diags_array
     >>> def largest(x):
-    ...     return linalg.svds(diags_array(x), k=1)[1][0]
+    ...     return svds(diags_array(x), k=1)[1][0]
     >>> dualad.grad(largest)(np.array([3.0, 1.0, 2.0])).round(6)
     array([1., 0., 0.])
     """

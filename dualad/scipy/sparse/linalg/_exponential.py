@@ -73,9 +73,8 @@ def expm_multiply(
 ) -> Array:
     """`scipy.sparse.linalg.expm_multiply`, in the matrix or operator, `B`, `start` and `stop`.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse import diags_array, linalg
-    >>> dualad.grad(lambda x: linalg.expm_multiply(diags_array(x), np.ones(2))[0])(np.log([2, 3]))
+    >>> from dualad.scipy.sparse import diags_array
+    >>> dualad.grad(lambda x: expm_multiply(diags_array(x), np.ones(2))[0])(np.log([2, 3]))
     array([2., 0.])
     """
     a = as_map(A)

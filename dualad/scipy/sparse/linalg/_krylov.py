@@ -32,8 +32,7 @@ _SLACK = 10  # the true residual drifts from the one that a method updates
 _LAST_RESORT = functools.partial(METHODS["gmres"], restart=50, maxiter=20)
 _DOC = """`scipy.sparse.linalg.{name}`, in {varying}.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.sparse.linalg import LinearOperator, {name}
+    >>> from dualad.scipy.sparse.linalg import LinearOperator
     >>> def f(k):
     ...     a = LinearOperator((3, 3), lambda v: k * v + v.mean(), dtype=float)
     ...     return {name}(a, np.ones(3))[0][0]  # it is 1 / (k + 1)

@@ -27,8 +27,6 @@ def pdist(
 ) -> Array:
     """The distances between the rows of X, in the points and in the metric's own parameters.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.spatial.distance import pdist
     >>> dualad.grad(lambda x: pdist(x).sum())(np.array([[0.0, 0.0], [3.0, 4.0]]))
     array([[-0.6, -0.8],
            [ 0.6,  0.8]])
@@ -47,8 +45,6 @@ def cdist(
 ) -> Array:
     """The distance from each row of XA to each row of XB. A zero distance has slope 0.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.spatial.distance import cdist
     >>> dualad.grad(lambda x: cdist(x, [[3.0, 4.0]]).sum())(np.zeros((1, 2)))
     array([[-0.6, -0.8]])
     """
@@ -100,8 +96,6 @@ def _by_formula(
 def squareform(by_scipy: Callable[[], np.ndarray], X: Array, force: str, checks: bool) -> Array:
     """A condensed vector of distances as a square matrix, or the upper triangle as a vector.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.spatial.distance import squareform
     >>> dualad.grad(lambda d: squareform(d)[0].sum())(np.ones(3))
     array([1., 1., 0.])
     """

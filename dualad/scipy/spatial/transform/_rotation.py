@@ -194,8 +194,6 @@ def _overriding(name: str) -> object:
 class Rotation(_Original, metaclass=AlsoSciPys):
     """`scipy.spatial.transform.Rotation`, smooth at the identity.
 
-    >>> import dualad, numpy as np
-    >>> from dualad.scipy.spatial.transform import Rotation
     >>> def turned(w):
     ...     return Rotation.from_rotvec(w).apply([1.0, 0.0, 0.0])
     >>> dualad.jacobian(turned)(np.zeros(3)) + 0
