@@ -1,10 +1,10 @@
 """What all wrappers share: SciPy's signatures, and calls of SciPy on plain data."""
 
 import functools
+import importlib
 import inspect
 import re
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,13 +18,14 @@ Function = Callable[..., Any]
 Result = TypeVar("Result")
 
 
-def passing_through(module: ModuleType) -> Callable[[str], Any]:
-    """A module's `__getattr__`, for the names that it leaves to SciPy's module."""
+def passing_through(ours: str) -> Callable[[str], Any]:
+    """The `__getattr__` of one of our modules, for the names that it leaves to SciPy's."""
+    theirs = importlib.import_module(ours.removeprefix("dualad."))
 
     def look_up(name: str) -> Any:
         if name.startswith("__"):
-            raise AttributeError(f"module 'dualad.{module.__name__}' has no attribute {name!r}")
-        return getattr(module, name)
+            raise AttributeError(f"module {ours!r} has no attribute {name!r}")
+        return getattr(theirs, name)
 
     return look_up
 

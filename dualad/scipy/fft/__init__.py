@@ -1,7 +1,5 @@
 """`scipy.fft` for Duals. Names outside `__all__` are SciPy's own."""
 
-import scipy.fft as _scipy
-
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
 from dualad.scipy.fft import _transforms
 from dualad.scipy.fft._transforms import public as _public
@@ -32,4 +30,4 @@ dstn = _public("dstn", _transforms.trigonometric)
 idstn = _public("idstn", _transforms.trigonometric)
 
 __all__ = [name for name in dir() if not name.startswith("_")]
-__getattr__ = _passing_through(_scipy)
+__getattr__ = _passing_through(__name__)

@@ -1,7 +1,5 @@
 """`scipy.interpolate` for Duals. Names outside `__all__` are SciPy's own."""
 
-import scipy.interpolate as _scipy
-
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
 from dualad.scipy.interpolate._bsplines import BSpline, make_interp_spline, splev
 from dualad.scipy.interpolate._piecewise import (
@@ -25,4 +23,4 @@ __all__ = [
     "make_interp_spline",
     "splev",
 ]
-__getattr__ = _passing_through(_scipy)
+__getattr__ = _passing_through(__name__)

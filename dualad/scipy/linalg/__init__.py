@@ -1,7 +1,5 @@
 """`scipy.linalg` for Duals. The names in `__all__` carry derivatives; the rest are SciPy's own."""
 
-import scipy.linalg as _scipy
-
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
 from dualad.scipy.linalg._decompositions import cho_factor, cholesky, ldl, lu, lu_factor
 from dualad.scipy.linalg._eigen import eig, eigh, eigvals, eigvalsh
@@ -67,4 +65,4 @@ __all__ = [
     "svdvals",
     "toeplitz",
 ]
-__getattr__ = _passing_through(_scipy)
+__getattr__ = _passing_through(__name__)

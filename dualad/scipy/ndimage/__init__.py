@@ -1,7 +1,5 @@
 """`scipy.ndimage` for Duals. Names outside `__all__` are SciPy's own."""
 
-import scipy.ndimage as _scipy
-
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
 from dualad.scipy.ndimage._filters import convolve, correlate, gaussian_filter, uniform_filter
 from dualad.scipy.ndimage._geometry import affine_transform, map_coordinates, rotate, shift
@@ -16,4 +14,4 @@ __all__ = [
     "shift",
     "uniform_filter",
 ]
-__getattr__ = _passing_through(_scipy)
+__getattr__ = _passing_through(__name__)

@@ -89,4 +89,4 @@ bracket = _refusing("bracket", _G)
 line_search = _refusing("line_search", "lambda x: x**2, lambda x: 2 * x, a, -1.0")
 
 __all__ = [name for name in dir() if not name.startswith("_")]
-__getattr__ = _passing_through(_scipy)
+__getattr__ = _passing_through(__name__)

@@ -1,7 +1,5 @@
 """`scipy.signal` for Duals. Names outside `__all__` are SciPy's own."""
 
-import scipy.signal as _scipy
-
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
 from dualad.scipy.signal._convolutions import convolve, convolve2d, correlate, fftconvolve
 from dualad.scipy.signal._filters import filtfilt, freqz, lfilter, sosfilt
@@ -16,4 +14,4 @@ __all__ = [
     "lfilter",
     "sosfilt",
 ]
-__getattr__ = _passing_through(_scipy)
+__getattr__ = _passing_through(__name__)

@@ -1,7 +1,5 @@
 """`scipy.sparse`, with matrices whose entries vary. Names that are not listed are SciPy's own."""
 
-import scipy.sparse as _scipy
-
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
 from dualad.scipy.sparse import linalg  # noqa: F401
 from dualad.scipy.sparse._assembly import (
@@ -39,4 +37,4 @@ __all__ = [
     "kron",
     "vstack",
 ]
-__getattr__ = _passing_through(_scipy)
+__getattr__ = _passing_through(__name__)

@@ -7,8 +7,6 @@ Every other name is SciPy's own.
 0.25
 """
 
-import scipy.special
-
 from dualad.scipy._shared.wrapping import passing_through
 from dualad.scipy.special._exponentials import lambertw, log_softmax, logsumexp, softmax, softplus
 from dualad.scipy.special._gamma import comb, factorial, multigammaln, perm, polygamma, zeta
@@ -32,7 +30,8 @@ __all__ = [
     "spherical_yn",
     "zeta",
 ]
+_theirs = passing_through(__name__)
 
 
 def __getattr__(name: str) -> object:
-    return for_numpy(passing_through(scipy.special)(name))
+    return for_numpy(_theirs(name))

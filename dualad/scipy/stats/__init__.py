@@ -1,7 +1,5 @@
 """`scipy.stats` for Duals. Names outside `__all__` are SciPy's own."""
 
-import scipy.stats as _scipy
-
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
 from dualad.scipy.stats import _samples
 from dualad.scipy.stats._multivariate import multivariate as _multivariate
@@ -46,4 +44,4 @@ wishart = _multivariate("wishart")
 boxcox, entropy, zscore = _samples.boxcox, _samples.entropy, _samples.zscore
 
 __all__ = [name for name in dir() if not name.startswith("_")]
-__getattr__ = _passing_through(_scipy)
+__getattr__ = _passing_through(__name__)

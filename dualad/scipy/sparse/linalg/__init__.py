@@ -1,7 +1,5 @@
 """`scipy.sparse.linalg` for matrices and vectors that vary. Other names are SciPy's own."""
 
-import scipy.sparse.linalg as _scipy
-
 from dualad.scipy._shared.wrapping import passing_through as _passing_through
 from dualad.scipy.sparse.linalg._direct import factorized, splu, spsolve
 from dualad.scipy.sparse.linalg._eigen import eigsh, svds
@@ -20,4 +18,4 @@ __all__ = [
     "spsolve",
     "svds",
 ]
-__getattr__ = _passing_through(_scipy)
+__getattr__ = _passing_through(__name__)
