@@ -1,12 +1,16 @@
 """SciPy's result: with a derivative, with a part withheld, or refused for want of convergence."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
-from dualad._dual import Dual, operand
+from dualad._dual import Dual, operand, varies
 from dualad._errors import DerivativeLostError
 from dualad._rules.formulas import valued
+from dualad._rules.kinds import Linearized, primitive
+from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array, Operand
 
 
@@ -15,6 +19,21 @@ def revalued(x: Operand, value: object) -> Array:
     given: Any = value if isinstance(value, np.ndarray | np.generic) else np.asarray(value)[()]
     x = operand(x)
     return valued(given, lambda: x) if isinstance(x, Dual) else given
+
+
+def of_known_value(tangent: Callable[..., Tangent | tuple[Tangent, ...]]) -> Callable[..., Array]:
+    """From `tangent(a, y, da, *options)`, make `f(a, value, *options)`: the y that SciPy has found.
+
+    Under nesting, the formula gets a y with the older derivatives, so it serves every order.
+    """
+
+    @primitive()
+    @functools.wraps(tangent)
+    def function(a: Array, value: Array, *options: object) -> Linearized:
+        y = function(a, value, *options) if varies(a) else value
+        return y, lambda da: tangent(a, y, da, *options)
+
+    return function
 
 
 def not_converged(solver: str, reason: object) -> RuntimeError:

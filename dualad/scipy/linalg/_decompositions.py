@@ -1,16 +1,15 @@
 """Factorizations. SciPy's own factors are given, and only their tangents are worked out here."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 import scipy.linalg
 
-from dualad._dual import as_array, constant, value_of, varies
+from dualad._dual import as_array, plain, value_of
 from dualad._rules.algebra.matrices import adjoint
-from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.results import of_known_value, revalued
 from dualad.scipy._shared.systems import General, solved
 from dualad.scipy._shared.wrapping import Function, wraps
 from dualad.scipy.linalg._results import all_revalued
@@ -30,17 +29,12 @@ def triangular_inverse(triangular: Array, lower: bool) -> Array:
     return substituted(triangular, _identity(triangular), lower)
 
 
-@primitive()
-def _cholesky(a: Array, value: np.ndarray) -> tuple[Array, Callable[[Tangent], Tangent]]:
+@of_known_value
+def _cholesky(a: Array, factor: Array, da: Tangent) -> Tangent:
     """A = L L^H gives L^-1 dA L^-H = X + X^H, where X = L^-1 dL is lower triangular."""
-    factor = _cholesky(a, value) if varies(a) else value
-
-    def tangent_of(da: Tangent) -> Tangent:
-        n, inverse = value.shape[-1], triangular_inverse(factor, True)
-        x = (inverse @ da @ adjoint(inverse)) * (np.tri(n) - np.eye(n) / 2)
-        return (factor @ x).mask(np.tri(n, dtype=bool))
-
-    return factor, tangent_of
+    n, inverse = a.shape[-1], triangular_inverse(factor, True)
+    x = (inverse @ da @ adjoint(inverse)) * (np.tri(n) - np.eye(n) / 2)
+    return (factor @ x).mask(np.tri(n, dtype=bool))
 
 
 def cholesky_of(a: Array, value: np.ndarray, lower: bool) -> Array:
@@ -72,18 +66,13 @@ def cho_factor(by_scipy: Function, a: Array, lower: bool, **_: object) -> tuple[
     return type(result)((revalued(c, value), flag))
 
 
-@primitive()
-def _lu(a: Array, value: np.ndarray) -> tuple[Array, Callable[[Tangent], Tangent]]:
+@of_known_value
+def _lu(a: Array, lu: Array, da: Tangent) -> Tangent:
     """A = L U gives L^-1 dA U^-1 = L^-1 dL + dU U^-1: one part in each triangle."""
-    lu = _lu(a, value) if varies(a) else value
-
-    def tangent_of(da: Tangent) -> Tangent:
-        left, right = triangle(lu, True, True), triangle(lu, False)
-        x = triangular_inverse(left, True) @ da @ triangular_inverse(right, False)
-        below = strictly(value.shape[-1], True)
-        return left @ x.mask(below) + x.mask(~below) @ right
-
-    return lu, tangent_of
+    left, right = triangle(lu, True, True), triangle(lu, False)
+    x = triangular_inverse(left, True) @ da @ triangular_inverse(right, False)
+    below = strictly(a.shape[-1], True)
+    return left @ x.mask(below) + x.mask(~below) @ right
 
 
 def _packed_lu(a: Array, value: np.ndarray) -> Array:
@@ -121,7 +110,7 @@ def lu(by_scipy: Function, a: Array, permute_l: bool, p_indices: bool, **_: obje
 
 
 @wraps(scipy.linalg.lu_factor)
-def lu_factor(by_scipy: Function, a: Array, **_: object) -> tuple[Array, np.ndarray]:
+def lu_factor(by_scipy: Function, a: Array, **_: object) -> Sequence[object]:
     """`scipy.linalg.lu_factor`, with the pivots held as SciPy chose them.
 
     >>> float(dualad.grad(lambda k: lu_factor([[k, 1.0], [1.0, 3.0]])[0][1, 1])(2.0))
@@ -129,29 +118,23 @@ def lu_factor(by_scipy: Function, a: Array, **_: object) -> tuple[Array, np.ndar
     """
     value, pivots = result = by_scipy()
     a = rows_in(row_order(pivots, value.shape[-2]), as_array(a))
-    return type(result)(
-        (revalued(_packed_lu(a, value), value) if value.size else constant(value), pivots)
-    )
+    return all_revalued([_packed_lu(a, value) if value.size else None, None], result)
 
 
-@primitive()
+@of_known_value
 def _ldl(
-    a: Array, values: tuple[np.ndarray, np.ndarray], lower: bool, hermitian: bool
-) -> tuple[tuple[Array, Array], Callable[[Tangent], tuple[Tangent, Tangent]]]:
+    a: Array, factors: tuple[Array, Array], da: Tangent, lower: bool, hermitian: bool
+) -> tuple[Tangent, Tangent]:
     """A = L D L^H gives L^-1 dA L^-H = X D + dD + D X^H, where X = L^-1 dL avoids D's blocks."""
-    factor, d = _ldl(a, values, lower, hermitian) if varies(a) else values
-
-    def tangent_of(da: Tangent) -> tuple[Tangent, Tangent]:
-        n, inverse = d.shape[-1], triangular_inverse(factor, lower)
-        blocks = (values[1] != 0) | np.eye(n, dtype=bool)
-        outside = strictly(n, lower) & ~blocks
-        f = inverse @ da @ (adjoint(inverse) if hermitian else inverse.mT)
-        # The last block divides nothing, so it may be singular.
-        pivots = np.where(outside.any(-2, keepdims=True), d, np.eye(n))
-        x = f.mask(outside) @ solved(pivots, _identity(pivots), General(pivots))
-        return (factor @ x).mask(outside), f.mask(blocks)
-
-    return (factor, d), tangent_of
+    factor, d = factors
+    n, inverse = d.shape[-1], triangular_inverse(factor, lower)
+    blocks = (plain(d) != 0) | np.eye(n, dtype=bool)
+    outside = strictly(n, lower) & ~blocks
+    f = inverse @ da @ (adjoint(inverse) if hermitian else inverse.mT)
+    # The last block divides nothing, so it may be singular.
+    pivots = np.where(outside.any(-2, keepdims=True), d, np.eye(n))
+    x = f.mask(outside) @ solved(pivots, _identity(pivots), General(pivots))
+    return (factor @ x).mask(outside), f.mask(blocks)
 
 
 @wraps(scipy.linalg.ldl)

@@ -6,21 +6,20 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
 
-from dualad._dual import constant, value_of, varies
+from dualad._dual import constant, value_of
 from dualad._errors import DerivativeLostError
-from dualad._rules.kinds import primitive
+from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.results import of_known_value, revalued
 from dualad.scipy._shared.wrapping import Function, double_array, wraps
 from dualad.scipy.linalg._results import agree, all_revalued, in_lapack_type
 from dualad.scipy.linalg._triangles import as_assumed
 
 
-@primitive()
-def _inverse(a: Array, value: np.ndarray) -> object:
+@of_known_value
+def _inverse(a: Array, y: Array, da: Tangent) -> Tangent:
     """A Y = I gives dY = -Y dA Y."""
-    y = _inverse(a, value) if varies(a) else value
-    return y, lambda da: -(y @ da @ y)
+    return -(y @ da @ y)
 
 
 @wraps(scipy.linalg.inv)

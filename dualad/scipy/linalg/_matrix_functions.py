@@ -11,7 +11,7 @@ from dualad._rules.algebra.matrices import adjoint
 from dualad._rules.kinds import primitive
 from dualad._tangents import LinearMap, Tangent, silent
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.results import of_known_value, revalued
 from dualad.scipy._shared.systems import Sylvester, solved_tangent
 from dualad.scipy._shared.wrapping import Function, double_array, wraps
 from dualad.scipy.linalg._results import agree
@@ -93,11 +93,10 @@ def expm(by_scipy: Function, A: ArrayLike) -> Array:
     return _expm(a.reshape(1, 1) if a.size == 1 and a.ndim < 2 else a)
 
 
-@primitive()
-def _sqrtm(a: Array, value: np.ndarray) -> object:
+@of_known_value
+def _sqrtm(a: Array, x: Array, da: Tangent) -> Tangent:
     """X X = A gives X dX + dX X = dA."""
-    x = _sqrtm(a, value) if varies(a) else value
-    return x, lambda da: solved_tangent(x, da, Sylvester(x))
+    return solved_tangent(x, da, Sylvester(x))
 
 
 @wraps(scipy.linalg.sqrtm)

@@ -8,10 +8,9 @@ from dualad._dual import constant, varies
 from dualad._dual.observers import doubt
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._rules.algebra.matrices import adjoint
-from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.results import of_known_value, revalued
 from dualad.scipy._shared.systems import Solve, Sylvester, solved, solved_tangent
 from dualad.scipy._shared.wrapping import Function, double_array, wraps
 from dualad.scipy.linalg._results import aligned, all_revalued, in_lapack_type
@@ -115,28 +114,23 @@ class _Stretch(Sylvester):
         return solve
 
 
-@primitive()
-def _nearest_isometry(a: Array, value: np.ndarray) -> object:
+@of_known_value
+def _nearest_isometry(a: Array, u: Array, da: Tangent) -> Tangent:
     """U in A = U P, for an A that is not wide.
 
     W = U^H dU is skew, and P W + W P = U^H dA - dA^H U. Only sums of singular values divide, so
     they may repeat. A tall U also turns out of its own range, by (I - U U^H) dA inv(P).
     """
-    u = _nearest_isometry(a, value) if varies(a) else value
-
-    def tangent_of(da: Tangent) -> Tangent:
-        p = adjoint(u) @ a
-        p, inside = (p + adjoint(p)) / 2, adjoint(u) @ da
-        system = _Stretch(p)
-        if system.doubtful:
-            doubt([da], _NOT_UNIQUE)
-        du = u @ solved_tangent(p, inside - adjoint(inside), system)
-        if a.shape[-2] > a.shape[-1]:
-            identity = np.broadcast_to(np.eye(p.shape[-1]), p.shape)
-            du = du + (da - u @ inside) @ solved(p, 2 * identity, system)  # which is inv(P)
-        return du
-
-    return u, tangent_of
+    p = adjoint(u) @ a
+    p, inside = (p + adjoint(p)) / 2, adjoint(u) @ da
+    system = _Stretch(p)
+    if system.doubtful:
+        doubt([da], _NOT_UNIQUE)
+    du = u @ solved_tangent(p, inside - adjoint(inside), system)
+    if a.shape[-2] > a.shape[-1]:
+        identity = np.broadcast_to(np.eye(p.shape[-1]), p.shape)
+        du = du + (da - u @ inside) @ solved(p, 2 * identity, system)  # which is inv(P)
+    return du
 
 
 def _orthogonal_factor(a: Array, value: np.ndarray) -> Array:

@@ -12,11 +12,9 @@ import numpy as np
 from scipy.linalg import get_lapack_funcs
 from scipy.sparse.linalg import SuperLU
 
-from dualad._dual import varies
-from dualad._rules.kinds import primitive
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.results import of_known_value, revalued
 from dualad.scipy.sparse._matrix import Varying
 from dualad.scipy.sparse._pattern import Constant
 from dualad.scipy.sparse._products import summed
@@ -84,16 +82,12 @@ def _inverse_of(factor: Constant, start: int, stop: int, lower: bool) -> np.ndar
     return get_lapack_funcs("trtri", (block,))(block, lower)[0]
 
 
-@primitive()
-def _inverse_factors(f: Array, value: tuple[np.ndarray, np.ndarray]) -> object:
-    """inv(L) and inv(U) for F = L U, whose values are known.
+@of_known_value
+def _inverse_factors(f: Array, inverses: tuple[Array, Array], df: Tangent) -> tuple[Tangent, ...]:
+    """inv(L) and inv(U) for F = L U.
 
     X = inv(L) dF inv(U) is inv(L) dL + dU inv(U): its part below the diagonal, and the rest.
     """
-    left, right = _inverse_factors(f, value) if varies(f) else (value[0].copy(), value[1].copy())
-
-    def tangent_of(df: Tangent) -> tuple[Tangent, Tangent]:
-        x, below = left @ df @ right, np.tri(len(f), k=-1, dtype=bool)
-        return -(x.mask(below) @ left), -(right @ x.mask(~below))
-
-    return (left, right), tangent_of
+    left, right = inverses
+    x, below = left @ df @ right, np.tri(len(f), k=-1, dtype=bool)
+    return -(x.mask(below) @ left), -(right @ x.mask(~below))
