@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy.ndimage
-from numpy.lib.array_utils import normalize_axis_tuple
 from scipy.ndimage import uniform_filter1d
 
 from dualad._dual import as_array, value_of
+from dualad._rules.reductions.lanes import axes_of
 from dualad._tangents.numeric import Array
 from dualad._types import Axis
 from dualad.scipy._shared.boundaries import extended
@@ -18,10 +18,6 @@ from dualad.scipy.ndimage._outputs import per_axis, wraps_with_output
 
 _NO_WIDTH = 1e-15  # SciPy leaves an axis alone unless sigma is greater
 _WIDE_BOX = 9  # beyond this size, a running sum is quicker than a convolution
-
-
-def _axes(axes: Axis, ndim: int) -> tuple[int, ...]:
-    return tuple(range(ndim)) if axes is None else normalize_axis_tuple(axes, ndim)
 
 
 def _filtered(
@@ -54,7 +50,7 @@ def _weighted(name: str, slopes: str) -> Function:
         origin: int | Sequence[int],
         axes: Axis,
     ) -> Array:
-        ndim, axes = input.ndim, _axes(axes, input.ndim)
+        ndim, axes = input.ndim, axes_of(input, axes)
         origins = dict(zip(axes if len(axes) < ndim else range(ndim), per_axis(origin, len(axes))))
         weights = np.expand_dims(as_array(weights), [a for a in range(ndim) if a not in axes])
         centre = [n // 2 + origins.get(a, 0) for a, n in enumerate(weights.shape)]
@@ -105,7 +101,7 @@ def gaussian_filter(
     >>> print(f"{dualad.grad(peak)(2.0) / peak(2.0):.6f}")
     -0.500000
     """
-    axes = _axes(axes, input.ndim)
+    axes = axes_of(input, axes)
     options = zip(axes, *(per_axis(x, len(axes)) for x in (sigma, order, mode, radius)))
     passes = [each for each in options if value_of(each[1]) > _NO_WIDTH]
     for i, (axis, width, nth, edge, reach) in enumerate(passes, 1):
@@ -145,7 +141,7 @@ def uniform_filter(
     >>> dualad.grad(lambda x: uniform_filter(x, 2)[2])(np.zeros(4))
     array([0. , 0.5, 0.5, 0. ])
     """
-    axes = _axes(axes, input.ndim)
+    axes = axes_of(input, axes)
     options = (per_axis(x, len(axes)) for x in (value_of(size), mode, origin))
     for axis, width, edge, shift in zip(axes, *options):
         size, length = int(width), input.shape[axis]

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy.signal
-from numpy.lib.array_utils import normalize_axis_tuple
 from scipy.fft import next_fast_len
 from scipy.signal import choose_conv_method
 
 from dualad._dual import as_array, plain
+from dualad._rules.reductions.lanes import axes_of
 from dualad._tangents.numeric import Array
+from dualad._types import Axis
 from dualad.scipy._shared.boundaries import extended
 from dualad.scipy._shared.convolution import convolved
 from dualad.scipy._shared.results import revalued
@@ -67,17 +68,14 @@ def correlate(by_scipy: Function, in1: Array, in2: Array, mode: str, method: str
 
 
 @wraps(scipy.signal.fftconvolve)
-def fftconvolve(
-    by_scipy: Function, in1: Array, in2: Array, mode: str, axes: int | Sequence[int] | None
-) -> Array:
+def fftconvolve(by_scipy: Function, in1: Array, in2: Array, mode: str, axes: Axis) -> Array:
     """`scipy.signal.fftconvolve`, in both arrays.
 
     >>> dualad.grad(lambda taps: fftconvolve([1.0, 2.0, 4.0], taps).sum())(np.ones(2))
     array([7., 7.])
     """
     value, u = by_scipy(), as_array(in1)
-    axes = range(u.ndim) if axes is None else normalize_axis_tuple(axes, u.ndim)
-    return _by_fft(u, as_array(in2), axes, value)
+    return _by_fft(u, as_array(in2), axes_of(u, axes), value)
 
 
 @wraps(scipy.signal.convolve2d)

@@ -21,11 +21,11 @@ from scipy.sparse import coo_array, sparray, spmatrix
 from dualad._dual import Dual, holds_duals, operand, value_of, varies
 from dualad._dual.interop.neighbours import unlabelled
 from dualad._errors import DerivativeLostError
-from dualad._tangents.numeric import Array
-from dualad._types import Axis, Casting
+from dualad._tangents.numeric import Array, scatter_add
+from dualad._types import Axis, Casting, Order
 from dualad.numpy._proxies import original_of
 from dualad.scipy.sparse._pattern import LISTED, Constant, Pattern, is_constant, picked
-from dualad.scipy.sparse._products import product, summed, times
+from dualad.scipy.sparse._products import product, times
 from dualad.scipy.sparse._storage import Stored
 
 
@@ -230,7 +230,7 @@ class Varying(Stored):
         if len(axes) == self.ndim:
             return np.sum(a._data, dtype=dtype, out=out)  # type: ignore[arg-type]
         kept = 1 - axes[0]
-        total = summed(a._data, a._pattern.coords[kept], self.shape[kept])
+        total = scatter_add(a._data, a._pattern.coords[kept], self.shape[kept])
         return np.sum(np.expand_dims(total, axes), axes, dtype, out, isinstance(self, spmatrix))  # type: ignore[arg-type]
 
     def mean(
@@ -242,7 +242,7 @@ class Varying(Stored):
     def trace(self, offset: int = 0) -> Array:
         return self.diagonal(offset).sum()
 
-    def todense(self, order: str | None = None, out: Array | None = None) -> Array:
+    def todense(self, order: Order = None, out: Array | None = None) -> Array:
         if isinstance(self, spmatrix):
             raise DerivativeLostError(
                 "The result would be an np.matrix, which cannot hold a derivative. Write "

@@ -1,25 +1,15 @@
-"""Sums and products of the data of sparse matrices, whose patterns are in LISTED formats."""
+"""Products of the data of sparse matrices, whose patterns are in LISTED formats."""
 
 from typing import Any
 
 import numpy as np
 
 from dualad._dual import Dual, varies
-from dualad._rules.kinds import multilinear, primitive
+from dualad._rules.kinds import multilinear
+from dualad._rules.reductions.lanes import runs
 from dualad._tangents import LinearMap, Tangent
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, scatter_add
 from dualad.scipy.sparse._pattern import Pattern, holding
-
-
-@primitive(linear=True, role="sum")
-def summed(terms: Array, places: np.ndarray, size: int) -> object:
-    """A vector of `size` with each term added at its place. Nobody may write to `places`."""
-    if varies(terms):
-        value = summed(terms, places, size)
-    else:
-        value = np.zeros(size, terms.dtype)
-        np.add.at(value, places.ravel(), terms.ravel())
-    return value, lambda d: d.scatter(places, size) if d.size else None
 
 
 def times(data: Array, x: Array, pattern: Pattern) -> Array:
@@ -85,8 +75,6 @@ def product(a: Pattern, a_data: Array, b: Pattern, b_data: Array, result: Patter
     """The data of a @ b, where b is in CSR format: a term for each a[i, k] and b[k, j]."""
     row, inner = a.coords
     starts = b.numbers.indptr.astype(np.intp)
-    counts = np.diff(starts)[inner]
-    left = np.repeat(np.arange(a.count), counts)
-    right = np.arange(len(left)) + np.repeat(starts[inner] - np.cumsum(counts) + counts, counts)
+    right, left = runs(starts[inner], np.diff(starts)[inner])
     places = result.find(row[left], b.coords[1][right]) - 1
-    return summed(a_data[left] * b_data[right], places, result.count)
+    return scatter_add(a_data[left] * b_data[right], places, result.count)

@@ -14,7 +14,8 @@ from scipy.sparse import sparray
 from dualad._dual import as_array, constant, plain, value_of, varies
 from dualad._errors import DerivativeLostError
 from dualad._frames import Caller, caller, callers
-from dualad._tangents.numeric import Array, Shape
+from dualad._tangents.numeric import Array, Shape, scatter_add
+from dualad._types import Order
 from dualad.scipy.sparse._pattern import (
     EDITABLE,
     LISTED,
@@ -24,7 +25,6 @@ from dualad.scipy.sparse._pattern import (
     is_constant,
     picked,
 )
-from dualad.scipy.sparse._products import summed
 
 
 def _in_sparse_operator(stack: Iterable[Caller]) -> bool:
@@ -110,7 +110,7 @@ class Stored:
         if self._pattern.merged is None:
             return self
         pattern, places = self._pattern.merged
-        return self._new(pattern, summed(self._data, places, pattern.count))
+        return self._new(pattern, scatter_add(self._data, places, pattern.count))
 
     def _listed(self) -> Self:
         """In a format whose data lists the entries."""
@@ -223,11 +223,11 @@ class Stored:
     def reshape(self, *shape: int | Shape, order: str = "C", copy: bool = False) -> Self:
         return self._moved(lambda numbers: numbers.reshape(*shape, order=order, copy=copy), True)
 
-    def toarray(self, order: str | None = None, out: Array | None = None) -> Array:
+    def toarray(self, order: Order = None, out: Array | None = None) -> Array:
         source = self._listed()
         (row, column), pattern = source._pattern.coords, source._pattern
-        dense = summed(source._data, row * pattern.columns + column, pattern.rows * pattern.columns)
-        dense = dense.reshape(self.shape)
+        places, size = row * pattern.columns + column, pattern.rows * pattern.columns
+        dense = scatter_add(source._data, places, size).reshape(self.shape)
         if out is not None:
             self._pattern.numbers.astype(self.dtype).toarray(order, np.empty_like(plain(out)))
             np.copyto(out, dense)

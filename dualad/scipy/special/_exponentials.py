@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from dualad._dual import as_array, holds_duals, plain, value_of
 from dualad._dual.context import capturable
 from dualad._rules.kinds import primitive
+from dualad._rules.reductions.lanes import axes_of
 from dualad._rules.special.define import wide
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
@@ -26,7 +26,7 @@ def _below_peak(
     1 - weight would not. Entries that tie at an infinite peak count as equal to it.
     """
     values = np.where(counted, np.real(value_of(a)), -np.inf)
-    axes = tuple(range(a.ndim)) if axis is None else normalize_axis_tuple(axis, a.ndim)
+    axes = axes_of(a, axis)
     peak = values.max(axes, keepdims=True, initial=-np.inf)
     positions = np.arange(a.size).reshape(a.shape)
     at = np.where((values == peak) & counted, positions, -1).max(axes, keepdims=True, initial=-1)

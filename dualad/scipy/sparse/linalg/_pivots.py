@@ -13,11 +13,10 @@ from scipy.linalg import get_lapack_funcs
 from scipy.sparse.linalg import SuperLU
 
 from dualad._tangents import Tangent
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, scatter_add
 from dualad.scipy._shared.results import of_known_value, revalued
 from dualad.scipy.sparse._matrix import Varying
 from dualad.scipy.sparse._pattern import Constant
-from dualad.scipy.sparse._products import summed
 
 # With this many pivots, a block's arithmetic takes about as long as the Python that drives it.
 _BLOCK = 64
@@ -40,7 +39,7 @@ def pivots(a: Varying, lu: SuperLU) -> Array:
         at = np.unique(np.concatenate(touched))
         size, width = len(at), stop - start
         places = at.searchsorted(row[own]) * size + at.searchsorted(column[own])
-        front = summed(data[own], places, size * size).reshape(size, size)
+        front = scatter_add(data[own], places, size * size).reshape(size, size)
         for theirs, update in children:
             front[np.ix_(*2 * [at.searchsorted(theirs)])] += update
         inverses = _inverse_of(lower, start, stop, True), _inverse_of(upper, start, stop, False)
