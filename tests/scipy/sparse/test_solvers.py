@@ -351,3 +351,24 @@ def test_the_order_of_nearly_all_eigenvalues_of_a_complex_matrix(k):
         return linalg.eigsh(t * root @ root.conj().T, k, return_eigenvectors=False)
 
     assert_allclose(dualad.jvp(f, (1.0,), (1.0,)), [f(1.0)] * 2)
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_a_complex_matrix_with_a_real_mass(mode):
+    root = np.random.default_rng(0).normal(size=(N, N, 2)) @ [1, 1j]
+    a, mass = root @ root.conj().T, np.diag(1 + T)
+
+    def f(k):
+        return np.sort(linalg.eigsh(a, 2, k * mass, return_eigenvectors=False))
+
+    wanted = np.sort(np.linalg.eigvals(np.linalg.solve(mass, a)).real)[-2:]
+    assert_allclose(dualad.value_and_jacobian(f, mode=mode)(1.0), [wanted, -wanted])
+
+
+@pytest.mark.filterwarnings("ignore")  # SciPy's, of the imaginary part that it discards
+@pytest.mark.parametrize("sigma", [None, 0.1])
+def test_a_result_that_is_no_eigenpair_is_refused(sigma):
+    a, above = np.diag(1 + T), np.eye(N, k=1)
+    for matrix, mass in (a + above, None), (a, np.eye(N) + 0.4j * (above - above.T)):
+        with pytest.raises(RuntimeError, match="does not solve A v = w M v"):
+            dualad.jvp(lambda x, m=mass: linalg.eigsh(x, 2, m, sigma)[0], (matrix,), (a,))

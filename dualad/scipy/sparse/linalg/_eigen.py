@@ -37,7 +37,7 @@ Value: TypeAlias = Array | Constant | LinearOperator
 
 _RTOL = 1e-12  # of the solves for the vectors' derivatives, if SciPy's `tol` is no looser
 _REPEATED = 1000  # eigenvalues closer than this many roundings of the matrix's norm are the same
-_UNCONVERGED = 1e-3  # a relative residual past which LOBPCG's result is no singular triplet
+_UNCONVERGED = 1e-3  # a relative residual past which a result is no eigenpair
 
 
 class _Start(TypedDict, total=False):
@@ -94,6 +94,17 @@ class _Pencil:
         probe = np.random.default_rng(0).normal(size=len(self._v))
         probe /= np.linalg.norm(probe)
         return float(np.linalg.norm(a @ probe)), float(np.linalg.norm(m @ probe)) if m else 1.0
+
+    def require_eigenpairs(self, av: np.ndarray) -> None:
+        """ARPACK takes it on trust that A and M are Hermitian, and reads M in the type of A."""
+        residuals = np.linalg.norm(av - self._mv * self._w, axis=0)
+        sizes = (self._scales[0] + abs(self._w) * self._scales[1]) * np.linalg.norm(self._v, axis=0)
+        if (residuals > max(self._rtol**0.5, _UNCONVERGED) * sizes).any():
+            raise not_converged(
+                "eigsh",
+                "Its result does not solve A v = w M v. Make A and M Hermitian, A complex if M is, "
+                "and any `OPinv` or `Minv` an accurate inverse.",
+            )
 
     def _undefined(self, r: np.ndarray) -> np.ndarray:
         """For the vector of a repeated eigenvalue. A result that it reaches is settled."""
@@ -166,15 +177,17 @@ def _differentiated(
     return w, x
 
 
-def _inverse(a: Value, m: Value | None = None, sigma: float = 0.0) -> LinearOperator | None:
-    """That of A - sigma M. SciPy would factor it too, and keep the factors to itself."""
+def _inverse(
+    dtype: np.dtype, a: Value, m: Value | None = None, sigma: float = 0.0
+) -> LinearOperator | None:
+    """That of A - sigma M, for vectors of this dtype. SciPy would keep its factors to itself."""
     if isinstance(a, LinearOperator) or isinstance(m, LinearOperator):
         return None
     with activity(False):
         if sigma:
             m = scipy.sparse.eye_array(a.shape[0], dtype=a.dtype) if m is None else m
             a = csc_array(a) - sigma * csc_array(m)
-        a = csc_array(a, dtype=np.promote_types(a.dtype, np.float32))
+        a = csc_array(a, dtype=np.result_type(a.dtype, dtype, np.float32))
         lu = _splu(a)
     return LinearOperator(a.shape, lambda b: lu.solve(b.astype(a.dtype)), dtype=a.dtype)
 
@@ -266,9 +279,9 @@ def eigsh(
     inverse = None
     if not given and a.shape == (m or a).shape == a.shape[::-1] and 0 < k < a.shape[0]:
         if sigma is not None:
-            inverse = values["OPinv"] = _inverse(a.value, m.value if m else None, sigma)
+            inverse = values["OPinv"] = _inverse(a.dtype, a.value, m.value if m else None, sigma)
         elif m:
-            inverse = values["Minv"] = _inverse(m.value)
+            inverse = values["Minv"] = _inverse(a.dtype, m.value)
     w, v = by_scipy(**values, return_eigenvectors=True)
 
     def kept() -> tuple[LinearOperator, LinearOperator | None, LinearOperator | None]:
@@ -278,6 +291,7 @@ def eigsh(
     mass = m.__matmul__ if m else lambda x: x
     norm = a.__matmul__ if mode == "buckling" and sigma is not None else mass
     pencil = _Pencil(kept, w, v, m.value @ v if m else v.copy(), tol)
+    pencil.require_eigenpairs(a.value @ v)
     varying_w, varying_v = _differentiated(a.__matmul__, mass, norm, pencil, v, return_eigenvectors)
     if return_eigenvectors:
         return revalued(varying_w, w), revalued(varying_v, v)
