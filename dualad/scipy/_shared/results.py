@@ -18,6 +18,11 @@ def revalued(x: Operand, value: object) -> Array:
     """SciPy's `value`, with the derivatives of x, which is the same but for rounding."""
     given: Any = value if isinstance(value, np.ndarray | np.generic) else np.asarray(value)[()]
     x = operand(x)
+    if given.dtype.kind in "biu" and given.size and varies(x):
+        raise DerivativeLostError(
+            f"SciPy rounds its result to {given.dtype} here, which would drop the derivative. "
+            "Convert the integer arguments with .astype(float)."
+        )
     return valued(given, lambda: x) if isinstance(x, Dual) else given
 
 

@@ -178,4 +178,7 @@ def fractional_matrix_power(by_scipy: Function, A: ArrayLike, t: Array) -> Array
         return constant(value)
     if not varies(t) and t == int(t):
         return revalued(np.linalg.matrix_power(a, int(t)), value)
-    return _on_scipys_branch(_expm(t * _logarithm(a)), value)
+    log = _logarithm(a)
+    # A whole power has the dtype of the matrix, though the powers beside it may be complex.
+    is_real = agree(log.real, value_of(log), 1.0)
+    return _on_scipys_branch(_expm(t * log), value * (1.0 if is_real else 1 + 0j))

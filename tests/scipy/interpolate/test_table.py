@@ -268,3 +268,16 @@ def test_scipys_functions_take_our_objects_on_plain_data():
         return [f(AT) for f in (*converted, s.splder(spline), spline.insert_knot(1.0))]
 
     assert_array_equal(results(interpolate), results(scipy.interpolate))
+
+
+@pytest.mark.parametrize("method", ["pchip", "cubic_legacy"])
+def test_a_result_that_scipy_rounds_to_integers_is_refused(method):
+    grid, table = [np.arange(5.0)[::-1]] * 2, np.outer(np.arange(5), np.arange(5))
+
+    def f(table):
+        return interpolate.RegularGridInterpolator(grid, table, method)
+
+    assert_allclose(dualad.jacobian(f(table.astype(float)))(P), [P[::-1] - 4])
+    if f(table)(P).dtype.kind == "i":  # SciPy converts the table only on an ascending grid
+        with pytest.raises(dualad.DerivativeLostError, match="astype"):
+            dualad.jacobian(f(table))(P)

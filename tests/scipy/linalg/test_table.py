@@ -280,3 +280,11 @@ def test_under_adopt():
     with dualad.adopt(scipy):
         found = [dualad.jvp(lambda x, f=CASES[n]: f(scipy.linalg, x), (X,), (X,)) for n in names]
     np.testing.assert_equal(found, expected)
+
+
+@pytest.mark.parametrize("first", [3, -3])
+def test_a_whole_power_of_integers_varies_as_the_powers_beside_it(first):
+    a = np.diag([first, 2])
+    slope = dualad.derivative(lambda t: linalg.fractional_matrix_power(a, t))(2.0)
+    assert_allclose(slope, np.diag([9 * np.emath.log(first), 4 * np.log(2)]), atol=1e-13)
+    assert np.iscomplexobj(slope) == (first < 0)
