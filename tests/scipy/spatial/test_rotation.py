@@ -105,3 +105,11 @@ def test_other_methods_refuse():
         dualad.jacobian(lambda w: Rotation.align_vectors(w, W)[1])(W)
     with pytest.raises((TypeError, ValueError)):
         dualad.jacobian(lambda w: Slerp([0, 1, 2], Rotation.from_rotvec(w))(0.5).as_quat())(W)
+
+
+def test_a_quaternion_that_is_not_normalized_varies_in_its_length():
+    def f(q):
+        r = Rotation(q, normalize=False)
+        return forms(r), r.magnitude(), [(r**n).as_quat() for n in (1, -1, 0.3)]
+
+    check(f, FIXED.as_quat())

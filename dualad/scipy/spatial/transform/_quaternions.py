@@ -99,9 +99,13 @@ def as_mrp(q: Array) -> Array:
 
 
 def as_rotvec(q: Array) -> Array:
-    """For w >= 0. The modified Rodrigues parameters have the length tan(angle / 4)."""
-    p = as_mrp(normalized(q))
-    return p * (4 * _arctan_over_root(0, np.sum(p * p, -1, keepdims=True)))
+    """For w >= 0. The modified Rodrigues parameters have the length tan(angle / 4).
+
+    Like SciPy's, it grows with the length of a quaternion that was not normalized.
+    """
+    length = np.linalg.norm(q, axis=-1, keepdims=True)
+    p = q[..., :3] / (length + q[..., 3:])
+    return p * (4 * length * _arctan_over_root(0, np.sum(p * p, -1, keepdims=True)))
 
 
 def as_matrix(q: Array) -> Array:

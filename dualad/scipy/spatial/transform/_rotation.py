@@ -119,6 +119,12 @@ def _as_euler(
     return quaternions.as_euler(_quat(r), seq) / _unit(degrees)
 
 
+def _power(r: _Original, n: Array, modulus: None = None) -> Array:
+    if not any_varies(n) and abs(n) == 1:  # SciPy keeps the length of the quaternion
+        return _quat(r) * (1 if n == 1 else quaternions.CONJUGATE)
+    return quaternions.from_rotvec(in_double(n) * _as_rotvec(r))
+
+
 def _apply(r: _Original, vectors: Array, inverse: bool = False) -> Array:
     matrix, v = quaternions.as_matrix(_quat(r)), in_double(vectors)
     matrix = matrix if inverse else matrix.mT
@@ -143,9 +149,11 @@ _METHODS: dict[str, Method | None] = {
     "as_mrp": lambda r: quaternions.as_mrp(_canonical(r)),
     "apply": _apply,
     "inv": lambda r: _quat(r) * quaternions.CONJUGATE,
-    "magnitude": lambda r: np.linalg.norm(_as_rotvec(r), axis=-1),
+    "magnitude": lambda r: (
+        np.linalg.norm(_as_rotvec(r), axis=-1) / np.linalg.norm(_quat(r), axis=-1)
+    ),
     "__mul__": lambda r, s: quaternions.normalized(quaternions.product(_quat(r), _quat(s))),
-    "__pow__": lambda r, n, modulus=None: quaternions.from_rotvec(in_double(n) * _as_rotvec(r)),
+    "__pow__": _power,
     "__getitem__": lambda r, indexer: _quat(r)[indexer],
     **dict.fromkeys(["approx_equal", "__len__", "__repr__"]),
 }
