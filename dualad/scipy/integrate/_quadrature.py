@@ -73,6 +73,12 @@ def quad(call: Call) -> tuple:
     first.require_repeatable("quad", options["epsrel"])
 
     low, high = sorted(map(float, ends))
+    if weight == "cos" and not options["wvar"] and np.isinf(high - low):
+        if tags_of(a, b) or 0 not in ends:
+            raise DerivativeLostError(
+                "With weight='cos' and wvar=0, QUADPACK starts an infinite range at 0 and not at "
+                "its limit, so the value of quad is wrong. Leave out the weight at frequency 0."
+            )
 
     def integrand_at(t: Real) -> Array:
         return first.callback(t, *args)

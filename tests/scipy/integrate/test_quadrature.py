@@ -133,3 +133,13 @@ def test_a_struct_that_derives_a_spline_serves_in_args():
 
     slopes = dualad.grad(lambda p: quad(lambda t, p: p.spline(t), 0, 2, (p,))[0])
     assert_allclose(slopes(Profile(np.array([1.0, 3, 2]))).y, np.array([1, 4, 1]) / 3)
+
+
+def test_a_fourier_integral_at_frequency_zero_must_start_at_zero():
+    def f(k, start):
+        return quad(lambda t: np.exp(-k * t), start, INF, weight="cos", wvar=0)[0]
+
+    assert_allclose(dualad.grad(f)(2.0, 0.0), -0.25)
+    for argnums, start in (0, 1.0), (1, 0.0):
+        with pytest.raises(dualad.DerivativeLostError, match="Leave out the weight"):
+            dualad.grad(f, argnums=argnums)(2.0, start)
