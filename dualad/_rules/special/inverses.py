@@ -10,7 +10,7 @@ from dualad._rules.special.define import COUNT, sc
 from dualad._rules.special.partials import JOINT, Gradient, Kernel, completed, gradient_of, jointly
 from dualad._tangents.numeric import Array
 
-_LOWEST, _HIGHEST = 1e-99, 1e4  # none of SciPy's searches has a bound of a size between these
+_BOUNDS = 1e-100, 1e4, 1e6, 1e9, 1e10, 1e100  # where SciPy's searches end, or else the floats do
 _NUDGE = 1e-2  # a change in a probability that even the coarsest search notices
 
 
@@ -34,10 +34,10 @@ def solves(gradient: Gradient, parameters: str, **inverses: str) -> None:
     for name, arguments in inverses.items():
         given = arguments.split()
         slopes = [COUNT if argument[0] == "#" else JOINT for argument in given]
-        jointly(name, _implicit(name, gradient, parameters.split(), given), *slopes)
+        jointly(name, implicit(name, gradient, parameters.split(), given), *slopes)
 
 
-def _implicit(name: str, gradient: Gradient, parameters: list[str], given: list[str]) -> Gradient:
+def implicit(name: str, gradient: Gradient, parameters: list[str], given: list[str]) -> Gradient:
     (unknown,) = set(parameters) - set(given)
 
     def slopes(places: Sequence[int], *args: Array) -> list[Array]:
@@ -47,8 +47,7 @@ def _implicit(name: str, gradient: Gradient, parameters: list[str], given: list[
         found = dict(zip(needed, gradient([parameters.index(name) for name in needed], *point)))
         free = [(1 if given[i] == "P" else -found[given[i]]) / found[unknown] for i in places]
         *values, x = map(value_of, args)
-        extreme = (abs(x) <= _LOWEST) | (abs(x) >= _HIGHEST)
-        if "P" not in given or not extreme.any():
+        if "P" not in given or not (extreme := is_bound(x)).any():
             return free
         stopped = extreme & _is_stopped(getattr(sc, name), given.index("P"), values, x)
         at_end = np.isin(value_of(known["P"]), (0, 1)) & np.isin(abs(x), (0, np.inf))
@@ -56,6 +55,11 @@ def _implicit(name: str, gradient: Gradient, parameters: list[str], given: list[
         return [np.where(still, 0, slope)[()] for still, slope in zip(held, free)]
 
     return slopes
+
+
+def is_bound(x: Array) -> Array:
+    size = abs(value_of(x))
+    return (size[..., None] == _BOUNDS).any(-1) | (size < 1e-307) | (size > 1e308)
 
 
 def _is_stopped(inverse: np.ufunc, place: int, args: list[Array], x: Array) -> Array:

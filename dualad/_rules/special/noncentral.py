@@ -4,18 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dualad._dual import holds_duals, value_of
+from dualad._dual import value_of
 from dualad._dual.registry import RULES
 from dualad._rules.special import mixtures
-from dualad._rules.special.define import cases, helper, sc
+from dualad._rules.special.define import cases, helper, sc, zero
 from dualad._rules.special.densities import Density, f_density, gamma_density
-from dualad._rules.special.inverses import solves
+from dualad._rules.special.inverses import implicit, is_bound, solves
 from dualad._rules.special.partials import (
     JOINT,
     MOST_ORDERS,
     Gradient,
     Kernel,
-    completed,
     gradient_of,
     joint_rule,
     jointly,
@@ -57,6 +56,7 @@ _t = gradient_of(mixtures.noncentral_t_distribution)
 
 jointly("ncfdtr", _f, *[JOINT] * 4)
 jointly("nctdtr", _t, *[JOINT] * 3)
+solves(_chi_squared, "x df nc", chndtridf="x P nc")
 solves(
     _f,
     "m n nc x",
@@ -91,17 +91,34 @@ def _noncentral_density(x: Array, df: Array, nc: Array) -> Array:
     return cases((x, df, nc), small, poisson_mixture, df < 100, bessel, sc._ncx2_pdf)
 
 
-_CLOSED = (
+def _noncentral_drift(x: Array, df: Array, nc: Array) -> Array:
+    """How fast a quantile moves with the noncentrality."""
+    return _noncentral_density(x, df + 2, nc) / _noncentral_density(x, df, nc)
+
+
+def _per(rate: Array, nc: Array) -> Array:
+    """1 / rate, unless the search for the noncentrality has stopped at a bound."""
+    return cases((rate,), is_bound(nc), zero, lambda rate: 1 / rate)
+
+
+RULES[sc.chndtr] = joint_rule(
+    sc.chndtr,
+    _chi_squared,
     lambda x, df, nc, out: _noncentral_density(x, df, nc),
     JOINT,
     lambda x, df, nc, out: -_noncentral_density(x, df + 2, nc),
 )
-
-
-def _closed_or_summed(places: Sequence[int], *args: Array) -> Sequence[Array]:
-    df_varies = 1 in places or holds_duals(args[1])
-    return (_chi_squared if df_varies else completed(_chi_squared, *_CLOSED))(places, *args)
-
-
-RULES[sc.chndtr] = joint_rule(sc.chndtr, _chi_squared, *_CLOSED)
-solves(_closed_or_summed, "x df nc", chndtrix="P df nc", chndtridf="x P nc", chndtrinc="x df P")
+RULES[sc.chndtrix] = joint_rule(
+    sc.chndtrix,
+    implicit("chndtrix", _chi_squared, ["x", "df", "nc"], ["P", "df", "nc"]),
+    lambda p, df, nc, x: 1 / _noncentral_density(x, df, nc),
+    JOINT,
+    lambda p, df, nc, x: cases((x, df, nc), value_of(x) == 0, zero, _noncentral_drift),
+)
+RULES[sc.chndtrinc] = joint_rule(
+    sc.chndtrinc,
+    implicit("chndtrinc", _chi_squared, ["x", "df", "nc"], ["x", "df", "P"]),
+    lambda x, df, p, nc: _per(_noncentral_drift(x, df, nc), nc),
+    JOINT,
+    lambda x, df, p, nc: _per(-_noncentral_density(x, df + 2, nc), nc),
+)

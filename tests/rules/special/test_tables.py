@@ -265,11 +265,9 @@ def test_small_and_large_solutions_are_no_bounds():
     # chndtr(x, 2, 0) = 1 - exp(-x / 2), and its slope at 0 falls as exp(-nc / 2).
     assert_allclose(slope_of(lambda p: special.chndtrix(p, 2, 0))(np.array([0, 0.5])), [2, 4])
     assert dualad.grad(special.chndtrix, argnums=2)(0.0, 5.0, 1.0) == 0
-    p = np.array([1e-9, 0.5])
-    x = special.pdtrik(p, np.array([1.0, 1e6]))
-    assert x[0] == 0
-    slopes = slope_of(lambda p: special.pdtrik(p, np.array([1.0, 1e6])))(p)
+    slopes = slope_of(lambda p: special.pdtrik(p, np.array([1.0, 1e6])))(np.array([1e-9, 0.5]))
     assert_allclose(slopes, [0, np.sqrt(2 * np.pi * 1e6)], 1e-5)
+    assert_allclose(dualad.grad(special.gdtrib)(1e20, 0.75, 5.0), 5, 1e-3)
 
 
 @pytest.mark.filterwarnings("ignore:floating point number truncated")
