@@ -31,6 +31,8 @@ from dualad.scipy.linalg._triangles import (
 
 _WHOLE = None, "gen", "general", "banded"
 _SMALL = 32  # up to this size, factoring a matrix takes less time than a call from Python
+# Newer versions of SciPy divide by a 1 by 1 matrix as it is, whatever they are told to assume.
+_DIVIDES = scipy.linalg.solve([[1 + 1j]], [1], assume_a="her")[0] != 1
 
 
 def operands(a: Array, b: Array) -> tuple[Array, Array, bool]:
@@ -108,7 +110,7 @@ def solve(
     value = None if usual else by_scipy()
     if value is not None and not value.size:
         return constant(value)
-    a = as_assumed(a, assume_a, lower)
+    a = a if a.size == 1 and _DIVIDES else as_assumed(a, assume_a, lower)
     a = a.mT if transposed else a
     if n == 1:
         x = b / a

@@ -73,11 +73,11 @@ correlate = _weighted("correlate", "[ 4.,  7.,  7., 10.]")
 
 def _gaussian(sigma: Array, order: int, radius: int) -> Array:
     """A Gaussian that sums to 1, or its derivative, by the recurrence of Hermite's polynomials."""
-    x = np.arange(-radius, radius + 1)
-    bell = np.exp(-0.5 * (x / sigma) ** 2)
+    x, variance = np.arange(-radius, radius + 1), sigma * sigma  # in its own dtype, as in SciPy
+    bell = np.exp(-0.5 / variance * x**2)
     lower, taps = 0.0, bell / bell.sum()
     for n in range(order):
-        lower, taps = taps, -(x * taps + n * lower) / sigma**2
+        lower, taps = taps, (x * taps + n * lower) / -variance
     return taps
 
 

@@ -46,7 +46,8 @@ def shift(
     >>> dualad.derivative(lambda d: shift([0.0, 1.0, 4.0], d, order=1))(0.5)
     array([ 0., -1., -3.])
     """
-    points = [i - d for i, d in zip(_grid(value.shape), per_axis(shift, input.ndim))]
+    moves = [-d for d in per_axis(shift, input.ndim)]  # which wrap around in SciPy if unsigned
+    points = [i + d for i, d in zip(_grid(value.shape), moves)]
     return interpolated(call, input, points, **spline)
 
 

@@ -197,8 +197,9 @@ def _gustafsson(b: Array, a: Array, x: Array, irlen: int | None) -> Array:
         rows, mirrored = (extended(r, 1, 0, min(2 * reach, length)) for r in (rows, mirrored))
         return np.concatenate([rows, mirrored[:, ::-1]])
 
-    once = lfilter([1.0], a, np.eye(delays, reach))  # the response to each entry of a state
-    twice = backwards(once)
+    # The responses to each entry of a state. SciPy keeps their real parts in just these places.
+    once = lfilter([1.0], a, np.eye(delays, reach)).real
+    twice = backwards(once) if reach == length else backwards(once).real
     y = backwards(forwards(x))
     mismatch = ends(forwards(backwards(x)) - y)
     matrix = with_mirror_image(twice - once, once - twice)

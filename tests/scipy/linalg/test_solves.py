@@ -262,3 +262,11 @@ def test_a_matrix_equation_that_scipy_gets_wrong_is_refused(solve):
     else:
         with pytest.raises(np.linalg.LinAlgError, match="astype.complex"):
             dualad.derivative(lambda k: solve(k * a, q))(1.0)
+
+
+@pytest.mark.parametrize("assume_a", ["her", "pos"])
+def test_a_hermitian_number_varies_as_scipy_reads_it(assume_a):
+    def f(x):
+        return linalg.solve([[x[0] + 1j * x[1]]], [1.0], assume_a=assume_a)
+
+    assert_matches_numpy(f, np.array([2.0, 0.0]), storages=["default"])

@@ -91,3 +91,16 @@ def test_scipys_own_names_serve_under_adopt():
 
     with dualad.adopt(scipy):
         assert_differentiable(f, noise((2, 3)), 25.0)
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: ndimage.shift(x, np.uint8(2), mode="mirror"),
+        lambda x: ndimage.gaussian_filter(x, np.uint8(2), 1),
+    ],
+)
+def test_unsigned_options_act_on_the_derivative_as_on_the_value(f):
+    x = np.cos(np.arange(7.0))
+    assert_allclose(dualad.jacobian(f)(x) @ x, f(x), atol=1e-14)

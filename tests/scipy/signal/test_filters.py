@@ -98,3 +98,13 @@ def test_single_precision_stays():
 def test_errors_are_scipys():
     with pytest.raises(ValueError, match="padlen"):
         dualad.jacobian(lambda x: signal.filtfilt(B, A, x))(np.ones(3))
+
+
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")  # SciPy's
+@pytest.mark.parametrize("irlen", [None, 4])
+def test_gustafssons_method_with_complex_coefficients(irlen):
+    def f(x):
+        return signal.filtfilt(B + [0.3j, 0], A + [0, 0.2j, 0], x, method="gust", irlen=irlen)
+
+    x = np.cos(np.arange(12.0))
+    assert_allclose(dualad.jacobian(f)(x) @ x, f(x))
