@@ -197,7 +197,7 @@ def _gustafsson(b: Array, a: Array, x: Array, irlen: int | None) -> Array:
         rows, mirrored = (extended(r, 1, 0, min(2 * reach, length)) for r in (rows, mirrored))
         return np.concatenate([rows, mirrored[:, ::-1]])
 
-    # The responses to each entry of a state. SciPy keeps their real parts in just these places.
+    # The responses to each entry of a state. SciPy drops imaginary parts here, with a warning.
     once = lfilter([1.0], a, np.eye(delays, reach)).real
     twice = backwards(once) if reach == length else backwards(once).real
     y = backwards(forwards(x))

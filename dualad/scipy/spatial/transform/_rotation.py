@@ -119,6 +119,10 @@ def _as_euler(
     return quaternions.as_euler(_quat(r), seq) / _unit(degrees)
 
 
+def _magnitude(r: _Original) -> Array:
+    return np.linalg.norm(quaternions.as_rotvec(quaternions.normalized(_canonical(r))), axis=-1)
+
+
 def _power(r: _Original, n: Array, modulus: None = None) -> Array:
     if not any_varies(n) and abs(n) == 1:  # SciPy keeps the length of the quaternion
         return _quat(r) * (1 if n == 1 else quaternions.CONJUGATE)
@@ -149,9 +153,7 @@ _METHODS: dict[str, Method | None] = {
     "as_mrp": lambda r: quaternions.as_mrp(_canonical(r)),
     "apply": _apply,
     "inv": lambda r: _quat(r) * quaternions.CONJUGATE,
-    "magnitude": lambda r: (
-        np.linalg.norm(_as_rotvec(r), axis=-1) / np.linalg.norm(_quat(r), axis=-1)
-    ),
+    "magnitude": _magnitude,
     "__mul__": lambda r, s: quaternions.normalized(quaternions.product(_quat(r), _quat(s))),
     "__pow__": _power,
     "__getitem__": lambda r, indexer: _quat(r)[indexer],
