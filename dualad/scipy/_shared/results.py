@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dualad._dual import Dual, operand, varies
+from dualad._dual import Dual, operand, value_of, varies
 from dualad._errors import DerivativeLostError
 from dualad._rules.formulas import valued
 from dualad._rules.kinds import Linearized, primitive
@@ -24,6 +24,12 @@ def revalued(x: Operand, value: object) -> Array:
             "Convert the integer arguments with .astype(float)."
         )
     return valued(given, lambda: x) if isinstance(x, Dual) else given
+
+
+def agree(formula: Array, value: np.ndarray, scale: float = 0.0) -> bool:
+    """Whether both are the same solution. Two different ones differ in their leading digits."""
+    error = abs(value_of(formula).reshape(value.shape) - value).max(initial=0)
+    return bool(error <= np.finfo(value.dtype).eps ** (1 / 3) * abs(value).max(initial=scale))
 
 
 def of_known_value(tangent: Callable[..., Tangent | tuple[Tangent, ...]]) -> Callable[..., Array]:

@@ -11,10 +11,9 @@ from dualad._rules.algebra.matrices import adjoint
 from dualad._rules.kinds import rearrange
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.implicit import at_solution
-from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.results import agree, revalued
 from dualad.scipy._shared.systems import Sylvester, solved
 from dualad.scipy._shared.wrapping import Function, double_array, wraps
-from dualad.scipy.linalg._results import agree
 from dualad.scipy.linalg._solves import fits, operands, unfit
 
 _block_diag = scipy.linalg.block_diag

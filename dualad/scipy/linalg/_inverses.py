@@ -10,9 +10,9 @@ from dualad._dual import constant, value_of
 from dualad._errors import DerivativeLostError
 from dualad._tangents import Tangent
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.results import of_known_value, revalued
+from dualad.scipy._shared.results import agree, of_known_value, revalued
 from dualad.scipy._shared.wrapping import Function, double_array, wraps
-from dualad.scipy.linalg._results import agree, all_revalued, in_lapack_type
+from dualad.scipy.linalg._results import all_revalued, in_lapack_type
 from dualad.scipy.linalg._triangles import as_assumed
 
 

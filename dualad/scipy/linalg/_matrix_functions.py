@@ -11,10 +11,9 @@ from dualad._rules.algebra.matrices import adjoint
 from dualad._rules.kinds import primitive
 from dualad._tangents import LinearMap, Tangent, silent
 from dualad._tangents.numeric import Array
-from dualad.scipy._shared.results import of_known_value, revalued
+from dualad.scipy._shared.results import agree, of_known_value, revalued
 from dualad.scipy._shared.systems import Sylvester, solved_tangent
 from dualad.scipy._shared.wrapping import Function, double_array, wraps
-from dualad.scipy.linalg._results import agree
 
 _plain_expm, _plain_frechet = scipy.linalg.expm, scipy.linalg.expm_frechet
 _plain_sqrtm, _schur = scipy.linalg.sqrtm, scipy.linalg.schur

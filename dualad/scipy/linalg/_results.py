@@ -26,9 +26,3 @@ def aligned(columns: Array, wanted: np.ndarray) -> Array:
     overlap = (value_of(columns).conj() * wanted).sum(-2, keepdims=True)
     signs = np.where(overlap == 0, 1, np.sign(overlap))
     return columns if (signs == 1).all() else columns * signs
-
-
-def agree(formula: Array, value: np.ndarray, scale: float = 0.0) -> bool:
-    """Whether both are the same solution. Two different ones differ in their leading digits."""
-    error = abs(value_of(formula).reshape(value.shape) - value).max(initial=0)
-    return bool(error <= np.finfo(value.dtype).eps ** (1 / 3) * abs(value).max(initial=scale))

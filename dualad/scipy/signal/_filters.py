@@ -246,7 +246,7 @@ def freqz(
         w = angles * (fs / (2 * np.pi)) if varies(fs) else frequencies
     else:
         w, circle = np.atleast_1d(as_array(worN)), 0
-        w = w.real if np.isscalar(worN) else w
+        w = w if np.iscomplexobj(frequencies) else w.real
         angles = 2 * np.pi * w / fs
     z = np.exp(-1j * angles)
     top, bottom = (_polynomial(np.atleast_1d(as_array(c)), z, circle) for c in (b, a))

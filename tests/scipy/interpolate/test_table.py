@@ -281,3 +281,10 @@ def test_a_result_that_scipy_rounds_to_integers_is_refused(method):
     if f(table)(P).dtype.kind == "i":  # SciPy converts the table only on an ascending grid
         with pytest.raises(dualad.DerivativeLostError, match="astype"):
             dualad.jacobian(f(table))(P)
+
+
+def test_a_spline_with_an_infinite_site_varies_with_its_data():
+    def f(y):
+        return interpolate.interp1d([0, 1, np.inf], y, "slinear")(0.25)
+
+    assert_allclose(dualad.grad(f)(np.ones(3)), [0.75, 0.25, 0])

@@ -108,3 +108,11 @@ def test_gustafssons_method_with_complex_coefficients(irlen):
 
     x = np.cos(np.arange(12.0))
     assert_allclose(dualad.jacobian(f)(x) @ x, f(x))
+
+
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")  # SciPy's
+def test_complex_frequencies_are_read_as_scipy_reads_them():
+    def f(b):
+        return signal.freqz(b, A, np.array([0.3 + 0.1j]))[1]
+
+    assert_allclose(dualad.jacobian(f)(B) @ B, f(B))

@@ -372,3 +372,20 @@ def test_a_result_that_is_no_eigenpair_is_refused(sigma):
     for matrix, mass in (a + above, None), (a, np.eye(N) + 0.4j * (above - above.T)):
         with pytest.raises(RuntimeError, match="does not solve A v = w M v"):
             dualad.jvp(lambda x, m=mass: linalg.eigsh(x, 2, m, sigma)[0], (matrix,), (a,))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # SciPy's result may overflow
+@pytest.mark.parametrize("times", [(1, 0), (5, 5.01), (1, 2)])
+def test_an_exponential_on_a_grid_of_times_is_right_or_raises(times):
+    a, b = np.array([[0.0, 2.0], [-2.0, 0.0]]), np.array([0.0, 1.0])
+
+    def f(k):
+        return linalg.expm_multiply(k * a, b, *times, num=3)[:, 0] ** 2
+
+    t = np.linspace(*times, 3)
+    try:
+        slope = dualad.derivative(f)(1.0)
+    except dualad.DerivativeLostError as error:
+        assert "start=0" in str(error) and times != (1, 2)
+    else:
+        assert_allclose(slope, 2 * t * np.sin(4 * t), atol=1e-12)

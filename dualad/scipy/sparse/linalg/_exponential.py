@@ -16,7 +16,7 @@ from dualad._dual.context import activity
 from dualad._dual.operands import order_of
 from dualad._errors import DerivativeLostError
 from dualad._tangents.numeric import Array, Real
-from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.results import agree, revalued
 from dualad.scipy._shared.wrapping import Function
 from dualad.scipy.sparse._calls import holds_varying, wraps_sparse
 from dualad.scipy.sparse._matrix import issparse
@@ -95,4 +95,12 @@ def expm_multiply(
     states = [_advanced(*advance, start, x)]
     while len(states) < len(value):
         states.append(_advanced(*advance, spacing, states[-1]))
+    if np.isfinite(value_of(states)).all():
+        size = abs(value_of(b)).max()
+        if not all(agree(state, theirs, size) for state, theirs in zip(states, value)):
+            raise DerivativeLostError(
+                "SciPy's expm_multiply is wrong at these times, as it can be if they descend or "
+                "`start` is large beside `stop - start`. Apply expm_multiply(start * A, B) first, "
+                "and go on from there with start=0, and with -A if the times descend."
+            )
     return revalued(np.stack(states), value)
