@@ -54,7 +54,7 @@ class interp1d(Interpolant, scipy.interpolate.interp1d):
         self._hold(x=x, y=y)
         if not np.may_share_memory(self._scipy._y, self._scipy.y):
             self._table = np.moveaxis(y, axis, 0).copy()
-        if self._scipy._kind == "spline" and not np.isnan(value_of(x)).any():
+        if self._scipy._call is self._ORIGINAL._call_spline:  # and not one that gives only NaN
             columns = np.moveaxis(double_array(y), axis, 0).reshape(len(x), -1)
             self._fit = through(self._scipy._spline, double_array(x), columns)
         if self._scipy._kind == "previous" and isinstance(fill_value, str):

@@ -283,8 +283,9 @@ def test_a_result_that_scipy_rounds_to_integers_is_refused(method):
             dualad.jacobian(f(table))(P)
 
 
-def test_a_spline_with_an_infinite_site_varies_with_its_data():
+@pytest.mark.parametrize("last", [np.inf, np.nan])
+def test_a_spline_with_a_site_that_is_not_finite_varies_with_its_data(last):
     def f(y):
-        return interpolate.interp1d([0, 1, np.inf], y, "slinear")(0.25)
+        return interpolate.interp1d([0, 1, last], y, "slinear")(0.25)
 
     assert_allclose(dualad.grad(f)(np.ones(3)), [0.75, 0.25, 0])
