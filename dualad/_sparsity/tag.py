@@ -280,7 +280,7 @@ def _are_finite(operands: Sequence[Array]) -> bool:
 
 
 def _array(x: Array) -> Array:
-    return np.asarray(x)[()] if isinstance(x, float | complex) else x
+    return np.asarray(x)[()] if isinstance(x, int | float | complex) else x
 
 
 def _real(t: Tangent) -> Tangent:

@@ -302,6 +302,12 @@ def test_a_laplacian_through_a_rule_that_looks_at_values():
     assert_array_equal(pattern_of(f, np.ones(3)), np.tri(3))
 
 
+def test_a_custom_rule_that_also_gives_an_int():
+    f = dualad.custom_derivative(lambda x: (np.sin(x), 3))
+    f.defjvp(lambda primals, tangents: (f(*primals), (np.cos(*primals) * tangents[0], None)))
+    assert pattern_of(lambda x: np.multiply(*f(x)), np.ones(3)).diagonal().all()
+
+
 def test_scipy_takes_it():
     def residual(u):
         return CHAIN @ u - u**3 + 1
