@@ -114,7 +114,9 @@ def as_array(x: object) -> Array:
     x = operand(x)
     if isinstance(x, Dual):
         return x._as_array()
-    return x if isinstance(x, np.ndarray) else np.asarray(x)
+    if isinstance(x, np.ndarray):
+        return x
+    return x[...] if isinstance(x, np.generic) else np.asarray(x)  # a captured scalar stays one
 
 
 def _gather(items: Sequence[object]) -> Array:

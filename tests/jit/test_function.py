@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from compiling import assert_agrees, assert_replays, assert_same, points, runs_of
+from compiling import assert_agrees, assert_replays, assert_same, only_path, points, runs_of
 
 import dualad
 from dualad._dual.context import state
@@ -157,6 +157,12 @@ print(os.wait()[1], quick(x) == values[-1])
     ]
 
 
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork here")
+def test_a_fork_before_any_thread_prints_nothing():
+    script = "import os, dualad; dualad.jit(abs); os.fork() and os.wait()"
+    assert not subprocess.check_output([sys.executable, "-c", script], stderr=subprocess.STDOUT)
+
+
 @pytest.mark.parametrize("make", [dualad.jit, dualad.vmap])
 def test_without_llvmlite_the_extra_is_named(make, monkeypatch):
     with pytest.raises(TypeError, match="needs a function"):
@@ -172,6 +178,15 @@ def test_a_program_that_is_slower_is_not_replayed(monkeypatch):
     quick = dualad.jit(loss)
     assert_agrees(quick, loss, points())
     assert runs_of(loss, lambda: quick(points()[0])) == 1
+
+
+@pytest.mark.parametrize("warm, is_kept", [(0.2, True), (0.1, False), (1e-3, True)])
+def test_a_program_that_calls_python_must_beat_a_warm_call(warm, is_kept, monkeypatch):
+    """By this clock the first call takes 0.3 s, and the program 0.1 s."""
+    monkeypatch.setattr(learning, "_SLOWER", 1.05)
+    monkeypatch.setattr(learning, "_seconds_of", lambda call: warm if call is print else 0.1)
+    path = only_path(assert_replays(lambda x: np.sort(x)))
+    assert learning._is_slower(path, [], None, 0.3, print) != is_kept
 
 
 @dualad.differentiable

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -89,7 +88,6 @@ class Recorder:
         self.has_opened = False
         self.unopened: set[object] = set()  # functions whose rules have failed to open, by line
         self.in_rules = 0  # that are being opened. They may read only a truth or an integer.
-        self.most_orders: float = math.inf  # of derivatives that the rules under way must have
         self.is_deriving = False  # whether the calls that are made serve only a derivative
         self.remakes = 0  # of objects that calls have given
         self.refusal: CannotCompile | None = None

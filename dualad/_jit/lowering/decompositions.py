@@ -53,8 +53,8 @@ def _factors(
     if a.dtype != FLOAT or not a.size:
         raise NotLowered
     lower_if_finite(a)
-    if not (a.levels and recorder().most_orders):
-        return of_values(factoring, stopped(a))
+    if not a.levels:
+        return of_values(factoring, a)
     factors = cast(Factors, linearized(rule, [a]))
     values = spectrum(tuple(map(stopped, factors)))
     size = np.max(abs(values), -1, keepdims=True)

@@ -120,6 +120,14 @@ def _change_of(x: Captured) -> _Change:
     return _Change(with_derivatives(lifted(np.broadcast_to(x.dtype.type(0), x.shape)), x))
 
 
+def _midpoint(x: Captured, levels: int) -> Captured:
+    """It passes for varying in one transform, so that lowerings give it just a first derivative."""
+    made = with_derivatives(stopped(x), x / 2)
+    for part in made.parts():
+        part.buffer.levels = levels & -levels
+    return made
+
+
 @lowers(Tangent)
 def linearized(
     rule: Callable[..., Linearized], given: Sequence[ArrayLike], linear: Collection[int] = ()
@@ -128,26 +136,18 @@ def linearized(
 
     The rule is linear in the operands at the places `linear`, taken together.
     """
-    current = recorder()
     operands = [lifted(x) if holds_duals(x) else operand(x) for x in given]
     moving = {i: lifted(x) for i, x in enumerate(operands) if is_captured(x) and lifted(x).levels}
     if not moving:
         raise NotLowered
     levels = functools.reduce(operator.or_, [x.levels for x in moving.values()])
-    order = min(levels.bit_count(), current.most_orders)
-    order = min(order, 1) if moving.keys() <= set(linear) else order
+    order = 1 if moving.keys() <= set(linear) else levels.bit_count()
     if order > _HIGHEST_ORDER:
         raise NotLowered
     for i, x in moving.items():
-        operands[i] = stopped(x) if order < 2 else with_derivatives(stopped(x), x / 2)
-    before, current.most_orders = current.most_orders, max(order - 1, 0)
-    try:
-        value, tangent_of = rule(*operands)
-    finally:
-        current.most_orders = before
-    if not order:
-        return value
-    with np.errstate(all="ignore"), current.deriving():
+        operands[i] = stopped(x) if order < 2 else _midpoint(x, levels)
+    value, tangent_of = rule(*operands)
+    with np.errstate(all="ignore"), recorder().deriving():
         changes = [_change_of(moving[i]) if i in moving else None for i in range(len(operands))]
         found = tangent_of(*changes)
     if not isinstance(value, tuple | list):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 import sys
 import time
 import types
@@ -20,12 +21,14 @@ from dualad._jit.program import CannotCompile, Check, Kind
 from dualad._jit.replay.agreement import agrees
 from dualad._jit.replay.arguments import Arguments, copies
 from dualad._jit.replay.capturing import Leaves, captured_piece, captured_whole, compiling
-from dualad._jit.replay.effects import Watch, is_installed, unwatched
+from dualad._jit.replay.effects import Watch, is_installed
 from dualad._jit.replay.paths import Declined, Path, Unsure
 from dualad._jit.replay.state import State
 from dualad._jit.trees import data_node, is_numeric, taken_apart
 
 _SLOWER, _UNTIMED = 1.05, 5e-3  # the ratio that counts, and the seconds that may be noise
+_GAIN = 0.85  # the share of the time to which a program that calls Python must bring it
+_COLD, _LONG = 10, 1.0  # a first call over a later one at most, and seconds that need no second try
 _BRIEF = 5e-4  # seconds by which even the quickest function may be outlasted
 _MOST_REMAKES = 12  # of objects such as factorizations, which a program makes again for each use
 _OTHER_RESULT = (
@@ -114,6 +117,10 @@ def learned(
             raise recorder().refuse(_REBINDS)
         return result
 
+    def run() -> object:
+        args, kwargs = given.with_leaves(copies(leaves))
+        return f(*args, **kwargs)
+
     def attempt(adopted: bool, careful: bool) -> Path | None:
         nonlocal has_opened
         current, piece = Recorder(now.known, careful), None
@@ -141,7 +148,7 @@ def learned(
             return None
         if not _reproduces(path, leaves, (without_duals(result), given.leaves)):
             raise _Failed(CannotCompile(_OTHER_RESULT))
-        if _is_slower(path, leaves, now, seconds):
+        if _is_slower(path, leaves, now, seconds, run):
             raise NoGain
         return path
 
@@ -175,16 +182,30 @@ def _own_modules(now: State) -> list[types.ModuleType]:
     return [module for module in modules if module and id(vars(module)) in spaces]
 
 
-def _is_slower(path: Path, leaves: Leaves, now: State, seconds: float) -> bool:
-    """Whether the program, with the check of its state, clearly takes longer than the function."""
+def _seconds_of(call: Callable[[], object]) -> float:
+    start = time.thread_time()
+    with contextlib.suppress(Declined, Unsure):
+        call()
+    return time.thread_time() - start
+
+
+def _is_slower(
+    path: Path, leaves: Leaves, now: State, seconds: float, run: Callable[[], object]
+) -> bool:
+    """Whether the program, with the check of its state, takes longer than the function.
+
+    One that calls Python may do just the function's work, so that is timed again once it is warm.
+    """
     if path.piece or (path.executable.calls and seconds < _UNTIMED):
         return False
-    for _ in range(3):
-        start = time.thread_time()
-        with contextlib.suppress(Declined, Unsure), unwatched():
-            now.change()
-            path.outputs(leaves)
-        if time.thread_time() - start < _SLOWER * (seconds + min(seconds + _BRIEF, _UNTIMED)):
+    for _ in range(3 if seconds < _LONG else 1):
+        taken = _seconds_of(lambda: (now.change(), path.outputs(leaves)))
+        allowed = seconds + min(seconds + _BRIEF, _UNTIMED)
+        if path.executable.calls:
+            if _SLOWER * seconds < _COLD * taken and seconds < _LONG:
+                seconds = min(seconds, _seconds_of(run))
+            allowed = _GAIN * seconds if seconds >= _UNTIMED else math.inf
+        if taken < _SLOWER * allowed:
             return False
     return True
 

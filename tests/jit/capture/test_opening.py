@@ -4,7 +4,14 @@ import math
 
 import numpy as np
 import pytest
-from compiling import assert_agrees, assert_replays, only_path, points
+from compiling import (
+    assert_agrees,
+    assert_replays,
+    needs_the_interpreter,
+    only_path,
+    points,
+    runs_of,
+)
 from lowerings import assert_compiles, cases
 
 import dualad
@@ -13,6 +20,9 @@ from dualad.scipy import integrate, linalg
 OPEN = """
     np.diff(x, prepend=0.0, append=y[:2]), np.insert(x, 1, y[0])
     np.cov(m), np.gradient(x, np.arange(5.0) ** 2, edge_order=2)
+    np.quantile(x, 0.3), np.nanmedian(m, 1), np.partition(y, 2)[2]
+    np.max(m, 1, where=b, initial=0.5), np.fmin.reduce(x), np.maximum.reduceat(y, [0, 2])
+    np.nanprod(x), np.histogram(x, [0, 0.5, 1], weights=y)[0]
     integrate.simpson(m, dx=0.5), integrate.cumulative_trapezoid(x, y, initial=0)
     linalg.block_diag(g, m), linalg.toeplitz(x, y)
 """
@@ -23,13 +33,35 @@ def test_results(source):
     assert_compiles(source, native=False, order=2, integrate=integrate, linalg=linalg)
 
 
-def _needs_the_interpreter(quick):
-    return any("Pulled" in repr(call.callee) for call in only_path(quick).executable.calls)
-
-
 @pytest.mark.parametrize("f", [np.cov, integrate.simpson, lambda x: np.diff(x, prepend=1.0)])
 def test_the_derivative_is_native(f):
-    assert not _needs_the_interpreter(assert_replays(lambda x: np.sum(f(x) ** 2), dualad.grad))
+    quick = assert_replays(lambda x: np.sum(f(x) ** 2), dualad.grad)
+    assert not needs_the_interpreter(only_path(quick))
+
+
+def test_an_observer_hands_a_tie_to_the_interpreter():
+    def f(x):
+        return np.quantile(x, 0.9) * np.nanmax(x, initial=-9)
+
+    quick, tied = assert_replays(f, dualad.grad), np.array([1.0, 1.0, 2.0, 3.0, 4.0])
+    assert not needs_the_interpreter(only_path(quick))
+    assert runs_of(f, lambda: quick(tied))
+    assert_agrees(quick, dualad.grad(f), [tied])
+
+
+def test_a_branch_that_keeps_changing_costs_one_more_path():
+    f = _with_rule(lambda x: x, lambda x: 2.0 if x > 0 else x)
+    gradient = dualad.grad(lambda x: math.prod(map(f, x)))
+    quick = dualad.jit(gradient)
+    assert_agrees(quick, gradient, points(60, 8))
+    (entry,) = quick._compiled.entries.values()
+    assert [*map(needs_the_interpreter, entry.paths)] == [False, True]
+
+
+def test_samples_may_take_different_branches_of_a_rule():
+    f = _with_rule(lambda x: x, lambda x: 2.0 if x > 0 else x)
+    gradient = dualad.grad(lambda x: np.sum(dualad.vmap(f)(x) ** 2))
+    assert_agrees(dualad.jit(gradient), gradient, points(8))
 
 
 def _with_rule(body, slope):
@@ -44,13 +76,13 @@ def _with_rule(body, slope):
         (lambda x: np.round(x), lambda x: 1 + x * x, True),
         (lambda x: math.erf(x), lambda x: np.exp(-x * x), True),
         (lambda x: x, lambda x: math.cos(x), False),
-        (lambda x: x, lambda x: 2.0 if x > 0 else x, False),
+        (lambda x: x, lambda x: 2.0 if x > -9 else x, True),
     ],
 )
 def test_a_custom_rule_is_followed_and_never_the_body(body, slope, is_native):
     f = _with_rule(body, slope)
     quick = assert_replays(lambda x: f(x[0]) * f(x[1]), dualad.grad)
-    assert _needs_the_interpreter(quick) != is_native
+    assert needs_the_interpreter(only_path(quick)) != is_native
 
 
 def test_a_custom_rule_at_second_order_and_on_trees():

@@ -20,6 +20,7 @@ from lowerings import assert_compiles, cases
     z = z * n; w = w * n; z.imag = x; w.real[1:] = y[:-1]; z, w
     z[...] = z.real; z
     np.sum(z), np.mean(z), np.var(z), np.cumsum(z), np.prod(z), np.linalg.norm(z)
+    z**w, z**0.5, 2.0**z, np.log10(z), np.log2(w), np.isinf(z)
     z @ w, np.vdot(z, w), m @ z
 """)
 def test_native(source):
@@ -30,7 +31,7 @@ def test_native(source):
     np.angle((x - 0.1 + 0j) * -1.0)
     np.sqrt((x + 0j) * -1.0), np.log(-(x + 0j))
     np.sqrt(x.astype(complex))
-    z**w, z**0.5, np.tanh(z), np.sign(z), np.max(z), np.sort(z)
+    np.tanh(z), np.sign(z), np.max(z), np.sort(z)
 """)
 def test_others(source):
     assert_compiles(source, native=False)

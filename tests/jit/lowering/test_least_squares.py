@@ -1,0 +1,39 @@
+"""Pseudoinverses, least squares and fits of polynomials."""
+
+import numpy as np
+import pytest
+from compiling import assert_agrees, assert_replays, needs_the_interpreter, only_path, points
+from lowerings import assert_compiles, cases
+
+import dualad
+
+DESIGN = np.vander(np.arange(5.0), 3)
+
+
+@cases("""
+    np.linalg.lstsq(m.T, x), np.linalg.lstsq(m, v), np.linalg.lstsq(g, f, -1)
+    np.linalg.pinv(m), np.linalg.pinv(c.mT, 1e-3), np.linalg.lstsq(m.T, i)
+    np.polyfit(x, y, 2), np.polyfit(np.arange(5.0), m.T, 1), np.polyfit(x, y, 1, w=r)
+""")
+@pytest.mark.parametrize("order", [1, 2])
+def test_results(source, order):
+    assert_compiles(source, native=False, order=order, points=("usual", "signed", "equal"))
+
+
+def test_a_constant_matrix_is_factored_once():
+    quick = assert_replays(lambda y: np.sum(np.linalg.lstsq(DESIGN, y)[0] ** 2), dualad.grad)
+    assert not only_path(quick).executable.calls
+
+
+def test_any_order_needs_no_interpreter():
+    def f(x):
+        return np.sum(np.linalg.pinv(DESIGN[:, 1:] + x) ** 2)
+
+    third = assert_replays(f, lambda f: dualad.jacobian(dualad.hessian(f)), points(shape=2))
+    assert not needs_the_interpreter(only_path(third))
+
+
+def test_a_value_below_the_cutoff_is_dropped():
+    gradient = dualad.grad(lambda s: np.sum(np.linalg.pinv(np.diag(s) @ DESIGN[:2], 0.01) ** 2))
+    sizes = [np.array([1.0, least]) for least in (0.9, 0.8, 0.7, 0.6, 1e-3, 0.0, 0.5, 2e-3)]
+    assert_agrees(dualad.jit(gradient), gradient, sizes)
