@@ -298,11 +298,14 @@ def _not_lowered(*args: object, **kwargs: object) -> NoReturn:
     raise NotLowered
 
 
+def varies_in(*arguments: object) -> bool:
+    return any(x.levels for x in taken_apart(arguments, is_captured, data_node)[0])
+
+
 def _formula_for(function: object, *arguments: object) -> Lowering:
     """The rule of a NumPy function in which something varies."""
-    if function in RULES and SLOPES.get(function) != _DISCRETE:
-        if any(x.levels for x in taken_apart(arguments, is_captured, data_node)[0]):
-            return RULES[function]
+    if function in RULES and SLOPES.get(function) != _DISCRETE and varies_in(*arguments):
+        return RULES[function]
     raise NotLowered
 
 

@@ -198,8 +198,9 @@ class Recorder:
         if not self._done:
             self._memory = Memory({buffer: x.copy() for buffer, x in self.given.items()})
         if self._done < len(self.steps):
+            done, self._done = self._done, 0  # after an error, some have been taken
             with recording(None):
-                self._memory.run(self.steps[self._done :])
+                self._memory.run(self.steps[done:])
             self._done = len(self.steps)
         return self._memory
 

@@ -205,7 +205,9 @@ class _Sweep:
             first, (ref, shape) = len(call.ins) - call.callee.linear, next(iter(given.values()))
             zero = View(self._scaler.number(0, len(shape)), shape)
             ins = [*values.ins[:first], *(given.get(i, zero) for i in range(call.callee.linear))]
-            outs = [View(on(Buffer(ref.buffer.size, FLOAT), ref), shape) for _ in ins[first:]]
+            if (own := call.ins[-1].shape) != shape:
+                ref = dense(own, FLOAT)
+            outs = [View(on(Buffer(ref.buffer.size, FLOAT), ref), own) for _ in ins[first:]]
             shares = {i: outs[i - first] for i in active}
             self._current.call(Call(call.callee.adjoint, ins, outs))
         elif isinstance(call.callee, Differentiable):

@@ -59,7 +59,7 @@ def _solution(a: ArrayLike, b: ArrayLike, cutoff: float | None) -> Array:
 
 
 @lowers(np.linalg.lstsq)
-def _lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[ArrayLike, ...]:
+def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[ArrayLike, ...]:
     x, a = _solution(a, b, rcond), lifted(a)
     squares = np.sum((lifted(b) - a @ x).reshape(len(a), -1) ** 2, 0)
     with recorder().deriving():  # the singular values are seldom read

@@ -31,15 +31,15 @@ _HIGHEST_ORDER = 2
 
 
 class _Tag(RuleTag):
-    def zero(self, shape: Shape) -> _Change:
-        return _Change(np.broadcast_to(0.0, shape))
+    def zero(self, shape: Shape) -> Change:
+        return Change(np.broadcast_to(0.0, shape))
 
-    def concatenate(self, shape: Shape, parts: Sequence[Segment], axis: int) -> _Change:
+    def concatenate(self, shape: Shape, parts: Sequence[Segment], axis: int) -> Change:
         every = [t or self.zero((*shape[:axis], n, *shape[axis + 1 :])) for n, t in parts]
-        return _Change(np.concatenate([t.data for t in every], axis))
+        return Change(np.concatenate([t.data for t in every], axis))
 
 
-class _Change(Tangent):
+class Change(Tangent):
     """A captured array with the methods of a tangent."""
 
     tag = _Tag(1)
@@ -48,76 +48,77 @@ class _Change(Tangent):
         self.data = lifted(data)
         self.shape = self.data.shape
 
-    def add(self, other: _Change) -> _Change:
-        return _Change(self.data + other.data)
+    def add(self, other: Change) -> Change:
+        return Change(self.data + other.data)
 
-    def scale(self, slope: Operand, fresh: bool = False) -> _Change:
+    def scale(self, slope: Operand, fresh: bool = False) -> Change:
         if is_captured(slope) and np.result_type(slope).kind == "b":
             return self.mask(lifted(slope))
-        return _Change(self.data * slope)
+        return Change(self.data * slope)
 
     _scale_number = scale
 
-    def divide(self, divisor: Operand) -> _Change:
-        return _Change(self.data / divisor)
+    def divide(self, divisor: Operand) -> Change:
+        return Change(self.data / divisor)
 
-    def mask(self, keep: np.ndarray) -> _Change:
-        return _Change(where(keep, self.data, 0))
+    def mask(self, keep: np.ndarray) -> Change:
+        return Change(where(keep, self.data, 0))
 
-    def index(self, key: Key, shape: Shape = ()) -> _Change:
-        return _Change(self.data[key])
+    def index(self, key: Key, shape: Shape = ()) -> Change:
+        return Change(self.data[key])
 
     __getitem__ = index
 
-    def take(self, positions: np.ndarray) -> _Change:
-        return _Change(np.take(self.data, positions))
+    def take(self, positions: np.ndarray) -> Change:
+        return Change(np.take(self.data, positions))
 
-    def reshape(self, shape: Shape) -> _Change:
-        return _Change(self.data.reshape(shape))
+    def reshape(self, shape: Shape) -> Change:
+        return Change(self.data.reshape(shape))
 
-    def transpose(self, axes: tuple[int, ...]) -> _Change:
-        return _Change(self.data.transpose(axes))
+    def transpose(self, axes: tuple[int, ...]) -> Change:
+        return Change(self.data.transpose(axes))
 
-    def broadcast_to(self, shape: Shape) -> _Change:
-        return _Change(np.broadcast_to(self.data, shape))
+    def broadcast_to(self, shape: Shape) -> Change:
+        return Change(np.broadcast_to(self.data, shape))
 
-    def scatter(self, positions: np.ndarray, size: int) -> _Change:
+    def scatter(self, positions: np.ndarray, size: int) -> Change:
         total = copied(lifted(np.zeros(size, self.data.dtype)))
         add_at(total, positions, self.data)
-        return _Change(total)
+        return Change(total)
 
-    def part(self, name: str) -> _Change:
-        return _Change(getattr(np, name)(self.data))
+    def part(self, name: str) -> Change:
+        return Change(getattr(np, name)(self.data))
 
     def is_complex(self) -> bool:
         return self.data.imaginary is not None
 
-    def product(self, a: Array) -> _Change:
-        return _Change(a @ self.data)
+    def product(self, a: Array) -> Change:
+        return Change(a @ self.data)
 
-    def sparse_product(self, matrix: SparseMatrix) -> _Change:
-        return _Change(matrix @ self.data)
+    def sparse_product(self, matrix: SparseMatrix) -> Change:
+        return Change(matrix @ self.data)
 
-    def apply(self, step: LinearMap) -> _Change:
-        return _Change(step.apply(self.data[None])[0])
+    def apply(self, step: LinearMap) -> Change:
+        return Change(step.apply(self.data[None])[0])
 
-    def apply_formula(self, f: Formula, shape: Shape, batch: int) -> _Change:
-        return _Change(f(self.data[None])[0]).broadcast_to(shape)
+    def apply_formula(self, f: Formula, shape: Shape, batch: int) -> Change:
+        return Change(f(self.data[None])[0]).broadcast_to(shape)
 
-    def _sum(self, axes: tuple[int, ...]) -> _Change:
-        return _Change(self.data.sum(axes, keepdims=True))
+    def _sum(self, axes: tuple[int, ...]) -> Change:
+        return Change(self.data.sum(axes, keepdims=True))
 
 
-def _moved(value: Array, t: _Change | None) -> Array:
+def _moved(value: Array, t: Change | None) -> Array:
     if not (is_captured(value) or t):
         return value
     value = stopped(value) if getattr(value, "levels", 0) else value
     return with_derivatives(lifted(value), t.data) if t else value
 
 
-def _change_of(x: Captured) -> _Change:
+def change_of(x: Captured) -> Change:
+    """Zero, with the derivatives of x."""
     x = lifted(widened(x))
-    return _Change(with_derivatives(lifted(np.broadcast_to(x.dtype.type(0), x.shape)), x))
+    return Change(with_derivatives(lifted(np.broadcast_to(x.dtype.type(0), x.shape)), x))
 
 
 def _midpoint(x: Captured, levels: int) -> Captured:
@@ -148,7 +149,7 @@ def linearized(
         operands[i] = stopped(x) if order < 2 else _midpoint(x, levels)
     value, tangent_of = rule(*operands)
     with np.errstate(all="ignore"), recorder().deriving():
-        changes = [_change_of(moving[i]) if i in moving else None for i in range(len(operands))]
+        changes = [change_of(moving[i]) if i in moving else None for i in range(len(operands))]
         found = tangent_of(*changes)
     if not isinstance(value, tuple | list):
         return _moved(value, found)  # type: ignore[arg-type]
@@ -159,9 +160,9 @@ def linearized(
 def _product(
     function: Callable[..., Array],
     given: Sequence[ArrayLike],
-    partial: Callable[[int, list[Array | Tangent]], _Change],
+    partial: Callable[[int, list[Array | Tangent]], Change],
 ) -> Array:
     """A product is linear in its first factor, so that factor can pass for a tangent."""
     first, *rest = factors = [*map(lifted, given)]
-    formula = partial(0, [_Change(first), *rest]).data
+    formula = partial(0, [Change(first), *rest]).data
     return with_derivatives(lifted(function(*map(stopped, factors))), formula)

@@ -31,7 +31,8 @@ Leaves = Sequence[Any]
 Call = Callable[[list[Captured]], object]
 
 # The parts of `dualad.scipy` that have lowerings, which are loaded only along with them.
-_SCIPY = "fft integrate linalg ndimage optimize signal spatial special stats"
+_NAMES = "fft integrate interpolate linalg ndimage optimize signal spatial special stats"
+_SCIPY = {name: name for name in _NAMES.split()} | {"_shared.wrapping": "operators"}
 
 
 class Capture(NamedTuple):
@@ -98,9 +99,9 @@ def _written(steps: Sequence[Step], arrays: Sequence[Captured]) -> list[int]:
 
 def captured(call: Call, leaves: Leaves, current: Recorder, in_place: bool = False) -> Capture:
     """With `in_place`, what is written to the inputs stays there, and is no output."""
-    for name in _SCIPY.split():
+    for name, own in _SCIPY.items():
         if f"dualad.scipy.{name}" in sys.modules:
-            importlib.import_module(f"dualad._jit.scipy.{name}")
+            importlib.import_module(f"dualad._jit.scipy.{own}")
     try:
         with recording(current, active=True):  # so that `dualad.numpy` makes captured buffers
             inputs = [_input_for(leaf, current) for leaf in leaves]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from typing import Any
 
@@ -9,13 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
-from dualad._jit.capture.calls import lowers
+from dualad._jit.capture.calls import called, lowers
+from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
-from dualad._jit.lowering.elementwise import stopped, where
+from dualad._jit.lowering.elementwise import stopped, where, with_derivatives
+from dualad._jit.lowering.least_squares import lstsq
 from dualad._jit.lowering.linalg import cholesky, factorized, solved, triangular_solver
 from dualad._jit.program import FLOAT
+from dualad._tangents import Tangent
 from dualad.scipy import linalg
 from dualad.scipy.linalg._decompositions import KEEPS_UNUSED_TRIANGLE
+from dualad.scipy.linalg._triangles import POSITIVE, as_assumed, rows_in
 
 _ILL = 1e-13  # a ratio of pivots at which SciPy may warn
 _LARGEST_NORM, _LARGEST_SIDE = 100, 32  # beyond which SciPy's method is more accurate, or quicker
@@ -31,8 +36,18 @@ def _matrices(*given: ArrayLike) -> list[Captured]:
 
 
 @lowers(linalg.solve)
-def _solve(a: ArrayLike, b: ArrayLike, *, check_finite: bool = True) -> Captured:
+def _solve(
+    a: ArrayLike,
+    b: ArrayLike,
+    lower: bool = False,
+    *,
+    check_finite: bool = True,
+    assume_a: str | None = None,
+) -> Captured:
     a, b = _matrices(a, b)
+    a = lifted(as_assumed(a, assume_a, lower))
+    if assume_a in POSITIVE:
+        cholesky(stopped(a))  # for its guard
     factors, _, solver = factorized(a)
     pivots = abs(factors.diagonal())
     lower_unless(pivots.min() <= _ILL * pivots.max(), "a matrix keeps being ill-conditioned")
@@ -88,6 +103,22 @@ def _cho_solve(
     factor, lower = c_and_lower
     half = _solve_triangular(factor, b, int(not lower), bool(lower))
     return _solve_triangular(factor, half, int(bool(lower)), bool(lower))
+
+
+@lowers(rows_in)
+def _rows_in(order: Captured, a: ArrayLike | Tangent) -> Captured:
+    return inspect.unwrap(rows_in)(order, a if isinstance(a, Tangent) else lifted(a))
+
+
+@lowers(linalg.lstsq)
+def _lstsq(a: ArrayLike, b: ArrayLike, *, check_finite: bool = True) -> tuple[ArrayLike, ...]:
+    """SciPy's versions differ in the form of the other results, which are seldom read."""
+    a, b = _matrices(a, b)
+    x, squares, _, s = lstsq(a, b)
+    with recorder().deriving():
+        _, residues, rank, values = called(linalg.lstsq, (stopped(a), stopped(b)), {})
+    residues = with_derivatives(residues, squares) if np.size(squares) else residues
+    return x, residues, rank, with_derivatives(values, s)
 
 
 @lowers(linalg.expm)

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.stats import rv_continuous, rv_discrete
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
-from dualad._jit.capture.calls import called, is_captured, lowers
+from dualad._jit.capture.calls import called, is_captured, lowers, varies_in
+from dualad._jit.capture.opening import opened
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
 from dualad._jit.lowering.elementwise import stopped, typed
 from dualad._jit.lowering.linalg import cholesky, inverse
@@ -18,7 +19,7 @@ from dualad._jit.program import FLOAT, INDEX
 from dualad._jit.trees import data_node, taken_apart
 from dualad.scipy.stats._laws import CONTINUOUS, DISCRETE
 from dualad.scipy.stats._multivariate import Multivariate
-from dualad.scipy.stats._stand_in import StandIn, call_method
+from dualad.scipy.stats._stand_in import ENTRYWISE, StandIn, call_method
 from dualad.scipy.stats._univariate import Univariate
 
 # For most laws SciPy has a formula, but these take the logarithm of a density that may underflow.
@@ -76,9 +77,18 @@ def _log_normal_density(x: Any, mean: Any = None, cov: Any = 1) -> Captured:
 
 
 @lowers(call_method)
-def _method(owner: StandIn, method: str, /, *args: object, **kwargs: object) -> Captured:
+def _method(owner: StandIn, method: str, /, *args: object, **kwargs: object) -> object:
     if not taken_apart((args, kwargs), is_captured, data_node)[0] or owner._varies:
         raise NotLowered
+    try:
+        return _by_formula(owner, method, *args, **kwargs)
+    except NotLowered:
+        if method not in ENTRYWISE or not varies_in(args, kwargs):
+            raise
+        return opened(call_method, owner._differentiated, (method, *args), kwargs)
+
+
+def _by_formula(owner: StandIn, method: str, /, *args: object, **kwargs: object) -> Captured:
     if method.removeprefix("log") in ("cdf", "sf") and owner._name in _WHOLE_TAILS:
         z, tails = _standardized(owner, *args, **kwargs)[0], CONTINUOUS[owner._name].tails
         formula = getattr(tails, "logcdf" if method.startswith("log") else "cdf")

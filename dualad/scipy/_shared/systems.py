@@ -12,7 +12,7 @@ from scipy.sparse import csc_array
 from scipy.sparse.linalg import SuperLU, splu
 
 from dualad._dual import value_of, varies
-from dualad._dual.context import activity
+from dualad._dual.context import activity, state
 from dualad._rules.kinds import primitive
 from dualad._tangents import LinearMap, Tangent
 from dualad._tangents.numeric import Array, Real
@@ -29,14 +29,21 @@ class System:
     by_columns = True  # whether each column of x depends on that column of b alone
     doubtful = False  # whether SciPy may have a warning to give
     nbytes = 0  # of the factors
+    unfactored: Array | None = None  # the matrices, which a capture leaves for its program
 
     def __init__(self, a: Array) -> None:
-        a = value_of(a)
+        self.unfactored = a = value_of(a)
         self.real = a.dtype.kind != "c"
         self.nbytes = getattr(a, "nbytes", 0)
-        with activity(False):
-            stack = [a] if a.ndim == 2 else a.reshape(-1, *a.shape[-2:])
-            self._solvers = [self.factor(matrix) for matrix in stack]
+        if not state.capture:
+            self._factor_all()
+
+    def _factor_all(self) -> None:
+        if (a := self.unfactored) is not None:
+            with activity(False):
+                stack = [a] if a.ndim == 2 else a.reshape(-1, *a.shape[-2:])
+                self._solvers = [self.factor(matrix) for matrix in stack]
+            self.unfactored = None
 
     def factor(self, a: Array) -> Solve:
         raise NotImplementedError
@@ -51,6 +58,7 @@ class System:
             return b.copy()
         if self.real and b.dtype.kind == "c":
             return self.solve(b.real, transposed) + 1j * self.solve(b.imag, transposed)
+        self._factor_all()
         stack = b.reshape(-1, len(self._solvers), *b.shape[-2:])
         with activity(False):
             parts = [solve(stack[:, i], transposed) for i, solve in enumerate(self._solvers)]

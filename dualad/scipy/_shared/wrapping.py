@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import operator
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -16,6 +17,8 @@ from dualad._tangents.numeric import Array
 
 Function = Callable[..., Any]
 Result = TypeVar("Result")
+
+as_one_call: Function = capturable(operator.call)  # which a compiled program makes again
 
 
 def passing_through(ours: str) -> Callable[[str], Any]:

@@ -13,7 +13,7 @@ from dualad._dual import as_array, constant, holds_duals, value_of
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.results import revalued
-from dualad.scipy._shared.wrapping import AlsoSciPys, any_varies, called_on_values
+from dualad.scipy._shared.wrapping import AlsoSciPys, any_varies, as_one_call, called_on_values
 
 Theirs: TypeAlias = PPoly | BSpline | BivariateSpline | RegularGridInterpolator | interp1d
 
@@ -97,7 +97,8 @@ class Interpolant(metaclass=AlsoSciPys):
         return any_varies(*self._held.values(), *arguments)
 
     def _by_scipy(self, method: str, /, *args: object, **kwargs: object) -> Array:
-        return called_on_values(getattr(self._ORIGINAL, method), self._scipy, *args, **kwargs)
+        function = getattr(self._ORIGINAL, method)
+        return called_on_values(as_one_call, function, self._scipy, *args, **kwargs)
 
     def _unvarying(self, value: np.ndarray, *arguments: object) -> Array:
         """A result in which nothing varies. It can take derivatives if an operand could."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dualad._dual.context import capturable
 from dualad._rules.algebra.matrices import adjoint
 from dualad._tangents.numeric import Array
 
@@ -44,6 +45,7 @@ def as_assumed(a: Array, assume_a: str | None, lower: bool) -> Array:
     return triangle(a, TRIANGULAR[assume_a]) if assume_a in TRIANGULAR else a
 
 
+@capturable
 def row_order(pivots: Array, n: int) -> np.ndarray:
     """The permutation that LAPACK's row interchanges add up to."""
     pivots = np.asarray(pivots)
@@ -54,6 +56,7 @@ def row_order(pivots: Array, n: int) -> np.ndarray:
     return order
 
 
+@capturable
 def rows_in(order: np.ndarray, a: Array) -> Array:
     """a[order] for each matrix of a stack, or for its tangent."""
     stack: tuple[np.ndarray, ...] = np.indices(a.shape[:-2], sparse=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from dualad._dual.context import capturable, state
 from dualad._errors import RULE_ADVICE, VALUE_ADVICE, DerivativeLostError
-from dualad.scipy._shared.wrapping import any_varies, called_on_values
+from dualad.scipy._shared.wrapping import any_varies, as_one_call, called_on_values
 
 ENTRYWISE = "pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf"
 
@@ -26,7 +26,7 @@ class StandIn:
         raise NotImplementedError
 
     def _on_values(self, method: str, /, *args: object, **kwargs: object) -> Any:
-        return called_on_values(getattr(self._scipys, method), *args, **kwargs)
+        return called_on_values(as_one_call, getattr(self._scipys, method), *args, **kwargs)
 
     def _refusal(self, what: str, advice: str = RULE_ADVICE) -> DerivativeLostError:
         return DerivativeLostError(f"stats.{self._name}.{what}. {advice} {VALUE_ADVICE}")

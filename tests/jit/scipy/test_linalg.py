@@ -8,6 +8,7 @@ from dualad.scipy import linalg
 @cases("""
     linalg.solve(a, v), linalg.solve(a + g, f)
     linalg.solve(a, v, check_finite=False)
+    linalg.solve(a + np.tril(g), v, assume_a="pos"), linalg.solve(g, m, True, assume_a="sym")
     linalg.inv(a + g), linalg.det(a + g)
     linalg.cholesky(a + np.triu(g)), linalg.cholesky(a + np.triu(g), lower=True)
     linalg.cho_factor(a)[0]
@@ -22,8 +23,8 @@ def test_native(source):
 
 
 @cases("""
-    linalg.solve(a, v, assume_a="pos"), linalg.solve_triangular(g, v, unit_diagonal=True), \
-        linalg.det(a)
+    linalg.solve_triangular(g, v, unit_diagonal=True), linalg.det(a)
+    linalg.lstsq(m.T, x), linalg.lstsq(m, v), linalg.lstsq(m.T, f.T)
     linalg.expm(-60 * a), linalg.lu_solve(linalg.lu_factor(a), v)
 """)
 def test_others(source):

@@ -1,5 +1,7 @@
 """Every distribution, inside its support, on the edge and outside, with any parameters."""
 
+import compiling
+import numpy as np
 import pytest
 from lowerings import assert_compiles, cases, function_of
 from replays import assert_replays
@@ -75,6 +77,14 @@ def test_native(source):
 """)
 def test_others(source):
     assert_compiles(source, stats=stats, native=False)
+
+
+def test_tails_and_quantiles_need_no_interpreter():
+    def f(x):
+        return np.sum(stats.gamma.logsf(np.exp(x), 2.5) + stats.norm.ppf(1 / (2 + x * x)))
+
+    path = compiling.only_path(compiling.assert_replays(f, dualad.grad))
+    assert not compiling.needs_the_interpreter(path)
 
 
 @cases("""

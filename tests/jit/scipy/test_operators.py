@@ -1,0 +1,60 @@
+"""Filters, transforms and factored systems, whose tangents and cotangents need no interpreter."""
+
+import numpy as np
+import pytest
+from compiling import assert_agrees, assert_replays, needs_the_interpreter, only_path, points
+from lowerings import assert_compiles, cases
+from scipy.linalg import LinAlgWarning
+
+import dualad
+from dualad.scipy import fft, linalg, signal
+
+MODULES = {"fft": fft, "linalg": linalg, "signal": signal}
+
+
+@cases("""
+    signal.lfilter(v, [1.0, s / 2], m), signal.lfilter([1.0], [1.0, -0.3], z)
+    fft.dct(x, n=7), fft.idstn(m)
+    linalg.solve_banded((1, 1), m + [[0], [4], [0]], x), linalg.solve_sylvester(a, a + g, g)
+    linalg.lu_solve(linalg.lu_factor(a), v, 1), linalg.solve_triangular(a, m, unit_diagonal=True)
+""")
+def test_results(source):
+    assert_compiles(source, native=False, order=2, points=("usual", "signed", "tied"), **MODULES)
+
+
+def _band(x):
+    return np.stack([np.sin(x), 4 + x * x, np.cos(x)])
+
+
+FUNCTIONS = {
+    "filter": lambda x: signal.lfilter(x[:2], np.stack([1.0, np.tanh(x[2])]), x),
+    "transform": lambda x: fft.dct(x, n=3),
+    "band": lambda x: linalg.solve_banded((1, 1), _band(x), x),
+    "factors": lambda x: linalg.lu_solve(linalg.lu_factor(_band(x[:3]).T), np.ones(3)),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("transform", [dualad.jacobian, dualad.hessian])
+def test_two_orders_need_no_interpreter(name, transform):
+    quick = assert_replays(lambda x: np.sum(np.sin(FUNCTIONS[name](x))), transform, rtol=1e-8)
+    assert not needs_the_interpreter(only_path(quick))
+
+
+@pytest.mark.parametrize("name", ["filter", "band"])
+def test_each_sample_has_its_own_operator(name):
+    slopes = dualad.jacobian(FUNCTIONS[name])
+    for batched in dualad.vmap(slopes), dualad.jit(lambda xs: dualad.vmap(slopes)(xs)):
+        assert_agrees(batched, lambda xs: np.stack([*map(slopes, xs)]), points(5, (7, 5)))
+
+
+def test_a_singular_system_raises_and_a_doubtful_one_warns():
+    def f(x):
+        return linalg.solve(np.diag(x), np.ones(5), transposed=True).sum()
+
+    quick = assert_replays(f, dualad.grad)
+    assert not needs_the_interpreter(only_path(quick))
+    with pytest.raises(np.linalg.LinAlgError):
+        quick(np.arange(5.0))
+    with pytest.warns(LinAlgWarning):
+        quick(np.arange(5.0) + 1e-18)
