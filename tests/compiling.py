@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 
 import dualad
 from dualad._jit.capture.recorder import Recorder
-from dualad._jit.derive.callees import Pulled, Pushed
 from dualad._jit.reference import Memory
 from dualad._jit.replay.capturing import captured
 
@@ -81,11 +80,6 @@ def only_path(quick):
     (entry,) = quick._compiled.entries.values()
     (path,) = entry.paths
     return path
-
-
-def needs_the_interpreter(path):
-    """Whether the program has the interpreter differentiate a call."""
-    return any(isinstance(c.callee, Pushed | Pulled) for c in path.executable.calls)
 
 
 def _window(rng, shape):

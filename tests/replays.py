@@ -52,7 +52,7 @@ class Replay:
         compiled = self._quick._compiled
         with (
             mock.patch.object(compiled, "run", wraps=compiled.run) as run,
-            mock.patch("dualad._jit.replay.learning._SLOWER", math.inf),  # no clock may decide
+            mock.patch("dualad._jit.replay.timing._SLOWER", math.inf),  # no clock may decide
             _without_collections(),
         ):
             try:

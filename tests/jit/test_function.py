@@ -12,12 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from compiling import assert_agrees, assert_replays, assert_same, only_path, points, runs_of
+from compiling import assert_agrees, assert_replays, assert_same, points, runs_of
 
 import dualad
 from dualad._dual.context import state
 from dualad._jit.native import table
-from dualad._jit.replay import capturing, compiled, learning
+from dualad._jit.replay import capturing, compiled
 
 
 def loss(x, scale=2.0, *, power=2):
@@ -170,23 +170,6 @@ def test_without_llvmlite_the_extra_is_named(make, monkeypatch):
     monkeypatch.setitem(sys.modules, "llvmlite", None)
     with pytest.raises(ImportError, match=r"dualad\[jit\]"):
         make(loss)
-
-
-def test_a_program_that_is_slower_is_not_replayed(monkeypatch):
-    monkeypatch.setattr(learning, "_UNTIMED", 0)
-    monkeypatch.setattr(learning, "_SLOWER", 0)
-    quick = dualad.jit(loss)
-    assert_agrees(quick, loss, points())
-    assert runs_of(loss, lambda: quick(points()[0])) == 1
-
-
-@pytest.mark.parametrize("warm, is_kept", [(0.2, True), (0.1, False), (1e-3, True)])
-def test_a_program_that_calls_python_must_beat_a_warm_call(warm, is_kept, monkeypatch):
-    """By this clock the first call takes 0.3 s, and the program 0.1 s."""
-    monkeypatch.setattr(learning, "_SLOWER", 1.05)
-    monkeypatch.setattr(learning, "_seconds_of", lambda call: warm if call is print else 0.1)
-    path = only_path(assert_replays(lambda x: np.sort(x)))
-    assert learning._is_slower(path, [], None, 0.3, print) != is_kept
 
 
 @dualad.differentiable

@@ -30,8 +30,10 @@ from dualad._jit.replay.learning import (
 from dualad._jit.replay.paths import Declined, Path, Unsure
 from dualad._jit.replay.state import State
 from dualad._jit.replay.steps import any_compressed
+from dualad._jit.replay.timing import is_slower
 
 _MOST_FORMS, _MOST_PATHS = 64, 24  # of arguments, and through the function for each
+_REVIEWED = 200  # replays
 _MOST_WAYS = 64  # that the samples of `vmap` take
 
 # Each call that is not replayed adds to a debt, and each that is pays back 1.
@@ -55,6 +57,7 @@ class Entry:
         self.seconds = seconds  # that the function itself has taken
         self.dead_ends: set[object] = set()  # checks that have led where no program can go
         self.wait = 0  # calls that must miss before another path is worth compiling
+        self.replays = 0  # of paths that need the interpreter
         self.is_slower = False  # whether a program would be
 
     def prefer(self, path: Path) -> None:
@@ -91,8 +94,8 @@ class Compiled:
         entry, miss = self.entry_for(given)
         if entry and entry.state.tests_identity and given.has_repeats():
             return self.run(given)
-        path, unsure, outputs, is_closed = None, None, list[object](), False
-        for candidate in entry.paths if entry else ():
+        path, unsure, outputs, blame = None, None, list[object](), 0.0
+        for candidate in entry.paths if entry and not entry.is_slower else ():
             if given.duals and state.watchers and candidate.decides:
                 return self.run(given)  # a solver must see the comparisons made
             if (
@@ -106,7 +109,7 @@ class Compiled:
                 break
             except Declined as declined:
                 miss = miss or reason_for(*declined.args)
-                is_closed |= candidate.blames_a_rule(*declined.args)
+                blame += candidate.blame(*declined.args)
             except Unsure as signal:
                 unsure = functools.partial(self._judge, given, candidate, *signal.args)
                 break
@@ -119,6 +122,8 @@ class Compiled:
             self._debt -= self._debt > 0
             if miss:
                 entry.prefer(path)
+            if path.needs_the_interpreter:
+                self._review(given, entry, path)
             return path.result(outputs, given.leaves, given.duals)
         if self._has_warned or (entry and entry.is_slower):
             return self.run(given)
@@ -127,9 +132,16 @@ class Compiled:
         if not self._lock.acquire(blocking=False):
             return self.run(given)
         try:
-            return self._learn(given, entry, miss, is_closed) if entry else self._meet(given, miss)
+            return self._learn(given, entry, miss, blame >= 1) if entry else self._meet(given, miss)
         finally:
             self._lock.release()
+
+    def _review(self, given: Arguments, entry: Entry, path: Path) -> None:
+        """Time a program again, once it has served so often that a few more runs do not count."""
+        entry.replays += 1
+        if entry.replays == _REVIEWED and entry.paths == [path]:
+            if is_slower(path, self._f, given, given.leaves, entry.state, entry.seconds, True):
+                entry.is_slower, entry.paths = True, []
 
     def entry_for(self, given: Arguments) -> tuple[Entry | None, CannotCompile | None]:
         """One whose state still holds, or else what has changed."""

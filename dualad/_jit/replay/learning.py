@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import math
 import sys
-import time
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -24,12 +22,9 @@ from dualad._jit.replay.capturing import Leaves, captured_piece, captured_whole,
 from dualad._jit.replay.effects import Watch, is_installed
 from dualad._jit.replay.paths import Declined, Path, Unsure
 from dualad._jit.replay.state import State
+from dualad._jit.replay.timing import UNTIMED, is_slower
 from dualad._jit.trees import data_node, is_numeric, taken_apart
 
-_SLOWER, _UNTIMED = 1.05, 5e-3  # the ratio that counts, and the seconds that may be noise
-_GAIN = 0.85  # the share of the time to which a program that calls Python must bring it
-_COLD, _LONG = 10, 1.0  # a first call over a later one at most, and seconds that need no second try
-_BRIEF = 5e-4  # seconds by which even the quickest function may be outlasted
 _MOST_REMAKES = 12  # of objects such as factorizations, which a program makes again for each use
 _OTHER_RESULT = (
     "its program does not give its result. Return only arrays and containers of them, and pass "
@@ -117,10 +112,6 @@ def learned(
             raise recorder().refuse(_REBINDS)
         return result
 
-    def run() -> object:
-        args, kwargs = given.with_leaves(copies(leaves))
-        return f(*args, **kwargs)
-
     def attempt(adopted: bool, careful: bool) -> Path | None:
         nonlocal has_opened
         current, piece = Recorder(now.known, careful), None
@@ -141,14 +132,14 @@ def learned(
                 raise Leaked("it keeps a value for later. Return that value instead")
         if current.reads_values and not (adopted or careful):
             raise _Failed(CannotCompile(_OTHER_RESULT))
-        if current.remakes > _MOST_REMAKES and seconds > _UNTIMED:
+        if current.remakes > _MOST_REMAKES and seconds > UNTIMED:
             raise NoGain
         path = Path(capture, leaves, current, piece, bool(given.duals))
         if path.minds_sharing and is_exposed(path, given.leaves, now.arrays):
             return None
         if not _reproduces(path, leaves, (without_duals(result), given.leaves)):
             raise _Failed(CannotCompile(_OTHER_RESULT))
-        if _is_slower(path, leaves, now, seconds, run):
+        if is_slower(path, f, given, leaves, now, seconds):
             raise NoGain
         return path
 
@@ -180,34 +171,6 @@ def _own_modules(now: State) -> list[types.ModuleType]:
     spaces = {id(names): names for names in now.codes.values() if not is_installed(names)}
     modules = [sys.modules.get(str(names.get("__name__"))) for names in spaces.values()]
     return [module for module in modules if module and id(vars(module)) in spaces]
-
-
-def _seconds_of(call: Callable[[], object]) -> float:
-    start = time.thread_time()
-    with contextlib.suppress(Declined, Unsure):
-        call()
-    return time.thread_time() - start
-
-
-def _is_slower(
-    path: Path, leaves: Leaves, now: State, seconds: float, run: Callable[[], object]
-) -> bool:
-    """Whether the program, with the check of its state, takes longer than the function.
-
-    One that calls Python may do just the function's work, so that is timed again once it is warm.
-    """
-    if path.piece or (path.executable.calls and seconds < _UNTIMED):
-        return False
-    for _ in range(3 if seconds < _LONG else 1):
-        taken = _seconds_of(lambda: (now.change(), path.outputs(leaves)))
-        allowed = seconds + min(seconds + _BRIEF, _UNTIMED)
-        if path.executable.calls:
-            if _SLOWER * seconds < _COLD * taken and seconds < _LONG:
-                seconds = min(seconds, _seconds_of(run))
-            allowed = _GAIN * seconds if seconds >= _UNTIMED else math.inf
-        if taken < _SLOWER * allowed:
-            return False
-    return True
 
 
 def _nudged(x: Any, seed: int) -> object:

@@ -13,6 +13,7 @@ from dualad._dual.context import state
 from dualad._jit.capture.array import IN_A_RULE
 from dualad._jit.capture.recorder import Recorder
 from dualad._jit.capture.ties import OUT_OF_RANGE
+from dualad._jit.derive.callees import Pulled, Pushed
 from dualad._jit.derive.runs import NOT_FINITE
 from dualad._jit.program import Check, Kind
 from dualad._jit.reference import OtherPath
@@ -21,6 +22,7 @@ from dualad._jit.replay.runners import Runner
 from dualad._jit.replay.steps import Step, as_buffers
 
 _MOST_ACCEPTED = 1000
+_MOST_OPEN = 4  # paths that differ only in the branches of rules
 _SERIALS = itertools.count()
 
 
@@ -58,6 +60,9 @@ class Path:
         self._runner = Runner(capture, leaves, current.most_bytes)
         self.executable = executable = self._runner.executable
         self._checks, self._has_calls = executable.checks, bool(executable.calls)
+        self.needs_the_interpreter = any(
+            isinstance(c.callee, Pushed | Pulled) for c in executable.calls
+        )
         self.decides = self._has_calls or any(
             c.reason not in (NOT_FINITE, OUT_OF_RANGE) for c in self._checks
         )
@@ -89,10 +94,13 @@ class Path:
             leaves[i][...] = value
         return self._build(itertools.chain(outputs, leaves))
 
-    def blames_a_rule(self, check: Check | None) -> bool:
-        """Whether a program that opens no rule might have served where this check has declined."""
-        is_own = check and check.kind is Kind.GUARD and check.reason is not IN_A_RULE
-        return self._has_opened and not is_own
+    def blame(self, check: Check | None) -> float:
+        """How far it counts against opening rules that this check has declined. 1 is decisive."""
+        if not self._has_opened:
+            return 0
+        if check and check.kind is Kind.GUARD:
+            return (check.reason is IN_A_RULE) / _MOST_OPEN
+        return 1  # a result has another shape, as the winners among some entries may
 
     def accept(self, counts: bytes) -> None:
         met = itertools.compress(self._checks, np.frombuffer(counts, np.int64))

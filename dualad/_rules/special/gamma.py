@@ -33,9 +33,9 @@ def log_gamma(x: Jet) -> Jet:
     return through(x, lambda k, x: polygamma(k - 1, x) if k else logarithm(x))
 
 
-def _near_pole(x: Array) -> Array:
+def _near_pole(x: Array, reach: float = 0.1) -> Array:
     x = value_of(x)
-    return abs(x - np.minimum(np.rint(x.real), 0)) < 0.1
+    return abs(x - np.minimum(np.rint(x.real), 0)) < reach
 
 
 def is_pole(x: Array) -> Array:
@@ -46,7 +46,7 @@ def _rgamma_slope(x: Array) -> Array:
     """Beside a zero, 1 / gamma(x) is taken as gamma(1 - x) sin(pi x) / pi."""
     return cases(
         (x,),
-        _near_pole(x),
+        _near_pole(x, 0.5),  # the other formula has poles, which cost high orders their digits
         lambda x: sc.gamma(1 - x) * ((_sinpi(1, x) - _sinpi(0, x) * sc.psi(1 - x)) / np.pi),
         value_of(x) == np.inf,
         zero,

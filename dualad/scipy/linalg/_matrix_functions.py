@@ -37,12 +37,13 @@ def _expm(a: Array) -> Array:
 def _by_squaring(a: Array) -> Array:
     """Each derivative uses up a term of the series, so it has that many more."""
     identity = np.eye(a.shape[-1])
-    halvings = max(int(np.frexp(abs(value_of(a)).sum(-1).max())[1]) + 1, 0)
+    norms = abs(value_of(a)).sum(-1, keepdims=True).max(-2, keepdims=True)
+    halvings = np.maximum(np.frexp(norms)[1] + 1, 0)  # each matrix its own, or it would lose digits
     small, total = a * 0.5**halvings, identity
     for k in range(_TERMS + order_of(a), 0, -1):
         total = identity + small @ total / k
-    for _ in range(halvings):
-        total = total @ total
+    for done in range(halvings.max()):
+        total = total @ np.where(done < halvings, total, identity)
     return total
 
 

@@ -7,7 +7,6 @@ import pytest
 from compiling import (
     assert_agrees,
     assert_replays,
-    needs_the_interpreter,
     only_path,
     points,
     runs_of,
@@ -36,7 +35,7 @@ def test_results(source):
 @pytest.mark.parametrize("f", [np.cov, integrate.simpson, lambda x: np.diff(x, prepend=1.0)])
 def test_the_derivative_is_native(f):
     quick = assert_replays(lambda x: np.sum(f(x) ** 2), dualad.grad)
-    assert not needs_the_interpreter(only_path(quick))
+    assert not only_path(quick).needs_the_interpreter
 
 
 def test_an_observer_hands_a_tie_to_the_interpreter():
@@ -44,18 +43,18 @@ def test_an_observer_hands_a_tie_to_the_interpreter():
         return np.quantile(x, 0.9) * np.nanmax(x, initial=-9)
 
     quick, tied = assert_replays(f, dualad.grad), np.array([1.0, 1.0, 2.0, 3.0, 4.0])
-    assert not needs_the_interpreter(only_path(quick))
+    assert not only_path(quick).needs_the_interpreter
     assert runs_of(f, lambda: quick(tied))
     assert_agrees(quick, dualad.grad(f), [tied])
 
 
-def test_a_branch_that_keeps_changing_costs_one_more_path():
+def test_a_branch_that_keeps_changing_ends_in_one_path_for_all():
     f = _with_rule(lambda x: x, lambda x: 2.0 if x > 0 else x)
     gradient = dualad.grad(lambda x: math.prod(map(f, x)))
     quick = dualad.jit(gradient)
     assert_agrees(quick, gradient, points(60, 8))
     (entry,) = quick._compiled.entries.values()
-    assert [*map(needs_the_interpreter, entry.paths)] == [False, True]
+    assert [path.needs_the_interpreter for path in entry.paths] == [False] * 4 + [True]
 
 
 def test_samples_may_take_different_branches_of_a_rule():
@@ -82,7 +81,7 @@ def _with_rule(body, slope):
 def test_a_custom_rule_is_followed_and_never_the_body(body, slope, is_native):
     f = _with_rule(body, slope)
     quick = assert_replays(lambda x: f(x[0]) * f(x[1]), dualad.grad)
-    assert needs_the_interpreter(only_path(quick)) != is_native
+    assert only_path(quick).needs_the_interpreter != is_native
 
 
 def test_a_custom_rule_at_second_order_and_on_trees():

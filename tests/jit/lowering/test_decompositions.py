@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compiling import needs_the_interpreter, runs_of
+from compiling import runs_of
 from lowerings import assert_compiles, cases
 from numpy.testing import assert_allclose
 from replays import Replay
@@ -31,7 +31,7 @@ def test_no_call_is_differentiated(factor, transform, rng):
     quick, a = Replay(gradient, rng.normal(size=(4, 4))), rng.normal(size=(4, 4))
     assert_allclose(quick(a), gradient(a), atol=1e-10)
     (path,) = quick._paths()
-    assert not quick.ran and not needs_the_interpreter(path)
+    assert not quick.ran and not path.needs_the_interpreter
 
 
 def test_repeated_values_go_to_the_interpreter(rng):

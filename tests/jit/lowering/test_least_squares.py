@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compiling import assert_agrees, assert_replays, needs_the_interpreter, only_path, points
+from compiling import assert_agrees, assert_replays, only_path, points
 from lowerings import assert_compiles, cases
 
 import dualad
@@ -30,7 +30,7 @@ def test_any_order_needs_no_interpreter():
         return np.sum(np.linalg.pinv(DESIGN[:, 1:] + x) ** 2)
 
     third = assert_replays(f, lambda f: dualad.jacobian(dualad.hessian(f)), points(shape=2))
-    assert not needs_the_interpreter(only_path(third))
+    assert not only_path(third).needs_the_interpreter
 
 
 def test_a_value_below_the_cutoff_is_dropped():

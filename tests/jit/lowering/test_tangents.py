@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compiling import assert_agrees, assert_replays, needs_the_interpreter, only_path, points
+from compiling import assert_agrees, assert_replays, only_path, points
 from lowerings import assert_compiles, cases
 from scipy import special
 
@@ -50,7 +50,7 @@ FUNCTIONS = {
 @pytest.mark.parametrize("transform", [dualad.grad, dualad.hessian])
 def test_two_orders_need_no_interpreter(name, transform):
     quick = assert_replays(lambda x: np.sum(np.sin(FUNCTIONS[name](x))), transform)
-    assert not needs_the_interpreter(only_path(quick))
+    assert not only_path(quick).needs_the_interpreter
 
 
 def test_a_third_order_is_the_interpreters():
@@ -58,7 +58,7 @@ def test_a_third_order_is_the_interpreters():
         return np.sum(FUNCTIONS["complex"](x))
 
     quick = assert_replays(f, lambda f: dualad.jacobian(dualad.hessian(f)))
-    assert needs_the_interpreter(only_path(quick))
+    assert only_path(quick).needs_the_interpreter
 
 
 def test_operands_that_vary_in_different_transforms_have_their_mixed_derivative():

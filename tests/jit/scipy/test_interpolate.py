@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compiling import assert_agrees, assert_replays, needs_the_interpreter, only_path, points
+from compiling import assert_agrees, assert_replays, only_path, points
 
 import dualad
 from dualad.scipy.interpolate import CubicSpline, make_interp_spline
@@ -19,6 +19,6 @@ def test_a_constant_spline_needs_no_interpreter_and_may_be_changed(make, transfo
         return np.sum(spline(x) ** 2)
 
     quick = assert_replays(f, transform)
-    assert not needs_the_interpreter(only_path(quick))
+    assert not only_path(quick).needs_the_interpreter
     spline.c[...] *= 2
     assert_agrees(quick, transform(f), points())

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compiling import assert_agrees, assert_replays, needs_the_interpreter, only_path, points
+from compiling import assert_agrees, assert_replays, only_path, points
 from lowerings import assert_compiles, cases
 from scipy.linalg import LinAlgWarning
 
@@ -38,7 +38,7 @@ FUNCTIONS = {
 @pytest.mark.parametrize("transform", [dualad.jacobian, dualad.hessian])
 def test_two_orders_need_no_interpreter(name, transform):
     quick = assert_replays(lambda x: np.sum(np.sin(FUNCTIONS[name](x))), transform, rtol=1e-8)
-    assert not needs_the_interpreter(only_path(quick))
+    assert not only_path(quick).needs_the_interpreter
 
 
 @pytest.mark.parametrize("name", ["filter", "band"])
@@ -53,7 +53,7 @@ def test_a_singular_system_raises_and_a_doubtful_one_warns():
         return linalg.solve(np.diag(x), np.ones(5), transposed=True).sum()
 
     quick = assert_replays(f, dualad.grad)
-    assert not needs_the_interpreter(only_path(quick))
+    assert not only_path(quick).needs_the_interpreter
     with pytest.raises(np.linalg.LinAlgError):
         quick(np.arange(5.0))
     with pytest.warns(LinAlgWarning):

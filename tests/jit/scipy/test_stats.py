@@ -83,8 +83,9 @@ def test_tails_and_quantiles_need_no_interpreter():
     def f(x):
         return np.sum(stats.gamma.logsf(np.exp(x), 2.5) + stats.norm.ppf(1 / (2 + x * x)))
 
-    path = compiling.only_path(compiling.assert_replays(f, dualad.grad))
-    assert not compiling.needs_the_interpreter(path)
+    quick = compiling.assert_replays(f, dualad.grad, compiling.points() * 2)
+    (entry,) = quick._compiled.entries.values()
+    assert not any(path.needs_the_interpreter for path in entry.paths)
 
 
 @cases("""

@@ -333,3 +333,9 @@ def test_against_mpmath(name):
             for result in got, one_by_one:
                 message = f"order {order} at {xs[kept]}"
                 assert_allclose(result, wanted[kept], tolerance * order**4, 1e-295, err_msg=message)
+
+
+@pytest.mark.parametrize("x", [0.11, 0.3, -0.89, -2.3])
+def test_rgamma_keeps_its_digits_at_a_high_order(x):
+    got = dualad.derivative(s.rgamma, order=10)(x)
+    assert got == pytest.approx(float(mp.diff(mp.rgamma, x, 10)), 1e-9)

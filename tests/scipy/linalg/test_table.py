@@ -193,6 +193,13 @@ def test_expm_of_a_large_matrix():
     assert_allclose(np.sum(gradient * e), np.sum(g * slope))
 
 
+def test_expm_to_a_high_order_beside_a_huge_matrix():
+    def corner(t):
+        return linalg.expm(t * np.stack([[[0.0, 1.0], [-1.0, 0.0]], -1e20 * np.eye(2)]))[0, 0, 1]
+
+    assert_allclose(dualad.derivative(corner, order=4)(0.7), np.sin(0.7), rtol=1e-12)
+
+
 def test_finite_eigenvalues_beside_an_infinite_one():
     def f(x):
         w = linalg.eigvals(square(x), np.diag([1.0, 0.0, 1.0]) * x[0])
