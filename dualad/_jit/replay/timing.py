@@ -53,7 +53,7 @@ def is_slower(
         taken = _seconds_of(lambda: (now.change(), path.outputs(leaves)))
         allowed = seconds + min(seconds + _BRIEF, UNTIMED)
         if path.executable.calls:
-            if _SLOWER * seconds < _COLD * taken and seconds < _LONG:
+            if is_warm or (_SLOWER * seconds < _COLD * taken and seconds < _LONG):
                 seconds = min(seconds, _seconds_of(run))
             allowed = _GAIN * seconds if seconds >= least else math.inf
         if taken < _SLOWER * allowed:

@@ -1,17 +1,22 @@
-"""Constant splines of `dualad.scipy.interpolate`, at points that vary."""
+"""Constant interpolants of `dualad.scipy.interpolate`, at points that vary."""
 
 from __future__ import annotations
 
+import functools
 import inspect
 
-from dualad._jit.capture.array import NotLowered
+from dualad._jit.capture.array import Lowering, NotLowered
 from dualad._jit.capture.calls import lowers, varies_in
 from dualad._jit.capture.opening import opened
+from dualad.scipy.interpolate import RectBivariateSpline, RegularGridInterpolator, interp1d
 from dualad.scipy.interpolate._curves import Curve
 
 
-@lowers(Curve.__call__)
-def _evaluated(*args: object, **kwargs: object) -> object:
+def _evaluated(method: Lowering, /, *args: object, **kwargs: object) -> object:
     if not varies_in(args, kwargs):
         raise NotLowered
-    return opened(Curve, inspect.unwrap(Curve.__call__), args, kwargs)
+    return opened(method, inspect.unwrap(method), args, kwargs)
+
+
+for _class in Curve, interp1d, RegularGridInterpolator, RectBivariateSpline:
+    lowers(_class.__call__)(functools.partial(_evaluated, _class.__call__))

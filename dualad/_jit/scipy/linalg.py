@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from typing import Any
 
@@ -17,10 +16,9 @@ from dualad._jit.lowering.elementwise import stopped, where, with_derivatives
 from dualad._jit.lowering.least_squares import lstsq
 from dualad._jit.lowering.linalg import cholesky, factorized, solved, triangular_solver
 from dualad._jit.program import FLOAT
-from dualad._tangents import Tangent
 from dualad.scipy import linalg
 from dualad.scipy.linalg._decompositions import KEEPS_UNUSED_TRIANGLE
-from dualad.scipy.linalg._triangles import POSITIVE, as_assumed, rows_in
+from dualad.scipy.linalg._triangles import POSITIVE, as_assumed
 
 _ILL = 1e-13  # a ratio of pivots at which SciPy may warn
 _LARGEST_NORM, _LARGEST_SIDE = 100, 32  # beyond which SciPy's method is more accurate, or quicker
@@ -103,11 +101,6 @@ def _cho_solve(
     factor, lower = c_and_lower
     half = _solve_triangular(factor, b, int(not lower), bool(lower))
     return _solve_triangular(factor, half, int(bool(lower)), bool(lower))
-
-
-@lowers(rows_in)
-def _rows_in(order: Captured, a: ArrayLike | Tangent) -> Captured:
-    return inspect.unwrap(rows_in)(order, a if isinstance(a, Tangent) else lifted(a))
 
 
 @lowers(linalg.lstsq)

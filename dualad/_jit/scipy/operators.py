@@ -18,11 +18,13 @@ from dualad._jit.lowering.tangents import Change, change_of
 from dualad._jit.program import FLOAT, Call, CannotCompile
 from dualad._jit.reference import OtherPath
 from dualad._jit.routines import Linear
-from dualad._jit.trees import Builder, taken_apart
+from dualad._jit.trees import Builder, data_node, taken_apart
 from dualad._tangents import silent
 from dualad._tangents.numeric import Array
+from dualad._tangents.tangent import Key
 from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy._shared.systems import System, Triangular, solved
+from dualad.scipy._shared.wrapping import looked_up
 
 
 class _Maker:
@@ -122,3 +124,9 @@ def _solved(a: Array | None, b: Array, system: System, transposed: bool = False)
         moved = cast(Change, system.times(change, x, transposed))
         x = with_derivatives(value, solver(b - moved.data))
     return x
+
+
+@lowers(looked_up)
+def _looked_up(table: Array, key: Key) -> Array:
+    is_plain = type(table) is np.ndarray and taken_apart(key, is_captured, data_node)[0]
+    return (lifted(table) if is_plain else table)[key]

@@ -19,6 +19,7 @@ Function = Callable[..., Any]
 Result = TypeVar("Result")
 
 as_one_call: Function = capturable(operator.call)  # which a compiled program makes again
+looked_up: Function = capturable(operator.getitem)  # a plain array takes no captured index
 
 
 def passing_through(ours: str) -> Callable[[str], Any]:

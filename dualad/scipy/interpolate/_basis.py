@@ -14,7 +14,7 @@ from dualad._dual import value_of, varies
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.implicit import at_solution
 from dualad.scipy._shared.systems import Banded, Sparse, System, solved
-from dualad.scipy._shared.wrapping import double_array
+from dualad.scipy._shared.wrapping import double_array, looked_up
 from dualad.scipy.interpolate._local import (
     ALL,
     Axis,
@@ -44,7 +44,7 @@ def spline_axis(t: Array, k: int, at: Array, interval: np.ndarray | None = None)
 
 def _basis(t: Array, k: int, interval: np.ndarray, x: np.ndarray, order: int) -> Array:
     """A derivative of the k + 1 B-splines that are not zero at each point."""
-    near = [t[j:][interval] for j in range(1, 2 * k + 1)]  # each point's piece is in the middle
+    near = [looked_up(t[j:], interval) for j in range(1, 2 * k + 1)]  # with its piece in the middle
     distances = [x - knot for knot in near] if order < k else []
     values: list[Array] = [np.full(len(x), float(order <= k))]
     for degree in range(1, k + 1):

@@ -14,9 +14,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dualad._dual import as_array, value_of, varies
+from dualad._dual.context import state
 from dualad._dual.operands import order_of
 from dualad._tangents.numeric import Array, Shape
 from dualad.scipy._shared.results import revalued
+from dualad.scipy._shared.wrapping import looked_up
 
 _FEW = 512  # so few weights are gathered sooner than a sparse matrix is built
 _BLOCK = 2**13  # points at a time, so that their weights stay in the cache
@@ -89,8 +91,8 @@ def _weighted(c: Array, axes: Sequence[Axis], orders: list[int], values_only: bo
         starts = np.arange(0, at.size + 1, width, dtype=kind)
         return csr_array((data.ravel(), at.ravel(), starts), (len(at), len(c)))
 
-    if moving or count * width <= _FEW:
-        return (weights(ALL)[..., None] * c[np.add.outer(spread, first)]).sum(0)
+    if moving or count * width <= _FEW or state.capture:
+        return (weights(ALL)[..., None] * looked_up(c, np.add.outer(spread, first))).sum(0)
     if varies(c):
         return matrix(0, count) @ c
     c = np.ascontiguousarray(value_of(c), np.result_type(c.dtype, float))
@@ -103,11 +105,11 @@ def polynomials_at(c: Array, x: Array, at: Array, order: int = 0) -> Array:
     if breaks[-1] < breaks[0]:
         breaks, points = -breaks, -points
     interval = np.searchsorted(breaks[1:-1], points, "right")
-    offsets = at - x[interval]
+    offsets = at - looked_up(x, interval)
     s = finite(value_of(offsets))
 
     def weights(order: int, part: slice) -> np.ndarray:
-        w, power = np.zeros((terms, len(s[part]))), np.ones(())
+        w, power = np.zeros_like(s, float, shape=(terms, len(s[part]))), np.ones(())
         for p in range(order, terms):
             power = power * s[part] if p > order else power
             np.multiply(power, math.perm(p, order), w[terms - 1 - p])
@@ -123,8 +125,8 @@ def chord_axis(x: Array, at: Array, side: Literal["left", "right"] = "right") ->
     points, step = finite(value_of(at)), min(len(x) - 1, 1)
 
     def weights(order: int, part: slice) -> Array:
-        start = x[first[part]]
-        span = x[step:][first[part]] - start
+        start = looked_up(x, first[part])
+        span = looked_up(x[step:], first[part]) - start
         rise = 1 if order else points[part] - start
         empty = value_of(span) == 0  # the later sample then holds
         share = np.where(empty, not order, rise / (span + empty)) if empty.any() else rise / span

@@ -5,6 +5,7 @@ import numpy as np
 from dualad._dual.context import capturable
 from dualad._rules.algebra.matrices import adjoint
 from dualad._tangents.numeric import Array
+from dualad.scipy._shared.wrapping import looked_up
 
 # The values of `assume_a`, with whether the triangle is the lower, or the matrix is Hermitian.
 TRIANGULAR = {"diagonal": True, "lower triangular": True, "upper triangular": False}
@@ -56,8 +57,7 @@ def row_order(pivots: Array, n: int) -> np.ndarray:
     return order
 
 
-@capturable
 def rows_in(order: np.ndarray, a: Array) -> Array:
     """a[order] for each matrix of a stack, or for its tangent."""
     stack: tuple[np.ndarray, ...] = np.indices(a.shape[:-2], sparse=True)
-    return a[(*(i[..., None] for i in stack), order)]
+    return looked_up(a, (*(i[..., None] for i in stack), order))

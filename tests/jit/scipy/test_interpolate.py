@@ -1,24 +1,49 @@
-"""Constant splines at points that vary."""
+"""Constant interpolants at points that vary."""
 
 import numpy as np
 import pytest
 from compiling import assert_agrees, assert_replays, only_path, points
+from lowerings import assert_compiles, cases
 
 import dualad
-from dualad.scipy.interpolate import CubicSpline, make_interp_spline
+from dualad.scipy import interpolate
 
 SITES = np.linspace(-4, 4, 9)
+CURVE, TABLE = np.sin(SITES), np.sin(np.outer(SITES, SITES + 1) / 3)
+NAMES = {
+    "line": interpolate.interp1d(SITES, CURVE, bounds_error=False, fill_value=(1.0, 2.0)),
+    "cubic": interpolate.interp1d(SITES, TABLE, "cubic", fill_value="extrapolate"),
+    "grid": interpolate.RegularGridInterpolator((SITES, SITES), TABLE),
+    "surface": interpolate.RectBivariateSpline(SITES, SITES, TABLE),
+    "spline": interpolate.make_interp_spline(SITES, CURVE),
+}
 
 
-@pytest.mark.parametrize("make", [CubicSpline, make_interp_spline])
+@cases("""
+    line(x), cubic(long), spline(m, 1)
+    grid((x, y)), surface.ev(x, y), surface(np.sort(v), 0.5, dx=1)
+""")
+def test_results(source):
+    points = "usual", "signed", "tied", "nan"
+    assert_compiles(source, native=False, order=2, points=points, **NAMES)
+
+
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("transform", [dualad.grad, dualad.hessian])
-def test_a_constant_spline_needs_no_interpreter_and_may_be_changed(make, transform):
-    spline = make(SITES, np.sin(SITES))
+def test_two_orders_need_no_interpreter(name, transform):
+    def f(x):
+        args = {"grid": [(x, x / 2)], "surface": [x[0], x[1]]}.get(name, [x])
+        return np.sum(NAMES[name](*args) ** 2)
+
+    assert not only_path(assert_replays(f, transform)).needs_the_interpreter
+
+
+def test_a_spline_may_be_changed():
+    spline = interpolate.CubicSpline(SITES, CURVE)
 
     def f(x):
         return np.sum(spline(x) ** 2)
 
-    quick = assert_replays(f, transform)
-    assert not only_path(quick).needs_the_interpreter
+    quick = assert_replays(f, dualad.grad)
     spline.c[...] *= 2
-    assert_agrees(quick, transform(f), points())
+    assert_agrees(quick, dualad.grad(f), points())
