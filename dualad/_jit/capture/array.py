@@ -26,6 +26,7 @@ from dualad._tangents.numeric import Shape
 
 _PARTS = {np.dtype(np.complex128): np.dtype(float), np.dtype(np.complex64): np.dtype(np.float32)}
 _NATIVE = {np.dtype(code) for code in "?bhilqBHILQfd"} | _PARTS.keys()
+_MOST_BRANCHES = 64  # of a rule. One with more sums a series, whose length would keep changing.
 _UNEQUAL = function_of(np.not_equal)
 BRANCH = "this branch keeps going other ways. Use np.where, or apply jit to the code inside it"
 IN_A_RULE = "the rule of this function keeps meeting special cases"
@@ -203,7 +204,8 @@ class Captured(StandIn):
     def known(self, reason: str = _VALUE) -> Any:
         """The value at this point of the capture, which every later call must have too."""
         if (current := recorder()).in_rules:
-            if self.shape or self.dtype.kind not in "biu":
+            current.rule_branches += 1
+            if self.shape or self.dtype.kind not in "biu" or current.rule_branches > _MOST_BRANCHES:
                 raise current.refuse(reason)
             reason = IN_A_RULE
         value = self.now()
@@ -246,6 +248,9 @@ class Captured(StandIn):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:  # type: ignore[override]
         if caller().wants_a_product():
             return np.empty((), object)
+        if recorder().in_rules and self.shape and not self.levels:
+            recorder().refuse(_VALUE)  # not raised, since f2py would then lose count of a dtype
+            return np.array(self.now(), dtype)
         if dtype is not None and np.dtype(dtype).kind in "biu":
             return np.array(self.astype(dtype).known(), copy=copy)
         is_entry = self.kind is not np.ndarray and self.dtype.kind == "f"

@@ -24,7 +24,7 @@ from dualad._jit.capture.array import (
     joined,
     lifted,
 )
-from dualad._jit.capture.opening import opened
+from dualad._jit.capture.opening import levels_in, opened
 from dualad._jit.capture.recorder import STRICT_MODES, recorder, recording
 from dualad._jit.capture.ties import STRICT, note_discrete, note_handed_over, require_finite
 from dualad._jit.functions import ADD, SCAN
@@ -298,13 +298,9 @@ def _not_lowered(*args: object, **kwargs: object) -> NoReturn:
     raise NotLowered
 
 
-def varies_in(*arguments: object) -> bool:
-    return any(x.levels for x in taken_apart(arguments, is_captured, data_node)[0])
-
-
 def _formula_for(function: object, *arguments: object) -> Lowering:
     """The rule of a NumPy function in which something varies."""
-    if function in RULES and SLOPES.get(function) != _DISCRETE and varies_in(*arguments):
+    if function in RULES and SLOPES.get(function) != _DISCRETE and levels_in(*arguments):
         return RULES[function]
     raise NotLowered
 

@@ -7,6 +7,8 @@ made from Python as a whole.
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,17 +16,22 @@ import numpy as np
 from dualad._dual.context import state
 from dualad._dual.observers import OBSERVERS
 from dualad._frames import users_frame
-from dualad._jit.capture.array import NotLowered
+from dualad._jit.capture.array import Captured, NotLowered
 from dualad._jit.capture.recorder import Lowering, recorder
 from dualad._jit.program import Call, CannotCompile, Step, writes
 from dualad._jit.routines import Stacking
-
-_DEEPEST = 12  # rules inside rules, which ends one that calls itself on its tangents
+from dualad._jit.trees import data_node, taken_apart
 
 
 def _needs_the_interpreter(step: Step) -> bool:
     is_python = isinstance(step, Call) and not isinstance(step.callee, Stacking)
     return is_python and any(ref.buffer.levels for ref in writes(step))
+
+
+def levels_in(*arguments: object) -> int:
+    """A bit for each transform in which one of the arrays varies."""
+    arrays = taken_apart(arguments, lambda x: type(x) is Captured, data_node)[0]
+    return functools.reduce(operator.or_, [x.levels for x in arrays], 0)
 
 
 def opened(
@@ -36,12 +43,16 @@ def opened(
         raise NotLowered
     # A solver's watchers silence an observer, and only they follow a function that has none.
     observer = OBSERVERS.get(function)
-    if current.in_rules > _DEEPEST or (function in OBSERVERS and (state.watchers or not observer)):
+    if function in OBSERVERS and (state.watchers or not observer):
         raise NotLowered
+    if (turn := (rule, levels_in(args, kwargs))) in current.in_rules:
+        raise NotLowered  # it calls itself on its tangents, and would never end
     start = len(current.steps)
     before = current.refusal, current.reads_values, current.remakes
+    if not current.in_rules:
+        current.rule_branches = 0
     try:
-        current.in_rules += 1
+        current.in_rules.append(turn)
         result = rule(*args, **kwargs)
         if observer:
             with np.errstate(all="ignore"):
@@ -54,7 +65,7 @@ def opened(
         if current.is_full:
             raise
     finally:
-        current.in_rules -= 1
+        current.in_rules.pop()
     if current.take(start):  # the steps before these may have to be evaluated again
         current.unopened.add(place)
     current.refusal, current.reads_values, current.remakes = before

@@ -87,7 +87,8 @@ class Recorder:
         self.is_closed = False  # whether no rule is to be opened
         self.has_opened = False
         self.unopened: set[object] = set()  # functions whose rules have failed to open, by line
-        self.in_rules = 0  # that are being opened. They may read only a truth or an integer.
+        self.in_rules: list[object] = []  # under way. They may read only a truth or an integer.
+        self.rule_branches = 0  # that the outermost of them has taken
         self.is_deriving = False  # whether the calls that are made serve only a derivative
         self.remakes = 0  # of objects that calls have given
         self.refusal: CannotCompile | None = None

@@ -10,8 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import value_of
+from dualad._jit.capture.array import NotLowered, lifted
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import require_none
+
+_ON_A_CUT = "a value is on a branch cut"
 
 
 def _is(x: object, number: float) -> bool:
@@ -66,10 +69,19 @@ def _log(z: Pair, base: float = math.e) -> Pair:
     return Pair(*[_times(part, 1 / math.log(base)) for part in (np.log(np.hypot(*z)), angle(z))])
 
 
+def _by_logarithm(z: Pair, exponent: Pair) -> Pair:
+    """Not for a whole power, which NumPy multiplies out, and which is smooth at zero."""
+    real, imag = map(value_of, exponent)
+    if np.any((is_whole := lifted((real == np.rint(real)) & (imag == 0))).now()):
+        raise NotLowered
+    require_none(is_whole, "a power keeps being whole")
+    return _exp(_product(exponent, _log(z)))
+
+
 def _power(z: Pair, exponent: Pair) -> Pair:
     n = exponent.real
     if not (_is(exponent.imag, 0) and type(n) is float and n.is_integer() and 0 < abs(n) < 100):
-        return _exp(_product(exponent, _log(z)))
+        return _by_logarithm(z, exponent)
     if n < 0:
         return _quotient(Pair(1.0), _power(z, Pair(-n)))
     if n % 2:
@@ -81,9 +93,13 @@ def _power(z: Pair, exponent: Pair) -> Pair:
 def _mind_the_cut(z: Pair) -> None:
     """The sign of a zero picks the side, and only a careful capture keeps every such sign."""
     if not recorder().careful:
-        require_none(
-            (value_of(z.imag) == 0) & (value_of(z.real) <= 0), "a value is on a branch cut"
-        )
+        require_none((value_of(z.imag) == 0) & (value_of(z.real) <= 0), _ON_A_CUT)
+
+
+def mind_any_cut(z: Pair) -> None:
+    """For the operand of a function in `CUT`, whose cuts lie on one axis or the other."""
+    if not recorder().careful:
+        require_none((value_of(z.real) == 0) | (value_of(z.imag) == 0), _ON_A_CUT)
 
 
 def angle(z: Pair) -> np.ndarray:
@@ -130,3 +146,5 @@ FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
 # Those that are right for infinities and NaN too.
 EXACT: set[np.ufunc] = {np.add, np.subtract, np.positive, np.negative, np.conjugate, np.absolute}
 EXACT |= {np.equal, np.not_equal, np.isfinite, np.isinf, np.isnan}
+# Those that have branch cuts, and no formula here.
+CUT = {np.arcsin, np.arccos, np.arctan, np.arcsinh, np.arccosh, np.arctanh, np.log1p}

@@ -42,7 +42,7 @@ from dualad._jit.functions import (
     WHERE,
     function_of,
 )
-from dualad._jit.lowering.complexes import EXACT, FORMULAS, Pair, angle
+from dualad._jit.lowering.complexes import CUT, EXACT, FORMULAS, Pair, angle, mind_any_cut
 from dualad._jit.program import BOOL, FLOAT, INDEX, Buffer, Function, Kind, Ref
 from dualad._tangents.numeric import Shape
 
@@ -217,6 +217,8 @@ def _number(x: Any) -> float | None:
 
 
 def _complex(ufunc: np.ufunc, inputs: Sequence[ArrayLike], dtypes: Sequence[np.dtype]) -> Captured:
+    if ufunc in CUT:
+        mind_any_cut(Pair(*lifted(inputs[0]).parts()))
     if ufunc not in FORMULAS:
         raise NotLowered
     part = np.finfo(dtypes[0]).dtype

@@ -336,7 +336,8 @@ def _copy_to(
 ) -> None:
     """Through a mask, NumPy may read what it has just written."""
     given = lifted(src)
-    if type(dst) is not Captured or dst.dtype != FLOAT or given.buffer is dst.buffer:
+    is_usual = type(dst) is Captured and dst.dtype == FLOAT and not given.imaginary
+    if not is_usual or given.buffer is dst.buffer:
         return _by_a_copy(np.copyto)(dst, src, casting, where)
     dst[...] = given if where is True else np.where(where, given, dst)
 

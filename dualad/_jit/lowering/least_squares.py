@@ -18,9 +18,11 @@ from dualad._jit.lowering.decompositions import Factoring, of_values
 from dualad._jit.lowering.elementwise import attached, promoted, stopped, typed
 from dualad._jit.lowering.linalg import refined
 from dualad._jit.program import FLOAT
+from dualad._rules.algebra.least_squares import squared_residual
 from dualad._tangents.numeric import Array
 
 _CLEAR = 1e-10  # of the largest singular value: the least one is so far above any cutoff
+_TINY = 1e-150  # below which the slopes overflow
 
 
 def _halves(given: ArrayLike, cutoff: float | None) -> tuple[Array, Array]:
@@ -38,7 +40,7 @@ def _halves(given: ArrayLike, cutoff: float | None) -> tuple[Array, Array]:
     else:
         u, s, vh = of_values(Factoring(np.linalg.svd, False), stopped(a))
     least = (max(cutoff or 0, a.shape[-2] * np.finfo(float).eps) + _CLEAR) * s[..., 0]
-    lower_unless(~(s[..., -1] > least), "a matrix keeps nearly losing rank")
+    lower_unless(~(s[..., -1] > least + _TINY), "a matrix keeps nearly losing rank")
     w = vh.mT / s[..., None, :]
     b, identity = attached(u, a @ w), lifted(np.broadcast_to(np.eye(s.shape[-1]), w.shape))
     gram = attached(identity, b.mT @ b)
@@ -61,10 +63,13 @@ def _solution(a: ArrayLike, b: ArrayLike, cutoff: float | None) -> Array:
 @lowers(np.linalg.lstsq)
 def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[ArrayLike, ...]:
     x, a = _solution(a, b, rcond), lifted(a)
-    squares = np.sum((lifted(b) - a @ x).reshape(len(a), -1) ** 2, 0)
-    with recorder().deriving():  # the singular values are seldom read
+    squares: Array = np.zeros(0)
+    with recorder().deriving():  # these are seldom read
+        if len(a) > len(x):
+            value = np.sum(stopped(lifted(b) - a @ x).reshape(len(a), -1) ** 2, 0)
+            squares = squared_residual(a, lifted(b), x, value) if lifted(x).levels else value
         s = RULES[np.linalg.svdvals](typed(a, FLOAT))
-    return x, squares[: None if len(a) > len(x) else 0], np.int32(min(a.shape)), s
+    return x, squares, np.int32(min(a.shape)), s
 
 
 @lowers(np.polyfit)

@@ -7,8 +7,6 @@ one order less.
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
@@ -17,6 +15,7 @@ from numpy.typing import ArrayLike
 from dualad._dual import holds_duals, operand
 from dualad._jit.capture.array import Captured, NotLowered, RuleTag, copied, lifted
 from dualad._jit.capture.calls import is_captured, lowers
+from dualad._jit.capture.opening import levels_in
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.lowering.elementwise import stopped, where, with_derivatives
 from dualad._jit.lowering.indexing import add_at
@@ -141,7 +140,7 @@ def linearized(
     moving = {i: lifted(x) for i, x in enumerate(operands) if is_captured(x) and lifted(x).levels}
     if not moving:
         raise NotLowered
-    levels = functools.reduce(operator.or_, [x.levels for x in moving.values()])
+    levels = levels_in(operands)
     order = 1 if moving.keys() <= set(linear) else levels.bit_count()
     if order > _HIGHEST_ORDER:
         raise NotLowered

@@ -6,14 +6,14 @@ import functools
 import inspect
 
 from dualad._jit.capture.array import Lowering, NotLowered
-from dualad._jit.capture.calls import lowers, varies_in
-from dualad._jit.capture.opening import opened
+from dualad._jit.capture.calls import lowers
+from dualad._jit.capture.opening import levels_in, opened
 from dualad.scipy.interpolate import RectBivariateSpline, RegularGridInterpolator, interp1d
 from dualad.scipy.interpolate._curves import Curve
 
 
 def _evaluated(method: Lowering, /, *args: object, **kwargs: object) -> object:
-    if not varies_in(args, kwargs):
+    if not levels_in(args, kwargs):
         raise NotLowered
     return opened(method, inspect.unwrap(method), args, kwargs)
 

@@ -16,11 +16,12 @@ from dualad._jit.lowering.elementwise import stopped, where, with_derivatives
 from dualad._jit.lowering.least_squares import lstsq
 from dualad._jit.lowering.linalg import cholesky, factorized, solved, triangular_solver
 from dualad._jit.program import FLOAT
+from dualad._tangents.numeric import generic
 from dualad.scipy import linalg
 from dualad.scipy.linalg._decompositions import KEEPS_UNUSED_TRIANGLE
 from dualad.scipy.linalg._triangles import POSITIVE, as_assumed
 
-_ILL = 1e-13  # a ratio of pivots at which SciPy may warn
+_ILL = 1e11  # a rough condition number that is well short of where SciPy warns
 _LARGEST_NORM, _LARGEST_SIDE = 100, 32  # beyond which SciPy's method is more accurate, or quicker
 
 
@@ -46,9 +47,9 @@ def _solve(
     a = lifted(as_assumed(a, assume_a, lower))
     if assume_a in POSITIVE:
         cholesky(stopped(a))  # for its guard
-    factors, _, solver = factorized(a)
-    pivots = abs(factors.diagonal())
-    lower_unless(pivots.min() <= _ILL * pivots.max(), "a matrix keeps being ill-conditioned")
+    solver = factorized(a)[2]
+    condition = np.max(np.sum(abs(stopped(a)), 1)) * abs(solver(lifted(generic((len(a), 2)))))
+    lower_unless(~(condition < _ILL), "a matrix keeps being ill-conditioned")
     return solved(a, b, solver).copy()
 
 

@@ -11,7 +11,9 @@ import numpy as np
 
 from dualad._jit.capture.array import Captured, NotLowered, as_kind, empty, lifted
 from dualad._jit.capture.calls import as_it_is_now, is_captured, lowers
+from dualad._jit.capture.opening import levels_in
 from dualad._jit.capture.recorder import recorder, recording
+from dualad._jit.capture.ties import lower_if_finite
 from dualad._jit.lowering.elementwise import by_parts, stopped, with_derivatives
 from dualad._jit.lowering.linalg import triangular_solver
 from dualad._jit.lowering.tangents import Change, change_of
@@ -116,14 +118,12 @@ def _solved(a: Array | None, b: Array, system: System, transposed: bool = False)
     """Each pass through L(a0) x = b - L(a - a0) x makes one more order exact."""
     b = lifted(b)
     solver = _solver(system, b, transposed)
-    if not (is_captured(a) and (levels := lifted(a).levels)):
-        return solver(b).copy()
-    change, value = change_of(lifted(a)), solver(stopped(b))
-    x = value
-    for _ in range((levels | b.levels).bit_count()):
-        moved = cast(Change, system.times(change, x, transposed))
-        x = with_derivatives(value, solver(b - moved.data))
-    return x
+    x = value = solver(b)
+    lower_if_finite(value)  # so that a singular system raises even if nothing reads this
+    for _ in range(levels_in(a, b).bit_count() if levels_in(a) else 0):
+        moved = cast(Change, system.times(change_of(lifted(a)), x, transposed))
+        x = with_derivatives(stopped(value), solver(b - moved.data))
+    return x.copy()
 
 
 @lowers(looked_up)

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.stats import rv_continuous, rv_discrete
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
-from dualad._jit.capture.calls import called, is_captured, lowers, varies_in
-from dualad._jit.capture.opening import opened
+from dualad._jit.capture.calls import called, is_captured, lowers
+from dualad._jit.capture.opening import levels_in, opened
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
 from dualad._jit.lowering.elementwise import stopped, typed
 from dualad._jit.lowering.linalg import cholesky, inverse
@@ -83,7 +83,7 @@ def _method(owner: StandIn, method: str, /, *args: object, **kwargs: object) -> 
     try:
         return _by_formula(owner, method, *args, **kwargs)
     except NotLowered:
-        if method not in ENTRYWISE or not varies_in(args, kwargs):
+        if method not in ENTRYWISE or not levels_in(args, kwargs):
             raise
         return opened(call_method, owner._differentiated, (method, *args), kwargs)
 

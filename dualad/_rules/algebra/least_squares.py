@@ -95,19 +95,23 @@ def _lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Arra
     a, b = as_array(a), as_array(b)
     x, squares, rank, s = _least_squares(a, b, value_of(rcond))
     if squares.size and not any(tag.hides_values for tag in tags_on(b)):
-        squares = _squares(a, b, x, plain(squares))  # which a custom rule's tangent has no use for
+        squares = squared_residual(
+            a, b, x, plain(squares)
+        )  # which a custom rule's tangent has no use for
     return x, squares, rank, s
 
 
 @primitive(inputs=3)
-def _squares(a: Array, b: Array, x: Array, value: np.ndarray) -> Linearized:
+def squared_residual(a: Array, b: Array, x: Array, value: np.ndarray) -> Linearized:
     """The squared residual, which is not linear in b. It is least, so it does not feel dX."""
 
     def tangent_of(da: Tangent | None, db: Tangent | None, _: Tangent | None) -> Tangent:
         moved = db - da @ x if da else db
         return (moved * (2 * (b - a @ widened(x)).conj())).sum(0).reshape(value.shape)
 
-    return _squares(a, b, x, value) if any(map(varies, (a, b, x))) else value.copy(), tangent_of
+    return squared_residual(a, b, x, value) if any(
+        map(varies, (a, b, x))
+    ) else value.copy(), tangent_of
 
 
 @primitive(inputs=2, linear={1}, role="solve")

@@ -56,7 +56,9 @@ def scan(ufunc: np.ufunc, a: Array) -> Array:
         return cumsum(a if ufunc is np.add else _signed(a), -1)
     # Sums are kept in units of the largest entry so far, and discounted when that changes.
     if ufunc is np.hypot:
-        unit = _unit(np.maximum.accumulate(abs(value_of(a)), -1))
+        size = np.maximum.accumulate(abs(value_of(a)), -1)
+        first = np.where(size > 0, size, size[..., -1:]).min(-1, keepdims=True)
+        unit = _unit(np.maximum(size, first))  # zeros in a tiny unit would lose their curvature
         total = discounted_sum((a / unit) ** 2, (_previous(unit) / unit) ** 2)
         return np.concatenate([a[..., :1], (_root(total) * unit)[..., 1:]], -1)
     if ufunc in _RATES:

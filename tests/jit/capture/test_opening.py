@@ -63,6 +63,11 @@ def test_samples_may_take_different_branches_of_a_rule():
     assert_agrees(dualad.jit(gradient), gradient, points(8))
 
 
+def test_a_rule_that_calls_itself_on_its_tangents_is_not_opened():
+    quick = assert_replays(lambda x: linalg.expm(np.diag(x) - 200 * np.eye(5))[0, 0], dualad.grad)
+    assert only_path(quick).needs_the_interpreter
+
+
 def _with_rule(body, slope):
     f = dualad.custom_derivative(body)
     f.defjvp(lambda primals, tangents: (f(*primals), slope(*primals) * tangents[0]))

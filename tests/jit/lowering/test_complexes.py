@@ -1,6 +1,10 @@
 """Complex arithmetic, in pairs of real steps."""
 
+import numpy as np
+from compiling import assert_agrees, points
 from lowerings import assert_compiles, cases
+
+import dualad
 
 
 @cases("""
@@ -35,3 +39,16 @@ def test_native(source):
 """)
 def test_others(source):
     assert_compiles(source, native=False)
+
+
+def test_a_power_that_becomes_whole_is_smooth_at_zero():
+    curvature = dualad.hessian(lambda x, n: ((x[0] + 1j * x[1]) ** n).real)
+    usual = [(x, 1.5) for x in points(4, 2)]
+    assert_agrees(dualad.jit(curvature), curvature, usual + [(np.full(2, 1e-18), 1.0)] * 3)
+
+
+def test_the_sign_of_a_zero_picks_the_side_of_any_cut():
+    def f(x):
+        return np.arcsin(x[0] + 1j * x[1]), np.arctan(x[1] * 1.0 + 1j * x[0])
+
+    assert_agrees(dualad.jit(f), f, points(4, 2) + [np.array([2, -0.0]), np.array([-2, -0.0])] * 2)

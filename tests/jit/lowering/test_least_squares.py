@@ -37,3 +37,10 @@ def test_a_value_below_the_cutoff_is_dropped():
     gradient = dualad.grad(lambda s: np.sum(np.linalg.pinv(np.diag(s) @ DESIGN[:2], 0.01) ** 2))
     sizes = [np.array([1.0, least]) for least in (0.9, 0.8, 0.7, 0.6, 1e-3, 0.0, 0.5, 2e-3)]
     assert_agrees(dualad.jit(gradient), gradient, sizes)
+
+
+def test_the_residual_keeps_its_curvature_at_a_large_condition_number():
+    def squares(t):
+        return np.linalg.lstsq(DESIGN[:, 1:] @ [[1, 1], [0, 1e-7]], np.sin(t * DESIGN[:, 1]))[1][0]
+
+    assert_replays(squares, dualad.hessian, [0.5, 0.6, 0.7, 0.8, 0.9], rtol=1e-6)

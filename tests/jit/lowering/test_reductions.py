@@ -46,7 +46,7 @@ def test_second_derivatives(source):
 @cases("""
     x.sum(where=b), x.sum(initial=1), x.max(initial=0.5), e.prod(0), e.any(), e.max(1), np.argmax(n)
     np.maximum.accumulate(x), np.fmin.accumulate(m, 1), np.add.reduceat(x, [0, 2])
-    np.nanmax(x), np.nanmean(m, 0), np.count_nonzero(b)
+    np.hypot.accumulate(x), np.nanmax(x), np.nanmean(m, 0), np.count_nonzero(b)
 """)
 def test_others(source):
     assert_compiles(source, native=False)

@@ -1,6 +1,10 @@
 """SciPy's solves and factors, with its errors for what is singular or not finite."""
 
+import numpy as np
+import pytest
+from compiling import assert_replays, points
 from lowerings import assert_compiles, cases
+from scipy.linalg import LinAlgWarning
 
 from dualad.scipy import linalg
 
@@ -35,5 +39,16 @@ def test_others(source):
     linalg.expm(g), linalg.expm(0.01 * stack), linalg.expm(-1j * a)
 """)
 def test_exponential(source):
-    points = "usual", "signed", "tied", "equal", "nan", "tiny"
-    assert_compiles(source, linalg=linalg, order=2, points=points)
+    kinds = "usual", "signed", "tied", "equal", "nan", "tiny"
+    assert_compiles(source, linalg=linalg, order=2, points=kinds)
+
+
+@pytest.mark.parametrize("assumed", [None, "pos"])
+def test_an_ill_conditioned_matrix_with_even_pivots_warns(assumed):
+    def solve(a):
+        return linalg.solve(a, np.ones(6), assume_a=assumed)
+
+    quick = assert_replays(solve, arguments=[np.eye(6) + a / 99 for a in points(shape=(6, 6))])
+    steep = np.eye(6) - 40 * np.triu(np.ones((6, 6)), 1)
+    with pytest.warns(LinAlgWarning):
+        quick(steep.T @ steep)

@@ -1,5 +1,8 @@
 """Filters, transforms and factored systems, whose tangents and cotangents need no interpreter."""
 
+import gc
+import sys
+
 import numpy as np
 import pytest
 from compiling import assert_agrees, assert_replays, only_path, points
@@ -58,3 +61,24 @@ def test_a_singular_system_raises_and_a_doubtful_one_warns():
         quick(np.arange(5.0))
     with pytest.warns(LinAlgWarning):
         quick(np.arange(5.0) + 1e-18)
+
+
+def test_a_singular_system_raises_though_its_solution_is_not_read():
+    matrices = [3 * np.eye(3) + a for a in points(shape=(3, 3))]
+    quick = assert_replays(lambda a: linalg.ldl(a)[1].sum(), dualad.grad, matrices)
+    with pytest.raises(np.linalg.LinAlgError):
+        quick(np.ones((3, 3)))
+
+
+def test_a_capture_leaves_the_count_of_a_dtype_alone():
+    def capture():
+        band = _band(np.arange(5.0))
+        assert_replays(
+            lambda x, a: abs(linalg.solve_banded((1, 1), a, np.exp(1j * x))).sum(),
+            dualad.grad,
+            [(x, band) for x in points(4)],
+        )
+        gc.collect()
+        return sys.getrefcount(np.dtype(complex))
+
+    assert capture() <= capture()

@@ -105,3 +105,8 @@ def test_many_inputs_take_one_evaluation(name, rng):
     got = dualad.jacobian(f, sparse=name in SPARSE)(x)
     assert len(calls) == 1
     assert_allclose(got @ v, dualad.jvp(f, (x,), (v,))[1], 1e-7, 1e-9)
+
+
+def test_a_running_hypot_has_its_curvature_after_a_zero():
+    curvature = dualad.hessian(lambda x: np.hypot.accumulate(x)[-1])
+    np.testing.assert_allclose(curvature(np.array([0.0, 2.0])), [[0.5, 0], [0, 0]], atol=1e-15)
