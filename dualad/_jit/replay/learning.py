@@ -97,7 +97,6 @@ def learned(
 
     With `is_closed`, no rule is opened. None if these arguments cannot have a path.
     """
-
     is_pinned = False  # whether the function gets floats and integers as they are, say for keys
     has_ties = has_opened = False
 
@@ -158,7 +157,7 @@ def learned(
             failure = reason_for(check := unsure.args[0] if unsure.args else None)
             if check and check.kind is not Kind.GUARD and not has_ties:
                 has_ties, ways = True, [way, *ways]
-            elif check and check.reason is IN_A_RULE:  # as another sample of a batch may go
+            elif check and check.reason is IN_A_RULE and not is_closed:  # a batch's samples differ
                 is_closed, ways = True, [way, *ways]
             else:
                 ways = [way for way in ways if way[1]]

@@ -95,9 +95,7 @@ def _lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Arra
     a, b = as_array(a), as_array(b)
     x, squares, rank, s = _least_squares(a, b, value_of(rcond))
     if squares.size and not any(tag.hides_values for tag in tags_on(b)):
-        squares = squared_residual(
-            a, b, x, plain(squares)
-        )  # which a custom rule's tangent has no use for
+        squares = squared_residual(a, b, x, plain(squares))  # of no use to a custom rule's tangent
     return x, squares, rank, s
 
 
@@ -109,9 +107,8 @@ def squared_residual(a: Array, b: Array, x: Array, value: np.ndarray) -> Lineari
         moved = db - da @ x if da else db
         return (moved * (2 * (b - a @ widened(x)).conj())).sum(0).reshape(value.shape)
 
-    return squared_residual(a, b, x, value) if any(
-        map(varies, (a, b, x))
-    ) else value.copy(), tangent_of
+    is_nested = any(map(varies, (a, b, x)))
+    return squared_residual(a, b, x, value) if is_nested else value.copy(), tangent_of
 
 
 @primitive(inputs=2, linear={1}, role="solve")
