@@ -75,12 +75,13 @@ def require_none(mask: ArrayLike, reason: str) -> None:
     note_tie(COPY, Kind.GUARD, lifted(mask), reason=reason)
 
 
-def lower_unless(mask: ArrayLike, reason: str) -> None:
+def lower_unless(mask: ArrayLike, reason: str, at_once: bool = False) -> None:
     """For what a lowering cannot do but Python can. Where an entry is true, a second path calls it.
 
-    Only a careful capture looks at the mask, since that takes evaluating every step so far.
+    To look at the mask takes evaluating every step so far, so only a careful capture does. Look
+    `at_once` if it is often true, or if the results would then have other shapes.
     """
-    if recorder().careful and np.any(lifted(mask).now()):
+    if (at_once or recorder().careful) and np.any(lifted(mask).now()):
         raise NotLowered
     require_none(mask, reason)
 

@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual import value_of
-from dualad._jit.capture.array import NotLowered, lifted
 from dualad._jit.capture.recorder import recorder
-from dualad._jit.capture.ties import require_none
+from dualad._jit.capture.ties import lower_unless, require_none
 
 _ON_A_CUT = "a value is on a branch cut"
 
@@ -72,9 +71,7 @@ def _log(z: Pair, base: float = math.e) -> Pair:
 def _by_logarithm(z: Pair, exponent: Pair) -> Pair:
     """Not for a whole power, which NumPy multiplies out, and which is smooth at zero."""
     real, imag = map(value_of, exponent)
-    if np.any((is_whole := lifted((real == np.rint(real)) & (imag == 0))).now()):
-        raise NotLowered
-    require_none(is_whole, "a power keeps being whole")
+    lower_unless((real == np.rint(real)) & (imag == 0), "a power keeps being whole", at_once=True)
     return _exp(_product(exponent, _log(z)))
 
 

@@ -239,6 +239,8 @@ def _write(selection: _Selection, new: Captured, fold: Function | None = None) -
         new = copied(new)
     if (extra := new.ndim - len(shape)) > 0:
         new = new.viewed(new.offset, new.shape[extra:], new.steps[extra:])
+    if new.shape and new.shape != shape and np.broadcast_shapes(new.shape, shape) != shape:
+        raise ValueError(f"could not broadcast an array of shape {new.shape} into {shape}")
     if base.dtype.kind not in "fc" or base.buffer.dtype.itemsize < new.buffer.dtype.itemsize:
         new = typed(new, base.dtype)
     for target, source in zip(selection.refs(), [*new.parts(), lifted(0.0)]):

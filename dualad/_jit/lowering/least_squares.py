@@ -40,7 +40,7 @@ def _halves(given: ArrayLike, cutoff: float | None) -> tuple[Array, Array]:
     else:
         u, s, vh = of_values(Factoring(np.linalg.svd, False), stopped(a))
     least = (max(cutoff or 0, a.shape[-2] * np.finfo(float).eps) + _CLEAR) * s[..., 0]
-    lower_unless(~(s[..., -1] > least + _TINY), "a matrix keeps nearly losing rank")
+    lower_unless(~(s[..., -1] > least + _TINY), "a matrix keeps nearly losing rank", at_once=True)
     w = vh.mT / s[..., None, :]
     b, identity = attached(u, a @ w), lifted(np.broadcast_to(np.eye(s.shape[-1]), w.shape))
     gram = attached(identity, b.mT @ b)

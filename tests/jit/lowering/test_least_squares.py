@@ -44,3 +44,10 @@ def test_the_residual_keeps_its_curvature_at_a_large_condition_number():
         return np.linalg.lstsq(DESIGN[:, 1:] @ [[1, 1], [0, 1e-7]], np.sin(t * DESIGN[:, 1]))[1][0]
 
     assert_replays(squares, dualad.hessian, [0.5, 0.6, 0.7, 0.8, 0.9], rtol=1e-6)
+
+
+def test_a_capture_at_a_low_rank_has_no_residual():
+    def residuals(x):
+        return np.linalg.lstsq(np.outer(x, [1.0, 2.0]), x * x, 1e-8)[1]
+
+    assert assert_replays(residuals)(points()[0]).shape == (0,)
