@@ -22,6 +22,8 @@ from dualad._jit.program import Call, CannotCompile, Step, writes
 from dualad._jit.routines import Stacking
 from dualad._jit.trees import data_node, taken_apart
 
+_MOST_STEPS = 900  # of an observed rule. A decomposition with more would take seconds to compile.
+
 
 def _needs_the_interpreter(step: Step) -> bool:
     is_python = isinstance(step, Call) and not isinstance(step.callee, Stacking)
@@ -58,6 +60,7 @@ def opened(
             with np.errstate(all="ignore"):
                 observer(result, *args, **kwargs)
         is_clean = before == (current.refusal, current.reads_values, current.remakes)
+        is_clean &= not observer or len(current.steps) - start <= _MOST_STEPS
         if is_clean and not any(map(_needs_the_interpreter, current.steps[start:])):
             current.has_opened = True
             return result

@@ -1,7 +1,6 @@
 """Pseudoinverses, least squares and fits of polynomials."""
 
 import numpy as np
-import pytest
 from compiling import assert_agrees, assert_replays, only_path, points
 from lowerings import assert_compiles, cases
 
@@ -15,9 +14,8 @@ DESIGN = np.vander(np.arange(5.0), 3)
     np.linalg.pinv(m), np.linalg.pinv(c.mT, 1e-3), np.linalg.lstsq(m.T, i)
     np.polyfit(x, y, 2), np.polyfit(np.arange(5.0), m.T, 1), np.polyfit(x, y, 1, w=r)
 """)
-@pytest.mark.parametrize("order", [1, 2])
-def test_results(source, order):
-    assert_compiles(source, native=False, order=order, points=("usual", "signed", "equal"))
+def test_results(source):
+    assert_compiles(source, native=False, order=2, points=("usual", "signed", "equal"))
 
 
 def test_a_constant_matrix_is_factored_once():

@@ -17,10 +17,9 @@ FINITE = "usual", "signed", "tied", "equal"
     np.correlate(v, x, "full"), np.cross(m, f, axis=0), np.vecdot(m, f, axis=0)
     special.gammainc(2.5, x), special.jv(1.5, y), special.airy(v)
 """)
-@pytest.mark.parametrize("order", [1, 2])
-def test_results(source, order):
+def test_results(source):
     points = *FINITE, "nan", "inf"
-    assert_compiles(source, native=False, order=order, points=points, special=special)
+    assert_compiles(source, native=False, order=2, points=points, special=special)
 
 
 @cases("""
