@@ -10,7 +10,7 @@ from dualad._rules.special.define import COUNT, sc
 from dualad._rules.special.partials import JOINT, Gradient, Kernel, completed, gradient_of, jointly
 from dualad._tangents.numeric import Array
 
-_BOUNDS = 1e-100, 1e4, 1e6, 1e9, 1e10, 1e100  # where SciPy's searches end, or else the floats do
+_BOUNDS = 1e-300, 1e-100, 1e4, 1e6, 1e9, 1e10, 1e100, 1e300  # of SciPy's searches, in any version
 _NUDGE = 1e-2  # a change in a probability that even the coarsest search notices
 
 
