@@ -268,7 +268,7 @@ class Code:
 
     def _call(self, name: str, scalar: int, args: Sequence[Value], dtype: np.dtype) -> Value:
         """The `scalar` function takes doubles. It serves where there is none on vectors."""
-        is_known = self.lanes and name in _C_NAMES
+        is_known = self.lanes > 1 and name in _C_NAMES
         vector = is_known and host.vector_math(_C_NAMES[name], len(args), dtype.itemsize)
         dtype = dtype if vector else FLOAT
         args = [self.converted(x, dtype) for x in args]

@@ -12,7 +12,7 @@ import numpy as np
 from dualad._jit.functions import ADD, SCAN
 from dualad._jit.native import host
 from dualad._jit.native.instructions import Code, Value, element
-from dualad._jit.native.nests import nest, with_rows_abreast
+from dualad._jit.native.nests import is_scattered, nest, with_rows_abreast
 from dualad._jit.native.rows import Row
 from dualad._jit.program import Buffer, Function, Op, Ref, is_literal
 
@@ -65,6 +65,7 @@ def loop(ops: Sequence[Op], row: Row, local: Container[Buffer], kept: Container[
     in_memory = [ref for ref in numbers if ref.buffer not in local and not is_literal(ref)]
     vectors, is_scan = host.vectors(), ops[0].fn is SCAN
     axes, lanes = nest(ops[0].shape, tuple([r.strides for r in in_memory]), vectors.lanes, is_scan)
+    lanes = 1 if is_scattered(ops, in_memory, axes[-1]) else lanes
 
     def count(n: int) -> Count:
         return n if abs(n) <= _IN_CODE else (row.shared(n),)
@@ -86,11 +87,10 @@ def loop(ops: Sequence[Op], row: Row, local: Container[Buffer], kept: Container[
             )
         else:
             places.append(_Place(buffer.dtype, None if buffer in local else row.number(ref)))
-    length, inner = axes[-1]
+    length = axes[-1][0]
     whole, end = length - length % lanes, (row.add(length),)
-    is_plain = vectors.has_masks and set(inner) <= {0, 1} and not any(r.at for r in in_memory)
     runs: list[tuple[Count, Count, bool]] = [(0, end, whole < length)]
-    if 0 < whole < length and not (is_plain and len(ops) > _SHORT_BODY):
+    if 0 < whole < length and not (vectors.has_masks and len(ops) > _SHORT_BODY):
         middle = (row.add(whole),)
         runs = [(0, middle, False), (middle, end, True)]
     outer = tuple([(row.add(n),) for n, _ in axes[:-1]])
@@ -131,9 +131,9 @@ class _Writer:
         self._fixed: Carried = {}  # the places that the innermost loop does not move along
         self._values: Carried = {}  # in this iteration
         self._at = "0"
+        self._length = "0"  # of the innermost loop
         fn, _, out, ins = kernel.steps[0]  # a scan along the innermost loop carries its sum
         self._running = (ins[1], out) if fn is SCAN and kernel.lanes == 1 else None
-        self._spare = code.new("alloca i64")  # where the lanes that do not count read and write
 
     def _count(self, count: Count) -> str:
         return str(count) if isinstance(count, int) else self._code.word(count[0])
@@ -250,6 +250,7 @@ class _Writer:
         code, places = self._code, self._places
         zeros = {place: code.number(0, own.dtype) for place, own in enumerate(places) if own.behind}
         carried, length = totals | zeros, self._count(self._kernel.runs[-1][1])
+        self._length = length
         if self._running:
             carried[self._running[0]] = self._first(self._running[0])
         for start, stop, masked in self._kernel.runs:
@@ -313,24 +314,30 @@ class _Writer:
         return carried | sums
 
     def _pointers(self, place: int) -> list[str]:
-        """One for each lane."""
+        """One for each lane. Those past the end of the loop are the same as the first."""
         code, own = self._code, self._places[place]
         start, kind = self._along(self._starts[place], place, -1, self._at), element(own.dtype)
-        found = [self._along(start, place, -1, str(lane)) for lane in range(code.lanes)]
-        if own.at is not None:
-            if own.at in self._values:
-                shifts = [self._lane(self._read(own.at).text, "i64", n) for n in range(code.lanes)]
-            else:
-                shifts = [code.pure(f"load i64, ptr {p}, align 1") for p in self._pointers(own.at)]
-            scaled = [code.pure(f"mul i64 {shift}, {own.scale}") for shift in shifts]
-            found = [code.moved(p, kind, shift) for p, shift in zip(found, scaled)]
-        if code.mask:
-            tests = [self._lane(code.mask, "i1", lane) for lane in range(code.lanes)]
-            found = [
-                code.pure(f"select i1 {t}, ptr {p}, ptr {self._spare}")
-                for t, p in zip(tests, found)
-            ]
-        return found
+        lanes = self._inside([*map(str, range(code.lanes))])
+        found = [self._along(start, place, -1, lane) for lane in lanes]
+        if own.at is None:
+            return found
+        if own.at in self._values:
+            index = self._read(own.at).text
+            shifts = self._inside([self._lane(index, "i64", n) for n in range(code.lanes)])
+        else:
+            shifts = [code.pure(f"load i64, ptr {p}, align 1") for p in self._pointers(own.at)]
+        scaled = [code.pure(f"mul i64 {shift}, {own.scale}") for shift in shifts]
+        return [code.moved(p, kind, shift) for p, shift in zip(found, scaled)]
+
+    def _inside(self, integers: list[str]) -> list[str]:
+        """Each lane's integer, or the first one if the lane is past the end of the loop."""
+        code, (first, *others) = self._code, integers
+        if not code.mask:
+            return integers
+        left = code.pure(f"sub i64 {self._length}, {self._at}")
+        tests = [code.pure(f"icmp sgt i64 {left}, {lane}") for lane in range(1, code.lanes)]
+        chosen = [code.pure(f"select i1 {t}, i64 {x}, i64 {first}") for t, x in zip(tests, others)]
+        return [first, *chosen]
 
     def _vector(self, place: int) -> tuple[str, str | None, Callable[[str, str], str]] | None:
         """For entries that lie side by side: their address, their mask, and what orders them."""
@@ -378,7 +385,8 @@ class _Writer:
     def _store(self, place: int, x: Value) -> None:
         code, kind = self._code, element(x.dtype)
         if (found := self._vector(place)) is None:
-            for lane, pointer in enumerate(self._pointers(place)):
+            pointers = [*enumerate(self._pointers(place))]
+            for lane, pointer in pointers[::-1] if code.mask else pointers:  # the first one stays
                 self._store_lane(x, lane, pointer)
             return
         start, mask, ordered = found
@@ -395,6 +403,7 @@ class _Writer:
             return self._store(place, code.applied(fold, [self._load(place), x], dtype, True))
         assert fold is ADD and dtype.kind != "b"
         kind, add = element(dtype), "fadd" if dtype.kind == "f" else "add"
+        x = code.select(code.mask, x, code.number(-0.0, dtype)) if code.mask else x
         for lane, pointer in enumerate(self._pointers(place)):
             old = code.new(f"load {kind}, ptr {pointer}, align 1")
             new = code.new(f"{add} {kind} {old}, {self._lane(x.text, kind, lane)}")

@@ -6,13 +6,16 @@ import functools
 import math
 from collections.abc import Sequence
 
-from dualad._jit.functions import ADD
+from dualad._jit.formulas import CHEAP
+from dualad._jit.functions import ADD, COPY
 from dualad._jit.program import Op, Ref, picked
 from dualad._tangents.numeric import Shape
 
 Axis = tuple[int, Shape]  # a length, and the stride of each view along it
 
 _FEW_STEPS = 3
+_MANY_APART = 12  # views, from which their entries make up most of the code
+_COSTLY = 20  # additions that a function such as exp is worth
 _ROWS = 4, 5, 3, 2  # that go through a loop side by side: the first that divides their number
 
 
@@ -70,3 +73,12 @@ def nest(
         *[axis for axis in merged if axis is not inner],
         inner,
     ], 1 if inner is running else lanes
+
+
+def is_scattered(ops: Sequence[Op], refs: Sequence[Ref], inner: Axis) -> bool:
+    """Whether it takes longer to move entries in and out of vectors than the vectors save."""
+    apart = sum(bool(ref.at) or abs(step) > 1 for ref, step in zip(refs, inner[1]))
+    if apart <= _MANY_APART:
+        return False
+    work = [(op.fn is not COPY) + bool(op.fold) if op.fn.name in CHEAP else _COSTLY for op in ops]
+    return sum(work) + len(refs) - apart < 2 * apart

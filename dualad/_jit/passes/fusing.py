@@ -7,6 +7,7 @@ cut alike, and share their code.
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import math
 import zlib
@@ -63,6 +64,36 @@ def are_apart(a: Ref, b: Ref, shape: Shape) -> bool:
     return high < start or end < low
 
 
+@functools.lru_cache(maxsize=1024)
+def _grid(strides: Shape, shape: Shape) -> tuple[int, int]:
+    """Views with these strides meet only at multiples of one distance, and within another."""
+    return math.gcd(*strides) or 1, 1 + sum([abs(s) * (n - 1) for s, n in zip(strides, shape)])
+
+
+class _Accesses:
+    """Those of a loop, filed so that the few which may meet a view are soon found."""
+
+    def __init__(self) -> None:
+        self._filed: dict[Buffer, dict[Shape | None, dict[tuple[int, int], set[_Access]]]] = {}
+
+    def add(self, access: _Access, shape: Shape) -> None:
+        ref = access[0]
+        period, span = _grid(ref.strides, shape)
+        cells = self._filed.setdefault(ref.buffer, {}).setdefault(
+            None if ref.at else ref.strides, {}
+        )
+        cells.setdefault((ref.offset % period, ref.offset // span), set()).add(access)
+
+    def near(self, ref: Ref, shape: Shape) -> Iterator[_Access]:
+        for strides, cells in self._filed.get(ref.buffer, {}).items():
+            if ref.at or strides != ref.strides:
+                yield from itertools.chain(*cells.values())
+                continue
+            period, span = _grid(strides, shape)
+            for shift in 0, -1, 1:
+                yield from cells.get((ref.offset % period, ref.offset // span + shift), ())
+
+
 class _Stage:
     """Fills, then a block, then one loop or call."""
 
@@ -71,15 +102,14 @@ class _Stage:
         self.block: list[Op] = []
         self.loop: list[Op] = []
         self.call: Call | None = None
-        self.read: dict[Buffer, set[_Access]] = {}
-        self.written: dict[Buffer, set[_Access]] = {}
+        self.read, self.written = _Accesses(), _Accesses()
 
     def admits(self, op: Op) -> bool:
         """Whether no iteration would depend on another."""
         shape = op.shape
         for ref, how in _accesses(op):
-            others = self.written.get(ref.buffer, ())
-            for other, its in (*others, *self.read.get(ref.buffer, ())) if how else others:
+            others = self.written.near(ref, shape)
+            for other, its in (*others, *self.read.near(ref, shape)) if how else others:
                 if ref == other:
                     if not (is_injective(ref, shape) or (how is its and how is not True)):
                         return False
@@ -90,9 +120,7 @@ class _Stage:
     def add(self, op: Op) -> None:
         self.loop.append(op)
         for access in _accesses(op):
-            (self.written if access[1] else self.read).setdefault(access[0].buffer, set()).add(
-                access
-            )
+            (self.written if access[1] else self.read).add(access, op.shape)
 
 
 def _stages(steps: Sequence[Step], counters: Container[Buffer]) -> list[_Stage]:

@@ -11,7 +11,7 @@ from dualad._jit.passes.fusing import Group, fused
 from dualad._jit.passes.pruning import pruned, without_last_copies
 from dualad._jit.passes.sharing import shared
 from dualad._jit.passes.simplifying import simplified
-from dualad._jit.passes.splitting import with_long_axes, with_separate_parts
+from dualad._jit.passes.splitting import repays, with_long_axes, with_separate_parts
 from dualad._jit.program import Call, Function, Program, Step
 
 
@@ -27,7 +27,8 @@ def scheduled(
     if len(more := [*delegated(steps, is_native)]) > len(steps):
         steps = tidied(more)
     if (split := with_long_axes(steps)) is not None:
-        steps = tidied(with_separate_parts(split, kept))
+        split = tidied(with_separate_parts(split, kept))
+        steps = split if repays(split, steps) else steps
     steps = without_last_copies(steps, {*program.outputs} - {*program.inputs}, kept)
     found: list[Group | Call] = []
     for item in fused([*laid_out(steps)], program.checks):

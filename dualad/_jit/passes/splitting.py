@@ -10,7 +10,7 @@ import bisect
 import collections
 import itertools
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import numpy as np
 
@@ -36,6 +36,7 @@ _MOST_COPIES = 256  # of one step that has a single long axis, and a third as ma
 _MOST_SMALL = 3000  # entries of all small steps, up to which those are split too
 _MOST_STEPS = 12_000  # that splitting may add, since each takes time to compile
 _LEAST_SHARE = 0.02  # of the work, for which it is worth that time
+_SPARED = 0.7  # the share of the work that may be left
 
 
 def _short_axes(op: Op, limit: int) -> list[int]:
@@ -62,15 +63,15 @@ def with_long_axes(steps: Sequence[Step]) -> list[Step] | None:
     ]
     if not 0 < added <= 4 * _MOST_STEPS or sum(work) < 0:  # most of the work would stay as it is
         return None
-    if _LEAST_SHARE * sum(math.prod(op.shape) for op in ops) > sum(n for n in work if n > 0):
+    if _LEAST_SHARE * _work(ops) > sum(n for n in work if n > 0):
         return None  # as in the last turns of a loop over a triangle, each with kernels of its own
     widest = max(op.shape[axis] for op in ops for axis in _short_axes(op, limit))
     small = {
         op for op in steps if isinstance(op, Op) and (is_small(op.shape) or max(op.shape) <= widest)
     }
-    if sum(math.prod(op.shape) for op in small) > _MOST_SMALL:
+    if _work(small) > _MOST_SMALL:
         small = {op for op in small if is_small(op.shape)}
-    if sum(math.prod(op.shape) for op in small) > _MOST_SMALL:
+    if _work(small) > _MOST_SMALL:
         small = set()
     found: list[Step] = []
     for op in steps:
@@ -86,6 +87,31 @@ def with_long_axes(steps: Sequence[Step]) -> list[Step] | None:
             ins = [picked(ref, rest, start) for ref in op.ins]
             found.append(Op(fn, shape, picked(op.out, rest, start), ins, op.fold))
     return found
+
+
+def _is_awkward(op: Op) -> bool:
+    """Whether it has an axis that fills vectors badly, other than one over whole matrices."""
+    narrow = [axis for axis, length in enumerate(op.shape) if length < _SHORT]
+    others = [axis for axis in range(len(op.shape)) if axis not in narrow]
+    if not (narrow and others[1:]):
+        return bool(narrow and others)
+    return any(
+        0 < abs(ref.strides[axis]) < max(abs(ref.strides[other]) for other in others)
+        for ref in (op.out, *op.ins)
+        for axis in narrow
+    )
+
+
+def repays(split: Sequence[Step], steps: Sequence[Step]) -> bool:
+    """Where loops were in good shape already, the split must have shown zeros that spare work."""
+    after, before = ([s for s in own if isinstance(s, Op)] for own in (split, steps))
+    return _work(filter(_is_awkward, before)) > _LEAST_SHARE * _work(before) or (
+        _work(after) < _SPARED * _work(before)
+    )
+
+
+def _work(ops: Iterable[Op]) -> int:
+    return sum(math.prod(op.shape) for op in ops)
 
 
 class _Parts:
