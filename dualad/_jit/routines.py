@@ -1,6 +1,6 @@
-"""Calls that are linear, and the few routines of BLAS and LAPACK that a program makes natively.
+"""Calls that are linear, and the compiled code of other libraries that a program calls natively.
 
-A routine works on a stack of matrices in double precision. Here is what each does in NumPy's terms.
+That code works on stacks in double precision. Here is what it does in NumPy's terms.
 """
 
 from __future__ import annotations
@@ -9,13 +9,13 @@ import abc
 import ctypes
 import dataclasses
 import functools
+import re
 from collections.abc import Sequence
-from typing import ClassVar
 
 import numpy as np
 from numpy.linalg import _umath_linalg
 
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Shape
 
 _NAMES = "gemm", "getrf", "potrf", "getrs", "trtrs"
 
@@ -50,17 +50,62 @@ class Stacking(abc.ABC):
 
 
 class Linear(Stacking):
-    """It is linear in its last `linear` inputs. No others vary."""
-
-    linear: ClassVar[int]
+    """It has one output, which is linear in its last input. No other input varies."""
 
     @property
     @abc.abstractmethod
     def adjoint(self) -> Linear: ...
 
+    def weights(self) -> tuple[Array | float, Array | float]:
+        """Of the entries of the operand and of the result, in the inner products of `adjoint`."""
+        return 1.0, 1.0
+
+
+class Foreign(Stacking):
+    """A callee that needs no Python."""
+
 
 @dataclasses.dataclass(frozen=True)
-class Routine(Linear):
+class Gufunc(Foreign):
+    """The loop of one of NumPy's generalized ufuncs. A complex array has a last axis of two parts.
+
+    `types` is one of the ufunc's, such as "Dd->D". The `numbers` are its last operands, and
+    `shapes` are those of its results for one item of a stack. One that `overwrites` its operand
+    gives that as its first result.
+    """
+
+    ufunc: np.ufunc
+    types: str
+    shapes: tuple[Shape, ...]
+    numbers: tuple[float, ...] = ()
+    overwrites: bool = False
+
+    def codes(self) -> tuple[str, str]:
+        """The types of the inputs and of the outputs."""
+        given, results = self.types.split("->")
+        return given[: len(given) - len(self.numbers)], given[: self.overwrites] + results
+
+    def cores(self) -> list[list[str]]:
+        """For each operand and result of the ufunc, the names of the axes that it works on."""
+        return [
+            re.findall(r"\w+", own) for own in re.findall(r"\(.*?\)", str(self.ufunc.signature))
+        ]
+
+    def stack(self, first: Shape) -> Shape:
+        """The leading axes of the first input."""
+        return first[: -len(self.cores()[0]) - (self.types[0] == "D")]
+
+    def __call__(self, wanted: Sequence[int], *arrays: Array) -> list[Array]:
+        (given, results), stack = self.codes(), self.stack(arrays[0].shape)
+        ins = [x.copy().view(c)[..., 0] if c == "D" else x.copy() for x, c in zip(arrays, given)]
+        outs = [np.empty(stack + shape, code) for shape, code in zip(self.shapes, results)]
+        outs[: self.overwrites] = ins[: self.overwrites]
+        self.ufunc(*ins, *self.numbers, *outs[self.overwrites :])
+        return [outs[i][..., None].view(float) if results[i] == "D" else outs[i] for i in wanted]
+
+
+@dataclasses.dataclass(frozen=True)
+class Routine(Foreign, Linear):
     """`name` is one of `_NAMES`, of which the last two are linear.
 
     Pivots and status codes are columns of integers. Triangular matrices are lower ones.
@@ -68,7 +113,6 @@ class Routine(Linear):
 
     name: str
     transposed: bool = False
-    linear = 1
 
     @property
     def adjoint(self) -> Routine:

@@ -235,7 +235,7 @@ def _joined(value: Any, t: Any) -> Any:
     return like(value, [_joined(v, x) for v, x in zip(value, t or [None] * len(value))])
 
 
-def like(sequence: Any, items: list[Array]) -> Any:
+def like(sequence: Any, items: Sequence[object]) -> Any:
     """The items in a tuple or list of the same class."""
     return type(sequence)(*items) if hasattr(sequence, "_fields") else type(sequence)(items)
 

@@ -28,8 +28,6 @@ def push(current: Recorder, steps: Iterable[Step], tangents: dict[Buffer, Buffer
         active = tuple([i for i, view in enumerate(call.ins) if view.ref.buffer in tangents])
         if not active:
             return
-        if isinstance(call.callee, Linear):
-            active = tuple(range(len(call.ins)))[-call.callee.linear :]
         given = [View(target(call.ins[i].ref, False), call.ins[i].shape) for i in active]
         outs = [
             View(target(out.ref, True), out.shape)
@@ -38,7 +36,7 @@ def push(current: Recorder, steps: Iterable[Step], tangents: dict[Buffer, Buffer
             for out in call.outs
         ]
         if isinstance(call.callee, Linear):
-            current.call(Call(call.callee, [*call.ins[: -call.callee.linear], *given], outs))
+            current.call(Call(call.callee, [*call.ins[:-1], *given], outs))
         else:
             own = call.callee.pushed(active) if isinstance(call.callee, Differentiable) else None
             current.call(Call(own or Pushed(call.callee, active), [*call.ins, *given], outs))

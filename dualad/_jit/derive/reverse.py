@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualad._jit.capture.array import viewing
+from dualad._jit.capture.array import empty, steps_like, viewing
 from dualad._jit.capture.recorder import Recorder
 from dualad._jit.derive.callees import Differentiable, Pulled, Taped, as_call
 from dualad._jit.derive.slopes import Scaler, Slopes, on, slopes_of
@@ -191,6 +191,14 @@ class _Sweep:
         own = self._current.mapped(COPY, op.shape, FLOAT, earlier)
         self._current.emit(SCAN, op.shape, earlier, (own, later))
 
+    def _adjoint(self, callee: Linear, ins: Sequence[View], cotangent: View) -> View:
+        of_operand, of_result = callee.weights()
+        share = empty(ins[-1].shape, FLOAT, steps_like(viewing(ins[-1])))
+        if np.ndim(of_result):
+            cotangent = (viewing(cotangent) * (1 / of_result)).as_view()
+        self._current.call(Call(callee.adjoint, [*ins[:-1], cotangent], [share.as_view()]))
+        return (share * of_operand if np.ndim(of_operand) else share).as_view()
+
     def through_call(self, entry: _Entry) -> None:
         call, values, _, active, _ = entry
         assert isinstance(call, Call) and isinstance(values, Call)
@@ -202,14 +210,7 @@ class _Sweep:
         if not given:
             return
         if isinstance(call.callee, Linear):
-            first, (ref, shape) = len(call.ins) - call.callee.linear, next(iter(given.values()))
-            zero = View(self._scaler.number(0, len(shape)), shape)
-            ins = [*values.ins[:first], *(given.get(i, zero) for i in range(call.callee.linear))]
-            if (own := call.ins[-1].shape) != shape:
-                ref = dense(own, FLOAT)
-            outs = [View(on(Buffer(ref.buffer.size, FLOAT), ref), own) for _ in ins[first:]]
-            shares = {i: outs[i - first] for i in active}
-            self._current.call(Call(call.callee.adjoint, ins, outs))
+            shares = {active[0]: self._adjoint(call.callee, values.ins, given[0])}
         elif isinstance(call.callee, Differentiable):
             cotangents = {i: viewing(view) for i, view in given.items()}
             found = call.callee.pull([*map(viewing, values.ins)], active, cotangents)

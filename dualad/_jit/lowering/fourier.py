@@ -4,54 +4,65 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.fft import _pocketfft_umath as loops  # type: ignore[attr-defined]
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
-from dualad._jit.capture.array import Captured, NotLowered, empty, joined, lifted
+from dualad._jit.capture.array import Captured, NotLowered, empty, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import lower_if_finite
 from dualad._jit.lowering.elementwise import typed
-from dualad._jit.program import Call
-from dualad._jit.routines import Linear
+from dualad._jit.lowering.gufuncs import paired, unpaired
+from dualad._jit.program import FLOAT, Call
+from dualad._jit.routines import Gufunc, Linear
+from dualad._tangents.numeric import Array
 from dualad._types import Integers
 
 _COMPLEX = np.dtype(complex)
 
 
 @dataclasses.dataclass(frozen=True)
-class _Fourier(Linear):
-    """The plain sums, of a real and an imaginary part. `axes` count from the end."""
+class _Fourier(Gufunc, Linear):
+    """Along the last axis, of a signal with this `length`."""
 
-    axes: tuple[int, ...]
-    is_inverse: bool
-    linear = 2
+    length: int = 0
+
+    @classmethod
+    def of(cls, is_inverse: bool, is_real: bool, n: int, scale: float) -> _Fourier:
+        if not is_real:
+            return cls(
+                loops.ifft if is_inverse else loops.fft, "Dd->D", ((n,),), (scale,), length=n
+            )
+        if is_inverse:
+            return cls(loops.irfft, "Dd->d", ((n,),), (scale,), length=n)
+        ufunc = loops.rfft_n_odd if n % 2 else loops.rfft_n_even
+        return cls(ufunc, "dd->D", ((n // 2 + 1,),), (scale,), length=n)
 
     @property
     def adjoint(self) -> _Fourier:
-        return _Fourier(self.axes, not self.is_inverse)
+        is_inverse = self.ufunc in (loops.ifft, loops.irfft)
+        return self.of(not is_inverse, self.types != "Dd->D", self.length, *self.numbers)
 
-    def __call__(self, wanted: Sequence[int], *arrays: np.ndarray) -> list[np.ndarray]:
-        from scipy import fft
+    def weights(self) -> tuple[Array | float, Array | float]:
+        """Each entry of half a spectrum stands for its conjugate too, but for those at the ends."""
+        k = np.arange(self.length // 2 + 1)[:, None]
+        twice = np.where((k > 0) & (2 * k < self.length), 2.0, 1.0)
+        return twice if self.types == "Dd->d" else 1.0, twice if self.types == "dd->D" else 1.0
 
-        z, norm = joined(*arrays), "forward" if self.is_inverse else "backward"
-        if len(self.axes) > 1:
-            z = (fft.ifftn if self.is_inverse else fft.fftn)(z, None, self.axes, norm, True)
-        else:
-            z = (fft.ifft if self.is_inverse else fft.fft)(z, None, self.axes[0], norm, True)
-        return [z.imag if i else z.real for i in wanted]
-
-
-def _summed(parts: Sequence[Captured], axes: tuple[int, ...], is_inverse: bool) -> Captured:
-    made = empty(parts[0].shape, _COMPLEX)
-    ins, outs = ([x.as_view() for x in side] for side in (parts, made.parts()))
-    recorder().call(Call(_Fourier(axes, is_inverse), ins, outs))
-    return made
+    def along(self, x: Captured, axis: int) -> Captured:
+        """The axis counts from the start. Complex arrays are paired."""
+        takes_pairs, gives_pairs = self.types[0] == "D", self.types[-1] == "D"
+        x = _resized(x, axis, self.length // 2 + 1 if self.types == "Dd->d" else self.length)
+        shape = [*x.shape[: x.ndim - takes_pairs]]
+        shape[axis], last = self.shapes[0][0], len(shape) - 1
+        made = empty((*shape, *[2] * gives_pairs), FLOAT)
+        given, result = (z.moved(axis, last).as_view() for z in (x, made))
+        recorder().call(Call(self, [given], [result]))
+        return made
 
 
 def _resized(z: Captured, axis: int, length: int) -> Captured:
@@ -68,38 +79,28 @@ def _transform(
     lengths: Any = None,
     norm: str | None = None,
 ) -> Captured:
-    """A real transform is a complex one, of which half is dropped or filled in."""
     x = lifted(a)
-    if (
-        x.dtype not in (float, complex)
-        or not x.size
-        or (is_real and not is_inverse and x.imaginary)
-    ):
+    takes_reals, gives_reals = is_real and not is_inverse, is_real and is_inverse
+    if x.dtype.kind not in "fc" or not x.size or (takes_reals and x.imaginary):
         raise NotLowered
     axes = range(-len(lengths) if lengths else -x.ndim, 0) if axes is None else axes
-    axes = tuple([axis - x.ndim for axis in normalize_axis_tuple(axes, x.ndim, None, True)])
+    axes = normalize_axis_tuple(axes, x.ndim, None, True)
     if not axes or len(set(axes)) < len(axes):
         raise NotLowered
     sizes = [x.shape[axis] for axis in axes]
-    if is_real and is_inverse:
+    if gives_reals:
         sizes[-1] = 2 * sizes[-1] - 2
     sizes = sizes if lengths is None else [int(n) for n in lengths]
     if min(sizes) < 1:
         raise NotLowered
     lower_if_finite(x)
-    z, half = typed(x, _COMPLEX), sizes[-1] // 2 + 1
-    if is_real and is_inverse:  # each entry but those at the ends stands for its conjugate too
-        twice = np.where((np.arange(half) > 0) & (2 * np.arange(half) < sizes[-1]), 2.0, 1.0)
-        z = _resized(z, axes[-1], half) * twice.reshape(-1, *[1] * ~axes[-1])
-    for axis, length in zip(axes, sizes):
-        z = _resized(z, axis, length)
-    z = _summed(z.parts(), axes, is_inverse)
-    if is_real:
-        z = z.real if is_inverse else _resized(z, axes[-1], half)
-    if is_real and not is_inverse and len(axes) == 1:  # or else rounding would pick a phase
-        z.imag.moved(axes[0])[:: half if sizes[0] % 2 else half - 1] = 0
+    z = paired(typed(x, FLOAT if takes_reals else _COMPLEX))
     power = 0.5 if norm == "ortho" else (norm == "forward") != is_inverse
-    return z / math.prod(sizes) ** power if power else z.copy()
+    for axis, n in [*zip(axes, sizes)][:: 1 if gives_reals else -1]:
+        z = _Fourier.of(is_inverse, is_real and axis == axes[-1], n, 1 / n**power).along(z, axis)
+    if gives_reals:
+        return typed(z, np.finfo(x.dtype).dtype).copy()
+    return typed(unpaired(z), np.promote_types(x.dtype, "F"))
 
 
 def _along_one(

@@ -14,7 +14,7 @@ from dualad._jit.capture.array import NotLowered, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
-from dualad._jit.lowering.decompositions import Factoring, of_values
+from dualad._jit.lowering.decompositions import singular
 from dualad._jit.lowering.elementwise import attached, promoted, stopped, typed
 from dualad._jit.lowering.linalg import refined
 from dualad._jit.program import FLOAT
@@ -34,11 +34,7 @@ def _halves(given: ArrayLike, cutoff: float | None) -> tuple[Array, Array]:
         left, right = _halves(a.mT, cutoff)
         return right.mT, left.mT
     a = typed(a, FLOAT)
-    lower_if_finite(a)
-    if type(given) is np.ndarray:
-        u, s, vh = map(lifted, np.linalg.svd(a.now(), False))
-    else:
-        u, s, vh = of_values(Factoring(np.linalg.svd, False), stopped(a))
+    u, s, vh = singular(stopped(a), False)
     least = (max(cutoff or 0, a.shape[-2] * np.finfo(float).eps) + _CLEAR) * s[..., 0]
     lower_unless(~(s[..., -1] > least + _TINY), "a matrix keeps nearly losing rank", at_once=True)
     w = vh.mT / s[..., None, :]

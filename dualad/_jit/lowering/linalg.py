@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from dualad._jit.capture.array import Captured, NotLowered, empty, lifted
 from dualad._jit.capture.calls import lowers
+from dualad._jit.capture.opening import levels_in
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
 from dualad._jit.lowering.elementwise import attached, from_parts, stopped, typed, where
@@ -44,11 +45,6 @@ def _doubles(*given: ArrayLike) -> tuple[np.dtype, list[Captured]]:
     return arrays[0].dtype if is_single else FLOAT, [typed(x, FLOAT) for x in arrays]
 
 
-def _order(*arrays: Captured) -> int:
-    """How many times these are being differentiated."""
-    return np.bitwise_or.reduce([x.levels for x in arrays]).item().bit_count()
-
-
 def refined(value: Captured, correction: Solver, order: int) -> Captured:
     estimate = value
     for _ in range(order):
@@ -72,7 +68,7 @@ def solved(a: Captured, b: Captured, solver: Solver) -> Captured:
     """The x with a @ x = b, from what solves that for the values of a."""
     if b.ndim == 1:
         return solved(a, b[:, None], solver)[..., 0]
-    return refined(solver(stopped(b)), lambda x: solver(b - a @ x), _order(a, b))
+    return refined(solver(stopped(b)), lambda x: solver(b - a @ x), levels_in(a, b).bit_count())
 
 
 @lowers(np.linalg.solve)
@@ -100,7 +96,9 @@ def inverse(a: Any) -> Captured:
         return _complex_solve(a, _identity(a))
     dtype, (a,) = _doubles(a)
     value = factorized(a)[2](_identity(a))
-    return typed(refined(value, lambda x: value @ (_identity(a) - a @ x), _order(a)), dtype).copy()
+    return typed(
+        refined(value, lambda x: value @ (_identity(a) - a @ x), a.levels.bit_count()), dtype
+    ).copy()
 
 
 def _log_determinant(a: Captured) -> tuple[Captured, Captured, Captured]:
@@ -109,7 +107,9 @@ def _log_determinant(a: Captured) -> tuple[Captured, Captured, Captured]:
     swaps = np.sum(pivots[..., 0] != np.arange(1, a.shape[-1] + 1), -1)
     change, inverse = a - stopped(a), solver(_identity(a))
     term, growth = inverse, lifted(0.0)
-    for k in range(1, _order(a) + 1):  # the series of the trace of log(1 + inverse @ change)
+    for k in range(
+        1, a.levels.bit_count() + 1
+    ):  # the series of the trace of log(1 + inverse @ change)
         growth = growth + np.sum(term.mT * change, (-2, -1)) / k
         term = -(term @ change @ inverse)
     return _diagonal(factors), 1.0 - 2.0 * (swaps & 1), growth
@@ -158,4 +158,4 @@ def cholesky(a: ArrayLike) -> Captured:
         residual = solver(solver(whole - factor @ factor.mT).mT)
         return value @ (residual * (np.tri(n) - np.eye(n) / 2))
 
-    return typed(refined(value, correction, _order(a)), dtype).copy()
+    return typed(refined(value, correction, a.levels.bit_count()), dtype).copy()

@@ -69,7 +69,7 @@ class Executable:
     ) -> None:
         schedule = scheduled(program, is_native, threads)
         ports = dict.fromkeys([*program.inputs, *program.outputs])
-        self.table = table = Table(schedule, {*ports, *program.checks})
+        self.table = table = Table(schedule, {*ports, *program.checks}, threads)
         self.calls = [item for item in table.segments if isinstance(item, Call)]
         called = {r.buffer for call in self.calls for r in (*reads(call), *writes(call))}
         self.direct = {b for b in ports if b.size > _COPIED and b not in called and b not in copied}

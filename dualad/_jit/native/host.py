@@ -110,6 +110,20 @@ def linear_algebra(name: str) -> int:
     return _address((cython_blas if name == "gemm" else cython_lapack).__pyx_capi__[f"d{name}"])
 
 
+@functools.cache
+def strided_loop(ufunc: np.ufunc, types: str) -> tuple[int, int, int, object]:
+    """The addresses of a ufunc's loop and of its first and last arguments, and what owns them.
+
+    NumPy offers these to compilers. It would give the capsule another name if its layout changed.
+    """
+    dtypes = tuple(map(np.dtype, types.replace("->", "")))
+    _, capsule = ufunc._resolve_dtypes_and_context(dtypes)  # type: ignore[attr-defined]
+    ufunc._get_strided_loop(capsule)  # type: ignore[attr-defined]
+    start = _pointer_in_capsule(capsule, b"numpy_1.24_ufunc_call_info")
+    loop, context, data = (ctypes.c_size_t * 3).from_address(start)
+    return loop, context, data, capsule
+
+
 class Library:
     """Compiled functions, whose code is freed with this object."""
 

@@ -45,11 +45,8 @@ def with_rows_abreast(ops: Sequence[Op]) -> Sequence[Op]:
     ]
 
 
-@functools.lru_cache(maxsize=1024)
-def nest(
-    shape: Shape, strides: tuple[Shape, ...], lanes: int, is_scan: bool
-) -> tuple[list[Axis], int]:
-    """The axes from the outermost in, and the lanes for the last. A scan's first axis has one."""
+def merged_axes(shape: Shape, strides: tuple[Shape, ...], is_scan: bool = False) -> list[Axis]:
+    """From the outermost in memory. Two that lie end to end in every view become one."""
     axes = [(length, tuple([own[i] for own in strides])) for i, length in enumerate(shape)]
     running = axes[0] if is_scan else None
     merged: list[Axis] = []
@@ -59,6 +56,17 @@ def nest(
         if is_free and merged[-1][1] == tuple([length * step for step in steps]):
             axis = merged.pop()[0] * length, steps
         merged.append(axis)
+    return merged
+
+
+@functools.lru_cache(maxsize=1024)
+def nest(
+    shape: Shape, strides: tuple[Shape, ...], lanes: int, is_scan: bool
+) -> tuple[list[Axis], int]:
+    """The axes from the outermost in, and the lanes for the last. A scan's first axis has one."""
+    merged = merged_axes(shape, strides, is_scan)
+    first = shape[0], tuple([own[0] for own in strides])
+    running = merged[merged.index(first)] if is_scan else None
 
     def cost(axis: Axis) -> float:
         """Of one entry, in the time that it takes to load a vector."""

@@ -12,12 +12,13 @@ import numpy as np
 from dualad._jit.native.blocks import Block, block
 from dualad._jit.native.drivers import DRIVERS
 from dualad._jit.native.fortran import routine_rows
+from dualad._jit.native.gufuncs import gufunc_rows, is_worth_sharing
 from dualad._jit.native.host import Library
 from dualad._jit.native.loops import loop
 from dualad._jit.native.rows import Kernel, Row
 from dualad._jit.passes.fusing import Group
 from dualad._jit.program import Buffer, Call, CannotCompile, reads, writes
-from dualad._jit.routines import Routine
+from dualad._jit.routines import Foreign, Gufunc
 
 _OPTIMIZED_TEXT = 500_000  # characters, past which the blocks that are used least are not optimized
 _MOST_TEXT = 12_000_000  # characters for LLVM, which takes about a second for each million
@@ -31,7 +32,7 @@ class Native(NamedTuple):
 
 
 def is_python(item: object) -> bool:
-    return isinstance(item, Call) and not isinstance(item.callee, Routine)
+    return isinstance(item, Call) and not isinstance(item.callee, Foreign)
 
 
 class Table:
@@ -40,7 +41,10 @@ class Table:
     `lives` has the first and the last kernel or call that uses each buffer.
     """
 
-    def __init__(self, schedule: Sequence[Group | Call], lasting: Container[Buffer]) -> None:
+    def __init__(
+        self, schedule: Sequence[Group | Call], lasting: Container[Buffer], threads: bool
+    ) -> None:
+        self._threads = threads
         self.segments: list[Native | Call] = []
         self.lives: dict[Buffer, list[int]] = {}
         self.places: dict[Buffer, list[int]] = collections.defaultdict(list)
@@ -86,6 +90,9 @@ class Table:
             for buffer in own:
                 lives.setdefault(buffer, [i, i])[1] = i
         for i, (item, own) in enumerate(zip(schedule, used)):
+            if isinstance(item, Call) and isinstance(item.callee, Gufunc):
+                yield [*gufunc_rows(item, self._is_shared(item))]
+                continue
             if isinstance(item, Call):
                 yield [] if is_python(item) else [*routine_rows(item)]
                 continue
@@ -96,12 +103,16 @@ class Table:
             make = loop if item.is_loop else block
             yield [(make(ops, row := Row(), local, kept), row) for ops in item.parts]
 
+    def _is_shared(self, item: Group | Call) -> bool:
+        """Whether its rows are parts that threads may take."""
+        return isinstance(item, Group) or (self._threads and is_worth_sharing(item))
+
     def _add(self, item: Group | Call, rows: list[tuple[Kernel, Row]]) -> None:
         words, segments = self._words, self.segments
         if not rows:
             assert isinstance(item, Call)
             return segments.append(item)
-        parts = len(rows) if isinstance(item, Group) and rows[1:] else 0
+        parts = len(rows) if rows[1:] and self._is_shared(item) else 0
         if parts or not segments or isinstance(segments[-1], Call) or segments[-1].parts:
             words += [0] * 16  # the end of the last segment, and room for what a driver needs
             segments.append(Native(len(words), parts))

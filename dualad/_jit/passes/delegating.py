@@ -21,7 +21,7 @@ from dualad._jit.program import (
     moving_axes,
     picked,
 )
-from dualad._jit.routines import Routine
+from dualad._jit.routines import Gufunc, Routine
 
 
 def _product(op: Op) -> list[Step] | None:
@@ -91,21 +91,43 @@ def has_columns(view: View) -> bool:
     return (down == 1 or rows == 1) and (across >= rows or columns == 1)
 
 
+def _for_fortran(routine: Routine, call: Call) -> Iterator[Step]:
+    """With its matrices by columns."""
+    is_product, ins = routine.name == "gemm", []
+    for view in call.ins if is_product else call.ins[:-1]:
+        if not (has_columns(view) or (is_product and has_columns(transposed(view)))):
+            yield copying(view, view := _by_columns(view.shape, view.ref.buffer.dtype))
+        ins.append(view)
+    if is_product:
+        yield Call(routine, ins, call.outs)
+        return
+    outs = [_by_columns(view.shape, view.ref.buffer.dtype) for view in call.outs if view]
+    yield copying(call.ins[-1], outs[0])
+    yield Call(routine, [*ins, outs[0]], outs)
+    yield from map(copying, outs, filter(None, call.outs))
+
+
+def _for_numpy(gufunc: Gufunc, call: Call) -> Iterator[Step]:
+    """With the parts of each complex number side by side."""
+
+    def fitting(view: View, code: str) -> View:
+        fits = code != "D" or view.ref.strides[-1] == 1
+        return view if fits else View(dense(view.shape, FLOAT), view.shape)
+
+    (given, results), wanted = gufunc.codes(), [*filter(None, call.outs)]
+    ins, outs = [*map(fitting, call.ins, given)], [*map(fitting, wanted, results)]
+    ins[: gufunc.overwrites] = outs[: gufunc.overwrites]
+    yield from (copying(old, new) for old, new in zip(call.ins, ins) if old is not new)
+    yield Call(gufunc, ins, outs)
+    yield from (copying(new, old) for old, new in zip(wanted, outs) if old is not new)
+
+
 def laid_out(steps: Sequence[Step]) -> Iterator[Step]:
-    """Gives each routine its matrices by columns, and a copy of the operand that it overwrites."""
-    for call in steps:
-        if not (isinstance(call, Call) and isinstance(call.callee, Routine)):
-            yield call
-            continue
-        is_product, ins = call.callee.name == "gemm", []
-        for view in call.ins if is_product else call.ins[:-1]:
-            if not (has_columns(view) or (is_product and has_columns(transposed(view)))):
-                yield copying(view, view := _by_columns(view.shape, view.ref.buffer.dtype))
-            ins.append(view)
-        if is_product:
-            yield Call(call.callee, ins, call.outs)
-            continue
-        outs = [_by_columns(view.shape, view.ref.buffer.dtype) for view in call.outs if view]
-        yield copying(call.ins[-1], outs[0])
-        yield Call(call.callee, [*ins, outs[0]], outs)
-        yield from map(copying, outs, filter(None, call.outs))
+    """Gives foreign code its arrays as it needs them, and a copy of one that it overwrites."""
+    for step in steps:
+        if isinstance(step, Call) and isinstance(step.callee, Routine):
+            yield from _for_fortran(step.callee, step)
+        elif isinstance(step, Call) and isinstance(step.callee, Gufunc):
+            yield from _for_numpy(step.callee, step)
+        else:
+            yield step

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from dualad._jit.functions import ATTACH, COPY, VARIED
 from dualad._jit.program import Buffer, Call, Op, Step, covers, reads, renamed, writes
-from dualad._jit.routines import Routine
+from dualad._jit.routines import Foreign
 
 _LARGE = 4096  # entries, from which a copy takes longer than a call
 
@@ -19,7 +19,7 @@ def pruned(steps: Sequence[Step], kept: Iterable[Buffer]) -> list[Step]:
     for step in reversed(steps):
         if isinstance(step, Call):
             wanted = [view if view and view.ref.buffer in live else None for view in step.outs]
-            is_native = isinstance(step.callee, Routine)
+            is_native = isinstance(step.callee, Foreign)
             if any(wanted) or not (is_native or getattr(step.callee, "is_derived", False)):
                 found.append(step if is_native else step._replace(outs=wanted))
                 live.update([view.ref.buffer for view in step.ins])

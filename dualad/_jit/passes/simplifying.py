@@ -3,7 +3,7 @@
 - A buffer that has one value everywhere is not filled until it must be. So a sum into zeros starts
   as an assignment, and a tangent that is known to be zero costs nothing.
 - What reads a copy reads the original, for as long as that is unchanged.
-- A costly function of the same operands is computed once.
+- A costly function or a factorization of the same operands is computed once.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from dualad._jit.formulas import CHEAP
-from dualad._jit.functions import ADD, COPY, SCALE, SCALE_WITH_CARE, SCAN, WHERE, fill
+from dualad._jit.functions import ADD, COPY, SCALE, SCALE_WITH_CARE, SCAN, WHERE, copying, fill
 from dualad._jit.program import (
     Buffer,
     Call,
@@ -27,12 +27,14 @@ from dualad._jit.program import (
     is_literal,
     literal,
     literal_value,
+    operands,
     writes,
 )
 from dualad._jit.reference import Memory
+from dualad._jit.routines import Foreign
 from dualad._tangents.numeric import Shape
 
-_LARGEST_CONSTANT = 2**20
+_LARGEST_CONSTANT = 2**20  # entries, unless it comes from one that is as large
 
 
 def composed(reader: Ref, shape: Shape, copy: Op) -> Ref | None:
@@ -73,6 +75,7 @@ class _Simplifier:
         # A step, and how many writes to its result and its operands were to come after it.
         self._copies: dict[Buffer, tuple[Op, int]] = {}
         self._computed: dict[object, tuple[Ref, int]] = {}
+        self._called: dict[object, Call] = {}
 
     def materialize(self, buffer: Buffer) -> None:
         if buffer in self._unfilled:
@@ -99,9 +102,20 @@ class _Simplifier:
         return Ref(ref.buffer, ref.offset, ref.strides, index, ref.scale)
 
     def call(self, call: Call) -> None:
-        ins = [View(self._read(*view), view.shape) for view in call.ins]
-        self._writes_left.subtract([ref.buffer for ref in writes(call)])
-        self.steps.append(call._replace(ins=ins))
+        ins, left = [View(self._read(*view), view.shape) for view in call.ins], self._writes_left
+        key = isinstance(call.callee, Foreign) and (call.callee, *ins)
+        key = key and (*key, *[left[view.ref.buffer] for view in ins])
+        if key in self._called:
+            for earlier, own in zip(self._called[key].outs, call.outs):
+                assert earlier and own
+                self.op(copying(earlier, own))
+            return
+        left.subtract([ref.buffer for ref in writes(call)])
+        self.steps.append(call := call._replace(ins=ins))
+        if key and not any(left[ref.buffer] for ref in writes(call)):
+            self._called[key] = call
+            if all(view.ref.buffer.data is not None for view in ins):
+                self._work_out(call)
 
     def op(self, op: Op) -> None:
         fn, shape, out, fold, buffer = op.fn, op.shape, op.out, op.fold, op.out.buffer
@@ -180,13 +194,14 @@ class _Simplifier:
             if op.fn.name not in CHEAP or any(is_injective(ref, op.shape) for ref in op.ins):
                 self._work_out(op)
 
-    def _work_out(self, *ops: Op) -> None:
-        """For the last steps that write to a buffer, from constants alone."""
-        buffer = ops[0].out.buffer
-        if buffer.size <= _LARGEST_CONSTANT:
+    def _work_out(self, *steps: Step) -> None:
+        """For the last steps that write to some buffers, from constants alone."""
+        buffers = [ref.buffer for ref in writes(steps[0])]
+        most = max(_LARGEST_CONSTANT, *[ref.buffer.size for ref in operands(steps[-1])])
+        if all(buffer.size <= most for buffer in buffers):
             memory = Memory()
-            memory.run(ops)
-            self._constants[buffer] = Buffer(buffer.size, buffer.dtype, memory[buffer])
+            memory.run(steps)
+            self._constants |= {b: Buffer(b.size, b.dtype, memory[b]) for b in buffers}
 
 
 def _shortcut(fn: object, ins: list[Ref]) -> Ref | None:

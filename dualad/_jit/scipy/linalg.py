@@ -14,7 +14,7 @@ from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
 from dualad._jit.lowering.elementwise import stopped, where, with_derivatives
 from dualad._jit.lowering.least_squares import lstsq
-from dualad._jit.lowering.linalg import cholesky, factorized, solved, triangular_solver
+from dualad._jit.lowering.linalg import Solver, cholesky, factorized, solved, triangular_solver
 from dualad._jit.program import FLOAT
 from dualad._tangents.numeric import generic
 from dualad.scipy import linalg
@@ -34,6 +34,12 @@ def _matrices(*given: ArrayLike) -> list[Captured]:
     return arrays
 
 
+def _definite_solver(a: Captured) -> Solver:
+    factor = cholesky(stopped(a))
+    forth, back = triangular_solver(factor), triangular_solver(factor, True)
+    return lambda b: back(forth(b))
+
+
 @lowers(linalg.solve)
 def _solve(
     a: ArrayLike,
@@ -45,9 +51,7 @@ def _solve(
 ) -> Captured:
     a, b = _matrices(a, b)
     a = lifted(as_assumed(a, assume_a, lower))
-    if assume_a in POSITIVE:
-        cholesky(stopped(a))  # for its guard
-    solver = factorized(a)[2]
+    solver = _definite_solver(a) if assume_a in POSITIVE else factorized(a)[2]
     condition = np.max(np.sum(abs(stopped(a)), 1)) * abs(solver(lifted(generic((len(a), 2)))))
     lower_unless(~(condition < _ILL), "a matrix keeps being ill-conditioned")
     return solved(a, b, solver).copy()

@@ -51,7 +51,6 @@ class _Applied(Linear):
     make: _Maker
     ndim: int
     is_transposed: bool = False
-    linear = 1
 
     @property
     def adjoint(self) -> _Applied:

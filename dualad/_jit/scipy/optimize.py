@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +14,7 @@ import numpy as np
 
 from dualad._jit.capture.array import Captured, Lowering, lifted
 from dualad._jit.capture.calls import is_captured, lowers
+from dualad._jit.capture.opening import levels_in
 from dualad._jit.capture.recorder import NeedsCare, recorder
 from dualad._jit.capture.ties import require_none
 from dualad._jit.derive.runs import Run
@@ -60,7 +60,7 @@ def _simple_root(function: Callable[[Array], object], found: Captured, order: in
 def _solved(solver: Lowering, f: Lowering, /, *args: object, **kwargs: object) -> object:
     given = inspect.signature(solver).bind(f, *args, **kwargs).arguments
     leaves, build = taken_apart((f, args, kwargs), is_captured)
-    order = functools.reduce(operator.or_, [x.levels for x in leaves], 0).bit_count()
+    order = levels_in(leaves).bit_count()
     is_usual = not {"full_output", "disp"} & given.keys() and given.get("jac") is not True
     is_small = np.size(given.get("x0", 0)) <= _MOST_UNKNOWNS
     if recorder().careful or not (order and is_usual and is_small):
