@@ -213,6 +213,12 @@ def sparse_lu(a: csc_array, ordering: str | None = None) -> SuperLU:
         raise np.linalg.LinAlgError(f"{error}, so there is no derivative.") from None
 
 
+def _balanced_schur(a: np.ndarray) -> tuple[np.ndarray, ...]:
+    """R, U and the diagonal of D in a = D U R U^H inv(D), where D evens out the units of a."""
+    balanced, _, _, scales, _ = _lapack("gebal", a)(np.asarray_chkfinite(a), scale=1)
+    return *schur(balanced), scales
+
+
 class Sylvester(System):
     """L(a) x = a x + x a, or a x + x a^H if `adjoint`. With a = U R U^H, it is triangular in R.
 
@@ -220,6 +226,7 @@ class Sylvester(System):
     """
 
     by_columns = False
+    rescaled = False  # whether SciPy, which does not balance the matrix, may have other digits
 
     def __init__(self, a: Array, adjoint: bool = False, split: int | None = None) -> None:
         self.adjoint, self.split = adjoint, split
@@ -231,13 +238,15 @@ class Sylvester(System):
 
     def factor(self, a: np.ndarray) -> Solve:
         first, second = self._sides(a)
-        r, u = schur(first)
-        s, v = (r, u) if second is first else schur(second)
+        r, u, d = _balanced_schur(first)
+        s, v, e = (r, u, d) if second is first else _balanced_schur(second)
+        self.rescaled |= bool(d.max() > 100 * d.min())
         flip = "T" if self.real else "C"
 
         def solve(b: np.ndarray, transposed: bool) -> np.ndarray:
             left, right = (flip if t else "N" for t in (transposed, transposed != self.adjoint))
-            trsyl, rotated = _lapack("trsyl", r, b), u.conj().T @ b @ v
+            units = np.outer(d if left == "N" else 1 / d, 1 / e if right == "N" else e)
+            trsyl, rotated = _lapack("trsyl", r, b), u.conj().T @ (b / units) @ v
             for i, c in enumerate(rotated):
                 y, scale, info = trsyl(r, s, c, left, right)
                 if info:
@@ -247,7 +256,7 @@ class Sylvester(System):
                         "leave out the rows and columns that are always zero."
                     )
                 rotated[i] = y / scale
-            return u @ rotated @ v.conj().T
+            return u @ rotated @ v.conj().T * units
 
         self.nbytes += a.nbytes
         return _by_adjoint(solve)

@@ -16,7 +16,10 @@ from dualad.scipy._shared.systems import Sylvester, solved
 from dualad.scipy._shared.wrapping import Function, double_array, wraps
 from dualad.scipy.linalg._solves import fits, operands, unfit
 
+Terms = tuple[Array, Array, Array]
+
 _block_diag = scipy.linalg.block_diag
+_NEWTON_STEPS = 5  # enough from two right digits
 
 
 @wraps(scipy.linalg.solve_continuous_lyapunov)
@@ -31,10 +34,10 @@ def solve_continuous_lyapunov(by_scipy: Function, a: Array, q: Array) -> Array:
     n = a.shape[-1]
     if not fits(a, q, n, True) or q.shape[-1] != n or (vector and n > 1):
         return unfit(by_scipy)
-    x = solved(a, q, Sylvester(a, adjoint=True))
+    x = solved(a, q, system := Sylvester(a, adjoint=True))
     if is_mixed:
         _require_solution(x, by_scipy())
-    return x
+    return revalued(x, by_scipy()) if system.rescaled else x
 
 
 @wraps(scipy.linalg.solve_sylvester)
@@ -65,26 +68,38 @@ def _require_solution(x: Array, value: np.ndarray) -> None:
         )
 
 
-def _at_solution(
-    residual: Callable[[Array], Array], value: np.ndarray, m: np.ndarray, n: np.ndarray
-) -> Array:
-    """For a residual that changes with X by M^H dX N + N^H dX M.
+def _at_solution(equation: Callable[..., Terms], value: np.ndarray, *matrices: Array) -> Array:
+    """`equation(x, *matrices)` is a residual, and the M and N of its change M^H dX N + N^H dX M.
 
-    Between inv(N^H) and inv(N), that is the operator of a continuous Lyapunov equation.
+    Between inv(N^H) and inv(N), that is the operator of a continuous Lyapunov equation. SciPy loses
+    digits on badly scaled data, and the derivative loses more, so Newton's method restores them.
     """
     if not value.size:
         return constant(value)
-    inverse = np.linalg.inv(n)
-    system = Sylvester(np.broadcast_to(adjoint(m @ inverse), value.shape), adjoint=True)
-    x = at_solution(lambda x: adjoint(inverse) @ residual(x) @ inverse, double_array(value), system)
+    x, step = double_array(value), np.zeros(())
+    for _ in range(_NEWTON_STEPS):
+        x = x - step  # the last is not taken, since the system must be that of this very x
+        error, m, n = equation(x, *map(value_of, matrices))
+        inverse = np.linalg.inv(n)
+        system = Sylvester(np.broadcast_to(adjoint(m @ inverse), value.shape), adjoint=True)
+        step = solved(None, adjoint(inverse) @ error @ inverse, system)
+        units = np.sqrt(abs(np.diagonal(x, 0, -2, -1)))
+        if np.all(abs(step) <= 1e-11 * units[..., None] * units[..., None, :]):
+            break
+    size, noise, moved = (abs(y).max((-2, -1)) for y in (x, step, x - value))
+    is_zero = size <= 1e-30 * moved
+    if not np.all(is_zero | (noise <= 1e-7 * size) & (moved <= 1e-2 * size)):
+        raise np.linalg.LinAlgError(
+            "SciPy's result does not solve this equation well enough for a derivative. Choose "
+            "units that bring the entries of the matrices nearer to 1."
+        )
+    x = at_solution(lambda x: adjoint(inverse) @ equation(x, *matrices)[0] @ inverse, x, system)
     return revalued(x, value)
 
 
-def _at_discrete_solution(
-    residual: Callable[[Array], Array], value: np.ndarray, a: np.ndarray, e: np.ndarray
-) -> Array:
+def _discrete(residual: Array, a: Array, e: Array) -> Terms:
     """For a residual that changes with X by A^H dX A - E^H dX E."""
-    return _at_solution(residual, value, (a - e) / 2, a + e)
+    return residual, (value_of(a) - value_of(e)) / 2, value_of(a) + value_of(e)
 
 
 @wraps(scipy.linalg.solve_discrete_lyapunov)
@@ -97,8 +112,9 @@ def solve_discrete_lyapunov(by_scipy: Function, a: Array, q: Array, **_: object)
     value, a, q = by_scipy(), double_array(a), double_array(q)
     if a.dtype.kind != "c" == q.dtype.kind:
         _require_solution(value_of(a) @ value @ adjoint(value_of(a)) + value_of(q), value)
-    return _at_discrete_solution(
-        lambda x: a @ x @ adjoint(a) - x + q, value, adjoint(value_of(a)), np.eye(a.shape[-1])
+    e = np.eye(a.shape[-1])
+    return _at_solution(
+        lambda x, a, q: _discrete(a @ x @ adjoint(a) - x + q, adjoint(a), e), value, a, q
     )
 
 
@@ -117,17 +133,14 @@ def solve_continuous_are(by_scipy: Function, balanced: bool, **matrices: ArrayLi
     >>> print(f"{dualad.grad(lambda q: solve_continuous_are(0, 1, q, 1)[0, 0])(4.0):.6f}")
     0.250000
     """
-    value = by_scipy()
-    a, b, q, r, e, s = _riccati_operands(**matrices)
 
-    def residual(x: Array) -> Array:
+    def equation(x: Array, a: Array, b: Array, q: Array, r: Array, e: Array, s: Array) -> Terms:
         after, before = x @ e, adjoint(e) @ x
         gain = np.linalg.solve(r, adjoint(b) @ after + adjoint(s))
-        return adjoint(a) @ after + before @ a - (before @ b + s) @ gain + q
+        residual = adjoint(a) @ after + before @ a - (before @ b + s) @ gain + q
+        return residual, value_of(a) - value_of(b) @ value_of(gain), e
 
-    a0, b0, r0, e0, s0 = map(value_of, (a, b, r, e, s))
-    closed_loop = a0 - b0 @ np.linalg.solve(r0, adjoint(b0) @ value @ e0 + adjoint(s0))
-    return _at_solution(residual, value, closed_loop, e0)
+    return _at_solution(equation, by_scipy(), *_riccati_operands(**matrices))
 
 
 @wraps(scipy.linalg.solve_discrete_are)
@@ -137,16 +150,11 @@ def solve_discrete_are(by_scipy: Function, balanced: bool, **matrices: ArrayLike
     >>> print(f"{dualad.grad(lambda q: solve_discrete_are(1, 1, q, 2)[0, 0])(1.0):.6f}")
     1.333333
     """
-    value = by_scipy()
-    a, b, q, r, e, s = _riccati_operands(**matrices)
 
-    def gain(x: Array, a: Array, b: Array, r: Array, s: Array) -> Array:
-        weighted = adjoint(b) @ x
-        return np.linalg.solve(r + weighted @ b, weighted @ a + adjoint(s))
+    def equation(x: Array, a: Array, b: Array, q: Array, r: Array, e: Array, s: Array) -> Terms:
+        before, weighted = adjoint(a) @ x, adjoint(b) @ x
+        gain = np.linalg.solve(r + weighted @ b, weighted @ a + adjoint(s))
+        residual = before @ a - adjoint(e) @ x @ e - (before @ b + s) @ gain + q
+        return _discrete(residual, value_of(a) - value_of(b) @ value_of(gain), e)
 
-    def residual(x: Array) -> Array:
-        before = adjoint(a) @ x
-        return before @ a - adjoint(e) @ x @ e - (before @ b + s) @ gain(x, a, b, r, s) + q
-
-    closed_loop = value_of(a) - value_of(b) @ gain(value, *map(value_of, (a, b, r, s)))
-    return _at_discrete_solution(residual, value, closed_loop, value_of(e))
+    return _at_solution(equation, by_scipy(), *_riccati_operands(**matrices))

@@ -295,3 +295,49 @@ def test_a_whole_power_of_integers_varies_as_the_powers_beside_it(first):
     slope = dualad.derivative(lambda t: linalg.fractional_matrix_power(a, t))(2.0)
     assert_allclose(slope, np.diag([9 * np.emath.log(first), 4 * np.log(2)]), atol=1e-13)
     assert np.iscomplexobj(slope) == (first < 0)
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@pytest.mark.parametrize(("q", "r"), [(1.0, 1e12), (1e-12, 1.0), (1e12, 1.0), (1e16, 1e16)])
+def test_riccati_weights_of_any_size(q, r, mode):
+    """Where B is square and A a multiple of I, each mode is a quadratic."""
+    b, a = np.linalg.qr(M)[0] * [1.0, 2.0, 3.0], 0.5
+    gains = np.array([1.0, 4.0, 9.0]) / r
+
+    def continuous(t):
+        return (a + np.sqrt(a * a + gains * q * t)) / gains
+
+    def discrete(t):
+        c = 1 - a * a - gains * q * t
+        root = np.sqrt(c * c + 4 * gains * q * t)
+        return 2 * q * t / (c + root) if c[0] > 0 else (root - c) / (2 * gains)
+
+    def traces(t):
+        solvers = linalg.solve_continuous_are, linalg.solve_discrete_are
+        return [solve(a * EYE, b, t * q * EYE, r * EYE).trace() for solve in solvers]
+
+    expected = dualad.derivative(lambda t: [continuous(t).sum(), discrete(t).sum()])(1.0)
+    assert_allclose(dualad.jacobian(traces, mode=mode)(1.0), expected, 1e-9)
+
+
+@pytest.mark.parametrize("name", ["continuous_lyapunov", "discrete_lyapunov", "continuous_are"])
+@pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
+def test_the_slope_of_a_matrix_equation_follows_its_units(name):
+    def f(t, d):
+        a, q = (M + t * N) / 3 * d[:, None] / d, positive(X)
+        if "are" not in name:
+            return getattr(linalg, f"solve_{name}")(a, q * np.outer(d, d)) / np.outer(d, d)
+        x = linalg.solve_continuous_are(a, P * d[:, None], q / np.outer(d, d), EYE)
+        return x * np.outer(d, d)
+
+    units, slope = np.array([1, 1e-4, 1e-8]), dualad.derivative(f)
+    assert_allclose(slope(0.1, units), slope(0.1, np.ones(3)), 1e-10)
+    assert_array_equal(dualad.jvp(f, (0.1, units), (1.0, None))[0], f(0.1, units))
+
+
+def test_a_riccati_solution_that_is_zero_has_a_slope_and_a_wrong_one_has_none():
+    a = M - 4 * EYE
+    slope = dualad.derivative(lambda t: linalg.solve_continuous_are(a, N, t * EYE, EYE))(0.0)
+    assert_allclose(slope, scipy.linalg.solve_continuous_lyapunov(a.T, -EYE), 1e-10)
+    with pytest.raises(np.linalg.LinAlgError):
+        dualad.derivative(lambda t: linalg.solve_discrete_are(a / 9, N, t * EYE, EYE))(1e-25)
