@@ -23,6 +23,7 @@ from dualad._rules.special.define import (
     sc,
     size,
     tower,
+    wide,
 )
 from dualad._rules.special.partials import JOINT, Kernel, joint_rule, partials
 from dualad._rules.special.series import descending
@@ -224,9 +225,29 @@ rule(
     ORDER,
 )
 rule("wright_bessel", PARAMETER, PARAMETER, lambda a, b, x, out: sc.wright_bessel(a, a + b, x))
-rule(
-    "log_wright_bessel",
-    PARAMETER,
-    PARAMETER,
-    lambda a, b, x, out: np.exp(sc.log_wright_bessel(a, a + b, x) - out),
-)
+
+
+def _log_wright_slope(a: Array, b: Array, x: Array, out: Array) -> Array:
+    """The mean index of the series, over x. A difference of large logarithms has no digits left."""
+
+    def by_saddle(a: Array, b: Array, x: Array, k: Array) -> Array:
+        for _ in range(6):  # Newton's method, for the index of the largest term
+            share = a * k / (a * k + b)
+            k = k * np.exp((np.log(x / (k + 0.5)) - a * sc.psi(a * k + b)) / (1 + a * share))
+        return (k + (1 + a * share**2) / (1 + a * share) ** 2 / 2) / x
+
+    def by_series(a: Array, b: Array, x: Array, k: Array) -> Array:
+        a, b, x, unit = (u[..., None] for u in (a, b, x, np.maximum(size(x), 1)))
+        j = np.arange(64 * int(np.max(k, initial=0) / 48 + 2))
+        logs = j * np.log(unit) - sc.gammaln(j + 1)
+        lower, upper = (logs - sc.gammaln(a * j + shift) for shift in (b, a + b))
+        top, powers = lower.max(-1, keepdims=True), (x / unit) ** j
+        return np.sum(powers * np.exp(upper - top), -1) / np.sum(powers * np.exp(lower - top), -1)
+
+    a, b = value_of(a), value_of(b)
+    k = (size(x) / a**a) ** (1 / (1 + a))
+    undefined = np.isnan(value_of(out))
+    return cases((a, b, x, k), undefined, lambda *_: wide(np.nan), k > 2000, by_saddle, by_series)
+
+
+rule("log_wright_bessel", PARAMETER, PARAMETER, _log_wright_slope)

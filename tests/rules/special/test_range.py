@@ -339,3 +339,13 @@ def test_against_mpmath(name):
 def test_rgamma_keeps_its_digits_at_a_high_order(x):
     got = dualad.derivative(s.rgamma, order=10)(x)
     assert got == pytest.approx(float(mp.diff(mp.rgamma, x, 10)), 1e-9)
+
+
+@pytest.mark.parametrize("x", [0.0, 1e-200, 3.0, 1e4, 3e6, 1e7, 1e15, 1e30])
+def test_the_logarithm_of_wrights_function(x):
+    with mp.workdps(80):
+        f = [mp.hyp0f1(1.5 + k, x) / mp.rf(1.5, k) for k in range(3)]
+        expected = [float(f[1] / f[0]), float(f[2] / f[0] - (f[1] / f[0]) ** 2)]
+    found = [derivative(lambda x: s.log_wright_bessel(1, 1.5, x), x, order) for order in (1, 2)]
+    assert_allclose(found, expected, 1e-7)
+    assert_allclose(derivative(lambda x: s.log_wright_bessel(0, 2, x), x, 1), 1, 1e-11)
