@@ -6,7 +6,7 @@ import numpy as np
 
 from dualad._dual import value_of
 from dualad._dual.elementwise import Slope
-from dualad._rules.special.define import COUNT, sc
+from dualad._rules.special.define import COUNT, sc, size
 from dualad._rules.special.partials import JOINT, Gradient, Kernel, completed, gradient_of, jointly
 from dualad._tangents.numeric import Array
 
@@ -47,12 +47,28 @@ def implicit(name: str, gradient: Gradient, parameters: list[str], given: list[s
         found = dict(zip(needed, gradient([parameters.index(name) for name in needed], *point)))
         free = [(1 if given[i] == "P" else -found[given[i]]) / found[unknown] for i in places]
         *values, x = map(value_of, args)
-        if "P" not in given or not (extreme := is_bound(x)).any():
+        if "P" not in given:
             return free
-        stopped = extreme & _is_stopped(getattr(sc, name), given.index("P"), values, x)
-        at_end = np.isin(value_of(known["P"]), (0, 1)) & np.isin(abs(x), (0, np.inf))
-        held = [stopped if given[i] == "P" else stopped | at_end for i in places]
-        return [np.where(still, 0, slope)[()] for still, slope in zip(held, free)]
+        at_end = np.isin(p := value_of(known["P"]), (0, 1))
+        if not (at_end | is_bound(x)).any():
+            return free
+
+        def at(other: Array) -> Array:
+            return getattr(sc, name)(*(other if g == "P" else v for g, v in zip(given, values)))
+
+        # Where nothing solves the equation, SciPy gives a bound of its search, which stays there.
+        others = p * (1 - _NUDGE), p + (1 - p) * _NUDGE, np.clip(p, 1e-30, 1 - 1e-12)
+        stopped = is_bound(x) & np.any([(other != p) & (at(other) == x) for other in others], 0)
+        # Where F levels off at 0 or 1, x is an end of its range, and F_j is too small for a sign.
+        level = at_end & ~(size(found[unknown]) * np.maximum(abs(x), 1) > 1e-8)
+        rise = (at(abs(p - 2 * _NUDGE)) - at(abs(p - _NUDGE))) * (0.5 - p)
+        fixed = stopped | level | at_end & (x == 0)
+        return [
+            np.where(stopped, 0, np.where(level, np.copysign(slope, rise), slope))[()]
+            if given[i] == "P"
+            else np.where(fixed, 0, slope)[()]
+            for i, slope in zip(places, free)
+        ]
 
     return slopes
 
@@ -60,14 +76,3 @@ def implicit(name: str, gradient: Gradient, parameters: list[str], given: list[s
 def is_bound(x: Array) -> Array:
     size = abs(value_of(x))
     return (size[..., None] == _BOUNDS).any(-1) | (size < 1e-307) | (size > 1e308)
-
-
-def _is_stopped(inverse: np.ufunc, place: int, args: list[Array], x: Array) -> Array:
-    """Where nothing solves the equation, SciPy gives a bound of its search, which stays there.
-
-    The sign of that is the same result for another probability, which is the argument at `place`.
-    """
-    p, stopped = args[place], np.zeros(np.shape(x), bool)
-    for other in p * (1 - _NUDGE), p + (1 - p) * _NUDGE:
-        stopped = stopped | (other != p) & (inverse(*args[:place], other, *args[place + 1 :]) == x)
-    return stopped

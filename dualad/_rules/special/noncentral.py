@@ -113,7 +113,9 @@ RULES[sc.chndtrix] = joint_rule(
     implicit("chndtrix", _chi_squared, ["x", "df", "nc"], ["P", "df", "nc"]),
     lambda p, df, nc, x: 1 / _noncentral_density(x, df, nc),
     JOINT,
-    lambda p, df, nc, x: cases((x, df, nc), value_of(x) == 0, zero, _noncentral_drift),
+    lambda p, df, nc, x: cases(
+        (x, df, nc), np.isin(value_of(x), (0, np.inf)), zero, _noncentral_drift
+    ),
 )
 RULES[sc.chndtrinc] = joint_rule(
     sc.chndtrinc,

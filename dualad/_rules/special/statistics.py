@@ -52,8 +52,9 @@ def _smirnov_distribution(n: Jet, d: Jet) -> Jet:
         return -d * jets.exp((n - 1) * jets.log1p(d))
 
     n = n.constant(np.trunc(n.value))
-    level = ~((d.value >= 0) & (d.value < 1) & (n.value >= 1))
-    return choose((n, d), level, flat, n.value * d.value < 1, closed, by_size)
+    near = (n.value * d.value < 1) | (n.value == 1) & (d.value == 1)
+    level = ~((d.value >= 0) & (near | (d.value < 1)) & (n.value >= 1))
+    return choose((n, d), level, flat, near, closed, by_size)
 
 
 jointly("smirnov", gradient_of(_smirnov_distribution), COUNT, JOINT)

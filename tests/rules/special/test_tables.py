@@ -261,6 +261,26 @@ def test_an_inverse_with_no_solution_stays_at_the_bound_of_its_search(inverse, p
         assert_array_equal(dualad.hessian(lambda x: inverse(*x))(x), 0)
 
 
+@pytest.mark.parametrize(
+    "inverse, point, slopes",
+    [
+        (lambda p: special.smirnovi(1, p), [0.0], [-1]),
+        (lambda p: special.smirnovi(5, p), [0.0], [-np.inf]),
+        (special.nbdtrik, [0.0, 5.0, 0.3], [0, 0, 0]),
+        (special.stdtridf, [1.0, 3.0], [0, 0]),
+        (special.gdtrib, [1.3, 0.0, 2.0], [0, -np.inf, 0]),
+        (special.chdtriv, [0.0, 2.0], [-np.inf, 0]),
+        (special.ncfdtrinc, [2.0, 3.0, 0.0, 1.0], [0, 0, -np.inf, 0]),
+        (lambda nc: special.chndtrix(1.0, 3.0, nc), [1.2], [0]),
+    ],
+)
+def test_inverses_at_a_probability_of_0_or_1(inverse, point, slopes):
+    found = dualad.grad(lambda x: inverse(*x))(np.array(point))
+    # A search may end short of an infinite solution, where the slope is only huge.
+    if not np.isnan(inverse(*point)):
+        assert_allclose(np.clip(found, -1e9, 1e9), np.clip(slopes, -1e9, 1e9))
+
+
 def test_small_and_large_solutions_are_no_bounds():
     # chndtr(x, 2, 0) = 1 - exp(-x / 2), and its slope at 0 falls as exp(-nc / 2).
     assert_allclose(slope_of(lambda p: special.chndtrix(p, 2, 0))(np.array([0, 0.5])), [2, 4])
