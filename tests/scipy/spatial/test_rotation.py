@@ -113,3 +113,15 @@ def test_a_quaternion_that_is_not_normalized_varies_in_its_length():
         return forms(r), r.magnitude(), [(r**n).as_quat() for n in (1, -1, 0.3)]
 
     check(f, FIXED.as_quat())
+
+
+@pytest.mark.parametrize("n", [1.0, -1.0])
+def test_a_power_that_varies_keeps_the_length_of_a_quaternion_at_one_point_only(n):
+    def f(q, n):
+        return (Rotation(q, normalize=False) ** n).as_quat()
+
+    with pytest.warns(dualad.NonsmoothWarning):
+        in_q, _ = dualad.jacobian(f, (0, 1))(np.array([0.3, -0.5, 0.8, 1.4]), n)
+    np.testing.assert_allclose(in_q, np.diag([n, n, n, 1]))
+    in_n = dualad.jacobian(f, 1)(np.array([0.6, 0, 0, 0.8]), n)
+    np.testing.assert_allclose(in_n, np.arcsin(0.6) * np.array([0.8, 0, 0, -0.6 * n]), 1e-13)

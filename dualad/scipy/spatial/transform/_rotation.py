@@ -124,7 +124,9 @@ def _magnitude(r: _Original) -> Array:
 
 
 def _power(r: _Original, n: Array, modulus: None = None) -> Array:
-    if not any_varies(n) and abs(n) == 1:  # SciPy keeps the length of the quaternion
+    """At 1 and -1 alone, SciPy keeps the length of the quaternion, which may be a jump in n."""
+    smooth = any_varies(n) and np.allclose(np.sum(_by_scipy("as_quat", r) ** 2, -1), 1, 1e-12, 0)
+    if not smooth and abs(n) == 1:
         return _quat(r) * (1 if n == 1 else quaternions.CONJUGATE)
     return quaternions.from_rotvec(in_double(n) * _as_rotvec(r))
 
