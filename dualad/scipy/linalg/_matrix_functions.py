@@ -22,12 +22,14 @@ _complex_schur = scipy.linalg.rsf2csf
 _LARGE = 32  # from this size, SciPy's own derivative of expm is quicker than doubling the matrix
 _NEAR = 0.5  # within this distance of I, the 14 nodes below give a logarithm to rounding
 _FEW_ORDERS = 3  # each doubles the matrix
+_STIFF = 1e3  # past entries of this size, SciPy loses digits on the doubled matrix
 _TERMS = 16  # of the series for a matrix of norm 1/2, after which the rest is below rounding
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(14)
 
 
 def _expm(a: Array) -> Array:
-    if order_of(a) <= _FEW_ORDERS or not a.size:
+    is_stiff = varies(a) and _STIFF < abs(value_of(a)).max(initial=0) < np.inf
+    if (order_of(a) <= _FEW_ORDERS and not is_stiff) or not a.size:
         return _by_doubling(a)
     with activity(False):
         value = _plain_expm(value_of(a))
@@ -40,11 +42,15 @@ def _by_squaring(a: Array) -> Array:
     norms = abs(value_of(a)).sum(-1, keepdims=True).max(-2, keepdims=True)
     halvings = np.maximum(np.frexp(norms)[1] + 1, 0)  # each matrix its own, or it would lose digits
     small, total = a * 0.5**halvings, identity
-    for k in range(_TERMS + order_of(a), 0, -1):
+    for k in range(_TERMS + order_of(a), 1, -1):
         total = identity + small @ total / k
+    # The ones of the diagonal stay apart until they decay, since 1 + x rounds a slow rate away.
+    ones, rest = np.ones((1, len(identity))), small @ total
     for done in range(halvings.max()):
-        total = total @ np.where(done < halvings, total, identity)
-    return total
+        rest = np.where(done < halvings, (ones + ones.mT) * rest + rest @ rest, rest)
+        decayed = ones * (np.diagonal(value_of(rest), 0, -2, -1).real < -0.5)[..., None, :]
+        ones, rest = ones - decayed, rest + decayed * identity
+    return ones * identity + rest
 
 
 @primitive()

@@ -341,3 +341,19 @@ def test_a_riccati_solution_that_is_zero_has_a_slope_and_a_wrong_one_has_none():
     assert_allclose(slope, scipy.linalg.solve_continuous_lyapunov(a.T, -EYE), 1e-10)
     with pytest.raises(np.linalg.LinAlgError):
         dualad.derivative(lambda t: linalg.solve_discrete_are(a / 9, N, t * EYE, EYE))(1e-25)
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@pytest.mark.parametrize("fast", [1e10, 1e18])
+def test_the_slow_rates_of_a_stiff_decay_chain(fast, mode):
+    def by_matrix(k):
+        rates = k * [1, fast, 1]
+        return linalg.expm(np.diag(-rates) + np.diag(rates[:-1], -1))[2, 0]
+
+    def by_bateman(k):
+        a, b, c = k * [1, fast, 1]
+        return a * b / (c - a) * (np.exp(-a) / (b - a) - np.exp(-c) / (b - c))
+
+    k = np.array([0.7, 1.0, 1.3])
+    for transform in dualad.grad, dualad.hessian:
+        assert_allclose(transform(by_matrix, mode=mode)(k), transform(by_bateman)(k), 1e-11, 1e-13)
