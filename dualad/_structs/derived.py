@@ -3,6 +3,7 @@
 import enum
 import functools
 import gc
+import inspect
 import types
 from typing import Any
 
@@ -129,6 +130,32 @@ def _viewed(obj: object, fields: dict[str, Any], copies: dict[str, Any]) -> dict
                 own[...] = fields[name]
                 viewed[name] = own
     return viewed
+
+
+def _is_whole(x: object) -> bool:
+    return type(x) is int or (isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "iu")
+
+
+def check_integers(
+    cls: type, fields: dict[str, Any], others: dict[str, object], carried: dict[str, object]
+) -> None:
+    """Refuse an attribute that is an int only because a field that varies was given as one.
+
+    The sign of that is a float in its place, in an instance that is built from floats.
+    """
+    loose = [name for name, x in carried.items() if _is_whole(x)]
+    if not (loose and (floats := {name: 1.0 * x for name, x in fields.items() if _is_whole(x)})):
+        return
+    try:
+        given = copy_data(others | fields | floats)
+        twin = read(cls(**{n: given[n] for n in inspect.signature(cls).parameters if n in given}))
+    except Exception:  # it has other parameters, or wants integers
+        return
+    for name in loose:
+        if isinstance(twin.get(name), float | np.floating):
+            raise TreeError(
+                TypeError, f"is computed from a field that varies. {_WAYS_OUT}", f".{name}"
+            )
 
 
 def check_derived(

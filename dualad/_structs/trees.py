@@ -9,7 +9,13 @@ import numpy as np
 from dualad._dual import Dual, plain, varies
 from dualad._dual.interop.neighbours import package_of
 from dualad._errors import VALUE_ADVICE, DerivativeLostError
-from dualad._structs.derived import TreeError, check_derived, read_described, refuse_bound
+from dualad._structs.derived import (
+    TreeError,
+    check_derived,
+    check_integers,
+    read_described,
+    refuse_bound,
+)
 from dualad._structs.fields import is_struct, record_of
 from dualad._structs.storage import BOOKKEEPING, read
 from dualad._structs.structure import (
@@ -117,7 +123,6 @@ class _Walk:
         state = record.class_values | stored | described
         fields = {name: state.pop(name) for name in record.varying if name in state}
         node = StructNode(cls, [name for name in record.varying if name not in fields], homes)
-        first = len(self.leaves)
         self.descend(obj, node, map(fields.get, record.varying))
         for name, value in state.items():
             if self.output and name in record.static and type(value) not in ATOMS:
@@ -130,19 +135,9 @@ class _Walk:
                 rest[name] = value
         if self.check and (rest or record.derived):
             node.derives, node.carried = check_derived(obj, fields | node.fixed, homes, rest)
-            loose = [n for n, x in node.carried.items() if n not in record.static and _is_whole(x)]
-            if loose and not self.output and any(map(_is_whole, self.leaves[first:])):
-                raise TreeError(
-                    TypeError,
-                    f"is no field of {cls.__name__}, and may have been computed from one that was "
-                    "given as an integer. Give those as floats, or declare it as an int field.",
-                    f".{loose[0]}",
-                )
+            if not self.output:
+                check_integers(cls, fields, state, node.carried)
         return node
-
-
-def _is_whole(x: object) -> bool:
-    return type(x) is int or (isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "iu")
 
 
 def _constant(value: object, name: str) -> object:

@@ -190,22 +190,21 @@ def test_without_a_hook_only_discrete_attributes_are_carried():
 
 
 @pytest.mark.parametrize("side", [2, np.int64(2), np.array([2, 3])])
-def test_an_int_that_may_come_from_a_field_that_varies_is_not_carried(side):
+def test_an_int_that_comes_from_a_field_that_varies_is_not_carried(side):
     @dualad.differentiable
     class Square:
         side: float
 
-        def __init__(self, side, name="area"):
-            self.side = side
-            setattr(self, name, np.sum(side**2).item() if np.ndim(side) else side**2)
+        def __init__(self, side):
+            self.side, self.corners = side, 4
 
-    class Counted(Square):
-        count: int
+    class Measured(Square):
+        def __init__(self, side):
+            self.side, self.area = side, np.sum(side**2).item()
 
-    with pytest.raises(TypeError, match="area is no field of Square.*as floats"):
-        dualad.grad(lambda s: s.area + np.sum(s.side))(Square(side))
-    slope = dualad.grad(lambda s: s.count * np.sum(s.side))(Counted(side, "count")).side
-    assert np.all(slope == np.sum(side**2))
+    with pytest.raises(TypeError, match="area is computed from a field that varies"):
+        dualad.grad(lambda s: s.area + np.sum(s.side))(Measured(side))
+    assert np.all(dualad.grad(lambda s: s.corners * np.sum(s.side))(Square(side)).side == 4)
 
 
 def test_a_hook_that_needs_an_init_var_is_reported():

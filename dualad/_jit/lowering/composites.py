@@ -26,6 +26,7 @@ from dualad._jit.lowering.elementwise import promoted, stopped, typed, where
 from dualad._jit.lowering.moving import stack
 from dualad._jit.lowering.reductions import axes_of, total
 from dualad._jit.program import BOOL, FLOAT, Kind
+from dualad._rules.algebra.norms import of_matrices
 from dualad._types import Axis
 
 _FINE = 5  # decimals from which the interpreter may doubt a rounding
@@ -90,6 +91,8 @@ def _norm(
     is_vector = len(axes_of(x, axis)) == 1
     if ord is None or ord == (2 if is_vector else "fro"):
         return _root(total(_size_squared(x), axis, keepdims=keepdims))
+    if not is_vector and x.size and not keepdims and x.dtype == FLOAT and ord in ("nuc", 2, -2):
+        return lifted(of_matrices(x, ord, axes_of(x, axis)))[()]
     if not is_vector or not isinstance(ord, int | float) or ord < 1 or not x.size:
         raise NotLowered
     if ord in (1, math.inf):

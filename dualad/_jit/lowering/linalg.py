@@ -61,13 +61,20 @@ def factorized(a: Captured, is_checked: bool = True) -> tuple[Captured, Captured
     if is_checked:
         lower_unless(_diagonal(factors) == 0, _SINGULAR)
         lower_if_finite(_diagonal(factors))
-    return factors, pivots, lambda b: _routine(Routine("getrs"), factors, pivots, b)[0]
+    return factors, pivots, lu_solver(factors, pivots)
+
+
+def lu_solver(factors: Captured, pivots: Captured, transposed: bool = False) -> Solver:
+    """The pivots are a column, and count from 1."""
+    return lambda b: _routine(Routine("getrs", transposed), factors, pivots, b)[0]
 
 
 def solved(a: Captured, b: Captured, solver: Solver) -> Captured:
     """The x with a @ x = b, from what solves that for the values of a."""
     if b.ndim == 1:
         return solved(a, b[:, None], solver)[..., 0]
+    if not a.levels:
+        return solver(b)
     return refined(solver(stopped(b)), lambda x: solver(b - a @ x), levels_in(a, b).bit_count())
 
 

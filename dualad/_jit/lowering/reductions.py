@@ -35,6 +35,7 @@ from dualad._tangents.numeric import Array, Shape
 from dualad._types import Axis, Mask
 
 _TIED = "entries keep being tied for the largest or the smallest"
+_GROWN = 1e3  # a product below this hides no more than its digits in an underflow
 _SHORT_SCAN = 16  # rows up to which a running sum of long ones is a step for each
 
 
@@ -232,9 +233,11 @@ def _scanned(combine: Lowering, rows: Captured) -> Captured:
 def _running_product(a: Captured, axis: int | None = None) -> Captured:
     a = typed(a.ravel() if axis is None or not a.ndim else a, _total_dtype(a, None))
     rows = _scanned(np.multiply, a.moved(axis or 0))
-    if a.dtype.kind in "fc":  # past a huge product, a run of later factors might underflow
-        is_moderate = abs(stopped(rows)) < np.finfo(a.dtype).max ** (1 / 3)
-        lower_unless(~is_moderate, "a running product keeps being huge")
+    if a.dtype.kind in "fc" and a.size:  # a run of later factors may leave the range on its own
+        sizes, limits = abs(stopped(rows)), np.finfo(a.dtype)
+        high, low = largest(sizes, 0), smallest(sizes, 0)
+        is_safe = (high < _GROWN) | (high < limits.max ** (1 / 3)) & (low > limits.tiny * high)
+        lower_unless(~is_safe, "a running product keeps spanning the range of floats")
     return rows.moved(0, axis or 0)
 
 

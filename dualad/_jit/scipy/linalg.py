@@ -2,26 +2,40 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 from numpy.typing import ArrayLike
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import called, lowers
+from dualad._jit.capture.opening import levels_in
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
-from dualad._jit.lowering.elementwise import stopped, where, with_derivatives
+from dualad._jit.lowering.elementwise import stopped, typed, where, with_derivatives
+from dualad._jit.lowering.indexing import within
 from dualad._jit.lowering.least_squares import lstsq
-from dualad._jit.lowering.linalg import Solver, cholesky, factorized, solved, triangular_solver
+from dualad._jit.lowering.linalg import (
+    Solver,
+    cholesky,
+    factorized,
+    lu_solver,
+    refined,
+    solved,
+    triangular_solver,
+)
 from dualad._jit.program import FLOAT
-from dualad._tangents.numeric import generic
+from dualad._jit.routines import integer
+from dualad._tangents.numeric import Array, generic
 from dualad.scipy import linalg
 from dualad.scipy.linalg._decompositions import KEEPS_UNUSED_TRIANGLE
 from dualad.scipy.linalg._triangles import POSITIVE, as_assumed
 
 _ILL = 1e11  # a rough condition number that is well short of where SciPy warns
+_PIVOT = scipy.linalg.lu_factor(np.eye(1))[1].dtype
 _LARGEST_NORM, _LARGEST_SIDE = 100, 32  # beyond which SciPy's method is more accurate, or quicker
 
 
@@ -106,6 +120,65 @@ def _cho_solve(
     factor, lower = c_and_lower
     half = _solve_triangular(factor, b, int(not lower), bool(lower))
     return _solve_triangular(factor, half, int(bool(lower)), bool(lower))
+
+
+def _triangles(packed: Captured) -> tuple[Array, Array]:
+    return np.tril(packed, -1) + np.eye(len(packed)), np.triu(packed)
+
+
+def _permuter(pivots: Captured, back: bool = False) -> Solver:
+    return lu_solver(lifted(np.eye(len(pivots))), pivots, back)
+
+
+@lowers(linalg.lu_factor)
+def _lu_factor(a: ArrayLike, *, check_finite: bool = True) -> tuple[Captured, Captured]:
+    """With F = inv(L) P dA inv(U), the factors change by L tril(F, -1) and triu(F) U."""
+    (a,) = _matrices(a)
+    if a.shape != (len(a), len(a)):
+        raise NotLowered
+    value, pivots, _ = factorized(a)
+    lower, upper = _triangles(value)
+    left, right = triangular_solver(lifted(lower)), triangular_solver(lifted(upper.T))
+
+    def correction(packed: Captured) -> Captured:
+        f = right(left(_permuter(pivots)(a) - np.matmul(*_triangles(packed))).T).T
+        return lifted(lower @ np.tril(f, -1) + np.triu(f) @ upper)
+
+    packed = refined(value, correction, a.levels.bit_count())
+    return packed.copy("F"), typed(pivots[:, 0] - 1, _PIVOT)
+
+
+@lowers(linalg.lu_solve)
+def _lu_solve(
+    lu_and_piv: tuple[ArrayLike, ArrayLike], b: ArrayLike, *, check_finite: bool = True
+) -> Captured:
+    (packed, b), rows = _matrices(lu_and_piv[0], b), lifted(lu_and_piv[1])
+    if rows.dtype.kind != "i" or packed.shape != rows.shape * 2:
+        raise NotLowered
+    lower_unless((rows < 0) | (stopped(packed).diagonal() == 0), "a matrix keeps being singular")
+    pivots = typed(within(rows, len(rows)) + 1, integer())[:, None]
+    solver, (lower, upper) = lu_solver(stopped(packed), pivots), _triangles(packed)
+    sides = b.reshape(len(b), -1)
+
+    def correction(x: Captured) -> Captured:
+        return solver(sides - _permuter(pivots, True)(lifted(lower @ (upper @ x))))
+
+    order = levels_in(packed, b).bit_count()
+    x = refined(solver(stopped(sides)), correction, order) if packed.levels else solver(sides)
+    return x.reshape(b.shape).copy()
+
+
+@lowers(linalg.eigh)
+def _eigh(
+    a: ArrayLike, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True
+) -> object:
+    if not eigvals_only:
+        raise NotLowered
+    return np.linalg.eigvalsh(_matrices(a)[0], "L" if lower else "U")
+
+
+lowers(linalg.eigvalsh)(functools.partial(_eigh, eigvals_only=True))
+lowers(linalg.svdvals)(lambda a, *, check_finite=True: np.linalg.svdvals(*_matrices(a)))
 
 
 @lowers(linalg.lstsq)

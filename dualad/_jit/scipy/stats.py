@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.special import logit, ndtri
 from scipy.stats import rv_continuous, rv_discrete
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
@@ -24,7 +25,8 @@ from dualad.scipy.stats._univariate import Univariate
 
 # For most laws SciPy has a formula, but these take the logarithm of a density that may underflow.
 _PLAIN_LOGS, _LEAST_LOG = (rv_continuous._logpdf, rv_discrete._logpmf), 650
-_WHOLE_TAILS = "norm", "logistic"  # symmetric, and with formulas that leave out no constant
+# These laws are symmetric, and their formulas leave out no constant. Each has its quantile here.
+_WHOLE_TAILS = {"norm": ndtri, "logistic": logit}
 _CONDITION = 1e-8  # of a covariance, below which SciPy may take it for singular
 
 
@@ -63,6 +65,18 @@ def _log_density(owner: StandIn, *args: object, **kwargs: object) -> Captured:
     return lifted(log) + np.zeros(np.broadcast_shapes(z.shape, *[s.shape for s in shapes]))
 
 
+def _quantile(owner: StandIn, sign: int, /, *args: object, **kwargs: object) -> Captured:
+    q, loc, scale = [
+        lifted(part) for part in (args[0], *owner._parse_args(*args[1:], **kwargs)[1:])
+    ]
+    if q.dtype != FLOAT or np.result_type(loc.dtype, scale.dtype, FLOAT) != FLOAT:
+        raise NotLowered
+    z = _WHOLE_TAILS[owner._name](q)
+    lower_if_finite(z, loc, scale)
+    lower_unless(~(stopped(scale) > 0), "a scale keeps being out of range")
+    return sign * z * scale + loc
+
+
 def _log_normal_density(x: Any, mean: Any = None, cov: Any = 1) -> Captured:
     x, cov = typed(x, FLOAT), typed(cov, FLOAT)
     if cov.ndim != 2 or len(cov) < 2 or x.ndim not in (1, 2) or x.shape[:-1] == (1,):
@@ -93,6 +107,8 @@ def _by_formula(owner: StandIn, method: str, /, *args: object, **kwargs: object)
         z, tails = _standardized(owner, *args, **kwargs)[0], CONTINUOUS[owner._name].tails
         formula = getattr(tails, "logcdf" if method.startswith("log") else "cdf")
         return formula(z if method.endswith("cdf") else -z)
+    if method in ("ppf", "isf") and owner._name in _WHOLE_TAILS and args:
+        return _quantile(owner, 1 if method == "ppf" else -1, *args, **kwargs)
     if method.removeprefix("log") not in ("pdf", "pmf"):
         raise NotLowered
     if owner._name in CONTINUOUS | DISCRETE:

@@ -32,7 +32,7 @@ def _norm(x: ArrayLike, ord: Ord = None, axis: Axis = None, keepdims: bool = Fal
     x = as_array(x)
     value = np.linalg.norm(plain(x), ord, axis, keepdims)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
-    formula = _of_vectors if len(axes) == 1 else _of_matrices
+    formula = _of_vectors if len(axes) == 1 else of_matrices
     return valued(value, lambda: formula(x, ord, axes) if x.size else None)  # type: ignore[arg-type]
 
 
@@ -112,7 +112,7 @@ def _of_vectors(x: Array, p: float, axes: tuple[int, ...]) -> Array | None:
     return reduce(abs(x), axes) if reduce else _power_norm(x, p, axes)  # type: ignore[operator]
 
 
-def _of_matrices(x: Array, ord: Any, axes: tuple[int, ...]) -> Array:
+def of_matrices(x: Array, ord: Any, axes: tuple[int, ...]) -> Array:
     if ord in ("fro", "f"):
         return _euclidean(x, axes, False)
     reduce: Any = np.sum if ord == "nuc" else np.max if ord > 0 else np.min

@@ -24,6 +24,31 @@ def test_factors(source, order):
     assert_compiles(source, native=False, points=POINTS, order=order)
 
 
+@cases("""
+    np.linalg.eigh(g + 1j * a, "U"), np.linalg.eigvalsh(stack), np.linalg.eigvalsh(g + 1j * a)
+    np.linalg.svd(m * z, False), np.linalg.svdvals(m.T * 1j), np.linalg.svd(c, False)
+    np.linalg.qr(m * z), np.linalg.qr(f.T), np.linalg.qr(c[::-1])
+    np.linalg.eig(a), np.linalg.eigvals(stack), np.linalg.eig(g + 1j * a)
+    np.linalg.norm(m, "nuc"), np.linalg.norm(c, 2, (2, 0)), np.linalg.norm(g, -2)
+""")
+def test_values_need_no_python(source):
+    assert_compiles(source, points=(*POINTS, "nan"), order=0)
+
+
+def test_eigenvalues_turn_complex_as_numpys_do():
+    source = "np.linalg.eig(g), np.linalg.eigvals(g - g.T)"
+    assert_compiles(source, native=False, points=("signed",) * 6, order=0)
+
+
+def test_a_sample_on_another_path_does_not_reach_lapack(capfd):
+    def f(x):
+        return np.linalg.svdvals(np.outer(x, x) / x[0] + np.eye(3))[0] if x[0] else x[1]
+
+    many = np.random.default_rng(0).integers(3, size=(600, 3)) * 1.0
+    assert_allclose(dualad.vmap(f)(many), [*map(f, many)])
+    assert capfd.readouterr() == ("", "")
+
+
 @pytest.mark.parametrize("factor", [np.linalg.eigh, np.linalg.svd, np.linalg.qr])
 @pytest.mark.parametrize("transform", [dualad.grad, dualad.hessian])
 def test_no_call_is_differentiated(factor, transform, rng):

@@ -1,5 +1,7 @@
 """Reading and writing by indices that repeat, count from the end and leave the range."""
 
+import numpy as np
+import pytest
 from lowerings import assert_compiles, cases
 
 import dualad.numpy
@@ -59,3 +61,13 @@ def test_native(source):
 """)
 def test_others(source):
     assert_compiles(source, native=False)
+
+
+def test_copyto_warns_of_imaginary_parts_at_every_call():
+    def f(x):
+        np.copyto(x, x + 1j, "unsafe")
+
+    quick = dualad.jit(f)
+    for _ in range(5):
+        with pytest.warns(np.exceptions.ComplexWarning):
+            quick(np.ones(3))

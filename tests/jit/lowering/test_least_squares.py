@@ -49,3 +49,10 @@ def test_a_capture_at_a_low_rank_has_no_residual():
         return np.linalg.lstsq(np.outer(x, [1.0, 2.0]), x * x, 1e-8)[1]
 
     assert assert_replays(residuals)(points()[0]).shape == (0,)
+
+
+def test_a_matrix_of_subnormal_numbers():
+    def solution(scale):
+        return np.linalg.lstsq(scale * DESIGN, scale * DESIGN[:, 1] ** 3)[0]
+
+    assert_agrees(dualad.jit(solution), solution, [1.0, 2.0, 3.0, 4.0, 1e-310])

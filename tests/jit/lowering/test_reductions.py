@@ -1,6 +1,9 @@
 """Sums, products, extremes and running totals."""
 
+import numpy as np
 from lowerings import assert_compiles, cases
+from numpy.testing import assert_allclose
+from replays import Replay
 
 
 @cases("""
@@ -50,3 +53,9 @@ def test_second_derivatives(source):
 """)
 def test_others(source):
     assert_compiles(source, native=False)
+
+
+def test_a_run_of_small_factors_does_not_underflow_early():
+    quick = Replay(np.cumprod, np.ones(5))
+    x = np.array([1e100, 1, 1e-200, 1e-200, 1e100])
+    assert_allclose(quick(x), [1e100, 1e100, 1e-100, 1e-300, 1e-200])

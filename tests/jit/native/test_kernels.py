@@ -188,3 +188,16 @@ def test_a_memory_limit_is_kept():
     with pytest.warns(dualad.JitFallbackWarning, match="memory"):
         for x in points(4, 400):
             assert_same(quick(x), g(x))
+
+
+@pytest.mark.parametrize("rows", [33, 39])
+@pytest.mark.parametrize("columns", [3, 16])
+def test_scattered_entries_at_the_end_of_a_loop(machine, rows, columns):
+    def f(x, at):
+        total = np.zeros_like(x)
+        for j in range(columns):
+            total[:, j] = x[at, j] * x[:, j - 1]
+            np.add.at(total[:, j], at, np.exp(x[:, j]) if columns < 4 else x[:, j])
+        return total
+
+    assert_replays(f, arguments=[(x, np.argmax(x @ x.T, 0)) for x in points(4, (rows, columns))])

@@ -153,3 +153,37 @@ def test_what_two_paths_have_in_common_is_merged():
         return total
 
     assert multiplications(lambda x: turns(x, 5) + turns(x, 6)) == 6
+
+
+def routines_in(schedule):
+    return [step.callee.name for step in schedule if isinstance(step, Call)]
+
+
+def test_a_matrix_is_factored_once_and_a_constant_one_never():
+    def march(a, u):
+        for _ in range(3):
+            u = np.linalg.solve(a, np.sin(u))
+        a[0, 0] += 1
+        return np.linalg.solve(a, u)
+
+    (a,), (u,) = points(1, (5, 5)), points(1)
+    assert routines_in(schedule_of(march, a, u)).count("getrf") == 2
+    assert routines_in(schedule_of(lambda u: np.linalg.solve(a, u), u)) == ["getrs"]
+    assert_replays(
+        march, lambda f: dualad.jacobian(f, (0, 1)), [*zip(points(4, (5, 5)), points(4))]
+    )
+
+
+def test_a_result_that_is_written_to_is_not_used_again():
+    def f(a):
+        first = np.linalg.eigvalsh(a)
+        first[0] = 7
+        return first, np.linalg.eigvalsh(a)
+
+    assert_replays(f, arguments=points(4, (3, 3)))
+
+
+@pytest.mark.parametrize("shape, is_split", [((3, 40, 40), False), ((40, 40, 3), True)])
+def test_a_short_axis_over_whole_matrices_stays(shape, is_split):
+    schedule = schedule_of(lambda x: np.exp(x - x.sum(1, keepdims=True)), *points(1, shape))
+    assert names_in(schedule).count("exp") == (3 if is_split else 1)

@@ -21,6 +21,8 @@ from dualad.scipy import linalg
     [linalg.solve_triangular(g, v, trans, lower) for trans in (0, "T", 2) for lower in (False, \
         True)]
     linalg.solve_triangular(g, m, lower=True, check_finite=False)
+    linalg.lu_factor(a[::-1] + g), linalg.lu_solve(linalg.lu_factor(a[::-1] + g), m)
+    linalg.lu_solve((a, np.array([2, 1, 2])), v)
 """)
 def test_native(source):
     assert_compiles(source, linalg=linalg, order=2)
@@ -29,7 +31,8 @@ def test_native(source):
 @cases("""
     linalg.solve_triangular(g, v, unit_diagonal=True), linalg.det(a)
     linalg.lstsq(m.T, x), linalg.lstsq(m, v), linalg.lstsq(m.T, f.T)
-    linalg.expm(-60 * a), linalg.lu_solve(linalg.lu_factor(a), v)
+    linalg.expm(-60 * a), linalg.lu_solve(linalg.lu_factor(a), v, 1)
+    linalg.eigvalsh(a + np.tril(g), lower=False), linalg.svdvals(m)
 """)
 def test_others(source):
     assert_compiles(source, linalg=linalg, native=False, points=("usual", "signed", "nan"))

@@ -62,6 +62,7 @@ def test_only_the_point_leaves_the_support(name):
         stats.norm.logsf(n)
     stats.logistic.cdf(x, n, s), stats.logistic.logsf(9 * x)
     stats.multivariate_normal.logpdf(v, g[0], a), stats.multivariate_normal(cov=a).pdf(m.T)
+    stats.norm.ppf(x), stats.norm(n, s).isf(x), stats.logistic.ppf(n, scale=x)
 """)
 def test_native(source):
     assert_compiles(source, stats=stats)
@@ -72,7 +73,7 @@ def test_native(source):
         stats.norm.logpdf(e)
     stats.poisson.logpmf(u8, 2 * n, loc=u8[::-1] // 3)
     stats.binom.logpmf(1, i8 * 1.5 + 0.5 * (i8 % 2), 0.3)
-    stats.gamma(3 * n).cdf(x), stats.t(3, n).mean(), stats.norm.ppf(x), stats.norm.cdf(np.inf, n)
+    stats.gamma(3 * n).cdf(x), stats.t(3, n).mean(), stats.norm.ppf(q=x), stats.norm.cdf(np.inf, n)
     stats.multivariate_normal.logpdf(v, cov=n), stats.multivariate_normal.logpdf(v[None], v, a)
 """)
 def test_others(source):
@@ -81,7 +82,7 @@ def test_others(source):
 
 def test_tails_and_quantiles_need_no_interpreter():
     def f(x):
-        return np.sum(stats.gamma.logsf(np.exp(x), 2.5) + stats.norm.ppf(1 / (2 + x * x)))
+        return np.sum(stats.gamma.logsf(np.exp(x), 2.5) + stats.t.ppf(1 / (2 + x * x), 4))
 
     quick = compiling.assert_replays(f, dualad.grad, compiling.points() * 2)
     (entry,) = quick._compiled.entries.values()
