@@ -25,7 +25,8 @@ _NOTED = 2**18  # numbers that may be noted between pauses
 _STIFF_STEPS, _STEPS_AHEAD = 25, 200  # that stability has bound, and that it would still take
 _MOST_FORCED = 200  # steps that are too short to shorten for the sake of a derivative
 _PARTS = 64  # of the span, of which a step covers at most one if the rates depend on time
-_MANY_TIMES = 48  # from which on they are read off a dense output, and steps do not end on them
+_AS_MANY = 48  # intervals, whose steps a dense output may take
+_IN_A_BLOCK = 2**14  # entries of the inputs and the paths of the samples that are solved in one go
 _HEAD = 3  # numbers that start a note: the time, the length, and which of the times it reached
 _DONE, _STUCK, _TURNED_STIFF = 1, 2, 3
 
@@ -85,7 +86,7 @@ def _has_jump(slopes: Array, h: Array, y: Array) -> Array:
 class Problem(NamedTuple):
     """`starts` has the input that each state starts from, or None for zeros.
 
-    The `mapped` inputs have a leading axis of samples, which are solved one after another.
+    The `mapped` inputs differ between samples, which are solved one after another.
     """
 
     system: System
@@ -106,8 +107,8 @@ def _step(
     """The rest are the states, their largest sizes so far, their paths, and then the inputs."""
     system, m = problem.system, len(problem.shapes)
     states, peaks, paths = ([*rest[i * m : (i + 1) * m]] for i in range(3))
-    tries, noted, _, sample, target, in_a_row, forced, stiff = counts
-    inputs = [x[sample] if i in problem.mapped else x for i, x in enumerate(rest[3 * m :])]
+    tries, noted, _, sample, target, in_a_row, forced, stiff, last = counts
+    inputs = [x[sample if i in problem.mapped else 0] for i, x in enumerate(rest[3 * m :])]
     times, is_new, target = inputs[0], target == 0, np.maximum(target, 1)
     t, length, longest, has_failed = np.where(is_new, times[0] * np.array([1, 0, 0, 0]), clock)
     for y, peak, start in zip(states, peaks, problem.starts):
@@ -151,54 +152,70 @@ def _step(
         is_stuck = is_stuck | (passes & _has_jump(attempt.slopes(), h, states[0]))
     turns = (stiff > _STIFF_STEPS) & (states[0].size <= LARGEST_STIFF)
     status = np.where(is_stuck, _STUCK, _TURNED_STIFF * turns)
-    status = np.where(is_done & (status != _STUCK), _DONE * (sample == len(paths[0]) - 1), status)
+    status = np.where(is_done & (status != _STUCK), _DONE * (sample == last), status)
     own = [x * ~is_done for x in (target + arrives, in_a_row, forced, stiff)]
-    counts[:] = [tries + 1, noted + passes, status, sample + is_done, *own]
+    counts[:-1] = [tries + 1, noted + passes, status, sample + is_done, *own]
     return (status == 0) & (tries + 1 < len(notes))
 
 
 class March:
     """A solve through the times, which are the first input and begin with the start.
 
-    With `keeps`, it notes the steps that it has taken, for a `Retracing`.
+    With `keeps`, it notes the steps that it has taken, for a `Retracing`. If it `is_dense`, it
+    steps past the times, and interpolates. The `inputs` are like those of one sample.
     """
 
     def __init__(
-        self, problem: Problem, settings: Settings, inputs: Sequence[np.ndarray], keeps: bool
+        self,
+        problem: Problem,
+        settings: Settings,
+        inputs: Sequence[np.ndarray],
+        keeps: bool,
+        is_dense: bool,
     ) -> None:
-        shapes, count = problem.shapes, inputs[0].shape[-1]
+        shapes, size = problem.shapes, sum(map(math.prod, problem.shapes))
         self.settings, self._like = settings, [*map(np.zeros, shapes)]
-        self._is_dense = count > _MANY_TIMES and not (keeps or settings.is_stiff or problem.mapped)
-        width = 17 * sum(map(math.prod, shapes)) if self._is_dense else shapes[0][0]
-        width = _HEAD + width if self._is_dense or keeps else 0
+        self._is_dense = is_dense
+        width = _HEAD + 17 * size if is_dense else (_HEAD + shapes[0][0]) * keeps
         self.notes_shape = max(min(_BETWEEN_PAUSES, _NOTED // (width + 1)), 4), width
-        if self._is_dense:
-            inputs, count = [inputs[0][[0, -1]], *inputs[1:]], 2
-            settings = settings._replace(most_steps=settings.most_steps * _MANY_TIMES)
-        samples = len(inputs[problem.mapped[0]]) if problem.mapped else 1
+        if is_dense:
+            settings = settings._replace(most_steps=settings.most_steps * _AS_MANY)
+            inputs = [inputs[0][[0, -1]], *inputs[1:]]
+        each = len(inputs[0]) * size + sum(inputs[i].size for i in problem.mapped)
+        self._room = room = max(_IN_A_BLOCK // each, 1)
         peaks = [np.zeros((*shape[:-1], 1)) for shape in shapes]
-        paths = [np.zeros((samples, count, *shape)) for shape in shapes]
-        own = [np.zeros(4), np.zeros(8, np.int64), np.zeros(self.notes_shape)]
-        body = functools.partial(_step, problem, settings, self._is_dense)
-        self._loop = Loop(body, [*own, *self._like, *peaks, *paths, *map(np.zeros_like, inputs)])
+        paths = [np.zeros((room, len(inputs[0]), *shape)) for shape in shapes]
+        rows = [room if i in problem.mapped else 1 for i in range(len(inputs))]
+        given = [np.zeros((n, *x.shape), x.dtype) for n, x in zip(rows, inputs)]
+        own = [np.zeros(4), np.zeros(9, np.int64), np.zeros(self.notes_shape)]
+        body = functools.partial(_step, problem, settings, is_dense)
+        self._loop = Loop(body, [*own, *self._like, *peaks, *paths, *given])
 
-    def __call__(self, inputs: Sequence[np.ndarray]) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    def __call__(
+        self, inputs: Sequence[np.ndarray], mapped: Sequence[int]
+    ) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Each state for each sample at each time but the first, and the notes between pauses."""
-        m, times, kept = len(self._like), inputs[0], []
-        given = [times[[0, -1]], *inputs[1:]] if self._is_dense else inputs
+        m, times, kept, blocks = len(self._like), inputs[0], [], []
+        given = [times[[0, -1]], *inputs[1:]] if self._is_dense else [*inputs]
+        samples = len(inputs[mapped[0]]) if mapped else 1
         with self._loop.taken() as (run, (_, counts, notes, *rest)):
-            for array, value in zip([counts, *rest[3 * m :]], [0, *given]):
-                array[...] = value
-            while not counts[2]:
-                counts[:2] = 0
-                run()
-                kept += [notes[: counts[1]].copy()] if notes.size and counts[1] else []
-            if counts[2] != _DONE:
-                raise Stiff if counts[2] == _TURNED_STIFF else Failure
-            if self._is_dense:
-                values = _interpolated(np.concatenate(kept), times[1:])
-                return unflattened(values[None], self._like), []
-            return [path[:, 1:].copy() for path in rest[2 * m : 3 * m]], kept
+            for first in range(0, samples, self._room):
+                n = min(self._room, samples - first)
+                for i in mapped:
+                    given[i] = inputs[i][first : first + n]
+                for array, x in zip(rest[3 * m :], given):
+                    array[:n] = x
+                counts[:], counts[-1] = 0, n - 1
+                while not counts[2]:
+                    counts[:2] = 0
+                    run()
+                    kept += [notes[: counts[1]].copy()] if notes.size and counts[1] else []
+                if counts[2] != _DONE:
+                    raise Stiff if counts[2] == _TURNED_STIFF else Failure
+                blocks.append([path[:n, 1:].copy() for path in rest[2 * m : 3 * m]])
+        if self._is_dense:
+            return unflattened(_interpolated(np.concatenate(kept), times[1:])[None], self._like), []
+        return [*map(np.concatenate, zip(*blocks))] if blocks[1:] else blocks[0], kept
 
 
 def _interpolated(notes: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -21,6 +21,8 @@ from dualad._jit.program import FLOAT, Call
 from dualad._tangents.numeric import Array, Shape
 
 _FEW = 16  # entries, up to which a gradient comes from the derivatives in each of them
+_MANY_TIMES = 48  # from which on they are read off a dense output, and steps do not end on them
+_SMALL = 16  # entries of an input
 
 
 class _State(NamedTuple):
@@ -55,18 +57,28 @@ class Solve(Differentiable):
             self._made[key] = make()
         return self._made[key]
 
+    def _march(
+        self, settings: Settings, arrays: Sequence[np.ndarray], mapped: Places, keeps: bool
+    ) -> March:
+        """Each sample gets a copy of the small inputs, so that one program serves most batches."""
+        shapes, starts, _ = zip(*self.states)
+        first = [x[0] if i in mapped else x for i, x in enumerate(arrays)]
+        own = tuple([i for i, x in enumerate(first) if i in mapped or (i and x.size <= _SMALL)])
+        is_dense = len(first[0]) > _MANY_TIMES and not (mapped or keeps or settings.is_stiff)
+        problem = Problem(self.system, shapes, starts, own)
+        make = functools.partial(March, problem, settings, first, keeps, is_dense)
+        return self._once((settings, keeps, is_dense, own), make)
+
     def marched(
         self, arrays: Sequence[np.ndarray], mapped: Places = (), keeps: bool = False
     ) -> tuple[March, list[np.ndarray], list[np.ndarray]]:
         """The explicit method goes first, and so does a program that expects no infinite slope."""
-        shapes, starts, _ = zip(*self.states)
-        settings, problem = self.settings, Problem(self.system, shapes, starts, mapped)
-        samples = [arrays[i].shape for i in mapped]
+        settings = self.settings
         while True:
-            make = functools.partial(March, problem, settings, arrays, keeps)
-            march = self._once((settings.is_stiff, settings.careful, keeps, mapped, *samples), make)
+            make = functools.partial(self._march, settings, arrays, mapped, keeps)
+            march = self._once((settings.is_stiff, settings.careful, keeps, mapped), make)
             try:
-                return march, *march(arrays)
+                return march, *march(arrays, mapped)
             except Stiff:
                 settings = settings._replace(is_stiff=True)
             except Failure:

@@ -7,9 +7,11 @@ import threading
 import numpy as np
 import pytest
 from compiling import assert_agrees, assert_replays, assert_same, only_path, points, runs_of
+from numpy.testing import assert_allclose
 
 import dualad
 from dualad import grad, hessian, jacobian, jit, vmap
+from dualad._jit.odes import loops, marching
 from dualad._jit.odes.solves import Solve
 from dualad.scipy.integrate import odeint, solve_ivp
 
@@ -161,3 +163,17 @@ def test_a_long_solve_can_be_interrupted(interruptible):
         timer.start()
         quick(1e12)
     assert_same(quick(1.0), np.cos(1.0), 1e-6)
+
+
+def test_batches_of_any_size_share_one_program(monkeypatch):
+    def final(k):
+        return solve_ivp(lambda t, y: -k * y, (0, 1), [1.0], t_eval=[1.0], rtol=1e-8).y[0, 0]
+
+    made = []
+    monkeypatch.setattr(marching, "_IN_A_BLOCK", 70)
+    monkeypatch.setattr(marching, "Loop", lambda *args: made.append(args) or loops.Loop(*args))
+    finals = dualad.vmap(final)
+    for count in 300, 300, 41:
+        rates = np.linspace(0, 2, count)
+        assert_allclose(finals(rates), np.exp(-rates), 1e-5)
+    assert len(made) == 1
