@@ -49,13 +49,14 @@ class Term:
 Factors = list[Term]  # to be multiplied in turn. A boolean one selects.
 
 
-def parts_of(terms: Sequence[Term]) -> Iterator[Term]:
-    """Each of the terms and of those inside them, once."""
+def parts_of(terms: Sequence[Term], opens: Callable[[Term], bool] = bool) -> Iterator[Term]:
+    """Each of the terms, and of those inside the ones that it `opens`, once."""
     seen, left = set(terms), list(terms)
     while left:
         yield (term := left.pop())
-        left += [arg for arg in dict.fromkeys(term.args) if arg not in seen]
-        seen.update(term.args)
+        args = dict.fromkeys(term.args if opens(term) else ())
+        left += [arg for arg in args if arg not in seen]
+        seen.update(args)
 
 
 class Tracer:

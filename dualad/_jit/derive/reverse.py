@@ -6,6 +6,7 @@ into a scatter, and a write in place clears the cotangent of what it overwrote.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from dualad._jit.functions import ADD, COPY, SCAN, fill
 from dualad._jit.program import (
     BOOL,
     FLOAT,
+    SMALL,
     Buffer,
     Call,
     Function,
@@ -44,6 +46,7 @@ class _Entry(NamedTuple):
     slopes: Slopes | None
     active: tuple[int, ...]  # of the inputs of a call
     overwrites: bool  # something that varied
+    known: dict[Term, Ref]  # parts of the slopes
 
 
 class Tape:
@@ -103,12 +106,15 @@ class Tape:
         if out.at is not None or op.ins[0].at is not None:
             ins = [self._with_its_index(ref, shape) for ref in op.ins]
             op = Op(op.fn, shape, self._with_its_index(out, shape), ins, op.fold)
-        values = op
-        if slopes.needs:
+        values, needs, known = op, slopes.needs, dict[Term, Ref]()
+        if slopes.tests and math.prod(shape) > SMALL:  # a mask takes less memory than its operands
+            self._scaler.evaluated(op, [*slopes.tests], known)
+            needs, known = slopes.others, {term: known[term] for term in slopes.tests}
+        if needs:
             refs = enumerate((*op.ins, out))
-            *ins, out = [self._kept(ref, shape) if i in slopes.needs else ref for i, ref in refs]
+            *ins, out = [self._kept(ref, shape) if i in needs else ref for i, ref in refs]
             values = Op(op.fn, shape, out, ins, op.fold)
-        self._entries.append(_Entry(op, values, slopes, (), overwrites))
+        self._entries.append(_Entry(op, values, slopes, (), overwrites, known))
 
     def _note_call(self, call: Call) -> None:
         active = tuple([i for i, view in enumerate(call.ins) if view.ref.buffer in self._varied])
@@ -119,7 +125,7 @@ class Tape:
             ins = [
                 view if self._is_stable(view.ref.buffer) else self._copy(view) for view in call.ins
             ]
-            self._entries.append(_Entry(call, call._replace(ins=ins), None, active, False))
+            self._entries.append(_Entry(call, call._replace(ins=ins), None, active, False, {}))
 
     def _copy(self, view: View) -> View:
         copy = View(dense(view.shape, view.ref.buffer.dtype), view.shape)
@@ -161,13 +167,13 @@ class _Sweep:
         return target, [share], fold
 
     def through(self, entry: _Entry) -> None:
-        op, values, slopes, _, overwrites = entry
+        op, values, slopes, _, overwrites, known = entry
         assert isinstance(op, Op) and isinstance(values, Op) and slopes is not None
         if (buffer := self.cotangents.get(op.out.buffer)) is None:
             return
         scaler, shape = self._scaler, op.shape
         cotangent = own = on(buffer, op.out)
-        known: dict[Term, Ref] = {}
+        known = dict(known)
         if op.fn is SCAN:
             self._through_scan(op, buffer)
         if slopes.over:
@@ -200,7 +206,7 @@ class _Sweep:
         return (share * of_operand if np.ndim(of_operand) else share).as_view()
 
     def through_call(self, entry: _Entry) -> None:
-        call, values, _, active, _ = entry
+        call, values, _, active, *_ = entry
         assert isinstance(call, Call) and isinstance(values, Call)
         given = {
             i: View(on(self.cotangents[out.ref.buffer], out.ref), out.shape)

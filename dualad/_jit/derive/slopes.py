@@ -43,6 +43,8 @@ class Slopes(NamedTuple):
     factors: dict[int, Factors]
     over: Term | None
     needs: frozenset[int]  # the places of the operands that they read. The result comes last.
+    tests: tuple[Term, ...] = ()  # truths in them, which spare one of those if they are kept
+    others: frozenset[int] = frozenset()  # the places that they read beside the tests
 
 
 @functools.lru_cache(maxsize=4096)
@@ -59,9 +61,13 @@ def _slopes(
             factors[place] = found
     if (over := traced.slope(fn.over) if fn.over else []) is None:
         return None
-    terms = parts_of([*over, *(term for found in factors.values() for term in found)])
-    needs = frozenset(term.place for term in terms if term.place is not None)
-    return Slopes(factors, over[0] if over else None, needs)
+    terms = [*over, *(term for found in factors.values() for term in found)]
+    outer = [*parts_of(terms, lambda term: term.dtype != BOOL)]
+    needs, others = (
+        frozenset(t.place for t in own if t.place is not None) for own in (parts_of(terms), outer)
+    )
+    tests = [term for term in outer if term.fn and term.dtype == BOOL and others < needs]
+    return Slopes(factors, over[0] if over else None, needs, (*tests,), others)
 
 
 def slopes_of(op: Op, active: Container[Buffer], careful: bool) -> Slopes | None:

@@ -3,21 +3,35 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Hashable, Iterator, Sequence
+import math
+from collections.abc import Container, Hashable, Iterator, Sequence
 
-from dualad._jit.program import Buffer, Call, Ref, Step, renamed, writes
+from dualad._jit.program import SMALL, Buffer, Call, Ref, Step, reads, renamed, writes
 
 _COMPARED = 256  # entries of a constant, up to which another with its values is the same
+_LONG, _MUCH = 50, 2**15  # steps and entries
 
 
-def merged(steps: Sequence[Step]) -> Iterator[Step]:
+def lasting(steps: Sequence[Step]) -> set[Buffer]:
+    """The large buffers that wait long to be read, if they fill much memory together."""
+    large = [
+        (i, s) for i, s in enumerate(steps) if isinstance(s, Call) or math.prod(s.shape) > SMALL
+    ]
+    written = {ref.buffer: i for i, step in large for ref in writes(step)}
+    found = {r.buffer for i, s in large for r in reads(s) if i - written.get(r.buffer, i) > _LONG}
+    return found if sum(buffer.size for buffer in found) > _MUCH else set()
+
+
+def merged(
+    steps: Sequence[Step], given: Container[Buffer] = (), among: Container[Buffer] | None = None
+) -> Iterator[Step]:
     """A finished buffer is read from the first that the same steps have made. Prune afterwards.
 
-    The steps must write only to buffers that start blank.
+    All but the `given` buffers start blank. With `among`, only those are merged.
     """
     left = collections.Counter([ref.buffer for step in steps for ref in writes(step)])
     numbers: dict[Hashable, int] = {}
-    contents: dict[Buffer, Hashable] = {b: (b.size, b.dtype) for b in left}
+    contents: dict[Buffer, Hashable] = {b: (b.size, b.dtype) for b in left if b not in given}
     first: dict[Hashable, Buffer] = {}
     names: dict[Buffer, Buffer] = {}
 
@@ -35,5 +49,5 @@ def merged(steps: Sequence[Step]) -> Iterator[Step]:
                 made = step.fn, step.shape, step.fold, seen(ref), *map(seen, step.ins)
             contents[ref.buffer] = numbers.setdefault(made, len(numbers))
             left[ref.buffer] -= 1
-            if not left[ref.buffer]:
+            if not left[ref.buffer] and (among is None or ref.buffer in among):
                 names[ref.buffer] = first.setdefault(contents[ref.buffer], ref.buffer)

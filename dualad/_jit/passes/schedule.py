@@ -8,6 +8,7 @@ import numpy as np
 
 from dualad._jit.passes.delegating import delegated, laid_out
 from dualad._jit.passes.fusing import Group, fused
+from dualad._jit.passes.merging import lasting, merged
 from dualad._jit.passes.pruning import pruned, without_last_copies
 from dualad._jit.passes.sharing import shared
 from dualad._jit.passes.simplifying import simplified
@@ -24,6 +25,8 @@ def scheduled(
         return pruned(simplified(steps, kept), kept)
 
     steps = tidied(pruned(program.steps, kept))
+    if waiting := lasting(steps):  # as what a loop computes anew at each turn waits for the adjoint
+        steps = pruned([*merged(steps, kept, waiting)], kept)
     if len(more := [*delegated(steps, is_native)]) > len(steps):
         steps = tidied(more)
     if (split := with_long_axes(steps)) is not None:

@@ -201,3 +201,22 @@ def test_scattered_entries_at_the_end_of_a_loop(machine, rows, columns):
         return total
 
     assert_replays(f, arguments=[(x, np.argmax(x @ x.T, 0)) for x in points(4, (rows, columns))])
+
+
+@pytest.mark.parametrize(
+    "step, arrays",
+    [
+        (lambda u, k: np.maximum(u - 0.01, u[::-1]), 0.9),
+        (lambda u, k: u[::-1] * (0.5 * k + 1), 1.4),
+    ],
+    ids=["masks", "the same factor"],
+)
+def test_the_adjoint_of_a_loop_keeps_little(step, arrays):
+    def f(k):
+        u = k
+        for _ in range(60):
+            u = step(u, k)
+        return np.sum(u * u)
+
+    quick = assert_replays(f, dualad.grad, [0.1 * x for x in points(4, 1000)])
+    assert only_path(quick).executable.size < arrays * 60 * 8000
