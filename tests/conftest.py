@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -19,6 +20,11 @@ settings.load_profile("quick")
 def pytest_configure():
     """The workers that pytest starts share the cores already."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    """Thousands of tests wait in memory, which the collector would search again and again."""
+    gc.freeze()
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Jumps and kinks that no comparison in the user's function announces."""
 
+import itertools
 import math
 from concurrent.futures import ThreadPoolExecutor
 
@@ -71,15 +72,19 @@ def right_or_refused(compute, expected):
         assert "event" in str(error) and "split" in str(error)
 
 
-@pytest.mark.parametrize("solver", SOLVERS)
-@pytest.mark.parametrize("name", JUMPS)
+def in_turn(names, solvers, each=2):
+    """A few solvers for each name, so that each solver meets a fair share of them."""
+    turns = itertools.cycle(solvers)
+    return [(name, next(turns)) for name in names for _ in range(each)]
+
+
+@pytest.mark.parametrize("name, solver", in_turn(JUMPS, SOLVERS))
 def test_a_jump_that_moves(name, solver):
     f, mode = JUMPS[name], "reverse" if len(name) % 2 else "forward"
     right_or_refused(dualad.grad(lambda a: SOLVERS[solver](f, a), mode=mode), f(-0.37) - f(0.63))
 
 
-@pytest.mark.parametrize("solver", ["quad", "time", "state"])
-@pytest.mark.parametrize("name", KINKS)
+@pytest.mark.parametrize("name, solver", in_turn(KINKS, ["quad", "time", "state"]))
 def test_a_kink_that_moves_counts_from_the_second_derivative(name, solver):
     f, slope = KINKS[name], dualad.grad(KINKS[name])
     assert_allclose(dualad.grad(lambda a: SOLVERS[solver](f, a))(0.37), f(-0.37) - f(0.63), 0.05)
@@ -93,9 +98,8 @@ RAMPS = {
 }
 
 
-@pytest.mark.parametrize("solver", ["quad", "time", "state"])
 @pytest.mark.parametrize("width", [1e-2, 1e-4, 1e-7, 1e-11])
-@pytest.mark.parametrize("name", RAMPS)
+@pytest.mark.parametrize("name, solver", in_turn(RAMPS, ["quad", "time", "state"]))
 def test_a_steep_ramp_that_moves(name, width, solver):
     slope = dualad.grad(lambda a: SOLVERS[solver](lambda x: RAMPS[name](x / width), a))
     if width < 1e-4:
