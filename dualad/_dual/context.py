@@ -53,13 +53,16 @@ def as_at_first(choice: int) -> int:
     return choices[place]
 
 
-def capturable(function: Callable[P, R]) -> Callable[P, R]:
-    """Let a capture take a call as a whole, since the function looks inside Duals."""
+def capturable(function: Callable[P, R], is_rule: bool = False) -> Callable[P, R]:
+    """Let a capture take a call as a whole, since the function looks inside Duals.
+
+    If it `is_rule`, the capture first tries to follow it, as it does the rule of a NumPy function.
+    """
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         if state.capture:
-            return state.capture.dispatch(call, call, args, kwargs)
+            return state.capture.dispatch(call, call, args, kwargs, function if is_rule else None)
         return function(*args, **kwargs)
 
     return call

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dualad._jit.capture.array import Captured, NotLowered, copied, lifted
-from dualad._jit.capture.calls import is_captured, lowers
+from dualad._jit.capture.calls import Deferred, called, is_captured, lowers
 from dualad._jit.capture.recorder import LOWERINGS, recorder
 from dualad._jit.derive.jacobians import blocks, sparse_matrix, sparse_trace, traces
 from dualad._jit.derive.runs import Run, Stack, finished
@@ -177,11 +177,18 @@ def _laplacian(f: Function, argnums: Argnums, /, *args: object, **kwargs: object
 
 @lowers(stop_gradient)
 def _stop_gradient(tree: Tree) -> Tree:
-    leaves, build = taken_apart(tree, lambda x: is_captured(x) or type(x) is np.ndarray, data_node)
-    return build(
-        x.copy("K") if x.dtype != object and not is_captured(x) else copied(lifted(x), ATTACH)
-        for x in leaves
+    def is_object(x: object) -> bool:
+        return type(x) is Deferred or hasattr(type(x), "_map_leaves")
+
+    def stopped(x: Any) -> Tree:
+        if is_object(x):
+            return called(stop_gradient, (x,), {})
+        return copied(lifted(x), ATTACH) if is_captured(x) or x.dtype == object else x.copy("K")
+
+    leaves, build = taken_apart(
+        tree, lambda x: type(x) in (Captured, np.ndarray) or is_object(x), data_node
     )
+    return build(map(stopped, leaves))
 
 
 LOWERINGS[hessian_product] = hessian_product

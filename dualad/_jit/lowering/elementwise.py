@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualad._dual.interop.neighbours import unlabelled
+from dualad._dual.registry import varying_sparse
 from dualad._jit.capture.array import (
     LOWERINGS,
     Captured,
@@ -22,7 +23,8 @@ from dualad._jit.capture.array import (
     require_native,
     steps_like,
 )
-from dualad._jit.capture.calls import Deferred, called, dispatch, lowers
+from dualad._jit.capture.calls import called, dispatch, lowers
+from dualad._jit.capture.opening import levels_in
 from dualad._jit.capture.recorder import Lowering, recorder
 from dualad._jit.capture.ties import (
     OBSERVED,
@@ -239,16 +241,26 @@ def _complex(ufunc: np.ufunc, inputs: Sequence[ArrayLike], dtypes: Sequence[np.d
     return made
 
 
+def _with_sparse(function: Lowering, a: Captured, b: Captured) -> object:
+    """The interpreter's rule for an operator, where one of the two is a constant sparse matrix."""
+    x, matrix = (a, b) if type(a) is Captured else (b, a)
+    return varying_sparse().operate(function, x, matrix, x is b)
+
+
 @lowers(operator)
 def _by_operator(ufunc: np.ufunc, *inputs: ArrayLike) -> Captured:
     kinds = [x.kind if type(x) is Captured else type(x) for x in inputs]
     if kinds == [complex, np.float64] and not getattr(inputs[1], "levels", 0):
         kinds[1] = float  # which it is, to the operators of Python's complex
     if not _PYTHON.issuperset(kinds):
-        if Deferred in kinds or (kinds[0] is list and ufunc is np.multiply):
+        if kinds[0] is list and ufunc is np.multiply:
             return NotImplemented
-        if any(getattr(kind, "__array_ufunc__", 0) is None for kind in kinds):
-            return NotImplemented
+        for kind in kinds:
+            if getattr(kind, "__array_ufunc__", 0) is None or hasattr(kind, "_map_leaves"):
+                return NotImplemented
+            if ufunc in (np.multiply, np.divide) and hasattr(kind, "tocoo") and levels_in(inputs):
+                rule = functools.partial(_with_sparse, _OPERATORS[ufunc])
+                return dispatch(_with_sparse, _OPERATORS[ufunc], inputs, {}, rule)
         return _call_ufunc(ufunc, inputs, _OPERATORS[ufunc])
     if float not in kinds and complex not in kinds:  # Python's integers have no bound
         return _OPERATORS[ufunc](*[x.known() if type(x) is Captured else x for x in inputs])

@@ -19,6 +19,7 @@ from dualad._jit.lowering.elementwise import from_parts, typed
 from dualad._jit.lowering.indexing import add_at
 from dualad._jit.lowering.reductions import folded, total, without
 from dualad._jit.program import BOOL
+from dualad._tangents.numeric import Array
 from dualad._types import Integers
 
 Labels = Sequence[Hashable]
@@ -72,12 +73,19 @@ def _sparse_product(matrix: Any, x: Captured) -> Captured:
     entries = matrix.copy().tocsr().tocoo()  # a conversion may leave notes on the original
     if not entries.data.all():  # SciPy skips a stored zero in some formats
         lower_if_finite(x)
-    # The first entry of every row comes first, so that no sum waits for the one before it.
-    rank = np.arange(entries.nnz) - np.searchsorted(entries.row, entries.row)
-    order = np.argsort(rank, kind="stable")
-    terms = entries.data[order].reshape((-1,) + (1,) * (x.ndim - 1)) * x[entries.col[order]]
-    result = lifted(np.zeros_like(terms, order="C", shape=(matrix.shape[0], *x.shape[1:])))
-    add_at(result, entries.row[order], terms)
+    return by_entries(entries.data, entries.row, entries.col, matrix.shape[0], x)
+
+
+def by_entries(
+    data: Array, row: np.ndarray, column: np.ndarray, rows: int, x: Captured
+) -> Captured:
+    """A @ x. The first entry of every row comes first, so that no sum waits for the one before."""
+    order = np.argsort(row, kind="stable")
+    rank = np.arange(len(row)) - np.searchsorted(row[order], row[order])
+    order = order[np.argsort(rank, kind="stable")]
+    terms = data[order].reshape((-1,) + (1,) * (x.ndim - 1)) * x[column[order]]
+    result = lifted(np.zeros_like(terms, order="C", shape=(rows, *x.shape[1:])))
+    add_at(result, row[order], terms)
     return result
 
 

@@ -31,7 +31,7 @@ Leaves = Sequence[Any]
 Call = Callable[[list[Captured]], object]
 
 # The parts of `dualad.scipy` that have lowerings, which are loaded only along with them.
-_NAMES = "fft integrate interpolate linalg ndimage optimize signal spatial special stats"
+_NAMES = "fft integrate interpolate linalg ndimage optimize signal sparse spatial special stats"
 _SCIPY = {name: name for name in _NAMES.split()} | {"_shared.wrapping": "operators"}
 
 

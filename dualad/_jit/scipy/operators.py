@@ -108,8 +108,11 @@ def _solver(system: System, b: Captured, transposed: bool) -> Callable[[Captured
             raise OtherPath
         return x
 
-    forth, back = (functools.partial(solve, flag) for flag in (transposed, not transposed))
-    return _as_calls(Operator(forth, back, b.shape, b.shape, not system.real, stacked=True))
+    if (key := (system, b.shape, transposed)) not in recorder().shared:  # which factors it once
+        forth, back = (functools.partial(solve, flag) for flag in (transposed, not transposed))
+        operator = Operator(forth, back, b.shape, b.shape, not system.real, stacked=True)
+        recorder().shared[key] = _as_calls(operator)
+    return recorder().shared[key]
 
 
 @lowers(solved)
@@ -117,9 +120,12 @@ def _solved(a: Array | None, b: Array, system: System, transposed: bool = False)
     """Each pass through L(a0) x = b - L(a - a0) x makes one more order exact."""
     b = lifted(b)
     solver = _solver(system, b, transposed)
-    x = value = solver(b)
+    value = solver(b)
     lower_if_finite(value)  # so that a singular system raises even if nothing reads this
-    for _ in range(levels_in(a, b).bit_count() if levels_in(a) else 0):
+    if not levels_in(a):
+        return value.copy()
+    x = stopped(value)
+    for _ in range(levels_in(a, b).bit_count()):
         moved = cast(Change, system.times(change_of(lifted(a)), x, transposed))
         x = with_derivatives(stopped(value), solver(b - moved.data))
     return x.copy()

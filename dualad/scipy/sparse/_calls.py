@@ -62,6 +62,6 @@ def wraps_sparse(
 
         call.__signature__ = signature  # type: ignore[attr-defined]
         add_imports(call)
-        return inspected(call) if ".linalg" in original.__module__ else capturable(call)
+        return inspected(call) if ".linalg" in original.__module__ else capturable(call, True)
 
     return decorate

@@ -8,12 +8,12 @@ import scipy.sparse
 from numpy.typing import DTypeLike
 
 from dualad._dual import as_array, varies
-from dualad._dual.context import capturable
 from dualad._tangents.numeric import Shape
 from dualad.numpy._proxies import original_of
 from dualad.scipy.sparse._calls import holds_varying
 from dualad.scipy.sparse._matrix import Varying, issparse
 from dualad.scipy.sparse._pattern import Constant, Pattern
+from dualad.scipy.sparse._storage import captured_as_a_rule
 
 
 class _StandIn(abc.ABCMeta):
@@ -25,7 +25,7 @@ class _StandIn(abc.ABCMeta):
     def _scipys(cls) -> type | None:
         return cls.__base__ if cls.__module__ == __name__ else None
 
-    @capturable
+    @captured_as_a_rule
     def __call__(cls, *args: Any, **kwargs: Any) -> object:
         if (base := cls._scipys()) is None:
             return super().__call__(*args, **kwargs)

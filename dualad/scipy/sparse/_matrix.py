@@ -26,7 +26,7 @@ from dualad._types import Axis, Casting, Order
 from dualad.numpy._proxies import original_of
 from dualad.scipy.sparse._pattern import LISTED, Constant, Pattern, is_constant, picked
 from dualad.scipy.sparse._products import product, times
-from dualad.scipy.sparse._storage import Stored
+from dualad.scipy.sparse._storage import Stored, captured_as_a_rule, with_rules
 
 
 def issparse(x: object) -> TypeGuard[Varying | Constant]:
@@ -80,6 +80,7 @@ def _comparison(compare: Callable[..., object]) -> Callable[..., Constant]:
     return method
 
 
+@with_rules
 class Varying(Stored):
     def _at(self, row: np.ndarray, column: np.ndarray) -> Array:
         source = self._listed()._merged()
@@ -93,6 +94,7 @@ class Varying(Stored):
         pattern = listed_pattern(shaping(a._pattern.ones(), b._pattern.ones()))
         return self._new(pattern, ufunc(a._at(*pattern.coords), b._at(*pattern.coords)))
 
+    @captured_as_a_rule
     def _added(self, other: object, ufunc: np.ufunc, reflected: bool = False) -> Varying | Array:
         if issparse(other):
             a, b = (lifted(other), self) if reflected else (self, other)
@@ -265,6 +267,7 @@ class _LaidOutAsScipys(abc.ABC if isinstance(original_of(coo_array), abc.ABCMeta
     """Python lets an object change its class only to one that is built on the same root."""
 
 
+@with_rules
 class VaryingArray(_LaidOutAsScipys, Varying, sparray):
     """What stands for `csr_array` and its kin."""
 
@@ -275,6 +278,7 @@ class VaryingArray(_LaidOutAsScipys, Varying, sparray):
         return lifted(other) * self if issparse(other) else self.multiply(other)
 
 
+@with_rules
 class VaryingMatrix(Varying, spmatrix):
     """What stands for `csr_matrix` and its kin, whose `*` and `**` are those of matrices."""
 
@@ -290,8 +294,10 @@ class VaryingMatrix(Varying, spmatrix):
         ones = self._listed()._pattern.ones()
         if power < 1 or self.shape[0] != self.shape[1]:
             return ones.astype(self.dtype) ** power
-        half = self ** (power // 2) if power > 1 else None
-        return self.copy() if half is None else half @ half @ self if power % 2 else half @ half
+        result = self.copy()
+        for bit in f"{power:b}"[1:]:
+            result = result @ result @ self if bit == "1" else result @ result  # type: ignore[assignment]
+        return result
 
     def getnnz(self, axis: int | None = None) -> int | np.ndarray:
         return self._pattern.numbers.getnnz(axis)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from dualad._dual import Dual, varies
+from dualad._dual.context import capturable
 from dualad._rules.kinds import multilinear
 from dualad._rules.reductions.lanes import runs
 from dualad._tangents import LinearMap, Tangent
@@ -12,6 +13,7 @@ from dualad._tangents.numeric import Array, scatter_add
 from dualad.scipy.sparse._pattern import Pattern, holding
 
 
+@capturable
 def times(data: Array, x: Array, pattern: Pattern) -> Array:
     """A @ x for a 2-D x."""
     if not isinstance(data, Dual) and not isinstance(x, Dual):

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import ClassVar, Self
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy.sparse import sparray
 
 from dualad._dual import as_array, constant, plain, value_of, varies
+from dualad._dual.context import capturable
 from dualad._errors import DerivativeLostError
 from dualad._frames import Caller, caller, callers
 from dualad._tangents.numeric import Array, Shape, scatter_add
@@ -25,6 +28,23 @@ from dualad.scipy.sparse._pattern import (
     is_constant,
     picked,
 )
+
+Kind = TypeVar("Kind", bound=type)
+
+as_buffer = capturable(constant)
+captured_as_a_rule = functools.partial(capturable, is_rule=True)
+# A capture may make a call on a copy of the matrix, so none that changes it is among its rules.
+_AS_THEY_ARE = {"sum_duplicates", "sort_indices", "eliminate_zeros", "setdiag", "__setitem__"}
+_AS_THEY_ARE |= {"__imul__", "__itruediv__", "__init__", "__array__", "__repr__", "__bool__"}
+
+
+def with_rules(cls: Kind) -> Kind:
+    """Let a capture follow the public methods and the operators of a class."""
+    for name, x in [*vars(cls).items()]:
+        is_public = name.startswith("__") or not name.startswith("_")
+        if is_public and inspect.isfunction(x) and name not in _AS_THEY_ARE:
+            setattr(cls, name, captured_as_a_rule(x))
+    return cls
 
 
 def _in_sparse_operator(stack: Iterable[Caller]) -> bool:
@@ -54,6 +74,7 @@ def _read_only(array: np.ndarray) -> np.ndarray:
     return np.broadcast_to(array, array.shape)
 
 
+@with_rules
 class Stored:
     """A constant pattern, and a vector that holds the entry for each of the pattern's numbers."""
 
@@ -65,7 +86,7 @@ class Stored:
 
     @classmethod
     def _new(cls, pattern: Pattern, data: Array) -> Self:
-        return cls.kinds[isinstance(pattern.numbers, sparray)](pattern, constant(data))
+        return cls.kinds[isinstance(pattern.numbers, sparray)](pattern, as_buffer(data))
 
     @classmethod
     def _lifted(cls, matrix: Stored | Constant) -> Self:
@@ -183,7 +204,7 @@ class Stored:
         data = as_array(new)
         if data.shape != self.data.shape:
             raise ValueError(f"data must have shape {self.data.shape}, not {data.shape}")
-        self._data = constant(data.reshape(-1))
+        self._data = as_buffer(data.reshape(-1))
 
     def sum_duplicates(self) -> None:
         vars(self).update(vars(self._merged()))
@@ -258,6 +279,7 @@ class Stored:
     def setdiag(self, values: ArrayLike, k: int = 0) -> None:
         self._write(lambda numbers, new: numbers.setdiag(new, k), values)
 
+    @capturable
     def _write(self, write: Callable[[Constant, object], None], value: object) -> None:
         """The new entries get the next numbers, and SciPy writes those into the pattern."""
         self.sum_duplicates()

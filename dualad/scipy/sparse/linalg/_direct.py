@@ -46,19 +46,13 @@ class _Factored(Sparse):
         product = data_times(da, side_by_side.reshape(pattern.rows, -1), pattern)
         return product.reshape(side_by_side.shape).transpose((*range(1, x.ndim - 1), 0, x.ndim - 1))
 
-    def warn_if_singular(self) -> None:
+    def is_singular(self) -> bool:
         """Rounding seldom leaves a pivot exactly zero. This test does not mind scaled rows."""
         b = np.random.default_rng(0).uniform(1, 2, self._pattern.rows).astype(self._matrix.dtype)
         with np.errstate(all="ignore"):
             x = self._lu.solve(b)
             change = abs(self._lu.solve(b - self._matrix @ x)).max(initial=0)
-        if change > _NO_DIGITS * abs(x).max(initial=0):
-            warn_user(
-                NonsmoothWarning(
-                    "The sparse matrix is singular to working precision, so neither the solution "
-                    "nor its derivative means much. Fix enough unknowns, or add a small diagonal."
-                )
-            )
+        return bool(change > _NO_DIGITS * abs(x).max(initial=0))
 
 
 class _Factors:
@@ -76,7 +70,13 @@ class _Factors:
     @functools.cached_property
     def _system(self) -> _Factored:
         system = _Factored(self._a, self._lu)
-        system.warn_if_singular()
+        if system.is_singular():
+            warn_user(
+                NonsmoothWarning(
+                    "The sparse matrix is singular to working precision, so neither the solution "
+                    "nor its derivative means much. Fix enough unknowns, or add a small diagonal."
+                )
+            )
         return system
 
     def solve(self, rhs: ArrayLike, trans: str = "N") -> Array:
