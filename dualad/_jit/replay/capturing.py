@@ -32,7 +32,8 @@ Call = Callable[[list[Captured]], object]
 
 # The parts of `dualad.scipy` that have lowerings, which are loaded only along with them.
 _NAMES = "fft integrate interpolate linalg ndimage optimize signal sparse spatial special stats"
-_SCIPY = {name: name for name in _NAMES.split()} | {"_shared.wrapping": "operators"}
+_SCIPY = {name: name for name in _NAMES.split()}
+_SCIPY |= {"spatial.transform": "rotations", "_shared.wrapping": "operators"}
 
 
 class Capture(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 
 import numpy as np
@@ -12,12 +11,13 @@ from scipy.sparse.linalg import SuperLU
 
 from dualad._dual import plain
 from dualad._jit.capture.array import Captured, NotLowered, copied, lifted
-from dualad._jit.capture.calls import called, is_captured, lowers
+from dualad._jit.capture.calls import is_captured, lowers
 from dualad._jit.capture.opening import levels_in, opened
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.lowering.elementwise import stopped, typed
 from dualad._jit.lowering.products import by_entries
 from dualad._jit.program import FLOAT
+from dualad._jit.scipy.objects import PartlyNative
 from dualad._tangents.numeric import Array
 from dualad.scipy._shared.systems import Solve, System, solved, sparse_lu
 from dualad.scipy.sparse import linalg
@@ -67,31 +67,20 @@ def _is_known(A: Constant) -> bool:
     return is_sparse and not recorder().is_closed and A.dtype == FLOAT
 
 
-class _Factors:
-    """What `splu` gives. For anything but a plain `solve`, the program calls `splu` itself."""
-
-    __class__ = property(lambda self: SuperLU)  # type: ignore[assignment]
-
+class _Factors(PartlyNative):
     def __init__(self, A: Constant, permc_spec: str | None = None) -> None:
         if not _is_known(A) or A.format != "csc":
             raise NotLowered
         a = as_varying(A)._merged().copy()
-        self._data = a._data if levels_in(a._data) else None
-        self._system = _Unfactored(a._with(stopped(a._data)), permc_spec)
-        self._whole = functools.cache(
-            functools.partial(called, linalg.splu, (A.copy(), permc_spec), {})
-        )
-        recorder().has_opened = True
+        data, system = a._data, _Unfactored(a._with(stopped(a._data)), permc_spec)
+        super().__init__(SuperLU, linalg.splu, (A.copy(), permc_spec), {}, _data=data, _lu=system)
 
     def solve(self, rhs: ArrayLike, trans: str = "N") -> Array:
         b = lifted(rhs)
         if b.dtype.kind == "c" or trans not in ("N", "T") or not b.size:
-            return self._whole().solve(rhs, trans)
+            return self.whole().solve(rhs, trans)
         columns = typed(b, FLOAT).reshape(len(b), -1)
-        return solved(self._data, columns, self._system, trans == "T").reshape(b.shape)
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._whole(), name)
+        return solved(self._data, columns, self._lu, trans == "T").reshape(b.shape)
 
 
 @lowers(linalg.spsolve)

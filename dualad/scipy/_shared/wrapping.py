@@ -125,7 +125,7 @@ def any_varies(*args: object) -> bool:
 
 def in_double(x: object) -> Array:
     """An argument that SciPy has accepted, as a float64 array or scalar, which may be a Dual."""
-    given = operand(x) if holds_duals(x) else np.asarray(x)[()]
+    given = operand(x) if holds_duals(x) else (as_array if state.capture else np.asarray)(x)[()]
     return given if given.dtype == np.float64 else given.astype(np.float64)
 
 

@@ -100,12 +100,8 @@ def spline_slopes(h: Array, chords: Array, ends: Sequence[End]) -> Array:
     last = _end_row(h[::-1], chords[::-1], ends[1], 1, parabola)
     inner = 3 * (h[1:] * chords[:-1] + h[:-1] * chords[1:])
     h = h[:, 0]
-    bands = [
-        np.concatenate([as_array([0.0, first[1]]), h[:-1]]),
-        np.concatenate([as_array([first[0]]), 2 * (h[:-1] + h[1:]), as_array([last[0]])]),
-        np.concatenate([h[1:], as_array([last[1], 0.0])]),
-    ]
-    matrix = np.stack(bands)
+    bands = (0, first[1], h[:-1]), (first[0], 2 * (h[:-1] + h[1:]), last[0]), (h[1:], last[1], 0)
+    matrix = np.stack([*map(np.hstack, bands)])
     sides = np.concatenate([first[2].reshape(1, -1), inner, last[2].reshape(1, -1)])
     return solved(matrix, sides, Banded(matrix, 1, 1))
 

@@ -1,4 +1,4 @@
-"""Constant interpolants at points that vary."""
+"""Constant interpolants at points that vary, and cubics through data that vary."""
 
 import numpy as np
 import pytest
@@ -47,3 +47,23 @@ def test_a_spline_may_be_changed():
     quick = assert_replays(f, dualad.grad)
     spline.c[...] *= 2
     assert_agrees(quick, dualad.grad(f), points())
+
+
+@cases("""
+    cubic(knots, x)(long), cubic(knots, m.T, bc_type="natural")(m, 1), cubic(knots[:3], v)(n)
+    cubic(np.cumsum(1 + y * y), x, bc_type="clamped")(3 * v), pchip(knots, x)(4 * y)
+    c = cubic(knots, x); x[0] = 7; c(v), c(v, 2), c(k), c.derivative()(v), c.c, isinstance(c, cubic)
+    cubic(np.sort(y), x)(v), cubic(knots, h)(v), cubic(knots, x, extrapolate=False)(y)
+""")
+def test_data_that_vary(source):
+    names = {"cubic": interpolate.CubicSpline, "pchip": interpolate.PchipInterpolator}
+    points = "usual", "signed", "tied", "nan"
+    assert_compiles(source, native=False, points=points, knots=np.arange(5) / 4, **names)
+
+
+@pytest.mark.parametrize("kind", [interpolate.CubicSpline, interpolate.PchipInterpolator])
+def test_a_fit_of_the_data_needs_no_interpreter(kind):
+    def f(y):
+        return np.sum(kind(SITES, y)(CURVE * y[0]) ** 3)
+
+    assert not only_path(assert_replays(f, dualad.hessian, points(5, 9))).needs_the_interpreter

@@ -131,15 +131,15 @@ def _power(r: _Original, n: Array, modulus: None = None) -> Array:
     return quaternions.from_rotvec(in_double(n) * _as_rotvec(r))
 
 
-def _apply(r: _Original, vectors: Array, inverse: bool = False) -> Array:
-    matrix, v = quaternions.as_matrix(_quat(r)), in_double(vectors)
+def rotated(q: Array, vectors: Array, inverse: bool) -> Array:
+    matrix, v = quaternions.as_matrix(q), in_double(vectors)
     matrix = matrix if inverse else matrix.mT
     return v @ matrix if matrix.ndim == 2 else (v[..., None, :] @ matrix)[..., 0, :]
 
 
 # The formula for each method: for the quaternion, if its result is a rotation. Those of the
 # constructors first get the quaternion's value. None says that the result does not vary.
-_CONSTRUCTORS: dict[str, Method] = {
+CONSTRUCTORS: dict[str, Method] = {
     "from_quat": _from_quat,
     "from_matrix": _from_matrix,
     "from_euler": _from_euler,
@@ -153,7 +153,7 @@ _METHODS: dict[str, Method | None] = {
     "as_rotvec": _as_rotvec,
     "as_euler": _as_euler,
     "as_mrp": lambda r: quaternions.as_mrp(_canonical(r)),
-    "apply": _apply,
+    "apply": lambda r, vectors, inverse=False: rotated(_quat(r), vectors, inverse),
     "inv": lambda r: _quat(r) * quaternions.CONJUGATE,
     "magnitude": _magnitude,
     "__mul__": lambda r, s: quaternions.normalized(quaternions.product(_quat(r), _quat(s))),
@@ -176,13 +176,13 @@ def _overriding(name: str) -> object:
             cls = type(first) if issubclass(type(first), Rotation) else Rotation
             args = first, *args
         varying = any(map(_varies, (*args, *kwargs.values())))
-        if varying and name not in _CONSTRUCTORS and name not in _METHODS:
+        if varying and name not in CONSTRUCTORS and name not in _METHODS:
             raise DerivativeLostError(
                 f"Rotation.{name} has no derivative. Write it with as_quat or as_matrix. "
                 f"{RULE_ADVICE} {VALUE_ADVICE}"
             )
         value = _by_scipy(name, *args, **kwargs)
-        formula = (_CONSTRUCTORS if static else _METHODS).get(name)
+        formula = (CONSTRUCTORS if static else _METHODS).get(name)
         if not varying or formula is None or value is NotImplemented:
             if type(value) is tuple:
                 return tuple(_made(cls, x) if isinstance(x, _Original) else x for x in value)
