@@ -1,33 +1,43 @@
-"""Constant interpolants of `dualad.scipy.interpolate`, and cubics through data that can change."""
+"""Constant interpolants of `dualad.scipy.interpolate`, and those through data that can change."""
 
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import inspect
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 
 from dualad._jit.capture.array import Lowering, NotLowered, lifted
 from dualad._jit.capture.calls import is_captured, lowers
 from dualad._jit.capture.opening import levels_in, opened
+from dualad._jit.capture.recorder import LOWERINGS, recording
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
 from dualad._jit.lowering.elementwise import stopped, typed
 from dualad._jit.program import FLOAT
 from dualad._jit.scipy.objects import PartlyNative
 from dualad._jit.trees import data_node, taken_apart
+from dualad._transforms.jacobians import jacobian
 from dualad.scipy._shared.wrapping import AlsoSciPys
 from dualad.scipy.interpolate import (
+    BSpline,
     CubicSpline,
     PchipInterpolator,
     RectBivariateSpline,
     RegularGridInterpolator,
     interp1d,
+    make_interp_spline,
 )
 from dualad.scipy.interpolate._curves import Curve
 from dualad.scipy.interpolate._local import polynomials_at
 from dualad.scipy.interpolate._slopes import cubics, monotone_slopes, spline_slopes
+
+_MOST_WEIGHTS = 2**22  # of the data at some points
 
 
 def _evaluated(method: Lowering, /, *args: object, **kwargs: object) -> object:
@@ -50,15 +60,61 @@ class _Cubics(PartlyNative):
         return self.whole()(x, nu, extrapolate)
 
 
+class _Table(PartlyNative):
+    """It is affine in its `_data`, so at constant points it is the interpreter's Jacobian."""
+
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
+        data, zeros = self._data, np.zeros(self._data.shape)
+        with recording(None):
+            offset = self._of(zeros)(*args, **kwargs) if _is_fixed(args, kwargs) else np.nan
+        if not (np.isfinite(offset).all() and 0 < np.size(offset) * data.size <= _MOST_WEIGHTS):
+            return self.whole()(*args, **kwargs)
+        with recording(None):
+            weights = jacobian(lambda y: self._of(y)(*args, **kwargs))(zeros).reshape(-1, data.size)
+        weights = csr_array(weights) if 8 * np.count_nonzero(weights) < weights.size else weights
+        y = LOWERINGS[np.matmul](weights, data.ravel()).reshape(np.shape(offset)) + offset
+        return y.standing_for(np.ndarray)
+
+
+def _can_change(*arguments: object) -> bool:
+    return bool(taken_apart(arguments, is_captured, data_node)[0])
+
+
+def _is_fixed(args: Sequence[object], kwargs: dict[str, object]) -> bool:
+    """Whether these arguments leave an interpolant the same affine function of its data."""
+    names = [x for x in (*args, *kwargs.values()) if type(x) is str]
+    return "pchip" not in names and not _can_change(args, kwargs)
+
+
+def _table(make: Lowering, x: object, y: ArrayLike, /, *args: object, **kwargs: object) -> _Table:
+    """For a constructor whose second argument has the data."""
+    if not (is_captured(y) and _is_fixed((x, *args), kwargs)) or lifted(y).dtype != FLOAT:
+        raise NotLowered
+    lower_if_finite(data := lifted(y).copy())
+    sites, rest, options = copy.deepcopy((x, args, kwargs))
+    fields = {"_data": data, "_of": lambda y: make(sites, y, *rest, **options)}
+    return _Table(
+        make if isinstance(make, type) else BSpline, make, (x, y, *args), kwargs, **fields
+    )
+
+
+lowers(make_interp_spline)(functools.partial(_table, make_interp_spline))
+
+
 @lowers(AlsoSciPys.__call__)
-def _built(cls: type, x: ArrayLike, y: ArrayLike, **options: str) -> _Cubics:
+def _built(cls: type, /, *args: Any, **kwargs: Any) -> PartlyNative:
+    is_affine = cls in (BSpline, interp1d, RegularGridInterpolator)
+    return (_table if is_affine else _cubics)(cls, *args, **kwargs)
+
+
+def _cubics(cls: type, x: ArrayLike, y: ArrayLike, **options: str) -> _Cubics:
     if cls is CubicSpline and options in ({}, {"bc_type": "natural"}, {"bc_type": "clamped"}):
         slopes = functools.partial(spline_slopes, ends=[options.get("bc_type", "not-a-knot")] * 2)
     elif cls is PchipInterpolator and not options:
         slopes = functools.partial(monotone_slopes)
     else:
         raise NotLowered
-    if not taken_apart((x, y), is_captured, data_node)[0] or lifted(y).dtype != FLOAT:
+    if not _can_change(x, y) or lifted(y).dtype != FLOAT:
         raise NotLowered
     knots, data = typed(x, FLOAT).copy(), lifted(y)
     lower_if_finite(knots, data)

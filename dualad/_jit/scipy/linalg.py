@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import called, lowers
 from dualad._jit.capture.opening import levels_in
-from dualad._jit.capture.recorder import recorder
+from dualad._jit.capture.recorder import LOWERINGS, recorder
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
 from dualad._jit.lowering.elementwise import stopped, typed, where, with_derivatives
 from dualad._jit.lowering.indexing import within
@@ -29,12 +29,14 @@ from dualad._jit.lowering.linalg import (
 )
 from dualad._jit.program import FLOAT
 from dualad._jit.routines import integer
+from dualad._rules.algebra.norms import Ord
 from dualad._tangents.numeric import Array, generic
 from dualad.scipy import linalg
 from dualad.scipy.linalg._decompositions import KEEPS_UNUSED_TRIANGLE
 from dualad.scipy.linalg._triangles import POSITIVE, as_assumed
 
 _ILL = 1e11  # a rough condition number that is well short of where SciPy warns
+_IN_RANGE = 300  # the logarithm of a number whose square is a float
 _PIVOT = scipy.linalg.lu_factor(np.eye(1))[1].dtype
 _LARGEST_NORM, _LARGEST_SIDE = 100, 32  # beyond which SciPy's method is more accurate, or quicker
 
@@ -179,6 +181,17 @@ def _eigh(
 
 lowers(linalg.eigvalsh)(functools.partial(_eigh, eigvals_only=True))
 lowers(linalg.svdvals)(lambda a, *, check_finite=True: np.linalg.svdvals(*_matrices(a)))
+lowers(linalg.pinv)(lambda a, *, check_finite=True: LOWERINGS[np.linalg.pinv](*_matrices(a)))
+
+
+@lowers(linalg.norm)
+def _norm(a: ArrayLike, ord: Ord = None, axis: int | None = None) -> object:
+    """SciPy's Euclidean norm is Python's float, and neither overflows nor underflows."""
+    (a,) = _matrices(a)
+    size = lifted(np.linalg.norm(a, ord, axis))
+    lower_unless(~(abs(np.log(stopped(size))) < _IN_RANGE), "a norm keeps being huge or tiny")
+    is_pythons = a.ndim == 1 and ord in (None, 2) and axis is None and not size.levels
+    return size.standing_for(float) if is_pythons else size
 
 
 @lowers(linalg.lstsq)

@@ -7,6 +7,7 @@ import scipy.ndimage
 from scipy.ndimage import uniform_filter1d
 
 from dualad._dual import as_array, value_of
+from dualad._dual.context import state
 from dualad._rules.reductions.lanes import axes_of
 from dualad._tangents.numeric import Array
 from dualad._types import Axis
@@ -145,10 +146,12 @@ def uniform_filter(
     options = (per_axis(x, len(axes)) for x in (value_of(size), mode, origin))
     for axis, width, edge, shift in zip(axes, *options):
         size, length = int(width), input.shape[axis]
-        back, unused = size // 2 + shift, np.zeros_like(value)  # no slope depends on a value
+        back = size // 2 + shift
+        unused = None if state.capture else np.zeros_like(value)  # only a program needs values
         if size > _WIDE_BOX:
             x = extended(input, axis, -back, length + size - 1 - back, edge, cval)
-            x = applied(x.swapaxes(axis, -1), box(size, length), unused.swapaxes(axis, -1))
+            unused = unused if unused is None else unused.swapaxes(axis, -1)
+            x = applied(x.swapaxes(axis, -1), box(size, length), unused)
             input = x.swapaxes(axis, -1)
         elif size > 1:
             input = _along(input, axis, np.full(size, 1 / size), back, edge, cval, unused)

@@ -24,6 +24,7 @@ def test_native(source):
 
 @cases("""
     signal.convolve(long, long), signal.convolve(z, v), signal.convolve(h, h)
+    ndimage.uniform_filter(m, 3), ndimage.uniform_filter(long, 20, mode="constant", cval=2.0)
     ndimage.gaussian_filter(long, 30), ndimage.gaussian_filter(x, 1 + n * n, radius=2)
     ndimage.convolve(x, v, output=float)
 """)

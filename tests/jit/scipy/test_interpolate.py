@@ -67,3 +67,24 @@ def test_a_fit_of_the_data_needs_no_interpreter(kind):
         return np.sum(kind(SITES, y)(CURVE * y[0]) ** 3)
 
     assert not only_path(assert_replays(f, dualad.hessian, points(5, 9))).needs_the_interpreter
+
+
+@cases("""
+    ip.make_interp_spline(knots, x)(at), ip.make_interp_spline(knots, m, 2, axis=1)(0.3, 1)
+    ip.BSpline(np.arange(8.0), x, 2)(2 + at), ip.interp1d(knots, m, "nearest")(at)
+    ip.interp1d(knots, x, bounds_error=False, fill_value=(1, 2))(3 * at - 1)
+    ip.RegularGridInterpolator((knots[::2], knots), m)((at, at[::-1]))
+""")
+def test_tables_at_constant_points(source):
+    names = {"ip": interpolate, "knots": np.arange(5) / 4, "at": np.linspace(0, 1, 30)}
+    assert_compiles(source, order=2, points=("usual", "signed", "nan"), **names)
+
+
+@cases("""
+    ip.make_interp_spline(knots, x)(y), ip.interp1d(knots, x, bounds_error=False)(knots - 0.1)
+    ip.RegularGridInterpolator((knots,), x, "pchip")([[0.3]]), ip.make_interp_spline(knots, x).c
+    ip.RegularGridInterpolator((knots,), x)([[0.3]], method="pchip")
+""")
+def test_other_tables(source):
+    names = {"ip": interpolate, "knots": np.arange(5) / 4}
+    assert_compiles(source, native=False, points=("usual", "signed"), **names)

@@ -32,7 +32,9 @@ def test_native(source):
     linalg.solve_triangular(g, v, unit_diagonal=True), linalg.det(a)
     linalg.lstsq(m.T, x), linalg.lstsq(m, v), linalg.lstsq(m.T, f.T)
     linalg.expm(-60 * a), linalg.lu_solve(linalg.lu_factor(a), v, 1)
-    linalg.eigvalsh(a + np.tril(g), lower=False), linalg.svdvals(m)
+    linalg.eigvalsh(a + np.tril(g), lower=False), linalg.svdvals(m), linalg.pinv(m)
+    linalg.norm(x), linalg.norm(x, 1), linalg.norm(m), linalg.norm(1e-200 * x)
+    linalg.norm(m, axis=0)
 """)
 def test_others(source):
     assert_compiles(source, linalg=linalg, native=False, points=("usual", "signed", "nan"))
