@@ -7,11 +7,10 @@ cut alike, and share their code.
 from __future__ import annotations
 
 import collections
-import functools
 import itertools
 import math
 import zlib
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +30,7 @@ from dualad._jit.program import (
 )
 from dualad._tangents.numeric import Shape
 
+_MANY_VIEWS = 12  # of a buffer, from which it takes long to compare another with each
 _WINDOW = 8  # loops that a step may be moved ahead of
 _SHORTEST, _LONGEST = 60, 300  # pieces, in instructions
 _WHOLE = 2500  # steps up to which a loop may stay in one piece
@@ -64,34 +64,34 @@ def are_apart(a: Ref, b: Ref, shape: Shape) -> bool:
     return high < start or end < low
 
 
-@functools.lru_cache(maxsize=1024)
-def _grid(strides: Shape, shape: Shape) -> tuple[int, int]:
-    """Views with these strides meet only at multiples of one distance, and within another."""
-    return math.gcd(*strides) or 1, 1 + sum([abs(s) * (n - 1) for s, n in zip(strides, shape)])
+def _cell(ref: Ref, shape: Shape, shift: int = 0) -> tuple[int, int]:
+    """Views with the same strides can meet only if their cells are the same, or side by side."""
+    low, high = extent(ref, shape)
+    return ref.offset % (math.gcd(*ref.strides) or 1), ref.offset // (high - low + 1) + shift
 
 
-class _Accesses:
-    """Those of a loop, filed so that the few which may meet a view are soon found."""
+class _Accesses(set[_Access]):
+    """Those of a loop to one buffer. Many with the same strides are filed by their cells too."""
 
-    def __init__(self) -> None:
-        self._filed: dict[Buffer, dict[Shape | None, dict[tuple[int, int], set[_Access]]]] = {}
+    _cells: dict[tuple[int, int], list[_Access]] | None = None
+    _strides: Shape | None = None  # that all those in the cells have
 
-    def add(self, access: _Access, shape: Shape) -> None:
-        ref = access[0]
-        period, span = _grid(ref.strides, shape)
-        cells = self._filed.setdefault(ref.buffer, {}).setdefault(
-            None if ref.at else ref.strides, {}
-        )
-        cells.setdefault((ref.offset % period, ref.offset // span), set()).add(access)
+    def note(self, access: _Access, shape: Shape) -> None:
+        if access in self:
+            return
+        self.add(access)
+        if len(self) == _MANY_VIEWS:
+            self._cells, self._strides = {}, access[0].strides
+        for own in self if len(self) == _MANY_VIEWS else [access]:
+            if own[0].at or own[0].strides != self._strides:
+                self._cells = None
+            if self._cells is not None:
+                self._cells.setdefault(_cell(own[0], shape), []).append(own)
 
-    def near(self, ref: Ref, shape: Shape) -> Iterator[_Access]:
-        for strides, cells in self._filed.get(ref.buffer, {}).items():
-            if ref.at or strides != ref.strides:
-                yield from itertools.chain(*cells.values())
-                continue
-            period, span = _grid(strides, shape)
-            for shift in 0, -1, 1:
-                yield from cells.get((ref.offset % period, ref.offset // span + shift), ())
+    def near(self, ref: Ref, shape: Shape) -> Iterable[_Access]:
+        if self._cells is None or ref.at or ref.strides != self._strides:
+            return self
+        return [own for n in (-1, 0, 1) for own in self._cells.get(_cell(ref, shape, n), ())]
 
 
 class _Stage:
@@ -102,25 +102,26 @@ class _Stage:
         self.block: list[Op] = []
         self.loop: list[Op] = []
         self.call: Call | None = None
-        self.read, self.written = _Accesses(), _Accesses()
+        self.read: dict[Buffer, _Accesses] = collections.defaultdict(_Accesses)
+        self.written: dict[Buffer, _Accesses] = collections.defaultdict(_Accesses)
 
     def admits(self, op: Op) -> bool:
         """Whether no iteration would depend on another."""
         shape = op.shape
         for ref, how in _accesses(op):
-            others = self.written.near(ref, shape)
-            for other, its in (*others, *self.read.near(ref, shape)) if how else others:
-                if ref == other:
-                    if not (is_injective(ref, shape) or (how is its and how is not True)):
+            for side in (self.written, self.read) if how else (self.written,):
+                for other, its in side[ref.buffer].near(ref, shape) if ref.buffer in side else ():
+                    if ref == other:
+                        if not (is_injective(ref, shape) or (how is its and how is not True)):
+                            return False
+                    elif not (how is its is ADD or are_apart(ref, other, shape)):
                         return False
-                elif not (how is its is ADD or are_apart(ref, other, shape)):
-                    return False
         return True
 
     def add(self, op: Op) -> None:
         self.loop.append(op)
         for access in _accesses(op):
-            (self.written if access[1] else self.read).add(access, op.shape)
+            (self.written if access[1] else self.read)[access[0].buffer].note(access, op.shape)
 
 
 def _stages(steps: Sequence[Step], counters: Container[Buffer]) -> list[_Stage]:

@@ -9,7 +9,8 @@ from collections.abc import Container, Hashable, Iterator, Sequence
 from dualad._jit.program import SMALL, Buffer, Call, Ref, Step, reads, renamed, writes
 
 _COMPARED = 256  # entries of a constant, up to which another with its values is the same
-_LONG, _MUCH = 50, 2**15  # steps and entries
+_LONG = 50  # steps
+_MUCH = 100  # entries for each step of the program, which takes time to number
 
 
 def lasting(steps: Sequence[Step]) -> set[Buffer]:
@@ -19,7 +20,7 @@ def lasting(steps: Sequence[Step]) -> set[Buffer]:
     ]
     written = {ref.buffer: i for i, step in large for ref in writes(step)}
     found = {r.buffer for i, s in large for r in reads(s) if i - written.get(r.buffer, i) > _LONG}
-    return found if sum(buffer.size for buffer in found) > _MUCH else set()
+    return found if sum(buffer.size for buffer in found) > _MUCH * len(steps) else set()
 
 
 def merged(
@@ -27,7 +28,8 @@ def merged(
 ) -> Iterator[Step]:
     """A finished buffer is read from the first that the same steps have made. Prune afterwards.
 
-    All but the `given` buffers start blank. With `among`, only those are merged.
+    All but the `given` buffers start blank. With `among`, only those are merged, and only if one
+    step makes each.
     """
     left = collections.Counter([ref.buffer for step in steps for ref in writes(step)])
     numbers: dict[Hashable, int] = {}
@@ -41,13 +43,17 @@ def merged(
             own = data.dtype, data.tobytes()
         return own, ref.offset, ref.strides, ref.at and seen(ref.at), ref.scale
 
+    skipped = {buffer for buffer, count in left.items() if among is not None and count > 1}
     for step in steps:
-        yield renamed(step, names)
+        is_touched = names and any(ref.buffer in names for ref in reads(step))
+        yield renamed(step, names) if is_touched else step
         for ref in writes(step):
-            made: Hashable = object()
-            if not isinstance(step, Call):
-                made = step.fn, step.shape, step.fold, seen(ref), *map(seen, step.ins)
-            contents[ref.buffer] = numbers.setdefault(made, len(numbers))
-            left[ref.buffer] -= 1
-            if not left[ref.buffer] and (among is None or ref.buffer in among):
-                names[ref.buffer] = first.setdefault(contents[ref.buffer], ref.buffer)
+            if isinstance(step, Call) or (buffer := ref.buffer) in skipped:
+                contents[ref.buffer] = object()
+                continue
+            made = step.fn, step.shape, step.fold, seen(ref), *map(seen, step.ins)
+            contents[buffer] = numbers.setdefault(made, len(numbers))
+            left[buffer] -= 1
+            if not left[buffer] and (among is None or buffer in among):
+                if (earlier := first.setdefault(contents[buffer], buffer)) is not buffer:
+                    names[buffer] = earlier
