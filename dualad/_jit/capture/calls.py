@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
+import inspect
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NoReturn
@@ -37,6 +39,7 @@ Path = tuple[tuple[int, int], ...]  # at each level of a tree: a place, and how 
 
 _NUMBERS = float, int, bool, complex
 _DISCRETE = (), None  # the slopes of a function that has no derivative
+_TIDYING = "sum_duplicates", "sort_indices", "eliminate_zeros"  # a sparse matrix keeps its value
 _COPIED = 4096  # entries up to which a constant is writable, as some compiled code demands
 
 
@@ -138,7 +141,9 @@ def called(run: Lowering, args: Sequence[object], kwargs: dict[str, object]) -> 
     kinds = [(x.kind, x.imaginary is not None) for x in leaves]
     callee = _Callee(run, build, kinds, [], [], current.is_deriving)
     given = [copy.copy(x.now()) for x in leaves]
-    result = _tried(run, build(iter(given)))
+    with recording(None):  # which may make objects again
+        arguments = build(iter(given))
+    result = _tried(run, arguments)
     outs: list[Captured] = []
     values: list[object] = []
     varies = any(x.levels for x in leaves)
@@ -205,6 +210,15 @@ def _deferred(operation: Lowering, reflected: bool = False) -> Lowering:
     return method
 
 
+def _method_of(x: object, name: str, /, *args: object, **kwargs: object) -> object:
+    return getattr(x, name)(*args, **kwargs)
+
+
+def _after(x: object, name: str) -> object:
+    _method_of(x, name)
+    return x
+
+
 class Deferred:
     """An object that a call gives, such as a spline or a sparse matrix.
 
@@ -233,7 +247,20 @@ class Deferred:
         found = getattr(self._now, name)
         if name in ("shape", "ndim", "dtype", "format") and hasattr(self._now, "tocoo"):
             return found
-        return called(getattr, (self, name), {})
+        if inspect.ismethod(found):
+            return functools.partial(self._call, name)
+        if is_captured(part := called(getattr, (self, name), {})):
+            stand_for_view(part, part)
+        return part
+
+    def _call(self, name: str, /, *args: object, **kwargs: object) -> object:
+        """A method that gives nothing has changed the object, though only a copy of it."""
+        if name in _TIDYING:
+            tidy = called(_after, (self, name), {})
+            Deferred.__init__(self, tidy._make, tidy._leaves, tidy._now)
+            return None
+        result = called(_method_of, (self, name, *args), kwargs)
+        return self._refuse() if result is None else result
 
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise recorder().refuse(

@@ -72,7 +72,7 @@ def _eigvalsh(a: Captured, UPLO: str = "L") -> Captured:
 
 
 @lowers(np.linalg.svd)
-def singular(
+def lowered_svd(
     a: Captured, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Factors | Captured:
     (m, n), k = a.shape[-2:], min(a.shape[-2:])
@@ -118,4 +118,4 @@ def _eig(a: Captured) -> Factors:
 lowers(np.linalg.eigvals)(
     lambda a: _real_if_all_are(a, _of_values(loops.eigvals, [a.shape[-1:]], a))[0]
 )
-lowers(np.linalg.svdvals)(functools.partial(singular, compute_uv=False))
+lowers(np.linalg.svdvals)(functools.partial(lowered_svd, compute_uv=False))

@@ -11,7 +11,7 @@ from numpy.fft import _pocketfft_umath as loops  # type: ignore[attr-defined]
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
-from dualad._jit.capture.array import Captured, NotLowered, empty, lifted
+from dualad._jit.capture.array import Captured, NotLowered, empty, lifted, steps_like
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import lower_if_finite
@@ -72,6 +72,7 @@ def _resized(z: Captured, axis: int, length: int) -> Captured:
 
 
 def _transform(
+    keeps_layout: bool,
     is_inverse: bool,
     is_real: bool,
     axes: Any,
@@ -98,13 +99,17 @@ def _transform(
     power = 0.5 if norm == "ortho" else (norm == "forward") != is_inverse
     for axis, n in [*zip(axes, sizes)][:: 1 if gives_reals else -1]:
         z = _Fourier.of(is_inverse, is_real and axis == axes[-1], n, 1 / n**power).along(z, axis)
-    if gives_reals:
-        return typed(z, np.finfo(x.dtype).dtype).copy()
-    return typed(unpaired(z), np.promote_types(x.dtype, "F"))
+    dtype = np.finfo(x.dtype).dtype if gives_reals else np.promote_types(x.dtype, "F")
+    z = z if gives_reals else unpaired(z)
+    made = empty(
+        z.shape, dtype, steps_like(x.viewed(0, z.shape, x.steps)) if keeps_layout else None
+    )
+    made[...] = z
+    return made
 
 
 def _along_one(
-    kind: tuple[bool, bool],
+    kind: tuple[bool, bool, bool],
     a: ArrayLike,
     n: int | None = None,
     axis: int = -1,
@@ -114,7 +119,7 @@ def _along_one(
 
 
 def _along_several(
-    kind: tuple[bool, bool],
+    kind: tuple[bool, bool, bool],
     usual: object,
     a: object,
     s: Integers | None = None,
@@ -126,7 +131,7 @@ def _along_several(
 
 def register(module: object) -> None:
     for name in "fft", "ifft", "rfft", "irfft":
-        kind = name.startswith("i"), "r" in name
+        kind = module is np.fft, name.startswith("i"), "r" in name
         lowers(getattr(module, name))(functools.partial(_along_one, kind))
         lowers(getattr(module, f"{name}2"))(functools.partial(_along_several, kind, (-2, -1)))
         lowers(getattr(module, f"{name}n"))(functools.partial(_along_several, kind, None))

@@ -26,10 +26,8 @@ def by_gufunc(
 ) -> list[Captured]:
     """Its results for doubles that do not vary, with these `shapes` for each item of the stack."""
     types = next(t for t in ufunc.types if t.startswith("".join(x.dtype.char for x in xs)))
-    gufunc, ins = (
-        Gufunc(ufunc, types, (*shapes,), (), overwrites),
-        [paired(x).as_view() for x in xs],
-    )
+    gufunc = Gufunc(ufunc, types, (*shapes,), (), overwrites)
+    ins = [paired(x).as_view() for x in xs]
     stack, are_complex = gufunc.stack(ins[0].shape), [code == "D" for code in gufunc.codes()[1]]
     outs = [empty(stack + own + (2,) * pair, FLOAT) for own, pair in zip(shapes, are_complex)]
     recorder().call(Call(gufunc, ins, [x.as_view() for x in outs]))

@@ -14,7 +14,7 @@ from dualad._jit.capture.array import NotLowered, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
-from dualad._jit.lowering.decompositions import singular
+from dualad._jit.lowering.decompositions import lowered_svd
 from dualad._jit.lowering.elementwise import attached, promoted, stopped, typed
 from dualad._jit.lowering.linalg import refined
 from dualad._jit.program import FLOAT
@@ -34,7 +34,7 @@ def _halves(given: ArrayLike, cutoff: float | None) -> tuple[Array, Array]:
         left, right = _halves(a.mT, cutoff)
         return right.mT, left.mT
     a = typed(a, FLOAT)
-    u, s, vh = singular(stopped(a), False)
+    u, s, vh = lowered_svd(stopped(a), False)
     least = (max(cutoff or 0, a.shape[-2] * np.finfo(float).eps) + _CLEAR) * s[..., 0]
     lower_unless(~(s[..., -1] > least + _TINY), "a matrix keeps nearly losing rank", at_once=True)
     w = vh.mT / s[..., None, :]

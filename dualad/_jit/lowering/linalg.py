@@ -103,9 +103,8 @@ def inverse(a: Any) -> Captured:
         return _complex_solve(a, _identity(a))
     dtype, (a,) = _doubles(a)
     value = factorized(a)[2](_identity(a))
-    return typed(
-        refined(value, lambda x: value @ (_identity(a) - a @ x), a.levels.bit_count()), dtype
-    ).copy()
+    result = refined(value, lambda x: value @ (_identity(a) - a @ x), a.levels.bit_count())
+    return typed(result, dtype).copy()
 
 
 def _log_determinant(a: Captured) -> tuple[Captured, Captured, Captured]:
@@ -113,10 +112,8 @@ def _log_determinant(a: Captured) -> tuple[Captured, Captured, Captured]:
     factors, pivots, solver = factorized(a)
     swaps = np.sum(pivots[..., 0] != np.arange(1, a.shape[-1] + 1), -1)
     change, inverse = a - stopped(a), solver(_identity(a))
-    term, growth = inverse, lifted(0.0)
-    for k in range(
-        1, a.levels.bit_count() + 1
-    ):  # the series of the trace of log(1 + inverse @ change)
+    term, growth, order = inverse, lifted(0.0), a.levels.bit_count()
+    for k in range(1, order + 1):  # the series of the trace of log(1 + inverse @ change)
         growth = growth + np.sum(term.mT * change, (-2, -1)) / k
         term = -(term @ change @ inverse)
     return _diagonal(factors), 1.0 - 2.0 * (swaps & 1), growth

@@ -385,8 +385,10 @@ class _Writer:
     def _store(self, place: int, x: Value) -> None:
         code, kind = self._code, element(x.dtype)
         if (found := self._vector(place)) is None:
+            # Lanes past the end write where the first does, and so before it. Where an index
+            # repeats, every lane has the same value.
             pointers = [*enumerate(self._pointers(place))]
-            for lane, pointer in pointers[::-1] if code.mask else pointers:  # the first one stays
+            for lane, pointer in pointers[::-1] if code.mask else pointers:
                 self._store_lane(x, lane, pointer)
             return
         start, mask, ordered = found

@@ -25,7 +25,7 @@ _NOTED = 2**18  # numbers that may be noted between pauses
 _STIFF_STEPS, _STEPS_AHEAD = 25, 200  # that stability has bound, and that it would still take
 _MOST_FORCED = 200  # steps that are too short to shorten for the sake of a derivative
 _PARTS = 64  # of the span, of which a step covers at most one if the rates depend on time
-_AS_MANY = 48  # intervals, whose steps a dense output may take
+MANY_TIMES = 48  # from which on they are read off a dense output, and steps do not end on them
 _IN_A_BLOCK = 2**14  # entries of the inputs and the paths of the samples that are solved in one go
 _HEAD = 3  # numbers that start a note: the time, the length, and which of the times it reached
 _DONE, _STUCK, _TURNED_STIFF = 1, 2, 3
@@ -179,7 +179,7 @@ class March:
         width = _HEAD + 17 * size if is_dense else (_HEAD + shapes[0][0]) * keeps
         self.notes_shape = max(min(_BETWEEN_PAUSES, _NOTED // (width + 1)), 4), width
         if is_dense:
-            settings = settings._replace(most_steps=settings.most_steps * _AS_MANY)
+            settings = settings._replace(most_steps=settings.most_steps * MANY_TIMES)
             inputs = [inputs[0][[0, -1]], *inputs[1:]]
         each = len(inputs[0]) * size + sum(inputs[i].size for i in problem.mapped)
         self._room = room = max(_IN_A_BLOCK // each, 1)

@@ -15,14 +15,13 @@ from dualad._jit.derive.callees import Differentiable, Looped, Places
 from dualad._jit.derive.runs import Run
 from dualad._jit.derive.subprograms import over_rows
 from dualad._jit.odes.loops import Failure
-from dualad._jit.odes.marching import March, Problem, Retracing, Settings, Stiff, System
+from dualad._jit.odes.marching import MANY_TIMES, March, Problem, Retracing, Settings, Stiff, System
 from dualad._jit.odes.methods import States
 from dualad._jit.program import FLOAT, Call
 from dualad._tangents.numeric import Array, Shape
 
 _FEW = 16  # entries, up to which a gradient comes from the derivatives in each of them
-_MANY_TIMES = 48  # from which on they are read off a dense output, and steps do not end on them
-_SMALL = 16  # entries of an input
+_COPIED = 16  # entries, up to which each sample gets a copy of an input
 
 
 class _State(NamedTuple):
@@ -63,8 +62,8 @@ class Solve(Differentiable):
         """Each sample gets a copy of the small inputs, so that one program serves most batches."""
         shapes, starts, _ = zip(*self.states)
         first = [x[0] if i in mapped else x for i, x in enumerate(arrays)]
-        own = tuple([i for i, x in enumerate(first) if i in mapped or (i and x.size <= _SMALL)])
-        is_dense = len(first[0]) > _MANY_TIMES and not (mapped or keeps or settings.is_stiff)
+        own = tuple([i for i, x in enumerate(first) if i in mapped or (i and x.size <= _COPIED)])
+        is_dense = len(first[0]) > MANY_TIMES and not (mapped or keeps or settings.is_stiff)
         problem = Problem(self.system, shapes, starts, own)
         make = functools.partial(March, problem, settings, first, keeps, is_dense)
         return self._once((settings, keeps, is_dense, own), make)

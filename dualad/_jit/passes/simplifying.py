@@ -103,8 +103,9 @@ class _Simplifier:
 
     def call(self, call: Call) -> None:
         ins, left = [View(self._read(*view), view.shape) for view in call.ins], self._writes_left
-        key = isinstance(call.callee, Foreign) and (call.callee, *ins)
-        key = key and (*key, *[left[view.ref.buffer] for view in ins])
+        key = None
+        if isinstance(call.callee, Foreign):
+            key = call.callee, *ins, *[left[view.ref.buffer] for view in ins]
         if key in self._called:
             for earlier, own in zip(self._called[key].outs, call.outs):
                 assert earlier and own

@@ -6,14 +6,14 @@ import contextlib
 import copy
 import functools
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-from dualad._jit.capture.array import Lowering, NotLowered, lifted
+from dualad._jit.capture.array import Lowering, NotLowered, copied, lifted
 from dualad._jit.capture.calls import is_captured, lowers
 from dualad._jit.capture.opening import levels_in, opened
 from dualad._jit.capture.recorder import LOWERINGS, recording
@@ -22,6 +22,7 @@ from dualad._jit.lowering.elementwise import stopped, typed
 from dualad._jit.program import FLOAT
 from dualad._jit.scipy.objects import PartlyNative
 from dualad._jit.trees import data_node, taken_apart
+from dualad._tangents.numeric import Array
 from dualad._transforms.jacobians import jacobian
 from dualad.scipy._shared.wrapping import AlsoSciPys
 from dualad.scipy.interpolate import (
@@ -72,8 +73,9 @@ class _Table(PartlyNative):
         with recording(None):
             weights = jacobian(lambda y: self._of(y)(*args, **kwargs))(zeros).reshape(-1, data.size)
         weights = csr_array(weights) if 8 * np.count_nonzero(weights) < weights.size else weights
-        y = LOWERINGS[np.matmul](weights, data.ravel()).reshape(np.shape(offset)) + offset
-        return y.standing_for(np.ndarray)
+        y = copied(lifted(offset))  # in SciPy's layout
+        y[...] = y + LOWERINGS[np.matmul](weights, data.ravel()).reshape(y.shape)
+        return y
 
 
 def _can_change(*arguments: object) -> bool:
@@ -108,10 +110,11 @@ def _built(cls: type, /, *args: Any, **kwargs: Any) -> PartlyNative:
 
 
 def _cubics(cls: type, x: ArrayLike, y: ArrayLike, **options: str) -> _Cubics:
+    slopes: Callable[[Array, Array], Array]
     if cls is CubicSpline and options in ({}, {"bc_type": "natural"}, {"bc_type": "clamped"}):
         slopes = functools.partial(spline_slopes, ends=[options.get("bc_type", "not-a-knot")] * 2)
     elif cls is PchipInterpolator and not options:
-        slopes = functools.partial(monotone_slopes)
+        slopes = monotone_slopes
     else:
         raise NotLowered
     if not _can_change(x, y) or lifted(y).dtype != FLOAT:

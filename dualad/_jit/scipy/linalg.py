@@ -112,7 +112,7 @@ def _solve_triangular(
     triangle = where(np.tri(len(a), dtype=bool), a if lower else a.T, 0)
     transposed = (trans in (0, "N")) != bool(lower)
     solver = triangular_solver(triangle, transposed)
-    return solved(triangle.T if transposed else triangle, b, solver).copy()
+    return solved(triangle.T if transposed else triangle, b, solver).copy("F")
 
 
 @lowers(linalg.cho_solve)
@@ -167,7 +167,7 @@ def _lu_solve(
 
     order = levels_in(packed, b).bit_count()
     x = refined(solver(stopped(sides)), correction, order) if packed.levels else solver(sides)
-    return x.reshape(b.shape).copy()
+    return x.reshape(b.shape).copy("F")
 
 
 @lowers(linalg.eigh)
@@ -202,7 +202,7 @@ def _lstsq(a: ArrayLike, b: ArrayLike, *, check_finite: bool = True) -> tuple[Ar
     with recorder().deriving():
         _, residues, rank, values = called(linalg.lstsq, (stopped(a), stopped(b)), {})
     residues = with_derivatives(residues, squares) if np.size(squares) else residues
-    return x, residues, rank, with_derivatives(values, s)
+    return np.copy(x, "F"), residues, rank, with_derivatives(values, s)
 
 
 @lowers(linalg.expm)

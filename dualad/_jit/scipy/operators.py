@@ -15,14 +15,14 @@ from dualad._jit.capture.opening import levels_in
 from dualad._jit.capture.recorder import recorder, recording
 from dualad._jit.capture.ties import lower_if_finite
 from dualad._jit.lowering.elementwise import by_parts, stopped, with_derivatives
-from dualad._jit.lowering.linalg import triangular_solver
+from dualad._jit.lowering.linalg import Solver, triangular_solver
 from dualad._jit.lowering.tangents import Change, change_of
 from dualad._jit.program import FLOAT, Call, CannotCompile
 from dualad._jit.reference import OtherPath
 from dualad._jit.routines import Linear
-from dualad._jit.trees import Builder, data_node, taken_apart
+from dualad._jit.trees import data_node, taken_apart
 from dualad._tangents import silent
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Shape
 from dualad._tangents.tangent import Key
 from dualad.scipy._shared.linear import Operator, applied
 from dualad.scipy._shared.systems import System, Triangular, solved
@@ -30,13 +30,16 @@ from dualad.scipy._shared.wrapping import looked_up
 
 
 class _Maker:
-    """Makes an operator from its arrays, and keeps it while they stay the same."""
+    """Makes an operator or a system from its arrays, and keeps it while they stay the same."""
 
-    def __init__(self, build: Builder, leaves: Sequence[Captured]) -> None:
-        self._build, self._kinds = build, [x.kind for x in leaves]
-        self._last: tuple[list[bytes], Operator] | None = None
+    def __init__(self, made: Operator | System) -> None:
+        leaves, self._build = taken_apart(made, is_captured, other=as_it_is_now)
+        if any(x.levels or x.imaginary for x in leaves):
+            raise NotLowered
+        self.leaves, self._kinds = leaves, [x.kind for x in leaves]
+        self._last: tuple[list[bytes], object] | None = None
 
-    def __call__(self, arrays: Sequence[np.ndarray]) -> Operator:
+    def __call__(self, arrays: Sequence[np.ndarray]) -> object:
         key, last = [x.tobytes() for x in arrays], self._last
         if last is None or last[0] != key:
             own = map(as_kind, [x.copy() for x in arrays], self._kinds)
@@ -49,12 +52,13 @@ class _Applied(Linear):
     """Takes the arrays of an operator, the first of which has `ndim` axes, and then an operand."""
 
     make: _Maker
+    operator_of: Callable[..., Operator]  # from what is made
     ndim: int
     is_transposed: bool = False
 
     @property
     def adjoint(self) -> _Applied:
-        return _Applied(self.make, self.ndim, not self.is_transposed)
+        return dataclasses.replace(self, is_transposed=not self.is_transposed)
 
     def __call__(self, wanted: Sequence[int], *arrays: Array) -> list[Array]:
         *own, x = arrays
@@ -62,16 +66,14 @@ class _Applied(Linear):
             if any(any(a.strides[:lead]) for a in own):  # in which the operators differ
                 return [np.stack([self(wanted, *row)[0] for row in zip(*arrays)])]
             own = [np.asarray(a[(0,) * lead]) for a in own]
-        operator = self.make(own)
+        operator = self.operator_of(self.make(own))
         operator = operator.transposed() if self.is_transposed else operator
         return [silent().run(operator.on_values, x.copy())]
 
 
-def _as_calls(operator: Operator) -> Callable[[Captured], Captured]:
-    leaves, build = taken_apart(operator, is_captured, other=as_it_is_now)
-    if operator.is_complex or any(x.levels or x.imaginary for x in leaves):
-        raise NotLowered
-    callee = _Applied(_Maker(build, leaves), leaves[0].ndim if leaves else 0)
+def _as_calls(make: _Maker, operator_of: Callable[..., Operator]) -> Solver:
+    leaves = make.leaves
+    callee = _Applied(make, operator_of, leaves[0].ndim if leaves else 0)
 
     def call(x: Captured) -> Captured:
         given = [np.asarray(leaf.now()) for leaf in (*leaves, x)]
@@ -92,27 +94,33 @@ def _as_calls(operator: Operator) -> Callable[[Captured], Captured]:
 
 @lowers(applied)
 def _applied(x: Array, operator: Operator, value: Array | None = None) -> Captured:
-    result = _as_calls(operator)(lifted(x))
+    if operator.is_complex:
+        raise NotLowered
+    result = _as_calls(_Maker(operator), lambda made: made)(lifted(x))
     return result if value is None else with_derivatives(stopped(value), result)
 
 
-def _solver(system: System, b: Captured, transposed: bool) -> Callable[[Captured], Captured]:
+def _solver(system: System, b: Captured, transposed: bool) -> Solver:
     if type(system) is Triangular and b.dtype == FLOAT and (a := system.unfactored) is not None:
         a = lifted(a if system.lower else a.mT)
         if a.dtype == FLOAT and b.size:
             return triangular_solver(a, transposed == system.lower)
+    if not system.real:
+        raise NotLowered
+    if system not in (shared := recorder().shared):  # so that all its solves share the factors
+        shared[system] = _Maker(system)
+    return _as_calls(shared[system], functools.partial(_inverse, b.shape, transposed))
 
+
+def _inverse(shape: Shape, transposed: bool, system: System) -> Operator:
     def solve(transposed: bool, b: np.ndarray) -> np.ndarray:
         x = system.solve(b, transposed)
         if system.doubtful:  # so SciPy may have a warning to give
             raise OtherPath
         return x
 
-    if (key := (system, b.shape, transposed)) not in recorder().shared:  # which factors it once
-        forth, back = (functools.partial(solve, flag) for flag in (transposed, not transposed))
-        operator = Operator(forth, back, b.shape, b.shape, not system.real, stacked=True)
-        recorder().shared[key] = _as_calls(operator)
-    return recorder().shared[key]
+    forth, back = (functools.partial(solve, flag) for flag in (transposed, not transposed))
+    return Operator(forth, back, shape, shape, stacked=True)
 
 
 @lowers(solved)

@@ -73,13 +73,15 @@ def _from_euler(cls: type, seq: str, angles: ArrayLike, degrees: bool = False) -
     return CONSTRUCTORS["from_euler"](angles, seq, angles, degrees)
 
 
-def _plainly(name: str) -> Callable[..., Array]:
-    return lambda cls, x, **options: CONSTRUCTORS[name](None, _doubles(x), **options)
+def _from_quat(cls: type, quat: ArrayLike, **options: bool) -> Array:
+    size = np.max(abs(stopped(quat := _doubles(quat))), -1)
+    lower_unless(size < 1e-100, "a quaternion keeps being tiny")
+    return CONSTRUCTORS["from_quat"](None, quat, **options)
 
 
 _METHODS: dict[str, Callable[..., Array]] = {
-    "from_rotvec": _plainly("from_rotvec"),
-    "from_quat": _plainly("from_quat"),
+    "from_rotvec": lambda cls, w, **kw: CONSTRUCTORS["from_rotvec"](None, _doubles(w), **kw),
+    "from_quat": _from_quat,
     "from_euler": _from_euler,
     "inv": lambda r: _quaternion(r) * quaternions.CONJUGATE,
     "__mul__": lambda r, s: quaternions.normalized(quaternions.product(*map(_quaternion, (r, s)))),

@@ -52,7 +52,7 @@ class _Unfactored(_Factored):
 
     def __init__(self, a: Varying, ordering: str | None) -> None:
         self._pattern, self._ordering = a._pattern, ordering
-        System.__init__(self, a._data[None])
+        System.__init__(self, a._data[None])  # as one matrix, and with no factors yet
 
     def factor(self, a: np.ndarray) -> Solve:
         matrix = Varying._new(self._pattern, a[0])
@@ -67,7 +67,7 @@ def _is_known(A: Constant) -> bool:
     return is_sparse and not recorder().is_closed and A.dtype == FLOAT
 
 
-class _Factors(PartlyNative):
+class _NativeLU(PartlyNative):
     def __init__(self, A: Constant, permc_spec: str | None = None) -> None:
         if not _is_known(A) or A.format != "csc":
             raise NotLowered
@@ -80,7 +80,7 @@ class _Factors(PartlyNative):
         if b.dtype.kind == "c" or trans not in ("N", "T") or not b.size:
             return self.whole().solve(rhs, trans)
         columns = typed(b, FLOAT).reshape(len(b), -1)
-        return solved(self._data, columns, self._lu, trans == "T").reshape(b.shape)
+        return solved(self._data, columns, self._lu, trans == "T").reshape(b.shape).copy("F")
 
 
 @lowers(linalg.spsolve)
@@ -90,9 +90,16 @@ def _spsolve(A: Constant, b: ArrayLike, permc_spec: str | None = None) -> Array:
     is_usual = b.dtype == FLOAT and getattr(A, "format", None) in ("csr", "csc")
     if not (is_usual and _is_known(A) and levels_in(b, vars(A))):
         raise NotLowered
-    x = _Factors(A.tocsc(), permc_spec).solve(b)
+    x = _NativeLU(A.tocsc(), permc_spec).solve(b)
     return x.reshape(-1) if x.size == len(x) else x
 
 
-lowers(linalg.splu)(_Factors)
-lowers(linalg.factorized)(lambda A: _Factors(A).solve)
+@lowers(linalg.splu)
+def _splu(A: Constant, permc_spec: str | None = None) -> _NativeLU:
+    factors = _NativeLU(A, permc_spec)
+    if isinstance(A, Stored):  # a singular matrix must raise even if nothing is solved with it
+        factors.solve(np.ones(A.shape[0]))
+    return factors
+
+
+lowers(linalg.factorized)(lambda A: _splu(A).solve)

@@ -74,7 +74,7 @@ def _quantile(owner: StandIn, sign: int, /, *args: object, **kwargs: object) -> 
     z = _WHOLE_TAILS[owner._name](q)
     lower_if_finite(z, loc, scale)
     lower_unless(~(stopped(scale) > 0), "a scale keeps being out of range")
-    return sign * z * scale + loc
+    return (sign * z * scale + loc).copy()
 
 
 def _log_normal_density(x: Any, mean: Any = None, cov: Any = 1) -> Captured:

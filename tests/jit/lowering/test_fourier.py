@@ -19,6 +19,7 @@ POINTS = "usual", "signed", "nan", "inf"
     fft.fft2(c), fft.ifftn(m, (2, 6), (0, 1)), fft.rfftn(c), fft.irfft2(m * z), \
         fft.irfftn(c, (3, 5), (-1, 0))
     np.angle(fft.rfft(long - 0.6)[[0, -1]])
+    fft.fft2(f).ravel("K"), fft.irfft(f, axis=0).ravel("K")
     fft.fft(h), fft.irfft(fft.rfft(h), 6), fft.rfft(x, 1), fft.irfft(z, 1), fft.irfft(z, 2)
 """)
 def test_native(source, module):

@@ -23,6 +23,7 @@ from dualad.scipy import linalg
     linalg.solve_triangular(g, m, lower=True, check_finite=False)
     linalg.lu_factor(a[::-1] + g), linalg.lu_solve(linalg.lu_factor(a[::-1] + g), m)
     linalg.lu_solve((a, np.array([2, 1, 2])), v)
+    linalg.lu_solve(linalg.lu_factor(a), m).ravel("K"), linalg.solve_triangular(g, m).ravel("K")
 """)
 def test_native(source):
     assert_compiles(source, linalg=linalg, order=2)

@@ -61,6 +61,7 @@ SOLVES = {
     "spsolve": lambda x: linalg.spsolve(assembled(x, sparse.csr_array), x[:, None]),
     "constant": lambda x: linalg.spsolve(CHAIN, x**2) * linalg.splu(CHAIN).solve(x),
     "marched": marched,
+    "by columns": lambda x: linalg.splu(assembled(x)).solve(np.outer(x, x[:2])).ravel("K"),
     "written to": written_after_factoring,
 }
 OTHERS = {
@@ -88,7 +89,6 @@ def test_native(name):
 @pytest.mark.parametrize("name", SOLVES)
 def test_solves_need_no_interpreter(name):
     assert not only_path(assert_replays(SOLVES[name], two_orders)).needs_the_interpreter
-    assert_replays(SOLVES[name])
 
 
 @pytest.mark.parametrize("name", OTHERS)
@@ -99,6 +99,7 @@ def test_the_rest_is_called(name):
 def test_a_matrix_is_factored_once_a_call():
     quick = assert_replays(marched, dualad.jacobian)
     assert runs_of(scipy.sparse.linalg.splu, lambda: quick(LOAD)) == 1
+    assert_replays(marched)
 
 
 def test_indices_may_be_arguments():
@@ -120,6 +121,43 @@ def test_a_singular_matrix_raises_or_warns():
     quick = assert_replays(f, dualad.jacobian)
     with pytest.raises((np.linalg.LinAlgError, dualad.NonsmoothWarning)):
         quick(np.zeros(5))
+
+
+def test_a_factorization_that_is_not_used_still_raises():
+    def f(x):
+        try:
+            linalg.splu(sparse.diags_array(x, format="csc"))
+        except RuntimeError:
+            return 9 * x
+        return x**2
+
+    assert_agrees(assert_replays(f, dualad.jacobian), dualad.jacobian(f), [LOAD - 2])
+
+
+def test_solves_of_any_shape_share_the_factors():
+    quick = assert_replays(written_after_factoring, dualad.jacobian)
+    assert runs_of(scipy.sparse.linalg.splu, lambda: quick(LOAD)) == 1
+
+
+def test_a_matrix_of_plain_values_may_be_tidied():
+    def f(x):
+        a = sparse.csr_array((x, np.arange(5), np.arange(6)), copy=True)
+        a.eliminate_zeros()
+        return a.nnz, a @ LOAD
+
+    assert_agrees(assert_replays(f), f, [LOAD - 2])
+
+
+@pytest.mark.parametrize(
+    "change", [lambda a, k: a.data.__iadd__(k), lambda a, k: a.setdiag(a.diagonal() + k)]
+)
+def test_no_other_change_to_one_is_lost(change):
+    def f(x):
+        change(a := assembled(x), np.maximum(x[1] - 1.9, 0))
+        return a @ LOAD
+
+    with pytest.warns(dualad.JitFallbackWarning):
+        assert_agrees(dualad.jit(f), f, [*points(), LOAD])
 
 
 def test_samples_have_matrices_of_their_own():
