@@ -37,7 +37,7 @@ class Strided(NamedTuple):
             code.lines.append(
                 f"store ptr {code.word(i, 'ptr')}, ptr {code.moved(operands, 'ptr', i)}"
             )
-        loop, context, data = map(pointer, host.strided_loop(self.ufunc, self.types)[:3])
+        loop, context, data = map(pointer, host.strided_loop(self.ufunc, self.types))
         lengths, strides = (code.moved("%row", "i64", count + n) for n in (0, self.lengths))
         code.new(
             f"call i32 {loop}(ptr {', ptr '.join([context, operands, lengths, strides, data])})"

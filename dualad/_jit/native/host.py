@@ -16,6 +16,7 @@ import numpy as np
 
 from dualad._dual.memory.layout import address
 from dualad._jit.native.threads import in_parts
+from dualad._jit.program import CannotCompile
 from dualad._jit.routines import in_numpy
 
 _name_of_capsule = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
@@ -27,6 +28,7 @@ _pointer_in_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctype
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)  # a call through it releases the GIL
 _COMPARISON = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 _PART = 2**21  # bytes
+_CAPSULES: dict[tuple[np.ufunc, str], object] = {}  # which own what compiled code points to
 
 # A program runs to its end even on a path not taken, so these must end soon on any numbers at all.
 _SAFE_NAMES = """
@@ -110,18 +112,20 @@ def linear_algebra(name: str) -> int:
     return _address((cython_blas if name == "gemm" else cython_lapack).__pyx_capi__[f"d{name}"])
 
 
-@functools.cache
-def strided_loop(ufunc: np.ufunc, types: str) -> tuple[int, int, int, object]:
-    """The addresses of a ufunc's loop and of its first and last arguments, and what owns them.
+def strided_loop(ufunc: np.ufunc, types: str) -> list[int]:
+    """The addresses of a ufunc's loop, and of its first and last arguments.
 
     NumPy offers these to compilers. It would give the capsule another name if its layout changed.
     """
-    dtypes = tuple(map(np.dtype, types.replace("->", "")))
-    _, capsule = ufunc._resolve_dtypes_and_context(dtypes)  # type: ignore[attr-defined]
-    ufunc._get_strided_loop(capsule)  # type: ignore[attr-defined]
-    start = _pointer_in_capsule(capsule, b"numpy_1.24_ufunc_call_info")
-    loop, context, data = (ctypes.c_size_t * 3).from_address(start)
-    return loop, context, data, capsule
+    try:
+        dtypes = tuple(map(np.dtype, types.replace("->", "")))
+        _, capsule = ufunc._resolve_dtypes_and_context(dtypes)  # type: ignore[attr-defined]
+        ufunc._get_strided_loop(capsule)  # type: ignore[attr-defined]
+        capsule = _CAPSULES.setdefault((ufunc, types), capsule)
+        start = _pointer_in_capsule(capsule, b"numpy_1.24_ufunc_call_info")
+    except (AttributeError, ValueError):
+        raise CannotCompile(f"this version of NumPy hides the loop of {ufunc.__name__}") from None
+    return [*(ctypes.c_size_t * 3).from_address(start)]
 
 
 class Library:

@@ -67,7 +67,8 @@ class _Table(PartlyNative):
     def __call__(self, /, *args: object, **kwargs: object) -> object:
         data, zeros = self._data, np.zeros(self._data.shape)
         with recording(None):
-            offset = self._of(zeros)(*args, **kwargs) if _is_fixed(args, kwargs) else np.nan
+            is_fixed = _is_fixed(self._kind, args, kwargs)
+            offset = self._of(zeros)(*args, **kwargs) if is_fixed else np.nan
         if not (np.isfinite(offset).all() and 0 < np.size(offset) * data.size <= _MOST_WEIGHTS):
             return self.whole()(*args, **kwargs)
         with recording(None):
@@ -82,15 +83,16 @@ def _can_change(*arguments: object) -> bool:
     return bool(taken_apart(arguments, is_captured, data_node)[0])
 
 
-def _is_fixed(args: Sequence[object], kwargs: dict[str, object]) -> bool:
+def _is_fixed(make: object, args: Sequence[object], kwargs: dict[str, object]) -> bool:
     """Whether these arguments leave an interpolant the same affine function of its data."""
     names = [x for x in (*args, *kwargs.values()) if type(x) is str]
-    return "pchip" not in names and not _can_change(args, kwargs)
+    is_exact = make is not RegularGridInterpolator or set(names) <= {"linear", "nearest"}
+    return is_exact and not _can_change(args, kwargs)
 
 
 def _table(make: Lowering, x: object, y: ArrayLike, /, *args: object, **kwargs: object) -> _Table:
     """For a constructor whose second argument has the data."""
-    if not (is_captured(y) and _is_fixed((x, *args), kwargs)) or lifted(y).dtype != FLOAT:
+    if not (is_captured(y) and _is_fixed(make, (x, *args), kwargs)) or lifted(y).dtype != FLOAT:
         raise NotLowered
     lower_if_finite(data := lifted(y).copy())
     sites, rest, options = copy.deepcopy((x, args, kwargs))
