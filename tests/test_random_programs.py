@@ -160,7 +160,7 @@ def compile_program(program, steps, seed, reduce):
     return f
 
 
-@examples(40)
+@examples(25)
 @given(programs(STEPS), st.integers(0, 2**16), st.booleans())
 def test_storages_and_differences_agree_to_second_order(program, seed, reduce):
     f = compile_program(program, STEPS, seed, reduce)

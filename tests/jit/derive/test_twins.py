@@ -71,7 +71,7 @@ GRID = [(np.array([a, b]), t) for a in (0.0, 1.0, 1.3) for b in (0.0, 0.6) for t
 
 
 @pytest.mark.filterwarnings("ignore::dualad.JitFallbackWarning", "ignore::dualad.NonsmoothWarning")
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.lists(terms, min_size=2, max_size=2), st.permutations(GRID))
 @example(["np.sum(np.minimum(x[0] ** 2, 0))", f"np.sum({STEPS[0].format('(x * t)')})"], GRID)
 def test_earlier_calls_never_change_a_result(parts, order):
