@@ -1,4 +1,3 @@
-import gc
 import os
 import signal
 
@@ -20,11 +19,6 @@ settings.load_profile("quick")
 def pytest_configure():
     """The workers that pytest starts share the cores already."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
-
-def pytest_collection_finish():
-    """Thousands of tests wait in memory, which the collector would search again and again."""
-    gc.freeze()
 
 
 @pytest.fixture

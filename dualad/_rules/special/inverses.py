@@ -43,8 +43,8 @@ def implicit(name: str, gradient: Gradient, parameters: list[str], given: list[s
     def slopes(places: Sequence[int], *args: Array) -> list[Array]:
         known = dict(zip([*given, unknown], args))
         needed = [unknown, *(given[i] for i in places if given[i] != "P")]
-        point = [known.get(name) for name in (*parameters, "P")]
-        found = dict(zip(needed, gradient([parameters.index(name) for name in needed], *point)))
+        point = [*map(known.get, (*parameters, "P"))]
+        found = dict(zip(needed, gradient([*map(parameters.index, needed)], *point)))
         free = [(1 if given[i] == "P" else -found[given[i]]) / found[unknown] for i in places]
         *values, x = map(value_of, args)
         if "P" not in given:
