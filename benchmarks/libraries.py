@@ -5,6 +5,7 @@ The direction of a Hessian-vector product is the point itself.
 
 import functools
 import importlib.util
+import itertools
 
 import numpy
 import scipy
@@ -25,6 +26,9 @@ def with_dualad(workload, size, compiled=False):
     g = transform(f, sparse=True) if workload.task.startswith("sparse") else transform(f)
     if compiled:
         g = dualad.vmap(g) if workload.is_batch else dualad.jit(g)
+    if compiled and workload.scipy_name:  # or else a program would keep its last factorization
+        points = itertools.cycle([x, x * (1 + 2**-50)])
+        return lambda: g(next(points))
     return (lambda: g(x, x)) if workload.task == "hvp" else (lambda: g(x))
 
 
