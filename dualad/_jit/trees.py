@@ -92,9 +92,9 @@ def any_node(x: Any) -> Node | None:
 
 def taken_apart(
     tree: object,
-    is_leaf: Callable[[Any], bool],
-    node_of: Callable[[Any], Node | None] = any_node,
-    other: Callable[[Any], Builder | None] = lambda x: None,
+    is_leaf: Callable[[object], bool],
+    node_of: Callable[[object], Node | None] = any_node,
+    other: Callable[[object], Builder | None] = lambda x: None,
 ) -> tuple[list[Any], Builder]:
     """The leaves of a tree, and what builds it anew around others, as it is now.
 

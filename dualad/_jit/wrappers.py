@@ -6,7 +6,6 @@ import functools
 import sys
 import types
 from collections.abc import Callable
-from typing import Any
 
 from dualad._dual.context import state
 from dualad._jit.mapping.mapped import over_samples, under_capture
@@ -53,7 +52,7 @@ class Jitted(Wrapper):
         """For a function that is made inside a transform, with Duals in its closure."""
         return self._with_closures(False)
 
-    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
         compiled = self._compiled
         if state.capture or compiled.has_given_up:
             return self._f(*args, **kwargs)
@@ -74,7 +73,7 @@ class Mapped(Wrapper):
     def _compiled(self) -> Compiled:
         return self._with_closures(True)
 
-    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
         samples = Samples(args, self._in_axes)
         if state.capture:
             return under_capture(self, self._f, args, samples, kwargs, self._out_axis)

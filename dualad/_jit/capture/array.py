@@ -10,19 +10,22 @@ import functools
 import math
 import operator
 from collections.abc import Iterator, Sequence
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual import Dual
 from dualad._frames import caller
 from dualad._jit.capture.recorder import LOWERINGS, Lowering, recorder
 from dualad._jit.functions import ATTACH, COPY, DIFFERS, function_of
-from dualad._jit.program import BOOL, Buffer, Kind, Ref, View, dense_strides
+from dualad._jit.program import BOOL, Buffer, Function, Kind, Ref, View, dense_strides
 from dualad._tangents import Tag
 from dualad._tangents.carrier import StandIn
-from dualad._tangents.numeric import Shape
+from dualad._tangents.numeric import Array, Shape
+from dualad._tangents.tangent import Key
 
 _PARTS = {np.dtype(np.complex128): np.dtype(float), np.dtype(np.complex64): np.dtype(np.float32)}
 _NATIVE = {np.dtype(code) for code in "?bhilqBHILQfd"} | _PARTS.keys()
@@ -59,14 +62,14 @@ def _tag(level: int) -> Tag:
 
 
 def _operator(ufunc: np.ufunc, reflected: bool = False) -> Lowering:
-    def method(self: Captured, other: object) -> Any:
+    def method(self: Captured, other: object) -> Captured:
         return LOWERINGS[operator](ufunc, *((other, self) if reflected else (self, other)))
 
     return method
 
 
 def _in_place(ufunc: np.ufunc) -> Lowering:
-    def method(self: Captured, other: object) -> Any:
+    def method(self: Captured, other: object) -> Captured:
         if self.kind is np.ndarray and LOWERINGS[operator.iadd](ufunc, self, other):
             return self
         result = LOWERINGS[operator](ufunc, self, other)
@@ -240,12 +243,12 @@ class Captured(StandIn):
     def __int__(self) -> int:
         return self._whole(np.trunc) if self.dtype.kind == "f" else int(self.known())
 
-    def __round__(self, ndigits: int | None = None) -> Any:
+    def __round__(self, ndigits: int | None = None) -> int | Captured:
         if ndigits is None:
             return self._whole(np.rint) if self.dtype.kind == "f" else int(self)
         return LOWERINGS[None](round, round, (self, ndigits), {})
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:  # type: ignore[override]
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:  # type: ignore[override]
         if caller().wants_a_product():
             return np.empty((), object)
         if recorder().in_rules and self.shape and not self.levels:
@@ -272,7 +275,7 @@ class Captured(StandIn):
     __str__ = _method(format)
     __reduce_ex__ = _method(lambda x, protocol: x._read().__reduce_ex__(protocol))
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if not self.shape and isinstance(getattr(np, name, None), np.ufunc):  # for object arrays
             return functools.partial(getattr(np, name), self)
         if name.startswith("_") or not hasattr(self.kind, name):
@@ -281,12 +284,14 @@ class Captured(StandIn):
 
     # NumPy's dispatch
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: object
+    ) -> object:
         return LOWERINGS[np.ufunc](ufunc, method, inputs, kwargs)
 
     def __array_function__(
-        self, function: Lowering, types: object, args: object, kwargs: Any
-    ) -> Any:
+        self, function: Lowering, types: object, args: object, kwargs: object
+    ) -> object:
         result = LOWERINGS[None](function, function, args, kwargs)
         return copied(lifted(result)) if type(result) is np.ndarray else result  # after `like=`
 
@@ -304,7 +309,7 @@ class Captured(StandIn):
             raise TypeError("len() of unsized object")
         return self.shape[0]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Captured]:
         return map(self.__getitem__, range(len(self)))
 
     __add__, __radd__, __iadd__ = _operator(np.add), _operator(np.add, True), _in_place(np.add)
@@ -382,11 +387,11 @@ class Captured(StandIn):
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def astype(self, dtype: object, order: str = "K", *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def astype(self, dtype: object, order: str = "K", *args: object, **kwargs: object) -> Captured:  # type: ignore[override]
         arguments = self, dtype, order, *args
         return LOWERINGS[None](np.ndarray.astype, converted, arguments, kwargs)
 
-    def view(self, *args: Any, **kwargs: Any) -> Any:
+    def view(self, *args: object, **kwargs: object) -> Captured:  # type: ignore[override]
         if args or kwargs:
             raise recorder().refuse("it looks at the memory of an array as another type")
         return self[...]
@@ -421,13 +426,13 @@ class Flat:
     def __len__(self) -> int:
         return self._array.size
 
-    def __getitem__(self, key: object) -> Any:
+    def __getitem__(self, key: object) -> Captured:
         return self._array.ravel()[key].copy()
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Captured]:
         return iter(self._array.ravel())
 
-    def __setitem__(self, key: Any, new: Any) -> None:
+    def __setitem__(self, key: Key | EllipsisType, new: ArrayLike) -> None:
         places = np.arange(len(self))[key]
         new = np.resize(new, places.shape) if np.ndim(new) else new
         self._array[np.unravel_index(places, self._array.shape)] = new
@@ -438,11 +443,11 @@ def viewing(view: View, imaginary: View | None = None) -> Captured:
     return Captured(ref.buffer, ref.offset, view.shape, ref.strides, np.ndarray, other)
 
 
-def converted(x: object, *args: Any, **kwargs: Any) -> object:
+def converted(x: object, *args: object, **kwargs: object) -> object:
     return (x if hasattr(x, "astype") else np.asarray(x)[()]).astype(*args, **kwargs)
 
 
-def joined(real: Any, imag: Any = None) -> Any:
+def joined(real: Array, imag: Array | None = None) -> Array:
     """A plain array or a Dual from its parts."""
     if imag is None:
         return real
@@ -495,7 +500,7 @@ def steps_like(x: Captured) -> Shape:
     return tuple([steps[order.index(axis)] for axis in range(x.ndim)])
 
 
-def copied(x: Captured, fn: Any = COPY) -> Captured:
+def copied(x: Captured, fn: Function = COPY) -> Captured:
     """A copy in the same layout. With ATTACH, one that does not vary."""
     made = empty(x.shape, x.dtype, steps_like(x))
     for source, target in zip(x.parts(), made.parts()):

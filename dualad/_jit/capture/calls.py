@@ -32,7 +32,7 @@ from dualad._jit.capture.ties import STRICT, note_discrete, note_handed_over, re
 from dualad._jit.functions import ADD, SCAN
 from dualad._jit.program import Call, Callee, NotHere, Op, Step, dense_strides
 from dualad._jit.reference import OtherPath
-from dualad._jit.trees import Builder, Node, data_node, is_numeric, taken_apart
+from dualad._jit.trees import Builder, Maker, Node, data_node, is_numeric, taken_apart
 from dualad._tangents.numeric import Array
 
 Path = tuple[tuple[int, int], ...]  # at each level of a tree: a place, and how many there are
@@ -204,7 +204,7 @@ def on_constants(run: Lowering, args: Sequence[object], kwargs: dict[str, object
 
 
 def _deferred(operation: Lowering, reflected: bool = False) -> Lowering:
-    def method(*args: object, **kwargs: object) -> Any:
+    def method(*args: object, **kwargs: object) -> object:
         return called(operation, args[::-1] if reflected else args, kwargs)
 
     return method
@@ -229,7 +229,7 @@ class Deferred:
     __array_priority__ = 20_000
     __array_ufunc__ = None
 
-    def __init__(self, make: Callable[[list[Any]], object], leaves: list[Captured], now: object):
+    def __init__(self, make: Maker, leaves: list[Captured], now: object):
         for name, x in zip(self.__slots__, (make, leaves, now)):
             object.__setattr__(self, name, x)
 

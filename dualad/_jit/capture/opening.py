@@ -30,10 +30,13 @@ def _needs_the_interpreter(step: Step) -> bool:
     return is_python and any(ref.buffer.levels for ref in writes(step))
 
 
+def captured_in(*arguments: object) -> list[Captured]:
+    return taken_apart(arguments, lambda x: type(x) is Captured, data_node)[0]
+
+
 def levels_in(*arguments: object) -> int:
     """A bit for each transform in which one of the arrays varies."""
-    arrays = taken_apart(arguments, lambda x: type(x) is Captured, data_node)[0]
-    return functools.reduce(operator.or_, [x.levels for x in arrays], 0)
+    return functools.reduce(operator.or_, [x.levels for x in captured_in(*arguments)], 0)
 
 
 def opened(

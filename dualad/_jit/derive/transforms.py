@@ -68,9 +68,9 @@ def _stacks(structure: Structure, tangent: Tree, stacked: bool = False) -> list[
 
 
 @lowers(Transformed)
-def _transformed(call: Any, /, *args: object, **kwargs: object) -> Tree:
+def _transformed(call: Function, /, *args: object, **kwargs: object) -> Tree:
     if type(call) is functools.partial:
-        call, args = call.func, (*call.args, *args)
+        args, call = (*call.args, *args), call.func
     if type(call) is Derivative:
         return _derivative(call, *args, **kwargs)
     return recorder().dispatch(call, call, args, kwargs)

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from dualad._dual import value_of
 from dualad._jit.capture.recorder import recorder
 from dualad._jit.capture.ties import lower_unless, require_none
+from dualad._tangents.numeric import Real
 
 _ON_A_CUT = "a value is on a branch cut"
 
@@ -20,26 +20,26 @@ def _is(x: object, number: float) -> bool:
     return type(x) is float and x == number
 
 
-def _times(x: ArrayLike, y: Any) -> Any:
+def _times(x: Real, y: Real) -> Real:
     """A product that leaves out what a real or an imaginary constant would multiply by 0 or 1."""
     if _is(x, 0) or _is(y, 0):
         return 0.0
     return y if _is(x, 1) else x if _is(y, 1) else x * y
 
 
-def _plus(x: ArrayLike, y: Any) -> Any:
+def _plus(x: Real, y: Real) -> Real:
     return y if _is(x, 0) else x if _is(y, 0) else x + y
 
 
-def _minus(x: ArrayLike, y: Any) -> Any:
+def _minus(x: Real, y: Real) -> Real:
     return x if _is(y, 0) else x - y
 
 
 class Pair(NamedTuple):
     """Each part is a captured array or a Python float."""
 
-    real: Any
-    imag: Any = 0.0
+    real: Real
+    imag: Real = 0.0
 
 
 def _product(z: Pair, w: Pair) -> Pair:
@@ -50,13 +50,13 @@ def _product(z: Pair, w: Pair) -> Pair:
 def _quotient(z: Pair, w: Pair) -> Pair:
     if _is(w.imag, 0):
         return Pair(*[0.0 if _is(part, 0) else part / w.real for part in z])
-    unit = 1 / np.maximum(abs(value_of(w.real)), abs(value_of(w.imag)))  # keeps squares in range
+    unit = 1 / np.maximum(*[np.abs(value_of(part)) for part in w])  # keeps squares in range
     c, d = w.real * unit, w.imag * unit
     factor = unit / (c * c + d * d)
     return _product(z, Pair(c * factor, -d * factor))
 
 
-def _polar(length: ArrayLike, angle: ArrayLike) -> Pair:
+def _polar(length: Real, angle: Real) -> Pair:
     return Pair(_times(length, np.cos(angle)), _times(length, np.sin(angle)))
 
 

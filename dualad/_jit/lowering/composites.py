@@ -27,6 +27,7 @@ from dualad._jit.lowering.moving import stack
 from dualad._jit.lowering.reductions import axes_of, total
 from dualad._jit.program import BOOL, FLOAT, Kind
 from dualad._rules.algebra.norms import of_matrices
+from dualad._tangents.numeric import Operand
 from dualad._types import Axis
 
 _FINE = 5  # decimals from which the interpreter may doubt a rounding
@@ -120,7 +121,7 @@ def _trapezoid(
 
 
 @lowers(np.gradient)
-def _gradient(f: ArrayLike, *spacings: Any, axis: Axis = None) -> object:
+def _gradient(f: ArrayLike, *spacings: Operand, axis: Axis = None) -> object:
     f = _inexact(f)
     axes = axes_of(f, axis)
     if any(map(np.ndim, spacings)):
@@ -193,7 +194,7 @@ def _select(
 
 @lowers(np.nan_to_num)
 def _nan_to_num(
-    x: Any,
+    x: Captured,
     copy: bool = True,
     nan: ArrayLike = 0.0,
     posinf: ArrayLike | None = None,
@@ -231,7 +232,7 @@ def _round(a: ArrayLike, decimals: int = 0) -> Captured:
 
 
 @lowers(np.sinc)
-def _sinc(x: Any) -> Captured:
+def _sinc(x: Captured) -> Captured:
     if x.dtype != FLOAT or x.levels:  # the slopes of this formula would cancel near zero
         raise NotLowered
     angle = where(x == 0, 1e-20, np.pi * x)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -12,6 +11,7 @@ from dualad._jit.capture.array import Captured, Lowering, NotLowered, empty, lif
 from dualad._jit.capture.calls import lowers
 from dualad._jit.lowering.elementwise import typed
 from dualad._jit.program import dense_strides
+from dualad._tangents.numeric import Array
 from dualad._types import Integers
 
 
@@ -62,7 +62,7 @@ lowers(np.ones)(lambda shape, dtype=None, order="C": _full(shape, 1.0, dtype, or
 @lowers(np.array)
 def _array(
     given: ArrayLike,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     *,
     copy: bool | None = True,
     order: str | None = "K",
@@ -100,7 +100,7 @@ lowers(np.ascontiguousarray)(lambda a, dtype=None: _array(a, dtype, copy=None, o
 lowers(np.asfortranarray)(lambda a, dtype=None: _array(a, dtype, copy=None, order="F", ndmin=1))
 
 
-def _of_form(function: Lowering, *args: Any, **kwargs: Any) -> Captured:
+def _of_form(function: Lowering, *args: Array, **kwargs: object) -> Captured:
     def stand_in(x: ArrayLike) -> object:
         if type(x) is not Captured:
             return x

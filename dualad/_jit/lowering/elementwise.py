@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from dualad._dual.interop.neighbours import unlabelled
 from dualad._dual.registry import varying_sparse
@@ -46,7 +46,7 @@ from dualad._jit.functions import (
 )
 from dualad._jit.lowering.complexes import CUT, EXACT, FORMULAS, Pair, angle, mind_any_cut
 from dualad._jit.program import BOOL, FLOAT, INDEX, Buffer, Function, Kind, Ref
-from dualad._tangents.numeric import Shape
+from dualad._tangents.numeric import Array, Shape
 
 _WEAK = {float, int, complex}
 _PYTHON = _WEAK | {bool}
@@ -159,7 +159,7 @@ def with_derivatives(value: Captured, formula: ArrayLike) -> Captured:
 
 
 @functools.cache
-def _dtypes(ufunc: np.ufunc, given: tuple[Any, ...]) -> tuple[np.dtype, ...]:
+def _dtypes(ufunc: np.ufunc, given: tuple[np.dtype | type, ...]) -> tuple[np.dtype, ...]:
     if ufunc.nout > 1 or ufunc.signature:
         raise NotLowered
     if _WEAK.issuperset(x for x in given if isinstance(x, type)) and all(
@@ -169,7 +169,7 @@ def _dtypes(ufunc: np.ufunc, given: tuple[Any, ...]) -> tuple[np.dtype, ...]:
     return ufunc.resolve_dtypes((*given, None))
 
 
-def dtype_for_promotion(x: ArrayLike) -> Any:
+def dtype_for_promotion(x: ArrayLike) -> np.dtype | type:
     if type(x) is Captured:
         return x.kind if x.kind in _WEAK else x.dtype
     return type(x) if type(x) in _WEAK else lifted(x).dtype
@@ -215,7 +215,7 @@ def _number(x: Any) -> float | None:
     if type(x) is Captured:
         data = x.buffer.data
         return None if data is None or x.shape else data.item(x.offset)
-    return x if type(x) in _PYTHON else float(x)
+    return float(x)
 
 
 def _complex(ufunc: np.ufunc, inputs: Sequence[ArrayLike], dtypes: Sequence[np.dtype]) -> Captured:
@@ -273,7 +273,7 @@ def _by_operator(ufunc: np.ufunc, *inputs: ArrayLike) -> Captured:
     return result.standing_for(type(result.dtype.type(0).item()))
 
 
-def _call_ufunc(ufunc: np.ufunc, inputs: Sequence[ArrayLike], run: Any) -> Captured:
+def _call_ufunc(ufunc: np.ufunc, inputs: Sequence[ArrayLike], run: Lowering) -> Captured:
     if ufunc in LOWERINGS:
         return dispatch(ufunc, run, inputs, {})
     current = recorder()
@@ -298,7 +298,7 @@ def _call_ufunc(ufunc: np.ufunc, inputs: Sequence[ArrayLike], run: Any) -> Captu
 @lowers(np.ufunc)
 def _by_ufunc(
     ufunc: np.ufunc, method: str, inputs: Sequence[ArrayLike], kwargs: dict[str, Any]
-) -> Any:
+) -> object:
     outs = kwargs.pop("out", None)
     where = kwargs.pop("where", True) if outs and method == "__call__" else True
     if method != "__call__":
@@ -334,7 +334,7 @@ def promoted(*xs: ArrayLike) -> np.dtype:
 
 
 @lowers(np.where)
-def where(condition: Any, x: Any, y: ArrayLike) -> Captured:
+def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike) -> Captured:
     dtype, mask = promoted(x, y), typed(condition, BOOL)
     pairs = zip(typed(x, dtype).parts(), typed(y, dtype).parts())
     parts = [mapped(WHERE, a.dtype, mask, a, b) for a, b in pairs]
@@ -342,7 +342,7 @@ def where(condition: Any, x: Any, y: ArrayLike) -> Captured:
 
 
 @lowers(np.ndarray.astype, np.astype)
-def _astype(x: Any, dtype: Any, order: str = "K", *, copy: bool = True) -> Captured:
+def _astype(x: Captured, dtype: DTypeLike, order: str = "K", *, copy: bool = True) -> Captured:
     dtype = np.dtype(dtype)
     if order != "K" or dtype.kind not in "biufc":
         raise NotLowered
@@ -354,7 +354,7 @@ def _astype(x: Any, dtype: Any, order: str = "K", *, copy: bool = True) -> Captu
 
 
 @lowers(np.clip)
-def _clip(x: ArrayLike, a_min: Any = None, a_max: Any = None) -> Captured:
+def _clip(x: Array, a_min: Any = None, a_max: Any = None) -> Array:
     if a_min is None and a_max is None:
         raise NotLowered
     if a_min is None or a_max is None:

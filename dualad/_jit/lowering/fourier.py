@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from typing import Any
+from collections.abc import Sequence
+from types import EllipsisType
 
 import numpy as np
 from numpy.fft import _pocketfft_umath as loops  # type: ignore[attr-defined]
@@ -20,7 +21,6 @@ from dualad._jit.lowering.gufuncs import paired, unpaired
 from dualad._jit.program import FLOAT, Call
 from dualad._jit.routines import Gufunc, Linear
 from dualad._tangents.numeric import Array
-from dualad._types import Integers
 
 _COMPLEX = np.dtype(complex)
 
@@ -75,9 +75,9 @@ def _transform(
     keeps_layout: bool,
     is_inverse: bool,
     is_real: bool,
-    axes: Any,
+    axes: Sequence[int] | None,
     a: object,
-    lengths: Any = None,
+    lengths: Sequence[int] | None = None,
     norm: str | None = None,
 ) -> Captured:
     x = lifted(a)
@@ -120,10 +120,10 @@ def _along_one(
 
 def _along_several(
     kind: tuple[bool, bool, bool],
-    usual: object,
-    a: object,
-    s: Integers | None = None,
-    axes: object = ...,
+    usual: Sequence[int] | None,
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | EllipsisType | None = ...,
     norm: str | None = None,
 ) -> Captured:
     return _transform(*kind, usual if axes is ... else axes, a, s, norm)

@@ -21,12 +21,12 @@ from dualad._jit.capture.array import (
     steps_like,
 )
 from dualad._jit.capture.calls import called, lowers, stand_for_view
-from dualad._jit.capture.recorder import NeedsCare, recorder
+from dualad._jit.capture.recorder import Lowering, NeedsCare, recorder
 from dualad._jit.capture.ties import lower_unless, require_none
 from dualad._jit.functions import ADD, COPY
 from dualad._jit.lowering.elementwise import typed, where
 from dualad._jit.program import BOOL, FLOAT, INDEX, Buffer, Function, Ref, is_injective, is_small
-from dualad._tangents.numeric import Shape
+from dualad._tangents.numeric import Array, Shape
 from dualad._types import Casting
 
 _NEAR_PAIR = 16  # entries
@@ -77,7 +77,7 @@ _HIDDEN_VIEW = "it writes to an array that shares memory with a function's resul
 _MASK = "this mask sets a shape, and keeps changing. Use np.where(mask, ...) instead"
 
 
-def within(index: Any, length: int) -> Captured:
+def within(index: Array, length: int) -> Array:
     """An index counted from the start. Native code gets 0 for one that is out of range."""
     if type(index) is not Captured:
         if np.size(index) and not -length <= np.min(index) <= np.max(index) < length:
@@ -248,7 +248,7 @@ def _write(selection: _Selection, new: Captured, fold: Function | None = None) -
 
 
 @lowers(operator.iadd)
-def _add_in_place(ufunc: np.ufunc, x: Captured, new: Any) -> bool:
+def _add_in_place(ufunc: np.ufunc, x: Captured, new: Captured) -> bool:
     """Whether `x += new` or `x -= new` is one fold, which overwrites nothing that varies."""
     is_sum = ufunc in (np.add, np.subtract) and type(new) is Captured
     if not (is_sum and x.dtype is new.dtype is FLOAT) or recorder().is_strict():
@@ -258,7 +258,7 @@ def _add_in_place(ufunc: np.ufunc, x: Captured, new: Any) -> bool:
 
 
 @lowers(operator.setitem)
-def _assign(x: Captured, key: Any, new: Any) -> None:
+def _assign(x: Captured, key: Any, new: ArrayLike) -> None:
     try:
         given = lifted(new)
         if type(key) is Captured and key.dtype == BOOL and not given.shape and key.shape:
@@ -296,16 +296,16 @@ def _may_repeat(selection: _Selection) -> bool:
     return len(np.unique(shift)) < shift.size or not (shift.ndim or is_injective(*base.as_view()))
 
 
-def _by_a_copy(write: Any) -> Any:
+def _by_a_copy(write: Lowering) -> Lowering:
     """For a function that writes to its first argument: call it on a copy, and write that back."""
 
-    def written(target: Any, *args: object, **kwargs: object) -> object:
+    def written(target: Array, *args: object, **kwargs: object) -> object:
         target = target.copy("K")
         target = constant(target) if holds_duals((*args, *kwargs.values())) else target
         write(target, *args, **kwargs)
         return target
 
-    def lowering(target: Any, *args: object, **kwargs: object) -> None:
+    def lowering(target: Array, *args: object, **kwargs: object) -> None:
         target[...] = called(written, (target, *args), kwargs)
 
     return lowering
@@ -317,7 +317,7 @@ lowers("at")(lambda ufunc, *args: _by_a_copy(ufunc.at)(*args))
 
 
 @lowers((np.add, "at"))
-def add_at(x: ArrayLike, key: Any, new: object, ufunc: np.ufunc = np.add) -> None:
+def add_at(x: ArrayLike, key: object, new: object, ufunc: np.ufunc = np.add) -> None:
     terms = lifted(new)
     if (
         type(x) is not Captured
@@ -345,7 +345,7 @@ def _copy_to(
 
 
 @lowers(np.fill_diagonal)
-def _fill_diagonal(a: ArrayLike, val: Any, wrap: bool = False) -> None:
+def _fill_diagonal(a: ArrayLike, val: ArrayLike, wrap: bool = False) -> None:
     if wrap or type(a) is not Captured or np.shape(val) not in ((), (min(a.shape),)):
         return _by_a_copy(np.fill_diagonal)(a, val, wrap)
     a.viewed(a.offset, (min(a.shape),), (sum(a.steps),))[...] = val
@@ -362,7 +362,7 @@ def _take(a: ArrayLike, indices: ArrayLike, axis: int | None = None) -> Captured
 @lowers(np.take_along_axis)
 def _take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Captured:
     arr = lifted(arr).ravel() if axis is None else lifted(arr)
-    key: list[Any] = list(np.indices(arr.shape, sparse=True))
+    key: list[ArrayLike] = list(np.indices(arr.shape, sparse=True))
     key[axis or 0] = indices
     return arr[tuple(key)]
 

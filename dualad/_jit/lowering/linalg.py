@@ -7,7 +7,6 @@ each step reuses the factorization, and gets one more order right.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +14,7 @@ from numpy.typing import ArrayLike
 from dualad._jit.capture.array import Captured, NotLowered, empty, lifted
 from dualad._jit.capture.calls import lowers
 from dualad._jit.capture.opening import levels_in
-from dualad._jit.capture.recorder import recorder
+from dualad._jit.capture.recorder import Lowering, recorder
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
 from dualad._jit.lowering.elementwise import attached, from_parts, stopped, typed, where
 from dualad._jit.program import FLOAT, Call
@@ -69,17 +68,18 @@ def lu_solver(factors: Captured, pivots: Captured, transposed: bool = False) -> 
     return lambda b: _routine(Routine("getrs", transposed), factors, pivots, b)[0]
 
 
-def solved(a: Captured, b: Captured, solver: Solver) -> Captured:
-    """The x with a @ x = b, from what solves that for the values of a."""
+def solved(a: Captured, b: Captured, solver: Solver, times: Lowering = np.matmul) -> Captured:
+    """The x with times(a, x) = b, from what solves that for the values of a."""
     if b.ndim == 1:
-        return solved(a, b[:, None], solver)[..., 0]
+        return solved(a, b[:, None], solver, times)[..., 0]
     if not a.levels:
         return solver(b)
-    return refined(solver(stopped(b)), lambda x: solver(b - a @ x), levels_in(a, b).bit_count())
+    order = levels_in(a, b).bit_count()
+    return refined(solver(stopped(b)), lambda x: solver(b - times(a, x)), order)
 
 
 @lowers(np.linalg.solve)
-def solve(a: ArrayLike, b: Any) -> Captured:
+def solve(a: ArrayLike, b: ArrayLike) -> Captured:
     if np.result_type(a := lifted(a), b := lifted(b)) == np.complex128:
         return _complex_solve(a, b) if b.ndim > 1 else _complex_solve(a, b[:, None])[..., 0]
     dtype, (a, b) = _doubles(a, b)
@@ -98,7 +98,7 @@ def _identity(a: Captured) -> Captured:
 
 
 @lowers(np.linalg.inv)
-def inverse(a: Any) -> Captured:
+def inverse(a: Captured) -> Captured:
     if a.dtype == complex:
         return _complex_solve(a, _identity(a))
     dtype, (a,) = _doubles(a)

@@ -30,7 +30,7 @@ from dualad._jit.lowering.elementwise import promoted, typed
 from dualad._jit.lowering.indexing import affine
 from dualad._jit.program import Ref, dense_strides
 from dualad._rules.kinds import rearrange
-from dualad._tangents.numeric import Shape
+from dualad._tangents.numeric import Array, Shape
 from dualad._types import Integers
 
 _MOST_BLOCKS = 32  # regular pieces that are copied one by one, in place of a gather
@@ -149,7 +149,7 @@ for _function in np.atleast_1d, np.atleast_2d, np.atleast_3d:
 
 
 @lowers(np.broadcast_arrays)
-def _broadcast_arrays(*arrays: ArrayLike) -> tuple[Any, ...]:
+def _broadcast_arrays(*arrays: ArrayLike) -> tuple[Array, ...]:
     shape = np.broadcast_shapes(*map(np.shape, arrays))
     return tuple(np.broadcast_to(x, shape) for x in arrays)
 
@@ -167,10 +167,10 @@ def _meshgrid(
 
 @lowers(np.block)
 def _block(arrays: ArrayLike) -> Captured:
-    def leaves(x: ArrayLike) -> list[Any]:
+    def leaves(x: ArrayLike) -> list[ArrayLike]:
         return [leaf for part in x for leaf in leaves(part)] if type(x) is list else [x]
 
-    def nested(x: ArrayLike, given: Iterator[Any]) -> Any:
+    def nested(x: ArrayLike, given: Iterator[Array]) -> Any:
         return [nested(part, given) for part in x] if type(x) is list else next(given)
 
     return rearranged(lambda *xs: np.block(nested(arrays, iter(xs))), leaves(arrays))
@@ -183,7 +183,7 @@ def _append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Captu
 
 @lowers(np.pad)
 def _pad(
-    array: Any, pad_width: Any, mode: str = "constant", constant_values: ArrayLike = 0
+    array: Captured, pad_width: Integers, mode: str = "constant", constant_values: ArrayLike = 0
 ) -> Captured:
     if mode not in ("constant", "edge", "wrap", "reflect", "symmetric") or np.ndim(constant_values):
         raise NotLowered

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -13,6 +11,7 @@ from dualad._jit.capture.ties import lower_if_finite, lower_unless, note_corner,
 from dualad._jit.functions import COPY
 from dualad._jit.lowering.elementwise import attached, promoted, stopped, typed, where
 from dualad._jit.program import FLOAT, Kind
+from dualad._tangents.numeric import Array
 
 
 @lowers(np.sort)
@@ -50,7 +49,7 @@ def _search(a: ArrayLike, v: ArrayLike, side: str = "left") -> Captured:
     def is_past(place: ArrayLike) -> Captured:
         return ~(x <= knots[place] if side == "left" else x < knots[place])
 
-    place: Any = 0
+    place: int | Array = 0
     left = len(knots)
     while left > 1:
         place = place + is_past(place + left // 2) * (left // 2)
@@ -61,7 +60,7 @@ def _search(a: ArrayLike, v: ArrayLike, side: str = "left") -> Captured:
 @lowers(np.interp)
 def _interp(
     x: ArrayLike,
-    xp: Any,
+    xp: Array,
     fp: ArrayLike,
     left: ArrayLike | None = None,
     right: ArrayLike | None = None,

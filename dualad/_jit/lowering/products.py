@@ -142,7 +142,7 @@ def _einsum(spec: str, *operands: ArrayLike, optimize: object = False) -> Captur
         view = _aligned(arrays[0], labels[0], every)
         summed = tuple(range(len(out), len(every)))
         return total(view, summed, view.dtype) if summed or not out else view
-    path: list[Any] = [(0, 1)]
+    path: list[tuple[int, ...]] = [(0, 1)]
     if len(arrays) > 2:
         forms = [np.broadcast_to(0.0, x.shape) for x in arrays]
         spec = f"{','.join(labels)}->{out}"

@@ -6,7 +6,6 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -71,7 +70,7 @@ def without(x: Captured, axes: Sequence[int], keepdims: bool = False) -> Capture
     return x if x.shape else x.standing_for(x.dtype.type)
 
 
-def _total_dtype(x: Captured, dtype: Any) -> np.dtype:
+def _total_dtype(x: Captured, dtype: DTypeLike | None) -> np.dtype:
     return np.dtype(dtype) if dtype is not None else np.sum(np.zeros(0, x.dtype)).dtype
 
 
@@ -249,11 +248,11 @@ def _running_log_sum(a: Captured, axis: int) -> Captured:
     return rows.moved(0, axis)
 
 
-def _reduce(function: Any) -> Any:
-    return lambda a, axis=0, **kwargs: function(a, axis, **kwargs)
+def _reduce(function: Lowering, a: Captured, axis: Axis = 0, **kwargs: object) -> Captured:
+    return function(a, axis, **kwargs)
 
 
-for _method, _function in {
+_METHODS: dict[object, Lowering] = {
     (np.add, "reduce"): total,
     (np.multiply, "reduce"): _product,
     (np.maximum, "reduce"): largest,
@@ -262,5 +261,6 @@ for _method, _function in {
     (np.add, "accumulate"): _running_sum,
     (np.multiply, "accumulate"): _running_product,
     (np.logaddexp, "accumulate"): _running_log_sum,
-}.items():
-    lowers(_method)(_reduce(_function))
+}
+for _method, _function in _METHODS.items():
+    lowers(_method)(functools.partial(_reduce, _function))

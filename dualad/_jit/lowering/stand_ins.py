@@ -14,13 +14,14 @@ from dualad._adopt.scalars import FORMULAS, call_math, to_complex, to_float
 from dualad._dual.elementwise import Elementwise
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import called, dispatch, is_captured, lowers, on_constants
+from dualad._jit.capture.opening import captured_in
 from dualad._jit.capture.recorder import Lowering, recorder, recording
 from dualad._jit.capture.ties import require_finite
 from dualad._jit.functions import function_of
 from dualad._jit.lowering.elementwise import applied, mapped, stopped, where, with_derivatives
-from dualad._jit.trees import data_node, taken_apart
 from dualad._rules.formulas import valued
 from dualad._rules.special.define import mixed_cases
+from dualad._tangents.numeric import Array, Operand
 from dualad.numpy._calls import call
 from dualad.numpy._stand_ins import stand_in, to_scalar
 
@@ -47,7 +48,7 @@ def _helper(rule: Elementwise, *args: Any) -> Captured:
 
 
 @lowers(valued)
-def _valued(value: ArrayLike, formula: Callable[[], Any]) -> object:
+def _valued(value: ArrayLike, formula: Callable[[], Array]) -> object:
     if isinstance(value, tuple):
         return tuple(_valued(x, lambda y=y: y) for x, y in zip(value, formula()))  # type: ignore[misc]
     given = lifted(value)
@@ -59,7 +60,7 @@ def _valued(value: ArrayLike, formula: Callable[[], Any]) -> object:
 
 
 @lowers(mixed_cases)
-def _cases(args: tuple[Any, ...], pairs: list[Any], otherwise: Lowering) -> Captured:
+def _cases(args: tuple[Array, ...], pairs: list[Any], otherwise: Lowering) -> Captured:
     """Each formula takes every place, with one of its own entries standing in for the others.
 
     Picking entries out would set a shape, which would change with the values.
@@ -79,8 +80,10 @@ def _cases(args: tuple[Any, ...], pairs: list[Any], otherwise: Lowering) -> Capt
 
 
 @lowers(call)
-def _numpy_call(function: Lowering, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if not taken_apart((args, kwargs), is_captured, data_node)[0]:
+def _numpy_call(
+    function: Lowering, args: tuple[ArrayLike, ...], kwargs: dict[str, object]
+) -> object:
+    if not captured_in(args, kwargs):
         return on_constants(call, (function, args, kwargs), {})
     if isinstance(getattr(function, "__self__", function), np.ufunc):
         return function(*[lifted(x) if type(x) is list else x for x in args], **kwargs)
@@ -104,12 +107,12 @@ def _float(x: object) -> Captured:
 
 
 @lowers(to_complex)
-def _complex(real: ArrayLike, imag: Any = 0.0) -> Captured:
+def _complex(real: Operand, imag: Operand = 0.0) -> Captured:
     return _own(real + 1j * imag).astype(complex).standing_for(complex)
 
 
 @lowers(call_math)
-def _math(function: Lowering, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+def _math(function: Lowering, args: tuple[Any, ...], kwargs: dict[str, object]) -> object:
     """Python raises where NumPy gives what is not finite."""
     args = tuple([list(x) if isinstance(x, Iterator) else x for x in args])
     formula = FORMULAS["math"].get(function.__name__) if function.__module__ == "math" else None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -158,7 +157,7 @@ def under_capture(
     except Exception:  # a call has met a sample that was not meant for it
         is_uniform = False
     if is_uniform:
-        moved: list[Any] = [np.moveaxis(np.copy(lifted(y), "C"), 0, axis) for y, _ in outputs]
+        moved: list[Array] = [np.moveaxis(np.copy(lifted(y), "C"), 0, axis) for y, _ in outputs]
         return builders[0](iter(moved))
     current.take(start)
     return called(operator.call, (whole_call, *args), kwargs)

@@ -118,11 +118,12 @@ def strided_loop(ufunc: np.ufunc, types: str) -> list[int]:
     NumPy offers these to compilers. It would give the capsule another name if its layout changed.
     """
     try:
-        dtypes = tuple(map(np.dtype, types.replace("->", "")))
-        _, capsule = ufunc._resolve_dtypes_and_context(dtypes)  # type: ignore[attr-defined]
-        ufunc._get_strided_loop(capsule)  # type: ignore[attr-defined]
-        capsule = _CAPSULES.setdefault((ufunc, types), capsule)
-        start = _pointer_in_capsule(capsule, b"numpy_1.24_ufunc_call_info")
+        if (ufunc, types) not in _CAPSULES:
+            dtypes = tuple(map(np.dtype, types.replace("->", "")))
+            _, capsule = ufunc._resolve_dtypes_and_context(dtypes)  # type: ignore[attr-defined]
+            ufunc._get_strided_loop(capsule)  # type: ignore[attr-defined]
+            _CAPSULES.setdefault((ufunc, types), capsule)
+        start = _pointer_in_capsule(_CAPSULES[ufunc, types], b"numpy_1.24_ufunc_call_info")
     except (AttributeError, ValueError):
         raise CannotCompile(f"this version of NumPy hides the loop of {ufunc.__name__}") from None
     return [*(ctypes.c_size_t * 3).from_address(start)]

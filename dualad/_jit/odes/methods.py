@@ -9,7 +9,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cdf2rdf
@@ -20,7 +20,7 @@ from dualad._jit.derive.runs import Run
 from dualad._jit.derive.subprograms import over_rows
 from dualad._jit.functions import ATTACH
 from dualad._jit.lowering.linalg import factorized
-from dualad._tangents.numeric import Array
+from dualad._tangents.numeric import Array, Real
 from dualad.scipy.integrate._steppers import SETTLED, Explicit, combined, radau
 
 States = list[Array]
@@ -36,14 +36,14 @@ class Attempt(NamedTuple):
     states: States
     excess: Array  # the largest error over its bound
     own_excess: Array  # the same in the solution alone
-    stiffness: Any  # the step times the size of the Jacobian, if the method is bound by that
+    stiffness: Real  # the step times the size of the Jacobian, if the method is bound by that
     order: int
     slopes: Callable[[], Array]  # gives those of the solution at the stages
     polynomial: Callable[[], Array] | None = None  # gives the data of its dense output
 
 
 @lowers(combined)
-def _combined(weights: Sequence[Any], arrays: Sequence[Any]) -> object:
+def _combined(weights: Sequence[Real], arrays: Sequence[Array]) -> object:
     terms = (
         x if type(weight) is float and weight == 1 else weight * x
         for weight, x in zip(weights, arrays)
@@ -51,7 +51,7 @@ def _combined(weights: Sequence[Any], arrays: Sequence[Any]) -> object:
     return functools.reduce(np.add, terms)
 
 
-def _flat(states: Sequence[Any]) -> Array:
+def _flat(states: Sequence[Array]) -> Array:
     return np.concatenate([x.ravel() for x in states])
 
 
@@ -140,7 +140,7 @@ def implicit(rates: Rates, bounds: Bounds, t: Array, states: States, h: Array) -
     """Radau IIA with a fixed number of iterations. What they leave undone counts as an error."""
     method, middle = radau(_STAGES), _STAGES // 2
     times, length = t + h * method.fractions, copied(lifted(h), ATTACH)
-    increments: list[Any] = [np.zeros((_STAGES, *y.shape)) for y in states]
+    increments: list[Array] = [np.zeros((_STAGES, *y.shape)) for y in states]
     for count, at in zip(_ITERATIONS, (t, times[middle])):
         jacobian = length * _jacobian(
             rates, at, [y + z[middle] for y, z in zip(states, increments)]

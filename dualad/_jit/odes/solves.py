@@ -158,7 +158,7 @@ class EachSample(Differentiable):
         self._solve, self._axes, self._out = solve, axes, out
         self.is_derived, self.marks = solve.is_derived, solve.marks
 
-    def _in_front(self, arrays: Sequence[Any]) -> list[Any]:
+    def _in_front(self, arrays: Sequence[Array]) -> list[Array]:
         return [
             np.moveaxis(x, self._axes[i], 0) if self._axes.get(i) else x
             for i, x in enumerate(arrays)

@@ -14,6 +14,7 @@ from dualad._dual import Dual, plain
 from dualad._dual.operands import interpreter_for
 from dualad._jit.replay.effects import Codes, is_library
 from dualad._jit.trees import Node, any_node, data_node
+from dualad._tangents.numeric import Array
 from dualad._transforms.options import Options
 from dualad._transforms.transformed import Transformed
 
@@ -25,16 +26,15 @@ _VALUES = {int, bool, str, np.str_, bytes, range, types.NoneType, types.Ellipsis
 _MADE_AFRESH = types.MethodType, functools.partial, slice, Transformed
 
 
-def _node(x: Any, closures: bool) -> Node | None:
-    kind = type(x)
-    if kind is types.FunctionType:
+def _node(x: object, closures: bool) -> Node | None:
+    if isinstance(x, types.FunctionType):
         is_local = closures and "<" in x.__code__.co_qualname and not is_library(x.__globals__)
         return any_node(x) if is_local else None
-    is_open = kind in _MADE_AFRESH or (closures and hasattr(kind, "as_node"))
+    is_open = type(x) in _MADE_AFRESH or (closures and hasattr(type(x), "as_node"))
     return any_node(x) if is_open else data_node(x)
 
 
-def copies(leaves: Iterable[Any]) -> list[Any]:
+def copies(leaves: Iterable[Array]) -> list[Array]:
     """With the same strides."""
 
     def copy(x: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ class Arguments:
         self, args: tuple[object, ...], kwargs: dict[str, object], closures: bool = False
     ) -> None:
         self.tree, self._closures, self.order = (args, kwargs), closures, 0
-        self.leaves: list[Any] = []
+        self.leaves: list[Array] = []
         self.objects: Named = []
         self.duals: dict[int, Dual] = {}  # by their places among the leaves
         self.codes: Codes = {}
@@ -118,7 +118,7 @@ class Arguments:
         """Those of a positional argument's leaves."""
         return range(*self._starts[argument : argument + 2]) if self._starts else range(0)
 
-    def originals(self) -> list[Any]:
+    def originals(self) -> list[Array]:
         return [self.duals.get(i, x) for i, x in enumerate(self.leaves)]
 
     def has_repeats(self) -> bool:

@@ -26,8 +26,9 @@ from dualad._jit.program import Buffer, Program, Ref, Step, extent, writes
 from dualad._jit.reference import OtherPath, strided
 from dualad._jit.replay.effects import unwatched
 from dualad._jit.trees import Builder, data_node, is_numeric, taken_apart
+from dualad._tangents.numeric import Array
 
-Leaves = Sequence[Any]
+Leaves = Sequence[Array]
 Call = Callable[[list[Captured]], object]
 
 # The parts of `dualad.scipy` that have lowerings, which are loaded only along with them.

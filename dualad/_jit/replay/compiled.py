@@ -31,6 +31,7 @@ from dualad._jit.replay.paths import Declined, Path, Unsure
 from dualad._jit.replay.state import State
 from dualad._jit.replay.steps import any_compressed
 from dualad._jit.replay.timing import is_slower
+from dualad._tangents.numeric import Array
 
 _MOST_FORMS, _MOST_PATHS = 64, 24  # of arguments, and through the function for each
 _REVIEWED = 200  # replays
@@ -94,7 +95,7 @@ class Compiled:
         entry, miss = self.entry_for(given)
         if entry and entry.state.tests_identity and given.has_repeats():
             return self.run(given)
-        path, unsure, outputs, blame = None, None, list[object](), 0.0
+        path, unsure, outputs, blame = None, None, list[Array](), 0.0
         for candidate in entry.paths if entry and not entry.is_slower else ():
             if given.duals and state.watchers and candidate.decides:
                 return self.run(given)  # a solver must see the comparisons made
@@ -172,7 +173,7 @@ class Compiled:
                 warn_user(warning, *reason.args[1:])
 
     def _judge(
-        self, given: Arguments, path: Path, check: Check, counts: bytes, outputs: list[object]
+        self, given: Arguments, path: Path, check: Check, counts: bytes, outputs: list[Array]
     ) -> object:
         doubts, got = state.doubted, path.result(outputs, copies(given.leaves), {})
         result = self.run(given)

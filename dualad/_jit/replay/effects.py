@@ -17,7 +17,6 @@ import sysconfig
 import threading
 import types
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 from dualad._jit.program import CannotCompile
 
@@ -70,7 +69,7 @@ def _is_installed(path: str) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep))
 
 
-def is_library(names: Mapping[str, Any]) -> bool:
+def is_library(names: Mapping[str, object]) -> bool:
     """Whether these are the globals of NumPy, SciPy, dualad or the standard library."""
     name = str(names.get("__name__"))
     is_built_in = name in sys.builtin_module_names or name.startswith(
@@ -79,8 +78,8 @@ def is_library(names: Mapping[str, Any]) -> bool:
     return is_built_in or _is_library_file(names.get("__file__") or "")
 
 
-def is_installed(names: Mapping[str, Any]) -> bool:
-    return _is_installed(names.get("__file__") or "")
+def is_installed(names: Mapping[str, object]) -> bool:
+    return _is_installed(str(names.get("__file__")))
 
 
 def shared_generator() -> object:
@@ -138,7 +137,7 @@ class Watch:
         seen: Codes = {}
         base, draws = sys._getframe(), pickle.dumps(shared_generator())
 
-        def note(frame: types.FrameType, event: str, function: Any) -> None:
+        def note(frame: types.FrameType, event: str, function: types.BuiltinFunctionType) -> None:
             if event == "call":
                 seen[frame.f_code] = frame.f_globals
             elif event == "c_call" and function.__name__ in _EFFECTS and not self.effect:

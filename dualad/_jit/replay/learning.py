@@ -7,7 +7,6 @@ import itertools
 import sys
 import types
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from dualad._jit.replay.paths import Declined, Path, Unsure
 from dualad._jit.replay.state import State
 from dualad._jit.replay.timing import UNTIMED, is_slower
 from dualad._jit.trees import data_node, is_numeric, taken_apart
+from dualad._tangents.numeric import Array
 
 _MOST_REMAKES = 12  # of objects such as factorizations, which a program makes again for each use
 _OTHER_RESULT = (
@@ -172,7 +172,7 @@ def _own_modules(now: State) -> list[types.ModuleType]:
     return [module for module in modules if module and id(vars(module)) in spaces]
 
 
-def _nudged(x: Any, seed: int) -> object:
+def _nudged(x: Array, seed: int) -> Array:
     if (dtype := np.result_type(x)).kind not in "fc":
         return x
     waves = np.cos(np.arange(np.size(x)) + seed).reshape(np.shape(x))

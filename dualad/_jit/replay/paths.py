@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from dualad._jit.reference import OtherPath
 from dualad._jit.replay.capturing import Capture, Leaves, Piece
 from dualad._jit.replay.runners import Runner
 from dualad._jit.replay.steps import Step, as_buffers
+from dualad._tangents.numeric import Array
 
 _MOST_ACCEPTED = 1000
 _MOST_OPEN = 4  # paths that differ only in the branches of rules
@@ -68,7 +68,7 @@ class Path:
         )
         self.accepted = {bytes(8 * len(self._checks)): None}  # in the order of their coming
 
-    def outputs(self, leaves: Leaves) -> list[Any]:
+    def outputs(self, leaves: Leaves) -> list[Array]:
         before = self._has_calls and (state.doubted, state.ties)
         try:
             outputs, counts = self._runner(leaves)
@@ -85,7 +85,7 @@ class Path:
             raise Declined(check)
         raise Unsure(check, counts, outputs)
 
-    def result(self, outputs: list[Any], leaves: Leaves, duals: Mapping[int, Dual]) -> object:
+    def result(self, outputs: list[Array], leaves: Leaves, duals: Mapping[int, Dual]) -> object:
         """It also makes the function's writes to its arguments."""
         if duals and self._step:
             leaves = [duals.get(i, x) for i, x in enumerate(leaves)]

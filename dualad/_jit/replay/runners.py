@@ -14,6 +14,7 @@ from dualad._jit.capture.recorder import Recorder
 from dualad._jit.native.executable import Executable, Workspace
 from dualad._jit.reference import OtherPath, strided
 from dualad._jit.replay.capturing import Call, Capture, Leaves, captured, compiling
+from dualad._tangents.numeric import Array
 
 
 def _is_plain(array: np.ndarray) -> bool:
@@ -37,12 +38,12 @@ class _Frame:
             if y.buffer in self._direct
         ]
 
-    def _feed(self, x: Captured) -> Callable[[Any], None]:
+    def _feed(self, x: Captured) -> Callable[[Array], None]:
         if x.buffer in self._direct:
             return self.space.binder(x.as_view())
         real, *imag = [self.space.array(part.as_view()) for part in x.parts()]
 
-        def feed(z: Any) -> None:
+        def feed(z: Array) -> None:
             real[...], imag[0][...] = z.real, z.imag
 
         return feed if imag else functools.partial(real.__setitem__, ...)
@@ -76,7 +77,7 @@ class Runner:
         self.executable = Executable(capture.program, most_bytes, copied, threads)
         self._frames: list[_Frame] = []
 
-    def __call__(self, leaves: Leaves) -> tuple[list[Any], bytes]:
+    def __call__(self, leaves: Leaves) -> tuple[list[Array], bytes]:
         """The outputs and the counts. If a call of Python fails, `OtherPath` has the counts."""
         try:
             frame = self._frames.pop()

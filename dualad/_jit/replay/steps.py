@@ -6,7 +6,6 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -29,14 +28,14 @@ def any_compressed(arrays: Iterable[Array]) -> bool:
     return any(t.is_compressed() for x in arrays for t in layers_of(x))
 
 
-def _cut(rows: Any, shapes: Sequence[Shape]) -> list[Any]:
+def _cut(rows: Captured, shapes: Sequence[Shape]) -> list[Captured]:
     ends = itertools.pairwise(itertools.accumulate(map(math.prod, shapes), initial=0))
     return [rows[:, a:b].reshape(len(rows), *shape) for (a, b), shape in zip(ends, shapes)]
 
 
 def derived(
     step: Step, active: Places, is_adjoint: bool, rows: Captured, *xs: Captured
-) -> list[Any]:
+) -> list[Array]:
     """The product with each row, which has the entries of all tangents or all cotangents."""
 
     def call(moving: list[Captured]) -> list[Array]:

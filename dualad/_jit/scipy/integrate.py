@@ -119,12 +119,15 @@ def _system(rates: Subprogram, t: Array, states: States, inputs: Sequence[Array]
     return [*rates(t, states[0], *inputs[2:])]
 
 
-def _numbers(x: Any) -> tuple[float, ...]:
+def _numbers(x: ArrayLike) -> tuple[float, ...]:
     return tuple(np.ravel(x.known() if type(x) is Captured else x).astype(float).tolist())
 
 
 def _path(
-    rates: Callable[[Any, Any], Any], times: Captured, y0: Any, settings: Settings
+    rates: Callable[[Captured, Captured], ArrayLike],
+    times: Captured,
+    y0: ArrayLike,
+    settings: Settings,
 ) -> Captured:
     """A row for each time but the first, which is that of y0."""
     current, y0 = recorder(), lifted(y0)
@@ -172,7 +175,7 @@ def _path(
 
 
 def _settings(
-    rtol: Any, atol: ArrayLike, longest: ArrayLike, most_steps: float, is_stiff: bool
+    rtol: ArrayLike, atol: ArrayLike, longest: ArrayLike, most_steps: float, is_stiff: bool
 ) -> Settings:
     floor = 100 * np.finfo(float).eps
     rtol = tuple([max(x, floor) for x in _numbers(rtol)])
@@ -204,7 +207,7 @@ class _Ends(_Unknown):
     def T(self) -> _Ends:
         return _Ends(self._ends.T, self._ends.ndim - 1 - self._axis)
 
-    def __getitem__(self, key: Any) -> Any:  # type: ignore[override]
+    def __getitem__(self, key: Any) -> Array | _Ends:  # type: ignore[override]
         parts = [*key] if type(key) is tuple else [key]
         parts = [slice(None) if part is Ellipsis and len(parts) == 2 else part for part in parts]
         if (
@@ -219,8 +222,8 @@ class _Ends(_Unknown):
 
 
 def _solve_ivp(
-    fun: Callable[..., Any],
-    t_span: Any,
+    fun: Callable[..., ArrayLike],
+    t_span: ArrayLike,
     y0: ArrayLike,
     method: object = "RK45",
     t_eval: ArrayLike | None = None,
@@ -228,7 +231,7 @@ def _solve_ivp(
     args: Sequence[object] | None = None,
     rtol: ArrayLike = 1e-3,
     atol: ArrayLike = 1e-6,
-    max_step: Any = math.inf,
+    max_step: float = math.inf,
     first_step: object = None,
     jac: object = None,
 ) -> OptimizeResult:
@@ -241,8 +244,10 @@ def _solve_ivp(
     times = lifted(np.concatenate([span[:1], wanted, span[1:]][: 2 if t_eval is None else 3]))
     settings = _settings(rtol, atol, max_step, math.inf, method in _IMPLICIT)
     path = _path(lambda t, y: fun(t, y, *(args or ())), times, y0, settings)
-    t: Any = np.array(wanted, like=path) if t_eval is not None else _Ends(typed(span, FLOAT), 0)
-    y: Any = (
+    t: Array | _Ends = (
+        np.array(wanted, like=path) if t_eval is not None else _Ends(typed(span, FLOAT), 0)
+    )
+    y: Array | _Ends = (
         path[:-1].T if t_eval is not None else _Ends(np.stack([typed(y0, FLOAT), path[0]], 1), 1)
     )
     counts = dict.fromkeys(["nfev", "njev", "nlu"], _Unknown())
@@ -251,8 +256,8 @@ def _solve_ivp(
 
 
 def _odeint(
-    func: Callable[..., Any],
-    y0: Any,
+    func: Callable[..., ArrayLike],
+    y0: ArrayLike,
     t: object,
     args: Sequence[object] = (),
     Dfun: object = None,
@@ -266,14 +271,14 @@ def _odeint(
     rtol, atol = (1.49012e-8 if x is None else x for x in (rtol, atol))
     settings = _settings(rtol, atol, hmax, (mxstep or 500) / _CALLS_A_STEP, False)
 
-    def rates(t: Captured, y: Captured) -> Any:
+    def rates(t: Captured, y: Captured) -> ArrayLike:
         return func(t, y, *args) if tfirst else func(y, t, *args)
 
     path = _path(rates, lifted(t), y0, settings)
     return np.concatenate([typed(y0, FLOAT).reshape(1, -1), path])  # type: ignore[return-value]
 
 
-def _natively_or_not(native: Lowering, solver: Lowering, /, *args: Any, **kwargs: Any) -> object:
+def _natively_or_not(native: Lowering, solver: Lowering, /, *args: Any, **kwargs: object) -> object:
     unused = [name for name, x in kwargs.items() if x is None or x is False]
     try:
         return native(*args, **{name: x for name, x in kwargs.items() if name not in unused})

@@ -15,13 +15,12 @@ from scipy.sparse import csr_array
 
 from dualad._jit.capture.array import Lowering, NotLowered, copied, lifted
 from dualad._jit.capture.calls import is_captured, lowers
-from dualad._jit.capture.opening import levels_in, opened
+from dualad._jit.capture.opening import captured_in, levels_in, opened
 from dualad._jit.capture.recorder import LOWERINGS, recording
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
 from dualad._jit.lowering.elementwise import stopped, typed
 from dualad._jit.program import FLOAT
 from dualad._jit.scipy.objects import PartlyNative
-from dualad._jit.trees import data_node, taken_apart
 from dualad._tangents.numeric import Array
 from dualad._transforms.jacobians import jacobian
 from dualad.scipy._shared.wrapping import AlsoSciPys
@@ -79,15 +78,11 @@ class _Table(PartlyNative):
         return y
 
 
-def _can_change(*arguments: object) -> bool:
-    return bool(taken_apart(arguments, is_captured, data_node)[0])
-
-
 def _is_fixed(make: object, args: Sequence[object], kwargs: dict[str, object]) -> bool:
     """Whether these arguments leave an interpolant the same affine function of its data."""
     names = [x for x in (*args, *kwargs.values()) if type(x) is str]
     is_exact = make is not RegularGridInterpolator or set(names) <= {"linear", "nearest"}
-    return is_exact and not _can_change(args, kwargs)
+    return is_exact and not captured_in(args, kwargs)
 
 
 def _table(make: Lowering, x: object, y: ArrayLike, /, *args: object, **kwargs: object) -> _Table:
@@ -119,7 +114,7 @@ def _cubics(cls: type, x: ArrayLike, y: ArrayLike, **options: str) -> _Cubics:
         slopes = monotone_slopes
     else:
         raise NotLowered
-    if not _can_change(x, y) or lifted(y).dtype != FLOAT:
+    if not captured_in(x, y) or lifted(y).dtype != FLOAT:
         raise NotLowered
     knots, data = typed(x, FLOAT).copy(), lifted(y)
     lower_if_finite(knots, data)

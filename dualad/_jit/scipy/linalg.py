@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -12,10 +11,9 @@ from numpy.typing import ArrayLike
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
 from dualad._jit.capture.calls import called, lowers
-from dualad._jit.capture.opening import levels_in
 from dualad._jit.capture.recorder import LOWERINGS, recorder
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
-from dualad._jit.lowering.elementwise import stopped, typed, where, with_derivatives
+from dualad._jit.lowering.elementwise import stopped, typed, with_derivatives
 from dualad._jit.lowering.indexing import within
 from dualad._jit.lowering.least_squares import lstsq
 from dualad._jit.lowering.linalg import (
@@ -23,7 +21,6 @@ from dualad._jit.lowering.linalg import (
     cholesky,
     factorized,
     lu_solver,
-    refined,
     solved,
     triangular_solver,
 )
@@ -32,8 +29,8 @@ from dualad._jit.routines import integer
 from dualad._rules.algebra.norms import Ord
 from dualad._tangents.numeric import Array, generic
 from dualad.scipy import linalg
-from dualad.scipy.linalg._decompositions import KEEPS_UNUSED_TRIANGLE
-from dualad.scipy.linalg._triangles import POSITIVE, as_assumed
+from dualad.scipy.linalg._decompositions import KEEPS_UNUSED_TRIANGLE, square_lu
+from dualad.scipy.linalg._triangles import POSITIVE, as_assumed, triangle
 
 _ILL = 1e11  # a rough condition number that is well short of where SciPy warns
 _IN_RANGE = 300  # the logarithm of a number whose square is a float
@@ -74,7 +71,7 @@ def _solve(
 
 
 @lowers(linalg.inv)
-def _inv(a: Any, *, check_finite: bool = True) -> Captured:
+def _inv(a: Array, *, check_finite: bool = True) -> Captured:
     return _solve(a, np.eye(len(a)))
 
 
@@ -92,7 +89,7 @@ def _cholesky(a: ArrayLike, lower: bool = False, *, check_finite: bool = True) -
 @lowers(linalg.cho_factor)
 def _cho_factor(
     a: ArrayLike, lower: bool = False, *, check_finite: bool = True
-) -> tuple[Any, bool]:
+) -> tuple[Array, bool]:
     (a,) = _matrices(a)
     own = np.tri(len(a), dtype=bool)
     unused = a if KEEPS_UNUSED_TRIANGLE else 0
@@ -109,23 +106,19 @@ def _solve_triangular(
     check_finite: bool = True,
 ) -> Captured:
     a, b = _matrices(a, b)
-    triangle = where(np.tri(len(a), dtype=bool), a if lower else a.T, 0)
+    read = lifted(triangle(a if lower else a.T, True))
     transposed = (trans in (0, "N")) != bool(lower)
-    solver = triangular_solver(triangle, transposed)
-    return solved(triangle.T if transposed else triangle, b, solver).copy("F")
+    solver = triangular_solver(read, transposed)
+    return solved(read.T if transposed else read, b, solver).copy("F")
 
 
 @lowers(linalg.cho_solve)
 def _cho_solve(
-    c_and_lower: tuple[Any, bool], b: ArrayLike, *, check_finite: bool = True
+    c_and_lower: tuple[Array, bool], b: ArrayLike, *, check_finite: bool = True
 ) -> Captured:
     factor, lower = c_and_lower
     half = _solve_triangular(factor, b, int(not lower), bool(lower))
     return _solve_triangular(factor, half, int(bool(lower)), bool(lower))
-
-
-def _triangles(packed: Captured) -> tuple[Array, Array]:
-    return np.tril(packed, -1) + np.eye(len(packed)), np.triu(packed)
 
 
 def _permuter(pivots: Captured, back: bool = False) -> Solver:
@@ -134,19 +127,11 @@ def _permuter(pivots: Captured, back: bool = False) -> Solver:
 
 @lowers(linalg.lu_factor)
 def _lu_factor(a: ArrayLike, *, check_finite: bool = True) -> tuple[Captured, Captured]:
-    """With F = inv(L) P dA inv(U), the factors change by L tril(F, -1) and triu(F) U."""
     (a,) = _matrices(a)
     if a.shape != (len(a), len(a)):
         raise NotLowered
     value, pivots, _ = factorized(a)
-    lower, upper = _triangles(value)
-    left, right = triangular_solver(lifted(lower)), triangular_solver(lifted(upper.T))
-
-    def correction(packed: Captured) -> Captured:
-        f = right(left(_permuter(pivots)(a) - np.matmul(*_triangles(packed))).T).T
-        return lifted(lower @ np.tril(f, -1) + np.triu(f) @ upper)
-
-    packed = refined(value, correction, a.levels.bit_count())
+    packed = lifted(square_lu(_permuter(pivots)(a), value)) if a.levels else value
     return packed.copy("F"), typed(pivots[:, 0] - 1, _PIVOT)
 
 
@@ -159,15 +144,11 @@ def _lu_solve(
         raise NotLowered
     lower_unless((rows < 0) | (stopped(packed).diagonal() == 0), "a matrix keeps being singular")
     pivots = typed(within(rows, len(rows)) + 1, integer())[:, None]
-    solver, (lower, upper) = lu_solver(stopped(packed), pivots), _triangles(packed)
-    sides = b.reshape(len(b), -1)
 
-    def correction(x: Captured) -> Captured:
-        return solver(sides - _permuter(pivots, True)(lifted(lower @ (upper @ x))))
+    def times(a: Captured, x: Captured) -> Captured:
+        return _permuter(pivots, True)(lifted(triangle(a, True, True) @ (triangle(a, False) @ x)))
 
-    order = levels_in(packed, b).bit_count()
-    x = refined(solver(stopped(sides)), correction, order) if packed.levels else solver(sides)
-    return x.reshape(b.shape).copy("F")
+    return solved(packed, b, lu_solver(stopped(packed), pivots), times).copy("F")
 
 
 @lowers(linalg.eigh)

@@ -11,7 +11,7 @@ import numpy as np
 
 from dualad._jit.capture.array import Captured, NotLowered, as_kind, empty, lifted
 from dualad._jit.capture.calls import as_it_is_now, is_captured, lowers
-from dualad._jit.capture.opening import levels_in
+from dualad._jit.capture.opening import captured_in, levels_in
 from dualad._jit.capture.recorder import recorder, recording
 from dualad._jit.capture.ties import lower_if_finite
 from dualad._jit.lowering.elementwise import by_parts, stopped, with_derivatives
@@ -20,7 +20,7 @@ from dualad._jit.lowering.tangents import Change, change_of
 from dualad._jit.program import FLOAT, Call, CannotCompile
 from dualad._jit.reference import OtherPath
 from dualad._jit.routines import Linear
-from dualad._jit.trees import data_node, taken_apart
+from dualad._jit.trees import taken_apart
 from dualad._tangents import silent
 from dualad._tangents.numeric import Array, Shape
 from dualad._tangents.tangent import Key
@@ -141,5 +141,4 @@ def _solved(a: Array | None, b: Array, system: System, transposed: bool = False)
 
 @lowers(looked_up)
 def _looked_up(table: Array, key: Key) -> Array:
-    is_plain = type(table) is np.ndarray and taken_apart(key, is_captured, data_node)[0]
-    return (lifted(table) if is_plain else table)[key]
+    return (lifted(table) if type(table) is np.ndarray and captured_in(key) else table)[key]

@@ -7,17 +7,18 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import logit, ndtri
 from scipy.stats import rv_continuous, rv_discrete
 
 from dualad._jit.capture.array import Captured, NotLowered, lifted
-from dualad._jit.capture.calls import called, is_captured, lowers
-from dualad._jit.capture.opening import levels_in, opened
+from dualad._jit.capture.calls import called, lowers
+from dualad._jit.capture.opening import captured_in, levels_in, opened
 from dualad._jit.capture.ties import lower_if_finite, lower_unless
 from dualad._jit.lowering.elementwise import stopped, typed
 from dualad._jit.lowering.linalg import cholesky, inverse
 from dualad._jit.program import FLOAT, INDEX
-from dualad._jit.trees import data_node, taken_apart
+from dualad._tangents.numeric import Array
 from dualad.scipy.stats._laws import CONTINUOUS, DISCRETE
 from dualad.scipy.stats._multivariate import Multivariate
 from dualad.scipy.stats._stand_in import ENTRYWISE, StandIn, call_method
@@ -77,7 +78,9 @@ def _quantile(owner: StandIn, sign: int, /, *args: object, **kwargs: object) -> 
     return (sign * z * scale + loc).copy()
 
 
-def _log_normal_density(x: Any, mean: Any = None, cov: Any = 1) -> Captured:
+def _log_normal_density(
+    x: ArrayLike, mean: ArrayLike | None = None, cov: ArrayLike = 1
+) -> Captured:
     x, cov = typed(x, FLOAT), typed(cov, FLOAT)
     if cov.ndim != 2 or len(cov) < 2 or x.ndim not in (1, 2) or x.shape[:-1] == (1,):
         raise NotLowered
@@ -91,18 +94,18 @@ def _log_normal_density(x: Any, mean: Any = None, cov: Any = 1) -> Captured:
 
 
 @lowers(call_method)
-def _method(owner: StandIn, method: str, /, *args: object, **kwargs: object) -> object:
-    if not taken_apart((args, kwargs), is_captured, data_node)[0] or owner._varies:
+def _method(owner: StandIn, method: str, /, *args: Array, **kwargs: Array) -> object:
+    if not captured_in(args, kwargs) or owner._varies:
         raise NotLowered
     try:
         return _by_formula(owner, method, *args, **kwargs)
     except NotLowered:
         if method not in ENTRYWISE or not levels_in(args, kwargs):
             raise
-        return opened(call_method, owner._differentiated, (method, *args), kwargs)
+        return opened(call_method, owner._differentiated, (method, *args), {**kwargs})
 
 
-def _by_formula(owner: StandIn, method: str, /, *args: object, **kwargs: object) -> Captured:
+def _by_formula(owner: StandIn, method: str, /, *args: Array, **kwargs: Array) -> Captured:
     if method.removeprefix("log") in ("cdf", "sf") and owner._name in _WHOLE_TAILS:
         z, tails = _standardized(owner, *args, **kwargs)[0], CONTINUOUS[owner._name].tails
         formula = getattr(tails, "logcdf" if method.startswith("log") else "cdf")
@@ -137,6 +140,6 @@ class _Frozen:
 
 @lowers(Univariate.__call__, Multivariate.__call__)
 def _freeze(family: StandIn, /, *args: object, **kwargs: object) -> _Frozen:
-    if not taken_apart((args, kwargs), is_captured, data_node)[0] or "seed" in kwargs:
+    if not captured_in(args, kwargs) or "seed" in kwargs:
         raise NotLowered
     return _Frozen(family, *args, **kwargs)

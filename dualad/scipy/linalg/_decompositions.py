@@ -67,7 +67,7 @@ def cho_factor(by_scipy: Function, a: Array, lower: bool, **_: object) -> tuple[
 
 
 @of_known_value
-def _lu(a: Array, lu: Array, da: Tangent) -> Tangent:
+def square_lu(a: Array, lu: Array, da: Tangent) -> Tangent:
     """A = L U gives L^-1 dA U^-1 = L^-1 dL + dU U^-1: one part in each triangle."""
     left, right = triangle(lu, True, True), triangle(lu, False)
     x = triangular_inverse(left, True) @ da @ triangular_inverse(right, False)
@@ -79,7 +79,7 @@ def _packed_lu(a: Array, value: np.ndarray) -> Array:
     """Both factors in one array, for rows that are in order. The leading square fixes the rest."""
     m, n = value.shape[-2:]
     k = min(m, n)
-    lu = _lu(a[..., :k, :k], value[..., :k, :k].copy())
+    lu = square_lu(a[..., :k, :k], value[..., :k, :k].copy())
     if m > n:
         rest = substituted(triangle(lu, False).mT, a[..., k:, :].mT, True).mT
     elif m < n:

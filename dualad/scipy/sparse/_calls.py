@@ -7,10 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from dualad._dual import holds_duals, operand, value_of, varies
-from dualad._dual.context import activity, capturable
+from dualad._dual.context import activity
 from dualad.numpy._proxies import original_of
 from dualad.scipy._shared.wrapping import Function, add_imports, inspected
 from dualad.scipy.sparse._matrix import is_varying, lifted
+from dualad.scipy.sparse._storage import captured_as_a_rule
 
 
 def holds_varying(x: object) -> bool:
@@ -62,6 +63,6 @@ def wraps_sparse(
 
         call.__signature__ = signature  # type: ignore[attr-defined]
         add_imports(call)
-        return inspected(call) if ".linalg" in original.__module__ else capturable(call, True)
+        return inspected(call) if ".linalg" in original.__module__ else captured_as_a_rule(call)
 
     return decorate
