@@ -108,7 +108,8 @@ class Gufunc(Foreign):
 class Routine(Foreign, Linear):
     """`name` is one of `_NAMES`, of which the last two are linear.
 
-    Pivots and status codes are columns of integers. Triangular matrices are lower ones.
+    Pivots and status codes are columns of integers. Triangular matrices are lower ones. A product
+    may have its own result as a third input, and then adds to that.
     """
 
     name: str
@@ -128,7 +129,7 @@ class Routine(Foreign, Linear):
         from scipy.linalg import lapack
 
         if self.name == "gemm":
-            return [a @ rest[0]]
+            return [sum(rest[1:], a @ rest[0])]
         if self.name == "getrf":
             factors, pivots, _ = lapack.dgetrf(a)
             return [factors, pivots[:, None] + 1]

@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from dualad._jit.passes import bands, sharing
 from dualad._jit.replay import timing
 
 
@@ -9,3 +10,12 @@ from dualad._jit.replay import timing
 def no_clock(monkeypatch):
     """Whether a program is replayed must not depend on how busy the machine is."""
     monkeypatch.setattr(timing, "_SLOWER", math.inf)
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    """Small programs are cut up as large ones are."""
+    for name, value in {"LEAST_WORK": 60, "_ONE_THREAD": 5000, "_FEW_ROWS": 2, "_BRIEF": 0}.items():
+        monkeypatch.setattr(bands, name, value)
+    monkeypatch.setattr(sharing, "_TILE", 200)
+    monkeypatch.setattr(sharing, "_MOST_TILED", 2)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from dualad._jit.native.instructions import Code, Value, element
 from dualad._jit.native.rows import Row
-from dualad._jit.program import SMALL, Buffer, Function, Op, Ref
+from dualad._jit.passes.fusing import Group
+from dualad._jit.program import SMALL, Buffer, Function, Ref
 from dualad._tangents.numeric import Shape
 
 _Use = tuple[int, int, Shape, "_Use | None", int]  # a Ref, with the number of a slot for its buffer
@@ -45,8 +46,8 @@ class Block(NamedTuple):
         return code.function(name, self.words)
 
 
-def block(ops: Sequence[Op], row: Row, local: Container[Buffer], kept: Container[Buffer]) -> Block:
-    """No other kernel uses the `local` buffers, and a later one reads those that are `kept`."""
+def block(group: Group, row: Row) -> Block:
+    ops, _, spent, local = group
     written = {op.out.buffer for op in ops}
     slots: list[_Slot] = []
     known: dict[object, tuple[int, int]] = {}  # a slot, and the offset that its word has
@@ -67,7 +68,7 @@ def block(ops: Sequence[Op], row: Row, local: Container[Buffer], kept: Container
             else:
                 word = None if buffer in local else row.address(buffer, offset)
                 family = families.setdefault(buffer, len(slots))
-                slots.append(_Slot(buffer.dtype, word, family, buffer in kept))
+                slots.append(_Slot(buffer.dtype, word, family, buffer not in spent))
         return found[0], offset - found[1], strides, index, scale
 
     steps = [(op.fn, op.fold, op.shape, use(op.out), tuple(map(use, op.ins))) for op in ops]

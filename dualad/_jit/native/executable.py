@@ -67,9 +67,8 @@ class Executable:
     def __init__(
         self, program: Program, most: float, copied: Collection[Buffer] = (), threads: bool = True
     ) -> None:
-        schedule = scheduled(program, is_native, threads)
         ports = dict.fromkeys([*program.inputs, *program.outputs])
-        self.table = table = Table(schedule, {*ports, *program.checks}, threads)
+        self.table = table = Table(scheduled(program, is_native, threads))
         self.calls = [item for item in table.segments if isinstance(item, Call)]
         called = {r.buffer for call in self.calls for r in (*reads(call), *writes(call))}
         self.direct = {b for b in ports if b.size > _COPIED and b not in called and b not in copied}
@@ -77,7 +76,7 @@ class Executable:
         counters.sort(key=lambda counter: program.checks[counter].kind is not Kind.GUARD)
         self.counters = counters
         self.checks = [program.checks[counter] for counter in counters]
-        lives = table.lives | {buffer: [-1, len(schedule)] for buffer in ports}
+        lives = table.lives | {buffer: [-1, table.end] for buffer in ports}
         for buffer in (*self.direct, *counters):
             del lives[buffer]
         self.offsets, self.size = _packed(lives, 8 * len(counters))
@@ -133,7 +132,7 @@ class Workspace:
     def repeater(self, flag: Buffer) -> Callable[[], object]:
         """What runs the program again until `flag` is zero, natively if it calls no Python."""
         segment, *others = self._executable.table.segments
-        if others or isinstance(segment, Call) or segment.parts:
+        if others or isinstance(segment, Call) or segment.helpers:
             return functools.partial(self._repeat, self.array(whole(flag)))
         self._words[segment.start - 1] = address(self._memory) + self._executable.offsets[flag]
         return self._driver("repeat", segment)
@@ -151,21 +150,29 @@ class Workspace:
         if isinstance(segment, Call):
             ins, outs = ([self.array(view) for view in side if view] for side in segment[1:])
             return functools.partial(_call, segment, ins, outs, self._guards)
-        if not segment.parts:
-            return self._driver("run", segment)
-        self._words[segment.start - 3 : segment.start] = segment.parts
+        run = self._driver("run", segment)
+        if not segment.helpers:
+            return run
         owners = self._words, self._memory, self._executable  # for a helper that comes late
         task = functools.partial(_help, self._driver("help", segment), owners)
-        return functools.partial(_share, self._driver("share", segment), task, segment.parts)
+        return functools.partial(
+            _share, run, task, segment.helpers, self._words[segment.start - 1 :]
+        )
 
 
 def _help(driver: Callable[[], object], owners: object) -> None:
     driver()
 
 
-def _share(driver: Callable[[], object], task: Callable[[], None], parts: int) -> None:
-    helpers = ask_for_help(task, parts - 1)
-    driver()
+def _share(
+    run: Callable[[], object], task: Callable[[], None], most: int, post: np.ndarray
+) -> None:
+    try:
+        post[0] = 0
+        helpers = ask_for_help(task, most)
+        run()
+    finally:
+        post[0] = 1
     for helper in helpers:
         helper.cancel()
 

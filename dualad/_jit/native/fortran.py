@@ -50,12 +50,12 @@ def _leading(view: View) -> int:
 
 def _arguments(routine: Routine, views: list[View]) -> list[Argument]:
     if routine.name == "gemm":  # the result lies by rows, so Fortran finds its transpose
-        right, left, out = map(transposed, views)
+        right, left, *added, out = map(transposed, views)
         flags = ["N" if has_columns(view) else "T" for view in (left, right)]
         sizes = *out.shape[-2:], left.shape[-1]
         left, right = (view if has_columns(view) else transposed(view) for view in (left, right))
         operands = left, _leading(left), right, _leading(right)
-        return [*flags, *sizes, 1.0, *operands, 0.0, out, _leading(out)]
+        return [*flags, *sizes, 1.0, *operands, float(len(added)), out, _leading(out)]
     matrix, n, flag = views[0], views[0].shape[-1], "T" if routine.transposed else "N"
     if routine.name == "getrf":
         return [n, n, matrix, n, views[-1], None]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,8 @@ from dualad._jit.native import host
 from dualad._jit.native.instructions import Code, Value, element
 from dualad._jit.native.nests import is_scattered, nest, with_rows_abreast
 from dualad._jit.native.rows import Row
-from dualad._jit.program import Buffer, Function, Op, Ref, is_literal
+from dualad._jit.passes.fusing import Group
+from dualad._jit.program import Function, Op, Ref, is_literal
 
 Count = int | tuple[int]  # a number that is in the code, or the place of one in the row
 Carried = dict[int, Value]  # from one iteration to the next, by the number of a place
@@ -52,9 +53,9 @@ class Loop(NamedTuple):
         return code.function(name, self.words)
 
 
-def loop(ops: Sequence[Op], row: Row, local: Container[Buffer], kept: Container[Buffer]) -> Loop:
-    """No other kernel uses the `local` buffers, and a later one reads those that are `kept`."""
-    ops, numbers = with_rows_abreast(ops), dict[Ref, int]()
+def loop(group: Group, row: Row) -> Loop:
+    ops, numbers = with_rows_abreast(group.ops), dict[Ref, int]()
+    spent, local = group.spent, group.local
 
     def number(ref: Ref) -> int:
         if ref.at is not None:
@@ -71,14 +72,14 @@ def loop(ops: Sequence[Op], row: Row, local: Container[Buffer], kept: Container[
         return n if abs(n) <= _IN_CODE else (row.shared(n),)
 
     strides = {ref: [axis[1][i] for axis in axes] for i, ref in enumerate(in_memory)}
-    sums = _overlapping_sums(ops, [ref for ref in in_memory if ref.buffer in kept])
+    sums = _overlapping_sums(ops, [ref for ref in in_memory if ref.buffer not in spent])
     behind = _neighbours([ref for ref in sums if not ref.at and strides[ref][-1] == 1], lanes)
     places = []
     for ref in numbers:
         buffer = ref.buffer
         if ref in strides:
             own, index = tuple(map(count, strides[ref])), ref.at and numbers[ref.at]
-            word, is_kept = row.address(buffer, ref.offset), is_scan or buffer in kept
+            word, is_kept = row.address(buffer, ref.offset), is_scan or buffer not in spent
             pair = (
                 (numbers[behind[ref]], ref.offset - behind[ref].offset) if ref in behind else None
             )

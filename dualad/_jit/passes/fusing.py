@@ -10,7 +10,7 @@ import collections
 import itertools
 import math
 import zlib
-from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -40,11 +40,22 @@ _OUT_OF_CACHE = 4096  # iterations, past which what crosses a cut is costly
 
 
 class Group(NamedTuple):
-    """The steps of a kernel. It has several `parts` if threads can share them."""
+    """The steps of a kernel. It need not store what is `spent`, nor load what is also `local`."""
 
-    parts: list[list[Op]]
+    ops: list[Op]
     is_loop: bool
-    turns: int = 1  # with 2, no parts that are side by side run at the same time
+    spent: Set[Buffer] = frozenset()
+    local: Set[Buffer] = frozenset()
+
+
+Item = Group | Call
+
+
+def buffers_of(item: Item) -> tuple[set[Buffer], set[Buffer]]:
+    """Those that it reads, and those that it writes."""
+    steps: Sequence[Step] = [item] if isinstance(item, Call) else item.ops
+    read = {ref.buffer for step in steps for ref in reads(step)}
+    return read, {ref.buffer for step in steps for ref in writes(step)}
 
 
 _Access = tuple[Ref, object]  # and how: None to read, True to write, or a fold
@@ -214,12 +225,25 @@ def _with_shared_code(blocks: list[list[list[Op]]]) -> list[list[list[Op]]]:
     ]
 
 
-def fused(steps: Sequence[Step], counters: Container[Buffer]) -> Iterator[Group | Call]:
+def _items(steps: Sequence[Step], counters: Container[Buffer]) -> Iterator[Item]:
     stages = _stages(steps, counters)
     blocks = [_pieces(s.block, [math.prod(op.shape) for op in s.block]) for s in stages]
     for stage, own in zip(stages, _with_shared_code(blocks)):
-        yield from (Group([[op]], True) for op in stage.fills)
-        yield from (Group([piece], False) for piece in own)
-        yield from (Group([piece], True) for piece in _loop_pieces(stage.loop))
+        yield from (Group([op], True) for op in stage.fills)
+        yield from (Group(piece, False) for piece in own)
+        yield from (Group(piece, True) for piece in _loop_pieces(stage.loop))
         if stage.call:
             yield stage.call
+
+
+def fused(steps: Sequence[Step], counters: Container[Buffer], kept: Set[Buffer]) -> list[Item]:
+    items = [*_items(steps, counters)]
+    ops = [step for step in steps if isinstance(step, Op)]
+    needed = {*kept, *[ref.buffer for op in ops for ref in (op.out, *op.ins) if ref.at]}
+    used = [*map(buffers_of, items)]
+    first = {b: i for i, pair in reversed([*enumerate(used)]) for side in pair for b in side}
+    for i, item in reversed([*enumerate(items)]):
+        if isinstance(item, Group) and (spent := used[i][1] - needed):
+            items[i] = Group(item.ops, item.is_loop, spent, {b for b in spent if first[b] == i})
+        needed.update(*used[i])
+    return items

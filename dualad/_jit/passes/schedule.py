@@ -7,18 +7,18 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from dualad._jit.passes.delegating import delegated, laid_out
-from dualad._jit.passes.fusing import Group, fused
+from dualad._jit.passes.fusing import Item, fused
 from dualad._jit.passes.merging import lasting, merged
 from dualad._jit.passes.pruning import pruned, without_last_copies
-from dualad._jit.passes.sharing import shared
+from dualad._jit.passes.sharing import Team, shared
 from dualad._jit.passes.simplifying import simplified
 from dualad._jit.passes.splitting import repays, with_long_axes, with_separate_parts
-from dualad._jit.program import Call, Function, Program, Step
+from dualad._jit.program import Function, Program, Step
 
 
 def scheduled(
     program: Program, is_native: Callable[[Function, tuple[np.dtype, ...]], bool], threads: bool
-) -> list[Group | Call]:
+) -> Sequence[Item | Team]:
     kept = {*program.inputs, *program.outputs, *program.checks}
 
     def tidied(steps: Sequence[Step]) -> list[Step]:
@@ -33,7 +33,5 @@ def scheduled(
         split = tidied(with_separate_parts(split, kept))
         steps = split if repays(split, steps) else steps
     steps = without_last_copies(steps, {*program.outputs} - {*program.inputs}, kept)
-    found: list[Group | Call] = []
-    for item in fused([*laid_out(steps)], program.checks):
-        found += shared(item) if threads and isinstance(item, Group) else [item]
-    return found
+    items = fused([*laid_out(steps)], program.checks, kept)
+    return [*shared(items, program.checks, kept)] if threads else items

@@ -1,101 +1,201 @@
-"""Cutting large loops into parts that threads can share. The parts do not depend on the machine."""
+"""Cutting bands into parts for threads, and parts into tiles that fit the cache.
+
+Neither depends on the machine, so sums are rounded alike on any number of cores.
+"""
 
 from __future__ import annotations
 
 import collections
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple
 
-from dualad._jit.formulas import CHEAP
-from dualad._jit.functions import ADD, COPY, SCAN, fill
-from dualad._jit.passes.fusing import Group, are_apart
-from dualad._jit.program import Buffer, Op, Ref, extent, is_injective, moving_axes, picked
+from dualad._jit.functions import ADD, COPY, fill
+from dualad._jit.passes import bands
+from dualad._jit.passes.bands import FEW_PARTS, Band, Cut, Role, views_of, work_of
+from dualad._jit.passes.fusing import Group, Item, buffers_of
+from dualad._jit.program import Buffer, Call, Function, Op, Ref, View, literal_value, picked
+from dualad._jit.program import literal as number
+from dualad._tangents.numeric import Shape
 
-_WORTH_A_THREAD = 1_500_000  # cheap functions of one entry, some hundreds of microseconds
-_FEW_PARTS, _MOST_PARTS = 4, 16
+_WORTH_A_THREAD = 10  # times the least work of a band, in those that follow each other closely
+_MOST_PARTS, _MOST_TILED = 16, 8
 _MOST_STEPS = 6000  # of all parts together, since each takes time to compile
-_LINE = 16  # entries, to which parts are rounded so that they share few lines of the cache
+_TILE = 2**18  # bytes
+_LINE = 16  # entries, to which lengths are rounded so that parts share few lines of the cache
 
 
-def _is_divided(refs: set[Ref], shape: tuple[int, ...], axis: int) -> bool:
-    """Whether different places along the axis write to different entries."""
-    for ref in refs:
-        axes = [*moving_axes(ref)]
-        if axis not in axes or not is_injective(picked(ref, axes), tuple(shape[a] for a in axes)):
-            return False
-    return all(are_apart(a, b, shape) for a, b in itertools.combinations(refs, 2))
+class Part(NamedTuple):
+    """The items of its first tile, and how many tiles it has."""
+
+    items: list[Item]
+    count: int  # type: ignore[assignment]
 
 
-def _only_neighbours_meet(ops: list[Op], axis: int, length: int) -> bool:
-    """Whether these sums into one buffer are the shifted views of a stencil."""
-    shape, first = ops[0].shape, ops[0].out
-    if not all(op.fold is ADD and op.out[2:] == first[2:] for op in ops) or first.at:
-        return False
-    low, high = extent(first, (*shape[:axis], 1, *shape[axis + 1 :]))
-    spread = max(op.out.offset for op in ops) - min(op.out.offset for op in ops)
-    return high - low + spread < length * abs(first.strides[axis])
+class Shared(NamedTuple):
+    """Parts that may run at the same time. From one tile to the next, views move as they do from
+    the `first` to the `second`."""
+
+    parts: list[Part]
+    first: list[Item]
+    second: list[Item]
 
 
-def shared(group: Group) -> Iterator[Group]:
-    """Where several parts fold into one entry, each gets a buffer of its own to fold into."""
-    (ops,) = group.parts
-    shape, size = ops[0].shape, math.prod(ops[0].shape)
-    if not group.is_loop or size < _WORTH_A_THREAD // 2000:
-        yield group
-        return
-    work = size * (4 + sum(1 if op.fn.name in CHEAP else 12 for op in ops))
-    wanted = min(4 * work // _WORTH_A_THREAD, _MOST_PARTS, max(_MOST_STEPS // len(ops), _FEW_PARTS))
-    writers = collections.defaultdict(list)
-    for op in ops:
-        writers[op.out.buffer].append(op)
-    refs = [ref for op in ops for ref in (op.out, *op.ins)]
-    reaches = [max(abs(ref.strides[axis]) for ref in refs) for axis in range(len(shape))]
-    for axis in sorted(range(len(shape)), key=reaches.__getitem__, reverse=True):
-        grain = 1 if reaches[axis] >= 4 * _LINE else _LINE
-        length = -(-shape[axis] // (max(wanted, 1) * grain)) * grain
-        count = -(-shape[axis] // length)
-        if count < _FEW_PARTS or (ops[0].fn is SCAN and not axis):
-            continue
-        common = {
-            buffer: {op.fold for op in own}
-            for buffer, own in writers.items()
-            if not _is_divided({op.out for op in own}, shape, axis)
-        }
-        stencils = [
-            buffer for buffer in common if _only_neighbours_meet(writers[buffer], axis, length)
+class Team(NamedTuple):
+    """A stretch during which other threads stand by."""
+
+    items: list[Item | Shared]
+
+
+def _lengths(band: Band, common: Sequence[Buffer]) -> tuple[int, int]:
+    """That of a tile, and the number of parts."""
+    roles, length = band.roles, band.length
+    stencils = [bands.stencil_reach(band.uses[b]) for b in roles if roles[b] is Role.STENCIL]
+    wanted = min(band.work / bands.LEAST_WORK, _MOST_PARTS, _MOST_STEPS // band.steps)
+    wanted = min(wanted, band.work / 25 / max(sum(buffer.size for buffer in common), 1))
+    count = max(int(wanted) // 2 * 2, FEW_PARTS if stencils else 2)
+    each, strides = 0, [_LINE**2]
+    for buffer, uses in band.uses.items():
+        sizes = [
+            math.prod([n for n, s in zip(use.shape, use.ref.strides) if s])
+            for use in uses
+            if use.stride
         ]
-        common = {buffer: folds for buffer, folds in common.items() if buffer not in stencils}
-        is_cheap = 8 * count * sum(buffer.size for buffer in common) <= size
-        if is_cheap and all(len(folds) == 1 and None not in folds for folds in common.values()):
-            yield from _in_parts(
-                ops, axis, length, {b: writers[b][0] for b in common}, 1 + bool(stencils)
+        each += min(sum(sizes), buffer.size) * buffer.dtype.itemsize
+        strides += [abs(use.stride) for use in uses if use.stride]
+    most = min(cut.most for cut in band.cuts)
+    tiles = max(math.ceil(length / most), each // _TILE if band.cuts[1:] or band.fills else 1)
+    count = min(count, _MOST_TILED) if tiles > count else count
+    tiles = -(-max(tiles, 1) // count) * count
+    grain = 1 if min(strides) >= 4 * _LINE or length < _LINE * count else _LINE // 2
+    tile = -(-length // (tiles * grain)) * grain
+    return max(tile - grain * (tile > most), 2, *map(int, stencils)), count
+
+
+class _Cutter:
+    """Each part has a slot of its own in the buffers that it folds into or needs only briefly."""
+
+    def __init__(self, band: Band, is_private: Container[Buffer]) -> None:
+        self._band, roles = band, band.roles
+        self._common = [buffer for buffer in roles if roles[buffer] is Role.COMMON]
+        self._tile, count = _lengths(band, self._common)
+        tiles, rest = divmod(band.length, self._tile)
+        each = -(-(tiles + bool(rest)) // count)
+        ends = [*range(0, tiles * self._tile, each * self._tile), tiles * self._tile]
+        self._spans = [*itertools.pairwise(ends + [band.length] * bool(rest))]
+        self._periods = {
+            buffer: band.uses[buffer][0].stride * band.length
+            for buffer in roles
+            if roles[buffer] is Role.LAYERED and buffer in is_private
+        }
+        sizes = {buffer: buffer.size // band.length * self._tile for buffer in self._periods}
+        sizes |= {buffer: buffer.size for buffer in self._common}
+        self._slots = {buffer: size + -size % (_LINE // 2) for buffer, size in sizes.items()}
+        self._copies = {b: Buffer(n * len(self._spans), b.dtype) for b, n in self._slots.items()}
+
+    def _ref(self, ref: Ref, axis: int | None, part: int, start: int) -> Ref:
+        buffer, axes = ref.buffer, range(len(ref.strides))
+        if period := self._periods.get(buffer):
+            short = period // self._band.length * self._tile
+            layer, offset = divmod(ref.offset, period)
+            strides = [s if s % period else s // period * short for s in ref.strides]
+            ref = Ref(buffer, layer * short + offset, (*strides,))
+        elif axis is not None:
+            index = ref.at and self._ref(ref.at, axis, part, start)
+            ref = picked(ref, axes, [(axis, start)])._replace(at=index)
+        if buffer in self._copies:
+            return Ref(self._copies[buffer], ref.offset + part * self._slots[buffer], *ref[2:])
+        return ref
+
+    def _item(self, cut: Cut, part: int, start: int, length: int) -> Item:
+        def shorter(shape: Shape, axis: int | None) -> Shape:
+            return tuple([length if a == axis else n for a, n in enumerate(shape)])
+
+        if isinstance(item := cut.item, Call):
+            views = [
+                View(self._ref(ref, axis, part, start), shorter(shape, axis))
+                for (ref, shape), axis in zip(views_of(item), cut.axes)
+            ]
+            ins, outs = views[: len(item.ins)], views[len(item.ins) :]
+            return Call(item.callee, ins + outs * (cut.axes[-1] is None), outs)
+        ops, (axis,) = [], cut.axes
+        for op in item.ops:
+            out, *refs = [self._ref(ref, axis, part, start) for ref in (op.out, *op.ins)]
+            ops.append(Op(op.fn, shorter(op.shape, axis), out, refs, op.fold))
+        return item._replace(ops=ops, spent={self._copies.get(b, b) for b in item.spent})
+
+    def _fill(self, buffer: Buffer) -> Cut:
+        length, stride = self._band.length, self._band.uses[buffer][0].stride
+        shape = buffer.size // (length * stride), length, stride
+        value = number(literal_value(self._band.fills[buffer].ops[0].ins[0]), buffer.dtype, 3)
+        op = Op(COPY, shape, Ref(buffer, 0, (length * stride, stride, 1)), [value])
+        return Cut(Group([op], True), length, (1,))
+
+    def items(self) -> Iterator[Item | Shared]:
+        band, tile, merges = self._band, self._tile, []
+        cuts = [*map(self._fill, band.fills), *band.cuts]
+        for cut in cuts:
+            if isinstance(cut.item, Call) and cut.axes[-1] is None:  # it now adds to its result
+                yield Group([fill(views_of(cut.item)[-1].ref)], True)
+        for buffer in self._common:
+            fold, shape = band.uses[buffer][0].how, (len(self._spans), buffer.size)
+            assert isinstance(fold, Function)
+            own, whole = (
+                Ref(self._copies[buffer], 0, (self._slots[buffer], 1)),
+                Ref(buffer, 0, (0, 1)),
             )
-            return
-    yield group
+            yield Group([fill(own) if fold is ADD else Op(COPY, shape, own, [whole])], True)
+            merges.append(Group([Op(COPY, shape, whole, [own], fold)], True))
+        parts = [
+            Part([self._item(cut, i, a, min(tile, b - a)) for cut in cuts], -(-(b - a) // tile))
+            for i, (a, b) in enumerate(self._spans)
+        ]
+        second = [self._item(cut, 0, tile, tile) for cut in cuts if parts[0].count > 1]
+        turns = 1 + (Role.STENCIL in band.roles.values())
+        yield from (Shared(parts[turn::turns], parts[0].items, second) for turn in range(turns))
+        yield from merges
 
 
-def _in_parts(
-    ops: list[Op], axis: int, length: int, common: dict[Buffer, Op], turns: int
-) -> Iterator[Group]:
-    shape = ops[0].shape
-    starts = range(0, shape[axis], length)
-    copies = {buffer: Buffer(buffer.size * len(starts), buffer.dtype) for buffer in common}
+def _uncut(item: Item | Band) -> list[Item]:
+    if isinstance(item, Band):
+        return [*item.fills.values(), *(cut.item for cut in item.cuts)]
+    return [item]
 
-    def part(number: int, start: int) -> Iterator[Op]:
-        own = (*shape[:axis], min(length, shape[axis] - start), *shape[axis + 1 :])
-        for op in ops:
-            out, *ins = [picked(r, range(len(own)), [(axis, start)]) for r in (op.out, *op.ins)]
-            if out.buffer in copies:
-                out = Ref(copies[out.buffer], out.offset + number * out.buffer.size, *out[2:])
-            yield Op(op.fn, own, out, ins, op.fold)
 
-    merges = []
-    for buffer, op in common.items():
-        rows, own = (len(starts), buffer.size), Ref(copies[buffer], 0, (buffer.size, 1))
-        merges.append(Op(COPY, rows, Ref(buffer, 0, (0, 1)), (own,), op.fold))
-        yield Group(
-            [[fill(own) if op.fold is ADD else Op(COPY, rows, own, (merges[-1].out,))]], True
-        )
-    yield Group([[*part(*pair)] for pair in enumerate(starts)], True, turns)
-    yield from (Group([[merge]], True) for merge in merges)
+def _stretches(items: Iterator[Item | Band]) -> Iterator[list[Item | Band]]:
+    """Each runs from a band to a band with no long wait for the helpers, or else has no band."""
+    team, gap, waited = list[Item | Band](), list[Item | Band](), 0.0
+    for item in items:
+        if isinstance(item, Band) and item.work >= bands.LEAST_WORK:
+            if not team or waited > _WORTH_A_THREAD * bands.LEAST_WORK:
+                yield from (team, gap)
+                team, gap = [], []
+            team += [*gap, item]
+            gap, waited = [], 0
+        else:
+            gap += (own := _uncut(item))
+            waited += sum(map(work_of, own)) if team else 0
+    yield from (team, gap)
+
+
+def shared(
+    items: Sequence[Item], counters: Container[Buffer], kept: Container[Buffer]
+) -> Iterator[Item | Team]:
+    users = collections.Counter[Buffer]()
+    for stretch in _stretches(bands.banded(items, counters)):
+        if sum(x.work for x in stretch if isinstance(x, Band)) < _WORTH_A_THREAD * bands.LEAST_WORK:
+            yield from itertools.chain.from_iterable(map(_uncut, stretch))
+            continue
+        users, team = users or _users(items), Team([])
+        for x in stretch:
+            if not isinstance(x, Band):
+                team.items.append(x)
+                continue
+            private = {b for b, n in _users(_uncut(x)).items() if n == users[b] and b not in kept}
+            team.items.extend(_Cutter(x, private).items())
+        yield team
+
+
+def _users(items: Sequence[Item]) -> collections.Counter[Buffer]:
+    return collections.Counter([b for item in items for b in set.union(*buffers_of(item))])

@@ -14,7 +14,6 @@ from compiling import assert_replays, assert_same, only_path, points, random_fun
 import dualad
 from dualad._jit import routines
 from dualad._jit.native import host, table
-from dualad._jit.passes import sharing
 
 MACHINES = {
     "this": None,
@@ -40,8 +39,7 @@ def test_random_functions(machine, seed):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_random_functions_in_several_directions_and_threads(seed, monkeypatch):
-    monkeypatch.setattr(sharing, "_WORTH_A_THREAD", 2000)
+def test_random_functions_in_several_directions_and_threads(seed, small_tiles):
     f, shape = random_function(seed, length=6)
     basis = np.stack(points(2 + seed % 3 * 9, shape, seed=1), -1)
     assert_replays(
@@ -130,7 +128,7 @@ def test_a_stencil_is_shared_between_threads():
         return np.sum(np.sin(x[1:, 1:] * x[:-1, 1:]) * x[1:, :-1])
 
     quick = assert_replays(f, dualad.value_and_grad, points(4, (500, 300)))
-    assert sum(segment.parts > 1 for segment in only_path(quick).executable.table.segments) > 1
+    assert any(segment.helpers for segment in only_path(quick).executable.table.segments)
 
 
 def test_an_index_out_of_range_reads_and_writes_nothing():

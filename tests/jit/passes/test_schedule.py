@@ -8,7 +8,7 @@ from compiling import assert_replays, assert_same, outputs_of, points, program_o
 
 import dualad
 from dualad._jit.native.instructions import is_native
-from dualad._jit.passes import fusing, sharing
+from dualad._jit.passes import fusing
 from dualad._jit.passes.delegating import delegated
 from dualad._jit.passes.fusing import Group
 from dualad._jit.passes.merging import merged
@@ -20,12 +20,7 @@ from dualad._jit.program import Call
 
 
 def steps_of(schedule):
-    return [
-        step
-        for item in schedule
-        for part in (item.parts if isinstance(item, Group) else [[item]])
-        for step in part
-    ]
+    return [step for item in schedule for step in (item.ops if isinstance(item, Group) else [item])]
 
 
 def schedule_of(f, *arrays):
@@ -98,20 +93,9 @@ def test_the_zeros_of_seeds_cost_nothing():
     assert count(12) < 2.5 * count(6)
 
 
-@pytest.mark.parametrize("seed", range(3, 50, 10))
-def test_parts_for_threads_keep_the_results(seed, monkeypatch):
-    monkeypatch.setattr(sharing, "_WORTH_A_THREAD", 2000)
-    f, shape = random_function(seed)
-    x, y = points(2, shape)
-    program = program_of(dualad.grad(f), x)
-    schedule = scheduled(program, is_native, threads=True)
-    assert any(len(item.parts) > 1 for item in schedule if isinstance(item, Group))
-    assert_same(outputs_of(program, steps_of(schedule), y), [dualad.grad(f)(y)])
-
-
 def kernels_in(schedule):
     return {
-        tuple((op.fn, op.shape, op.ins[0].strides) for op in item.parts[0])
+        tuple((op.fn, op.shape, op.ins[0].strides) for op in item.ops)
         for item in schedule
         if not item.is_loop
     }
