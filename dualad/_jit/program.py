@@ -248,6 +248,17 @@ def extent(ref: Ref, shape: Shape) -> tuple[int, int]:
     return low, high
 
 
+def is_layered(ref: Ref, shape: Shape, axis: int) -> bool:
+    """Whether the axis is the middle one of the whole buffer, as an array of three in C order."""
+    stride, period = ref.strides[axis], ref.strides[axis] * shape[axis]
+    if stride <= 0 or ref.at or ref.buffer.size % period:
+        return False
+    inner = [n if s % period else 1 for n, s in zip(shape, ref.strides)]
+    inner[axis] = 1
+    low, high = extent(ref._replace(offset=ref.offset % period), (*inner,))
+    return low >= 0 and high < stride
+
+
 def picked(ref: Ref, axes: Sequence[int], start: Sequence[tuple[int, int]] = ()) -> Ref:
     """The view with only these axes, moved along some `(axis, count)` pairs."""
     strides = ref.strides

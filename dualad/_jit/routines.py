@@ -114,6 +114,7 @@ class Routine(Foreign, Linear):
 
     name: str
     transposed: bool = False
+    is_shown: bool = False  # whether the user gets the pivots, which must then be LAPACK's
 
     @property
     def adjoint(self) -> Routine:

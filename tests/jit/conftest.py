@@ -15,7 +15,8 @@ def no_clock(monkeypatch):
 @pytest.fixture
 def small_tiles(monkeypatch):
     """Small programs are cut up as large ones are."""
-    for name, value in {"LEAST_WORK": 60, "_ONE_THREAD": 5000, "_FEW_ROWS": 2, "_BRIEF": 0}.items():
+    limits = {"LEAST_WORK": 60, "COPIES": 1, "_ONE_THREAD": 5000, "_FEW_ROWS": 2}
+    for name, value in (limits | {"_BRIEF": 0, "_RUN": 0}).items():
         monkeypatch.setattr(bands, name, value)
     monkeypatch.setattr(sharing, "_TILE", 200)
     monkeypatch.setattr(sharing, "_MOST_TILED", 2)

@@ -55,8 +55,12 @@ def _diagonal(a: Captured) -> Captured:
     return a.diagonal(0, -2, -1)
 
 
-def factorized(a: Captured, is_checked: bool = True) -> tuple[Captured, Captured, Solver]:
-    factors, pivots = _routine(Routine("getrf"), stopped(a), rows_of_integers=a.shape[-1])
+def factorized(
+    a: Captured, is_checked: bool = True, is_shown: bool = False
+) -> tuple[Captured, Captured, Solver]:
+    factors, pivots = _routine(
+        Routine("getrf", False, is_shown), stopped(a), rows_of_integers=a.shape[-1]
+    )
     if is_checked:
         lower_unless(_diagonal(factors) == 0, _SINGULAR)
         lower_if_finite(_diagonal(factors))
@@ -64,7 +68,7 @@ def factorized(a: Captured, is_checked: bool = True) -> tuple[Captured, Captured
 
 
 def lu_solver(factors: Captured, pivots: Captured, transposed: bool = False) -> Solver:
-    """The pivots are a column, and count from 1."""
+    """The pivots are a column, and count from 1. None is above the diagonal."""
     return lambda b: _routine(Routine("getrs", transposed), factors, pivots, b)[0]
 
 

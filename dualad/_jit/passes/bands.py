@@ -23,6 +23,7 @@ from dualad._jit.program import (
     View,
     extent,
     is_injective,
+    is_layered,
     moving_axes,
     picked,
     reads,
@@ -32,11 +33,13 @@ from dualad._tangents.numeric import Shape
 
 FEW_PARTS = 4
 LEAST_WORK = 150_000  # cheap functions of one entry, which take about ten microseconds together
-_LONG = 64  # an axis of this length is cut before one that lies further out in memory
+COPIES = 150  # work, for each entry of the copies that parts fold into
+_LONGER = 32  # times, for an axis to be cut before one that lies further out in memory
 _ONE_THREAD = 2**18  # multiplications of a product, past which BLAS uses threads of its own
 _LARGE_MATRIX = 2048  # entries, past which LAPACK does
 _BRIEF = 20_000  # work of a call of BLAS or LAPACK, below which threads mostly wait for its lock
 _FEW_ROWS = 96  # of a product, below which BLAS is slow
+_RUN = 512  # entries
 _WINDOW = 8  # items that a band may pass by
 _MOST_STEPS = 1500  # of a band
 
@@ -109,7 +112,8 @@ def _cuts(item: Item) -> Iterator[Cut]:
     if isinstance(item, Group):
         shape, refs = item.ops[0].shape, [r for op in item.ops for r in (op.out, *op.ins)]
         axes = range(item.ops[0].fn is SCAN, len(shape) if item.is_loop else 0)
-        ranks = {a: (shape[a] >= _LONG, max(abs(ref.strides[a]) for ref in refs)) for a in axes}
+        reaches = {a: max(abs(ref.strides[a]) for ref in refs) for a in axes}
+        ranks = {a: (_LONGER * shape[a] > max(shape), reaches[a]) for a in axes}
         yield from (Cut(item, shape[a], (a,)) for a in sorted(axes, key=ranks.__getitem__)[::-1])
         return
     if not isinstance(callee := item.callee, Foreign):
@@ -134,26 +138,16 @@ def _cuts(item: Item) -> Iterator[Cut]:
             yield Cut(item, stack[axis], (axis,) * count)
 
 
-def is_layered(use: Use, length: int) -> bool:
-    """Whether it takes its buffer for an array of shape (any, length, stride), in C order."""
-    (ref, shape, axis, _), stride = use, use.stride
-    if stride <= 0 or ref.at or ref.buffer.size % (period := stride * length):
-        return False
-    inner = [
-        n if a != axis and s % period else 1 for a, (n, s) in enumerate(zip(shape, ref.strides))
-    ]
-    low, high = extent(ref._replace(offset=ref.offset % period), (*inner,))
-    return low >= 0 and high < stride
-
-
 def _is_divided(uses: Sequence[Use]) -> bool:
     """Whether different places along the axis have different entries."""
-    for ref, shape, axis, _ in uses:
+    (_, shape, axis, _), refs = uses[0], {use.ref for use in uses}
+    for ref in {use.ref for use in uses if use.how}:
         axes = [*moving_axes(ref)]
         if axis not in axes or not is_injective(picked(ref, axes), tuple(shape[a] for a in axes)):
             return False
-    refs = {use.ref for use in uses}
-    return all(are_apart(a, b, uses[0].shape) for a, b in itertools.combinations(refs, 2))
+        if not all(are_apart(ref, other, shape) for other in refs - {ref}):
+            return False
+    return True
 
 
 def stencil_reach(uses: Sequence[Use]) -> float:
@@ -168,7 +162,9 @@ def stencil_reach(uses: Sequence[Use]) -> float:
 
 def _role(uses: Sequence[Use], length: int) -> Role | None:
     first = uses[0]
-    if all(use.stride == first.stride and is_layered(use, length) for use in uses):
+    if all(
+        u.stride == first.stride and u.axis is not None and is_layered(*u[:2], u.axis) for u in uses
+    ):
         return Role.LAYERED
     if all(use[1:3] == first[1:3] for use in uses):
         if _is_divided(uses):
@@ -200,7 +196,7 @@ class Band:
             if any(use.how for use in own):
                 role = roles[buffer] = _role(own, self.length)
                 if not role or (
-                    role is Role.COMMON and 25 * FEW_PARTS * buffer.size > self.work + work
+                    role is Role.COMMON and 2 * COPIES * buffer.size > self.work + work
                 ):
                     return False
         self.uses |= uses
@@ -238,9 +234,12 @@ def _is_large(item: Item) -> bool:
 
 
 def _started(item: Item) -> Band | None:
+    """Not along a short axis that lies inside, whose parts would share lines of the cache."""
     for cut in _cuts(item) if _is_large(item) else ():
         if cut.length >= FEW_PARTS and (band := Band(cut.length)).takes(cut):
-            return band
+            strides = [abs(use.stride) for uses in band.uses.values() for use in uses]
+            if cut.length * max(strides, default=0) >= _RUN:
+                return band
     return None
 
 

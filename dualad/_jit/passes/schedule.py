@@ -12,7 +12,12 @@ from dualad._jit.passes.merging import lasting, merged
 from dualad._jit.passes.pruning import pruned, without_last_copies
 from dualad._jit.passes.sharing import Team, shared
 from dualad._jit.passes.simplifying import simplified
-from dualad._jit.passes.splitting import repays, with_long_axes, with_separate_parts
+from dualad._jit.passes.splitting import (
+    repays,
+    with_long_axes,
+    with_long_axes_inside,
+    with_separate_parts,
+)
 from dualad._jit.program import Function, Program, Step
 
 
@@ -32,6 +37,8 @@ def scheduled(
     if (split := with_long_axes(steps)) is not None:
         split = tidied(with_separate_parts(split, kept))
         steps = split if repays(split, steps) else steps
-    steps = without_last_copies(steps, {*program.outputs} - {*program.inputs}, kept)
+    steps = without_last_copies(
+        with_long_axes_inside(steps, kept), {*program.outputs} - {*program.inputs}, kept
+    )
     items = fused([*laid_out(steps)], program.checks, kept)
     return [*shared(items, program.checks, kept)] if threads else items

@@ -17,9 +17,11 @@ from dualad._jit.passes.bands import FEW_PARTS, Band, Cut, Role, views_of, work_
 from dualad._jit.passes.fusing import Group, Item, buffers_of
 from dualad._jit.program import Buffer, Call, Function, Op, Ref, View, literal_value, picked
 from dualad._jit.program import literal as number
+from dualad._jit.routines import Routine
 from dualad._tangents.numeric import Shape
 
 _WORTH_A_THREAD = 10  # times the least work of a band, in those that follow each other closely
+_BESIDE_BLAS = 5  # times as much where its threads are in use, which spin on the other cores
 _MOST_PARTS, _MOST_TILED = 16, 8
 _MOST_STEPS = 6000  # of all parts together, since each takes time to compile
 _TILE = 2**18  # bytes
@@ -53,7 +55,7 @@ def _lengths(band: Band, common: Sequence[Buffer]) -> tuple[int, int]:
     roles, length = band.roles, band.length
     stencils = [bands.stencil_reach(band.uses[b]) for b in roles if roles[b] is Role.STENCIL]
     wanted = min(band.work / bands.LEAST_WORK, _MOST_PARTS, _MOST_STEPS // band.steps)
-    wanted = min(wanted, band.work / 25 / max(sum(buffer.size for buffer in common), 1))
+    wanted = min(wanted, band.work / bands.COPIES / max(sum(buffer.size for buffer in common), 1))
     count = max(int(wanted) // 2 * 2, FEW_PARTS if stencils else 2)
     each, strides = 0, [_LINE**2]
     for buffer, uses in band.uses.items():
@@ -182,9 +184,13 @@ def _stretches(items: Iterator[Item | Band]) -> Iterator[list[Item | Band]]:
 def shared(
     items: Sequence[Item], counters: Container[Buffer], kept: Container[Buffer]
 ) -> Iterator[Item | Team]:
-    users = collections.Counter[Buffer]()
-    for stretch in _stretches(bands.banded(items, counters)):
-        if sum(x.work for x in stretch if isinstance(x, Band)) < _WORTH_A_THREAD * bands.LEAST_WORK:
+    users, least = collections.Counter[Buffer](), _WORTH_A_THREAD * bands.LEAST_WORK
+    stretches = [*_stretches(bands.banded(items, counters))]
+    calls = [x for own in stretches for x in own if isinstance(x, Call)]
+    if any(isinstance(x.callee, Routine) and work_of(x) > 2 * bands.LEAST_WORK for x in calls):
+        least *= _BESIDE_BLAS
+    for stretch in stretches:
+        if sum(x.work for x in stretch if isinstance(x, Band)) < least:
             yield from itertools.chain.from_iterable(map(_uncut, stretch))
             continue
         users, team = users or _users(items), Team([])

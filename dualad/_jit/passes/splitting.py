@@ -22,13 +22,17 @@ from dualad._jit.program import (
     Op,
     Ref,
     Step,
+    View,
     extent,
+    is_layered,
     is_small,
     picked,
     reads,
+    renamed,
     whole,
     writes,
 )
+from dualad._tangents.numeric import Shape
 
 _SHORT, _LONG = 16, 32
 _WIDE, _TALL = 48, 16  # an axis this long is short too, beside one that is so many times longer
@@ -117,7 +121,7 @@ def _work(ops: Iterable[Op]) -> int:
 class _Parts:
     """The buffers that one is split into: by the remainder of a place, and then by its range."""
 
-    def __init__(self, buffer: Buffer, uses: list[tuple[Ref, tuple[int, ...]]]) -> None:
+    def __init__(self, buffer: Buffer, uses: list[View]) -> None:
         moves = [s for ref, _ in uses for s in (*ref.strides, ref.scale if ref.at else 0)]
         self._period = period = math.gcd(*moves) or 1
         reaches = collections.defaultdict(list)
@@ -155,8 +159,8 @@ class _Parts:
         return Ref(self.buffers[residue, low], place - low, strides, ref.at, scale)
 
 
-def with_separate_parts(steps: Sequence[Step], fixed: Container[Buffer]) -> list[Step]:
-    """The `fixed` buffers keep their layout."""
+def _uses(steps: Sequence[Step], fixed: Container[Buffer]) -> dict[Buffer, list[View]]:
+    """Of the buffers that may get another layout, but for their fills."""
     uses = collections.defaultdict(list)
     called = {
         r.buffer for step in steps if isinstance(step, Call) for r in (*reads(step), *writes(step))
@@ -165,11 +169,15 @@ def with_separate_parts(steps: Sequence[Step], fixed: Container[Buffer]) -> list
         if isinstance(op, Op) and not is_fill(op):
             for ref in (op.out, *reads(op)):
                 if ref.buffer.size > (SMALL if ref.buffer.data is not None else 1):
-                    uses[ref.buffer].append((ref, op.shape))
+                    uses[ref.buffer].append(View(ref, op.shape))
+    return {b: views for b, views in uses.items() if b not in fixed and b not in called}
+
+
+def with_separate_parts(steps: Sequence[Step], fixed: Container[Buffer]) -> list[Step]:
+    """The `fixed` buffers keep their layout."""
     parts = {
         buffer: own
-        for buffer, refs in uses.items()
-        if buffer not in fixed and buffer not in called
+        for buffer, refs in _uses(steps, fixed).items()
         if len(refs) > 1 or buffer.data is not None
         if (own := _Parts(buffer, refs)).is_worthwhile
     }
@@ -193,3 +201,42 @@ def with_separate_parts(steps: Sequence[Step], fixed: Container[Buffer]) -> list
                 out, shape = whole(buffer)
                 found.append(Op(COPY, shape, out, (value._replace(strides=(0,) * len(shape)),)))
     return found
+
+
+def _long_axis(shape: Shape) -> int | None:
+    """That of a loop whose other axes are all short."""
+    is_alone = shape and max(shape) >= _LONG and sum(n > _SHORT for n in shape) == 1
+    return shape.index(max(shape)) if is_alone else None
+
+
+def with_long_axes_inside(steps: list[Step], fixed: Container[Buffer]) -> list[Step]:
+    """For the loops that are left whole: a buffer's long axis becomes the innermost in memory."""
+    ops = [op for op in steps if isinstance(op, Op) and op.shape[1:]]
+    if _work(op for op in ops if _long_axis(op.shape) is not None) <= _LEAST_SHARE * _work(ops):
+        return steps
+    turned: dict[Buffer, tuple[Buffer, int, int]] = {}
+    for buffer, views in _uses(steps, fixed).items():
+        forms = {
+            axis is not None and is_layered(ref, shape, axis) and (shape[axis], ref.strides[axis])
+            for ref, shape in views
+            for axis in [_long_axis(shape)]
+        }
+        if len(forms) == 1 and (form := forms.pop()) and form[1] > 1:
+            data = None if buffer.data is None else buffer.data.reshape(-1, *form).mT.ravel()
+            turned[buffer] = Buffer(buffer.size, buffer.dtype, data), *form
+
+    def moved(ref: Ref) -> Ref:
+        if ref.buffer not in turned:
+            return ref._replace(at=moved(ref.at)) if ref.at else ref
+        buffer, length, stride = turned[ref.buffer]
+        inner, period = ref.offset % stride, length * stride
+        strides = [1 if s == stride else s * length if s % period else s for s in ref.strides]
+        return Ref(buffer, ref.offset + inner * (length - 1), (*strides,))
+
+    names = {old: new for old, (new, _, _) in turned.items()}
+    return [
+        renamed(op, names)
+        if isinstance(op, Call) or is_fill(op)
+        else Op(op.fn, op.shape, moved(op.out), [*map(moved, op.ins)], op.fold)
+        for op in steps
+    ]

@@ -22,6 +22,7 @@ from dualad._jit.derive.runs import Run, finished
 from dualad._jit.derive.shortcuts import weigh_small_values
 from dualad._jit.derive.subprograms import Subprogram
 from dualad._jit.derive.twins import add_twins
+from dualad._jit.lowering.stacks import write_out_stacks
 from dualad._jit.program import Buffer, Program, Ref, Step, extent, writes
 from dualad._jit.reference import OtherPath, strided
 from dualad._jit.replay.effects import unwatched
@@ -110,6 +111,7 @@ def captured(call: Call, leaves: Leaves, current: Recorder, in_place: bool = Fal
             found, build = taken_apart(call(inputs), is_captured)
             written = _written(current.steps, inputs)
             outputs = [*map(copied, found + [inputs[i] for i in written if not in_place])]
+            write_out_stacks(current)
     except Exception as error:
         if isinstance(error, OtherPath) and not current.careful:
             raise NeedsCare from None

@@ -130,7 +130,7 @@ def _lu_factor(a: ArrayLike, *, check_finite: bool = True) -> tuple[Captured, Ca
     (a,) = _matrices(a)
     if a.shape != (len(a), len(a)):
         raise NotLowered
-    value, pivots, _ = factorized(a)
+    value, pivots, _ = factorized(a, is_shown=True)
     packed = lifted(square_lu(_permuter(pivots)(a), value)) if a.levels else value
     return packed.copy("F"), typed(pivots[:, 0] - 1, _PIVOT)
 
@@ -142,7 +142,8 @@ def _lu_solve(
     (packed, b), rows = _matrices(lu_and_piv[0], b), lifted(lu_and_piv[1])
     if rows.dtype.kind != "i" or packed.shape != rows.shape * 2:
         raise NotLowered
-    lower_unless((rows < 0) | (stopped(packed).diagonal() == 0), "a matrix keeps being singular")
+    is_odd = (rows < np.arange(len(rows))) | (stopped(packed).diagonal() == 0)
+    lower_unless(is_odd, "a matrix keeps being singular")
     pivots = typed(within(rows, len(rows)) + 1, integer())[:, None]
 
     def times(a: Captured, x: Captured) -> Captured:

@@ -15,7 +15,7 @@ from dualad._jit.passes.merging import merged
 from dualad._jit.passes.pruning import pruned
 from dualad._jit.passes.schedule import scheduled
 from dualad._jit.passes.simplifying import simplified
-from dualad._jit.passes.splitting import with_long_axes, with_separate_parts
+from dualad._jit.passes.splitting import with_long_axes, with_long_axes_inside, with_separate_parts
 from dualad._jit.program import Call
 
 
@@ -36,6 +36,7 @@ PASSES = {
     "simplified": simplified,
     "merged": lambda steps, kept: pruned([*merged(steps)], kept),
     "delegated": lambda steps, kept: [*delegated(steps, is_native)],
+    "turned": with_long_axes_inside,
     "split": lambda steps, kept: with_separate_parts(with_long_axes(steps) or steps, kept),
 }
 
@@ -171,3 +172,16 @@ def test_a_result_that_is_written_to_is_not_used_again():
 def test_a_short_axis_over_whole_matrices_stays(shape, is_split):
     schedule = schedule_of(lambda x: np.exp(x - x.sum(1, keepdims=True)), *points(1, shape))
     assert names_in(schedule).count("exp") == (3 if is_split else 1)
+
+
+def test_a_long_stack_of_small_matrices_gets_the_innermost_axis():
+    (table,), (x, y) = points(1, (50, 9, 9), 1), points(2, (50, 9, 9))
+
+    def f(x):
+        return np.sin(np.sin(x)[:, ::-1, 1:] @ table[:, 1:]).sum((1, 2))
+
+    program = program_of(f, x)
+    steps = with_long_axes_inside(program.steps, {*program.inputs, *program.outputs})
+    (product,) = [op for op in steps if op.fn.name == "multiply"]
+    assert [ref.strides[0] for ref in (product.out, *product.ins)] == [1, 1, 1]
+    assert_same(outputs_of(program, steps, y), [f(y)])
