@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection, Iterable
 import numpy as np
 
 from dualad._dual.memory.layout import address
+from dualad._jit.native.crew import crew
 from dualad._jit.native.instructions import is_native
-from dualad._jit.native.table import Native, Table
-from dualad._jit.native.threads import ask_for_help
+from dualad._jit.native.table import Table
 from dualad._jit.passes.schedule import scheduled
 from dualad._jit.program import (
     Buffer,
@@ -126,15 +126,17 @@ class Workspace:
         self.counts[:] = self._zeros
 
     def run(self) -> None:
+        if crew.threads is None and self._executable.table.is_shared:
+            crew.start()
         for segment in self.segments:
             segment()
 
     def repeater(self, flag: Buffer) -> Callable[[], object]:
         """What runs the program again until `flag` is zero, natively if it calls no Python."""
         segment, *others = self._executable.table.segments
-        if others or isinstance(segment, Call) or segment.helpers:
+        if others or isinstance(segment, Call):
             return functools.partial(self._repeat, self.array(whole(flag)))
-        self._words[segment.start - 1] = address(self._memory) + self._executable.offsets[flag]
+        self._words[segment - 1] = address(self._memory) + self._executable.offsets[flag]
         return self._driver("repeat", segment)
 
     def _repeat(self, flag: np.ndarray) -> None:
@@ -142,39 +144,15 @@ class Workspace:
         while flag:
             self.run()
 
-    def _driver(self, name: str, segment: Native) -> Callable[[], object]:
+    def _driver(self, name: str, segment: int) -> Callable[[], object]:
         entry = self._executable.table.library.entry(name)
-        return functools.partial(entry, address(self._words) + 8 * segment.start)
+        return functools.partial(entry, address(self._words) + 8 * segment)
 
-    def _segment(self, segment: Native | Call) -> Callable[[], object]:
+    def _segment(self, segment: int | Call) -> Callable[[], object]:
         if isinstance(segment, Call):
             ins, outs = ([self.array(view) for view in side if view] for side in segment[1:])
             return functools.partial(_call, segment, ins, outs, self._guards)
-        run = self._driver("run", segment)
-        if not segment.helpers:
-            return run
-        owners = self._words, self._memory, self._executable  # for a helper that comes late
-        task = functools.partial(_help, self._driver("help", segment), owners)
-        return functools.partial(
-            _share, run, task, segment.helpers, self._words[segment.start - 1 :]
-        )
-
-
-def _help(driver: Callable[[], object], owners: object) -> None:
-    driver()
-
-
-def _share(
-    run: Callable[[], object], task: Callable[[], None], most: int, post: np.ndarray
-) -> None:
-    try:
-        post[0] = 0
-        helpers = ask_for_help(task, most)
-        run()
-    finally:
-        post[0] = 1
-    for helper in helpers:
-        helper.cancel()
+        return self._driver("run", segment)
 
 
 def _call(

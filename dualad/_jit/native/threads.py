@@ -1,4 +1,4 @@
-"""Threads that help with large loops. The caller works too, and never waits for one to start."""
+"""Threads that help with calls from Python. The caller works too, and waits for none to start."""
 
 from __future__ import annotations
 
@@ -12,10 +12,14 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 _MOST = 7  # beyond which memory is the limit
 
 
+def helper_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min((cores or 1) - 1, _MOST)
+
+
 @functools.cache
 def _pool() -> tuple[Executor, int]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(_MOST, "dualad"), min((cores or 1) - 1, _MOST)
+    return ThreadPoolExecutor(_MOST, "dualad"), helper_count()
 
 
 def _dismiss() -> None:
@@ -29,7 +33,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_dismiss, after_in_child=_pool.cache_clear)
 
 
-def ask_for_help(task: Callable[[], None], most: int) -> list[Future[None]]:
+def _ask_for_help(task: Callable[[], None], most: int) -> list[Future[None]]:
     pool, count = _pool()
     with contextlib.suppress(RuntimeError):  # the interpreter is shutting down
         return [pool.submit(task) for _ in range(min(count, most))]
@@ -44,7 +48,7 @@ def in_parts(work: Callable[[int], object], parts: Sequence[int]) -> None:
         for part in left:
             work(part)
 
-    helpers = ask_for_help(take, len(parts) - 1)
+    helpers = _ask_for_help(take, len(parts) - 1)
     try:
         take()
     finally:

@@ -10,7 +10,7 @@ from dualad._jit.passes.delegating import delegated, laid_out
 from dualad._jit.passes.fusing import Item, fused
 from dualad._jit.passes.merging import lasting, merged
 from dualad._jit.passes.pruning import pruned, without_last_copies
-from dualad._jit.passes.sharing import Team, shared
+from dualad._jit.passes.sharing import Shared, shared
 from dualad._jit.passes.simplifying import simplified
 from dualad._jit.passes.splitting import (
     repays,
@@ -23,7 +23,7 @@ from dualad._jit.program import Function, Program, Step
 
 def scheduled(
     program: Program, is_native: Callable[[Function, tuple[np.dtype, ...]], bool], threads: bool
-) -> Sequence[Item | Team]:
+) -> Sequence[Item | Shared]:
     kept = {*program.inputs, *program.outputs, *program.checks}
 
     def tidied(steps: Sequence[Step]) -> list[Step]:

@@ -20,8 +20,8 @@ from dualad._jit.program import literal as number
 from dualad._jit.routines import Routine
 from dualad._tangents.numeric import Shape
 
-_WORTH_A_THREAD = 10  # times the least work of a band, in those that follow each other closely
-_BESIDE_BLAS = 5  # times as much where its threads are in use, which spin on the other cores
+_WORTH_A_THREAD = 4  # times the least work of a band, in all of them together
+_BESIDE_BLAS = 12  # times as much where its threads are in use, which spin on the other cores
 _MOST_PARTS, _MOST_TILED = 16, 8
 _MOST_STEPS = 6000  # of all parts together, since each takes time to compile
 _TILE = 2**18  # bytes
@@ -42,12 +42,6 @@ class Shared(NamedTuple):
     parts: list[Part]
     first: list[Item]
     second: list[Item]
-
-
-class Team(NamedTuple):
-    """A stretch during which other threads stand by."""
-
-    items: list[Item | Shared]
 
 
 def _lengths(band: Band, common: Sequence[Buffer]) -> tuple[int, int]:
@@ -165,42 +159,23 @@ def _uncut(item: Item | Band) -> list[Item]:
     return [item]
 
 
-def _stretches(items: Iterator[Item | Band]) -> Iterator[list[Item | Band]]:
-    """Each runs from a band to a band with no long wait for the helpers, or else has no band."""
-    team, gap, waited = list[Item | Band](), list[Item | Band](), 0.0
-    for item in items:
-        if isinstance(item, Band) and item.work >= bands.LEAST_WORK:
-            if not team or waited > _WORTH_A_THREAD * bands.LEAST_WORK:
-                yield from (team, gap)
-                team, gap = [], []
-            team += [*gap, item]
-            gap, waited = [], 0
-        else:
-            gap += (own := _uncut(item))
-            waited += sum(map(work_of, own)) if team else 0
-    yield from (team, gap)
-
-
 def shared(
     items: Sequence[Item], counters: Container[Buffer], kept: Container[Buffer]
-) -> Iterator[Item | Team]:
-    users, least = collections.Counter[Buffer](), _WORTH_A_THREAD * bands.LEAST_WORK
-    stretches = [*_stretches(bands.banded(items, counters))]
-    calls = [x for own in stretches for x in own if isinstance(x, Call)]
-    if any(isinstance(x.callee, Routine) and work_of(x) > 2 * bands.LEAST_WORK for x in calls):
-        least *= _BESIDE_BLAS
-    for stretch in stretches:
-        if sum(x.work for x in stretch if isinstance(x, Band)) < least:
-            yield from itertools.chain.from_iterable(map(_uncut, stretch))
-            continue
-        users, team = users or _users(items), Team([])
-        for x in stretch:
-            if not isinstance(x, Band):
-                team.items.append(x)
-                continue
+) -> Iterator[Item | Shared]:
+    found, least = [*bands.banded(items, counters)], _WORTH_A_THREAD * bands.LEAST_WORK
+    calls = [x for x in found if isinstance(x, Call) and isinstance(x.callee, Routine)]
+    least *= _BESIDE_BLAS if any(work_of(x) > 2 * bands.LEAST_WORK for x in calls) else 1
+    large = {x for x in found if isinstance(x, Band) and x.work >= bands.LEAST_WORK}
+    if sum(band.work for band in large) < least:
+        yield from items
+        return
+    users = _users(items)
+    for x in found:
+        if isinstance(x, Band) and x in large:
             private = {b for b, n in _users(_uncut(x)).items() if n == users[b] and b not in kept}
-            team.items.extend(_Cutter(x, private).items())
-        yield team
+            yield from _Cutter(x, private).items()
+        else:
+            yield from _uncut(x)
 
 
 def _users(items: Sequence[Item]) -> collections.Counter[Buffer]:

@@ -47,4 +47,4 @@ def test_threads_share_a_large_stack():
         return np.sum(np.cos(np.fft.fftn(x).imag / 99))
 
     quick = assert_replays(f, dualad.grad, points(4, (30, 50, 45)))
-    assert any(segment.helpers for segment in only_path(quick).executable.table.segments)
+    assert only_path(quick).executable.table.is_shared

@@ -128,7 +128,7 @@ def test_a_stencil_is_shared_between_threads():
         return np.sum(np.sin(x[1:, 1:] * x[:-1, 1:]) * x[1:, :-1])
 
     quick = assert_replays(f, dualad.value_and_grad, points(4, (500, 300)))
-    assert any(segment.helpers for segment in only_path(quick).executable.table.segments)
+    assert only_path(quick).executable.table.is_shared
 
 
 def test_an_index_out_of_range_reads_and_writes_nothing():

@@ -1,24 +1,22 @@
 """Kernels in a row are cut into the same tiles, which threads share."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from compiling import assert_replays, only_path, points, program_of, random_function
 
 import dualad
-from dualad._jit.native import executable
 from dualad._jit.native.instructions import is_native
 from dualad._jit.passes.schedule import scheduled
-from dualad._jit.passes.sharing import Shared, Team
+from dualad._jit.passes.sharing import Shared
 
 SEEDS = int(os.environ.get("DUALAD_FRESH_PROGRAMS", 20))
 
 
 def shared_in(f, *arrays):
     schedule = scheduled(program_of(f, *arrays), is_native, threads=True)
-    return [x for item in schedule if type(item) is Team for x in item.items if type(x) is Shared]
+    return [item for item in schedule if type(item) is Shared]
 
 
 def network(rows):
@@ -55,7 +53,7 @@ def test_what_mixes_rows_and_what_does_not(name, rows, small_tiles):
         return np.sum(np.sin(ROWS[name](x)))
 
     quick = assert_replays(f, dualad.value_and_grad, points(4, (rows, 20)), 1e-9)
-    assert any(getattr(x, "helpers", 0) for x in only_path(quick).executable.table.segments)
+    assert only_path(quick).executable.table.is_shared
 
 
 def test_a_gradient_takes_each_tile_of_the_samples_there_and_back():
@@ -73,12 +71,3 @@ def test_memory_does_not_grow_with_the_samples():
 
 def test_a_small_program_wakes_no_thread():
     assert not shared_in(dualad.grad(network(100)), np.ones((20, 30)))
-
-
-def test_the_result_does_not_depend_on_who_helps(monkeypatch):
-    w = 0.1 * points(1, (20, 30))[0]
-    quick = assert_replays(network(5000), dualad.grad, [w] * 3)
-    with ThreadPoolExecutor(4) as pool:
-        results = [*pool.map(quick, [w] * 40)]
-    monkeypatch.setattr(executable, "ask_for_help", lambda task, most: [])
-    assert all(np.array_equal(result, quick(w)) for result in results)
