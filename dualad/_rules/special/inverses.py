@@ -57,7 +57,8 @@ def implicit(name: str, gradient: Gradient, parameters: list[str], given: list[s
             return getattr(sc, name)(*(other if g == "P" else v for g, v in zip(given, values)))
 
         # Where nothing solves the equation, SciPy gives a bound of its search, which stays there.
-        others = p * (1 - _NUDGE), p + (1 - p) * _NUDGE, np.clip(p, 1e-30, 1 - 1e-12)
+        least = np.where(x == 1e-100, 1e-300, 1e-30)  # so small a bound is left at once
+        others = p * (1 - _NUDGE), p + (1 - p) * _NUDGE, np.clip(p, least, 1 - 1e-12)
         stopped = is_bound(x) & np.any([(other != p) & (at(other) == x) for other in others], 0)
         # Where F levels off at 0 or 1, x is an end of its range, and F_j is too small for a sign.
         level = at_end & ~(size(found[unknown]) * np.maximum(abs(x), 1) > 1e-8)

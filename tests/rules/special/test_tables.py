@@ -268,6 +268,8 @@ def test_an_inverse_with_no_solution_stays_at_the_bound_of_its_search(inverse, p
         (lambda p: special.smirnovi(5, p), [0.0], [-np.inf]),
         (special.nbdtrik, [0.0, 5.0, 0.3], [0, 0, 0]),
         (special.stdtridf, [1.0, 3.0], [0, 0]),
+        (special.fdtridfd, [3.0, 0.0, 2.0], [0, 0, 0]),
+        (special.ncfdtridfd, [3.0, 0.0, 1.5, 2.0], [0, 0, 0, 0]),
         (special.gdtrib, [1.3, 0.0, 2.0], [0, -np.inf, 0]),
         (special.chdtriv, [0.0, 2.0], [-np.inf, 0]),
         (special.ncfdtrinc, [2.0, 3.0, 0.0, 1.0], [0, 0, -np.inf, 0]),
