@@ -56,6 +56,9 @@ class Use(NamedTuple):
     def stride(self) -> int:
         return 0 if self.axis is None else self.ref.strides[self.axis]
 
+    def is_layered(self) -> bool:
+        return self.axis is not None and is_layered(self.ref, self.shape, self.axis)
+
 
 class Cut(NamedTuple):
     """A group has one axis, and a call one for each view. `most` bounds the length of a piece."""
@@ -162,9 +165,7 @@ def stencil_reach(uses: Sequence[Use]) -> float:
 
 def _role(uses: Sequence[Use], length: int) -> Role | None:
     first = uses[0]
-    if all(
-        u.stride == first.stride and u.axis is not None and is_layered(*u[:2], u.axis) for u in uses
-    ):
+    if all(use.stride == first.stride and use.is_layered() for use in uses):
         return Role.LAYERED
     if all(use[1:3] == first[1:3] for use in uses):
         if _is_divided(uses):
@@ -186,23 +187,23 @@ class Band:
         self.roles: dict[Buffer, Role] = {}
 
     def takes(self, cut: Cut) -> bool:
+        """Add it, if no piece would then depend on another."""
         if cut.length != self.length or self.steps > _MOST_STEPS:
             return False
-        uses, roles, work = collections.defaultdict(list), {}, work_of(cut.item)
+        uses, roles, work = collections.defaultdict(list), {}, self.work + work_of(cut.item)
         for use in dict.fromkeys(cut.uses()):
             uses[use.ref.buffer].append(use)
         for buffer, own in uses.items():
             own[:] = dict.fromkeys([*self.uses.get(buffer, ()), *own])
             if any(use.how for use in own):
-                role = roles[buffer] = _role(own, self.length)
-                if not role or (
-                    role is Role.COMMON and 2 * COPIES * buffer.size > self.work + work
-                ):
+                role = _role(own, self.length)
+                if not role or (role is Role.COMMON and 2 * COPIES * buffer.size > work):
                     return False
+                roles[buffer] = role
         self.uses |= uses
-        self.roles |= roles  # type: ignore[arg-type]
+        self.roles |= roles
         self.cuts.append(cut)
-        self.work += work
+        self.work = work
         self.steps += len(cut.item.ops) if isinstance(cut.item, Group) else 1
         return True
 
@@ -221,12 +222,7 @@ class _Touched:
         self.written |= other.written
 
     def meets(self, other: _Touched) -> bool:
-        pairs = (
-            (self.read, other.written),
-            (self.written, other.read),
-            (self.written, other.written),
-        )
-        return not all(a.isdisjoint(b) for a, b in pairs)
+        return bool(other.written & self.read or (other.read | other.written) & self.written)
 
 
 def _is_large(item: Item) -> bool:
@@ -276,8 +272,8 @@ def banded(items: Sequence[Item], counters: Container[Buffer]) -> Iterator[Item 
     fills, seen, others = dict[Buffer, Group](), set[Buffer](), []
     for item in items:
         read, written = buffers_of(item)
-        is_a_fill = isinstance(item, Group) and item.is_loop and all(map(is_fill, item.ops))
-        if isinstance(item, Group) and is_a_fill and not item.ops[1:] and seen.isdisjoint(written):
+        is_new = seen.isdisjoint(written)
+        if isinstance(item, Group) and is_new and not item.ops[1:] and is_fill(item.ops[0]):
             fills[item.ops[0].out.buffer] = item
         else:
             others.append(item)

@@ -15,24 +15,23 @@ from dualad._jit.functions import ADD, COPY, fill
 from dualad._jit.passes import bands
 from dualad._jit.passes.bands import FEW_PARTS, Band, Cut, Role, views_of, work_of
 from dualad._jit.passes.fusing import Group, Item, buffers_of
-from dualad._jit.program import Buffer, Call, Function, Op, Ref, View, literal_value, picked
-from dualad._jit.program import literal as number
+from dualad._jit.program import Buffer, Call, Function, Op, Ref, View, picked
 from dualad._jit.routines import Routine
 from dualad._tangents.numeric import Shape
 
 _WORTH_A_THREAD = 4  # times the least work of a band, in all of them together
 _BESIDE_BLAS = 12  # times as much where its threads are in use, which spin on the other cores
-_MOST_PARTS, _MOST_TILED = 16, 8
+_MOST_PARTS, _MOST_TILED = 16, 8  # the second where there are tiles to keep in the cache
 _MOST_STEPS = 6000  # of all parts together, since each takes time to compile
 _TILE = 2**18  # bytes
 _LINE = 16  # entries, to which lengths are rounded so that parts share few lines of the cache
 
 
 class Part(NamedTuple):
-    """The items of its first tile, and how many tiles it has."""
+    """It has the items of the first of its tiles."""
 
     items: list[Item]
-    count: int  # type: ignore[assignment]
+    tiles: int
 
 
 class Shared(NamedTuple):
@@ -62,7 +61,7 @@ def _lengths(band: Band, common: Sequence[Buffer]) -> tuple[int, int]:
         strides += [abs(use.stride) for use in uses if use.stride]
     most = min(cut.most for cut in band.cuts)
     tiles = max(math.ceil(length / most), each // _TILE if band.cuts[1:] or band.fills else 1)
-    count = min(count, _MOST_TILED) if tiles > count else count
+    count = min(count, _MOST_TILED, max(tiles // 4 * 2, FEW_PARTS)) if tiles > 1 else count
     tiles = -(-max(tiles, 1) // count) * count
     grain = 1 if min(strides) >= 4 * _LINE or length < _LINE * count else _LINE // 2
     tile = -(-length // (tiles * grain)) * grain
@@ -88,7 +87,24 @@ class _Cutter:
         sizes = {buffer: buffer.size // band.length * self._tile for buffer in self._periods}
         sizes |= {buffer: buffer.size for buffer in self._common}
         self._slots = {buffer: size + -size % (_LINE // 2) for buffer, size in sizes.items()}
-        self._copies = {b: Buffer(n * len(self._spans), b.dtype) for b, n in self._slots.items()}
+        self._cuts: list[Cut] = []
+        self._copies: dict[Buffer, Buffer] = {}
+        self._arrange()
+
+    def _arrange(self) -> None:
+        """A fill comes right before its buffer is used, and a slot serves again once it is free."""
+        used = [dict.fromkeys(use.ref.buffer for use in cut.uses()) for cut in self._band.cuts]
+        last, fills = {b: own for own in used for b in own}, set(self._band.fills)
+        free = collections.defaultdict[object, list[Buffer]](list)
+        for cut, own in zip(self._band.cuts, used):
+            self._cuts += [*(self._fill(buffer) for buffer in own if buffer in fills), cut]
+            fills.difference_update(own)
+            for b in [b for b in own if b in self._slots and b not in self._copies]:
+                spare = free[self._slots[b], b.dtype] if b in self._periods else None
+                size = self._slots[b] * len(self._spans)
+                self._copies[b] = spare.pop() if spare else Buffer(size, b.dtype)
+            for b in [b for b in own if b in self._periods and last[b] is own]:
+                free[self._slots[b], b.dtype].append(self._copies[b])
 
     def _ref(self, ref: Ref, axis: int | None, part: int, start: int) -> Ref:
         buffer, axes = ref.buffer, range(len(ref.strides))
@@ -124,30 +140,27 @@ class _Cutter:
     def _fill(self, buffer: Buffer) -> Cut:
         length, stride = self._band.length, self._band.uses[buffer][0].stride
         shape = buffer.size // (length * stride), length, stride
-        value = number(literal_value(self._band.fills[buffer].ops[0].ins[0]), buffer.dtype, 3)
+        value = self._band.fills[buffer].ops[0].ins[0]._replace(strides=(0, 0, 0))
         op = Op(COPY, shape, Ref(buffer, 0, (length * stride, stride, 1)), [value])
         return Cut(Group([op], True), length, (1,))
 
     def items(self) -> Iterator[Item | Shared]:
-        band, tile, merges = self._band, self._tile, []
-        cuts = [*map(self._fill, band.fills), *band.cuts]
+        band, cuts, tile, merges = self._band, self._cuts, self._tile, []
         for cut in cuts:
             if isinstance(cut.item, Call) and cut.axes[-1] is None:  # it now adds to its result
                 yield Group([fill(views_of(cut.item)[-1].ref)], True)
         for buffer in self._common:
             fold, shape = band.uses[buffer][0].how, (len(self._spans), buffer.size)
             assert isinstance(fold, Function)
-            own, whole = (
-                Ref(self._copies[buffer], 0, (self._slots[buffer], 1)),
-                Ref(buffer, 0, (0, 1)),
-            )
+            own = Ref(self._copies[buffer], 0, (self._slots[buffer], 1))
+            whole = Ref(buffer, 0, (0, 1))
             yield Group([fill(own) if fold is ADD else Op(COPY, shape, own, [whole])], True)
             merges.append(Group([Op(COPY, shape, whole, [own], fold)], True))
         parts = [
             Part([self._item(cut, i, a, min(tile, b - a)) for cut in cuts], -(-(b - a) // tile))
             for i, (a, b) in enumerate(self._spans)
         ]
-        second = [self._item(cut, 0, tile, tile) for cut in cuts if parts[0].count > 1]
+        second = [self._item(cut, 0, tile, tile) for cut in cuts if parts[0].tiles > 1]
         turns = 1 + (Role.STENCIL in band.roles.values())
         yield from (Shared(parts[turn::turns], parts[0].items, second) for turn in range(turns))
         yield from merges

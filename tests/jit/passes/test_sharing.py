@@ -58,7 +58,7 @@ def test_what_mixes_rows_and_what_does_not(name, rows, small_tiles):
 
 def test_a_gradient_takes_each_tile_of_the_samples_there_and_back():
     (only,) = shared_in(dualad.grad(network(20_000)), np.ones((20, 30)))
-    assert len(only.parts) > 1 and only.parts[0].count > 1
+    assert len(only.parts) > 1 and only.parts[0].tiles > 1
 
 
 def test_memory_does_not_grow_with_the_samples():
