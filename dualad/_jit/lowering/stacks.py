@@ -1,7 +1,7 @@
 """Factors and solves for a long stack of small matrices, with the stack in the lanes of vectors.
 
 A call of LAPACK for each matrix would take longer than its arithmetic. Rounding may decide whether
-a pivot that nearly cancels is zero, so such a one fails, and a careful capture calls LAPACK.
+a matrix is singular, so one that is nearly so fails, and a careful capture calls LAPACK.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from dualad._tangents.numeric import Array
 
 _LARGEST, _SHORTEST = 8, 16  # the side of a matrix, and the length of a stack
 _MOST_ROWS = 400  # of all matrices together, since each takes some steps
-_CANCELLED = 1e-8  # the share of its terms below which a pivot fails
+_CANCELLED = 1e-11  # the product of the shares that cancellation has left of the pivots
 
 # In the functions below, the two axes of a matrix come first. They work in their last argument.
 
@@ -34,7 +34,7 @@ def _swap(a: Array, k: int, other: Array) -> None:
 
 
 def _getrf(transposed: bool, a: Array) -> list[Array]:
-    n = len(a)
+    n, left = len(a), np.ones(())
     pivots = np.full_like(a[:, :1], n, np.int64)
     for k in range(n):
         if k < n - 1:
@@ -43,21 +43,20 @@ def _getrf(transposed: bool, a: Array) -> list[Array]:
             pivots[k] = other + 1
             _swap(a, k, other)
         if k:
-            least = _CANCELLED * np.max(abs(a[k, :k] * a[:k, k]), 0)
-            a[k, k] = np.where(abs(a[k, k]) > least, a[k, k], 0)
+            left = left * abs(a[k, k]) / np.max(abs(a[: k + 1, k]), 0)
+            a[k, k] = np.where(left > _CANCELLED, a[k, k], 0)
         a[k + 1 :, k] /= a[k, k]
         a[k + 1 :, k + 1 :] -= a[k + 1 :, k, None] * a[k, k + 1 :]
     return [a, pivots]
 
 
 def _potrf(transposed: bool, a: Array) -> list[Array]:
-    least = [_CANCELLED * a[k, k] for k in range(len(a))]
-    fails = np.zeros_like(a[0, 0], bool)
+    sizes, left = [abs(a[k, k]) for k in range(len(a))], np.ones(())
     for k in range(len(a)):
-        fails = fails | ~(a[k, k] > least[k])
+        left = left * np.maximum(a[k, k], 0) / sizes[k]
         a[k:, k] /= np.sqrt(a[k, k])
         a[k + 1 :, k + 1 :] -= a[k + 1 :, k, None] * a[k + 1 :, k]
-    return [a, fails]
+    return [a, ~(left > _CANCELLED)]
 
 
 def _substitute(a: Array, b: Array, is_lower: bool, has_diagonal: bool = True) -> None:
@@ -96,7 +95,7 @@ def _longest_axis(step: Step) -> int | None:
     lengths = [n if stride else 1 for n, stride in zip(shape[:-2], ref.strides)]
     if step.callee.name not in _ROUTINES or step.callee.is_shown:
         return None
-    if shape[-1] > _LARGEST or max(lengths, default=0) < _SHORTEST:
+    if shape[-1] > _LARGEST or max(lengths, default=0) < max(_SHORTEST, shape[-1] ** 3 / 4, *shape):
         return None
     return lengths.index(max(lengths))
 

@@ -158,6 +158,7 @@ def _stages(steps: Sequence[Step], counters: Container[Buffer]) -> list[_Stage]:
             stages[place // 3].block.append(step)
         elif is_fill(step) and step.out.buffer not in written and latest.get(step.shape) != end - 1:
             place = 3 * max((after + 2) // 3, end - _WINDOW)
+            stages += [_Stage()] * (place // 3 > end)
             stages[place // 3].fills.append(step)
         else:
             place = 3 * latest.get(step.shape, -1) + 2

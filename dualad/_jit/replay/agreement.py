@@ -57,9 +57,7 @@ def agrees(got: object, expected: object, tolerance: float, nearby: object = Non
         pairs = [*_pairs(got, expected)]
     except Exception:  # an object that cannot be compared
         return False
-    noise = (
-        [pair and _gap(*pair) for pair in _pairs(nearby, expected)] if nearby is not None else []
-    )
+    noise = [pair and _gap(*pair) for pair in _pairs(nearby, got)] if nearby is not None else []
     for i, pair in enumerate(pairs):
         if pair is None:
             return False
@@ -68,6 +66,6 @@ def agrees(got: object, expected: object, tolerance: float, nearby: object = Non
                 return False
             size = abs(pair[1][np.isfinite(pair[1])]).max(initial=0)
             if gap > size * max(tolerance, np.finfo(pair[1].dtype).eps ** 0.5):
-                if len(noise) != len(pairs) or gap > _NOISE * abs((noise[i] or 0) - gap):
+                if len(noise) != len(pairs) or gap > _NOISE * (noise[i] or 0):
                     return False
     return True

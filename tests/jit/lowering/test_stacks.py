@@ -22,7 +22,7 @@ def without_lapack(monkeypatch):
 
 FUNCTIONS = {
     "solve": lambda a: np.linalg.solve(a, np.cos(a[..., :2])),
-    "complex": lambda a: abs(np.linalg.solve(a[..., :4, :4] + 1j, a[..., :4, :1])),
+    "complex": lambda a: abs(np.linalg.solve(a[..., :2, :2] + 1j, a[..., :2, :1])),
     "inv": np.linalg.inv,
     "slogdet": lambda a: np.multiply(*np.linalg.slogdet(a)),
     "cholesky": lambda a: np.linalg.cholesky(a @ a.mT + np.eye(a.shape[-1]) + np.triu(a, 1)),
@@ -49,26 +49,40 @@ def test_hessians(name, without_lapack):
     assert_replays(f, dualad.hessian, points(4, 2), 1e-8)
 
 
-def test_ties_zeros_and_rows_of_any_size_among_the_pivots(without_lapack):
+def test_ties_zeros_and_columns_of_any_size_among_the_pivots(without_lapack):
     cases = [np.eye(3)[[2, 0, 1]], [[1, 1, 1], [-1, 1, 1], [1, -1, 1]], np.tri(3)[::-1] + 1]
-    scale = np.array([[1e12], [1], [1e-12]])
+    scale = np.array([1e12, 1, 1e-12])
     stacks = [np.tile(cases, (6, 1, 1)) * k for k in (1.0, 2.0, -3.0, scale, scale[::-1])]
     assert_replays(lambda a: np.linalg.slogdet(a), arguments=stacks)
 
 
+def outcome(f, a):
+    try:
+        return f(a)
+    except np.linalg.LinAlgError:
+        return None
+
+
 @pytest.mark.parametrize("function", [np.linalg.inv, np.linalg.cholesky])
 def test_a_matrix_that_is_singular_to_rounding_is_left_to_numpy(function):
-    def outcome(f, a):
-        try:
-            return f(a)
-        except np.linalg.LinAlgError:
-            return None
-
     stacks = [a @ a.mT + np.eye(3) for a in points(4, (20, 3, 3))]
     quick = assert_replays(lambda a: function(a), arguments=stacks)
     for b in np.random.default_rng(0).integers(1, 9, (8, 3, 2)):
         stacks[0][7] = b @ b.T
         assert_same(outcome(quick, stacks[0]), outcome(function, stacks[0]))
+
+
+def test_a_pivot_that_is_made_of_rounding_errors_is_none():
+    quick = assert_replays(lambda a: np.linalg.inv(a), arguments=points(4, (40, 5, 5)))
+    (a,) = points(1, (40, 5, 5))
+    a[3] = [
+        [-6, 0, -9, 4, 0],
+        [3, -6, 0, 0, 0],
+        [0, 2, 0, 4, -2],
+        [-9, 7, 0, 0, 0],
+        [0, 4, 0, 0, 0],
+    ]
+    assert_same(outcome(quick, a), outcome(np.linalg.inv, a))
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])

@@ -185,3 +185,12 @@ def test_a_long_stack_of_small_matrices_gets_the_innermost_axis():
     (product,) = [op for op in steps if op.fn.name == "multiply"]
     assert [ref.strides[0] for ref in (product.out, *product.ins)] == [1, 1, 1]
     assert_same(outputs_of(program, steps, y), [f(y)])
+
+
+def test_an_argument_is_cleared_after_it_has_been_read():
+    def f(x):
+        first = 2 * x[0]
+        x[...] = 0
+        return first
+
+    assert_replays(f, arguments=points(4, 100))

@@ -188,3 +188,13 @@ def test_an_infinity_does_not_vouch_for_a_tie():
 
     quick = assert_replays(f, dualad.grad, points(shape=2))
     assert_agrees(quick, dualad.grad(f), [np.array([np.inf, 1]), np.array([0.0, 1])], 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_result_that_is_all_rounding_errors_is_compiled(seed):
+    def f(x):
+        return np.sum(x - x.mean(0), 0)
+
+    quick, (x,) = dualad.jit(f), points(1, (300, 17), seed)
+    assert all(abs(quick(x)).max() < 1e-12 for _ in range(4))
+    assert not runs_of(f, lambda: quick(x))
