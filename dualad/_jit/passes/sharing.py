@@ -22,7 +22,7 @@ from dualad._tangents.numeric import Shape
 _WORTH_A_THREAD = 4  # times the least work of a band, in all of them together
 _BESIDE_BLAS = 12  # times as much where its threads are in use, which spin on the other cores
 _MOST_PARTS, _MOST_TILED = 16, 8  # the second where there are tiles to keep in the cache
-_MOST_STEPS = 6000  # of all parts together, since each takes time to compile
+_MOST_STEPS = 2500  # of all parts together, since each takes time to compile
 _TILE = 2**18  # bytes
 _LINE = 16  # entries, to which lengths are rounded so that parts share few lines of the cache
 
@@ -47,7 +47,7 @@ def _lengths(band: Band, common: Sequence[Buffer]) -> tuple[int, int]:
     """That of a tile, and the number of parts."""
     roles, length = band.roles, band.length
     stencils = [bands.stencil_reach(band.uses[b]) for b in roles if roles[b] is Role.STENCIL]
-    wanted = min(band.work / bands.LEAST_WORK, _MOST_PARTS, _MOST_STEPS // band.steps)
+    wanted = min(band.work / bands.LEAST_WORK / 2, _MOST_PARTS, _MOST_STEPS // band.steps)
     wanted = min(wanted, band.work / bands.COPIES / max(sum(buffer.size for buffer in common), 1))
     count = max(int(wanted) // 2 * 2, FEW_PARTS if stencils else 2)
     each, strides = 0, [_LINE**2]

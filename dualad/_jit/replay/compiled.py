@@ -35,6 +35,7 @@ from dualad._tangents.numeric import Array
 
 _MOST_FORMS, _MOST_PATHS = 64, 24  # of arguments, and through the function for each
 _REVIEWED = 200  # replays
+_AFTER_A_DOUBT = 5  # samples that are not watched, since that slows the many runs of a settling
 _MOST_WAYS = 64  # that the samples of `vmap` take
 
 # Each call that is not replayed adds to a debt, and each that is pays back 1.
@@ -220,6 +221,7 @@ class Compiled:
                 reason.args[0] is NOT_FINITE and not is_finite(result)
             ):
                 reason = miss or reason_for(None)
+                entry.wait = _AFTER_A_DOUBT * bool(self._as_pieces and entry.paths)
             elif path := learned(
                 self._f,
                 given,
