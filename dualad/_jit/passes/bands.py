@@ -226,7 +226,10 @@ class _Touched:
 
 
 def _is_large(item: Item) -> bool:
-    return (isinstance(item, Call) or item.is_loop) and work_of(item) >= LEAST_WORK / 3
+    """Enough to repay the time that it takes to compile each of its steps for each part."""
+    if isinstance(item, Call):
+        return work_of(item) >= LEAST_WORK / 3
+    return item.is_loop and work_of(item) >= LEAST_WORK * max(1 / 3, len(item.ops) / 100)
 
 
 def _started(item: Item) -> Band | None:
