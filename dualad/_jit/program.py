@@ -155,6 +155,10 @@ def writes(step: Step) -> Sequence[Ref]:
     return (step.out,) if isinstance(step, Op) else [view.ref for view in step.outs if view]
 
 
+def views_of(call: Call) -> list[View]:
+    return [*call.ins, *filter(None, call.outs)]
+
+
 def reads(step: Step) -> Sequence[Ref]:
     """The operands, and the indices of those and of the result."""
     if isinstance(step, Call):

@@ -68,7 +68,7 @@ def factorized(
 
 
 def lu_solver(factors: Captured, pivots: Captured, transposed: bool = False) -> Solver:
-    """The pivots are a column, and count from 1. None is above the diagonal."""
+    """The pivots are a column, and count from 1. No pivot lies above the diagonal."""
     return lambda b: _routine(Routine("getrs", transposed), factors, pivots, b)[0]
 
 

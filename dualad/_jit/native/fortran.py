@@ -12,7 +12,7 @@ from dualad._jit.native import host
 from dualad._jit.native.instructions import Code, pointer
 from dualad._jit.native.rows import Row
 from dualad._jit.passes.delegating import has_columns, transposed
-from dualad._jit.program import Call, Ref, View, picked
+from dualad._jit.program import Call, Ref, View, picked, views_of
 from dualad._jit.routines import Routine
 
 Argument = int | float | str | View | None  # None for a status that nobody reads
@@ -87,10 +87,10 @@ def _regrouped(views: list[View]) -> list[View]:
 
 def routine_rows(call: Call) -> Iterator[tuple[Fortran, Row]]:
     """For a call that has been laid out."""
-    routine, views = call.callee, [*dict.fromkeys([*call.ins, *filter(None, call.outs)])]
+    routine, views = call.callee, [*dict.fromkeys(views_of(call))]
     assert isinstance(routine, Routine)
     if routine.name == "gemm":
-        views = [*call.ins, *filter(None, call.outs)]
+        views = views_of(call)
     elif routine.name.endswith("trs"):
         views = _regrouped(views)
     stack = views[0].shape[:-2]

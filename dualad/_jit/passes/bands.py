@@ -7,26 +7,24 @@ from __future__ import annotations
 
 import collections
 import enum
-import itertools
 import math
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from dualad._jit.formulas import CHEAP
 from dualad._jit.functions import ADD, SCAN, is_fill
-from dualad._jit.passes.fusing import Group, Item, are_apart, buffers_of
+from dualad._jit.passes.fusing import Group, How, Item, accesses, are_apart, buffers_of
 from dualad._jit.program import (
     Buffer,
     Call,
     Function,
     Ref,
-    View,
     extent,
     is_injective,
     is_layered,
     moving_axes,
     picked,
-    reads,
+    views_of,
 )
 from dualad._jit.routines import Foreign, Gufunc, Routine
 from dualad._tangents.numeric import Shape
@@ -39,18 +37,18 @@ _ONE_THREAD = 2**18  # multiplications of a product, past which BLAS uses thread
 _LARGE_MATRIX = 2048  # entries, past which LAPACK does
 _BRIEF = 20_000  # work of a call of BLAS or LAPACK, below which threads mostly wait for its lock
 _FEW_ROWS = 96  # of a product, below which BLAS is slow
-_RUN = 512  # entries
+_RUN = 512  # entries that the axis must span in some buffer
 _WINDOW = 8  # items that a band may pass by
 _MOST_STEPS = 1500  # of a band
 
 
 class Use(NamedTuple):
-    """`how` is None to read, True to write, or a fold. With no `axis`, each piece uses it all."""
+    """With no `axis`, each piece uses the whole view."""
 
     ref: Ref
     shape: Shape
     axis: int | None
-    how: Function | bool | None
+    how: How
 
     @property
     def stride(self) -> int:
@@ -70,12 +68,12 @@ class Cut(NamedTuple):
 
     def uses(self) -> Iterator[Use]:
         if isinstance(item := self.item, Call):
-            ways: list[Function | bool | None] = [*[None] * len(item.ins), *[True] * len(item.outs)]
+            ways: list[How] = [*[None] * len(item.ins), *[True] * len(item.outs)]
             for view, axis, how in zip(views_of(item), self.axes, ways):
                 yield Use(*view, axis, ADD if how and axis is None else how)
             return
         for op in item.ops:
-            for ref, how in (op.out, op.fold or True), *zip(reads(op), itertools.repeat(None)):
+            for ref, how in accesses(op):
                 if ref.buffer not in item.local:
                     yield Use(ref, op.shape, self.axes[0], how)
 
@@ -89,24 +87,18 @@ class Role(enum.Enum):
     COMMON = enum.auto()  # all pieces fold into it
 
 
-def views_of(call: Call) -> list[View]:
-    return [*call.ins, *filter(None, call.outs)]
-
-
 def _is_product(item: Item) -> bool:
     return isinstance(item, Call) and item.callee == Routine("gemm")
 
 
 def work_of(item: Item) -> float:
-    """In cheap functions of one entry."""
+    """Of a loop or a native call, in cheap functions of one entry."""
     if isinstance(item, Group):
         costs = [math.prod(op.shape) * (1 if op.fn.name in CHEAP else 12) for op in item.ops]
-        return sum(costs) + 4 * math.prod(item.ops[0].shape) if item.is_loop else 4 * sum(costs)
-    if not isinstance(callee := item.callee, Foreign):
-        return math.inf
-    size = max(math.prod(view.shape) for view in item.ins)
+        return sum(costs) + 4 * math.prod(item.ops[0].shape)
     if _is_product(item):
         return math.prod(item.ins[0].shape) * item.ins[1].shape[-1]
+    callee, size = item.callee, max(math.prod(view.shape) for view in item.ins)
     return size * (120 if not isinstance(callee, Gufunc) else 700 if callee.cores()[0][1:] else 16)
 
 
@@ -228,7 +220,7 @@ class _Touched:
 def _is_large(item: Item) -> bool:
     """Enough to repay the time that it takes to compile each of its steps for each part."""
     if isinstance(item, Call):
-        return work_of(item) >= LEAST_WORK / 3
+        return not is_python(item) and work_of(item) >= LEAST_WORK / 3
     return item.is_loop and work_of(item) >= LEAST_WORK * max(1 / 3, len(item.ops) / 100)
 
 

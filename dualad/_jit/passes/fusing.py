@@ -19,6 +19,7 @@ from dualad._jit.functions import ADD, SCAN, is_fill
 from dualad._jit.program import (
     Buffer,
     Call,
+    Function,
     Op,
     Ref,
     Step,
@@ -58,10 +59,11 @@ def buffers_of(item: Item) -> tuple[set[Buffer], set[Buffer]]:
     return read, {ref.buffer for step in steps for ref in writes(step)}
 
 
-_Access = tuple[Ref, object]  # and how: None to read, True to write, or a fold
+How = Function | bool | None  # a fold, or True to write, or None to read
+_Access = tuple[Ref, How]
 
 
-def _accesses(op: Op) -> list[_Access]:
+def accesses(op: Op) -> list[_Access]:
     return [(op.out, op.fold or True), *[(ref, None) for ref in reads(op)]]
 
 
@@ -119,7 +121,7 @@ class _Stage:
     def admits(self, op: Op) -> bool:
         """Whether no iteration would depend on another."""
         shape = op.shape
-        for ref, how in _accesses(op):
+        for ref, how in accesses(op):
             for side in (self.written, self.read) if how else (self.written,):
                 for other, its in side[ref.buffer].near(ref, shape) if ref.buffer in side else ():
                     if ref == other:
@@ -131,7 +133,7 @@ class _Stage:
 
     def add(self, op: Op) -> None:
         self.loop.append(op)
-        for access in _accesses(op):
+        for access in accesses(op):
             (self.written if access[1] else self.read)[access[0].buffer].note(access, op.shape)
 
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from dualad._jit.functions import ADD, COPY, fill
 from dualad._jit.passes import bands
-from dualad._jit.passes.bands import FEW_PARTS, Band, Cut, Role, views_of, work_of
+from dualad._jit.passes.bands import FEW_PARTS, Band, Cut, Role, work_of
 from dualad._jit.passes.fusing import Group, Item, buffers_of
-from dualad._jit.program import Buffer, Call, Function, Op, Ref, View, picked
+from dualad._jit.program import Buffer, Call, Function, Op, Ref, View, picked, views_of
 from dualad._jit.routines import Routine
 from dualad._tangents.numeric import Shape
 
@@ -71,7 +71,7 @@ def _lengths(band: Band, common: Sequence[Buffer]) -> tuple[int, int]:
 class _Cutter:
     """Each part has a slot of its own in the buffers that it folds into or needs only briefly."""
 
-    def __init__(self, band: Band, is_private: Container[Buffer]) -> None:
+    def __init__(self, band: Band, private: Container[Buffer]) -> None:
         self._band, roles = band, band.roles
         self._common = [buffer for buffer in roles if roles[buffer] is Role.COMMON]
         self._tile, count = _lengths(band, self._common)
@@ -82,7 +82,7 @@ class _Cutter:
         self._periods = {
             buffer: band.uses[buffer][0].stride * band.length
             for buffer in roles
-            if roles[buffer] is Role.LAYERED and buffer in is_private
+            if roles[buffer] is Role.LAYERED and buffer in private
         }
         sizes = {buffer: buffer.size // band.length * self._tile for buffer in self._periods}
         sizes |= {buffer: buffer.size for buffer in self._common}
